@@ -1,0 +1,83 @@
+"""The table of commands, and the exit statuses."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError
+
+from conceptleak.data.errors import InputError, MissingExtraError
+from conceptleak.data.text import printable
+from conceptleak.data.version import __version__
+
+BAD_INPUT = 2
+OUR_FAULT = 4
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+_COMMANDS = {
+    "demo": "Audit a small encoder that is trained on the spot.",
+    "audit": "Say whether concept scores leak, how much and where.",
+    "compare": "Set several saved audits side by side.",
+    "fit": "Fit a mixed tree: hard rules, and the leakage that you admit.",
+    "evaluate": "Score a mixed tree, overall and path by path.",
+    "predict": "Predict with a mixed tree.",
+    "explain": "Show a mixed tree's rules, or the rules behind each prediction.",
+    "export": "Write a mixed tree as ONNX, a drawing or a page.",
+    "train": "Train a concept bottleneck model from raw data.",
+    "reproduce": "Run an experiment from one of the two papers.",
+}
+
+
+def _build() -> App:
+    app = App(
+        name="conceptleak",
+        help="Find, measure and control leakage in concept bottleneck models.",
+        version=__version__,
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"conceptleak.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = _build()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _refuse(f"{error}\nSee conceptleak COMMAND --help.")
+    except (InputError, MissingExtraError) as error:
+        return _refuse(str(error))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain of the same closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except Exception:
+        print(printable(traceback.format_exc(), keep_lines=True), file=sys.stderr)
+        print("This is a fault in conceptleak, not in your input.", file=sys.stderr)
+        return OUR_FAULT
+    return status if isinstance(status, int) else 0
+
+
+def _refuse(message: str) -> int:
+    print(f"Error: {printable(message, keep_lines=True)}", file=sys.stderr)
+    return BAD_INPUT
+
+
+def _show_warning(message: Warning | str, *_where: Any, **_more: Any) -> None:
+    print(f"Warning: {printable(str(message), keep_lines=True)}", file=sys.stderr)

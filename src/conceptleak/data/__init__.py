@@ -1,0 +1,1 @@
+"""What every layer shares: the concept schema, checked arrays, scales and errors."""

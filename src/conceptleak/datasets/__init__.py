@@ -1,0 +1,1 @@
+"""The data sets of the papers, and worlds with known leakage."""

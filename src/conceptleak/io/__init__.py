@@ -1,0 +1,1 @@
+"""Readers for files of concept predictions, and safe writes."""

@@ -1,0 +1,1 @@
+"""Whether scores leak, how much and where."""

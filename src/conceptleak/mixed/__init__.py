@@ -1,0 +1,1 @@
+"""The mixed tree: hard rules, and the leaky splits that its owner admits."""

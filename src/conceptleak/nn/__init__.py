@@ -1,0 +1,1 @@
+"""PyTorch encoders, heads and training."""

@@ -1,0 +1,1 @@
+"""Renderings of findings and models: terminal, HTML, Markdown, SVG and figures."""

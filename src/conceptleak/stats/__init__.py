@@ -1,0 +1,1 @@
+"""Strata, folds, residuals, permutation tests and false discovery rates."""

@@ -1,0 +1,1 @@
+"""Frozen tree arrays, and the CART and CHAID growers that make them."""

@@ -1,0 +1,1 @@
+"""What joins the parts: audits, renderings, loading, training and control."""
