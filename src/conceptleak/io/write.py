@@ -1,0 +1,166 @@
+"""Tables and predictions, written whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import json
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from conceptleak.data.arrays import plain, to_numpy
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError, require
+from conceptleak.data.progress import track
+from conceptleak.data.text import printable
+from conceptleak.data.types import Array
+from conceptleak.io.atomic import PathLike, replacing
+
+FORMAT_VERSION = 1
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+_SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
+_SCORE_SUFFIXES = {"logit": "_logit", "probability": "_prob", "raw": "_raw"}
+_DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_ROWS_AT_ONCE = 20_000
+
+
+def table_format(path: PathLike) -> str:
+    """The suffix that decides how a table is written. Call it before long work, to refuse early."""
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if name.endswith(".parquet"):
+        require("pyarrow.parquet", extra="files", purpose="Writing Parquet")
+    elif suffix not in (*_DELIMITERS, ".jsonl"):
+        raise InputError(
+            f"Cannot write a table as {path}. End the name in .csv, .tsv, .jsonl or .parquet."
+        )
+    return suffix
+
+
+def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
+    """Write CSV, TSV, JSON Lines (each also gzipped) or Parquet, by the suffix."""
+    suffix = table_format(path)
+    arrays = {name: _as_column(values) for name, values in columns.items()}
+    if len({len(values) for values in arrays.values()}) > 1:
+        raise ValueError("The columns of a table differ in length.")
+    with replacing(path) as scratch:
+        if suffix == ".parquet":
+            _write_parquet(scratch, arrays)
+            return
+        with _open_text(scratch) as file:
+            if suffix == ".jsonl":
+                _write_json_lines(file, arrays)
+            else:
+                _write_delimited(file, arrays, _DELIMITERS[suffix])
+
+
+def write_predictions(path: PathLike, data: ConceptData) -> None:
+    """Write `data` as an .npz file or a table, in the layout that `read` takes without options."""
+    if Path(path).suffix.lower() != ".npz":
+        write_table(path, _as_table(data))
+        return
+    optional = {
+        "concepts": data.concepts,
+        "labels": data.labels,
+        "groups": data.groups,
+        "ids": data.ids,
+    }
+    arrays: dict[str, Any] = {
+        "format_version": np.array(FORMAT_VERSION),
+        _SCORE_KEYS[data.scale]: data.scores,
+        "names": np.array(data.names),
+        **{key: _without_objects(own) for key, own in optional.items() if own is not None},
+        **{f"extra:{name}": values for name, values in data.extra.items()},
+    }
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _as_table(data: ConceptData) -> dict[str, Array]:
+    optional = {"id": data.ids, "group": data.groups, "label": data.labels}
+    table = {name: values for name, values in optional.items() if values is not None}
+    for column, name in enumerate(data.names):
+        if data.concepts is not None:
+            table[f"{name}_true"] = data.concepts[:, column]
+        table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
+    for name, values in data.extra.items():
+        table |= {f"extra:{name}[{j}]": values[:, j] for j in range(values.shape[1])}
+    return table
+
+
+def _as_column(values: Any) -> Array:
+    if isinstance(values, list | tuple):
+        return np.fromiter(values, dtype=object, count=len(values))
+    return to_numpy(values)
+
+
+def _without_objects(values: Array) -> Array:
+    """NumPy would pickle objects, and no reader of ours would open the file."""
+    return np.array([plain(value) for value in values]) if values.dtype == object else values
+
+
+def _open_text(path: Path) -> IO[str]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    file: IO[str] = opener(path, "wt", encoding="utf-8", errors="replace", newline="")
+    return file
+
+
+def _blocks(arrays: Mapping[str, Array]) -> Iterator[list[Array]]:
+    n_rows = max(map(len, arrays.values()), default=0)
+    for start in track(range(0, n_rows, _ROWS_AT_ONCE), "Writing blocks of rows"):
+        yield [values[start : start + _ROWS_AT_ONCE] for values in arrays.values()]
+
+
+def _write_delimited(file: IO[str], arrays: Mapping[str, Array], delimiter: str) -> None:
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(map(_inert, arrays))
+    for block in _blocks(arrays):
+        writer.writerows(zip(*map(_cells, block), strict=True))
+
+
+def _cells(values: Array) -> list[Any]:
+    if values.dtype.kind in "biu":
+        return list(values.tolist())
+    cells = map(_value, values.tolist())
+    return [_inert(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+def _value(value: Any) -> Any:
+    value = None if value is None else plain(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not run, and that does nothing to a terminal."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def _write_json_lines(file: IO[str], arrays: Mapping[str, Array]) -> None:
+    for block in _blocks(arrays):
+        for row in zip(*(values.tolist() for values in block), strict=True):
+            file.write(json.dumps(dict(zip(arrays, map(_value, row), strict=True))) + "\n")
+
+
+def _write_parquet(path: Path, arrays: Mapping[str, Array]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    def column(values: Array) -> Any:
+        if values.dtype != object:
+            return pyarrow.array(values)
+        cells = [_value(value) for value in values]
+        try:
+            return pyarrow.array(cells)
+        except (pyarrow.ArrowException, OverflowError):  # text beside numbers
+            return pyarrow.array([None if cell is None else str(cell) for cell in cells])
+
+    table = pyarrow.table({name: column(values) for name, values in arrays.items()})
+    with path.open("wb") as file:
+        pyarrow.parquet.write_table(table, file)
