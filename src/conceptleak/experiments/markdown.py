@@ -1,0 +1,62 @@
+"""An experiment's findings as a Markdown page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from conceptleak.data.text import printable
+from conceptleak.data.types import Json
+from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.registry import Experiment
+
+_VERDICTS = {True: "confirmed", False: "**not confirmed**", None: "not tested"}
+_PICTURES = (".png", ".svg")
+
+
+def page(experiment: Experiment, findings: Findings, run: Json, out: Path) -> str:
+    """`run` holds the command, the hardware and the times."""
+    blocks = [
+        f"# {experiment.name}",
+        f'{experiment.summary} From "{experiment.paper}", {experiment.part}.',
+    ]
+    if run["quick"]:
+        blocks.append("**A quick run on small slices: it checks the code, not the paper.**")
+    blocks += findings.notes
+    for title in dict.fromkeys(cell.table for cell in findings.measurements):
+        blocks += [f"## {title}", _pivot([c for c in findings.measurements if c.table == title])]
+    if findings.claims:
+        rows = [(c.text, _VERDICTS[c.confirmed], c.evidence) for c in findings.claims]
+        blocks += ["## Claims", _table(("Claim", "Result", "Evidence"), rows)]
+    if findings.files:
+        blocks.append("## Figures")
+    for path, caption in findings.files.items():
+        link = f"[{path.name}]({quote(path.relative_to(out).as_posix())})"
+        blocks.append(f"!{link}\n\n{caption}" if path.suffix in _PICTURES else f"{link}: {caption}")
+    n_seeds = max((len(cell.values) for cell in findings.measurements), default=1)
+    spread = f"Means ± one standard deviation over up to {n_seeds} seeds. " if n_seeds > 1 else ""
+    blocks += [
+        "## Run",
+        f"`{run['command']}`",
+        f"{spread}{run['hardware']}. The steps took {run['cpu_seconds']:,.0f} s of processor "
+        f"time when they were computed; this run took {run['wall_seconds']:,.0f} s.",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _pivot(cells: Sequence[Measurement]) -> str:
+    columns = list(dict.fromkeys(cell.column for cell in cells))
+    texts: dict[str, dict[str, str]] = {}
+    for cell in cells:
+        paper = "" if cell.paper is None else f" (paper: {cell.paper:g})"
+        texts.setdefault(cell.row, {})[cell.column] = f"{cell}{paper}"
+    rows = [(row, *(own.get(column, "") for column in columns)) for row, own in texts.items()]
+    return _table(("", *columns), rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(printable(cell).replace("|", r"\|") for cell in cells) + " |"
+
+    return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])

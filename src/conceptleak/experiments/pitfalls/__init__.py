@@ -1,0 +1,1 @@
+"""The experiments of "Promises and Pitfalls of Black-Box Concept Learning Models"."""
