@@ -1,0 +1,309 @@
+"""What an audit says, in words and tables that every format shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import itemgetter
+
+from conceptleak.data.types import Json
+from conceptleak.report import words
+from conceptleak.report.blocks import Block, Bullets, Column, Heading, Paragraph, Table, Tone
+from conceptleak.report.words import bits, count, counted, decimal, listed, percent
+
+VERDICTS = {"leak": "Leak", "not_detected": "Not detected", "inconclusive": "Inconclusive"}
+TONES: dict[str, Tone] = {"leak": "leak", "not_detected": "clear", "inconclusive": "unsure"}
+# Under this ceiling the audit takes the concepts for complete.
+_COMPLETE_BITS = 0.05
+_SCORE_NAMES = {
+    "ctl": "Concepts-task leakage (CTL)",
+    "icl": "Interconcept leakage (ICL)",
+    "ois": "Oracle impurity score (OIS)",
+    "nis": "Niche impurity score (NIS)",
+}
+
+
+def is_measured(audit: Json) -> bool:
+    """Whether there were true concepts to measure leakage against."""
+    return audit["leakage"].get("bits") is not None
+
+
+def headline(audit: Json) -> str:
+    """The verdict in a sentence."""
+    if audit["verdict"] == "leak":
+        return "The concept scores tell more about the label than the true concepts do."
+    if audit["verdict"] == "not_detected":
+        return "The audit found no sign that the scores tell more than the true concepts do."
+    if not is_measured(audit):
+        return "Without the true concepts, the audit cannot tell whether the scores leak."
+    return "These rows cannot settle whether the concept scores leak."
+
+
+def explanation(audit: Json) -> str:
+    """The amounts behind the verdict, for a reader who has not met them before."""
+    leakage = audit["leakage"]
+    if audit["verdict"] == "inconclusive":
+        reason = words.sentence(audit["inconclusive_reason"] or "The evidence is too weak")
+        beyond = audit.get("beyond_signs_bits")
+        if beyond is None:
+            return reason
+        return (
+            f"{reason} The scores tell {bits(beyond)} more about the label than their yes-or-no "
+            "readings do; that may be leakage, or just honest doubt about the concepts."
+        )
+    ceiling = leakage["ceiling_bits"]
+    if audit["verdict"] == "leak":
+        share = percent(min(1, leakage["bits"] / ceiling) if ceiling else 1, 0)
+        return (
+            f"The true concepts leave {bits(ceiling)} of doubt about the label. The scores "
+            f"remove about {bits(leakage['bits'])} of it ({share}), so a model that reads them "
+            "can decide on grounds that its concepts do not name."
+        )
+    if ceiling < _COMPLETE_BITS:
+        return (
+            f"The true concepts all but decide the label (they leave {bits(ceiling)} of doubt), "
+            "so by this definition there is next to nothing that could leak."
+        )
+    return (
+        f"The estimate is {bits(leakage['bits'])}, of the {bits(ceiling)} of doubt that the true "
+        "concepts leave about the label. A small leak, or one of an unusual form, can go unseen."
+    )
+
+
+def facts(audit: Json) -> str:
+    """What was audited, on one line."""
+    parts = [counted(audit["n_rows"], "row")]
+    if audit.get("n_groups"):
+        parts[0] += f" in {counted(audit['n_groups'], 'group')}"
+    parts.append(counted(len(audit["concepts"]), "concept"))
+    parts.append(counted(len(audit["classes"]), "class", "classes"))
+    return ", ".join(parts)
+
+
+def amounts(audit: Json) -> Table:
+    leakage = audit["leakage"]
+    confidence = percent(leakage.get("confidence"), 0)
+    rows = [
+        ("Leakage", leakage.get("bits"), "the best estimate; it errs mostly low"),
+        ("Lower bound", leakage.get("lower_bits"), f"at least this, with {confidence} confidence"),
+        ("Ceiling", leakage.get("ceiling_bits"), "the most that could leak"),
+        ("After thresholding", leakage.get("thresholded_bits"), "left in yes-or-no scores"),
+        ("Beyond the signs", audit.get("beyond_signs_bits"), "not leakage: the truth is unknown"),
+    ]
+    return Table(
+        [
+            Column("Amount", itemgetter("name")),
+            Column("Bits", itemgetter("bits"), decimal),
+            Column("Meaning", itemgetter("meaning")),
+        ],
+        [
+            {"name": name, "bits": value, "meaning": meaning}
+            for name, value, meaning in rows
+            if value is not None
+        ],
+    )
+
+
+def evidence(audit: Json) -> list[str]:
+    """How sure the verdict is."""
+    if not is_measured(audit):
+        return []
+    test = "Exact permutation test" if audit["basis"] == "exact" else "Model-based test"
+    p_value = words.chance(audit["p_value"])
+    lines = [f"{test}: p {p_value.replace('<', '< ') if '<' in p_value else '= ' + p_value}."]
+    if audit["p_value"] is None:
+        lines = []
+    if audit["verdict"] == "leak" and not audit["leakage"]["lower_bits"]:
+        lines.append("The bound is 0: the leak is present, but its size is not certified.")
+    if audit["verdict"] != "leak" and audit.get("power") is not None:
+        lines.append(f"Chance of seeing a leak of 0.05 bits: {percent(audit['power'], 0)}.")
+    return lines
+
+
+def ranked_paths(audit: Json) -> list[Json]:
+    """Flagged paths first, then by their part of the leakage."""
+    return sorted(
+        audit["paths"], key=lambda path: (not path["detected"], -(path["share_bits"] or 0))
+    )
+
+
+def flagged_paths(audit: Json) -> list[Json]:
+    return [path for path in ranked_paths(audit) if path["detected"]]
+
+
+def location(audit: Json) -> str:
+    """How far the leak could be traced."""
+    flagged, n_paths = flagged_paths(audit), len(audit["paths"])
+    if not is_measured(audit):
+        return "No path can be tested without the true concepts."
+    if audit["verdict"] != "leak":
+        return "No path is flagged: paths are flagged only once a leak is established."
+    if n_paths == 1:
+        return "The tree is a single path that holds every row, so the leak has no narrower place."
+    if not flagged:
+        return f"The leak shows in the rows as a whole, but in none of the {n_paths} paths alone."
+    share = sum(path["n_rows"] for path in flagged) / sum(p["n_rows"] for p in audit["paths"])
+    return (
+        f"The leak was found in {len(flagged):,} of {n_paths:,} paths, "
+        f"which hold {percent(share, 0)} of the rows."
+    )
+
+
+def ranked_concepts(audit: Json) -> list[Json]:
+    return sorted(
+        audit["concepts"], key=lambda concept: (not concept["detected"], -(concept["bits"] or 0))
+    )
+
+
+def next_steps(audit: Json) -> list[str]:
+    if audit["verdict"] == "leak":
+        return _steps_after_a_leak(audit)
+    if not is_measured(audit):
+        return [
+            "Record the true concepts for a few hundred held-out rows, and audit those.",
+            "Until then, do not present the scores as meaning only what their names say.",
+        ]
+    if audit["verdict"] == "inconclusive":
+        return [
+            "Do not read this as a pass. Audit more held-out rows, from more cases.",
+            "Meanwhile, prefer a model that reads yes-or-no concepts (conceptleak fit "
+            "--max-tree-gain 0).",
+        ]
+    return [
+        "Check that the encoder was not trained on these rows: that can distort the result.",
+        "Audit again when the encoder or the population changes (--fail-above makes it a gate).",
+    ]
+
+
+def _steps_after_a_leak(audit: Json) -> list[str]:
+    carriers = [
+        each["name"] for each in [*ranked_concepts(audit), *audit["extra"]] if each["detected"]
+    ]
+    scores = f"the scores of {listed(carriers)}" if carriers else "the concept scores"
+    ask = (
+        "Show an expert the example rows of the worst paths. What sets the two sides apart may "
+        "be a concept that the model lacks."
+        if flagged_paths(audit)
+        else "Ask an expert what else in the input predicts the label: it may be a missing concept."
+    )
+    ship = "Ship hard rules with only the leakage that you admit (conceptleak fit --max-tree-gain)."
+    if (left := audit["leakage"].get("thresholded_bits") or 0) >= 0.01:
+        ship += f" Even yes-or-no scores leak about {bits(left)}."
+    return [f"Do not take {scores} to mean only what they are named for.", ask, ship]
+
+
+def path_table(audit: Json) -> Table:
+    def commonest_class(path: Json) -> str:
+        counts = path["class_counts"]
+        return "".join(
+            words.class_share(audit["classes"], counts, top) for top in words.commonest(counts, 1)
+        )
+
+    columns = [
+        Column("Path", itemgetter("id"), str),
+        Column("Rule", itemgetter("rule"), meaning="The true concepts that its rows share."),
+        Column("Rows", itemgetter("n_rows"), count),
+        Column("Commonest class", commonest_class, minor=True),
+        Column("Leakage", itemgetter("bits"), decimal, "Bits per row of the path.", bar=True),
+        Column("Share", itemgetter("share_bits"), decimal, "Bits that it adds to the total."),
+        Column("q", itemgetter("q_value"), words.chance, "The p-value, allowing for many paths."),
+        Column("Flagged", _flag, minor=True),
+        Column(
+            "Carriers",
+            lambda path: ", ".join(path["carriers"]),
+            meaning="The concepts whose scores carry the leak there.",
+        ),
+    ]
+    return Table(columns, ranked_paths(audit)).without_empty_columns()
+
+
+def concept_table(audit: Json) -> Table:
+    columns = [
+        Column("Concept", itemgetter("name")),
+        Column("Leakage", itemgetter("bits"), decimal, "Bits in its scores alone.", bar=True),
+        Column("Flagged", _flag),
+        Column("Accuracy", itemgetter("accuracy"), percent),
+        Column("AUC", itemgetter("auc"), decimal),
+        Column(
+            "Calibration error",
+            itemgetter("calibration_error"),
+            decimal,
+            "The mean gap between the stated probability and the observed frequency.",
+        ),
+        Column("Prevalence", _prevalence, minor=True),
+    ]
+    return Table(columns, ranked_concepts(audit)).without_empty_columns()
+
+
+def extra_table(audit: Json) -> Table:
+    columns = [
+        Column("Side channel", itemgetter("name")),
+        Column("Leakage", itemgetter("bits"), decimal, "Bits in this input alone.", bar=True),
+        Column("Flagged", _flag),
+    ]
+    return Table(columns, audit["extra"]).without_empty_columns()
+
+
+def other_scores_table(audit: Json) -> Table:
+    scores = {"tree_gain": audit.get("tree_gain_bits"), **(audit.get("other_scores") or {})}
+    names = {**_SCORE_NAMES, "tree_gain": "Tree gain (bits; not an estimate of leakage)"}
+    return Table(
+        [Column("Score", itemgetter("name")), Column("Value", itemgetter("value"), decimal)],
+        [
+            {"name": name, "value": scores[key]}
+            for key, name in names.items()
+            if scores.get(key) is not None
+        ],
+    )
+
+
+def _flag(record: Json) -> str:
+    return "leak" if record["detected"] else ""
+
+
+def _prevalence(concept: Json) -> str:
+    prevalence = concept["prevalence"]
+    if isinstance(prevalence, dict):
+        return ", ".join(f"{level} {percent(share, 0)}" for level, share in prevalence.items())
+    return "" if prevalence is None else percent(prevalence, 0)
+
+
+def outline(audit: Json, *, full: bool) -> Iterator[Block]:
+    verdict = audit["verdict"]
+    yield Paragraph(f"{VERDICTS[verdict]}. {headline(audit)}", TONES[verdict])
+    yield Paragraph(explanation(audit))
+    if (table := amounts(audit)).records:
+        yield table
+    yield Paragraph(" ".join([f"{facts(audit)}.", *evidence(audit)]), "quiet")
+
+    yield Heading("Where")
+    yield Paragraph(location(audit))
+    if worst := flagged_paths(audit)[:3]:
+        yield Bullets([_path_in_words(path) for path in worst])
+    if full and audit["paths"]:
+        yield path_table(audit)
+    if is_measured(audit):
+        yield Heading("Concepts")
+        yield concept_table(audit).head(None if full else 8)
+    if audit["extra"]:
+        yield extra_table(audit).head(None if full else 8)
+    if (full or audit.get("other_scores")) and (table := other_scores_table(audit)).records:
+        yield table
+
+    lists = {
+        "What to do next": next_steps(audit),
+        "Warnings": [warning["message"] for warning in audit["warnings"]],
+        "Assumptions": audit["assumptions"],
+        "Input": audit["input"].get("summary") if full else None,
+    }
+    for title, items in lists.items():
+        if items:
+            yield Heading(title)
+            yield Bullets(items)
+
+
+def _path_in_words(path: Json) -> str:
+    text = f"Path {path['id']} ({path['rule']}): {bits(path['bits'] or 0)}"
+    text += f" in {counted(path['n_rows'], 'row')}"
+    if path["carriers"]:
+        text += f", through {listed(path['carriers'])}"
+    return f"{text}. {words.sentence(path['split']['text'])}" if path["split"] else f"{text}."

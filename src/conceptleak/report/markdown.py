@@ -1,0 +1,60 @@
+"""Blocks as Markdown, with GitHub's tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from conceptleak.report.blocks import Block, Branches, Bullets, Heading, Paragraph, Table
+from conceptleak.report.words import visible
+
+_ENTITIES = {"&": "&amp;", "<": "&lt;"}
+_MARKUP = re.compile(
+    r"""
+    [&<\\`*\[\]|~$#@{]
+    | (?<![^\W_])_ | _(?![^\W_])    # an underscore within a word is harmless
+    | :(?=//) | (?<=www)\.          # what makes a bare address a link
+    | ^[-+=>]
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?:\s|$))")
+
+
+def escape(text: str) -> str:
+    """Text that renders as itself."""
+    escaped = _MARKUP.sub(
+        lambda found: _ENTITIES.get(found.group(), "\\" + found.group()), visible(text).strip()
+    )
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
+
+
+def to_markdown(title: str, blocks: Iterable[Block]) -> str:
+    return "\n\n".join([f"# {escape(title)}", *map(_block, blocks)]) + "\n"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading():
+            return f"## {escape(block.text)}"
+        case Paragraph(tone="plain" | "quiet"):
+            return escape(block.text)
+        case Paragraph():
+            return f"**{escape(block.text)}**"
+        case Bullets():
+            return "\n".join(f"- {escape(item)}" for item in block.items)
+        case Branches():
+            return "\\\n".join(
+                line.guides.replace(" ", "\N{EN SPACE}") + escape(line.text) for line in block.lines
+            )
+        case Table():
+            return _table(block)
+
+
+def _table(table: Table) -> str:
+    rows = [
+        [escape(column.title) for column in table.columns],
+        ["--:" if column.spell else ":--" for column in table.columns],
+        *([escape(column.text(record)) for column in table.columns] for record in table.records),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

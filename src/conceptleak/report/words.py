@@ -1,0 +1,81 @@
+"""How figures and lists are spelt, the same way in every rendering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from conceptleak.data.text import printable
+
+UNDEFINED = "–"
+
+
+def visible(text: object) -> str:
+    """Text that no terminal obeys and that XML can hold."""
+    return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return UNDEFINED if value is None else f"{value:z.{places}f}"
+
+
+def bits(value: float) -> str:
+    """An amount with its unit. Small amounts keep a third decimal, so as not to read as 0."""
+    return f"{decimal(value, 3 if 0 < abs(value) < 0.1 else 2)} bits"
+
+
+def percent(share: float | None, places: int = 1) -> str:
+    return UNDEFINED if share is None else f"{share:z.{places}%}"
+
+
+def points(change: float | None) -> str:
+    """A difference of two shares, in percentage points."""
+    return UNDEFINED if change is None else f"{100 * change:+z.1f}"
+
+
+def chance(value: float | None) -> str:
+    """A p-value or q-value."""
+    return "<0.001" if value is not None and value < 0.001 else decimal(value)
+
+
+def count(number: int | None) -> str:
+    return UNDEFINED if number is None else f"{number:,}"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object], most: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    texts = [str(name) for name in names]
+    if len(texts) > most:
+        texts[most:] = [f"{len(texts) - most:,} more"]
+    return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else "".join(texts)
+
+
+def sentence(text: str) -> str:
+    """A fragment of ours, with a capital and a full stop."""
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut the middle out of a long name, since names tend to differ at their ends."""
+    if len(text) <= most:
+        return text
+    tail = most // 2
+    return f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def commonest(counts: Sequence[float], most: int) -> list[int]:
+    """The indices of the largest positive counts, largest first."""
+    present = [index for index, number in enumerate(counts) if number > 0]
+    return sorted(present, key=lambda index: -counts[index])[:most]
+
+
+def share_of(counts: Sequence[float], index: int) -> float:
+    return counts[index] / (sum(counts) or 1)
+
+
+def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
+    return f"{classes[index]} ({percent(share_of(counts, index), 0)})"
