@@ -1,0 +1,82 @@
+"""Derived tables, kept until their inputs change."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.data.types import Array
+from conceptleak.io.atomic import replacing
+
+FORMAT_VERSION = 1
+_HASHED_BYTES = 2**25
+
+
+def cache_folder() -> Path:
+    """$CONCEPTLEAK_CACHE, or else our folder in the user's cache. It may not exist yet."""
+    if chosen := os.environ.get("CONCEPTLEAK_CACHE"):
+        return Path(chosen).expanduser()
+    variable, usual = {
+        "win32": ("LOCALAPPDATA", "AppData/Local"),
+        "darwin": ("XDG_CACHE_HOME", "Library/Caches"),
+    }.get(sys.platform, ("XDG_CACHE_HOME", ".cache"))
+    return Path(os.environ.get(variable) or Path.home() / usual) / "conceptleak"
+
+
+def fingerprint(files: Iterable[Path], *settings: object) -> str:
+    """A key for files and settings. A large file counts by its start, size and time."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for file in files:
+        try:
+            status = file.stat()
+            with file.open("rb") as stream:
+                digest.update(stream.read(_HASHED_BYTES))
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+        changed = status.st_mtime_ns if status.st_size > _HASHED_BYTES else None
+        digest.update(repr((file.name, status.st_size, changed)).encode())
+    return digest.hexdigest()
+
+
+def _path(name: str, key: str) -> Path:
+    return cache_folder() / "derived" / f"{name}-{key[:20]}.npz"
+
+
+def recall(name: str, key: str) -> dict[str, Array] | None:
+    """The stored arrays. What is absent, damaged or of another version has to be made again."""
+    try:
+        with _path(name, key).open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        return arrays if arrays.pop("format_version") == FORMAT_VERSION else None
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        return None
+
+
+def store(name: str, key: str, arrays: dict[str, Array]) -> None:
+    """Keep arrays for next time. A cache that cannot be written costs time, not the result."""
+    try:
+        with replacing(_path(name, key)) as scratch:
+            np.savez(scratch, format_version=FORMAT_VERSION, **arrays)  # type: ignore[arg-type]
+    except InputError:
+        warnings.warn(
+            f"Cannot write to {cache_folder()}, so {name} will be computed again next time. "
+            "Set CONCEPTLEAK_CACHE to a writable folder.",
+            ConceptLeakWarning,
+            stacklevel=2,
+        )
+
+
+def cached(name: str, key: str, build: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    arrays = recall(name, key)
+    if arrays is None:
+        arrays = build()
+        store(name, key, arrays)
+    return arrays
