@@ -128,9 +128,7 @@ def as_vector(values: Any, role: str, n_rows: int) -> Array:
             "Pass one value per row, in the order of the scores."
         )
     if vector.dtype.kind in "fO":
-        missing = (
-            np.isnan(vector) if vector.dtype.kind == "f" else [_is_missing(v) for v in vector]
-        )
+        missing = np.isnan(vector) if vector.dtype.kind == "f" else [_is_missing(v) for v in vector]
         if np.any(missing):
             raise InputError(
                 f"{role}, row index {np.argmax(missing)}: the value is missing (NaN or None).\n"

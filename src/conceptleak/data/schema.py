@@ -65,6 +65,19 @@ class ConceptSchema:
             owners[list(concept.columns)] = index
         return owners
 
+    @cached_property
+    def level_of_column(self) -> Ints:
+        """For each column, the index of the level that a 1 in it stands for."""
+        levels = np.ones(len(self.names), dtype=np.intp)
+        for concept in self.categorical:
+            levels[list(concept.columns)] = np.arange(len(concept.columns))
+        return levels
+
+    @cached_property
+    def columns_by_name(self) -> Ints:
+        """The columns in order of name. Ties follow it, so that column order never matters."""
+        return np.array(sorted(range(len(self.names)), key=self.names.__getitem__), dtype=np.intp)
+
     @property
     def categorical(self) -> tuple[Concept, ...]:
         return tuple(concept for concept in self.concepts if not concept.is_binary)

@@ -1,0 +1,83 @@
+"""Sending rows down a tree."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.trees.tree import NONE, Tree
+
+
+def level_type(schema: ConceptSchema) -> np.dtype[np.generic]:
+    """The smallest type that holds the index of any concept's level."""
+    return np.min_scalar_type(max(len(concept.levels) for concept in schema.concepts))
+
+
+def levels_of(concepts: Array, schema: ConceptSchema) -> Array:
+    """(rows, concepts) level indices, from (rows, columns) zeros and ones."""
+    concepts = np.ascontiguousarray(concepts, dtype=np.uint8)
+    if not schema.categorical:
+        return concepts
+    levels = np.zeros((len(concepts), len(schema.concepts)), dtype=level_type(schema))
+    _fill_levels(concepts, schema.concept_of_column, schema.level_of_column, levels)
+    return levels
+
+
+@kernel
+def _fill_levels(concepts: Array, concept_of: Ints, level_of: Ints, levels: Array) -> None:
+    for row in range(len(concepts)):
+        for column in range(len(concept_of)):
+            levels[row, concept_of[column]] += concepts[row, column] * level_of[column]
+
+
+def route(
+    tree: Tree,
+    levels: Array,
+    scores: Floats | None = None,
+    corrected: Bools | None = None,
+    starts: Ints | None = None,
+) -> Ints:
+    """The node where each row stops: a leaf, or a leaky split on a concept that is `corrected`.
+
+    `scores` are needed if the tree has leaky splits. `starts` gives each row's root in a forest.
+    """
+    nodes = np.zeros(len(levels), dtype=np.intp) if starts is None else starts.astype(np.intp)
+    _descend(
+        tree.concept,
+        tree.column,
+        tree.threshold,
+        tree.first_branch,
+        tree.branches,
+        levels,
+        np.empty((0, 0)) if scores is None else scores,
+        np.empty((0, 0), dtype=np.bool_) if corrected is None else corrected,
+        nodes,
+    )
+    return nodes
+
+
+@kernel
+def _descend(
+    concept: Ints,
+    column: Ints,
+    threshold: Floats,
+    first_branch: Ints,
+    branches: Ints,
+    levels: Array,
+    scores: Floats,
+    corrected: Bools,
+    nodes: Ints,
+) -> None:
+    for row in range(len(nodes)):
+        node = nodes[row]
+        while concept[node] != NONE:
+            if column[node] == NONE:
+                branch = np.int64(levels[row, concept[node]])
+            elif len(corrected) > 0 and corrected[row, concept[node]]:
+                break
+            else:
+                branch = np.int64(scores[row, column[node]] > threshold[node])
+            node = branches[first_branch[node] + branch]
+        nodes[row] = node
