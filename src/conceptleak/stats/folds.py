@@ -1,0 +1,26 @@
+"""Ways to divide rows that respect groups and strata."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conceptleak.data.types import Ints
+from conceptleak.stats.strata import Strata
+
+
+def pick_units(groups: Ints, rng: np.random.Generator) -> Ints:
+    """One random row of each group, in row order. Rows of different groups are independent."""
+    shuffled = rng.permutation(len(groups))
+    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
+
+
+def deal(keys: Ints, n_hands: int, rng: np.random.Generator) -> Ints:
+    """Give each row a hand at random, so that rows with one key are spread evenly."""
+    hands = np.empty(len(keys), dtype=np.intp)
+    hands[np.lexsort((rng.random(len(keys)), keys))] = np.arange(len(keys)) % n_hands
+    return hands
+
+
+def assign_folds(labels: Ints, groups: Strata, n_folds: int, rng: np.random.Generator) -> Ints:
+    """Each row's fold. Groups stay whole, and classes are spread as evenly as that allows."""
+    return deal(labels[groups.first_rows], n_folds, rng)[groups.ids]

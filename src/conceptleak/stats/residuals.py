@@ -1,0 +1,127 @@
+"""What is left of scores once the true concepts have explained all they can. No labels are used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.stats.interactions import products, screen_interactions
+from conceptleak.stats.strata import Strata
+
+# Multiplications allowed for screening one order of products, and the rows that make it worthwhile.
+_SCREENING_BUDGET = 4e9
+_FEWEST_SCREENING_ROWS = 400
+# A residual this small beside its column is rounding error, and must not be scaled up.
+_ROUNDING = 1e-4
+_FEWEST_SPARE_UNITS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptSpan:
+    """The functions of the true concepts that are taken out of scores.
+
+    Attributes:
+        centred: the concept columns that vary, less their means, (columns, rows).
+        interactions: the products of those columns that the scores were found to follow.
+        basis: orthonormal rows that span a constant, `centred` and the interactions.
+        units: rows that are independent of each other.
+    """
+
+    centred: Floats
+    interactions: tuple[tuple[int, ...], ...]
+    basis: Floats
+    strata: Strata
+    units: Ints
+
+    @classmethod
+    def fit(cls, values: Floats, concepts: Array, strata: Strata, units: Ints) -> ConceptSpan:
+        """Screen pairs and then triples of `concepts` (rows, columns) on `values` (columns, rows)."""
+        varying = concepts[:, concepts.min(axis=0) != concepts.max(axis=0)]
+        centred = np.ascontiguousarray(varying.T, dtype=np.float32)
+        centred -= centred.mean(axis=1, keepdims=True)
+        span = cls(centred, (), _orthonormal(centred), strata, units)
+        for order in (2, 3):
+            found = span._screen(values, order)
+            if found:
+                pairs = [pair for term in found for pair in combinations(term, 2)]
+                terms = tuple(dict.fromkeys([*span.interactions, *pairs, *found]))
+                basis = _orthonormal(np.vstack([centred, products(centred, terms)]))
+                span = cls(centred, terms, basis, strata, units)
+        return span
+
+    def _screen(self, values: Floats, order: int) -> list[tuple[int, ...]]:
+        cost_per_row = comb(len(self.centred), order) * (len(values) + 20)
+        affordable = int(_SCREENING_BUDGET / max(cost_per_row, 1))
+        if not cost_per_row or affordable < _FEWEST_SCREENING_ROWS:
+            return []
+        rows = self.units
+        if len(self.strata) > affordable:
+            rows = rows[:: -(-len(rows) // affordable)]
+        strata = self.strata.take(rows)
+        residuals = standardise(self.project_out(values))[:, rows]
+        centred = self.centred[:, rows[strata.first_rows]]
+        return screen_interactions(
+            centred, strata.sums(residuals), strata.sums(residuals**2), order
+        )
+
+    def project_out(self, values: Floats) -> Floats:
+        """Least-squares residuals of float32 (columns, rows) values."""
+        centred = values - values.mean(axis=1, keepdims=True)
+        return _drop_rounding(centred - (centred @ self.basis.T) @ self.basis, centred)
+
+    def residuals(self, values: Floats) -> Floats:
+        """`project_out`, and then each stratum's own mean, shrunk by how much strata differ."""
+        residuals = self.project_out(values)
+        strata = self.strata.take(self.units)
+        n_units, spare = len(self.units), len(self.units) - len(strata)
+        if spare < _FEWEST_SPARE_UNITS or len(strata) < 2:
+            return residuals
+        own = residuals[:, self.units]
+        within = ((own - strata.means(own)[:, strata.ids]) ** 2).sum(axis=1) / spare
+        # The mean product of two units of one stratum estimates the variance between strata.
+        sums, sums_of_squares = strata.sums(own), strata.sums(own**2)
+        n_pairs = float(strata.sizes @ (strata.sizes - 1))
+        between = (sums**2 - sums_of_squares).sum(axis=1) / n_pairs
+        differs = between > 2.5 * within * np.sqrt(2 / n_pairs)
+        if not differs.any():
+            return residuals
+        sizes = np.maximum(self.strata.sizes * n_units / residuals.shape[1], 1.0)
+        trust = between[differs, None] / (between[differs, None] + within[differs, None] / sizes)
+        means = (trust * self.strata.means(residuals[differs])).astype(np.float32)
+        before = residuals[differs]
+        residuals[differs] = _drop_rounding(before - means[:, self.strata.ids], before)
+        return residuals
+
+
+def residualise(logits: Floats, concepts: Array) -> Floats:
+    """Standardised float32 residuals of `logits` on `concepts`, all three (rows, columns)."""
+    values = np.ascontiguousarray(logits.T, dtype=np.float32)
+    span = ConceptSpan.fit(values, concepts, Strata.of(concepts), np.arange(len(concepts)))
+    return standardise(span.residuals(values)).T
+
+
+def standardise(values: Floats) -> Floats:
+    """Scale centred (columns, rows) values to unit variance. Columns of zeros stay so."""
+    spread = root_mean_square(values)
+    return values / np.where(spread > 0, spread, np.float32(1))[:, None]
+
+
+def root_mean_square(values: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1]))
+
+
+def _drop_rounding(residuals: Floats, before: Floats) -> Floats:
+    residuals[root_mean_square(residuals) <= _ROUNDING * root_mean_square(before)] = 0.0
+    return residuals
+
+
+def _orthonormal(terms: Floats) -> Floats:
+    spanning = np.vstack([np.ones((1, terms.shape[1])), terms])
+    strengths, directions = np.linalg.eigh(spanning @ spanning.T)
+    kept = strengths > 1e-9 * strengths[-1]
+    basis: Floats = (directions[:, kept] / np.sqrt(strengths[kept])).T @ spanning
+    return basis.astype(np.float32)

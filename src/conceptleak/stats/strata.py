@@ -1,0 +1,102 @@
+"""Strata: sets of rows with the same true concepts, within which labels may be shuffled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.types import Array, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """A partition of rows. `ids` gives each row's part, from 0 and without gaps."""
+
+    ids: Ints
+
+    @classmethod
+    def of(cls, concepts: Array) -> Strata:
+        """Join the equal rows of a (rows, columns) array of zeros and ones."""
+        packed = np.ascontiguousarray(np.packbits(concepts, axis=1))
+        return cls.from_keys(packed.view(f"V{packed.shape[1]}")[:, 0])
+
+    @classmethod
+    def from_keys(cls, keys: Array) -> Strata:
+        """Join rows with equal keys. Parts are numbered as they first appear, whatever the keys."""
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(np.argsort(np.argsort(first))[inverse])
+
+    def take(self, rows: Array) -> Strata:
+        return Strata.from_keys(self.ids[rows])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.ids)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows, stratum by stratum."""
+        return np.argsort(self.ids, kind="stable")
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each stratum begins in `order`, and then where the last one ends."""
+        return np.concatenate([[0], np.cumsum(self.sizes)])
+
+    @property
+    def first_rows(self) -> Ints:
+        return self.order[self.starts[:-1]]
+
+    def members(self) -> list[Ints]:
+        """The rows of each stratum."""
+        return np.split(self.order, self.starts[1:-1])
+
+    def sums(self, values: Floats) -> Floats:
+        """Add up (columns, rows) values into float32 (columns, strata)."""
+        return _sum_by_id(np.ascontiguousarray(values, dtype=np.float32), self.ids, len(self))
+
+    def means(self, values: Floats) -> Floats:
+        return self.sums(values) / self.sizes.astype(np.float32)
+
+    def class_counts(self, labels: Ints, n_classes: int) -> Floats:
+        """Rows in each class and stratum, as float32 (classes, strata)."""
+        counts = np.bincount(labels * len(self) + self.ids, minlength=n_classes * len(self))
+        return counts.reshape(n_classes, len(self)).astype(np.float32)
+
+    def shuffle(self, labels: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """`count` copies of `labels`, each shuffled within strata: int32 (count, rows)."""
+        uniforms = rng.random((count, len(labels)))
+        return _shuffle_within(labels.astype(np.int32), self.order, self.starts, uniforms)
+
+
+@kernel
+def _sum_by_id(values: Floats, ids: Ints, n_ids: int) -> Floats:
+    sums = np.empty((len(values), n_ids), dtype=np.float32)
+    for column in range(len(values)):
+        totals = np.zeros(n_ids)
+        for row in range(len(ids)):
+            totals[ids[row]] += values[column, row]
+        for part in range(n_ids):
+            sums[column, part] = totals[part]
+    return sums
+
+
+@kernel
+def _shuffle_within(labels: Ints, order: Ints, starts: Ints, uniforms: Floats) -> Ints:
+    shuffled = np.empty(uniforms.shape, dtype=np.int32)
+    for copy in range(len(uniforms)):
+        out = shuffled[copy]
+        for stratum in range(len(starts) - 1):
+            start = starts[stratum]
+            # Fisher and Yates, filling as it goes.
+            for position in range(start, starts[stratum + 1]):
+                other = order[start + int(uniforms[copy, position] * (position - start + 1))]
+                out[order[position]] = out[other]
+                out[other] = labels[order[position]]
+    return shuffled
