@@ -1,0 +1,90 @@
+"""The device and the processes that a launcher gave us, and each one's share of the rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from accelerate import Accelerator, PartialState
+from accelerate.utils import gather_object, send_to_device
+from torch import Tensor, nn
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.progress import say, track
+from conceptleak.data.types import Ints
+from conceptleak.nn.examples import Examples
+
+_Value = TypeVar("_Value")
+
+# Stored tensors are scored in large batches. A data set's items may be large images.
+_TENSOR_BATCH = 512
+_DATASET_BATCH = 32
+
+
+def new_accelerator() -> Any:
+    # Unless it is told that there is no GPU, accelerate ignores the other processes.
+    has_gpu = torch.cuda.is_available() or torch.mps.is_available() or torch.xpu.is_available()
+    return Accelerator(cpu=not has_gpu, mixed_precision="no")
+
+
+def current() -> Any:
+    """Accelerate's `PartialState`: our device, our index and the number of processes."""
+    return new_accelerator().state if not PartialState._shared_state else PartialState()
+
+
+def tell(message: str) -> None:
+    """Say something once, however many processes there are."""
+    if current().is_main_process:
+        say(message)
+
+
+def from_everyone(value: _Value) -> list[_Value]:
+    """Each process's value, in order of process."""
+    return list(gather_object([value]))
+
+
+def own_batches(n_rows: int, batch_size: int) -> list[Ints]:
+    """This process's stretch of the rows, in batches. The stretches follow one another."""
+    state = current()
+    rows = np.array_split(np.arange(n_rows), state.num_processes)[state.process_index]
+    return np.array_split(rows, math.ceil(len(rows) / batch_size)) if len(rows) else []
+
+
+def scoring_batch_size(examples: Examples) -> int:
+    return _TENSOR_BATCH if isinstance(examples.inputs, Tensor) else _DATASET_BATCH
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """Turn off gradients and dropout for a block, then put each part back in its own mode."""
+    parts = list(model.modules()) if isinstance(model, nn.Module) else []
+    modes = [part.training for part in parts]
+    try:
+        if parts:
+            model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for part, mode in zip(parts, modes, strict=True):
+            part.training = mode
+
+
+def run_module(module: nn.Module, examples: Examples) -> Tensor:
+    """The module's output for every row, once each and in order, on every process."""
+    device = current().device
+    module.to(device)
+    plan = own_batches(len(examples), scoring_batch_size(examples))
+    outputs = []
+    with evaluating(module):
+        for inputs in track(examples.input_batches(plan), "Scoring batches", len(plan)):
+            output = module(send_to_device(inputs, device))
+            if not isinstance(output, Tensor):
+                raise InputError(
+                    f"The network returned a {type(output).__name__}. Return one tensor of logits."
+                )
+            outputs.append(output.float().cpu())
+    return torch.cat([batch for batches in from_everyone(outputs) for batch in batches])

@@ -1,0 +1,55 @@
+"""How long and how fast a network trains."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from conceptleak.data.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """Settings for Adam, and for when to stop.
+
+    Attributes:
+        batch_size: The most rows per step, over all processes together.
+        anneal: Lower the learning rate to 0 along a half cosine over `epochs`.
+        patience: Stop after this many epochs without a better validation loss, and return to
+            the best weights. With None, or without validation rows, every epoch runs and the
+            last weights stay.
+        seed: Decides the order of the rows, dropout and augmentation.
+    """
+
+    epochs: int = 20
+    batch_size: int = 128
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    anneal: bool = False
+    patience: int | None = 5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0)):
+            check_count(name, getattr(self, name), least)
+        if self.patience is not None:
+            check_count("patience", self.patience, 1)
+        check_amount("learning_rate", self.learning_rate)
+        check_amount("weight_decay", self.weight_decay)
+        if self.learning_rate == 0:
+            raise InputError("learning_rate is 0, so nothing would be learnt. Try 0.001.")
+
+    def rate_at(self, progress: float) -> float:
+        """The learning rate once this share of the steps is done."""
+        return self.learning_rate * ((1 + math.cos(math.pi * progress)) / 2 if self.anneal else 1)
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def check_amount(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} is {value!r}. Give a number that is not negative.")

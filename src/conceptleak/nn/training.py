@@ -1,0 +1,182 @@
+"""Training from raw inputs: the encoder alone (Eq. 1), with its head (Eq. 3), or a black box."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Array, Floats
+from conceptleak.io.atomic import PathLike
+from conceptleak.nn.bottleneck import Bottleneck
+from conceptleak.nn.checkpoints import History
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.entropy_net import EntropyNet
+from conceptleak.nn.examples import Batch, Examples, class_codes
+from conceptleak.nn.heads import Form, Head, build_head, fit_head, task_loss
+from conceptleak.nn.loop import Penalty, fit_module
+from conceptleak.nn.metrics import Metrics, task_metrics
+from conceptleak.nn.processes import current, run_module
+from conceptleak.nn.schedule import Schedule, check_amount
+
+
+def train_encoder(
+    encoder: nn.Module,
+    train: Examples,
+    validation: Examples | None = None,
+    schedule: Schedule | None = None,
+    *,
+    penalty: Penalty | None = None,
+    checkpoints: PathLike | None = None,
+) -> History:
+    """Train an encoder in place on the concepts alone, for a hard, independent or sequential CBM.
+
+    Args:
+        encoder: Maps a batch of inputs to (rows, concept columns) logits.
+        penalty: A further term of the loss.
+        checkpoints: A folder, which runs may share. Given the same model, rows and settings
+            again, a killed run goes on from there and a finished one loads at once.
+    """
+    bottleneck = Bottleneck(train.schema).to(current().device)
+    return fit_module(
+        encoder,
+        lambda units, batch: bottleneck.loss(units, batch.concepts),
+        train,
+        validation,
+        schedule or Schedule(),
+        penalty=penalty,
+        checkpoints=checkpoints,
+        title="Encoder",
+    )
+
+
+def train_joint(
+    encoder: nn.Module,
+    train: Examples,
+    validation: Examples | None = None,
+    schedule: Schedule | None = None,
+    *,
+    concept_weight: float = 1.0,
+    head: str | nn.Module = "linear",
+    reads: Form = "soft",
+    fine_tune: bool = False,
+    penalty: Penalty | None = None,
+    checkpoints: PathLike | None = None,
+) -> Head:
+    """Train an encoder in place together with a label head, and return the head.
+
+    Args:
+        encoder: Outputs past the concept columns are unsupervised units, which the head reads too.
+        concept_weight: λ in task loss + λ × concept loss, the latter summed over the concepts.
+        head: `linear`, `mlp`, `entropy`, or a module from units to class logits.
+        reads: Whether the head is given probabilities (`soft`) or `logit`s.
+        fine_tune: The encoder is trained already. The head is then fitted on its scores first,
+            so that joint training starts from a sequential CBM.
+    """
+    check_amount("concept_weight", concept_weight)
+    if reads not in ("soft", "logit"):
+        raise InputError(f'No gradient passes through "{reads}" concepts. Use soft or logit.')
+    schedule = schedule or Schedule()
+
+    def scores(rows: Examples | None) -> ConceptData | None:
+        return None if rows is None else collect_scores(encoder, rows)
+
+    first_row = Examples(next(train.input_batches([np.zeros(1, dtype=np.int64)])))
+    n_units = run_module(encoder, first_row).shape[-1]
+    module = build_head(head, n_units, len(train.classes), schedule.seed)
+    if fine_tune:
+        fit_head(
+            module,
+            collect_scores(encoder, train),
+            scores(validation),
+            fit_on=reads,
+            seed=schedule.seed,
+            checkpoints=checkpoints,
+        )
+    model = _JointModel(encoder, Bottleneck(train.schema), module, reads, concept_weight)
+    history = fit_module(
+        model,
+        model.loss,
+        train,
+        validation,
+        schedule,
+        penalty=penalty,
+        checkpoints=checkpoints,
+        title="Joint model",
+    )
+    n_unsupervised = n_units - len(train.schema.names)
+    fitted = Head(module, train.classes, train.schema, reads, n_unsupervised, history=history)
+    if isinstance(module, EntropyNet):
+        return fitted.with_formulas(collect_scores(encoder, train), scores(validation))
+    return fitted
+
+
+class _JointModel(nn.Module):
+    def __init__(
+        self,
+        encoder: nn.Module,
+        bottleneck: Bottleneck,
+        head: nn.Module,
+        reads: Form,
+        concept_weight: float,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.bottleneck, self.head = encoder, bottleneck, head
+        self.reads, self.concept_weight = reads, float(concept_weight)
+
+    def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        units = self.encoder(inputs)
+        return units, self.head(self.bottleneck(units) if self.reads == "soft" else units)
+
+    def loss(self, outputs: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
+        units, logits = outputs
+        concept_loss = self.bottleneck.loss(units, batch.concepts)
+        return task_loss(self.head, logits, batch.labels) + self.concept_weight * concept_loss
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox:
+    """A network that predicts the label straight from the inputs."""
+
+    model: nn.Module
+    classes: Array
+    history: History
+
+    def predict_proba(self, rows: Examples) -> Floats:
+        return run_module(self.model, rows)[:, : len(self.classes)].softmax(dim=1).numpy()
+
+    def predict(self, rows: Examples) -> Array:
+        labels: Array = self.classes[self.predict_proba(rows).argmax(axis=1)]
+        return labels
+
+    def evaluate(self, rows: Examples) -> Metrics:
+        if rows.labels is None:
+            raise InputError("These rows have no labels to score the predictions against.")
+        predicted = self.predict_proba(rows).argmax(axis=1)
+        return task_metrics(predicted, class_codes(rows.labels, self.classes))
+
+
+def train_black_box(
+    model: nn.Module,
+    train: Examples,
+    validation: Examples | None = None,
+    schedule: Schedule | None = None,
+    *,
+    checkpoints: PathLike | None = None,
+) -> BlackBox:
+    """Train a network with one output per class on the labels alone, in place."""
+    classes = train.classes
+    history = fit_module(
+        model,
+        lambda logits, batch: task_loss(model, logits, batch.labels),
+        train,
+        validation,
+        schedule or Schedule(),
+        checkpoints=checkpoints,
+        title="Black box",
+    )
+    return BlackBox(model, classes, history)
