@@ -11,6 +11,7 @@ for _module in ("torch", "accelerate", "safetensors"):
     require(_module, extra="torch", purpose="Training or running a network")
 
 if TYPE_CHECKING:
+    from conceptleak.nn.backbone import Backbone
     from conceptleak.nn.checkpoints import History
     from conceptleak.nn.collecting import collect_scores
     from conceptleak.nn.encoders import MLP, LeNet
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MLP",
+    "Backbone",
     "EntropyNet",
     "Examples",
     "Head",
@@ -41,6 +43,7 @@ __all__ = [
 _HOMES = {
     "Examples": "examples",
     "Head": "heads",
+    "Backbone": "backbone",
     "EntropyNet": "entropy_net",
     "History": "checkpoints",
     "LeNet": "encoders",

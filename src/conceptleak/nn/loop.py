@@ -14,7 +14,6 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.progress import track
 from conceptleak.data.types import Ints
 from conceptleak.io.atomic import PathLike
 from conceptleak.nn import processes
@@ -179,9 +178,8 @@ class _Run:
         order = np.random.default_rng([self.schedule.seed, epoch]).permutation(len(self.train))
         whole: list[Ints] = np.array_split(order, self.n_batches)
         plan = [rows[accelerator.process_index :: accelerator.num_processes] for rows in whole]
-        batches = self._on_device(self.train, plan)
-        if accelerator.is_main_process:
-            batches = track(batches, f"{title}, epoch {epoch}, batch", len(plan))
+        label = f"{title}, epoch {epoch}, batch"
+        batches = processes.counted(self._on_device(self.train, plan), label, len(plan))
         self.state.modules.train()
         total = torch.zeros((), device=accelerator.device)
         for index, batch in enumerate(batches):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -42,6 +42,11 @@ def tell(message: str) -> None:
         say(message)
 
 
+def counted(items: Iterable[_Value], label: str, total: int) -> Iterable[_Value]:
+    """Show progress once, however many processes there are."""
+    return track(items, label, total) if current().is_main_process else items
+
+
 def from_everyone(value: _Value) -> list[_Value]:
     """Each process's value, in order of process."""
     return list(gather_object([value]))
@@ -73,18 +78,19 @@ def evaluating(model: Any) -> Iterator[None]:
             part.training = mode
 
 
-def run_module(module: nn.Module, examples: Examples) -> Tensor:
+def run_module(module: nn.Module, examples: Examples, *, quiet: bool = False) -> Tensor:
     """The module's output for every row, once each and in order, on every process."""
     device = current().device
     module.to(device)
     plan = own_batches(len(examples), scoring_batch_size(examples))
     outputs = []
     with evaluating(module):
-        for inputs in track(examples.input_batches(plan), "Scoring batches", len(plan)):
+        batches = examples.input_batches(plan)
+        for inputs in batches if quiet else counted(batches, "Scoring batches", len(plan)):
             output = module(send_to_device(inputs, device))
             if not isinstance(output, Tensor):
                 raise InputError(
                     f"The network returned a {type(output).__name__}. Return one tensor of logits."
                 )
             outputs.append(output.float().cpu())
-    return torch.cat([batch for batches in from_everyone(outputs) for batch in batches])
+    return torch.cat([batch for stretch in from_everyone(outputs) for batch in stretch])
