@@ -10,11 +10,26 @@ from conceptleak.datasets.dataset import Dataset, Split
 
 if TYPE_CHECKING:
     from conceptleak.datasets.morphometry import morphometrics
+    from conceptleak.datasets.worlds import WORLD_NAMES, World, make_world
 
-__all__ = ["NAMES", "Dataset", "Split", "load", "morphometrics"]
+__all__ = [
+    "NAMES",
+    "WORLD_NAMES",
+    "Dataset",
+    "Split",
+    "World",
+    "load",
+    "make_world",
+    "morphometrics",
+]
 
 # These load on first use, as they bring numba, SciPy or pandas with them.
-_HOMES = {"morphometrics": "morphometry"}
+_HOMES = {
+    "WORLD_NAMES": "worlds",
+    "World": "worlds",
+    "make_world": "worlds",
+    "morphometrics": "morphometry",
+}
 
 
 def __getattr__(name: str) -> Any:
