@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from operator import itemgetter
+from pathlib import PureWindowsPath
 
 from conceptleak.data.types import Json
 from conceptleak.report import words
@@ -77,6 +78,12 @@ def facts(audit: Json) -> str:
     parts.append(counted(len(audit["concepts"]), "concept"))
     parts.append(counted(len(audit["classes"]), "class", "classes"))
     return ", ".join(parts)
+
+
+def subject(audit: Json) -> str:
+    """The files' names, without their folders, before the facts."""
+    names = [PureWindowsPath(file).name for file in audit["input"].get("files", [])]
+    return f"{listed(names, 2)}: {facts(audit)}" if names else facts(audit)
 
 
 def amounts(audit: Json) -> Table:

@@ -51,6 +51,7 @@ class Column:
         meaning: a sentence for readers who do not know the title.
         bar: whether a page also draws the figure as a bar.
         minor: whether a terminal leaves the column out for want of room.
+        starred: whether a record's figure is marked as a flagged leak.
     """
 
     title: str
@@ -59,9 +60,11 @@ class Column:
     meaning: str = ""
     bar: bool = False
     minor: bool = False
+    starred: Callable[[Json], bool] | None = None
 
     def text(self, record: Json) -> str:
-        return (self.spell or str)(self.value(record))
+        star = "* " if self.starred and self.starred(record) else ""
+        return star + (self.spell or str)(self.value(record))
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class Table:
         """The first records alone, or all of them if `most` is None."""
         kept = self.records[:most]
         return replace(self, records=kept, n_left_out=len(self.records) - len(kept))
+
+    @property
+    def longest_bar(self) -> float:
+        """The value that fills a bar. A table's bars share one scale."""
+        barred = [column for column in self.columns if column.bar]
+        return max((c.value(record) or 0.0 for c in barred for record in self.records), default=0.0)
 
     def without_empty_columns(self) -> Table:
         def is_filled(column: Column) -> bool:

@@ -17,6 +17,7 @@ from conceptleak.report.blocks import (
     Paragraph,
     Table,
 )
+from conceptleak.report.tree import Tree
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
 TREE_GAIN_CAVEAT = (
@@ -147,25 +148,20 @@ def settings(model: Json) -> list[str]:
 
 def branches(model: Json) -> Branches:
     """The whole tree, a node on each line."""
-    nodes, lines = model["nodes"], []
-    waiting = [(nodes[0], "", "")]
-    while waiting:
-        node, guides, guides_below = waiting.pop()
-        leaky = bool(node["condition"]) and node["condition"]["kind"] == "leaky"
-        text = node["condition"]["text"] if node["condition"] else "all rows"
-        if leaky:
-            text += " [leaky]"
-        if node["path"] is not None and (
-            node["parent"] is None or nodes[node["parent"]]["path"] is None
-        ):
-            text += f" [path {node['path']}]"
-        if not node["children"]:
-            answer = words.class_share(model["classes"], node["class_counts"], node["prediction"])
-            text += f" → {answer}, {counted(node['n_rows'], 'row')}"
-        lines.append(Branch(guides, text, leaky))
-        for position, child in enumerate(reversed(node["children"])):
-            own, below = ("├─ ", "│  ") if position else ("└─ ", "   ")
-            waiting.append((nodes[child], guides_below + own, guides_below + below))
+    tree, lines = Tree.of(model), []
+    guides_below = {tree.root: ""}
+    for node in tree.root.walk():
+        guides = ""
+        if node.parent is not None:
+            own, below = ("└─ ", "   ") if node is node.parent.children[-1] else ("├─ ", "│  ")
+            guides = guides_below[node.parent] + own
+            guides_below[node] = guides_below[node.parent] + below
+        text = node.text + (" [leaky]" if node.is_leaky else "")
+        if node.path:
+            text += f" [path {node.path['id']}]"
+        if not node.children:
+            text += f" → {tree.answer(node)}, {counted(node.n_rows, 'row')}"
+        lines.append(Branch(guides, text, node.is_leaky))
     return Branches(lines)
 
 

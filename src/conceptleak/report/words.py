@@ -79,3 +79,8 @@ def share_of(counts: Sequence[float], index: int) -> float:
 
 def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
     return f"{classes[index]} ({percent(share_of(counts, index), 0)})"
+
+
+def score(value: float) -> str:
+    """A score, with the digits that it takes to tell a probability from 1."""
+    return f"1 − {1 - value:.1g}" if 0.9995 <= value < 1 else f"{value:z.3g}"

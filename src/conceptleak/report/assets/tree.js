@@ -1,0 +1,216 @@
+/** Folds, searches and zooms a drawn tree. Its rows come in reading order, each with its depth. */
+class TreeView {
+  static FIRST_ROWS = 60;
+  static ZOOM_STEP = 1.2;
+
+  constructor(svg) {
+    this.svg = svg;
+    this.width = svg.viewBox.baseVal.width;
+    this.zoom = 1;
+    this.found = null;
+    this.nodes = [];
+    const trail = [];
+    for (const element of svg.querySelectorAll(".node")) {
+      const depth = Number(element.dataset.depth);
+      const parent = depth ? trail[depth - 1] : null;
+      const node = { element, depth, parent, children: [], open: true, line: null };
+      parent?.children.push(node);
+      trail[depth] = node;
+      this.nodes.push(node);
+    }
+    this.nodeOf = new Map(this.nodes.map((node) => [node.element, node]));
+    this.rowHeight = Number(svg.querySelector(".titles").dataset.rowHeight);
+  }
+
+  /** Make the tree answer to the pointer, the keyboard and the tools of its section. */
+  enliven(section, openPath) {
+    this.status = section.querySelector("output");
+    this.input = section.querySelector("input");
+    this.openPath = openPath;
+    this.svg.setAttribute("role", "tree");
+    this.svg.querySelector(".titles").setAttribute("aria-hidden", "true");
+    for (const { element, depth } of this.nodes) {
+      element.setAttribute("role", "treeitem");
+      element.setAttribute("aria-level", depth + 1);
+      element.querySelector("a")?.setAttribute("tabindex", "-1");
+    }
+    const actions = {
+      unfold: () => this.foldAll(false),
+      fold: () => this.foldAll(true),
+      "zoom-in": () => this.zoomTo(this.zoom * TreeView.ZOOM_STEP),
+      "zoom-out": () => this.zoomTo(this.zoom / TreeView.ZOOM_STEP),
+      fit: () => this.zoomTo(this.svg.parentElement.clientWidth / this.width),
+    };
+    for (const button of section.querySelectorAll("[data-do]")) {
+      button.addEventListener("click", actions[button.dataset.do]);
+    }
+    this.input.addEventListener("input", () => this.find(this.input.value));
+    this.svg.addEventListener("click", (event) => this.onClick(event));
+    this.svg.addEventListener("keydown", (event) => this.onKey(event));
+    this.unfoldWorst();
+    this.draw();
+  }
+
+  /** Open as much as fits on a screen or two, the branches with the most bits first. */
+  unfoldWorst() {
+    const weight = (node) => Number(node.element.dataset.weight ?? 0);
+    const waiting = [this.nodes[0]];
+    let rows = 1;
+    for (const node of this.nodes) node.open = false;
+    while (waiting.length) {
+      waiting.sort((a, b) => weight(b) - weight(a) || a.depth - b.depth);
+      const node = waiting.shift();
+      if (rows > 1 && rows + node.children.length > TreeView.FIRST_ROWS) break;
+      node.open = true;
+      rows += node.children.length;
+      waiting.push(...node.children);
+    }
+    // The way to the worst path is always shown, however deep it lies.
+    const paths = this.nodes.filter((node) => "path" in node.element.dataset);
+    const worst = paths.reduce((a, b) => (weight(b) > weight(a) ? b : a));
+    if (weight(worst)) for (let node = worst; node; node = node.parent) node.open = true;
+  }
+
+  foldAll(folded) {
+    for (const node of this.nodes) node.open = !folded || !node.parent;
+    this.draw();
+  }
+
+  zoomTo(zoom) {
+    this.zoom = Math.min(3, Math.max(0.25, zoom));
+    this.draw();
+  }
+
+  /** Show only the nodes that match, the way to them, and what the reader unfolds below them. */
+  find(query) {
+    const wasSearching = this.found !== null;
+    const termsOf = (node) => node.element.dataset.find;
+    this.found = query.trim() ? new Set(search(this.nodes, termsOf, query)) : null;
+    for (const node of this.nodes) {
+      if (!wasSearching) node.openBeforeSearch = node.open;
+      node.open = this.found ? false : node.openBeforeSearch;
+      node.element.classList.toggle("found", Boolean(this.found?.has(node)));
+      node.wanted = false;
+    }
+    for (const match of this.found ?? []) {
+      for (let node = match; node && !node.wanted; node = node.parent) node.wanted = true;
+    }
+    for (const node of this.nodes) if (node.wanted && node.parent) node.parent.open = true;
+    this.draw();
+  }
+
+  isShown(node) {
+    const { parent } = node;
+    if (!parent) return true;
+    if (parent.line === null || !parent.open) return false;
+    return !this.found || node.wanted || !parent.children.some((child) => child.wanted);
+  }
+
+  draw() {
+    this.shown = [];
+    for (const node of this.nodes) {
+      node.line = this.isShown(node) ? this.shown.push(node) : null;
+      node.element.classList.toggle("shown", node.line !== null);
+    }
+    for (const node of this.shown) this.place(node);
+    const height = this.rowHeight * (this.shown.length + 1) + 4;
+    this.svg.setAttribute("viewBox", `0 0 ${this.width} ${height}`);
+    this.svg.setAttribute("width", this.width * this.zoom);
+    this.svg.setAttribute("height", height * this.zoom);
+    if (!this.status) return;
+    if (!this.current || this.current.line === null) this.makeCurrent(this.nodes[0]);
+    this.status.textContent = this.found
+      ? `${spell(this.found.size)} ${this.found.size === 1 ? "match" : "matches"}`
+      : `${spell(this.shown.length)} of ${spell(this.nodes.length)} nodes`;
+  }
+
+  place(node) {
+    const { element, parent, line } = node;
+    element.setAttribute("transform", `translate(0 ${this.rowHeight * line})`);
+    if (node.children.length) element.setAttribute("aria-expanded", node.open);
+    if (parent) {
+      // An edge starts under its parent's box; only that start moves.
+      const edge = element.querySelector(".edge");
+      const top = this.rowHeight * (parent.line - line + 1) - 3;
+      edge.setAttribute("d", edge.getAttribute("d").replace(/,\S+/, `,${top}`));
+    }
+    let last = line;
+    const box = element.querySelector(".subtree");
+    while (box && this.shown[last]?.depth > node.depth) last += 1;
+    box?.setAttribute("height", this.rowHeight * (last - line));
+  }
+
+  makeCurrent(node) {
+    this.current?.element.removeAttribute("tabindex");
+    this.current = node;
+    node.element.setAttribute("tabindex", "0");
+  }
+
+  moveTo(node) {
+    if (!node) return;
+    this.makeCurrent(node);
+    node.element.focus();
+  }
+
+  setOpen(node, open) {
+    node.open = open;
+    this.draw();
+  }
+
+  onClick(event) {
+    const node = this.nodeOf.get(event.target.closest(".node"));
+    if (!node) return;
+    this.makeCurrent(node);
+    node.element.focus({ preventScroll: true });
+    if (event.target.closest("a")) return;
+    if (node.children.length) this.setOpen(node, !node.open);
+    else this.openPathOf(node);
+  }
+
+  openPathOf(node) {
+    while (node && !("path" in node.element.dataset)) node = node.parent;
+    if (node) this.openPath(node.element.dataset.path);
+    return Boolean(node);
+  }
+
+  onKey(event) {
+    const node = this.current;
+    const isOpen = node.open && node.children.length > 0;
+    const actions = {
+      ArrowDown: () => this.moveTo(this.shown[node.line]),
+      ArrowUp: () => this.moveTo(this.shown[node.line - 2]),
+      ArrowRight: () => (isOpen ? this.moveTo(this.shown[node.line]) : this.setOpen(node, true)),
+      ArrowLeft: () => (isOpen ? this.setOpen(node, false) : this.moveTo(node.parent)),
+      Home: () => this.moveTo(this.shown[0]),
+      End: () => this.moveTo(this.shown.at(-1)),
+      Enter: () => this.openPathOf(node) || this.setOpen(node, !node.open),
+      " ": () => this.setOpen(node, !node.open),
+    };
+    if (!actions[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    actions[event.key]();
+  }
+
+  /** A still drawing of one path: the way to it, and its sub-tree. Null if it has no sub-tree. */
+  drawAlone(path) {
+    const end = this.nodes.find((node) => node.element.dataset.path === path);
+    if (!end.children.length) return null;
+    const subtree = (node) => [node, ...node.children.flatMap(subtree)];
+    const nodes = subtree(end);
+    for (let node = end.parent; node; node = node.parent) nodes.unshift(node);
+    const svg = this.svg.cloneNode(false);
+    svg.setAttribute("role", "img");
+    svg.setAttribute("aria-label", `Path ${path} and its sub-tree.`);
+    svg.append(this.svg.querySelector(".titles").cloneNode(true));
+    for (const { element } of nodes) {
+      const copy = svg.appendChild(element.cloneNode(true));
+      copy.classList.remove("found");
+      copy.querySelector("a")?.removeAttribute("href");
+      for (const name of ["tabindex", "role", "aria-level"]) copy.removeAttribute(name);
+    }
+    const still = new TreeView(svg);
+    still.draw();
+    for (const { element } of still.nodes) element.removeAttribute("aria-expanded");
+    return svg;
+  }
+}

@@ -1,0 +1,131 @@
+"""Scenes as PDF and PNG, through matplotlib."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyBboxPatch
+from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
+
+from conceptleak.data.errors import InputError
+from conceptleak.report.drawing.scene import (
+    FONTS,
+    Box,
+    Boxes,
+    Group,
+    Label,
+    Line,
+    Scene,
+    Shape,
+    print_colours,
+)
+from conceptleak.report.drawing.svg import MARGIN
+from conceptleak.report.words import visible
+
+_PIXELS_PER_INCH = 96
+_POINTS_PER_PIXEL = 72 / _PIXELS_PER_INCH
+_PRINT_DPI = 300
+_LONGEST_PNG_SIDE = 32_000
+_DASHES = (0, (4, 3))
+_ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
+# matplotlib's own font is wider than the layout allows for, by about this much.
+_FALLBACK_FONT, _FALLBACK_SHRINK = "DejaVu Sans", 0.88
+
+
+def to_bytes(scene: Scene, file_format: str) -> bytes:
+    """The same bytes for the same scene, whatever the user's matplotlib settings."""
+    width, height = scene.width + 2 * MARGIN, scene.height + 2 * MARGIN
+    dpi = min(_PRINT_DPI, int(_PIXELS_PER_INCH * _LONGEST_PNG_SIDE / max(width, height)))
+    if file_format == "png" and dpi < _PIXELS_PER_INCH:
+        raise InputError(
+            f"This drawing is {height:,.0f} pixels tall, which is too much for a PNG.\n"
+            "Save it as .html, .svg or .pdf, prune the model, or draw one path alone."
+        )
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams["pdf.fonttype"] = 42  # publishers refuse Type 3 fonts
+        figure = Figure(figsize=(width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH))
+        place = Affine2D().translate(MARGIN, MARGIN).scale(1 / width, -1 / height).translate(0, 1)
+        transform, painter = place + figure.transFigure, _Painter()
+        for order, artist in enumerate(painter.artists(scene.shapes, 0)):
+            artist.set_transform(transform)
+            artist.set_zorder(order)
+            figure.add_artist(artist)
+        buffer = io.BytesIO()
+        undated = {"CreationDate": None} if file_format == "pdf" else {}
+        figure.savefig(buffer, format=file_format, dpi=max(dpi, 72), metadata=undated)
+    return buffer.getvalue()
+
+
+class _Painter:
+    def __init__(self) -> None:
+        installed = set(font_manager.get_font_names())
+        usual = [font for font in FONTS if font in installed][:1]
+        self._fonts = [*usual, _FALLBACK_FONT]
+        self._text_scale = _POINTS_PER_PIXEL * (1 if usual else _FALLBACK_SHRINK)
+        self._colours: dict[str | None, str] = {None: "none", **print_colours()}
+
+    def artists(self, shapes: Iterable[Shape], down: float) -> Iterator[Artist]:
+        for shape in shapes:
+            match shape:
+                case Group():
+                    yield from self.artists(shape.shapes, down + shape.y)
+                case Box() if shape.fill or shape.stroke:
+                    yield self._box(shape, down)
+                case Boxes():
+                    corners = [
+                        [(x, top := y + down), (x + w, top), (x + w, top + h), (x, top + h)]
+                        for x, y, w, h in shape.places
+                    ]
+                    yield PolyCollection(corners, color=self._colours[shape.fill], linewidths=0)
+                case Line():
+                    yield self._line(shape, down)
+                case Label():
+                    yield self._label(shape, down)
+
+    def _box(self, box: Box, down: float) -> Artist:
+        radius = min(box.radius, box.width / 2, box.height / 2)
+        return FancyBboxPatch(
+            (box.x, box.y + down),
+            box.width,
+            box.height,
+            boxstyle=f"round,pad=0,rounding_size={radius}",
+            facecolor=self._colours[box.fill],
+            edgecolor=self._colours[box.stroke],
+            linewidth=_POINTS_PER_PIXEL,
+            linestyle=_DASHES if box.dashed else "solid",
+        )
+
+    def _line(self, line: Line, down: float) -> Artist:
+        return Line2D(
+            [x for x, _ in line.points],
+            [y + down for _, y in line.points],
+            color=self._colours[line.stroke],
+            linewidth=line.width * _POINTS_PER_PIXEL,
+            linestyle=_DASHES if line.dashed else "solid",
+            solid_capstyle="butt",
+        )
+
+    def _label(self, label: Label, down: float) -> Artist:
+        x, y = label.baseline
+        return Text(
+            x,
+            y + down,
+            visible(label.text),
+            color=self._colours[label.colour],
+            horizontalalignment=_ALIGNMENTS[label.anchor],
+            rotation=0 if label.upright else 90,
+            rotation_mode="anchor",
+            parse_math=False,
+            family=self._fonts,
+            size=label.size * self._text_scale,
+            weight="bold" if label.bold else "normal",
+        )

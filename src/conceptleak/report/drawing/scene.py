@@ -1,0 +1,144 @@
+"""Shapes on a plane whose y runs downwards, in pixels. Colours are names from palette.css."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Literal, TypeAlias
+
+from conceptleak.report.words import shortened, visible
+
+FONTS = ("Arial", "Helvetica", "Liberation Sans")
+TEXT_SIZE = 12.0
+HEATS = tuple(f"heat-{level}" for level in range(1, 6))
+
+Point: TypeAlias = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str | None = None
+    stroke: str | None = None
+    radius: float = 0
+    dashed: bool = False
+    part: str | None = None  # by which the page's styles and script find it
+
+
+@dataclass(frozen=True, slots=True)
+class Boxes:
+    """Many boxes of one colour, as (x, y, width, height)."""
+
+    places: Sequence[tuple[float, float, float, float]]
+    fill: str
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    points: Sequence[Point]
+    stroke: str = "line"
+    width: float = 1
+    dashed: bool = False
+    part: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """Text whose middle lies at the height `y`."""
+
+    x: float
+    y: float
+    text: str
+    colour: str = "ink"
+    anchor: Literal["start", "middle", "end"] = "start"
+    size: float = TEXT_SIZE
+    bold: bool = False
+    upright: bool = True  # if not, it reads from bottom to top
+
+    @property
+    def baseline(self) -> Point:
+        drop = 0.35 * self.size
+        return (self.x, self.y + drop) if self.upright else (self.x + drop, self.y)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Shapes moved down by `y`. The hint, link and attributes matter only in SVG."""
+
+    shapes: Sequence[Shape]
+    y: float = 0
+    hint: str | None = None
+    link: str | None = None
+    attributes: Mapping[str, object] = field(default_factory=dict)
+
+
+Shape: TypeAlias = Box | Boxes | Line | Label | Group
+
+
+@dataclass(frozen=True)
+class Scene:
+    width: float
+    height: float
+    description: str
+    shapes: Sequence[Shape]
+
+
+def stacked(*scenes: Scene, gap: float = 12) -> Scene:
+    groups, y = [], 0.0
+    for scene in scenes:
+        groups.append(Group(scene.shapes, y))
+        y += scene.height + gap
+    description = " ".join(scene.description for scene in scenes if scene.description)
+    return Scene(max(scene.width for scene in scenes), y - gap, description, groups)
+
+
+def dot(x: float, y: float, colour: str, radius: float = 3, *, square: bool = False) -> Box:
+    corner = 0 if square else radius
+    return Box(x - radius, y - radius, 2 * radius, 2 * radius, colour, radius=corner)
+
+
+def heat(value: float, largest: float) -> str | None:
+    """The shade for a value between 0 (none) and `largest`."""
+    if value <= 0 or largest <= 0:
+        return None
+    return HEATS[min(len(HEATS), math.ceil(len(HEATS) * value / largest)) - 1]
+
+
+def text_width(text: str, size: float = TEXT_SIZE) -> float:
+    """About the width of `text` in Arial, a little over if anything. No font is consulted."""
+    return size * sum(map(_character_width, visible(text)))
+
+
+@cache
+def _character_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%…":
+        return 1.0 if character not in "mw" else 0.8
+    if character in " ijlftrI.,:;!|'()[]/\\-":
+        return 0.3
+    return 0.71 if character.isupper() else 0.565
+
+
+def fitted(text: str, room: float, size: float = TEXT_SIZE) -> str:
+    """`text`, shortened if it must be to fit in `room` pixels."""
+    most = min(len(text), int(room / (0.3 * size)))
+    while most > 3 and text_width(shortened(text, most), size) > room:
+        most -= 1
+    return shortened(text, max(most, 3))
+
+
+def asset(name: str) -> str:
+    return (files("conceptleak.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+@cache
+def print_colours() -> dict[str, str]:
+    light = asset("palette.css").partition("@media")[0]
+    return dict(re.findall(r"--([\w-]+): (#\w+);", light))

@@ -1,0 +1,143 @@
+"""Scenes as SVG."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from html import escape
+
+from conceptleak.report.drawing.scene import (
+    FONTS,
+    TEXT_SIZE,
+    Box,
+    Boxes,
+    Group,
+    Label,
+    Line,
+    Scene,
+    Shape,
+    print_colours,
+)
+from conceptleak.report.words import visible
+
+MARGIN = 12
+_DASHES = "4 3"
+
+
+def inline(scene: Scene) -> str:
+    """An element for our page, whose style sheet gives the colours, light or dark."""
+    writer = _Writer(lambda name: f"var(--{name})", linked=True)
+    frame = {**_frame(scene, margin=0), "role": "img", "aria-label": scene.description}
+    return _element("svg", frame, "".join(map(writer.shape, scene.shapes)))
+
+
+def standalone(scene: Scene) -> str:
+    """A file without CSS, which drawing programs and LaTeX's converters read alike."""
+    colours = print_colours()
+    writer = _Writer(colours.__getitem__, linked=False)
+    frame = {
+        "xmlns": "http://www.w3.org/2000/svg",
+        **_frame(scene, MARGIN),
+        "font-family": ", ".join([*FONTS, "sans-serif"]),
+        "fill": colours["ink"],
+    }
+    paper = Box(-MARGIN, -MARGIN, scene.width + 2 * MARGIN, scene.height + 2 * MARGIN, "paper")
+    parts = [
+        _element("desc", {}, _text(scene.description)),
+        *map(writer.shape, [paper, *scene.shapes]),
+    ]
+    return _element("svg", frame, "\n".join(["", *parts, ""])) + "\n"
+
+
+def _frame(scene: Scene, margin: float) -> dict[str, object]:
+    width, height = scene.width + 2 * margin, scene.height + 2 * margin
+    view = " ".join(map(_number, (-margin, -margin, width, height)))
+    return {"width": width, "height": height, "viewBox": view, "font-size": TEXT_SIZE}
+
+
+class _Writer:
+    def __init__(self, colour: Callable[[str], str], *, linked: bool) -> None:
+        self._colour = colour
+        self._linked = linked
+
+    def shape(self, shape: Shape) -> str:
+        match shape:
+            case Box():
+                return self._box(shape)
+            case Boxes():
+                outline = "".join(
+                    f"M{_number(x)} {_number(y)}h{_number(w)}v{_number(h)}h{_number(-w)}z"
+                    for x, y, w, h in shape.places
+                )
+                return _element("path", {"d": outline, "fill": self._colour(shape.fill)})
+            case Line():
+                return self._line(shape)
+            case Label():
+                return self._label(shape)
+            case Group():
+                return self._group(shape)
+
+    def _box(self, box: Box) -> str:
+        attributes = {
+            "class": box.part,
+            "x": box.x or None,
+            "y": box.y or None,
+            "width": box.width,
+            "height": box.height,
+            "rx": box.radius or None,
+            "fill": self._colour(box.fill) if box.fill else "none",
+            "stroke": box.stroke and self._colour(box.stroke),
+            "stroke-dasharray": _DASHES if box.dashed else None,
+        }
+        return _element("rect", attributes)
+
+    def _line(self, line: Line) -> str:
+        attributes = {
+            "class": line.part,
+            "d": "M" + " ".join(f"{_number(x)},{_number(y)}" for x, y in line.points),
+            "fill": "none",
+            "stroke": self._colour(line.stroke),
+            "stroke-width": None if line.width == 1 else line.width,
+            "stroke-dasharray": _DASHES if line.dashed else None,
+        }
+        return _element("path", attributes)
+
+    def _label(self, label: Label) -> str:
+        x, y = label.baseline
+        attributes = {
+            "x": x,
+            "y": y,
+            "fill": None if label.colour == "ink" else self._colour(label.colour),
+            "text-anchor": None if label.anchor == "start" else label.anchor,
+            "font-size": None if label.size == TEXT_SIZE else label.size,
+            "font-weight": "bold" if label.bold else None,
+            "transform": None if label.upright else f"rotate(-90 {_number(x)} {_number(y)})",
+        }
+        return _element("text", attributes, _text(label.text))
+
+    def _group(self, group: Group) -> str:
+        hint = _element("title", {}, _text(group.hint)) if group.hint else ""
+        link = group.link if self._linked else None
+        attributes = {
+            **(group.attributes if self._linked else {}),
+            "href": link,
+            "transform": f"translate(0 {_number(group.y)})" if group.y else None,
+        }
+        content = hint + "".join(map(self.shape, group.shapes))
+        return _element("a" if link else "g", attributes, content)
+
+
+def _element(name: str, attributes: Mapping[str, object], content: str = "") -> str:
+    spelt = "".join(
+        f' {key}="{_number(value) if isinstance(value, float | int) else _text(value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return f"<{name}{spelt}>{content}</{name}>" if content else f"<{name}{spelt}/>"
+
+
+def _text(text: object) -> str:
+    return escape(visible(text))
+
+
+def _number(value: float) -> str:
+    return f"{value:z.1f}".removesuffix(".0")

@@ -1,0 +1,211 @@
+"""Trees as pictures.
+
+A tree drawn from the top down is as wide as it has leaves. Ours gives each node a row and indents
+it by its depth, so text keeps its size in a tree of any size, and figures line up in columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from conceptleak.report import words
+from conceptleak.report.drawing.scene import (
+    HEATS,
+    Box,
+    Group,
+    Label,
+    Line,
+    Scene,
+    Shape,
+    fitted,
+    heat,
+    stacked,
+    text_width,
+)
+from conceptleak.report.tree import Node, Tree, search_terms
+
+ROW = 26
+_INDENT = 20
+_PILL = 20
+_LONGEST_CONDITION = 420
+_LONGEST_CLASS = 220
+_BAR = 70
+_MAP_WIDTH, _MAP_ROW, _MAP_HEIGHT = 1080, 24, 260
+
+
+def figure(tree: Tree, path: int | None = None) -> Scene:
+    """The tree, or one path alone, under its legend."""
+    return stacked(legend(tree), rows(tree, tree.alone(path), foldable=False))
+
+
+def rows(tree: Tree, nodes: Sequence[Node], *, foldable: bool) -> Scene:
+    sheet = _Sheet(tree, nodes, foldable)
+    description = f"A tree of {words.counted(len(nodes), 'node')}, one on each row."
+    shapes = [sheet.titles(), *map(sheet.row, nodes)]
+    return Scene(sheet.width, ROW * (len(nodes) + 1) + 4, description, shapes)
+
+
+class _Sheet:
+    def __init__(self, tree: Tree, nodes: Sequence[Node], foldable: bool) -> None:
+        self._tree, self._foldable = tree, foldable
+        self._line = {node: line for line, node in enumerate(nodes, start=1)}
+        self._shows_bits = any(node.bits for node in nodes)
+        reach = max(self._left(node) + self._pill_width(node) for node in nodes)
+        longest_class = max(text_width(tree.answer(node)) for node in nodes)
+        self._path_x = max(reach + 24, 380 if foldable else 0)
+        self._rows_x = self._path_x + 76 + max(30, text_width(words.count(tree.root.n_rows)))
+        self._class_x = self._rows_x + 22
+        self._bits_x = self._class_x + max(110, min(longest_class, _LONGEST_CLASS)) + 56
+        self.width = self._bits_x + (_BAR + 20 if self._shows_bits else -44)
+
+    def titles(self) -> Group:
+        middle = ROW / 2
+        outcome = "Commonest class" if self._tree.measure == "Leakage" else "Prediction"
+        shapes: list[Shape] = [
+            Label(self._left(self._tree.root), middle, "Condition", "muted", bold=True),
+            Label(self._path_x, middle, "Path", "muted", bold=True),
+            Label(self._rows_x, middle, "Rows", "muted", "end", bold=True),
+            Label(self._class_x, middle, outcome, "muted", bold=True),
+            Line([(0, ROW - 1.5), (self.width, ROW - 1.5)], "faint"),
+        ]
+        if self._shows_bits:
+            title = f"{self._tree.measure}, bits"
+            shapes.append(Label(self._bits_x - 30, middle, title, "muted", bold=True))
+        return Group(shapes, attributes={"class": "titles", "data-row-height": ROW})
+
+    def row(self, node: Node) -> Group:
+        shade = heat(node.bits, self._tree.largest) if node.path and node.flagged else None
+        shapes = [
+            Box(0, 1, self.width, ROW - 2, shade, radius=4, part="band"),
+            *self._condition(node),
+            *self._figures(node),
+        ]
+        cut = text_width(node.text) > _LONGEST_CONDITION
+        return Group(
+            shapes,
+            y=ROW * self._line[node],
+            hint=node.text if cut else None,
+            attributes=self._for_script(node) if self._foldable else {},
+        )
+
+    def _left(self, node: Node) -> float:
+        return 6 + _INDENT * node.depth
+
+    def _pill_width(self, node: Node) -> float:
+        handle = 12 if self._foldable and node.children else 0
+        return min(text_width(node.text), _LONGEST_CONDITION) + 16 + handle
+
+    def _condition(self, node: Node) -> Iterator[Shape]:
+        left, middle, leaky = self._left(node), ROW / 2, node.is_leaky
+        if node.path and node.children:
+            height = ROW * (sum(1 for _ in node.walk()) - 1)
+            room = self.width - left - 3
+            yield Box(left + 2.5, ROW, room, height, "leak-wash", "leak", 6, True, "subtree")
+        if node.parent is not None:
+            stem = left - _INDENT + 10.5
+            top = ROW * (self._line[node.parent] - self._line[node]) + middle + _PILL / 2
+            corner = [(stem, top), (stem, middle), (left, middle)]
+            yield Line(corner, "leak" if leaky else "line", part="edge")
+        colour = "leak" if leaky else "hard"
+        yield Box(
+            left,
+            middle - _PILL / 2,
+            self._pill_width(node),
+            _PILL,
+            fill="paper" if leaky else "hard-wash",
+            stroke=colour,
+            radius=_PILL / 2 if leaky else 3,
+            dashed=leaky,
+            part="pill",
+        )
+        if self._foldable and node.children:
+            arrow = [(left + 7, middle - 2), (left + 11, middle + 2), (left + 15, middle - 2)]
+            yield Line(arrow, colour, 1.6, part="handle")
+            left += 12
+        yield Label(left + 8, middle, fitted(node.text, _LONGEST_CONDITION))
+
+    def _figures(self, node: Node) -> Iterator[Shape]:
+        middle, is_final = ROW / 2, bool(node.path or not node.children)
+        colour = "ink" if is_final else "muted"
+        if node.path:
+            name = Label(self._path_x, middle, f"Path {node.path['id']}", bold=True)
+            yield Group([name], link=f"#path-{node.path['id']}")
+        elif node.n_paths:
+            yield Label(self._path_x, middle, words.counted(node.n_paths, "path"), "muted")
+        yield Label(self._rows_x, middle, words.count(node.n_rows), colour, "end")
+        if is_final:
+            yield Label(self._class_x, middle, fitted(self._tree.answer(node), _LONGEST_CLASS))
+        if node.bits and self._shows_bits:
+            yield Label(self._bits_x, middle, words.decimal(node.bits), colour, "end")
+        if node.bits > 0 and node.flagged and self._tree.largest:
+            length = max(1.0, _BAR * min(1.0, node.bits / self._tree.largest))
+            yield Box(self._bits_x + 8, middle - 4, length, 8, "leak" if node.path else "faint")
+
+    def _for_script(self, node: Node) -> dict[str, object]:
+        classes = self._tree.notable_classes(node) if node.path or not node.children else []
+        return {
+            "class": "node leaky" if node.is_leaky else "node",
+            "data-depth": node.depth,
+            "data-path": node.path["id"] if node.path else None,
+            "data-weight": f"{node.bits * node.n_rows:.3g}" if node.flagged else None,
+            "data-find": search_terms([node.plain["condition"]], classes),
+        }
+
+
+def legend(tree: Tree) -> Scene:
+    middle, shapes, x = 11.0, list[Shape](), 1.0
+
+    def explain(text: str) -> None:
+        nonlocal x
+        shapes.append(Label(x + 6, middle, text, "muted"))
+        x += text_width(text) + 26
+
+    shapes.append(Box(x, 4, 26, 14, "hard-wash", "hard", 3))
+    x += 26
+    explain("hard split, on a concept")
+    if any(node.is_leaky for node in tree.root.walk()):
+        shapes.append(Box(x, 4, 26, 14, "paper", "leak", 7, dashed=True))
+        x += 26
+        explain("leaky split, on a score")
+    if tree.largest > 0:
+        for shade in HEATS:
+            shapes.append(Box(x, 4, 14, 14, shade))
+            x += 14
+        explain(f"a path's {tree.measure.lower()}, up to {words.bits(tree.largest)}")
+    return Scene(x - 20, 22, "Legend.", shapes)
+
+
+def overview(tree: Tree) -> Scene:
+    """The hard tree at a glance: each node is as wide as its share of rows, under its parent."""
+    depth = max(end.depth for end in tree.ends.values())
+    step = min(_MAP_ROW, _MAP_HEIGHT / (depth + 1))
+    height = step * depth + _MAP_ROW + 6
+    shapes: list[Shape] = []
+    waiting = [(tree.root, 0.0)]
+    while waiting:
+        node, x = waiting.pop()
+        width = _MAP_WIDTH * node.n_rows / tree.root.n_rows
+        top = step * node.depth
+        shapes.append(_map_block(tree, node, x, top, width, height - top if node.path else step))
+        for child in [] if node.path else node.children:
+            waiting.append((child, x))
+            x += _MAP_WIDTH * child.n_rows / tree.root.n_rows
+    description = f"A map of the tree, with each path shaded by its {tree.measure.lower()}."
+    return Scene(_MAP_WIDTH, height, description, shapes)
+
+
+def _map_block(tree: Tree, node: Node, x: float, y: float, width: float, height: float) -> Group:
+    gap = min(1.5, width / 5)
+    shade = heat(node.bits, tree.largest) if node.flagged else None
+    fill = (shade or "faint") if node.path else "hard-wash"
+    shapes: list[Shape] = [Box(x, y, width - gap, height - 1.5, fill)]
+    name = str(node.path["id"]) if node.path else node.text
+    fits = text_width(name, 11) <= width - 4 or (not node.path and width >= 70)
+    if fits and height >= 13:
+        at = y + height - (12 if node.path else height / 2 + 0.7)
+        text = fitted(name, width - 4, 11)
+        shapes.append(Label(x + width / 2, at, text, "ink", "middle", 11, bold=bool(node.path)))
+    if not node.path:
+        return Group(shapes, hint=node.text)
+    hint = f"Path {name}: {words.counted(node.n_rows, 'row')}, {words.bits(node.bits)}"
+    return Group(shapes, hint=hint, link=f"#path-{name}", attributes={"tabindex": "-1"})

@@ -1,0 +1,130 @@
+"""An audit's tree or a model's, with what every view of it needs to know about each node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Json
+from conceptleak.report import words
+
+# A search for a class finds the leaves where it has at least this share of the rows.
+_NOTABLE_SHARE = 0.1
+
+
+@dataclass(eq=False)
+class Node:
+    """One node. `bits` is leakage or tree gain per row, in the node and below it."""
+
+    plain: Json
+    parent: Node | None
+    depth: int
+    children: list[Node]
+    path: Json | None = None  # only on the node where a path ends and its sub-tree begins
+    bits: float = 0.0
+    flagged: bool = False
+    n_paths: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.plain["n_rows"])
+
+    @property
+    def text(self) -> str:
+        condition = self.plain["condition"]
+        return str(condition["text"]) if condition else "all rows"
+
+    @property
+    def is_leaky(self) -> bool:
+        """Whether a score, not a concept, leads here."""
+        return self.parent is not None and self.parent.plain["kind"] == "leaky"
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, in reading order."""
+        waiting = [self]
+        while waiting:
+            node = waiting.pop()
+            yield node
+            waiting += reversed(node.children)
+
+    def ancestors(self) -> list[Node]:
+        """From the root down to the parent."""
+        chain, node = [], self.parent
+        while node is not None:
+            chain.append(node)
+            node = node.parent
+        return chain[::-1]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`measure` names what `bits` are; `largest` is the most on a flagged path, for shading."""
+
+    root: Node
+    ends: dict[int, Node]
+    classes: Sequence[Any]
+    measure: str
+    largest: float
+
+    @classmethod
+    def of(cls, content: Json) -> Tree:
+        is_audit = content["kind"] == "audit"
+        nodes = _linked(content["tree"]["nodes"] if is_audit else content["nodes"])
+        ends = {path["id"]: nodes[path["node"]] for path in content["paths"]}
+        for node in reversed(nodes):
+            below = sum(child.bits * child.n_rows for child in node.children)
+            node.bits = node.plain["gain_bits"] + below / (node.n_rows or 1)
+        for path in content["paths"]:
+            end = ends[path["id"]]
+            end.path, end.n_paths = path, 1
+            end.bits = (path["bits"] if is_audit else path["tree_gain_bits"]) or 0.0
+            end.flagged = bool(path["detected"] if is_audit else path["leaky_splits"])
+        for node in reversed(nodes):
+            if node.plain["path"] is None:
+                node.n_paths = sum(child.n_paths for child in node.children)
+                node.flagged = any(child.flagged for child in node.children)
+                below = sum(child.bits * child.n_rows for child in node.children)
+                node.bits = below / (node.n_rows or 1)
+        largest = max((end.bits for end in ends.values() if end.flagged), default=0.0)
+        measure = "Leakage" if is_audit else "Tree gain"
+        return cls(nodes[0], ends, content["classes"], measure, largest)
+
+    def end(self, path: int) -> Node:
+        if path not in self.ends:
+            raise InputError(f"There is no path {path}. Use one from 0 to {len(self.ends) - 1}.")
+        return self.ends[path]
+
+    def alone(self, path: int | None) -> list[Node]:
+        """The nodes that lead to a path and those of its sub-tree; all nodes for None."""
+        if path is None:
+            return list(self.root.walk())
+        return [*self.end(path).ancestors(), *self.end(path).walk()]
+
+    def answer(self, node: Node) -> str:
+        return words.class_share(self.classes, node.plain["class_counts"], node.plain["prediction"])
+
+    def notable_classes(self, node: Node) -> list[str]:
+        counts = node.plain["class_counts"]
+        least = _NOTABLE_SHARE * sum(counts)
+        indices = [node.plain["prediction"], *(at for at, n in enumerate(counts) if n >= least > 0)]
+        return [str(self.classes[index]) for index in dict.fromkeys(indices)]
+
+
+def search_terms(conditions: Iterable[Json | None], names: Iterable[str]) -> str:
+    """What the page's search looks through. Thresholds stay out, lest 0.7 pass for the class 7."""
+    terms = []
+    for condition in filter(None, conditions):
+        terms += [condition["concept"], condition["column" if "column" in condition else "text"]]
+    return "|".join(dict.fromkeys([*terms, *names]))
+
+
+def _linked(plain_nodes: Sequence[Json]) -> list[Node]:
+    nodes: list[Node] = []
+    for plain in plain_nodes:
+        parent = None if plain["parent"] is None else nodes[plain["parent"]]
+        nodes.append(Node(plain, parent, parent.depth + 1 if parent else 0, []))
+    for node in nodes:
+        node.children += [nodes[child] for child in node.plain["children"]]
+    return nodes
