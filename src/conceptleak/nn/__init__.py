@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from conceptleak.nn.examples import Examples
     from conceptleak.nn.heads import Head, fit_head
     from conceptleak.nn.loop import Penalty
+    from conceptleak.nn.pytorch_concepts import collect_pytorch_concepts
     from conceptleak.nn.schedule import Schedule
     from conceptleak.nn.training import train_black_box, train_encoder, train_joint
 
@@ -32,6 +33,7 @@ __all__ = [
     "LeNet",
     "Penalty",
     "Schedule",
+    "collect_pytorch_concepts",
     "collect_scores",
     "fit_head",
     "train_black_box",
@@ -50,6 +52,7 @@ _HOMES = {
     "MLP": "encoders",
     "Penalty": "loop",
     "Schedule": "schedule",
+    "collect_pytorch_concepts": "pytorch_concepts",
     "collect_scores": "collecting",
     "fit_head": "heads",
     "train_black_box": "training",

@@ -79,7 +79,7 @@ class Backbone(nn.Module):
         source: A name on the Hugging Face Hub, or a folder: an image model of transformers, or
             one of timm's plain ResNets.
         size: The side of the square that images are scaled to. By default, the network's own.
-        hidden: Widths of hidden layers in `top`. By default it is linear.
+        hidden: Widths of the hidden layers in `top`.
     """
 
     def __init__(
@@ -88,8 +88,8 @@ class Backbone(nn.Module):
         source: PathLike | Trunk = RESNET_18,
         *,
         size: int | None = None,
-        hidden: Sequence[int] = (),
-        dropout: float = 0.0,
+        hidden: Sequence[int] = (512,),
+        dropout: float = 0.5,
         seed: int = 0,
     ) -> None:
         super().__init__()

@@ -1,0 +1,126 @@
+"""Scores and embeddings from a pytorch-concepts model. That package is never imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.schema import LEVEL_SEPARATOR
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.examples import split_item
+
+_NEEDED = ("intermediate_concept_names", "task_names", "concept_annotations", "pgm")
+
+
+def collect_pytorch_concepts(
+    model: Any, loader: Iterable[Any], *, task: str | None = None
+) -> ConceptData:
+    """The concept logits of a pytorch-concepts CBM or CEM beside the truth, ready for `audit`.
+
+    A concept embedding model's head reads the embeddings too, so they go to `extra`.
+
+    Args:
+        loader: The package's own batches, or `(inputs, concepts, labels)`. A categorical concept
+            is one column of level indices, or one-hot columns.
+        task: The task whose labels to take, if the model has several.
+    """
+    lacking = [name for name in _NEEDED if not hasattr(model, name)]
+    if lacking:
+        raise InputError(
+            f"This {type(model).__name__} has no {quoted(lacking)}, so it is no high-level model "
+            "of pytorch-concepts 1.0. Use collect_scores, with step= if need be."
+        )
+    tasks = list(model.task_names)
+    if task is None and len(tasks) == 1:
+        task = tasks[0]
+    if task not in tasks:
+        raise InputError(f"The model's tasks are {quoted(tasks)}. Choose one with task=.")
+    reader = _Reader(model, task)
+    return collect_scores(model, loader, names=reader.columns(), step=reader.step, scale="logit")
+
+
+class _Reader:
+    def __init__(self, model: Any, task: str) -> None:
+        self.task = task
+        self.annotations = model.concept_annotations
+        self.names = list(model.intermediate_concept_names)
+        self.concepts = [self.annotations.concept(name) for name in self.names]
+        continuous = [own.name for own in self.concepts if own.type == "continuous"]
+        if continuous:
+            raise InputError(
+                f"The concepts {quoted(continuous)} are continuous, and the audit takes binary or "
+                "categorical ones. Cut them into levels, and use collect_scores with step=."
+            )
+        # Each variable of concepts has one of embeddings, with the same members in the same order.
+        variables = model.pgm.variables
+        self.embedded: dict[str, list[str]] = {
+            twin: list(variable.members)
+            for name, variable in variables.items()
+            for twin in (f"{name}_embedding", name.replace("concepts", "embeddings", 1))
+            if twin != name and twin in variables and set(variable.members) <= set(self.names)
+        }
+
+    def columns(self) -> list[str]:
+        return [
+            own.name if own.cardinality == 1 else f"{own.name}{LEVEL_SEPARATOR}{state}"
+            for own in self.concepts
+            for state in own.states[: own.cardinality]
+        ]
+
+    def step(self, model: Any, batch: Any) -> dict[str, Any]:
+        inputs, concepts, labels = self._split(batch)
+        output = model(query=[*self.names, *self.embedded], input=inputs)
+        found = {
+            "scores": torch.cat([_named(output.logits, name) for name in self.names], dim=1),
+            "concepts": None if concepts is None else self._one_hot(concepts),
+            "labels": labels,
+        }
+        embeddings = {}
+        for variable, members in self.embedded.items():
+            parts = _named(output.value, variable).chunk(len(members), dim=1)
+            embeddings |= dict(zip(members, parts, strict=True))
+        return found | {f"{own} embedding": embeddings[own] for own in self.names if embeddings}
+
+    def _split(self, batch: Any) -> tuple[Any, Tensor | None, Any]:
+        if not (isinstance(batch, Mapping) and isinstance(batch.get("inputs"), Mapping)):
+            inputs, concepts, labels = split_item(batch)
+            return inputs, getattr(concepts, "tensor", concepts), getattr(labels, "tensor", labels)
+        # The package's own layout: one column per concept or task, which it may have named.
+        truth = batch["concepts"]["c"]
+        known = list(getattr(truth, "annotations", self.annotations).labels)
+        table = getattr(truth, "tensor", truth)
+        if table is None or table.shape[1] != len(known) or {*self.names, self.task} - set(known):
+            raise InputError(
+                f"The batches lack a column for each of {quoted([*self.names, self.task])}.\n"
+                "Pass the loader that the model was trained with, or one of "
+                "(inputs, concepts, labels)."
+            )
+        concepts = table[:, [known.index(name) for name in self.names]]
+        return batch["inputs"]["x"], concepts, table[:, known.index(self.task)].long()
+
+    def _one_hot(self, truth: Tensor) -> Tensor:
+        if truth.ndim != 2 or truth.shape[1] != len(self.concepts):
+            return truth
+        columns = []
+        for values, own in zip(truth.T, self.concepts, strict=True):
+            if own.cardinality == 1:
+                columns.append(values[:, None].float())
+                continue
+            if not torch.isin(values, torch.arange(own.cardinality, device=values.device)).all():
+                raise InputError(
+                    f'The concept "{own.name}" has {own.cardinality} levels, but its true values '
+                    f"are not all indices from 0 to {own.cardinality - 1}. Check the column order."
+                )
+            columns.append(functional.one_hot(values.long(), own.cardinality).float())
+        return torch.cat(columns, dim=1)
+
+
+def _named(annotated: Any, name: str) -> Tensor:
+    columns: Tensor = annotated.tensor[:, annotated.annotations.concept_slices[name]]
+    return columns
