@@ -66,7 +66,7 @@ def _as_numbers(matrix: Array, role: str, names: Sequence[str] | None) -> Floats
     numbers = np.empty(matrix.shape)
     for (row, column), value in np.ndenumerate(matrix):
         try:
-            numbers[row, column] = np.nan if _is_missing(value) else value
+            numbers[row, column] = np.nan if is_missing(value) else value
         except (TypeError, ValueError):
             raise InputError(
                 f"{_place(role, row, column, names)}: found {str(value)!r}, which is not a number.\n"
@@ -128,7 +128,7 @@ def as_vector(values: Any, role: str, n_rows: int) -> Array:
             "Pass one value per row, in the order of the scores."
         )
     if vector.dtype.kind in "fO":
-        missing = np.isnan(vector) if vector.dtype.kind == "f" else [_is_missing(v) for v in vector]
+        missing = np.isnan(vector) if vector.dtype.kind == "f" else [is_missing(v) for v in vector]
         if np.any(missing):
             raise InputError(
                 f"{role}, row index {np.argmax(missing)}: the value is missing (NaN or None).\n"
@@ -143,7 +143,7 @@ def _needs_objects(values: Sequence[Any]) -> bool:
     return tuple in kinds or (str in kinds and len(kinds) > 1)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isnan(value))
     return value is None or type(value).__name__ in ("NAType", "NaTType")

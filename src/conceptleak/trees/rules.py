@@ -54,13 +54,23 @@ def _hard_condition(concept: Concept, admitted: set[int]) -> Json:
     return {"kind": "hard", "concept": concept.name, "levels": levels, "text": text}
 
 
-def conditions_of(tree: Tree, edges: Sequence[Json | None], node: int) -> list[Json]:
-    """What holds at a node. A later hard condition on a concept replaces the one it narrows."""
-    merged: dict[object, Json] = {}
+def deciding_steps(tree: Tree, edges: Sequence[Json | None], node: int) -> list[int]:
+    """The nodes whose edges say all that holds at `node`, from the root down.
+
+    Within a run of hard splits, a later one on a concept takes the place of the one it narrows.
+    """
+    steps: dict[tuple[int, str | None], int] = {}
+    n_leaky = 0
     for step in tree.lineage(node):
         if (condition := edges[step]) is not None:
-            merged[condition["concept"] if condition["kind"] == "hard" else step] = dict(condition)
-    return list(merged.values())
+            is_leaky = condition["kind"] == "leaky"
+            n_leaky += is_leaky
+            steps[n_leaky, None if is_leaky else condition["concept"]] = step
+    return list(steps.values())
+
+
+def conditions_of(tree: Tree, edges: Sequence[Json | None], node: int) -> list[Json]:
+    return [dict(edges[step] or {}) for step in deciding_steps(tree, edges, node)]
 
 
 def rule_text(conditions: Sequence[Json]) -> str:

@@ -1,0 +1,252 @@
+"""The mixed tree as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from conceptleak.data import arrays
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.data.schema import default_names
+from conceptleak.data.types import Array, Floats, Ints, Json
+from conceptleak.io.atomic import PathLike, write_bytes, write_json
+from conceptleak.mixed import evaluation, explanation, inputs, model_file, revision
+from conceptleak.mixed.corrections import read_corrections
+from conceptleak.mixed.growing import grow
+from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.pruning import within_budget
+from conceptleak.mixed.settings import Settings, check_budget
+
+
+class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Hard rules on concepts, and below each path the leaky splits that its owner admits.
+
+    X holds an encoder's scores, as an array, frame, tensor or `ConceptData`. A joint encoder's
+    scores may stand beside them, each in a column named `joint:NAME`.
+
+    Parameters:
+        min_samples_leaf: the fewest rows in a leaf. `auto` is a fortieth of the rows, at most
+            150, and less where there are over ten classes.
+        algorithm: `cart` or `chaid`, for the hard tree. Sub-trees are always binary.
+        criterion: `entropy` or `gini`. The tree gain is in bits either way.
+        names: the names of X's columns, if X has none. `concept::level` marks a level.
+        scale: `probability`, `logit` or `raw`. `auto` reads scores in [0, 1] as probabilities.
+        calibration: `auto` (Platt for binary concepts, temperature for categorical ones),
+            `platt`, `temperature`, or None, which is right for a joint encoder.
+        significance: keep only the leaky splits that pass a permutation test at this level.
+            On the encoder's own training rows it promises nothing about new rows.
+        max_tree_gain: keep the most useful leaky splits within this many bits of tree gain.
+        class_weight: `balanced`, or a weight for each class.
+        thresholds: by binary concept, the probability (or raw score) above which it is present.
+        ordinal: by categorical concept, its levels in order. CHAID then merges only neighbours.
+        subtree_scores: `path` lets a sub-tree read the scores of its path's concepts; `all`, any.
+        subtree_min_samples_leaf: a leaf size for the sub-trees alone.
+        routing: with two encoders, whose thresholded scores choose the path.
+        random_state: seeds the permutation tests; nothing else is random.
+        n_jobs: threads for the permutation tests. The result does not depend on it.
+
+    Attributes:
+        classes_: the classes, sorted.
+        tree_gain_: the gain of all leaky splits in bits, each weighted by its share of rows.
+        min_samples_leaf_: the leaf size that was used.
+        n_paths_, n_nodes_, n_leaky_splits_: the size of the merged tree.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"concepts": True, "groups": True}
+
+    def __init__(
+        self,
+        *,
+        min_samples_leaf: int | str = "auto",
+        algorithm: str = "cart",
+        criterion: str = "entropy",
+        names: Sequence[str] | None = None,
+        scale: str = "auto",
+        calibration: str | None = "auto",
+        significance: float | None = None,
+        max_tree_gain: float | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        thresholds: Mapping[str, float] | None = None,
+        ordinal: Mapping[str, Sequence[str]] | None = None,
+        subtree_scores: str = "path",
+        subtree_min_samples_leaf: int | None = None,
+        routing: str = "sequential",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.min_samples_leaf = min_samples_leaf
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.names = names
+        self.scale = scale
+        self.calibration = calibration
+        self.significance = significance
+        self.max_tree_gain = max_tree_gain
+        self.class_weight = class_weight
+        self.thresholds = thresholds
+        self.ordinal = ordinal
+        self.subtree_scores = subtree_scores
+        self.subtree_min_samples_leaf = subtree_min_samples_leaf
+        self.routing = routing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        concepts: Any = None,
+        groups: Any = None,
+        calibration_data: Any = None,
+    ) -> Self:
+        """Grow the hard tree on the true `concepts`, and the sub-trees on the scores X.
+
+        `groups` mark rows of one patient, for `significance`. `calibration_data` is a pair of
+        scores and true concepts, or a `ConceptData`, to calibrate on in place of these rows.
+        """
+        settings = Settings(**self.get_params())
+        data, joint_scores = inputs.training_data(X, y, concepts, groups, settings)
+        if data.concepts is None:
+            warnings.warn(
+                "No true concepts were given, so the tree is grown on the thresholded scores, "
+                "has no leaky splits, and says nothing about leakage. Pass concepts= to fit.",
+                ConceptLeakWarning,
+                stacklevel=2,
+            )
+        calibration_rows = inputs.calibration_rows(calibration_data, data)
+        given_names = X.names if isinstance(X, ConceptData) else arrays.column_names(X)
+        model = grow(data, joint_scores, calibration_rows, settings)
+        order = given_names if self.names is None else list(self.names)
+        return self._adopt(model.with_input_order(order))
+
+    def _adopt(self, model: MixedTree) -> Self:
+        self._model = model
+        self.classes_ = model.classes
+        self.schema_ = model.schema
+        self.hard_tree_ = model.hard
+        self.tree_gain_ = model.tree_gain
+        self.min_samples_leaf_ = model.leaf_size
+        self.n_paths_ = model.hard.n_paths
+        self.n_nodes_ = len(model.tree)
+        self.n_leaky_splits_ = int(model.tree.is_leaky.sum())
+        self.n_features_in_ = len(model.columns)
+        vars(self).pop("feature_names_in_", None)
+        if model.columns != default_names(self.n_features_in_):
+            self.feature_names_in_ = np.array(model.input_columns, dtype=object)
+        return self
+
+    def _read(self, X: Any, corrections: Any = None) -> tuple[Floats, Ints | None]:
+        check_is_fitted(self)
+        # Infinity is a saturated logit only where X is known to hold concept scores.
+        known = self._model.saw_true_concepts or self.scale != "auto"
+        scores = inputs.model_scores(X, self._model, allow_infinite=known)
+        return scores, read_corrections(corrections, self.schema_, len(scores))
+
+    def apply(self, X: Any, corrections: Any = None) -> Ints:
+        """The node of the merged tree where each row ends. `trace` gives its path.
+
+        `corrections` are concept values that a person gave: an array like the true concepts with
+        NaN elsewhere, or a frame or dictionary such as `{"edema": 1, "width": "small"}`. A row
+        stops at a leaky split on a corrected concept, since a bare 0 or 1 is not a confidence.
+        """
+        scores, levels = self._read(X, corrections)
+        return self._model.apply(scores, levels)
+
+    def predict(self, X: Any, corrections: Any = None) -> Array:
+        """Each row's class."""
+        nodes = self.apply(X, corrections)
+        return np.asarray(self.classes_[self._model.predictions[nodes]])
+
+    def predict_proba(self, X: Any, corrections: Any = None) -> Floats:
+        """(rows, classes): the class shares, weighted if asked, where each row ends."""
+        nodes = self.apply(X, corrections)
+        return self._model.probabilities[nodes]
+
+    def trace(self, X: Any, corrections: Any = None) -> explanation.Trace:
+        """Predictions as arrays, with each row's path and whether leakage changed its class."""
+        nodes = self.apply(X, corrections)
+        return explanation.trace(self._model, nodes)
+
+    def explain(self, X: Any, corrections: Any = None) -> list[explanation.Explanation]:
+        """Each row's rules in plain words, hard ones and leaky ones."""
+        scores, levels = self._read(X, corrections)
+        return explanation.explain(self._model, scores, levels)
+
+    def evaluate(self, X: Any, y: Any = None, concepts: Any = None) -> evaluation.Evaluation:
+        """Hard and mixed accuracy on these rows, overall and for each path."""
+        scores, _ = self._read(X)
+        y = X.labels if y is None and isinstance(X, ConceptData) else y
+        if y is None:
+            raise InputError("There are no labels to evaluate against. Pass them as y.")
+        labels = arrays.as_vector(y, "labels", len(scores))
+        truth = inputs.model_truth(concepts, X, self._model, len(scores))
+        return evaluation.evaluate(self._model, scores, labels, truth)
+
+    def prune(self, max_tree_gain: float) -> Self:
+        """A new model with the most useful leaky splits within that many bits; 0 is the hard CBM."""
+        check_is_fitted(self)
+        budget = check_budget(max_tree_gain)
+        if self.max_tree_gain is not None:
+            budget = min(budget, self.max_tree_gain)
+        return self._revised(self._model, budget)
+
+    def veto(self, *, paths: int | Iterable[int] = (), concepts: str | Iterable[str] = ()) -> Self:
+        """A new model without these paths' leaky splits, nor any leaky split on these concepts."""
+        check_is_fitted(self)
+        path_ids = [int(paths)] if isinstance(paths, int | Integral) else paths
+        names = [concepts] if isinstance(concepts, str) else concepts
+        return self._revised(revision.veto(self._model, path_ids, names), self.max_tree_gain)
+
+    def choose(self, uses: str | Mapping[int, str]) -> Self:
+        """A new model whose paths, all or by id, use `hard`, `sequential` or `joint`.
+
+        The other sub-trees are kept for later choices, and `max_tree_gain` still holds.
+        """
+        check_is_fitted(self)
+        return self._revised(revision.choose(self._model, uses), self.max_tree_gain)
+
+    def _revised(self, model: MixedTree, budget: float | None) -> Self:
+        revised = copy.copy(self)
+        revised.max_tree_gain = budget
+        return revised._adopt(within_budget(model, budget))
+
+    def describe(self) -> Json:
+        """The merged tree, its paths and its leaky splits as plain data."""
+        check_is_fitted(self)
+        shown = ("algorithm", "criterion", "calibration", "significance", "max_tree_gain")
+        stored = model_file.store_parameters(self.get_params())
+        settings = {"min_samples_leaf": self.min_samples_leaf_, **{k: stored[k] for k in shown}}
+        settings["true_concepts"] = self._model.saw_true_concepts
+        return {**self._model.describe(), "settings": settings}
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as versioned JSON, which `conceptleak.load` opens."""
+        check_is_fitted(self)
+        write_json(path, model_file.store(self._model, self.get_params()), indent=None)
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write an ONNX model from float64 `scores` to `label`, `probabilities` and `path`."""
+        from conceptleak.mixed.onnx_graph import to_onnx
+
+        check_is_fitted(self)
+        write_bytes(path, to_onnx(self._model))
+
+    @classmethod
+    def _from_stored(cls, stored: Json) -> Self:
+        model, parameters = model_file.restore(stored)
+        return cls(**parameters)._adopt(model)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Generic checks pass no concepts, and so see a tree on thresholded features.
+        tags.classifier_tags.poor_score = True
+        return tags

@@ -1,0 +1,161 @@
+"""How a model reads one encoder's scores: thresholded for hard splits, whole for leaky ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.scales import Scale
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.mixed.calibration import Calibration
+from conceptleak.trees.routing import level_type
+
+LARGEST_LOGIT = 1e30
+LEAST_PROBABILITY = 1e-300
+# Log-odds are rounded to this grid and to float32, so that exp and log, which differ in their
+# last digit between machines and runtimes, cannot move a row across a threshold.
+LOG_ODDS_STEP = 2.0**-20
+# Past this, a probability is too near 0 or 1 to read, and rules give the log-odds.
+_READABLE_LOG_ODDS = 14.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """What a model knows about the scores that it was fitted on.
+
+    Attributes:
+        cutoffs: for each binary column, the score above which its concept counts as present.
+        unit_share: the share of training scores within [0, 1], which tells logits from
+            probabilities later.
+    """
+
+    schema: ConceptSchema
+    scale: Scale
+    cutoffs: Floats
+    calibration: Calibration | None
+    unit_share: float
+
+    @cached_property
+    def level_columns(self) -> list[Ints]:
+        """Each categorical concept's columns in order of name, which settles a tied arg-max."""
+        return [
+            np.array(sorted(concept.columns, key=self.schema.names.__getitem__))
+            for concept in self.schema.categorical
+        ]
+
+    @property
+    def uses_softmax(self) -> bool:
+        return self.scale == "logit" or self.calibration is not None
+
+    def temperature(self, column: int) -> float:
+        return 1.0 if self.calibration is None else float(self.calibration.temperature[column])
+
+    def levels(self, scores: Floats) -> Array:
+        """(rows, concepts): the level of each concept that the scores, as given, predict."""
+        schema = self.schema
+        levels = np.empty((len(scores), len(schema.concepts)), dtype=level_type(schema))
+        if not schema.categorical:
+            _threshold(scores, self.cutoffs, levels)
+            return levels
+        binary = [concept.columns[0] for concept in schema.concepts if concept.is_binary]
+        levels[:, schema.concept_of_column[binary]] = scores[:, binary] > self.cutoffs[binary]
+        for columns in self.level_columns:
+            index = schema.concept_of_column[columns[0]]
+            _arg_max(scores, columns, schema.level_of_column, levels[:, index])
+        return levels
+
+    def confidences(self, scores: Floats) -> Floats:
+        """What leaky splits compare with their thresholds; each rises with the calibrated score.
+
+        Calibrating a binary concept keeps its rows in order, so its scores are split as given.
+        A categorical concept's become log-odds, which do not saturate as probabilities do.
+        """
+        if not (self.schema.categorical and self.uses_softmax):
+            return scores
+        confidences = scores.copy()
+        for columns in self.level_columns:
+            temperature = self.temperature(columns[0])
+            _to_log_odds(confidences, columns, temperature, self.scale == "probability")
+        return confidences
+
+    def confidence_scale(self, column: int) -> Scale:
+        is_binary = self.schema.concepts[self.schema.concept_of_column[column]].is_binary
+        return "logit" if self.uses_softmax and not is_binary else self.scale
+
+    def word(self, column: int, confidence: float) -> tuple[str, float, str]:
+        """A confidence for people: the score's name, its calibrated value, and that as text."""
+        scale = self.confidence_scale(column)
+        if self.calibration is None and scale == "raw":
+            name = self.schema.score_name(column, probability=False)
+            return name, confidence, f"{confidence:.4g}"
+        log_odds = float(logit(np.clip(confidence, 0, 1))) if scale == "probability" else confidence
+        if self.calibration is not None:
+            log_odds = self.calibration.slope[column] * log_odds
+            log_odds += self.calibration.intercept[column]
+        probability = float(expit(log_odds))
+        return self.schema.score_name(column), probability, _probability_text(log_odds)
+
+
+def _probability_text(log_odds: float) -> str:
+    """Three digits, or as many more as tell the probability from 0 and from 1."""
+    distance = float(expit(-abs(log_odds)))
+    if distance == 0:
+        return "1" if log_odds > 0 else "0"
+    if abs(log_odds) > _READABLE_LOG_ODDS:
+        return f"1 - {distance:.2g}" if log_odds > 0 else f"{distance:.2g}"
+    digits = max(3, 1 - math.floor(math.log10(distance)))
+    return f"{expit(log_odds):.{digits}f}".rstrip("0")
+
+
+@kernel
+def _threshold(scores: Floats, cutoffs: Floats, levels: Array) -> None:
+    for row in range(len(scores)):
+        for column in range(len(cutoffs)):
+            levels[row, column] = scores[row, column] > cutoffs[column]
+
+
+@kernel
+def _arg_max(scores: Floats, columns: Ints, level_of_column: Ints, levels: Array) -> None:
+    for row in range(len(scores)):
+        best = columns[0]
+        for index in range(1, len(columns)):
+            if scores[row, columns[index]] > scores[row, best]:
+                best = columns[index]
+        levels[row] = level_of_column[best]
+
+
+@kernel
+def _to_log_odds(scores: Floats, columns: Ints, temperature: float, take_log: bool) -> None:
+    """Replace each level's score by its log-odds against the other levels."""
+    logits = np.empty(len(columns))
+    shares = np.empty(len(columns))
+    for row in range(len(scores)):
+        top, first, second = 0, -np.inf, -np.inf
+        for index in range(len(columns)):
+            score = float(scores[row, columns[index]])
+            if take_log:
+                score = math.log(max(score, LEAST_PROBABILITY))
+            logits[index] = own = min(max(score, -LARGEST_LOGIT), LARGEST_LOGIT) / temperature
+            if own > first:
+                top, first, second = index, own, first
+            elif own > second:
+                second = own
+        # Measured against the runner-up, the others' total cannot underflow.
+        others = 0.0
+        for index in range(len(columns)):
+            if index != top:
+                shares[index] = 1.0 if logits[index] == second else math.exp(logits[index] - second)
+                others += shares[index]
+        runner_up = math.exp(second - first)
+        for index in range(len(columns)):
+            if index == top:
+                odds = first - second - math.log(others)
+            else:
+                odds = logits[index] - first - math.log(1 + (others - shares[index]) * runner_up)
+            scores[row, columns[index]] = np.float32(np.rint(odds / LOG_ODDS_STEP) * LOG_ODDS_STEP)

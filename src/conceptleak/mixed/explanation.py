@@ -1,0 +1,133 @@
+"""Why each row got its prediction."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.arrays import plain
+from conceptleak.data.text import printable
+from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.mixed.model import MixedTree
+from conceptleak.trees.rules import deciding_steps
+from conceptleak.trees.tree import NONE
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """For every row: its prediction, its path, and whether a leaky split changed its class."""
+
+    predictions: Array
+    probabilities: Floats
+    paths: Ints
+    hard_predictions: Array
+    changed_by_leakage: Bools
+
+
+def trace(model: MixedTree, nodes: Ints) -> Trace:
+    paths = model.path_of_node[nodes]
+    codes, hard_codes = model.predictions[nodes], model.predictions[model.path_nodes[paths]]
+    return Trace(
+        predictions=model.classes[codes],
+        probabilities=model.probabilities[nodes],
+        paths=paths,
+        hard_predictions=model.classes[hard_codes],
+        changed_by_leakage=codes != hard_codes,
+    )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One step of a prediction.
+
+    Attributes:
+        kind: `hard` if it asks only what a concept is; `leaky` if it asks how sure the encoder is.
+        score: for a leaky rule, the row's own calibrated score.
+        score_text: that score in enough digits to tell it from 0 and from 1.
+        corrected: whether a person gave the concept's value.
+    """
+
+    kind: str
+    concept: str
+    text: str
+    score: float | None = None
+    score_text: str | None = None
+    corrected: bool = False
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One row's rules, from the root down. `str` gives them in plain words.
+
+    Attributes:
+        hard_prediction: what the row's path predicts without its leaky splits.
+        stopped_at: a corrected concept whose leaky split was therefore not taken.
+    """
+
+    prediction: Any
+    probability: float
+    path: int
+    rules: tuple[Rule, ...]
+    hard_prediction: Any
+    changed_by_leakage: bool
+    stopped_at: str | None = None
+
+    def to_dict(self) -> Json:
+        return {
+            **asdict(self),
+            "prediction": plain(self.prediction),
+            "hard_prediction": plain(self.hard_prediction),
+            "rules": [asdict(rule) for rule in self.rules],
+        }
+
+    def __str__(self) -> str:
+        lines = [f"Predicted {self.prediction} ({self.probability:.0%}), on path {self.path}."]
+        for rule in self.rules:
+            aside = " (corrected)" if rule.corrected else ""
+            aside += "" if rule.score is None else f" (here {rule.score_text})"
+            lines.append(f"  {rule.kind + ':':<7}{rule.text}{aside}")
+        if self.stopped_at is not None:
+            lines.append(f"  Stopped at a leaky split on {self.stopped_at}, which was corrected.")
+        if self.changed_by_leakage:
+            lines.append(f"  Leakage changed this: the hard rules give {self.hard_prediction}.")
+        elif any(rule.kind == "leaky" for rule in self.rules):
+            lines.append("  The hard rules alone give the same class.")
+        return "\n".join(map(printable, lines))
+
+
+def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[Explanation]:
+    tree, classes = model.tree, model.classes.tolist()
+    nodes = model.apply(scores, corrections)
+    confidences = model.confidences(scores)
+    steps = {node: deciding_steps(tree, model.edges, node) for node in np.unique(nodes).tolist()}
+
+    def rule(row: int, node: int) -> Rule:
+        condition, split = model.edges[node], tree.parent[node]
+        assert condition is not None
+        score, score_text = None, None
+        if tree.is_leaky[split]:
+            column = int(tree.column[split])
+            _, score, score_text = model.word_score(column, float(confidences[row, column]))
+        corrected = corrections is not None and bool(corrections[row, tree.concept[split]] != NONE)
+        return Rule(
+            condition["kind"], condition["concept"], condition["text"], score, score_text, corrected
+        )
+
+    def explanation(row: int, node: int) -> Explanation:
+        path = int(model.path_of_node[node])
+        code, hard_code = model.predictions[node], model.predictions[model.path_nodes[path]]
+        return Explanation(
+            prediction=classes[code],
+            probability=float(model.probabilities[node, code]),
+            path=path,
+            rules=tuple(rule(row, step) for step in steps[node]),
+            hard_prediction=classes[hard_code],
+            changed_by_leakage=bool(code != hard_code),
+            stopped_at=None
+            if tree.is_leaf[node]
+            else model.schema.concepts[tree.concept[node]].name,
+        )
+
+    return [explanation(row, node) for row, node in enumerate(nodes.tolist())]

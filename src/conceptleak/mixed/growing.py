@@ -1,0 +1,207 @@
+"""Algorithms 1 and 2 of the tree paper: the hard tree, then a sub-tree below each path."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from numbers import Real
+
+import numpy as np
+from scipy.special import logit
+
+from conceptleak.data.arrays import encode
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.scales import harden, resolve_scale, to_logits
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.mixed.calibration import Calibration, fit_calibration, fit_platt
+from conceptleak.mixed.encoder import Encoder
+from conceptleak.mixed.model import ENCODERS, JOINT_PREFIX, MixedTree
+from conceptleak.mixed.pruning import within_budget
+from conceptleak.mixed.settings import Settings
+from conceptleak.mixed.significance import significant_splits
+from conceptleak.trees.hard import grow_hard_tree
+from conceptleak.trees.routing import levels_of, route
+from conceptleak.trees.scan import make_criterion
+from conceptleak.trees.subtrees import grow_subtrees
+from conceptleak.trees.tree import Tree, concatenate
+
+_SCALE_SAMPLE_ROWS = 2_000
+
+
+def grow(
+    data: ConceptData,
+    joint_scores: Floats | None,
+    calibration_data: ConceptData | None,
+    settings: Settings,
+) -> MixedTree:
+    """Fit on checked rows. Without true concepts, only a hard tree on the thresholded scores."""
+    assert data.labels is not None
+    if settings.routing == "joint" and joint_scores is None:
+        raise InputError(
+            f'routing is "joint", but there are no columns named {JOINT_PREFIX}NAME.\n'
+            "Add a joint encoder's scores under such names (--joint on the command line)."
+        )
+    classes, codes = encode(data.labels)
+    codes = codes.astype(np.intp, copy=False)
+    weights = settings.class_weights(classes, codes)
+    leaf_size = settings.leaf_size(len(codes), len(classes))
+
+    sources = [data]
+    encoders = [_read_encoder(data, _calibrate(calibration_data or data, settings), settings)]
+    if joint_scores is not None:
+        scale = resolve_scale("raw" if data.scale == "raw" else "auto", joint_scores)
+        sources.append(replace(data, scores=joint_scores, scale=scale))
+        encoders.append(_read_encoder(sources[1], None, settings))
+    concepts = data.concepts
+    if concepts is None:
+        concepts = encoders[0].levels(np.ascontiguousarray(data.scores))
+    concepts = np.ascontiguousarray(concepts)
+
+    hard = grow_hard_tree(
+        concepts,
+        codes,
+        len(classes),
+        data.schema,
+        min_samples_leaf=leaf_size,
+        algorithm=settings.algorithm,
+        criterion=settings.criterion,
+        class_weights=weights,
+        ordinal=settings.ordinal,
+    )
+    model = MixedTree(
+        hard=hard,
+        forest=hard.tree,
+        uses=np.full(hard.n_paths, len(encoders) - 1),
+        encoders=tuple(encoders),
+        router=ENCODERS.index(settings.routing),
+        classes=classes,
+        class_weights=weights,
+        leaf_size=leaf_size,
+        saw_true_concepts=data.concepts is not None,
+    )
+    forest = _grow_forest(model, sources, concepts, codes, settings)
+    return within_budget(replace(model, forest=forest), settings.max_tree_gain)
+
+
+def _grow_forest(
+    model: MixedTree, sources: list[ConceptData], concepts: Array, codes: Ints, settings: Settings
+) -> Tree:
+    schema = model.schema
+    allowed = model.hard.concepts_on_paths() | (settings.subtree_scores == "all")
+    allowed &= model.saw_true_concepts
+    leaf_size = int(settings.subtree_min_samples_leaf or model.leaf_size)
+    criterion = make_criterion(
+        settings.criterion, len(codes), len(model.classes), model.class_weights
+    )
+    path_of_row = model.hard.apply(concepts)
+    scores = sources[0].scores if len(sources) == 1 else np.hstack([own.scores for own in sources])
+    confidences = model.confidences(scores)
+
+    forests = []
+    for index, source in enumerate(sources):
+        first_column = index * len(schema.names)
+        forest = grow_subtrees(
+            confidences,
+            concepts,
+            codes,
+            path_of_row,
+            allowed,
+            schema,
+            leaf_size,
+            criterion,
+            first_column,
+        )
+        if settings.significance is not None and forest.is_leaky.any():
+            starts = forest.roots[path_of_row]
+            leaves = route(forest, levels_of(concepts, schema), confidences, starts=starts)
+            logits = _as_logits(model.encoders[index], model.scores_of(confidences, index))
+            forest = forest.cut(
+                _test(forest, leaves, logits, source, codes, allowed, leaf_size, settings)
+            )
+        forests.append(forest)
+    return reduce(concatenate, forests)
+
+
+def _as_logits(encoder: Encoder, confidences: Floats) -> Floats:
+    """Each column on an unbounded scale, where its dependence on other concepts is about linear."""
+    schema = encoder.schema
+    apart = schema.infer(schema.names, None)
+    logits = to_logits(confidences, "logit", apart)
+    bounded = [encoder.confidence_scale(j) == "probability" for j in range(len(schema.names))]
+    if any(bounded):
+        logits[:, bounded] = to_logits(confidences, "probability", apart)[:, bounded]
+    return logits
+
+
+def _test(
+    forest: Tree,
+    leaf_of_row: Ints,
+    logits: Floats,
+    data: ConceptData,
+    codes: Ints,
+    allowed: Bools,
+    leaf_size: int,
+    settings: Settings,
+) -> Bools:
+    assert data.concepts is not None
+    assert settings.significance is not None
+    by_name = data.schema.columns_by_name
+    return significant_splits(
+        forest,
+        leaf_of_row,
+        logits[:, by_name],
+        data.concepts[:, by_name],
+        codes,
+        None if data.groups is None else encode(data.groups)[1],
+        allowed[:, data.schema.concept_of_column[by_name]],
+        leaf_size=leaf_size,
+        level=settings.significance,
+        seed=settings.seed(),
+        n_jobs=settings.n_jobs,
+    )
+
+
+def _calibrate(data: ConceptData, settings: Settings) -> Calibration | None:
+    if settings.calibration is None or settings.calibration == "none" or data.concepts is None:
+        return None
+    return fit_calibration(
+        settings.calibration, data.scores, data.concepts, data.scale, data.schema
+    )
+
+
+def _read_encoder(
+    data: ConceptData, calibration: Calibration | None, settings: Settings
+) -> Encoder:
+    sample = data.scores[:: max(1, len(data) // _SCALE_SAMPLE_ROWS)]
+    unit_share = float(np.mean((sample >= 0) & (sample <= 1)))
+    cutoffs = _cutoffs(data, settings.thresholds or {})
+    return Encoder(data.schema, data.scale, cutoffs, calibration, unit_share)
+
+
+def _cutoffs(data: ConceptData, thresholds: Mapping[str, float]) -> Floats:
+    schema = data.schema
+    cutoffs = np.full(len(schema.names), 0.5 if data.scale == "probability" else 0.0)
+    if data.scale == "raw" and data.concepts is not None:
+        # Similarities that never change sign have no cutoff of their own: learn one.
+        signs = harden(data.scores, "raw", schema)
+        for column in np.flatnonzero(signs.min(axis=0) == signs.max(axis=0)):
+            values = np.nan_to_num(data.scores[:, column].astype(np.float64), posinf=0, neginf=0)
+            if line := fit_platt(values, data.concepts[:, column] == 1):
+                cutoffs[column] = -line[1] / line[0]
+
+    for name, threshold in thresholds.items():
+        concept = schema.concepts[schema.index(name)]
+        if not concept.is_binary:
+            raise InputError(
+                f'"{name}" is categorical, so its highest score wins. Give it no threshold.'
+            )
+        low, high = (-np.inf, np.inf) if data.scale == "raw" else (0, 1)
+        if not (isinstance(threshold, Real) and low < float(threshold) < high):
+            raise InputError(
+                f'The threshold of "{name}" cannot be {threshold!r}. Give a probability between '
+                "0 and 1, also for logits; for raw scores, any finite number."
+            )
+        cutoffs[concept.columns[0]] = logit(threshold) if data.scale == "logit" else threshold
+    return cutoffs

@@ -1,0 +1,228 @@
+"""A fitted mixed tree: the hard tree, its sub-trees, and which of them are in use."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from conceptleak.data.arrays import plain
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.mixed.encoder import Encoder
+from conceptleak.trees import rules
+from conceptleak.trees.hard import HardTree
+from conceptleak.trees.routing import route
+from conceptleak.trees.tree import NONE, Tree, graft
+
+ENCODERS = ("sequential", "joint")
+JOINT_PREFIX = "joint:"
+# A path's `use` is the index of an encoder, or this.
+HARD = NONE
+_ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class MixedTree:
+    """All that prediction needs. Scores are (rows, columns), one encoder's after the other's.
+
+    Attributes:
+        forest: for each encoder in turn, one sub-tree for each path.
+        uses: for each path, the encoder whose sub-tree it uses, or HARD.
+        router: the encoder whose thresholded scores choose the path.
+        vetoes: what the owner struck out, in words.
+        input_order: the columns of an unnamed array, where two encoders' came interleaved.
+    """
+
+    hard: HardTree
+    forest: Tree
+    uses: Ints
+    encoders: tuple[Encoder, ...]
+    router: int
+    classes: Array
+    class_weights: Floats | None
+    leaf_size: int
+    saw_true_concepts: bool
+    vetoes: tuple[str, ...] = ()
+    input_order: tuple[str, ...] | None = None
+
+    @property
+    def schema(self) -> ConceptSchema:
+        return self.hard.schema
+
+    @property
+    def columns(self) -> list[str]:
+        names = self.schema.names
+        return [*names, *(JOINT_PREFIX + name for name in names if len(self.encoders) > 1)]
+
+    @property
+    def input_columns(self) -> list[str]:
+        return list(self.input_order or self.columns)
+
+    def with_input_order(self, names: list[str] | None) -> MixedTree:
+        differs = names is not None and names != self.columns and len(self.encoders) > 1
+        return replace(self, input_order=tuple(names or ())) if differs else self
+
+    @cached_property
+    def _merged(self) -> tuple[Tree, Ints]:
+        paths = np.flatnonzero(self.uses != HARD)
+        leaves = self.hard.path_nodes
+        tree, position = graft(self.hard.tree, leaves[paths], self.forest, self.roots_in_use)
+        return tree, position[leaves]
+
+    @property
+    def tree(self) -> Tree:
+        """The merged tree: the hard tree with the sub-trees in use."""
+        return self._merged[0]
+
+    @property
+    def path_nodes(self) -> Ints:
+        return self._merged[1]
+
+    @cached_property
+    def roots_in_use(self) -> Ints:
+        paths = np.flatnonzero(self.uses != HARD)
+        return self.forest.roots[self.uses[paths] * self.hard.n_paths + paths]
+
+    @cached_property
+    def in_use(self) -> Bools:
+        """For each node of the forest, whether it is in the merged tree."""
+        return np.isin(self.forest.roots, self.roots_in_use)[self.forest.root_index]
+
+    @cached_property
+    def path_of_node(self) -> Ints:
+        nodes = np.arange(len(self.tree))
+        latest = np.searchsorted(self.path_nodes, nodes, side="right") - 1
+        within = (latest >= 0) & (nodes < self.tree.end[self.path_nodes[latest]])
+        return np.where(within, latest, NONE)
+
+    def weighted(self, counts: Ints) -> Floats:
+        return counts * (1.0 if self.class_weights is None else self.class_weights)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """(nodes, classes): each node's class shares."""
+        weights = self.weighted(self.tree.counts)
+        shares: Floats = weights / weights.sum(axis=1, keepdims=True)
+        return shares
+
+    @cached_property
+    def predictions(self) -> Ints:
+        codes: Ints = self.probabilities.argmax(axis=1)
+        return codes
+
+    def share_bits(self, tree: Tree) -> Floats:
+        """Each node's gain, weighted by its share of all rows."""
+        bits: Floats = tree.gain_bits * tree.n_rows / self.hard.tree.n_rows[0]
+        return bits
+
+    @cached_property
+    def tree_gain(self) -> float:
+        # An exact sum is the same in any order, so that pruning can promise a budget.
+        return math.fsum(self.share_bits(self.tree))
+
+    def cut(self, keep: Bools) -> MixedTree:
+        """The same model without the forest's splits outside `keep`."""
+        return replace(self, forest=self.forest.cut(keep & ~self.forest.is_leaf))
+
+    def scores_of(self, scores: Floats, encoder: int) -> Floats:
+        width = len(self.schema.names)
+        return np.ascontiguousarray(scores[:, encoder * width : (encoder + 1) * width])
+
+    def confidences(self, scores: Floats) -> Floats:
+        parts = [
+            encoder.confidences(self.scores_of(scores, index))
+            for index, encoder in enumerate(self.encoders)
+        ]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def apply(self, scores: Floats, corrections: Ints | None = None) -> Ints:
+        """The node where each row stops. `corrections` are (rows, concepts) levels, or NONE."""
+        nodes = np.empty(len(scores), dtype=np.intp)
+        # A block's scores stay in the processor's cache from thresholding to routing.
+        for start in range(0, len(scores), _ROWS_AT_ONCE):
+            block = slice(start, start + _ROWS_AT_ONCE)
+            own = np.ascontiguousarray(scores[block])
+            levels = self.encoders[self.router].levels(self.scores_of(own, self.router))
+            corrected = None
+            if corrections is not None:
+                corrected = np.ascontiguousarray(corrections[block] != NONE)
+                levels[corrected] = corrections[block][corrected]
+            nodes[block] = route(self.tree, levels, self.confidences(own), corrected)
+        return nodes
+
+    def word_score(self, column: int, confidence: float) -> tuple[str, float, str]:
+        encoder, own_column = divmod(column, len(self.schema.names))
+        name, value, text = self.encoders[encoder].word(own_column, confidence)
+        return (f"joint {name}" if encoder else name), value, text
+
+    def _leaky_condition(self, column: int, threshold: float, above: bool) -> Json:
+        encoder, own_column = divmod(column, len(self.schema.names))
+        name, value, text = self.word_score(column, threshold)
+        operator = ">" if above else "<="
+        return {
+            "kind": "leaky",
+            "concept": self.schema.concepts[self.schema.concept_of_column[own_column]].name,
+            "column": self.schema.names[own_column],
+            "encoder": ENCODERS[encoder],
+            "operator": operator,
+            "threshold": value,
+            "text": f"{name} {operator} {text}",
+        }
+
+    @cached_property
+    def edges(self) -> list[Json | None]:
+        return rules.edge_conditions(self.tree, self.schema, self._leaky_condition)
+
+    def describe(self) -> Json:
+        return {
+            "kind": "model",
+            "classes": [plain(label) for label in self.classes],
+            "concepts": [
+                {"name": concept.name, "levels": list(concept.levels)}
+                for concept in self.schema.concepts
+            ],
+            "n_rows": int(self.tree.n_rows[0]),
+            "tree_gain_bits": self.tree_gain,
+            "vetoes": list(self.vetoes),
+            "nodes": rules.describe_nodes(
+                self.tree, self.schema, self.edges, self.path_of_node, self.predictions
+            ),
+            "paths": self.describe_paths(),
+        }
+
+    def describe_paths(self) -> list[Json]:
+        tree, share_bits = self.tree, self.share_bits(self.tree)
+        paths = []
+        for path, node in enumerate(self.path_nodes.tolist()):
+            leaky = node + np.flatnonzero(tree.is_leaky[node : tree.end[node]])
+            share = math.fsum(share_bits[leaky])
+            conditions = self.hard.conditions(path)
+            paths.append(
+                {
+                    "id": path,
+                    "node": node,
+                    "rule": rules.rule_text(conditions),
+                    "conditions": conditions,
+                    "n_rows": int(tree.n_rows[node]),
+                    "class_counts": tree.counts[node].tolist(),
+                    "prediction": int(self.predictions[node]),
+                    "use": ENCODERS[self.uses[path]] if len(leaky) else "hard",
+                    "tree_gain_bits": float(share * tree.n_rows[0] / tree.n_rows[node]),
+                    "share_bits": share,
+                    "leaky_splits": [self._describe_split(split) for split in leaky.tolist()],
+                }
+            )
+        return paths
+
+    def _describe_split(self, node: int) -> Json:
+        above = self.edges[self.tree.branches_of(node)[1]]
+        assert above is not None
+        return {
+            "node": node,
+            **{key: above[key] for key in ("concept", "column", "threshold", "text")},
+            "n_rows": int(self.tree.n_rows[node]),
+            "gain_bits": float(self.tree.gain_bits[node]),
+        }

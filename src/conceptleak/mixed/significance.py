@@ -1,0 +1,171 @@
+"""Which leaky splits pass a permutation test that scores echoing other concepts cannot fool."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.stats.fdr import q_values
+from conceptleak.stats.folds import pick_units
+from conceptleak.stats.parallel import run_tasks
+from conceptleak.stats.residuals import residualise
+from conceptleak.stats.strata import Strata
+from conceptleak.trees.scan import TIE, Criterion, best_cut, make_criterion
+from conceptleak.trees.tree import Tree
+
+# Besag and Clifford's rule: a test ends once this many permutations match the real labels.
+_EXCEEDANCES = 5
+# Below this share of spare units, too few labels can move within strata for a test to have power.
+_LEAST_SPARE_SHARE = 0.2
+_TESTS_PER_TASK = 32
+
+
+@dataclass
+class _Test:
+    """One split's test. Its rows are in order of stratum, and `starts` marks the strata."""
+
+    node: int
+    values: Floats
+    order: Ints
+    codes: Ints
+    starts: Ints
+    leaf_size: int
+    n_permutations: int = 0
+    n_exceeding: int = 0
+
+    @property
+    def p_value(self) -> float:
+        """The most that the final p-value can still be, so a rejection now is final."""
+        return _EXCEEDANCES / (self.n_permutations + _EXCEEDANCES - self.n_exceeding)
+
+
+def significant_splits(
+    forest: Tree,
+    leaf_of_row: Ints,
+    logits: Floats,
+    concepts: Array,
+    codes: Ints,
+    groups: Ints | None,
+    allowed: Bools,
+    *,
+    leaf_size: int,
+    level: float,
+    seed: int,
+    n_jobs: int | None,
+) -> Bools:
+    """For each node of one encoder's forest, whether its split stays.
+
+    `allowed` is (paths, columns). A split's statistic is the best gain that the residuals of its
+    allowed columns give. Roots are held to a false discovery rate of `level`; a deeper split is
+    tested at `level` once all above it have passed.
+    """
+    # Sorting by content makes the permutations independent of the order of the rows.
+    units = np.lexsort((codes, np.nan_to_num(logits).sum(axis=1)))
+    if groups is not None:
+        units = units[pick_units(groups[units], np.random.default_rng(seed))]
+    residuals = residualise(logits[units], concepts[units])
+    strata = Strata.of(concepts[units]).ids
+    if 1 - (strata.max() + 1) / len(units) < _LEAST_SPARE_SHARE:
+        strata = np.zeros_like(strata)
+    by_leaf = np.argsort(leaf_of_row[units], kind="stable")
+    first_unit = np.searchsorted(leaf_of_row[units][by_leaf], np.arange(len(forest) + 1))
+
+    def prepare(node: int) -> _Test:
+        own = by_leaf[first_unit[node] : first_unit[forest.end[node]]]
+        own = own[np.lexsort((own, strata[own]))]
+        values = residuals[np.ix_(own, allowed[forest.root_index[node]])].T
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        starts = np.flatnonzero(np.diff(strata[own], prepend=-1, append=-1))
+        own_leaf_size = max(1, leaf_size * len(own) // int(forest.n_rows[node]))
+        return _Test(node, values, values.argsort(axis=1), codes[units[own]], starts, own_leaf_size)
+
+    criterion = make_criterion("entropy", len(units), forest.counts.shape[1])
+    keep = np.zeros(len(forest), dtype=np.bool_)
+    nodes, at_roots = forest.roots, True
+    while len(nodes := nodes[~forest.is_leaf[nodes]]):
+        leaky = nodes[forest.is_leaky[nodes]]
+        tests = [prepare(node) for node in leaky.tolist()]
+        keep[nodes] = True
+        keep[leaky] = _decide(tests, criterion, level, at_roots, seed, n_jobs)
+        nodes, at_roots = np.flatnonzero(np.isin(forest.parent, nodes[keep[nodes]])), False
+    return keep
+
+
+def _decide(
+    tests: list[_Test], criterion: Criterion, level: float, fdr: bool, seed: int, n_jobs: int | None
+) -> Bools:
+    """Permute in rounds, each time only the tests that are neither over nor yet rejected."""
+    target = int(np.ceil(_EXCEEDANCES / level)) - 1
+    while True:
+        p_values = np.array([test.p_value for test in tests])
+        rejected: Bools = (q_values(p_values) if fdr else p_values) <= level
+        running = [
+            test
+            for test, done in zip(tests, rejected, strict=True)
+            if not done and test.n_exceeding < _EXCEEDANCES
+        ]
+        if not running:
+            return rejected
+        batches = [
+            running[start : start + _TESTS_PER_TASK]
+            for start in range(0, len(running), _TESTS_PER_TASK)
+        ]
+        tasks = [partial(_advance, batch, target, criterion, seed) for batch in batches]
+        outcomes = run_tasks(tasks, "Testing leaky splits", n_jobs)
+        tallies = [tally for outcome in outcomes for tally in outcome]
+        for test, tally in zip(running, tallies, strict=True):
+            test.n_permutations, test.n_exceeding = tally
+        target += target // 2 + 1
+
+
+def _advance(
+    tests: list[_Test], target: int, criterion: Criterion, seed: int
+) -> list[tuple[int, int]]:
+    tallies = []
+    for test in tests:
+        own_seed = np.random.SeedSequence([seed, test.node, target]).generate_state(1)[0]
+        arrays = (test.values, test.order, test.codes, test.starts)
+        so_far = (test.n_permutations, test.n_exceeding)
+        tallies.append(_permute(*arrays, test.leaf_size, criterion, *so_far, target, own_seed))
+    return tallies
+
+
+@kernel
+def _permute(
+    values: Floats,
+    order: Ints,
+    codes: Ints,
+    starts: Ints,
+    leaf_size: int,
+    criterion: Criterion,
+    n_permutations: int,
+    n_exceeding: int,
+    target: int,
+    seed: int,
+) -> tuple[int, int]:
+    np.random.seed(seed)  # numba's own generator, which each thread has to itself
+    counts = np.zeros(len(criterion.class_weights), dtype=np.int64)
+    for code in codes:
+        counts[code] += 1
+    observed = 0.0
+    for column in range(len(values)):
+        gain = best_cut(order[column], values[column], codes, counts, leaf_size, criterion)[0]
+        observed = max(observed, gain - TIE * len(codes))
+
+    shuffled = codes.copy()
+    while n_permutations < target and n_exceeding < _EXCEEDANCES:
+        for stratum in range(len(starts) - 1):
+            for last in range(starts[stratum] + 1, starts[stratum + 1]):
+                other = starts[stratum] + int(np.random.random() * (last - starts[stratum] + 1))
+                shuffled[last], shuffled[other] = shuffled[other], shuffled[last]
+        n_permutations += 1
+        for column in range(len(values)):
+            cut = best_cut(order[column], values[column], shuffled, counts, leaf_size, criterion)
+            if cut[0] >= observed:
+                n_exceeding += 1
+                break
+    return n_permutations, n_exceeding
