@@ -207,7 +207,7 @@ def _log_likelihood(recipe: _Recipe, concepts: Ints, label: int, signal: Floats)
 
 
 def _encode(recipe: _Recipe, concepts: Ints, signal: Floats) -> Floats:
-    """Concept logits: a function of the concepts and the signal that loses nothing of the signal."""
+    """Concept logits. Given the concepts, the signal can be read back from them."""
     if recipe.task == "constant":
         return signal - 6.0
     k = recipe.n_concepts

@@ -39,7 +39,7 @@ class ConceptSpan:
 
     @classmethod
     def fit(cls, values: Floats, concepts: Array, strata: Strata, units: Ints) -> ConceptSpan:
-        """Screen pairs and then triples of `concepts` (rows, columns) on `values` (columns, rows)."""
+        """Screen pairs, then triples, of (rows, columns) concepts on (columns, rows) values."""
         varying = concepts[:, concepts.min(axis=0) != concepts.max(axis=0)]
         centred = np.ascontiguousarray(varying.T, dtype=np.float32)
         centred -= centred.mean(axis=1, keepdims=True)

@@ -1,0 +1,127 @@
+"""q(label | true concepts): what a probe has to beat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.interactions import products, screen_interactions
+from conceptleak.stats.residuals import ConceptSpan
+from conceptleak.stats.softmax import fit_softmax, softmax
+
+_INTERCEPT_VARIANCE = 10.0
+_INTERACTION_EMPHASIS = 2.0
+# How many rows' worth of trust the regression gets beside a stratum's own class counts.
+_STRENGTHS = np.append(np.geomspace(0.01, 1000.0, 11), 1e9)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A ridge multinomial regression, corrected by each stratum's own counts where that helps.
+
+    Attributes:
+        terms: the regression's inputs, a constant first, (terms, strata).
+        probabilities: (classes, rows). A training unit's own label is left out of the counts.
+    """
+
+    terms: Floats
+    probabilities: Floats
+
+
+def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
+    """Learn from the labels of `rows`, and predict for every row."""
+    strata, n_classes = sample.strata, sample.n_classes
+    units = np.intersect1d(rows, sample.units)
+
+    def count(chosen: Ints) -> Floats:
+        cells = sample.labels[chosen] * len(strata) + strata.ids[chosen]
+        counts = np.bincount(cells, minlength=n_classes * len(strata))
+        return counts.reshape(n_classes, -1).astype(np.float32)
+
+    # A group's rows repeat each other, so together they count as one.
+    counts, unit_counts = count(rows) * (len(units) / len(rows)), count(units)
+    centred = span.centred.take(strata.first_rows, axis=1)
+    terms = np.vstack([np.ones((1, len(strata)), dtype=np.float32), centred])
+    regression = _Regression(counts)
+    regression.add(terms)
+    known = span.interactions
+    regression.add(_INTERACTION_EMPHASIS * products(centred, known))
+    fitted = regression.fit()
+    pairs = [pair for pair in _screen_pairs(centred, unit_counts, fitted) if pair not in known]
+    regression.add(_INTERACTION_EMPHASIS * products(centred, pairs))
+    regression.tune()
+    fitted = regression.fit()
+
+    strength = _choose_strength(unit_counts, fitted)
+    pooled = (unit_counts + strength * fitted).take(strata.ids, axis=1)
+    # Subtracting the unit's own 1 would round away a small fitted probability.
+    own = (sample.labels[units], strata.ids[units])
+    pooled[sample.labels[units], units] = unit_counts[own] - 1 + strength * fitted[own]
+    return Baseline(regression.terms, pooled / pooled.sum(axis=0))
+
+
+class _Regression:
+    """Fits on strata in place of rows, and keeps its weights as terms are added."""
+
+    def __init__(self, counts: Floats) -> None:
+        self._seen = np.flatnonzero(counts.any(axis=0))
+        self._counts = counts.take(self._seen, axis=1)
+        self._totals = self._counts.sum(axis=0)
+        self._variance = 1.0
+        self.terms: Floats = np.empty((0, counts.shape[1]), dtype=np.float32)
+        self._weights: Floats = np.empty((0, len(counts)), dtype=np.float32)
+
+    def add(self, terms: Floats) -> None:
+        self.terms = np.vstack([self.terms, terms])
+        self._weights = np.pad(self._weights, ((0, len(terms)), (0, 0)))
+
+    def fit(self) -> Floats:
+        """Probabilities, (classes, strata)."""
+        terms = self.terms.take(self._seen, axis=1)
+        variances = np.full(self._weights.shape, self._variance)
+        variances[0] = _INTERCEPT_VARIANCE
+        shares = (self._counts.sum(axis=1, keepdims=True) + 0.5) / self._totals.sum()
+        offset = np.log(shares) + np.zeros_like(self._counts)
+        self._weights = fit_softmax(
+            terms,
+            terms @ self._counts.T,
+            offset,
+            variances,
+            totals=self._totals,
+            start=self._weights,
+        )
+        self._fitted = softmax(np.log(shares) + self._weights.T @ self.terms)
+        return self._fitted
+
+    def tune(self) -> None:
+        """Set the ridge by one step of MacKay's evidence rule, with a diagonal Hessian."""
+        fitted = self._fitted.take(self._seen, axis=1)
+        spread = fitted * (1 - fitted) * self._totals
+        information = np.square(self.terms[1:].take(self._seen, axis=1)) @ spread.T
+        determined = information * self._variance / (1 + information * self._variance)
+        determined[~self._weights[1:].any(axis=1)] = 0.0
+        n_classes = len(fitted)
+        n_effective = float(determined.sum()) * (n_classes - 1) / n_classes
+        estimate = (float(np.square(self._weights[1:]).sum()) + 1.0) / (n_effective + 1.0)
+        self._variance = float(np.clip(estimate, 0.01, 30.0))
+
+
+def _screen_pairs(centred: Floats, counts: Floats, fitted: Floats) -> list[tuple[int, ...]]:
+    seen = np.flatnonzero(counts.any(axis=0))
+    counts, fitted = counts.take(seen, axis=1), fitted.take(seen, axis=1)
+    totals = counts.sum(axis=0)
+    observed = counts * (1 - fitted) ** 2 + (totals - counts) * fitted**2
+    variances = (observed + totals * fitted * (1 - fitted)) / 2
+    return screen_interactions(centred.take(seen, axis=1), counts - totals * fitted, variances, 2)
+
+
+def _choose_strength(counts: Floats, fitted: Floats) -> float:
+    """By leave-one-out likelihood: among equals, the most trust in the regression."""
+    classes, strata = np.nonzero(counts)
+    own, totals = counts[classes, strata], counts.sum(axis=0)[strata]
+    strengths = _STRENGTHS[::-1, None]
+    left_out = (own - 1 + strengths * fitted[classes, strata]) / (totals - 1 + strengths)
+    return float(strengths[np.argmax(np.round(np.log(left_out) @ own, 6)), 0])

@@ -1,0 +1,86 @@
+"""Whether: one test over every feature at once, and the carriers that stand out in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtri, chndtr
+
+from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.bound import N_PERMUTATIONS
+from conceptleak.leakage.features import Block, Features
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.parallel import run_tasks
+from conceptleak.stats.score_tests import PermutationTest, ScoreTest, SignFlipTest
+from conceptleak.stats.softmax import errors_of, softmax
+
+LEVEL = 0.05
+SMALL_BITS = 0.05
+# Most leaks are linear, so other blocks must stand out by this many more standard deviations.
+_HANDICAP = 1.0
+_TASKS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The units, as tests see them. `offset` is set where strata repeat too seldom to shuffle."""
+
+    units: Sample
+    features: Features
+    offset: Floats | None
+
+    def test(self, rows: Ints) -> ScoreTest:
+        values, labels = self.features.values.take(rows, axis=1), self.units.labels[rows]
+        if self.offset is None:
+            return PermutationTest(values, labels, self.units.strata.take(rows))
+        fitted = softmax(self.offset.take(rows, axis=1))
+        return SignFlipTest(values, errors_of(fitted, labels), fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """`carriers` are flagged with a 5 % chance of any false flag among them all."""
+
+    p_value: float
+    carriers: Bools
+
+
+def detect(evidence: Evidence, rng: np.random.Generator, n_jobs: int | None) -> Detection:
+    features, n_carriers = evidence.features, evidence.units.n_carriers
+    if not len(features.values):
+        return Detection(1.0, np.zeros(n_carriers, dtype=np.bool_))
+    test = evidence.test(np.arange(len(evidence.units)))
+    tasks = [partial(test.draw, N_PERMUTATIONS // _TASKS, seed) for seed in rng.spawn(_TASKS)]
+    # The observed row is scaled along with the others, which keeps them exchangeable.
+    chi_squares = np.vstack([test.observed, *run_tasks(tasks, "Permuting", n_jobs)], dtype=float)
+
+    scaled = np.empty(chi_squares.shape)
+    for block in np.unique(features.blocks):
+        own = features.blocks == block
+        scaled[:, own] = _scaled_by_maximum(chi_squares[:, own])
+        scaled[:, own] -= 0.0 if block == Block.LINEAR else _HANDICAP
+    linear = chi_squares[:, features.blocks == Block.LINEAR].sum(axis=1, keepdims=True)
+    candidates = [scaled, _scaled_by_maximum(linear)]
+    by_carrier = features.by_carrier(scaled[0], n_carriers)
+    if wide := features.wide_carriers:
+        sums = [chi_squares[:, own].sum(axis=1, keepdims=True) for own in wide.values()]
+        candidates.append(_scaled_by_maximum(np.hstack([_scaled_by_maximum(s) for s in sums])))
+        by_carrier[list(wide)] = np.maximum(by_carrier[list(wide)], candidates[-1][0])
+
+    largest = np.hstack(candidates).max(axis=1) + 1e-4
+    p_values = (1 + (largest[1:, None] >= by_carrier).sum(axis=0)) / len(largest)
+    return Detection(float((largest >= largest[0] - 1e-4).mean()), p_values <= LEVEL)
+
+
+def _scaled_by_maximum(statistics: Floats) -> Floats:
+    """Shift and scale (draws, columns) so that each draw's maximum has mean 0 and variance 1."""
+    largest = statistics.max(axis=1)
+    return np.asarray((statistics - largest.mean()) / max(largest.std(), 1e-2))
+
+
+def power_to_see_a_small_leak(n_comparisons: int, n_classes: int, n_columns: int) -> float:
+    """The chance that a score test finds `SMALL_BITS` in one of `n_columns` scores."""
+    critical = chdtri(n_classes - 1, 0.01 / n_columns)
+    return float(1 - chndtr(critical, n_classes - 1, 2 * np.log(2) * SMALL_BITS * n_comparisons))

@@ -1,0 +1,163 @@
+"""What probes and tests see of the scores. No label is used, so shuffling labels stays exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
+
+NOBODY = -1
+_MOST_FOR_PRODUCTS = 24
+_MOST_CURVED_EXTRAS = 32
+# A feature is dropped if less than this share of its spread is new.
+_LEAST_NEW = 0.1
+
+
+class Block(IntEnum):
+    """Kinds of feature, with r a score's residual on the true concepts c."""
+
+    LINEAR = 0  # r
+    UNIQUE = 1  # what the other residuals do not explain of r
+    OWN_STATE = 2  # r × its own concept
+    SQUARE = 3  # r²
+    CURVE = 4  # bounded functions of r, for long tails, and the score as a probability
+    OTHER_STATE = 5  # r × another concept
+    PRODUCT = 6  # r × another residual
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Standardised float32 (features, rows), each with the true concepts taken out.
+
+    `carriers` is (features, 2): the carrier that a feature is made from, twice, or the two of a
+    product. A feature that mixes them all belongs to NOBODY.
+    """
+
+    values: Floats
+    blocks: Ints
+    carriers: Ints
+    span: ConceptSpan
+
+    def select(self, chosen: Bools) -> Features:
+        return Features(self.values[chosen], self.blocks[chosen], self.carriers[chosen], self.span)
+
+    def by_carrier(self, statistics: Floats, n_carriers: int) -> Floats:
+        """The largest of `statistics` among the features that each carrier has a part in."""
+        largest = np.full(n_carriers + 1, -np.inf)
+        np.maximum.at(largest, self.carriers, statistics[:, None])
+        return largest[:NOBODY]
+
+    @cached_property
+    def wide_carriers(self) -> dict[int, Ints]:
+        """The linear features of each carrier that has several."""
+        linear = np.flatnonzero(self.blocks == Block.LINEAR)
+        owners = self.carriers[linear, 0]
+        wide = np.flatnonzero(np.bincount(owners) > 1)
+        return {int(carrier): linear[owners == carrier] for carrier in wide}
+
+    @cached_property
+    def pools(self) -> list[tuple[Ints, float]]:
+        """Sets of features over which a leak may be thinly spread, and how far each repeats itself.
+
+        Correlation inflates the variance of a sum of chi-squares by that second figure.
+        """
+        blocks = [np.flatnonzero(self.blocks == block) for block in np.unique(self.blocks)]
+        embeddings = [own for own in self.wide_carriers.values() if len(own) >= 8]
+        return [(pool, _redundancy(self.values[pool, :2000])) for pool in [*embeddings, *blocks]]
+
+
+def build_features(sample: Sample, *, curves: bool = True) -> Features:
+    """`curves=False` leaves out what zeros and ones have no use for."""
+    span = ConceptSpan.fit(sample.values[:256], sample.concepts, sample.strata, sample.units)
+    linear = standardise(span.residuals(_tame(span.residuals(sample.values))))
+    parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
+    parts += _derived(sample, span, linear, curves)
+    values = np.vstack([values for _, values, _ in parts])
+    blocks = np.concatenate([np.full(len(values), block) for block, values, _ in parts])
+    carriers = np.vstack([carriers for _, _, carriers in parts])
+    return Features(values, blocks, carriers, span).select(values.any(axis=1))
+
+
+def _derived(
+    sample: Sample, span: ConceptSpan, linear: Floats, curves: bool
+) -> Iterator[tuple[Block, Floats, Ints]]:
+    k = sample.n_scores
+    width = len(linear) if len(linear) - k <= _MOST_CURVED_EXTRAS else k
+    r, owners = linear[:width], np.stack([sample.carriers[:width]] * 2, axis=1)
+    truth = np.ascontiguousarray(sample.concepts.T, dtype=np.float32)
+    truth -= truth.mean(axis=1, keepdims=True)
+    earlier = [r]
+
+    def new_part(raw: Floats) -> Floats:
+        """`raw`, less what the concepts and the same column's earlier features explain."""
+        values = span.residuals(raw)
+        for other in earlier:
+            own = other[: len(values)]
+            values -= (np.einsum("ij,ij->i", values, own) / len(sample))[:, None] * own
+        values[root_mean_square(values) < _LEAST_NEW * raw.std(axis=1)] = 0.0
+        return standardise(values)
+
+    unique = _unique_parts(r)
+    yield Block.UNIQUE, unique, np.full((len(unique), 2), NOBODY)
+    yield Block.OWN_STATE, new_part(r[:k] * truth), owners[:k]
+    if curves:
+        earlier.append(new_part(r * r))
+        yield Block.SQUARE, earlier[-1], owners
+        bounded = np.tanh(0.8 * r)
+        squared = bounded * bounded
+        for curve in (bounded, squared, squared * bounded, squared * squared):
+            earlier.append(new_part(curve))
+            yield Block.CURVE, earlier[-1], owners
+        yield Block.CURVE, new_part(np.tanh(sample.values[:k] / 2)), owners[:k]
+
+    free = _without_last_levels(sample.carriers[:width], k)
+    if len(free) > _MOST_FOR_PRODUCTS:
+        free = free[free < k]
+    if len(free) <= _MOST_FOR_PRODUCTS:
+        first, second = (grid.ravel() for grid in np.meshgrid(free, free, indexing="ij"))
+        pairs = (first != second) & (second < k)
+        crossed = span.residuals(r[first[pairs]] * truth[second[pairs]])
+        yield Block.OTHER_STATE, standardise(crossed), owners[first[pairs]]
+        first, second = first[first < second], second[first < second]
+        both = np.stack([owners[first, 0], owners[second, 0]], axis=1)
+        yield Block.PRODUCT, standardise(span.residuals(r[first] * r[second])), both
+
+
+def _tame(residuals: Floats) -> Floats:
+    """Standardise, and pull in values past three deviations, so that no few rows rule a fit."""
+    for _ in range(3):
+        residuals = standardise(residuals)
+        inner = np.clip(residuals, -3.0, 3.0)
+        residuals = inner + np.arcsinh(residuals - inner)
+    return residuals
+
+
+def _unique_parts(residuals: Floats) -> Floats:
+    """Where errors are shared among concepts, a leak shows best once they are taken out."""
+    n_columns, n_rows = residuals.shape
+    correlations = (residuals @ residuals.T).astype(np.float64) / n_rows
+    precision = np.linalg.inv(correlations + (0.02 + n_columns / n_rows) * np.eye(n_columns))
+    unique = standardise(precision.astype(np.float32) @ residuals)
+    likeness = np.einsum("ij,ij->i", unique, residuals) / n_rows
+    return unique[likeness < 0.9 * np.sqrt(max(0.0, 1 - n_columns / n_rows))]
+
+
+def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:
+    """The columns, less one of each categorical concept, which its others determine."""
+    last = n_scores - 1 - np.unique(carriers[:n_scores][::-1], return_index=True)[1]
+    categorical = np.bincount(carriers[:n_scores])[carriers[last]] > 1
+    return np.setdiff1d(np.arange(len(carriers)), last[categorical])
+
+
+def _redundancy(values: Floats) -> float:
+    n_features, n_rows = values.shape
+    unit = standardise(values)
+    squares = float(np.square(unit @ unit.T / n_rows).sum())
+    return max(1.0, squares / n_features - n_features / n_rows)

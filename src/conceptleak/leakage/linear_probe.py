@@ -1,0 +1,98 @@
+"""A ridge multinomial regression on screened features, added to the baseline's logits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.features import Block, Features
+from conceptleak.leakage.sample import Sample
+from conceptleak.leakage.screening import prior_variances
+from conceptleak.stats.softmax import errors_of, fit_softmax, softmax
+
+_TERM_VARIANCE = 1.0
+_STAGES = 3
+_MOST_TERMS_FOR_ONE_CARRIER = 40
+
+
+class LinearProbe:
+    """Fitted on the labels of `rows`. Without evidence for any feature, it adds exactly nothing.
+
+    Args:
+        terms: functions of the true concepts, a constant first, (terms, all rows).
+        offset: the baseline's logits, (classes, all rows).
+    """
+
+    def __init__(
+        self, sample: Sample, features: Features, terms: Floats, offset: Floats, rows: Ints
+    ) -> None:
+        self._features, self._terms, self._rows = features, terms, rows
+        self._offset = offset.take(rows, axis=1)
+        values = features.values.take(rows, axis=1)
+        labels, groups = sample.labels[rows], sample.groups.take(rows)
+        fitted = softmax(self._offset)
+        # A strong leak calls for new weights on the concepts too. They are made to match the
+        # baseline's predictions and not the labels, so that they can gain nothing on their own.
+        self._moments = np.vstack(
+            [terms.take(rows, axis=1) @ fitted.T, values @ (fitted + errors_of(fitted, labels)).T]
+        )
+        self._variances = np.zeros(self._moments.shape, dtype=np.float32)
+        self._weights: Floats = np.zeros(self._moments.shape, dtype=np.float32)
+
+        own_variances = self._variances[len(terms) :]
+        first = features.blocks <= Block.UNIQUE
+        for stage in range(_STAGES):
+            if stage:
+                fitted = softmax(self._offset + self.logits(rows))
+            found = prior_variances(features, values, labels, fitted, groups)
+            # Linear features go first. The others are judged on what those leave unexplained.
+            if stage == 0 and found[first].any():
+                found[~first] = 0.0
+            if not (found > own_variances).any():
+                break
+            np.maximum(own_variances, found, out=own_variances)
+            self._weights = self._fit(self._chosen(), self._weights)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._variances.any()
+
+    def logits(self, rows: Ints) -> Floats:
+        """What the probe adds to the offset, (classes, rows)."""
+        return self._apply(self._weights, rows)
+
+    def logits_from(self, carrier: int, rows: Ints) -> Floats | None:
+        """The same when refitted on one carrier's features, or None if it had none chosen."""
+        chosen, n_terms = self._chosen(), len(self._terms)
+        chosen[n_terms:] &= (self._features.carriers == carrier).all(axis=1)
+        if not chosen[n_terms:].any():
+            return None
+        chosen[1:n_terms] = n_terms <= _MOST_TERMS_FOR_ONE_CARRIER
+        return self._apply(self._fit(chosen, np.zeros_like(self._weights)), rows)
+
+    def _chosen(self) -> Bools:
+        chosen: Bools = self._variances.any(axis=1)
+        chosen[: len(self._terms)] = True
+        return chosen
+
+    def _inputs(self, chosen: Bools, rows: Ints) -> Floats:
+        n_terms = len(self._terms)
+        parts = (self._terms[chosen[:n_terms]], self._features.values[chosen[n_terms:]])
+        return np.vstack([part.take(rows, axis=1) for part in parts])
+
+    def _fit(self, chosen: Bools, start: Floats) -> Floats:
+        variances = self._variances[chosen]
+        variances[: chosen[: len(self._terms)].sum()] = _TERM_VARIANCE * variances.any(axis=0)
+        weights = np.zeros_like(start)
+        weights[chosen] = fit_softmax(
+            self._inputs(chosen, self._rows),
+            self._moments[chosen],
+            self._offset,
+            variances,
+            start=start[chosen],
+        )
+        return weights
+
+    def _apply(self, weights: Floats, rows: Ints) -> Floats:
+        chosen = weights.any(axis=1)
+        return np.asarray(weights[chosen].T @ self._inputs(chosen, rows))

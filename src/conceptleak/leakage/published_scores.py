@@ -1,0 +1,188 @@
+"""Leakage scores from the literature, which reviewers ask for. None has a test or a bound.
+
+Every function takes (rows, columns) scores and true concepts as arrays, frames or tensors, and
+reads the scores on the scale that they come on.
+"""
+
+from __future__ import annotations
+
+import warnings
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, entr
+
+from conceptleak.data.arrays import encode
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.progress import track
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
+from conceptleak.leakage.quality import auc
+
+_FEWEST_ROWS = 10
+_NICHE_THRESHOLDS = np.arange(20) * 0.05
+
+
+def purity_matrix(scores: Any, concepts: Any) -> Floats:
+    """Entry (i, j) is the AUC of score i for true concept j, or NaN if that concept is constant.
+
+    From Mahinpei et al., "Promises and Pitfalls of Black-Box Concept Learning Models". With
+    independent concepts, a pure encoder has 0.5 off the diagonal.
+    """
+    data = _checked(scores, concepts)
+    truth = _truth(data).astype(np.float64)
+    positives = truth.sum(axis=0)
+    pairs = positives * (len(truth) - positives)
+    rank_sums = np.stack([_ranks(column) @ truth for column in data.scores.T])
+    return np.asarray((rank_sums - positives**2 / 2) / np.where(pairs > 0, pairs, np.nan))
+
+
+def concepts_task_leakage(
+    scores: Any, labels: Any, *, concepts: Any, random_state: int | None = 0
+) -> float:
+    """CTL: the mean of max(0, I(score; label) − I(concept; label)) / H(label) over the columns.
+
+    From Parisini et al., "Leakage and Interpretability in Concept-Based Models". It looks at one
+    score at a time, and so misses a leak that acts through an interaction.
+    """
+    from sklearn.feature_selection import mutual_info_classif
+
+    data = _checked(scores, concepts, labels)
+    if data.labels is None or len(classes := encode(data.labels)[0]) < 2:
+        raise InputError("CTL needs labels with at least two classes.")
+    codes = encode(data.labels)[1]
+    if len(classes) == len(codes):
+        raise InputError("Every row has a label of its own. CTL needs classes, not ids.")
+    soft = mutual_info_classif(
+        _finite(data.scores),
+        codes,
+        discrete_features=False,
+        n_neighbors=NEIGHBOURS,
+        random_state=random_state,
+    )
+    hard = [_discrete_information(column, codes) for column in _truth(data).T]
+    return float(np.maximum(soft - hard, 0.0).mean() / _entropy(codes))
+
+
+def interconcept_leakage(scores: Any, concepts: Any, *, random_state: int | None = 0) -> float:
+    """ICL: how much more two scores tell about each other than their concepts do, on average.
+
+    From Parisini et al., as CTL is. Values do not compare across sample sizes.
+    """
+    data = _checked(scores, concepts)
+    values, truth = _finite(data.scores).T, _truth(data).T
+    if len(values) < 2:
+        raise InputError("ICL compares pairs of scores. Pass at least two columns.")
+    values = values / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
+    # The estimator needs distinct values.
+    values += 1e-10 * np.random.default_rng(random_state).normal(size=values.shape)
+    own_information = digamma(len(data)) - digamma(NEIGHBOURS)
+    entropies = [_entropy(column) for column in truth]
+    excesses = []
+    for i, j in track(list(combinations(range(len(values)), 2)), "Interconcept leakage"):
+        scale = np.sqrt(entropies[i] * entropies[j])
+        hard = _discrete_information(truth[i], truth[j]) / scale if scale else 0.0
+        excesses.append(continuous_information(values[i], values[j]) / own_information - hard)
+    return float(np.maximum(excesses, 0.0).mean())
+
+
+def oracle_impurity_score(scores: Any, concepts: Any, *, random_state: int | None = 0) -> float:
+    """OIS: how far the scores' power to predict each concept is from the true concepts' own.
+
+    From Espinosa Zarlenga et al., "Towards Robust Metrics for Concept Representation Evaluation".
+    One 32-unit network reads each score and predicts every concept. Labels play no part.
+    """
+    values, truth, training, test = _split(scores, concepts, random_state)
+    k = values.shape[1]
+    gaps = np.zeros((k, k))
+    for i in track(range(k), "Oracle impurity"):
+        own = values[:, [i]]
+        predicted = _fit_network(own[training], truth[training], (32,), random_state)(own[test])
+        state, centred = truth[:, i], truth[training] - truth[training].mean(axis=0)
+        # All that a network can learn from a zero or one is which way each concept leans.
+        leanings = np.sign(np.round(state[training] @ centred, 6))
+        for j in range(k):
+            oracle = auc(leanings[j] * state[test], truth[test, j])
+            if oracle is not None:
+                gaps[i, j] = (auc(predicted[:, j], truth[test, j]) or 0.0) - oracle
+    return float(2 * np.linalg.norm(gaps) / k)
+
+
+def niche_impurity_score(scores: Any, concepts: Any, *, random_state: int | None = 0) -> float:
+    """NIS: how well each concept is predicted once the scores that correlate with it are zeroed.
+
+    From Espinosa Zarlenga et al., as OIS is. Chance gives 0.475. Labels play no part.
+    """
+    values, truth, training, test = _split(scores, concepts, random_state)
+    predict = _fit_network(values[training], truth[training], (20, 20), random_state)
+    spreads = np.maximum(truth[training].std(axis=0), 1e-12)
+    centred = truth[training] - truth[training].mean(axis=0)
+    correlations = np.abs(values[training].T @ centred) / len(training) / spreads
+    curves = []
+    for j in track(range(values.shape[1]), "Niche impurity"):
+        masks = correlations[:, j] <= _NICHE_THRESHOLDS[:, None]
+        distinct, which = np.unique(masks, axis=0, return_inverse=True)
+        areas = [auc(predict(values[test] * mask)[:, j], truth[test, j]) for mask in distinct]
+        curves.append([0.5 if areas[index] is None else areas[index] for index in which.ravel()])
+    return float(np.trapezoid(np.mean(curves, axis=0), _NICHE_THRESHOLDS))
+
+
+def _checked(scores: Any, concepts: Any, labels: Any = None) -> ConceptData:
+    data = ConceptData.from_arrays(scores, labels, concepts=concepts)
+    if len(data) < _FEWEST_ROWS:
+        raise InputError(f"There are {len(data)} rows. This score needs at least {_FEWEST_ROWS}.")
+    return data
+
+
+def _truth(data: ConceptData) -> Array:
+    if data.concepts is None:
+        raise InputError("This score compares the scores with the true concepts. Pass those too.")
+    return data.concepts
+
+
+def _finite(scores: Floats) -> Floats:
+    reach = np.abs(scores[np.isfinite(scores)]).max(initial=0.0) + 1.0
+    return np.clip(scores.astype(np.float64), -reach, reach)
+
+
+def _ranks(values: Floats) -> Floats:
+    """How many values lie below each, with ties (itself among them) as half."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
+
+
+def _entropy(codes: Ints) -> float:
+    return float(entr(np.bincount(codes) / len(codes)).sum())
+
+
+def _discrete_information(states: Array, codes: Ints) -> float:
+    joint = 2 * codes.astype(np.intp) + states
+    return _entropy(states) + _entropy(codes) - _entropy(joint)
+
+
+def _split(scores: Any, concepts: Any, seed: int | None) -> tuple[Floats, Floats, Ints, Ints]:
+    """Standardised scores, true concepts, and an 80/20 split of the rows."""
+    data = _checked(scores, concepts)
+    values = _finite(data.scores)
+    values = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300)
+    test, training = np.split(np.random.default_rng(seed).permutation(len(data)), [len(data) // 5])
+    return values, _truth(data).astype(np.float64), training, test
+
+
+def _fit_network(inputs: Floats, truth: Floats, hidden: tuple[int, ...], seed: int | None) -> Any:
+    """A function from inputs to a probability for each concept."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+
+    batch_size = min(256, len(inputs))
+    epochs = -(-500 * batch_size // len(inputs))
+    network = MLPClassifier(
+        hidden, learning_rate_init=0.01, batch_size=batch_size, max_iter=epochs, random_state=seed
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # A second copy of one column makes even a single concept a multi-label task.
+        network.fit(inputs.astype(np.float32), np.hstack([truth, truth[:, :1]]).astype(np.int8))
+    return lambda rows: network.predict_proba(rows.astype(np.float32))

@@ -1,0 +1,97 @@
+"""Decides which features a probe may use, and how freely."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.features import Block, Features
+from conceptleak.stats.fdr import q_values
+from conceptleak.stats.score_tests import class_freedom
+from conceptleak.stats.softmax import errors_of
+from conceptleak.stats.strata import Strata
+
+_LINEAR_LEVEL = 0.025
+_OTHER_LEVEL = 0.01
+_POOLED_ERRORS = 2.5
+# A score test understates a strong effect, so a feature that stands out gets room to grow.
+_ROOM = 3.0
+_MANY_CLASSES = 6
+
+
+def prior_variances(
+    features: Features, values: Floats, labels: Ints, fitted: Floats, groups: Strata
+) -> Floats:
+    """A prior variance for each (feature, class) weight: zero where nothing speaks for it.
+
+    Evidence is the score test against `fitted`, (classes, rows), on `values`, (features, rows).
+    A weight is let in alone, with its feature's other classes, or with its whole pool.
+    """
+    errors = errors_of(fitted, labels)
+    spreads, squares = fitted * (1 - fitted), np.square(values)
+    scores = values @ errors.T
+    information = squares @ spreads.T + 0.5
+    if len(groups) < len(labels):
+        observed = _clustered_squares(values.T.copy(), errors.T.copy(), groups.order, groups.starts)
+        repetition = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
+    else:
+        observed, repetition = squares @ np.square(errors).T, np.ones((len(values), 1))
+    # The model's variance is fooled by one wild row, and the observed one by a real effect.
+    noise = (information * repetition + observed) / 2
+    z_squares = scores**2 / noise
+    freedom = class_freedom(fitted, spreads) * (1 - 0.5 / information)
+    # What a weight of variance 1 would add to its z², once a group's rows count as one.
+    reach = information**2 / noise
+    variances = np.zeros(scores.shape, dtype=np.float32)
+
+    for block in np.unique(features.blocks):
+        own = np.flatnonzero(features.blocks == block)
+        level = _LINEAR_LEVEL if block == Block.LINEAR else _OTHER_LEVEL
+        if len(fitted) >= _MANY_CLASSES:
+            single = _standing_out(z_squares[own], level)
+            variances[own] = single * _ROOM * z_squares[own] / reach[own]
+            freedom[own] *= ~single
+        degrees = freedom[own].sum(axis=1) + 1e-6
+        chi_squares = (freedom[own] * z_squares[own]).sum(axis=1)
+        passing = chdtrc(np.maximum(degrees, 1.0), chi_squares) < level / len(own)
+        excess = (chi_squares - degrees)[passing] / (freedom * reach)[own[passing]].sum(axis=1)
+        room = _ROOM if len(fitted) < _MANY_CLASSES else 1.0
+        variances[own[passing]] += room * excess[:, None]
+        freedom[own[passing]] = 0.0
+
+    for pool, redundancy in features.pools:
+        degrees = freedom[pool].sum()
+        excess = (freedom[pool] * z_squares[pool]).sum() - degrees
+        if degrees > 1 and excess > _POOLED_ERRORS * np.sqrt(2 * degrees * redundancy):
+            rest = pool[freedom[pool].any(axis=1)]
+            variances[rest] += excess / (freedom[pool] * reach[pool]).sum() / redundancy
+            freedom[pool] = 0.0
+    return variances
+
+
+def _standing_out(z_squares: Floats, level: float) -> Floats:
+    """Benjamini–Hochberg over single weights: among many classes, a leak may concern a few."""
+    p_values = np.ones(z_squares.shape)
+    possible = z_squares > chdtri(1, level)
+    p_values[possible] = chdtrc(1, z_squares[possible])
+    return np.asarray(q_values(p_values.ravel()).reshape(z_squares.shape) <= level)
+
+
+@kernel
+def _clustered_squares(values: Floats, errors: Floats, order: Ints, starts: Ints) -> Floats:
+    """Σ over groups of (Σ over its rows of feature × error)², as (features, classes)."""
+    n_features, n_classes = values.shape[1], errors.shape[1]
+    squares = np.zeros((n_classes, n_features), dtype=np.float32)
+    sums = np.zeros(n_features, dtype=np.float32)
+    for group in range(len(starts) - 1):
+        for label in range(n_classes):
+            for row in order[starts[group] : starts[group + 1]]:
+                error = errors[row, label]
+                for feature in range(n_features):
+                    sums[feature] += error * values[row, feature]
+            for feature in range(n_features):
+                squares[label, feature] += sums[feature] * sums[feature]
+                sums[feature] = 0.0
+    return squares.T

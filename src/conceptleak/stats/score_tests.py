@@ -1,0 +1,127 @@
+"""Each feature's score chi-square against the labels, as observed and under no leakage."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.types import Floats, Ints
+from conceptleak.stats.strata import Strata
+
+# Added to each class's variance, in rows of a standardised feature. Without it, a class with one
+# or two rows gives such a long tail that nothing else can be seen.
+_VARIANCE_FLOOR = 0.5
+_BATCH_CELLS = 2_000_000
+_CACHED_CELLS = 1_000_000
+
+
+class ScoreTest(Protocol):
+    """`observed` and `expected` are chi-squares and their means under the null, one per feature."""
+
+    observed: Floats
+    expected: Floats
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Chi-squares under the null, (count, features)."""
+
+
+class PermutationTest:
+    """Shuffles labels within strata, which is exact whatever the features are."""
+
+    def __init__(self, features: Floats, labels: Ints, strata: Strata) -> None:
+        # A stratum with a single class adds the same to every shuffle.
+        differs = labels != labels[strata.first_rows][strata.ids]
+        rows = np.flatnonzero((np.bincount(strata.ids, differs) > 0)[strata.ids])
+        if not len(rows):
+            rows = np.zeros(1, dtype=np.intp)
+        self._strata = strata = strata.take(rows)
+        classes, self._labels = np.unique(labels[rows], return_inverse=True)
+        centred = features.take(rows, axis=1)
+        centred -= strata.means(centred).take(strata.ids, axis=1)
+
+        shares = strata.class_counts(self._labels, len(classes)) / strata.sizes
+        spreads = shares * (1 - shares) * strata.sizes / np.maximum(strata.sizes - 1, 1)
+        variances = spreads.astype(np.float32) @ strata.sums(centred**2).T
+        weights, self.expected = _weigh(variances, shares, spreads * strata.sizes)
+        # Narrow slices stay in the processor's cache from one shuffle to the next.
+        width = max(32, _CACHED_CELLS // len(rows) // 32 * 32)
+        self._slices = [
+            (centred[start : start + width].T.copy(), weights[:, start : start + width].copy())
+            for start in range(0, len(centred), width)
+        ]
+        self.observed = self._chi_squares(self._labels[None].astype(np.int32))[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        batches = _batches(count, len(self._labels))
+        shuffles = (self._strata.shuffle(self._labels, size, rng) for size in batches)
+        return np.vstack([self._chi_squares(shuffled) for shuffled in shuffles])
+
+    def _chi_squares(self, labelings: Ints) -> Floats:
+        return np.hstack([_weighted_class_sums(*part, labelings) for part in self._slices])
+
+
+class SignFlipTest:
+    """Flips the signs of each row's products of feature and label residual.
+
+    This needs no repeated strata, but trusts that one of the two residuals has mean zero given
+    the true concepts.
+    """
+
+    def __init__(self, features: Floats, errors: Floats, probabilities: Floats) -> None:
+        relevant = np.square(errors).sum(axis=1) > 0.1 * _VARIANCE_FLOOR
+        self._features, self._errors = features, errors[relevant]
+        squares = np.square(self._errors)
+        self._weights, self.expected = _weigh(
+            squares @ np.square(features).T, probabilities[relevant], squares
+        )
+        self.observed = self._chi_squares(np.ones((1, features.shape[1]), dtype=np.float32))[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        n_rows = self._features.shape[1]
+        flips = (rng.integers(2, size=(size, n_rows)) for size in _batches(count, n_rows))
+        return np.vstack([self._chi_squares(2 * flip.astype(np.float32) - 1) for flip in flips])
+
+    def _chi_squares(self, signs: Floats) -> Floats:
+        total = np.zeros((len(signs), len(self._features)), dtype=np.float32)
+        for errors, weights in zip(self._errors, self._weights, strict=True):
+            total += weights * np.square((signs * errors) @ self._features.T)
+        return total
+
+
+def class_freedom(shares: Floats, emphasis: Floats) -> Floats:
+    """The degrees of freedom that each class adds: 1 − its share of the rows where it competes.
+
+    With these weights, the classes' squared z-scores add up to Pearson's chi-square.
+    """
+    typical = (shares * emphasis).sum(axis=1) / (emphasis.sum(axis=1) + 1e-12)
+    return np.asarray(1.0 - typical, dtype=np.float32)
+
+
+def _weigh(variances: Floats, shares: Floats, emphasis: Floats) -> tuple[Floats, Floats]:
+    weights = class_freedom(shares, emphasis)[:, None] / (variances + _VARIANCE_FLOOR)
+    return weights, (weights * variances).sum(axis=0)
+
+
+def _batches(count: int, n_rows: int) -> list[int]:
+    size = max(1, _BATCH_CELLS // n_rows)
+    return [min(size, count - start) for start in range(0, count, size)]
+
+
+@kernel
+def _weighted_class_sums(features: Floats, weights: Floats, labelings: Ints) -> Floats:
+    """For each labeling and feature, Σ over classes of weight × (the feature's sum there)²."""
+    n_rows, width = features.shape
+    result = np.zeros((len(labelings), width), dtype=np.float32)
+    for labeling in range(len(labelings)):
+        sums = np.zeros(weights.shape, dtype=np.float32)
+        for row in range(n_rows):
+            label = labelings[labeling, row]
+            for feature in range(width):
+                sums[label, feature] += features[row, feature]
+        for label in range(len(sums)):
+            for feature in range(width):
+                total = sums[label, feature]
+                result[labeling, feature] += weights[label, feature] * total * total
+    return result

@@ -1,0 +1,122 @@
+"""What in the data could change how an audit should be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import Notice, quoted
+from conceptleak.data.scales import to_probabilities
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.leakage.estimate import N_FOLDS
+from conceptleak.stats.strata import Strata
+
+_SATURATED_SHARE = 0.05
+_CLEAR_ERRORS = 4.0
+
+
+def data_warnings(
+    data: ConceptData, codes: Ints, sampled: Ints, classes: Sequence[Any]
+) -> Iterator[Notice]:
+    """`data` holds the `sampled` rows of those that `codes` labels."""
+    yield from _saturation(data)
+    if data.concepts is not None:
+        yield from _alignment(data, data.concepts)
+        yield from _constants(data, data.concepts)
+        yield from _repeats(data, data.concepts, codes[sampled])
+    if data.scale == "probability" and not (data.scores > 0.5).any():
+        yield Notice(
+            "scores_never_cross_half",
+            "No probability is above 0.5, so every binary concept reads as absent. If these are "
+            "similarities or margins, say so with --scale raw.",
+        )
+    counts = np.bincount(codes, minlength=len(classes))
+    if rare := [label for label, count in zip(classes, counts, strict=True) if count < N_FOLDS]:
+        yield Notice(
+            "rare_classes",
+            f"Fewer than {N_FOLDS} rows have the class {quoted(rare)}. "
+            "A leak about such a class cannot be seen.",
+        )
+
+
+def _named(data: ConceptData, columns: Array) -> str:
+    return quoted(data.schema.names[column] for column in np.flatnonzero(columns))
+
+
+def _saturation(data: ConceptData) -> Iterator[Notice]:
+    scores = data.scores
+    saturated = (scores <= 0) | (scores >= 1) if data.scale == "probability" else np.isinf(scores)
+    columns = saturated.mean(axis=0) > (_SATURATED_SHARE if data.scale == "probability" else 0)
+    if columns.any():
+        extreme = "exactly 0 or 1" if data.scale == "probability" else "infinite"
+        yield Notice(
+            "saturated_scores",
+            f"{saturated[:, columns].mean():.1%} of the scores of {_named(data, columns)} are "
+            f"{extreme}. What the encoder knew beyond that is lost, so a head that reads its "
+            "logits may leak more than is measured here. Audit the logits, unrounded.",
+        )
+
+
+def _standardised(values: Array) -> Floats:
+    centred = values - values.mean(axis=0)
+    spreads = centred.std(axis=0)
+    return np.asarray(centred / np.where(spreads > 0, spreads, 1.0), dtype=np.float32)
+
+
+def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
+    scores = data.scores
+    if data.scale == "logit":
+        scores = to_probabilities(scores, data.scale, data.schema)
+    scores = np.arcsinh(np.clip(scores.astype(np.float64), -1e30, 1e30))
+    fits = _standardised(scores).T @ _standardised(truth) / len(truth)
+    own, noise = fits.diagonal(), _CLEAR_ERRORS / np.sqrt(len(truth))
+    rivals = fits.argmax(axis=1)
+    best = fits.max(axis=1)
+    # A score that is merely poor may follow a related concept; a misplaced one beats that
+    # concept's own score.
+    misaligned = (best > np.abs(own) + max(0.25, noise)) & (best > own[rivals] + 0.1)
+    if misaligned.any():
+        names = data.schema.names
+        pairs = [f'"{names[i]}" fits "{names[rivals[i]]}"' for i in np.flatnonzero(misaligned)]
+        more = f", and {len(pairs) - 4} more" if len(pairs) > 4 else ""
+        yield Notice(
+            "misaligned_scores",
+            f"Some scores fit another concept far better than their own: {', '.join(pairs[:4])}"
+            f"{more}. Check that scores and true concepts have their columns in the same order.",
+        )
+    if (inverted := (own < -max(0.1, noise)) & ~misaligned).any():
+        yield Notice(
+            "inverted_scores",
+            f"The score of {_named(data, inverted)} is lower where the concept is present. "
+            "Check its sign, or which level it stands for.",
+        )
+
+
+def _constants(data: ConceptData, truth: Array) -> Iterator[Notice]:
+    if (constant := truth.min(axis=0) == truth.max(axis=0)).any():
+        yield Notice(
+            "constant_concepts",
+            f"The true value of {_named(data, constant)} never changes. "
+            "Its score is audited all the same, since it can carry leakage.",
+        )
+
+
+def _repeats(data: ConceptData, truth: Array, codes: Ints) -> Iterator[Notice]:
+    if data.groups is not None:
+        return
+    rows = np.ascontiguousarray(data.scores)
+    copies = Strata.from_keys(rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0])
+    n_repeats = len(rows) - len(copies)
+    # Hard scores repeat by nature, and so do the scores of an encoder that has few inputs.
+    if n_repeats < 0.02 * len(rows) or len(np.unique(rows[:, 0])) < 0.1 * len(rows):
+        return
+    originals = copies.first_rows[copies.ids]
+    if (codes == codes[originals]).all() and (truth == truth[originals]).all():
+        yield Notice(
+            "repeated_rows",
+            f"{n_repeats:,} rows repeat an earlier row exactly. Copies pass for evidence of a "
+            "leak: drop them, or give them one group (--group).",
+        )
