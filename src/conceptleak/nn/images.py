@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,17 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from conceptleak.data.errors import InputError, require
-from conceptleak.io.atomic import PathLike
+
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 _LEAST_AREA = 0.5
 
 
 class ImageFiles(Dataset[Tensor]):
-    """Each file as uint8 (channels, size, size).
+    """Each image as uint8 (channels, size, size).
 
     Args:
+        sources: Files, Pillow images or arrays of bytes.
         channels: 1 for grey, 3 for colour.
         crop: Keep a central square, this share of the shorter side wide. With None, the whole
             image is squeezed into the square.
@@ -30,7 +32,7 @@ class ImageFiles(Dataset[Tensor]):
 
     def __init__(
         self,
-        paths: Iterable[PathLike],
+        sources: Iterable[Any],
         size: int,
         *,
         channels: int = 3,
@@ -38,16 +40,16 @@ class ImageFiles(Dataset[Tensor]):
         augment: bool = False,
     ) -> None:
         require("PIL.Image", extra="torch", purpose="Reading images")
-        self.paths = [Path(path) for path in paths]
+        self.sources = list(sources)
         self.size, self.channels, self.crop, self.augment = size, channels, crop, augment
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.sources)
 
     def __getitem__(self, row: int) -> Tensor:
         from PIL import Image
 
-        image = _open(self.paths[row]).convert("L" if self.channels == 1 else "RGB")
+        image = _open(self.sources[row]).convert("L" if self.channels == 1 else "RGB")
         image = image.resize((self.size,) * 2, Image.Resampling.BICUBIC, self._box(*image.size))
         pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
         return pixels.flip(2) if self.augment and torch.rand(()) < 0.5 else pixels
@@ -65,11 +67,17 @@ class ImageFiles(Dataset[Tensor]):
         return left, top, min(left + side, width), min(top + side, height)
 
 
-def _open(path: Path) -> Any:
+def is_image(value: object) -> bool:
+    return hasattr(value, "getbands")
+
+
+def _open(path: Any) -> Any:
     from PIL import Image, ImageOps
 
+    if isinstance(path, np.ndarray):
+        return Image.fromarray(path)
     try:
-        with Image.open(path) as stored:
+        with nullcontext(path) if is_image(path) else Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error

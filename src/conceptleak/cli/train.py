@@ -1,0 +1,91 @@
+"""`conceptleak train`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter
+
+from conceptleak.data.text import printable
+from conceptleak.workflows.train_settings import Settings
+
+if TYPE_CHECKING:
+    from conceptleak.workflows.train import TrainingRun
+
+_Flags = Annotated[
+    Settings,
+    Parameter(
+        name="*", group=Group.create_ordered("Training"), negative_iterable="", show_default=False
+    ),
+]
+_ROWS = {
+    "concept_accuracy": "Concept accuracy",
+    "task_accuracy": "Task accuracy",
+    "balanced_accuracy": "Balanced task accuracy",
+    "explanation_accuracy": "Explanation accuracy",
+    "fidelity": "Fidelity",
+}
+
+
+def train(
+    source: str,
+    /,
+    *,
+    out: Path,
+    data: Path | None = None,
+    settings: _Flags = Settings(),  # noqa: B008  (it is frozen)
+) -> None:
+    """Train a concept bottleneck model from raw data.
+
+    Run the same command again to resume after a kill.
+
+    Parameters
+    ----------
+    source
+        morpho-mnist, cub, physionet-2012, mimic-iv, or a TOML file that describes your own table.
+    out
+        The folder for train.npz, validation.npz, test.npz and the encoder.
+    data
+        The folder that holds the data set, or that the TOML file's paths start from.
+    """
+    # This import comes first: without torch, it gives the install line.
+    from conceptleak.nn import processes
+    from conceptleak.workflows.train import train as run_training
+
+    run = run_training(source, out, data=data, **settings.given())
+    state = processes.current()
+    if state.is_main_process:
+        print(printable("\n".join([*_table(run), "", *_advice(run, out)]), keep_lines=True))
+    state.destroy_process_group()
+
+
+def _table(run: TrainingRun) -> list[str]:
+    rows = {
+        title: [getattr(own, name) for own in run.metrics.values()] for name, title in _ROWS.items()
+    }
+    if run.black_box:
+        rows["Black box's task accuracy"] = [own.task_accuracy for own in run.black_box.values()]
+    return [" " * 26 + "".join(f"{split:>12}" for split in run.metrics)] + [
+        f"{title:<26}" + "".join(f"{100 * share:>10.1f} %" for share in shares)
+        for title, shares in rows.items()
+        if None not in shares
+    ]
+
+
+def _advice(run: TrainingRun, out: Path) -> list[str]:
+    uncalibrated = " --calibration none" if run.settings.mode == "joint" else ""
+    test, validation, model = (
+        _argument(out / name) for name in ("test.npz", "validation.npz", "model.json")
+    )
+    return [
+        f"Wrote train.npz, validation.npz, test.npz, encoder.safetensors and run.json to {out}.",
+        "train.npz holds the encoder's own rows, on which it can seem to leak when it does not.",
+        "Audit rows that are new to it, and fit a mixed tree:",
+        f"  conceptleak audit {test}",
+        f"  conceptleak fit {validation}{uncalibrated} --out {model}",
+    ]
+
+
+def _argument(path: Path) -> str:
+    return f'"{path}"' if " " in str(path) else str(path)

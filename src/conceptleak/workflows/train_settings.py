@@ -1,0 +1,232 @@
+"""What a training run is told: by flags, by keywords, or by a TOML file. torch is not imported."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import tomllib
+import types
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from conceptleak.data.errors import InputError, quoted
+
+_Record = TypeVar("_Record", "Settings", "TableLayout")
+
+_MAY_BE_ZERO = ("concept_weight", "dropout", "extra_units", "seed", "weight_decay", "workers")
+_ONLY_JOINT = ("concept_weight", "joint_epochs", "from_scratch", "extra_units")
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to train. What is left out is chosen to suit the data.
+
+    Parameters
+    ----------
+    mode
+        How the label head is trained; sequential by default. Only joint changes the encoder.
+    head
+        The label head; linear by default.
+    encoder
+        By default lenet for digits, backbone for image files and mlp for a table.
+    backbone
+        A pretrained image model: its name on the Hugging Face Hub, or a folder. ResNet-18 by
+        default.
+    fine_tune
+        Train the backbone too. Otherwise it is frozen, and its features are cached.
+    augment
+        Crop and mirror the images at random while a backbone is fine-tuned.
+    image_size
+        The side of the square that image files are scaled to.
+    hidden
+        The widths of the hidden layers of the MLP, or of those on top of the backbone.
+    dropout
+        The share of those layers' units that each step drops.
+    concept_weight
+        Joint mode: lambda, the weight of the concept loss beside the task loss; 1 by default.
+    joint_epochs
+        Joint mode: the epochs that follow training on the concepts alone.
+    from_scratch
+        Joint mode: skip training on the concepts alone.
+    extra_units
+        Joint mode: bottleneck units that no concept supervises.
+    black_box
+        Also train the same network on the labels alone, as a baseline.
+    epochs
+        The most passes over the training rows.
+    batch_size
+        Rows per step, over all processes together.
+    learning_rate
+        Adam's rate at the start. It falls to 0 along a cosine.
+    weight_decay
+        Adam's L2 penalty.
+    patience
+        Stop after this many epochs without a better validation loss.
+    min_samples_leaf
+        The leaf size of a tree head.
+    max_rows
+        Use at most this many rows of each split, for a quick trial.
+    workers
+        Background processes that read image files.
+    seed
+        Decides the first weights and the order of the rows, but not the splits.
+    """
+
+    mode: Literal["hard", "independent", "sequential", "joint"] | None = None
+    head: Literal["linear", "mlp", "tree", "entropy"] | None = None
+    encoder: Literal["lenet", "mlp", "backbone"] | None = None
+    backbone: str | None = None
+    fine_tune: bool | None = None
+    augment: bool | None = None
+    image_size: int | None = None
+    hidden: list[int] | None = None
+    dropout: float | None = None
+    concept_weight: float | None = None
+    joint_epochs: int | None = None
+    from_scratch: bool | None = None
+    extra_units: int | None = None
+    black_box: bool | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    patience: int | None = None
+    min_samples_leaf: int | None = None
+    max_rows: int | None = None
+    workers: int | None = None
+    seed: int | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def over(self, defaults: Settings) -> Settings:
+        """These settings, and `defaults` where they are silent."""
+        return replace(defaults, **self.given())
+
+    def check(self) -> None:
+        """Refuse values out of range, and settings that would have no effect."""
+        for name, value in self.given().items():
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                may_be_zero = name in _MAY_BE_ZERO
+                if not 0 <= value < math.inf or (value == 0 and not may_be_zero):
+                    least = "of at least 0" if may_be_zero else "above 0"
+                    raise InputError(f"{name} is {value}. Give a number {least}.")
+        self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
+        self.refuse_unless(self.head == "tree", ("min_samples_leaf",), 'head is "tree"')
+        self.refuse_unless(not self.from_scratch, ("joint_epochs",), "from_scratch is off")
+
+    def refuse_unless(self, applies: bool, names: tuple[str, ...], condition: str) -> None:
+        idle = [name for name in names if self.given().get(name, False) is not False]
+        if idle and not applies:
+            raise InputError(
+                f"The setting {idle[0]} (--{idle[0].replace('_', '-')}) has an effect only if "
+                f"{condition}.\nChange that, or leave the setting out."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableLayout:
+    """Which column of a user's table is what. Lists of columns may hold patterns with `*`."""
+
+    table: str | None = None
+    label: str | None = None
+    concepts: list[str] | None = None
+    features: list[str] | None = None
+    ignore: list[str] | None = None
+    image: str | None = None
+    image_folder: str | None = None
+    id: str | None = None
+    group: str | None = None
+    split: str | None = None
+    unknown: Literal["drop"] | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A TOML file: a user's table, or one of the papers' data sets with its options."""
+
+    settings: Settings
+    layout: TableLayout | None = None
+    dataset: str | None = None
+    options: dict[str, Any] | None = None
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    layout_keys = [own.name for own in fields(TableLayout)]
+    settings_keys = [own.name for own in fields(Settings)]
+    _check_keys(content, ["dataset", "options", *layout_keys, *settings_keys], f"{path}: ")
+
+    def part(keys: list[str]) -> dict[str, Any]:
+        return {key: content[key] for key in keys if key in content}
+
+    settings = checked(Settings, part(settings_keys), f"{path}: ")
+    if settings.backbone and (path.parent / settings.backbone).is_dir():
+        settings = replace(settings, backbone=str(path.parent / settings.backbone))
+    if "dataset" in content:
+        name, options = content["dataset"], content.get("options", {})
+        if part(layout_keys) or not isinstance(name, str) or not isinstance(options, dict):
+            raise InputError(
+                f"{path}: dataset is the name of a data set, and [options] holds its options. "
+                f"It goes with none of {quoted(layout_keys, most=len(layout_keys))}."
+            )
+        return Recipe(settings, dataset=name, options=options)
+    lacking = [key for key in ("table", "label", "concepts") if not content.get(key)]
+    if lacking or "options" in content:
+        cause = f"lacks {quoted(lacking)}" if lacking else "has [options], but no dataset"
+        raise InputError(
+            f"{path} {cause}. The least that it can say is:\n"
+            '  table = "rows.csv"\n  label = "outcome"\n  concepts = ["fever", "rash"]'
+        )
+    return Recipe(settings, layout=checked(TableLayout, part(layout_keys), f"{path}: "))
+
+
+def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _Record:
+    """Build a record from values whose keys and types have not been checked yet."""
+    hints = get_type_hints(record)
+    _check_keys(values, list(hints), place)
+    values = {key: list(own) if isinstance(own, tuple) else own for key, own in values.items()}
+    for key, value in values.items():
+        if not _fits(value, hints[key]):
+            wanted = _describe(get_args(hints[key])[0])
+            raise InputError(f"{place}{key} is {value!r}. Give {wanted}.")
+    return record(**values)
+
+
+def _check_keys(values: dict[str, Any], known: list[str], place: str) -> None:
+    for key in values:
+        if key not in known:
+            close = ["concept_weight"] if key == "lambda" else difflib.get_close_matches(key, known)
+            remedy = f"Use one of {quoted(known, most=len(known))}."
+            raise InputError(
+                f'{place}there is no setting "{key}". '
+                + (f'Did you mean "{close[0]}"?' if close else remedy)
+            )
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        return any(_fits(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if origin is list:
+        return isinstance(value, list) and all(_fits(item, parts[0]) for item in value)
+    if isinstance(value, bool):
+        return hint is bool
+    return isinstance(value, int | float if hint is float else hint)
+
+
+def _describe(hint: Any) -> str:
+    if get_origin(hint) is Literal:
+        return f"one of {quoted(get_args(hint))}"
+    if get_origin(hint) is list:
+        return f"a list in square brackets, each item {_describe(get_args(hint)[0])}"
+    return _TYPE_NAMES[hint]
