@@ -24,8 +24,12 @@ _SCORE_NAMES = {
 
 
 def is_measured(audit: Json) -> bool:
-    """Whether there were true concepts to measure leakage against."""
-    return audit["leakage"].get("bits") is not None
+    """Whether there were true concepts, and rows enough, to measure leakage and grow a tree."""
+    return audit["leakage"]["bits"] is not None
+
+
+def has_truth(audit: Json) -> bool:
+    return any(concept["accuracy"] is not None for concept in audit["concepts"])
 
 
 def headline(audit: Json) -> str:
@@ -34,7 +38,7 @@ def headline(audit: Json) -> str:
         return "The concept scores tell more about the label than the true concepts do."
     if audit["verdict"] == "not_detected":
         return "The audit found no sign that the scores tell more than the true concepts do."
-    if not is_measured(audit):
+    if not has_truth(audit):
         return "Without the true concepts, the audit cannot tell whether the scores leak."
     return "These rows cannot settle whether the concept scores leak."
 
@@ -44,7 +48,7 @@ def explanation(audit: Json) -> str:
     leakage = audit["leakage"]
     if audit["verdict"] == "inconclusive":
         reason = words.sentence(audit["inconclusive_reason"] or "The evidence is too weak")
-        beyond = audit.get("beyond_signs_bits")
+        beyond = audit["beyond_signs_bits"]
         if beyond is None:
             return reason
         return (
@@ -73,7 +77,7 @@ def explanation(audit: Json) -> str:
 def facts(audit: Json) -> str:
     """What was audited, on one line."""
     parts = [counted(audit["n_rows"], "row")]
-    if audit.get("n_groups"):
+    if audit["n_groups"]:
         parts[0] += f" in {counted(audit['n_groups'], 'group')}"
     parts.append(counted(len(audit["concepts"]), "concept"))
     parts.append(counted(len(audit["classes"]), "class", "classes"))
@@ -88,13 +92,13 @@ def subject(audit: Json) -> str:
 
 def amounts(audit: Json) -> Table:
     leakage = audit["leakage"]
-    confidence = percent(leakage.get("confidence"), 0)
+    confidence = percent(leakage["confidence"], 0)
     rows = [
-        ("Leakage", leakage.get("bits"), "the best estimate; it errs mostly low"),
-        ("Lower bound", leakage.get("lower_bits"), f"at least this, with {confidence} confidence"),
-        ("Ceiling", leakage.get("ceiling_bits"), "the most that could leak"),
-        ("After thresholding", leakage.get("thresholded_bits"), "left in yes-or-no scores"),
-        ("Beyond the signs", audit.get("beyond_signs_bits"), "not leakage: the truth is unknown"),
+        ("Leakage", leakage["bits"], "the best estimate; it errs mostly low"),
+        ("Lower bound", leakage["lower_bits"], f"at least this, with {confidence} confidence"),
+        ("Ceiling", leakage["ceiling_bits"], "the most that could leak"),
+        ("After thresholding", leakage["thresholded_bits"], "left in yes-or-no scores"),
+        ("Beyond the signs", audit["beyond_signs_bits"], "not leakage: the truth is unknown"),
     ]
     return Table(
         [
@@ -115,13 +119,12 @@ def evidence(audit: Json) -> list[str]:
     if not is_measured(audit):
         return []
     test = "Exact permutation test" if audit["basis"] == "exact" else "Model-based test"
-    p_value = words.chance(audit["p_value"])
-    lines = [f"{test}: p {p_value.replace('<', '< ') if '<' in p_value else '= ' + p_value}."]
-    if audit["p_value"] is None:
-        lines = []
+    lines = []
+    if (p_value := audit["p_value"]) is not None:
+        lines.append(f"{test}: p {'<' if p_value < 0.001 else '='} {decimal(max(p_value, 0.001))}.")
     if audit["verdict"] == "leak" and not audit["leakage"]["lower_bits"]:
         lines.append("The bound is 0: the leak is present, but its size is not certified.")
-    if audit["verdict"] != "leak" and audit.get("power") is not None:
+    if audit["verdict"] != "leak" and audit["power"] is not None:
         lines.append(f"Chance of seeing a leak of 0.05 bits: {percent(audit['power'], 0)}.")
     return lines
 
@@ -140,18 +143,18 @@ def flagged_paths(audit: Json) -> list[Json]:
 def location(audit: Json) -> str:
     """How far the leak could be traced."""
     flagged, n_paths = flagged_paths(audit), len(audit["paths"])
-    if not is_measured(audit):
-        return "No path can be tested without the true concepts."
     if audit["verdict"] != "leak":
         return "No path is flagged: paths are flagged only once a leak is established."
     if n_paths == 1:
         return "The tree is a single path that holds every row, so the leak has no narrower place."
     if not flagged:
         return f"The leak shows in the rows as a whole, but in none of the {n_paths} paths alone."
+    if len(flagged) == n_paths:
+        return f"The leak was found in all {n_paths:,} paths."
     share = sum(path["n_rows"] for path in flagged) / sum(p["n_rows"] for p in audit["paths"])
     return (
-        f"The leak was found in {len(flagged):,} of {n_paths:,} paths, "
-        f"which hold {percent(share, 0)} of the rows."
+        f"The leak was found in {len(flagged):,} of the {n_paths:,} paths, "
+        f"which hold{'s' * (len(flagged) == 1)} {percent(share, 0)} of the rows."
     )
 
 
@@ -164,7 +167,7 @@ def ranked_concepts(audit: Json) -> list[Json]:
 def next_steps(audit: Json) -> list[str]:
     if audit["verdict"] == "leak":
         return _steps_after_a_leak(audit)
-    if not is_measured(audit):
+    if not has_truth(audit):
         return [
             "Record the true concepts for a few hundred held-out rows, and audit those.",
             "Until then, do not present the scores as meaning only what their names say.",
@@ -193,9 +196,13 @@ def _steps_after_a_leak(audit: Json) -> list[str]:
         else "Ask an expert what else in the input predicts the label: it may be a missing concept."
     )
     ship = "Ship hard rules with only the leakage that you admit (conceptleak fit --max-tree-gain)."
-    if (left := audit["leakage"].get("thresholded_bits") or 0) >= 0.01:
+    if (left := audit["leakage"]["thresholded_bits"] or 0) >= 0.01:
         ship += f" Even yes-or-no scores leak about {bits(left)}."
-    return [f"Do not take {scores} to mean only what they are named for.", ask, ship]
+    return [
+        f"Do not explain decisions by {scores} as if they meant only what their names say.",
+        ask,
+        ship,
+    ]
 
 
 def path_table(audit: Json) -> Table:
@@ -216,8 +223,14 @@ def path_table(audit: Json) -> Table:
         Column("Flagged", _flag, minor=True),
         Column(
             "Carriers",
-            lambda path: ", ".join(path["carriers"]),
-            meaning="The concepts whose scores carry the leak there.",
+            lambda path: listed(path["carriers"], 2),
+            meaning="The concepts whose scores carry the leak there, strongest first.",
+        ),
+        Column(
+            "Tree gain",
+            itemgetter("tree_gain_bits"),
+            decimal,
+            "Bits per row that leaky splits gain on these same rows; no estimate of leakage.",
         ),
     ]
     return Table(columns, ranked_paths(audit)).without_empty_columns()
@@ -251,7 +264,7 @@ def extra_table(audit: Json) -> Table:
 
 
 def other_scores_table(audit: Json) -> Table:
-    scores = {"tree_gain": audit.get("tree_gain_bits"), **(audit.get("other_scores") or {})}
+    scores = {"tree_gain": audit["tree_gain_bits"], **(audit["other_scores"] or {})}
     names = {**_SCORE_NAMES, "tree_gain": "Tree gain (bits; not an estimate of leakage)"}
     return Table(
         [Column("Score", itemgetter("name")), Column("Value", itemgetter("value"), decimal)],
@@ -282,18 +295,18 @@ def outline(audit: Json, *, full: bool) -> Iterator[Block]:
         yield table
     yield Paragraph(" ".join([f"{facts(audit)}.", *evidence(audit)]), "quiet")
 
-    yield Heading("Where")
-    yield Paragraph(location(audit))
-    if worst := flagged_paths(audit)[:3]:
-        yield Bullets([_path_in_words(path) for path in worst])
-    if full and audit["paths"]:
-        yield path_table(audit)
     if is_measured(audit):
+        yield Heading("Where")
+        yield Paragraph(location(audit))
+        if findings := [_finding(path) for path in flagged_paths(audit)[:3] if path["split"]]:
+            yield Bullets(findings)
+        yield path_table(audit).head(None if full else 15)
+    if has_truth(audit):
         yield Heading("Concepts")
         yield concept_table(audit).head(None if full else 8)
-    if audit["extra"]:
+    if audit["extra"] and is_measured(audit):
         yield extra_table(audit).head(None if full else 8)
-    if (full or audit.get("other_scores")) and (table := other_scores_table(audit)).records:
+    if (full or audit["other_scores"]) and (table := other_scores_table(audit)).records:
         yield table
 
     lists = {
@@ -308,9 +321,5 @@ def outline(audit: Json, *, full: bool) -> Iterator[Block]:
             yield Bullets(items)
 
 
-def _path_in_words(path: Json) -> str:
-    text = f"Path {path['id']} ({path['rule']}): {bits(path['bits'] or 0)}"
-    text += f" in {counted(path['n_rows'], 'row')}"
-    if path["carriers"]:
-        text += f", through {listed(path['carriers'])}"
-    return f"{text}. {words.sentence(path['split']['text'])}" if path["split"] else f"{text}."
+def _finding(path: Json) -> str:
+    return f"Path {path['id']}, {bits(path['bits'] or 0)}: {path['split']['text']}."

@@ -25,6 +25,10 @@ TREE_GAIN_CAVEAT = (
     "estimate of leakage: for that, run an audit."
 )
 MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
+_UNTRUE = (
+    "This model was fitted without true concepts, on thresholded scores in their place. Its leaky "
+    "splits say nothing about leakage."
+)
 _TREE_GAIN = Column(
     "Tree gain", itemgetter("tree_gain_bits"), decimal, "Bits per row of the path.", bar=True
 )
@@ -143,7 +147,12 @@ def concept_table(model: Json) -> Table:
 
 
 def settings(model: Json) -> list[str]:
-    return [f"{name} = {value}" for name, value in model["settings"].items() if value is not None]
+    given = [f"{name} = {value}" for name, value in model["settings"].items() if value is not None]
+    return given + [f"vetoed: {veto}" for veto in model["vetoes"]]
+
+
+def cautions(model: Json) -> list[str]:
+    return [] if model["settings"]["true_concepts"] else [_UNTRUE]
 
 
 def branches(model: Json) -> Branches:
@@ -170,6 +179,7 @@ def outline(model: Json, *, full: bool) -> Iterator[Block]:
     yield Paragraph(headline(model), "leak" if leaky else "clear")
     yield Paragraph(explanation(model))
     yield Paragraph(f"{facts(model)}. {TREE_GAIN_CAVEAT if leaky else ''}".strip(), "quiet")
+    yield from (Paragraph(caution, "unsure") for caution in cautions(model))
     if model.get("evaluation"):
         yield Heading("On held-out rows")
         yield Paragraph(evaluation_headline(model["evaluation"]))
@@ -192,18 +202,20 @@ def outline(model: Json, *, full: bool) -> Iterator[Block]:
 def evaluation_headline(evaluation: Json) -> str:
     hard, mixed = (percent(evaluation[name]["accuracy"]) for name in ("hard", "mixed"))
     return (
-        f"On {counted(evaluation['n_rows'], 'row')}, the hard rules alone are right for {hard}; "
-        f"with the leaky splits, for {mixed}."
+        f"On {counted(evaluation['n_rows'], 'row')}, accuracy is {hard} with the hard rules alone, "
+        f"and {mixed} with the leaky splits."
     )
 
 
 def metrics_table(evaluation: Json) -> Table:
-    gains = {"hard": 0.0, "mixed": evaluation["tree_gain_bits"]}
+    gains = {"hard": 0.0, "mixed": evaluation["tree_gain_bits"], "true_concepts": 0.0}
+    names = {**MODEL_NAMES, "true_concepts": "Hard tree, true concepts"}
     return Table(
         [Column("Model", itemgetter("name")), *_METRICS, _total_gain_column()],
         [
-            {"name": MODEL_NAMES[name], "tree_gain_bits": gain, **evaluation[name]}
+            {"name": names[name], "tree_gain_bits": gain, **evaluation[name]}
             for name, gain in gains.items()
+            if evaluation[name]
         ],
     ).without_empty_columns()
 
@@ -240,7 +252,7 @@ def evaluation_outline(evaluation: Json, *, full: bool) -> Iterator[Block]:
 
 def frontier_headline(frontier: Json) -> str:
     first, last = frontier["points"][0], frontier["points"][-1]
-    start = f"On {counted(frontier['n_rows'], 'row')}, the hard CBM is right for "
+    start = f"On {counted(frontier['n_rows'], 'row')}, the hard CBM's accuracy is "
     if len(frontier["points"]) == 1:
         return f"{start}{percent(first['accuracy'])}. The model has no leaky split to admit."
     return (

@@ -65,10 +65,9 @@ def _of_audit(path: Json, tree: Tree, *, drawn: bool) -> PathView:
         "Carriers": words.listed(path["carriers"], 6),
     }
     finding = words.sentence(split["text"]) if split else ""
-    if split and not path["detected"]:
-        finding += " This path is not flagged, so the difference may be chance."
-    histogram = split and drawn and split["histogram"]["counts"]
-    distribution = bars.distribution(split, tree.classes) if histogram else None
+    if not path["detected"]:
+        finding = "This path is not flagged. That does not clear it: a small leak can go unseen."
+    distribution = bars.distribution(split, tree.classes) if split and drawn else None
     return _view(path, tree, facts, finding, _sides_of_split(split), distribution, None)
 
 
@@ -78,7 +77,7 @@ def _sides_of_split(split: Json | None) -> list[Side]:
     return [
         Side(
             name.capitalize(),
-            f"{split['score_name']} {sign} {words.score(split['threshold'])}",
+            f"{split['score_name']} {sign} {split['threshold']:.10g}",
             split[name]["n_rows"],
             split[name]["class_counts"],
             split[name]["example_ids"],

@@ -49,7 +49,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 def listed(names: Iterable[object], most: int = 3) -> str:
     """`a, b and c`, or `a, b, c and 4 more`."""
     texts = [str(name) for name in names]
-    if len(texts) > most:
+    if len(texts) > most + 1:
         texts[most:] = [f"{len(texts) - most:,} more"]
     return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
@@ -82,5 +82,8 @@ def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> 
 
 
 def score(value: float) -> str:
-    """A score, with the digits that it takes to tell a probability from 1."""
-    return f"1 − {1 - value:.1g}" if 0.9995 <= value < 1 else f"{value:z.3g}"
+    """A score in few digits, but enough to tell a probability from 1."""
+    if 0.99 < value < 1:
+        distance = float(f"{1 - value:.1g}")
+        return f"{1 - distance:.10g}" if distance >= 1e-5 else f"1 - {distance:g}"
+    return f"{value:z.2g}" if abs(value) < 1 else f"{float(f'{value:.3g}'):g}"

@@ -85,6 +85,9 @@ class Rendering:
                 f"Only an audit or a model has a tree to draw, and this is of kind "
                 f'"{self._content["kind"]}". Save it whole as .svg, .pdf, .png or .html.'
             )
+        if not self._content["paths"]:
+            reason = self._content["inconclusive_reason"]
+            raise InputError(f"This audit has no tree to draw. {reason} Save it as .html or .md.")
         return Tree.of(self._content)
 
     def _repr_html_(self) -> str:

@@ -48,7 +48,7 @@ class TreeView {
     this.svg.addEventListener("click", (event) => this.onClick(event));
     this.svg.addEventListener("keydown", (event) => this.onKey(event));
     this.unfoldWorst();
-    this.draw();
+    this.zoomTo(Math.min(1, Math.max(0.85, this.svg.parentElement.clientWidth / this.width)));
   }
 
   /** Open as much as fits on a screen or two, the branches with the most bits first. */

@@ -143,7 +143,7 @@ def distribution(split: Json, classes: Sequence[Any]) -> Scene:
     floor = top + strip * len(by_class) + 4
     shown = sorted({round(step * (len(edges) - 1) / 4) for step in range(5)})
     marks = [(left + at * bin_width, words.score(edges[at])) for at in shown]
-    caption = f"threshold {words.score(split['threshold'])}"
+    caption = f"threshold {split['threshold']:.7g}"
     reach = text_width(caption) / 2 + 4
     shapes += [
         *(Boxes(places, colour) for colour, places in sides.items()),

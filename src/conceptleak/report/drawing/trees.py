@@ -6,7 +6,7 @@ it by its depth, so text keeps its size in a tree of any size, and figures line 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from conceptleak.report import words
 from conceptleak.report.drawing.scene import (
@@ -28,9 +28,10 @@ ROW = 26
 _INDENT = 20
 _PILL = 20
 _LONGEST_CONDITION = 420
-_LONGEST_CLASS = 220
+_LONGEST_CELL = 220
 _BAR = 70
-_MAP_WIDTH, _MAP_ROW, _MAP_HEIGHT = 1080, 24, 260
+_PAGE_WIDTH = 1100
+_MAP_ROW, _MAP_HEIGHT = 24, 260
 
 
 def figure(tree: Tree, path: int | None = None) -> Scene:
@@ -50,27 +51,33 @@ class _Sheet:
         self._tree, self._foldable = tree, foldable
         self._line = {node: line for line, node in enumerate(nodes, start=1)}
         self._shows_bits = any(node.bits for node in nodes)
-        reach = max(self._left(node) + self._pill_width(node) for node in nodes)
-        longest_class = max(text_width(tree.answer(node)) for node in nodes)
-        self._path_x = max(reach + 24, 380 if foldable else 0)
+        depth = max(node.depth for node in nodes)
+        self._indent = _INDENT if depth > 10 or not foldable else 1.5 * _INDENT
+        self._path_x = max(self._left(node) + self._pill_width(node) for node in nodes) + 24
         self._rows_x = self._path_x + 76 + max(30, text_width(words.count(tree.root.n_rows)))
         self._class_x = self._rows_x + 22
-        self._bits_x = self._class_x + max(110, min(longest_class, _LONGEST_CLASS)) + 56
-        self.width = self._bits_x + (_BAR + 20 if self._shows_bits else -44)
+        self._bits_x = self._class_x + _column_width(map(tree.answer, nodes), least=110)
+        self._carriers_x = self._bits_x + (_BAR + 60 if self._shows_bits else 0)
+        self._shows_carriers = any(map(_carriers, nodes))
+        self.width = self._carriers_x
+        if self._shows_carriers:
+            self.width += _column_width(map(_carriers, nodes), least=50)
+        if foldable:
+            self.width = max(self.width, _PAGE_WIDTH)
 
     def titles(self) -> Group:
         middle = ROW / 2
         outcome = "Commonest class" if self._tree.measure == "Leakage" else "Prediction"
+        starts = {"Condition": 6.0, "Path": self._path_x, outcome: self._class_x}
+        if self._shows_bits:
+            starts[f"{self._tree.measure}, bits"] = self._bits_x
+        if self._shows_carriers:
+            starts["Carriers"] = self._carriers_x
         shapes: list[Shape] = [
-            Label(self._left(self._tree.root), middle, "Condition", "muted", bold=True),
-            Label(self._path_x, middle, "Path", "muted", bold=True),
+            *(Label(x, middle, title, "muted", bold=True) for title, x in starts.items()),
             Label(self._rows_x, middle, "Rows", "muted", "end", bold=True),
-            Label(self._class_x, middle, outcome, "muted", bold=True),
             Line([(0, ROW - 1.5), (self.width, ROW - 1.5)], "faint"),
         ]
-        if self._shows_bits:
-            title = f"{self._tree.measure}, bits"
-            shapes.append(Label(self._bits_x - 30, middle, title, "muted", bold=True))
         return Group(shapes, attributes={"class": "titles", "data-row-height": ROW})
 
     def row(self, node: Node) -> Group:
@@ -89,7 +96,7 @@ class _Sheet:
         )
 
     def _left(self, node: Node) -> float:
-        return 6 + _INDENT * node.depth
+        return 6 + self._indent * node.depth
 
     def _pill_width(self, node: Node) -> float:
         handle = 12 if self._foldable and node.children else 0
@@ -102,7 +109,7 @@ class _Sheet:
             room = self.width - left - 3
             yield Box(left + 2.5, ROW, room, height, "leak-wash", "leak", 6, True, "subtree")
         if node.parent is not None:
-            stem = left - _INDENT + 10.5
+            stem = left - self._indent + 10.5
             top = ROW * (self._line[node.parent] - self._line[node]) + middle + _PILL / 2
             corner = [(stem, top), (stem, middle), (left, middle)]
             yield Line(corner, "leak" if leaky else "line", part="edge")
@@ -134,12 +141,14 @@ class _Sheet:
             yield Label(self._path_x, middle, words.counted(node.n_paths, "path"), "muted")
         yield Label(self._rows_x, middle, words.count(node.n_rows), colour, "end")
         if is_final:
-            yield Label(self._class_x, middle, fitted(self._tree.answer(node), _LONGEST_CLASS))
+            yield Label(self._class_x, middle, fitted(self._tree.answer(node), _LONGEST_CELL))
         if node.bits and self._shows_bits:
-            yield Label(self._bits_x, middle, words.decimal(node.bits), colour, "end")
+            yield Label(self._bits_x + 34, middle, words.decimal(node.bits), colour, "end")
         if node.bits > 0 and node.flagged and self._tree.largest:
             length = max(1.0, _BAR * min(1.0, node.bits / self._tree.largest))
-            yield Box(self._bits_x + 8, middle - 4, length, 8, "leak" if node.path else "faint")
+            yield Box(self._bits_x + 42, middle - 4, length, 8, "leak" if node.path else "faint")
+        if carriers := _carriers(node):
+            yield Label(self._carriers_x, middle, fitted(carriers, _LONGEST_CELL))
 
     def _for_script(self, node: Node) -> dict[str, object]:
         classes = self._tree.notable_classes(node) if node.path or not node.children else []
@@ -150,6 +159,14 @@ class _Sheet:
             "data-weight": f"{node.bits * node.n_rows:.3g}" if node.flagged else None,
             "data-find": search_terms([node.plain["condition"]], classes),
         }
+
+
+def _carriers(node: Node) -> str:
+    return words.listed(node.path.get("carriers", []), 2) if node.path and node.flagged else ""
+
+
+def _column_width(texts: Iterable[str], least: float) -> float:
+    return max(least, min(max(map(text_width, texts)), _LONGEST_CELL)) + 18
 
 
 def legend(tree: Tree) -> Scene:
@@ -184,14 +201,14 @@ def overview(tree: Tree) -> Scene:
     waiting = [(tree.root, 0.0)]
     while waiting:
         node, x = waiting.pop()
-        width = _MAP_WIDTH * node.n_rows / tree.root.n_rows
+        width = _PAGE_WIDTH * node.n_rows / tree.root.n_rows
         top = step * node.depth
         shapes.append(_map_block(tree, node, x, top, width, height - top if node.path else step))
         for child in [] if node.path else node.children:
             waiting.append((child, x))
-            x += _MAP_WIDTH * child.n_rows / tree.root.n_rows
+            x += _PAGE_WIDTH * child.n_rows / tree.root.n_rows
     description = f"A map of the tree, with each path shaded by its {tree.measure.lower()}."
-    return Scene(_MAP_WIDTH, height, description, shapes)
+    return Scene(_PAGE_WIDTH, height, description, shapes)
 
 
 def _map_block(tree: Tree, node: Node, x: float, y: float, width: float, height: float) -> Group:
@@ -205,6 +222,8 @@ def _map_block(tree: Tree, node: Node, x: float, y: float, width: float, height:
         at = y + height - (12 if node.path else height / 2 + 0.7)
         text = fitted(name, width - 4, 11)
         shapes.append(Label(x + width / 2, at, text, "ink", "middle", 11, bold=bool(node.path)))
+    if node.path and height > 40 and text_width(node.text, 11) <= width - 2:
+        shapes.append(Label(x + width / 2, y + 11, node.text, "ink", "middle", 11))
     if not node.path:
         return Group(shapes, hint=node.text)
     hint = f"Path {name}: {words.counted(node.n_rows, 'row')}, {words.bits(node.bits)}"
