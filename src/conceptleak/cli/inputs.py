@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -27,9 +28,9 @@ class InputOptions:
     Parameters
     ----------
     truth
-        A second file that holds the true concepts, and often the labels.
+        A second file that holds the true concepts, and often the labels. May be repeated.
     label
-        The column, key or file of the task's classes.
+        The column, key or file of the task's classes. FILE:KEY names a key of another file.
     id
         The column or key that names each row. It joins the scores to --truth.
     group
@@ -56,7 +57,7 @@ class InputOptions:
         The encoding of a text file, such as cp1251.
     """
 
-    truth: Path | None = None
+    truth: _Repeated = field(default_factory=list)
     label: str | None = None
     id: str | None = None
     group: str | None = None
@@ -72,9 +73,13 @@ class InputOptions:
     encoding: str | None = None
 
     def paths(self, files: Sequence[Path] = ()) -> list[Path]:
-        """Every file that will be read, so that no output overwrites one."""
-        named = [self.truth, self.label, self.id, self.group, self.concepts, self.names]
-        return [*files, *(Path(own) for own in [*named, *self.extra] if own)]
+        """Every file that may be read, so that no output overwrites one."""
+        from conceptleak.io.opening import expand, split_reference
+
+        named = [self.label, self.id, self.group, self.concepts, self.names, *self.extra]
+        named += [re.split("!?=", own)[0] for own in [*self.where, self.id or ""]]
+        references = [*expand([*files, *self.truth]), *filter(None, named)]
+        return [Path(split_reference(reference)[0]) for reference in references]
 
 
 def read_input(
@@ -87,12 +92,44 @@ def read_input(
     """Read the files, and say on standard error what was understood.
 
     `names` are a fitted model's columns: those are read, in that order, and truth is optional.
+    The caller shows the result's `notices`.
     """
-    from conceptleak.io.read import read
-
-    data = read(files, **asdict(options or InputOptions()), columns=names)
-    if need_labels and data.labels is None:
-        raise InputError("No labels were found. Name their column with --label.")
-    for line in data.source["summary"]:
-        print(printable(line), file=sys.stderr)
+    data = _read(files, options or InputOptions(), need_labels, names)
+    _tell(data.source["summary"])
     return data
+
+
+def read_joint(
+    files: Sequence[Path] | Path, data: ConceptData, options: InputOptions | None = None
+) -> ConceptData:
+    """A second encoder's scores, for the rows and columns of `data`."""
+    from conceptleak.io.second_encoder import align
+
+    options = options or InputOptions()
+    try:
+        joint = _read(files, options, False, data.names)
+    except InputError:
+        # The second file may hold nothing but ids and scores.
+        bare = replace(options, truth=[], label=None, group=None, concepts=None, where=[], extra=[])
+        joint = _read(files, bare, False, data.names)
+    joint, line = align(joint, data)
+    _tell([line])
+    return joint
+
+
+def _read(
+    files: Sequence[Path] | Path,
+    options: InputOptions,
+    need_labels: bool,
+    names: Sequence[str] | None,
+) -> ConceptData:
+    from conceptleak.io.assembly import assemble
+    from conceptleak.io.options import ReadOptions
+
+    paths = [files] if isinstance(files, str | Path) else files
+    return assemble(paths, ReadOptions(**asdict(options), columns=names), need_labels=need_labels)
+
+
+def _tell(lines: Sequence[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)

@@ -3,62 +3,104 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError
+from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.data.text import printable
+from conceptleak.io.assembly import assemble
 from conceptleak.io.atomic import PathLike
+from conceptleak.io.options import ReadOptions, UnknownPolicy
 
 
 def read(
     files: PathLike | Sequence[PathLike],
     *,
-    label: str | None = None,
-    group: str | None = None,
+    truth: PathLike | Sequence[PathLike] = (),
+    label: PathLike | None = None,
+    id: PathLike | None = None,
+    group: PathLike | None = None,
+    where: str | Sequence[str] | Mapping[str, Any] = (),
     scale: str = "auto",
+    unknown: UnknownPolicy | None = None,
+    scores: str | None = None,
+    concepts: PathLike | None = None,
+    names: PathLike | Sequence[str] | None = None,
+    extra: PathLike | Sequence[PathLike] = (),
+    ignore: str | Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
     columns: Sequence[str] | None = None,
-    **_later: Any,
 ) -> ConceptData:
-    """Read predictions in one of our own two layouts."""
-    path = os.fspath(files if isinstance(files, str | os.PathLike) else files[0])
-    if not os.path.isfile(path):  # noqa: PTH113
-        raise InputError(f"There is no file {path}.")
-    if path.endswith(".npz"):
-        found = dict(np.load(path))
-        key = next(key for key in ("logits", "probabilities", "scores") if key in found)
-        scores, truth = found[key], found.get("concepts")
-        names = [
-            str(name) for name in found.get("names", [f"c{j}" for j in range(scores.shape[1])])
-        ]
-        labels, groups, ids = found.get("labels"), found.get("groups"), found.get("ids")
-        stated = "auto" if key == "scores" else key
-    else:
-        import pandas as pd
+    """Read a model's predictions from tables, arrays, tensors or pickles. No file can run code.
 
-        table = pd.read_csv(path, keep_default_na=False)
-        stated = "logit" if any(name.endswith("_logit") for name in table) else "prob"
-        names = [name.rpartition("_")[0] for name in table if name.endswith(f"_{stated}")]
-        scores = table[[f"{name}_{stated}" for name in names]].to_numpy()
-        wanted = [f"{name}_true" for name in names]
-        truth = table[wanted].to_numpy() if set(wanted) <= set(table) else None
-        labels, groups, ids = (table.get(own) for own in (label or "label", group or "group", "id"))
-    if columns is not None:
-        order = [names.index(name) for name in columns]
-        names, scores = list(columns), scores[:, order]
-        truth = None if truth is None else truth[:, order]
-    data = ConceptData.from_arrays(
-        scores,
-        labels,
-        concepts=truth,
-        names=names,
-        groups=groups,
-        ids=ids,
-        scale=stated if scale == "auto" else scale,
+    The result's `source["summary"]` says what was understood. A guess that could change the answer
+    is in its `notices`, and is also raised as a `ConceptLeakWarning`.
+
+    Args:
+        files: the scores, and whatever else they hold. Several files are stacked, as folds.
+        truth: files with the true concepts, and often the labels.
+        label: the column, key or file of the task's classes. `"FILE:KEY"` names a key of a file.
+        id: what names each row, and joins `truth`. `"A=B"` where the two files' names differ.
+        group: what ties rows together, such as a patient's id.
+        where: the rows to read: `"split=test"`, `"split!=train"` or `{"split": "test"}`.
+        scale: `auto`, `probability`, `logit` or `raw`.
+        unknown: for true concepts that are blank, uncertain or graded: `drop` the rows, read them
+            as `absent` or `present`, or keep a `state` of their own.
+        scores: a pattern for the score columns, such as `"*_hat"`, or the key of their array.
+        concepts: a pattern for the truth columns, or the key or file of their array.
+        names: names for an array's columns: a list, a key, or a file with one name per line.
+        extra: patterns, keys or files of embeddings and side channels that the label head reads.
+        ignore: columns, patterns or concepts to leave out.
+        sheet: the sheet of a workbook.
+        encoding: for text that is neither Unicode nor Windows-1252.
+        columns: read these columns in this order, as for a fitted model. Truth and labels are
+            then read only if they are complete.
+
+    Raises:
+        InputError: a file is damaged or ambiguous. The message names the place and the remedy.
+    """
+    if isinstance(where, Mapping):
+        where = [f"{name}={','.join(map(str, _several(own)))}" for name, own in where.items()]
+    options = ReadOptions(
+        truth=_paths(truth),
+        label=_text(label),
+        id=_text(id),
+        group=_text(group),
+        where=_several(where),
+        scale=scale,
+        unknown=unknown,
+        scores=scores,
+        concepts=_text(concepts),
+        names=os.fspath(names) if isinstance(names, os.PathLike) else names,
+        extra=_paths(extra),
+        ignore=_several(ignore),
+        sheet=sheet,
+        encoding=encoding,
+        columns=None if columns is None else list(columns),
     )
-    summary = [f"Read {len(data):,} rows and {len(names)} columns from {path}."]
-    source = {"files": [path], "summary": summary, "scale_stated": (scale, stated) != ("auto",) * 2}
-    return replace(data, source=source)
+    data = assemble(_paths(files), options)
+    for notice in data.notices:
+        warnings.warn(printable(notice.message, keep_lines=True), ConceptLeakWarning, stacklevel=2)
+    return data
+
+
+def _several(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple | set | Iterator):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def _paths(given: Any) -> list[str]:
+    return [_text(own) or "" for own in _several(given)]
+
+
+def _text(given: Any) -> str | None:
+    if given is not None and not isinstance(given, str | os.PathLike):
+        raise InputError(
+            f"read takes the names of files, columns and keys, but was given a {type(given).__name__}."
+            "\nFor data in memory, use ConceptData.from_arrays, or pass it straight to audit."
+        )
+    return None if given is None else os.fspath(given)

@@ -19,10 +19,10 @@ from conceptleak.data.progress import track
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
+from conceptleak.io.cells import FORMULA_STARTS
+from conceptleak.io.opening import FORMAT_VERSION
+from conceptleak.io.words import EXTRA_PREFIX
 
-FORMAT_VERSION = 1
-# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
 _SCORE_SUFFIXES = {"logit": "_logit", "probability": "_prob", "raw": "_raw"}
@@ -74,9 +74,10 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
     arrays: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
         _SCORE_KEYS[data.scale]: data.scores,
+        "scale": np.array(data.scale),
         "names": np.array(data.names),
         **{key: _without_objects(own) for key, own in optional.items() if own is not None},
-        **{f"extra:{name}": values for name, values in data.extra.items()},
+        **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
@@ -90,7 +91,7 @@ def _as_table(data: ConceptData) -> dict[str, Array]:
             table[f"{name}_true"] = data.concepts[:, column]
         table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
     for name, values in data.extra.items():
-        table |= {f"extra:{name}[{j}]": values[:, j] for j in range(values.shape[1])}
+        table |= {f"{EXTRA_PREFIX}{name}[{j}]": values[:, j] for j in range(values.shape[1])}
     return table
 
 

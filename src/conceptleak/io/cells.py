@@ -1,0 +1,126 @@
+"""From cells as people type them to numbers, and to labels and ids."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.types import Array, Floats, Ints
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@")
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "."})
+
+_PADDING = " \t\r\n\x00\xa0\u2007\u200b\u202f\u3000\ufeff"
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
+_FRACTION = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-][0-9]+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+_TENSOR = re.compile(r"(?:tensor|np\.\w+)\(([^,()]+)(?:, \w+=.*)?\)")
+_LONGEST_FIXED_TEXT = 200
+
+
+def clean(text: str) -> str:
+    """Text without padding or a spreadsheet's guards, with each accent in one form."""
+    text = text.strip(_PADDING)
+    if text.startswith("'") and text[1:].lstrip().startswith(FORMULA_STARTS):
+        text = text[1:]
+    elif text.startswith('="') and text.endswith('"') and text.count('"') == 2:
+        text = text[2:-1]
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def text_of(value: Any) -> str:
+    """A cell as clean text, the same whichever type held it. A missing value is empty."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, bytes):
+        return clean(value.decode("utf-8", errors="backslashreplace"))
+    if isinstance(value, float | np.floating):
+        whole = value.is_integer() and abs(value) < 2**63
+        return "" if math.isnan(value) else str(int(value)) if whole else str(value)
+    return "" if value is None else str(value)
+
+
+def number_of(text: str) -> float | None:
+    """The number that a cell spells, if any. A lone comma is a decimal mark."""
+    if "_" in text:  # Python would read 1_0 as 10
+        tensor = _TENSOR.fullmatch(text)
+        return number_of(tensor[1]) if tensor else None
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    text = unicodedata.normalize("NFKC", clean(text)).replace("−", "-").replace("–", "-")
+    factor = 1.0
+    if tensor := _TENSOR.fullmatch(text):
+        text = tensor[1]
+    elif text.endswith("%"):
+        text, factor = text[:-1], 100.0
+    elif text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    text = text.replace(",", "" if _THOUSANDS.fullmatch(text) else ".").replace("∞", "inf")
+    try:
+        return float(text) / factor
+    except ValueError:
+        return None
+
+
+def distinct_texts(values: Array) -> tuple[list[str], Ints]:
+    """Each distinct cell as text, and each cell's index among them, in the shape of `values`."""
+    if values.dtype.kind in "biuf":
+        distinct, codes = np.unique(values, return_inverse=True)
+        return [text_of(value) for value in distinct], codes.reshape(values.shape)
+    cells = values.ravel().tolist()
+    position: dict[str, int] = {}
+    code_of = {
+        cell: position.setdefault(text_of(cell), len(position)) for cell in dict.fromkeys(cells)
+    }
+    codes = np.fromiter(map(code_of.__getitem__, cells), dtype=np.intp, count=len(cells))
+    return list(position), codes.reshape(values.shape)
+
+
+def to_numbers(values: Array) -> Floats:
+    """Numbers as they are, and other cells as float64. What is not a number becomes NaN."""
+    if values.dtype.kind in "biuf":
+        return values
+    texts, codes = distinct_texts(values)
+    numbers = [{"true": 1.0, "false": 0.0}.get(text.lower(), number_of(text)) for text in texts]
+    parsed: Floats = np.array(numbers, dtype=np.float64)[codes]
+    return parsed
+
+
+def typed(texts: list[str], *, fractions: bool) -> Array:
+    """Integers where every text is one, so that a CSV file and an array agree. 007 stays text.
+
+    With `fractions`, booleans and other numbers are recognised too, which suits labels but not
+    ids: the ids 1.10 and 1.1 differ.
+    """
+    matches = list(map(_WHOLE.fullmatch, texts))
+    wholes = [int(match[1]) for match in matches if match]
+    is_whole = len(wholes) == len(texts) and all(abs(whole) < 2**63 for whole in wholes)
+    if is_whole and (fractions or len(set(wholes)) == len(texts)):
+        return np.array(wholes, dtype=np.int64)
+    if fractions and all(text.lower() in ("true", "false") for text in texts):
+        return np.array([text.lower() == "true" for text in texts])
+    if fractions and all(map(_FRACTION.fullmatch, texts)):
+        numbers = np.array([number_of(text) for text in texts], dtype=np.float64)
+        if len(set(numbers)) == len(texts) and np.abs(numbers).max() < 2**53:
+            return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
+    # One long cell would widen every row of a fixed-width array.
+    return np.array(texts, dtype=object if max(map(len, texts)) > _LONGEST_FIXED_TEXT else str)
+
+
+def shown(value: Any) -> str:
+    """A cell, for a message."""
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return "NaN"
+    text = text_of(value)
+    if not text:
+        return "an empty cell"
+    return text[:40] if number_of(text) is not None else f'"{text[:60]}"'

@@ -1,0 +1,123 @@
+"""Parquet and Feather files, read one column at a time so that no second copy is held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from conceptleak.data.errors import InputError, require
+from conceptleak.data.types import Array
+from conceptleak.io import limits
+from conceptleak.io.cells import clean
+from conceptleak.io.source import Source, decoding
+from conceptleak.io.words import NAMELESS
+
+_VALUES_AT_ONCE = 2**20
+
+
+def read_parquet(file: IO[bytes], size: int, name: str) -> Source:
+    parquet = require("pyarrow.parquet", extra="files", purpose="Reading Parquet")
+    with decoding(name, "Parquet"):
+        table = parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
+        about = table.metadata
+        limits.check_count(about.num_columns, limits.MAX_COLUMNS, "columns", name)
+        limits.check_shape((about.num_rows, about.num_columns), name)
+        unpacked = sum(about.row_group(j).total_byte_size for j in range(about.num_row_groups))
+        limits.check_unpacked(unpacked, size, name)
+
+        def batches(column: str, n_rows: int) -> Any:
+            parts = table.iter_batches(n_rows, columns=[column], use_threads=False)
+            return (part.column(column) for part in parts)
+
+        return _source(table.schema_arrow, about.num_rows, batches, name)
+
+
+def read_feather(file: IO[bytes], name: str) -> Source:
+    feather = require("pyarrow.feather", extra="files", purpose="Reading Feather")
+    with decoding(name, "Feather"):
+        table = feather.read_table(file)
+        limits.check_shape(table.shape, name)
+        return _source(table.schema, len(table), lambda own, _: table[own].chunks, name)
+
+
+def _source(schema: Any, n_rows: int, batches: Callable[[str, int], Any], name: str) -> Source:
+    import pyarrow
+
+    source = Source(name, "column")
+
+    def add(column: str, path: tuple[str, ...], kind: Any) -> None:
+        if pyarrow.types.is_struct(kind):
+            for child in kind:
+                add(column, (*path, child.name), child.type)
+            return
+
+        def parts(size: int) -> Any:
+            for part in batches(column, size):
+                for child in path:
+                    part = part.flatten()[part.type.get_field_index(child)]
+                yield part
+
+        shape = (n_rows, *_widths(next(parts(1)))) if n_rows and _is_list(kind) else (n_rows,)
+        own = clean(".".join((column, *path))).replace("__index_level_0__", f"{NAMELESS}0")
+        source.add(own, shape, partial(_load, parts, shape, source, own))
+
+    for field in schema:
+        add(field.name, (), field.type)
+    return source
+
+
+def _is_list(kind: Any) -> bool:
+    return "list" in str(kind).partition("<")[0]
+
+
+def _widths(part: Any) -> tuple[int, ...]:
+    widths = []
+    while _is_list(part.type):
+        part = part[:1].flatten()
+        widths.append(len(part))
+    return tuple(widths)
+
+
+def _load(parts: Callable[[int], Any], shape: tuple[int, ...], source: Source, name: str) -> Array:
+    limits.check_shape(shape, source.name, item_bytes=4)
+    values, start = np.empty(shape, dtype=np.bool_), 0
+    with decoding(source.name, "a table"):
+        for part in parts(max(1, _VALUES_AT_ONCE // max(1, int(np.prod(shape[1:]))))):
+            block = _to_numpy(
+                part, shape[1:], lambda row: f'{source.place(start + row)}, column "{name}"'
+            )  # noqa: B023
+            kind = np.result_type(values, block) if start else block.dtype
+            if kind != values.dtype:
+                filled, values = values[:start], np.empty(shape, dtype=kind)
+                values[:start] = filled
+            values[start : start + len(block)] = block
+            start += len(block)
+        if start != shape[0]:
+            raise EOFError(f'column "{name}" has {start} of {shape[0]} rows')
+    return values
+
+
+def _to_numpy(part: Any, widths: tuple[int, ...], place: Callable[[int], str]) -> Array:
+    import pyarrow
+
+    n_rows = len(part)
+    for width in widths:
+        lengths = part.value_lengths().to_numpy(zero_copy_only=False)
+        if (lengths != width).any():
+            row = int(np.argmax(lengths != width)) * n_rows // len(lengths)
+            raise InputError(
+                f"{place(row)}: the list does not have {width} values, as the first row's does.\n"
+                "Give every row the same number of values."
+            )
+        part = part.flatten()
+    if pyarrow.types.is_dictionary(part.type):
+        part = part.dictionary_decode()
+    if pyarrow.types.is_decimal(part.type):
+        part = part.cast(pyarrow.float64())
+    elif pyarrow.types.is_temporal(part.type):
+        part = part.cast(pyarrow.string())
+    values: Array = part.to_numpy(zero_copy_only=False)
+    return values.reshape(n_rows, *widths)

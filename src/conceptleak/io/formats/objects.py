@@ -1,0 +1,170 @@
+"""From the plain data of JSON, pickles and .pt files to named arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Array
+from conceptleak.io import limits
+from conceptleak.io.cells import clean, text_of
+from conceptleak.io.source import Source
+
+_MAX_DEPTH = 4
+_SCALARS = (str, bytes, int, float, type(None), np.generic)
+
+
+def from_object(content: Any, name: str) -> Source:
+    """Read an array, a dictionary or tuple of arrays, or a list of records."""
+    if isinstance(content, dict):
+        content = _from_pandas_layouts(content)
+    if isinstance(content, list | tuple) and content:
+        if all(isinstance(record, dict) for record in content):
+            return from_records(content, name)
+        if len(content) < 8 and _are_separate_arrays(content):
+            content = dict(enumerate(content))
+    if not isinstance(content, dict):
+        content = {Path(name).stem: content}
+    source = Source(name)
+    for key, value in _flatten(content, name):
+        _add(source, key, value)
+    if not any(field.shape for field in source.fields.values()):
+        single = from_records([content], name)
+        return single if single.fields else source
+    return source
+
+
+def from_records(
+    records: Sequence[Mapping[Any, Any]], name: str, locate: Callable[[int], str] | None = None
+) -> Source:
+    """Read one dictionary per row. A key that a record lacks is a missing value."""
+    limits.check_count(len(records), limits.MAX_ROWS, "rows", name)
+    columns: dict[str, list[Any]] = {}
+    for row, record in enumerate(records):
+        for key, value in _flatten(record, name):
+            if key not in columns:
+                limits.check_shape((len(records), len(columns) + 1), name, item_bytes=8)
+                columns[key] = [None] * len(records)
+            columns[key][row] = value
+    source = Source(name, "key", locate or (lambda row: f"{name}, record {row + 1}"))
+    for key, values in columns.items():
+        _add(source, key, values)
+    return source
+
+
+def _from_pandas_layouts(content: dict[Any, Any]) -> Any:
+    """Undo the `orient`s of pandas' `to_json` and `to_dict`, and dictionaries keyed by id."""
+    rows, columns = content.get("data"), content.get("columns")
+    if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+        return rows
+    if isinstance(rows, list) and isinstance(columns, list):
+        names = [_key(column) for column in columns]
+        if all(isinstance(row, list) and len(row) == len(names) for row in rows):
+            return [dict(zip(names, row, strict=True)) for row in rows]
+    inner = list(content.values())
+    if not inner or not all(
+        isinstance(own, dict) and own.keys() == inner[0].keys() for own in inner
+    ):
+        return content
+    if all(_key(key).isdigit() for key in inner[0]):
+        return {key: [own[row] for row in inner[0]] for key, own in content.items()}
+    if len(content) > max(4, len(inner[0])):
+        return [{"id": key, **own} for key, own in content.items()]
+    return content
+
+
+def _are_separate_arrays(items: Sequence[Any]) -> bool:
+    """Whether this is `(scores, concepts, labels)`, and not the rows or batches of one array."""
+    shapes = [_shape(item) for item in items]
+    if not all(shapes):
+        return False
+    return len(set(map(len, shapes))) > 1 or (isinstance(items, tuple) and len(shapes[0]) > 1)
+
+
+def _key(key: Any) -> str:
+    return clean(key) if type(key) is str else text_of(key) if isinstance(key, _SCALARS) else "?"
+
+
+def _flatten(content: Mapping[Any, Any], name: str) -> Iterator[tuple[str, Any]]:
+    level, count = [("", content)], 0
+    for _ in range(_MAX_DEPTH):
+        deeper = []
+        for prefix, mapping in level:
+            count += len(mapping)
+            limits.check_count(count, limits.MAX_COLUMNS, "keys", name)
+            for key, value in mapping.items():
+                if isinstance(value, dict):
+                    deeper.append((f"{prefix}{_key(key)}.", value))
+                else:
+                    yield prefix + _key(key), value
+        if not deeper:
+            return
+        level = deeper
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """The shape that the first items promise. The rest are checked when they are loaded."""
+    shape: tuple[int, ...] = ()
+    while isinstance(value, list | tuple) and len(shape) <= _MAX_DEPTH:
+        shape, value = (*shape, len(value)), value[0] if value else None
+    return shape + value.shape if isinstance(value, np.ndarray) else shape
+
+
+def _are_batches(value: Any) -> bool:
+    """Arrays that were appended batch by batch: only the last is shorter."""
+    if not isinstance(value, list) or len(value) < 2:
+        return False
+    if not all(isinstance(batch, np.ndarray) and batch.ndim for batch in value):
+        return False
+    first, last = value[0].shape, value[-1].shape
+    same = all(batch.shape == first for batch in value[:-1])
+    return same and last[1:] == first[1:] and last[0] < first[0]
+
+
+def _add(source: Source, key: str, value: Any) -> None:
+    if _are_batches(value):
+        shape = (sum(map(len, value)), *value[0].shape[1:])
+    else:
+        shape = _shape(value)
+    source.add(key, shape, cache(partial(_to_array, value, shape, source, key)))
+
+
+def _to_array(value: Any, shape: tuple[int, ...], source: Source, key: str) -> Array:
+    limits.check_shape(shape, f'"{key}" in {source.name}', item_bytes=8)
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value
+    if _are_batches(value) and all(batch.dtype != object for batch in value):
+        return np.concatenate(value)
+    cells = [value]
+    for depth, length in enumerate(shape):
+        for index, cell in enumerate(cells):
+            if _shape(cell)[:1] != (length,):
+                row = index * shape[0] // len(cells) if depth else 0
+                raise InputError(
+                    f'{source.place(row)}, key "{key}": found shape {_shape(cell)}, but the first '
+                    f"row has {shape[depth:]}.\nGive every row the same number of values."
+                )
+        if all(_is_block(cell, shape[depth:]) for cell in cells):
+            return np.stack(cells).reshape(shape)
+        cells = [item for cell in cells for item in cell]
+    return _from_cells(cells).reshape(shape)
+
+
+def _is_block(cell: Any, shape: tuple[int, ...]) -> bool:
+    return isinstance(cell, np.ndarray) and cell.shape == shape and cell.dtype.kind in "biuf"
+
+
+def _from_cells(cells: list[Any]) -> Array:
+    cells = [cell[()] if isinstance(cell, np.ndarray) and not cell.ndim else cell for cell in cells]
+    kinds = set(map(type, cells))
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        numbers = np.array(cells)
+        if numbers.dtype.kind in "biuf":
+            return numbers
+    plain = (cell if isinstance(cell, _SCALARS) else f"a {type(cell).__name__}" for cell in cells)
+    return np.fromiter(plain, dtype=object, count=len(cells))

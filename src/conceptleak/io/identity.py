@@ -1,0 +1,154 @@
+"""The ids that name rows, and the groups that tie them together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Array, Ints
+from conceptleak.io.cells import distinct_texts, typed
+from conceptleak.io.inputs import Inputs
+from conceptleak.io.source import Field, Source
+from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, words_of
+
+# A column called "group" with fewer values than this is a study arm, not a patient.
+_FEWEST_GROUPS = 20
+
+
+@dataclass
+class Identity:
+    """`their_id` is the id's name in the other files, where `--id A=B` gave one."""
+
+    id: Field | None
+    id_stated: bool
+    their_id: str | None
+    group: Field | None
+
+
+def find_identity(inputs: Inputs) -> Identity:
+    options, main = inputs.options, inputs.main
+    own_id, their_id = options.id, None
+    if own_id and "=" in own_id and not main.find(own_id):
+        own_id, _, their_id = own_id.partition("=")
+    ids = _one_field(inputs, own_id, [main], "--id") if own_id else _guess_id(inputs)
+    if options.group:
+        group: Field | None = _one_field(inputs, options.group, inputs.truth_first, "--group")
+    else:
+        group = _guess_group(inputs)
+    inputs.used.update(own for own in (ids, group) if own)
+    return Identity(ids, bool(own_id), their_id, group)
+
+
+def _one_field(inputs: Inputs, reference: str, sources: list[Source], option: str) -> Field:
+    named = inputs.named(reference, sources, option)
+    if isinstance(named, Source):
+        raise InputError(
+            f'{option} "{reference}" does not say which {named.noun}: write "{reference}:NAME".\n'
+            f"{named.contents()}"
+        )
+    return named
+
+
+def _guess_id(inputs: Inputs) -> Field | None:
+    """A column called "id" is one. Another usual name is, if no value repeats."""
+    free = set(inputs.free(inputs.main))
+    for name in (*ID_NAMES, f"{NAMELESS}0"):
+        field = inputs.main.find(name)
+        if field is None or field not in free or not field.is_column:
+            continue
+        if name in ID_NAMES[:2]:
+            return field
+        texts = distinct_texts(field.load())[0]
+        is_index = name.startswith(NAMELESS) and all(text.isdigit() for text in texts)
+        if len(texts) == field.shape[0] and not is_index:
+            return field
+    return None
+
+
+def _guess_group(inputs: Inputs) -> Field | None:
+    for source in inputs.truth_first:
+        for field in inputs.free(source):
+            name = field.name.lower()
+            if name == "groups" and field.shape[1:] in ((), (1,)):
+                return field
+            if name == "group" and field.is_column:
+                n_groups = len(distinct_texts(field.load())[0])
+                if n_groups >= min(_FEWEST_GROUPS, field.shape[0] / 10):
+                    return field
+    return None
+
+
+def per_row(field: Field) -> Array:
+    """A field's one value for each row."""
+    if not field.shape or any(length != 1 for length in field.shape[1:]):
+        raise InputError(f"The {field} has shape {field.shape}, but one value per row is needed.")
+    return field.load().reshape(-1)
+
+
+def check_ids(field: Field, texts: list[str], codes: Ints, rows: Ints | None) -> None:
+    """Refuse ids that are missing or repeated among `rows`."""
+    rows = np.arange(len(codes)) if rows is None else rows
+    codes = codes[rows]
+    _check_filled(field, texts, codes, rows, "id")
+    counts = np.bincount(codes)
+    if counts.max() > 1:
+        code = codes[np.argmax(counts[codes] > 1)]
+        first, second = rows[codes == code][:2]
+        raise InputError(
+            f'{field.place(int(second))}: the id "{texts[code]}" is repeated, from '
+            f"{field.source.place(int(first))}. Repeated ids: {np.count_nonzero(counts > 1):,}.\n"
+            "Each row needs its own id. Remove the repeats, or pick rows with --where. If the "
+            "column names a patient, give it as --group."
+        )
+
+
+def _check_filled(
+    field: Field, texts: list[str], codes: Ints, rows: Ints | None, role: str
+) -> None:
+    if "" in texts and (missing := codes == texts.index("")).any():
+        row = int(missing.argmax())
+        raise InputError(
+            f"{field.place(row if rows is None else int(rows[row]))}: the {role} is missing.\n"
+            f'Fill it in, or leave those rows out with --where "{field.name}!=".'
+        )
+
+
+def read_groups(field: Field, rows: Ints | None) -> Array:
+    texts, codes = distinct_texts(per_row(field))
+    codes = codes if rows is None else codes[rows]
+    _check_filled(field, texts, codes, rows, "group")
+    return _typed_rows(texts, codes)
+
+
+def read_ids(identity: Identity, field: Field, rows: Ints | None, inputs: Inputs) -> Array:
+    texts, codes = distinct_texts(per_row(field))
+    picked = codes if rows is None else codes[rows]
+    if identity.group is None or identity.group.name != field.name:
+        if identity.id_stated:
+            check_ids(field, texts, codes, rows)
+        elif (n_ids := len(np.unique(picked))) < len(picked):
+            inputs.account.warn(
+                "repeated_ids",
+                f'"{field.name}" has {n_ids:,} different values in {len(picked):,} rows. If rows '
+                f"are repeated, remove them; if they belong together, give --group {field.name}.",
+            )
+    return _typed_rows(texts, picked)
+
+
+def _typed_rows(texts: list[str], codes: Ints) -> Array:
+    seen, codes = np.unique(codes, return_inverse=True)
+    values: Array = typed([texts[code] for code in seen], fractions=False)[codes]
+    return values
+
+
+def looks_like_groups(field: Field) -> bool:
+    """Whether a field's name is like "patient" or "subject_id", and not "patient_age"."""
+    words = words_of(field.name)
+    subjects = (*PATIENT_WORDS, "patientid", "subjectid", "lesion", "study", "stay")
+    return (
+        bool(words)
+        and words[0] in subjects
+        and set(words[1:]) <= {"id", "ids", "no", "num", "number"}
+    )

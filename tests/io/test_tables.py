@@ -1,0 +1,284 @@
+"""Which columns of a table are paired, and which are left out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conceptleak as cl
+from tests.io.sample import (
+    CLASSES,
+    IDS,
+    LABELS,
+    LOGITS,
+    NAMES,
+    PROBABILITIES,
+    TRUTH,
+    N,
+    assert_is_sample,
+    columns,
+    frame,
+    notices,
+    read,
+    refusal,
+    save,
+    summary,
+)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "scores", "scale"),
+    [("*_logit", LOGITS, "logit"), ("*_prob", PROBABILITIES, "probability")],
+)
+def test_own_table_is_read_without_options_or_warnings(pattern, scores, scale):
+    data = read(save(frame(score=pattern, scores=scores, id=IDS, site="A")))
+    assert_is_sample(data, scores=scores, atol=0)
+    assert (data.scale, data.source["scale_from"], data.notices) == (scale, "names", ())
+    assert data.ids.tolist() == IDS.tolist()
+    for told in ("40 rows", '"label"', '"mass", "edema", "streaks"', pattern, 'Left out: "site"'):
+        assert told in summary(data)
+
+
+def wide_table():
+    table = {"case_no": np.arange(N), "malignant": LABELS}
+    table |= {"malignant_logit": LOGITS.sum(axis=1), "malignant_probability": PROBABILITIES[:, 0]}
+    table |= columns("*_target", TRUTH) | columns("*_probability", PROBABILITIES)
+    return pd.DataFrame(
+        table | columns("*_logit", LOGITS) | columns("*_hard_input", 1 * (LOGITS > 0))
+    )
+
+
+def test_wide_table_prefers_logits_and_leaves_out_the_labels_own_predictions():
+    data = read(save(wide_table()), label="malignant")
+    assert_is_sample(data)
+    assert data.notices == ()
+    assert {"malignant_logit", "mass_hard_input", "mass_probability"} < set(data.source["left_out"])
+
+
+def test_a_stated_scale_picks_its_own_columns():
+    data = read(save(wide_table()), label="malignant", scale="probability")
+    assert_is_sample(data, scores=PROBABILITIES)
+
+
+def test_a_second_task_among_the_concepts_is_warned_of():
+    path = save(wide_table().assign(diagnosis=CLASSES[::-1]))
+    assert '"malignant"' in notices(read(path, label="diagnosis"))["concept_guessed"]
+    assert read(path, label="diagnosis", ignore="malignant").names == NAMES
+
+
+@pytest.mark.parametrize(
+    "truth", ["true_*", "gt_*", "c_*", "*_gt", "*_label", "*", "* (true)", "*.GT"]
+)
+@pytest.mark.parametrize(
+    "score", ["pred_*", "prob_*", "p_*", "*_pred", "*_score", "*_pred_prob", "P(*)"]
+)
+def test_usual_affixes_are_paired(truth, score):
+    data = read(save(frame(truth, score, PROBABILITIES)))
+    assert_is_sample(data, scores=PROBABILITIES)
+    assert (data.scale, data.notices) == ("probability", ())
+
+
+@pytest.mark.parametrize(
+    ("truth", "score"),
+    [
+        ("c_true_*", "c_pred_*"),
+        ("*True", "*Logit"),
+        ("concept_*", "pred_concept_*"),
+        ("c_*", "c_hat_*"),
+    ],
+)
+def test_affixes_of_several_words(truth, score):
+    data = read(save(frame(truth, score)))
+    assert_is_sample(data, names=None)
+    assert [name.rpartition("_")[2] for name in data.names] == NAMES
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["wave", "p_wave", "c_reactive_protein"],
+        ["pain", "pain_score", "true_lumen"],
+        ["a", "A", "y"],
+        ["CD4+", "CD4-", "has_size::small_(5_-_9_in)"],
+        ["c_0", "c_1", "c_2"],
+        ["0", "1", "2"],
+        ["hard_exudates", "soft_exudates", "target_sign"],
+    ],
+)
+def test_concepts_whose_own_names_look_like_affixes(names):
+    table = {"label": LABELS} | columns("*_true", TRUTH, names) | columns("*_logit", LOGITS, names)
+    data = read(save(pd.DataFrame(table)))
+    assert_is_sample(data, names=names)
+    assert data.notices == ()
+
+
+def test_each_concept_may_have_its_own_affixes():
+    names = {"mass_true": "gt_mass", "edema_true": "Edema_label", "edema_logit": "logit_edema"}
+    assert_is_sample(read(save(frame().rename(columns=names))))
+
+
+def test_a_predicted_label_is_never_taken_for_the_truth():
+    more = columns("*_pred_label", 1 * (LOGITS > 0)) | columns("*_pred", 1 * (LOGITS > 0))
+    data = read(save(frame(score="*_pred_prob", scores=PROBABILITIES, **more)))
+    assert_is_sample(data, scores=PROBABILITIES)
+    assert data.notices == ()
+
+
+def test_other_affixes_are_refused_with_the_pattern_that_settles_them():
+    path = save(frame("rater1_*"))
+    assert '--concepts "rater1_*"' in refusal(path)
+    assert_is_sample(read(path, concepts="rater1_*"))
+    path = save(frame(score="*_out"))
+    assert '--scores "*_out"' in refusal(path)
+    assert_is_sample(read(path, scores="*_out"))
+
+
+def test_two_models_in_one_table_must_be_told_apart():
+    path = save(frame(score="seq_*_logit", **columns("cem_*_logit", -LOGITS)))
+    assert '--scores "seq_*_logit"' in refusal(path)
+    assert_is_sample(read(path, scores="cem_*_logit"), scores=-LOGITS)
+
+
+def test_columns_in_different_orders_are_matched_by_name():
+    order = ["streaks_true", "mass_logit", "edema_logit", "label", "mass_true", "streaks_logit"]
+    assert_is_sample(read(save(frame()[[*order, "edema_true"]])))
+
+
+def test_half_a_concept_is_left_out_with_a_warning():
+    path = save(frame(mass_true=None, edema_logit=None))
+    with pytest.warns(cl.ConceptLeakWarning) as raised:
+        data = cl.read(path)
+    assert data.names == ["streaks"]
+    assert len(raised) == 2
+    assert '"mass_logit"' in notices(data)["unpaired_scores"]
+    assert '"edema_true"' in notices(data)["unpaired_truth"]
+
+
+def test_the_label_in_other_columns_is_no_concept():
+    again = {"y_true": LABELS, "y_prob": PROBABILITIES[:, 0], "Malignant": LABELS}
+    again |= {"p_Malignant": PROBABILITIES[:, 1], "pred_label": CLASSES}
+    data = read(save(frame(label=CLASSES, **again)))
+    assert_is_sample(data, labels=CLASSES)
+    assert data.notices == ()
+
+
+def test_the_label_is_found_by_a_usual_name_unless_two_could_be_it():
+    assert_is_sample(read(save(frame(label=None, y_true=LABELS, y_pred=LABELS))))
+    assert "--label" in refusal(save(frame(label=None, target=LABELS, **{"class": CLASSES})))
+    assert 'Did you mean "label"' in refusal(save(frame()), label="lable")
+
+
+def test_one_hot_label_columns():
+    path = save(frame(label=None, dx_Benign=1 - LABELS, dx_Malignant=LABELS))
+    assert_is_sample(read(path, label="dx_*"), labels=CLASSES)
+
+
+def test_a_split_column_is_warned_of_and_where_picks_rows():
+    split = np.array(["train", "test", "val", "Test"])[np.arange(N) % 4]
+    path = save(frame(split=split, fold=np.arange(N) % 2))
+    assert "--where split=test" in notices(read(path))["training_rows"]
+    data = read(path, where="split=test")
+    assert_is_sample(data, rows=slice(1, None, 2))
+    assert data.notices == ()
+    assert "Kept 20 of 40 rows" in summary(data)
+    assert_is_sample(read(path, where=["split!=train", "fold=0"]), rows=slice(2, None, 4))
+    assert_is_sample(read(path, where={"split": ["train", "val"]}), rows=slice(0, None, 2))
+    assert '"train"' in refusal(path, where="split=holdout")
+    assert "COLUMN=VALUE" in refusal(path, where="split")
+
+
+def test_faults_in_rows_that_are_not_picked_do_not_matter():
+    table = frame(split=["train"] + ["test"] * (N - 1)).astype(object)
+    table.loc[0, ["label", "mass_true", "mass_logit"]] = None
+    assert_is_sample(read(save(table), where="split=test"), rows=slice(1, None))
+
+
+def test_patients_that_are_not_given_as_groups_are_warned_of():
+    path = save(frame(patient_id=np.arange(N) // 4))
+    assert "--group patient_id" in notices(read(path))["groups_not_used"]
+    assert read(path, group="patient_id").groups.tolist() == (np.arange(N) // 4).tolist()
+
+
+def test_a_study_arm_called_group_is_not_taken_for_patients():
+    assert read(save(frame(group=["treated", "control"] * 20))).groups is None
+
+
+def test_raw_scores():
+    similarities = 0.2 + LOGITS / 20
+    path = save(frame(score="*_score", scores=similarities))
+    guessed, stated = read(path), read(path, scale="raw")
+    assert (guessed.scale, guessed.source["scale_stated"]) == ("probability", False)
+    assert "--scale" in summary(guessed)
+    assert (stated.scale, stated.source["scale_stated"]) == ("raw", True)
+    assert_is_sample(stated, scores=similarities)
+
+
+def test_a_scale_that_the_values_contradict():
+    assert "--scale" in refusal(save(frame(score="*_prob")))
+    assert "logits_look_like_probabilities" in notices(read(save(frame(scores=PROBABILITIES))))
+
+
+def test_probabilities_beside_logits_become_logits():
+    data = read(save(frame(streaks_logit=None, streaks_prob=PROBABILITIES[:, 2])))
+    assert_is_sample(data)
+    assert '"streaks"' in notices(data)["mixed_scales"]
+
+
+@pytest.mark.parametrize("pattern", ["*_logit", "p_*", "*"])
+def test_no_true_concepts(pattern):
+    outputs = {"p_Benign": PROBABILITIES[:, 0], "pred_label": CLASSES, "age": np.arange(N)}
+    data = read(save(frame(None, pattern, label=CLASSES, **outputs)))
+    assert (data.names, data.concepts) == (NAMES, None)
+    assert data.scores.tolist() == LOGITS.tolist()
+    assert "True concepts: none" in summary(data)
+
+
+def test_side_channels_in_columns():
+    more = {"side_0": LOGITS[:, 0], "side_1": LOGITS[:, 2], "side": "left", "z": LOGITS[:, 1]}
+    data = read(save(frame(**more)), extra="z")
+    assert_is_sample(data)
+    assert data.extra.keys() == {"side", "z"}
+    assert data.extra["side"].tolist() == LOGITS[:, [0, 2]].tolist()
+    assert read("p.csv", ignore="side_*").extra == {}
+
+
+def test_constants_rare_classes_and_infinite_logits_are_kept():
+    table = frame(mass_true=0, label=[2, 3, 3, *LABELS[3:]])
+    table.loc[4:5, "edema_logit"] = [np.inf, -np.inf]
+    data = read(save(table))
+    assert data.names == NAMES
+    assert data.labels[:3].tolist() == [2, 3, 3]
+    assert data.scores[4:6, 1].tolist() == [np.inf, -np.inf]
+
+
+@pytest.mark.parametrize("cell", ["NaN", "", "#DIV/0!", "about 0.3", "1_0", "n/a"])
+def test_a_score_that_is_no_number_is_named_by_row_and_column(cell):
+    table = frame().astype(object)
+    table.loc[10, "edema_logit"] = cell
+    assert 'p.csv, row 12, column "edema_logit": found' in refusal(save(table))
+
+
+@pytest.mark.parametrize(
+    "labels", [IDS, LOGITS[:, 0], np.repeat(LOGITS[:25, 0], 2)[5:45].round(3) + np.arange(N) // 30]
+)
+def test_an_id_or_a_measurement_as_the_label_is_named(labels):
+    assert "probably an id or a regression target" in refusal(save(frame(label=labels)))
+
+
+def test_a_missing_label_is_refused_with_a_remedy_that_works():
+    path = save(frame(label=[None, *CLASSES[1:]]))
+    assert 'row 2, column "label": the label is missing' in refusal(path)
+    assert_is_sample(read(path, where="label!="), labels=CLASSES, rows=slice(1, None))
+
+
+def test_spellings_of_one_class_are_merged_with_a_warning():
+    spelt = [CLASSES[0].upper(), CLASSES[1] + ".", *CLASSES[2:]]
+    data = read(save(frame(label=spelt)))
+    assert_is_sample(data, labels=CLASSES)
+    assert "labels_merged" in notices(data)
+    assert set(read(save(frame(label=["a", "A"] * 20))).labels) == {"a", "A"}
+
+
+def test_none_and_na_are_labels():
+    labels = np.array(["None", "NA", "null", "mild"] * 10)
+    assert_is_sample(read(save(frame(label=labels))), labels=labels)
+    assert "label_may_be_missing" in notices(read(save(frame(label=["NA", *LABELS[1:]]))))
