@@ -49,6 +49,7 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
     regression.add(terms)
     known = span.interactions
     regression.add(_INTERACTION_EMPHASIS * products(centred, known))
+    regression.add(_INTERACTION_EMPHASIS * span.learned.take(strata.first_rows, axis=1))
     fitted = regression.fit()
     pairs = [pair for pair in _screen_pairs(centred, unit_counts, fitted) if pair not in known]
     regression.add(_INTERACTION_EMPHASIS * products(centred, pairs))

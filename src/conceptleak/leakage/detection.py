@@ -21,6 +21,7 @@ SMALL_BITS = 0.05
 # Most leaks are linear, so other blocks must stand out by this many more standard deviations.
 _HANDICAP = 1.0
 _TASKS = 7
+_MOST_CELLS_TO_FLIP = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,15 @@ class Detection:
 
     p_value: float
     carriers: Bools
+
+
+def affordable_to_flip(features: Features, n_classes: int) -> Features:
+    """A sign flip costs a pass for each class, so large problems keep only the first blocks."""
+    for last in (Block.PRODUCT, Block.SQUARE, Block.UNIQUE):
+        kept = features.blocks <= last
+        if int(kept.sum()) * features.values.shape[1] * n_classes <= _MOST_CELLS_TO_FLIP:
+            break
+    return features.select(kept)
 
 
 def detect(evidence: Evidence, rng: np.random.Generator, n_jobs: int | None) -> Detection:

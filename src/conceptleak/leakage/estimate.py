@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
 from conceptleak.leakage.features import Features
 from conceptleak.leakage.probe import gains_in_bits, predict_held_out, with_caution
 from conceptleak.leakage.sample import Sample
-from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import ConceptSpan
 from conceptleak.stats.softmax import of_labels, softmax
@@ -31,6 +30,9 @@ class CrossFit:
     folds: Ints
     offset: Floats
     terms: list[Floats]
+
+    def doubt_bits(self, labels: Ints) -> float:
+        return float(-of_labels(self.offset, labels).mean(dtype=np.float64) / np.log(2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,8 @@ class Estimate:
 
 
 def cross_fit_baseline(
-    sample: Sample, span: ConceptSpan, rng: np.random.Generator, n_jobs: int | None
+    sample: Sample, span: ConceptSpan, folds: Ints, n_jobs: int | None
 ) -> CrossFit:
-    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
     tasks = [partial(_baseline_fold, sample, span, folds == fold) for fold in range(N_FOLDS)]
     offset = np.empty((sample.n_classes, len(sample)), dtype=np.float32)
     terms = []
@@ -63,7 +64,7 @@ def cross_fit_baseline(
     return CrossFit(folds, offset, terms)
 
 
-def _baseline_fold(sample: Sample, span: ConceptSpan, held: Ints) -> tuple[Floats, Floats]:
+def _baseline_fold(sample: Sample, span: ConceptSpan, held: Bools) -> tuple[Floats, Floats]:
     baseline = fit_baseline(sample, span, np.flatnonzero(~held))
     return baseline.terms, logits_of(baseline.probabilities[:, held])
 

@@ -16,6 +16,8 @@ from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardi
 NOBODY = -1
 _MOST_FOR_PRODUCTS = 24
 _MOST_CURVED_EXTRAS = 32
+_MOST_FOR_SPAN = 256
+_FEWEST_IN_EMBEDDING = 8
 # A feature is dropped if less than this share of its spread is new.
 _LEAST_NEW = 0.1
 
@@ -69,14 +71,25 @@ class Features:
         Correlation inflates the variance of a sum of chi-squares by that second figure.
         """
         blocks = [np.flatnonzero(self.blocks == block) for block in np.unique(self.blocks)]
-        embeddings = [own for own in self.wide_carriers.values() if len(own) >= 8]
-        return [(pool, _redundancy(self.values[pool, :2000])) for pool in [*embeddings, *blocks]]
+        embeddings = [
+            own for own in self.wide_carriers.values() if len(own) >= _FEWEST_IN_EMBEDDING
+        ]
+        return [(pool, redundancy(self.values[pool])) for pool in [*embeddings, *blocks]]
 
 
-def build_features(sample: Sample, *, curves: bool = True) -> Features:
+def fit_span(sample: Sample, rng: np.random.Generator) -> ConceptSpan:
+    values = sample.values[: max(sample.n_scores, _MOST_FOR_SPAN)]
+    span = ConceptSpan.fit(values, sample.concepts, sample.strata, sample.units)
+    return span.with_learned_terms(values, rng)
+
+
+def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) -> Features:
     """`curves=False` leaves out what zeros and ones have no use for."""
-    span = ConceptSpan.fit(sample.values[:256], sample.concepts, sample.strata, sample.units)
     linear = standardise(span.residuals(_tame(span.residuals(sample.values))))
+    for carrier in np.unique(sample.carriers[sample.n_scores :]):
+        own = sample.carriers == carrier
+        if own.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[own]) > 1.5:
+            linear[own] = _whitened(linear[own])
     parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
     parts += _derived(sample, span, linear, curves)
     values = np.vstack([values for _, values, _ in parts])
@@ -156,8 +169,17 @@ def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:
     return np.setdiff1d(np.arange(len(carriers)), last[categorical])
 
 
-def _redundancy(values: Floats) -> float:
-    n_features, n_rows = values.shape
-    unit = standardise(values)
+def _whitened(values: Floats) -> Floats:
+    """Standardised principal components, of which the few strong ones can stand out alone."""
+    strengths, directions = np.linalg.eigh((values @ values.T).astype(np.float64))
+    directions[:, strengths < 1e-5 * strengths[-1]] = 0.0
+    directions[:, : max(0, len(values) - values.shape[1] // 3)] = 0.0
+    return standardise(directions.T[::-1].astype(np.float32) @ values)
+
+
+def redundancy(values: Floats) -> float:
+    """How many times over a typical feature is present, counting by squared correlation."""
+    unit = standardise(values[:, :: -(-values.shape[1] // 2000)])
+    n_features, n_rows = unit.shape
     squares = float(np.square(unit @ unit.T / n_rows).sum())
     return max(1.0, squares / n_features - n_features / n_rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +18,8 @@ from conceptleak.stats.score_tests import ScoreTest
 _ENOUGH_EXCEEDANCES = 10
 _FEWEST_PERMUTATIONS = 999
 _PERMUTATIONS_PER_PATH = 21
-_LINEAR_SHARE = 0.7
+_LINEAR_SHARE = 0.6
+_POOLED_SHARE = 0.15
 _MOST_CARRIERS = 8
 _MOST_TASKS = 32
 
@@ -39,34 +41,73 @@ def locate(
     features = evidence.features
     if not len(features.values):
         return [PathFinding(1.0 if path in occupied else None, ()) for path in range(n_paths)]
-    tests = [evidence.test(np.flatnonzero(paths == path)) for path in occupied]
+    pools = [
+        (pool, overlap)
+        for pool, overlap in features.pools
+        if features.blocks[pool[0]] == Block.LINEAR
+    ]
+    tests = [_Pooled(evidence.test(np.flatnonzero(paths == path)), pools) for path in occupied]
     most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests))
-    jobs = list(zip(tests, _favours(tests, features), rng.spawn(len(tests)), strict=True))
+    favours = _favours(tests, _plain_prior(features, len(pools)))
+    jobs = list(zip(tests, favours, rng.spawn(len(tests)), strict=True))
     step = -(-len(jobs) // _MOST_TASKS)
     tasks = [partial(_test_paths, jobs[at : at + step], most) for at in range(0, len(jobs), step)]
     results = [result for batch in run_tasks(tasks, "Testing paths", n_jobs) for result in batch]
 
     adjusted = q_values(np.array([p_value for p_value, _ in results]))
     for path, q_value, (_, margins) in zip(occupied, adjusted, results, strict=True):
-        strengths = features.by_carrier(margins, evidence.units.n_carriers)
+        strengths = features.by_carrier(margins[: len(features.values)], evidence.units.n_carriers)
+        for (pool, _), margin in zip(pools, margins[len(features.values) :], strict=True):
+            if len(owners := np.unique(features.carriers[pool])) == 1:
+                strengths[owners] = np.maximum(strengths[owners], margin)
         ranked = np.argsort(-strengths, kind="stable")[:_MOST_CARRIERS].tolist()
         carriers = (ranked[0], *(carrier for carrier in ranked[1:] if strengths[carrier] > 0))
         findings[path] = PathFinding(float(q_value), carriers)
     return findings
 
 
-def _favours(tests: list[ScoreTest], features: Features) -> list[Floats]:
-    """For each path, twice the log of a prior over the features.
+class _Pooled:
+    """A test with one more column for each pool: the evidence of a leak that is spread over it.
 
-    Half of it goes to features that stand out in the *other* paths. Their labels are not the ones
-    that this path shuffles, so its test stays exact.
+    Wilson and Hilferty's cube root carries the pool's sum to the scale of a single feature.
     """
-    is_linear = features.blocks == Block.LINEAR
+
+    def __init__(self, test: ScoreTest, pools: list[tuple[Ints, float]]) -> None:
+        self._test, self._pools = test, pools
+        self._degrees = max(1.0, float(test.expected.max()))
+        self.expected: Floats = np.append(test.expected, [self._degrees] * len(pools))
+        self.observed: Floats = self._extended(test.observed[None])[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._extended(self._test.draw(count, rng))
+
+    def _extended(self, chi_squares: Floats) -> Floats:
+        columns, single = [chi_squares], 2 / (9 * self._degrees)
+        for pool, overlap in self._pools:
+            expected = max(1.0, float(self.expected[pool].sum()))
+            pooled = 2 * overlap / (9 * expected)
+            root = np.cbrt(chi_squares[:, pool].sum(axis=1, keepdims=True) / expected)
+            z_scores = (root - 1 + pooled) / np.sqrt(pooled)
+            columns.append(
+                self._degrees * np.maximum(1 - single + z_scores * np.sqrt(single), 0) ** 3
+            )
+        return np.hstack(columns)
+
+
+def _plain_prior(features: Features, n_pools: int) -> Floats:
+    """Where a leak is expected before any label is seen: over the features, and then the pools."""
     sizes = np.bincount(features.blocks)
-    others = max(1, np.count_nonzero(sizes) - 1)
-    plain = (
-        np.where(is_linear, _LINEAR_SHARE, (1 - _LINEAR_SHARE) / others) / sizes[features.blocks]
-    )
+    other_share = (1 - _LINEAR_SHARE - _POOLED_SHARE) / max(1, np.count_nonzero(sizes) - 1)
+    shares = np.where(features.blocks == Block.LINEAR, _LINEAR_SHARE, other_share)
+    return np.append(shares / sizes[features.blocks], [_POOLED_SHARE / max(1, n_pools)] * n_pools)
+
+
+def _favours(tests: Sequence[ScoreTest], plain: Floats) -> list[Floats]:
+    """For each path, twice the log of a prior over its statistics.
+
+    Up to half of it goes to those that stand out in the *other* paths. Their labels are not the
+    ones that this path shuffles, so its test stays exact.
+    """
     observed = np.sum([test.observed for test in tests], axis=0)
     expected = np.sum([test.expected for test in tests], axis=0)
     favours = []
@@ -79,7 +120,7 @@ def _favours(tests: list[ScoreTest], features: Features) -> list[Floats]:
 
 
 def _test_paths(
-    jobs: list[tuple[ScoreTest, Floats, np.random.Generator]], most: int
+    jobs: Sequence[tuple[ScoreTest, Floats, np.random.Generator]], most: int
 ) -> list[tuple[float, Floats]]:
     return [_test_path(*job, most) for job in jobs]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -14,19 +14,29 @@ from conceptleak.leakage.detection import (
     LEVEL,
     SMALL_BITS,
     Evidence,
+    affordable_to_flip,
     detect,
     power_to_see_a_small_leak,
 )
-from conceptleak.leakage.estimate import cross_fit_baseline, estimate_leakage
-from conceptleak.leakage.features import build_features
+from conceptleak.leakage.estimate import (
+    N_FOLDS,
+    CrossFit,
+    Estimate,
+    cross_fit_baseline,
+    estimate_leakage,
+)
+from conceptleak.leakage.features import Features, build_features, fit_span
 from conceptleak.leakage.location import PathFinding, locate
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.residuals import ConceptSpan
 
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
 Basis: TypeAlias = Literal["exact", "model_based"]
 
 FEWEST_UNITS = 10
 _ENOUGH_POWER = 0.8
+_UNITS_TO_LEARN = 50
 # The level is divided among the main test and each half's critic.
 _MAIN_SHARE, _CRITIC_SHARE = 0.8, 0.1
 
@@ -44,10 +54,22 @@ class Measurement:
     lower_bits: float
     ceiling_bits: float
     thresholded_bits: float
+    allowance_bits: float
     gains: Floats
     carrier_bits: Floats
     carrier_detected: Bools
     paths: list[PathFinding]
+
+
+@dataclass(frozen=True, eq=False)
+class _Judgement:
+    """A test's p-value and the bound, which may be negative, with what they were drawn from."""
+
+    p_value: float
+    lower_bits: float
+    carriers: Bools
+    evidence: Evidence
+    allowance_bits: float = 0.0
 
 
 def measure(
@@ -59,35 +81,26 @@ def measure(
     n_jobs: int | None,
 ) -> Measurement:
     """`thresholded` holds the same rows as `sample`, and `paths` each row's path."""
-    for_folds, for_probes, for_bound, for_test, for_paths = rng.spawn(5)
-    features = build_features(sample)
-    cross_fit = cross_fit_baseline(sample, features.span, for_folds, n_jobs)
-    estimate = estimate_leakage(sample, features, cross_fit, for_probes, n_jobs)
+    for_estimate, for_tests, for_paths = rng.spawn(3)
+    features, cross_fit, estimate = fit_estimate(sample, for_estimate, n_jobs)
+    span = features.span
     hard = estimate_leakage(
-        thresholded, build_features(thresholded, curves=False), cross_fit, None, n_jobs
+        thresholded, build_features(thresholded, span, curves=False), cross_fit, None, n_jobs
     )
-
     units = sample.only_units()
-    features = build_features(units) if sample.is_grouped else features
-    detected: Bools = np.zeros(sample.n_carriers, dtype=np.bool_)
+    if sample.is_grouped:
+        features = build_features(units, fit_span(units, for_tests))
     if sample.is_exact:
-        evidence = Evidence(units, features, None)
-        bound = bound_leakage(units, features, for_bound, n_jobs)
-        detection = detect(evidence, for_test, n_jobs)
-        p_value = min(detection.p_value / _MAIN_SHARE, bound.p_value / _CRITIC_SHARE)
-        lower, detected = bound.bits, detection.carriers
+        judged = _judge_exactly(Evidence(units, features, None), for_tests, n_jobs)
     else:
-        evidence = Evidence(units, features, cross_fit.offset.take(sample.units, axis=1))
-        error = estimate.standard_error(sample.groups.ids) + 1e-5
-        lower = estimate.bits - MARGIN_ERRORS * error
-        # Scaled so that p ≤ 0.05 just when the bound is above zero.
-        p_value = LEVEL * float(ndtr(-estimate.bits / error) / ndtr(-MARGIN_ERRORS))
-        if p_value <= LEVEL:
-            detected = detect(evidence, for_test, n_jobs).carriers
-    p_value = float(np.clip(round(p_value, 12), 1e-12, 1.0))
+        offset = cross_fit.offset.take(sample.units, axis=1)
+        evidence = Evidence(units, affordable_to_flip(features, sample.n_classes), offset)
+        allowance = _allowance(sample, span, cross_fit, n_jobs)
+        judged = _judge_by_model(sample, estimate, allowance, evidence, for_tests, n_jobs)
 
+    p_value = float(np.clip(round(judged.p_value, 12), 1e-12, 1.0))
     leaks, ceiling = p_value <= LEVEL, estimate.ceiling_bits
-    lower = float(np.clip(lower, 0.0, ceiling)) if leaks else 0.0
+    lower = float(np.clip(judged.lower_bits, 0.0, ceiling)) if leaks else 0.0
     bits = float(np.clip(estimate.bits, lower, ceiling))
     comparisons = sample.spare_units if sample.is_exact else len(units)
     power = power_to_see_a_small_leak(comparisons, sample.n_classes, len(sample.values))
@@ -103,18 +116,62 @@ def measure(
         ceiling_bits=ceiling,
         # Neither thresholding nor leaving scores out can add information.
         thresholded_bits=float(np.clip(hard.bits, 0.0, bits)),
+        allowance_bits=judged.allowance_bits,
         gains=estimate.gains,
         carrier_bits=np.clip(estimate.carrier_bits, 0.0, bits),
-        carrier_detected=detected & leaks,
-        paths=locate(evidence, paths[sample.units], n_paths, for_paths, n_jobs),
+        carrier_detected=judged.carriers & leaks,
+        paths=locate(judged.evidence, paths[sample.units], n_paths, for_paths, n_jobs),
     )
 
 
-def estimate_only(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> float:
-    """What the scores tell about the label beyond `sample.concepts`, in bits, without a test."""
-    features = build_features(sample)
-    cross_fit = cross_fit_baseline(sample, features.span, rng, n_jobs)
-    return max(0.0, estimate_leakage(sample, features, cross_fit, rng, n_jobs).bits)
+def fit_estimate(
+    sample: Sample, rng: np.random.Generator, n_jobs: int | None
+) -> tuple[Features, CrossFit, Estimate]:
+    """What the scores tell about the label beyond `sample.concepts`, without any test."""
+    for_span, for_folds, for_probes = rng.spawn(3)
+    features = build_features(sample, fit_span(sample, for_span))
+    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_folds)
+    cross_fit = cross_fit_baseline(sample, features.span, folds, n_jobs)
+    return features, cross_fit, estimate_leakage(sample, features, cross_fit, for_probes, n_jobs)
+
+
+def _judge_exactly(evidence: Evidence, rng: np.random.Generator, n_jobs: int | None) -> _Judgement:
+    bound = bound_leakage(evidence.units, evidence.features, rng, n_jobs)
+    detection = detect(evidence, rng, n_jobs)
+    p_value = min(detection.p_value / _MAIN_SHARE, bound.p_value / _CRITIC_SHARE)
+    return _Judgement(p_value, bound.bits, detection.carriers, evidence)
+
+
+def _judge_by_model(
+    sample: Sample,
+    estimate: Estimate,
+    allowance: float,
+    evidence: Evidence,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> _Judgement:
+    error = estimate.standard_error(sample.groups.ids) + 1e-5
+    excess = estimate.bits - allowance
+    # Scaled so that p ≤ 0.05 just when the bound is above zero.
+    p_value = LEVEL * float(ndtr(-excess / error) / ndtr(-MARGIN_ERRORS))
+    carriers = np.zeros(sample.n_carriers, dtype=np.bool_)
+    if p_value <= LEVEL:
+        carriers = detect(evidence, rng, n_jobs).carriers
+    return _Judgement(p_value, excess - MARGIN_ERRORS * error, carriers, evidence, allowance)
+
+
+def _allowance(sample: Sample, span: ConceptSpan, cross_fit: CrossFit, n_jobs: int | None) -> float:
+    """Bits that may be a function of the concepts, followed by both the scores and the label.
+
+    Where a network found such a function, it will not have found all of it. A rule of thumb puts
+    the rest at a share of what it found, which falls with the units for each concept.
+    """
+    if not len(span.learned):
+        return 0.0
+    plain = replace(span, learned=span.learned[:0])
+    without = cross_fit_baseline(sample, plain, cross_fit.folds, n_jobs)
+    found = without.doubt_bits(sample.labels) - cross_fit.doubt_bits(sample.labels)
+    return max(0.0, found) * min(1.0, _UNITS_TO_LEARN * len(span.centred) / len(sample.units))
 
 
 def _doubt(bits: float, ceiling_bits: float, power: float) -> str | None:

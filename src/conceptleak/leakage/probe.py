@@ -9,9 +9,9 @@ import numpy as np
 from conceptleak.data.types import Floats, Ints
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.linear_probe import LinearProbe
-from conceptleak.leakage.network import Network
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.network import Classes, Network
 from conceptleak.stats.softmax import of_labels, softmax
 
 _FEWEST_FOR_NETWORK = 1000
@@ -77,19 +77,18 @@ def _blend(
     residuals = features.values[features.blocks <= Block.UNIQUE]
     if not (len(inner) and len(residuals)):
         return None
-    own_offset, own_labels = offset.take(validation, axis=1), labels[validation]
+    target = Classes(offset, labels)
     groups = sample.groups.take(validation).ids
 
-    def fit_to_validation(logits: Floats) -> Floats:
-        return np.log(of_labels(softmax(own_offset + logits), own_labels))
-
     def improves(logits: Floats, rival: Floats, errors: float) -> bool:
-        gains = np.bincount(groups, fit_to_validation(logits) - fit_to_validation(rival))
+        gains = np.bincount(
+            groups, target.losses(rival, validation) - target.losses(logits, validation)
+        )
         return bool(gains.sum() > errors * gains.std() * np.sqrt(len(gains)))
 
     def trained(inputs: Floats) -> Network:
         network = Network(inputs.shape[1], len(offset), rng)
-        network.fit(inputs, offset, labels, inner, validation, rng)
+        network.fit(inputs, target, inner, validation, rng)
         return network
 
     concepts = np.ascontiguousarray(2 * features.span.centred.T)
@@ -102,8 +101,9 @@ def _blend(
         return None
     linear = LinearProbe(sample, features, terms, offset, inner)
     straight = linear.logits(validation)
-    share = max(_BLENDS, key=lambda s: fit_to_validation(s * curved + (1 - s) * straight).sum())
-    if not improves(share * curved + (1 - share) * straight, straight, 1.0):
+    blends = {share: share * curved + (1 - share) * straight for share in _BLENDS}
+    share = min(blends, key=lambda share: target.losses(blends[share], validation).sum())
+    if not improves(blends[share], straight, 1.0):
         return None
 
     added = share * network(inputs[held_out]) + (1 - share) * linear.logits(held_out)

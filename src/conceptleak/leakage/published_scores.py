@@ -20,6 +20,7 @@ from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
 from conceptleak.leakage.quality import auc
+from conceptleak.leakage.sample import without_infinities
 
 _FEWEST_ROWS = 10
 _NICHE_THRESHOLDS = np.arange(20) * 0.05
@@ -143,8 +144,7 @@ def _truth(data: ConceptData) -> Array:
 
 
 def _finite(scores: Floats) -> Floats:
-    reach = np.abs(scores[np.isfinite(scores)]).max(initial=0.0) + 1.0
-    return np.clip(scores.astype(np.float64), -reach, reach)
+    return without_infinities(scores).astype(np.float64)
 
 
 def _ranks(values: Floats) -> Floats:

@@ -12,51 +12,61 @@ from scipy.special import entr, expit, logit
 from conceptleak.data.arrays import plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import to_probabilities
-from conceptleak.data.types import Floats, Ints, Json
+from conceptleak.data.types import Array, Bools, Floats, Ints, Json
 from conceptleak.leakage.quality import schema_of
+from conceptleak.leakage.sample import without_infinities
 
 _QUANTILES = np.linspace(0.1, 0.9, 33)
+_MOST_CARRIERS = 3
 _MOST_EXTRA_COLUMNS = 8
 _EXAMPLES = 5
 _HISTOGRAM_BINS = 24
 _HISTOGRAM_CLASSES = 4
-# Probabilities nearer than this to 0 or 1 are easier to read as the scores themselves.
+# A probability nearer than this to 0 or 1 makes no readable threshold. The logit then serves, if
+# it does much better than a probability does.
 _UNREADABLE = 1e-5
+_WORTH_OF_A_LOGIT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class _Score:
+    """One column on the rows of a path. `states` is the true level of its concept."""
+
     concept: str
     column: str
     name: str
     values: Floats
-    is_probability: bool
+    states: Ints
+    is_probability: bool = False
+    worth: float = 1.0
 
 
 def readable_split(
-    data: ConceptData, codes: Ints, classes: Sequence[Any], rows: Ints, carrier: int
+    data: ConceptData, codes: Ints, classes: Sequence[Any], rows: Ints, carriers: Sequence[int]
 ) -> Json | None:
-    """The round threshold that best divides the classes of `rows`, if any divides the rows."""
+    """The round threshold that best divides the classes of `rows`, if any divides them."""
     labels = codes[rows]
+    present = np.unique(labels, return_inverse=True)[1]
     options = [
-        (*_best_threshold(score, labels), score) for score in _scores(data, rows, labels, carrier)
+        (*_best_threshold(score, present), score)
+        for carrier in carriers[:_MOST_CARRIERS]
+        for score in _scores(data, rows, present, carrier)
     ]
     gain, threshold, score = max(options, key=lambda option: option[0])
     if gain <= 0:
         return None
     is_above = score.values > threshold
     above, below = (np.bincount(labels[is_above == s], minlength=len(classes)) for s in (1, 0))
-    shares = above / above.sum(), below / below.sum()
-    telling = int(np.argmax(np.round(shares[0] - shares[1], 9)))
+    up, down = above / above.sum(), below / below.sum()
+    # Where two classes differ equally, as they must if there are only two, name the one that rises.
+    telling = int(np.argmax(np.abs(up - down) + 1e-9 * (up > down)))
 
-    def side(counts: Ints, is_up: bool) -> Json:
-        own = np.flatnonzero(is_above == is_up)
-        # Its most extreme rows, of the class that sets it apart, show best what it has in common.
-        typical = np.argmax(shares[not is_up] - shares[is_up])
-        extremity = -score.values[own] if is_up else score.values[own]
-        examples = rows[own[np.lexsort((extremity, labels[own] != typical))[:_EXAMPLES]]]
+    def side(own: Bools, counts: Ints, typical: np.intp, sign: int) -> Json:
+        """Its examples are its most extreme rows of the class that sets it apart."""
+        order = np.lexsort((-sign * score.values[own], labels[own] != typical))
+        examples = rows[own][order[:_EXAMPLES]]
         return {
-            "n_rows": len(own),
+            "n_rows": int(counts.sum()),
             "class_counts": counts.tolist(),
             "example_ids": [plain(row if data.ids is None else data.ids[row]) for row in examples],
         }
@@ -67,74 +77,87 @@ def readable_split(
         "score_name": score.name,
         "threshold": threshold,
         "text": (
-            f"where {score.name} > {threshold:.10g}, {100 * shares[0][telling]:.0f} % are class "
-            f"{classes[telling]}; elsewhere {100 * shares[1][telling]:.0f} %"
+            f"where {score.name} > {threshold:.10g}, {up[telling]:.0%} are class "
+            f"{classes[telling]}; elsewhere {down[telling]:.0%}"
         ),
-        "above": side(above, True),
-        "below": side(below, False),
+        "above": side(is_above, above, np.argmax(up - down), 1),
+        "below": side(~is_above, below, np.argmax(down - up), -1),
         "histogram": _histogram(score, threshold, labels),
     }
 
 
 def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterator[_Score]:
     schema = data.schema
-    if carrier >= len(schema.concepts):
+    if carrier >= len(schema.concepts) or data.concepts is None:
         name, extra = list(data.extra.items())[carrier - len(schema.concepts)]
         values = extra[rows].astype(np.float64)
         for column in np.argsort(-_separation(values, labels))[:_MOST_EXTRA_COLUMNS]:
             label = name if extra.shape[1] == 1 else f"{name}[{column}]"
-            yield _Score(name, label, label, values[:, column], False)
+            yield _Score(name, label, label, values[:, column], np.zeros_like(labels))
         return
     concept = schema.concepts[carrier]
-    given = data.scores[np.ix_(rows, concept.columns)].astype(np.float64)
+    cells = np.ix_(rows, concept.columns)
+    given, states = (
+        data.scores[cells],
+        data.concepts[cells] @ np.arange(1, len(concept.columns) + 1),
+    )
     probabilities = to_probabilities(given, data.scale, schema_of(schema, concept))
     for level, column in enumerate(concept.columns):
-        values = probabilities[:, level]
-        readable = data.scale == "probability" or (
-            data.scale == "logit" and _UNREADABLE < np.median(values) < 1 - _UNREADABLE
-        )
-        if not readable:
-            reach = np.abs(given[np.isfinite(given)]).max(initial=0.0) + 1
-            values = np.clip(given[:, level], -reach, reach)
-        name = schema.score_name(column, probability=readable)
-        yield _Score(concept.name, schema.names[column], name, values, readable)
+        names = concept.name, schema.names[column]
+        if data.scale != "raw":
+            yield _Score(*names, schema.score_name(column), probabilities[:, level], states, True)
+        if data.scale != "probability":
+            name = schema.score_name(column, probability=False)
+            values = without_infinities(given[:, level]).astype(np.float64)
+            worth = _WORTH_OF_A_LOGIT if data.scale == "logit" else 1.0
+            yield _Score(*names, name, values, states, worth=worth)
 
 
 def _separation(values: Floats, labels: Ints) -> Floats:
     """The share of each column's variance that lies between the classes."""
     centred = values - values.mean(axis=0)
-    between = sum(
-        centred[labels == c].sum(axis=0) ** 2 / (labels == c).sum() for c in set(labels.tolist())
-    )
+    sums = np.stack([centred[labels == label].sum(axis=0) for label in range(labels.max() + 1)])
+    between = (1 / np.bincount(labels)) @ np.square(sums)
     return np.asarray(between / (np.square(centred).sum(axis=0) + 1e-300))
 
 
 def _best_threshold(score: _Score, labels: Ints) -> tuple[float, float]:
-    """The information gain, in nats times rows, and the threshold."""
+    """The best threshold's worth, and the threshold.
+
+    A threshold that only reads off the score's own concept shows no leak. So its worth is the
+    smaller of its information gains on all rows, and among rows with the same true level.
+    """
     quantiles = np.quantile(score.values, _QUANTILES)
     spread = float(quantiles[-1] - quantiles[0])
     # Hard scores have no quantile between their two values.
     middle = float(score.values.min() + score.values.max()) / 2
-    candidates = quantiles.tolist() if len(np.unique(quantiles)) > 2 else [middle]
-    thresholds = np.unique([_rounded(value, spread, score.is_probability) for value in candidates])
-    n_classes = int(labels.max()) + 1
-    cells = np.searchsorted(thresholds, score.values) * n_classes + labels
-    counts = np.bincount(cells, minlength=(len(thresholds) + 1) * n_classes)
-    cumulative = counts.reshape(-1, n_classes).cumsum(axis=0)
-    below, everything = cumulative[:-1], cumulative[-1:]
-    gains = _doubt(everything) - _doubt(below) - _doubt(everything - below)
+    candidates = np.append(quantiles if len(np.unique(quantiles)) > 2 else [], middle)
+    if score.is_probability:
+        candidates = np.clip(candidates, _UNREADABLE, 1 - _UNREADABLE)
+    thresholds = np.unique([_rounded(c, spread, score.is_probability) for c in candidates.tolist()])
+    shape = (len(thresholds) + 1, int(score.states.max()) + 1, int(labels.max()) + 1)
+    bins = np.searchsorted(thresholds, score.values)
+    cells = np.ravel_multi_index((bins, score.states, labels), shape)
+    below = np.bincount(cells, minlength=np.prod(shape)).reshape(shape).cumsum(axis=0)
+    gains = np.minimum(_gains(below.sum(axis=1)), _gains(below).sum(axis=1))
     best = int(np.argmax(gains))
-    return round(float(gains[best]), 6), float(thresholds[best])
+    return round(score.worth * float(gains[best]), 6), float(thresholds[best])
 
 
-def _doubt(counts: Ints) -> Floats:
-    return np.asarray(entr(counts).sum(axis=1) - entr(counts.sum(axis=1)))
+def _gains(cumulative: Array) -> Floats:
+    """Nats times rows, from class counts (the last axis) up to each threshold and then in all."""
+
+    def doubt(counts: Array) -> Floats:
+        return np.asarray(entr(counts).sum(axis=-1) - entr(counts.sum(axis=-1)))
+
+    below, everything = cumulative[:-1], cumulative[-1:]
+    return doubt(everything) - doubt(below) - doubt(everything - below)
 
 
 def _rounded(value: float, spread: float, is_probability: bool) -> float:
     """To two digits of the scores' spread, or of a probability's distance from 0 or 1."""
-    sizes = [spread, min(value, 1 - value) if is_probability else 0.0]
-    size = min((size for size in sizes if size > 0), default=abs(value) or 1.0)
+    size = min(value, 1 - value) if is_probability else 0.0
+    size = min((size for size in (size, spread) if size > 1e-7 * abs(value)), default=1.0)
     return round(value, 1 - int(np.floor(np.log10(size))))
 
 
@@ -143,8 +166,10 @@ def _histogram(score: _Score, threshold: float, labels: Ints) -> Json:
 
     Bins are even in logits: even in probability, nearly every row would be in the outer two.
     """
-    ends = np.quantile(score.values, [0.005, 0.995])
-    ends = np.array([min(ends[0], threshold), max(ends[1], threshold)])
+    low, high = np.quantile(score.values, [0.005, 0.995])
+    ends = np.array([min(low, threshold), max(high, threshold)])
+    if ends[0] == ends[1]:
+        ends[1] = score.values.max()
     if score.is_probability:
         edges = expit(np.linspace(*logit(np.clip(ends, 1e-9, 1 - 1e-9)), _HISTOGRAM_BINS + 1))
     else:

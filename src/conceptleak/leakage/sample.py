@@ -45,7 +45,7 @@ class Sample:
     def of(cls, data: ConceptData, truth: Array, codes: Ints, rng: np.random.Generator) -> Sample:
         order = _column_order(data, truth)
         logits = to_logits(_unsaturated(data), data.scale, data.schema)
-        values = [_rescaled(logits.T[order], keep_moderate=True)]
+        values = [_rescaled(logits.T[order], keep_logits=True)]
         carriers = [data.schema.concept_of_column[order]]
         width = _extra_width([extra.shape[1] for extra in data.extra.values()], len(data))
         for carrier, extra in enumerate(data.extra.values(), start=len(data.schema.concepts)):
@@ -122,25 +122,42 @@ def _column_order(data: ConceptData, truth: Array) -> Ints:
     return np.lexsort((rises, positions @ truth[: len(positions)], truth.sum(axis=0)))
 
 
+def without_infinities(scores: Floats) -> Floats:
+    """Infinite scores moved to just past the finite ones."""
+    finite = np.isfinite(scores)
+    if finite.all():
+        return scores
+    reach = np.abs(scores[finite]).max(initial=0.0) + 1.0
+    return np.asarray(np.clip(scores, -reach, reach))
+
+
 def _unsaturated(data: ConceptData) -> Floats:
     """Saturated scores moved to just past the others, where they are not wild outliers."""
     scores = data.scores
     if data.scale != "probability":
-        finite = np.isfinite(scores)
-        if finite.all():
-            return scores
-        reach = np.abs(scores[finite]).max(initial=0.0) + 1.0
-        return np.clip(scores, -reach, reach)
+        return without_infinities(scores)
     low = float(scores.min(initial=0.01, where=scores > 0))
     high = float(scores.max(initial=0.99, where=scores < 1))
     return np.clip(scores.astype(np.float64), low / 2, (1 + high) / 2)
 
 
-def _rescaled(values: Floats, *, keep_moderate: bool = False) -> Floats:
-    """Float32 columns of a size whose squares can neither overflow nor vanish."""
-    reach = np.abs(values).max(axis=1, keepdims=True).astype(np.float64)
-    keep = (reach == 0) | (keep_moderate & (reach > 1e-2) & (reach < 1e4))
-    return np.ascontiguousarray(values / np.where(keep, 1.0, reach), dtype=np.float32)
+def _rescaled(values: Floats, *, keep_logits: bool = False) -> Floats:
+    """Float32 (columns, rows), safe to square and to regress: of moderate size, with no wild value.
+
+    With `keep_logits`, columns that could be logits keep their zero and their scale.
+    """
+    rescaled = np.empty(values.shape, dtype=np.float32)
+    n_rows = values.shape[1]
+    trimmed = min(2 + n_rows // 500, (n_rows - 1) // 2)
+    for column, given in zip(rescaled, values, strict=True):
+        own = np.clip(given.astype(np.float64), -1e300, 1e300)
+        low, high = np.sort(own)[[trimmed, -1 - trimmed]]
+        spread = (high - low) or np.ptp(own) or 1.0
+        inner = np.clip(own, low - spread, high + spread)
+        own = inner + spread * np.arcsinh(np.arcsinh((own - inner) / spread))
+        is_moderate = keep_logits and 0.1 < spread < 1e3 and abs(low) < 1e3
+        column[:] = own if is_moderate else (own - low) / spread - 0.5
+    return rescaled
 
 
 def _extra_width(widths: list[int], n_rows: int) -> int:

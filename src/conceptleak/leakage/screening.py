@@ -7,7 +7,7 @@ from scipy.special import chdtrc, chdtri
 
 from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.features import Block, Features
+from conceptleak.leakage.features import Block, Features, redundancy
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.score_tests import class_freedom
 from conceptleak.stats.softmax import errors_of
@@ -58,15 +58,17 @@ def prior_variances(
         passing = chdtrc(np.maximum(degrees, 1.0), chi_squares) < level / len(own)
         excess = (chi_squares - degrees)[passing] / (freedom * reach)[own[passing]].sum(axis=1)
         room = _ROOM if len(fitted) < _MANY_CLASSES else 1.0
+        if passing.any():  # Features that repeat each other share one effect.
+            room /= redundancy(values[own[passing]])
         variances[own[passing]] += room * excess[:, None]
         freedom[own[passing]] = 0.0
 
-    for pool, redundancy in features.pools:
+    for pool, overlap in features.pools:
         degrees = freedom[pool].sum()
         excess = (freedom[pool] * z_squares[pool]).sum() - degrees
-        if degrees > 1 and excess > _POOLED_ERRORS * np.sqrt(2 * degrees * redundancy):
+        if degrees > 1 and excess > _POOLED_ERRORS * np.sqrt(2 * degrees * overlap):
             rest = pool[freedom[pool].any(axis=1)]
-            variances[rest] += excess / (freedom[pool] * reach[pool]).sum() / redundancy
+            variances[rest] += excess / (freedom[pool] * reach[pool]).sum() / overlap
             freedom[pool] = 0.0
     return variances
 

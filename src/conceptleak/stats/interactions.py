@@ -45,11 +45,15 @@ def screen_interactions(
         squares /= np.square(terms, out=terms) @ variances.T + 1e-3
         total[start : start + step] = squares.sum(axis=1)
         largest[start : start + step] = squares.max(axis=1)
-    # A product may move many targets a little, or one of them a lot.
+    # A product may move many targets a little, or one of them a lot. Targets that move
+    # together count as fewer.
     n_targets = len(residuals)
     strongest = np.argsort(-total, kind="stable")[: 50 * _MOST]
+    unit = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-12)
+    overlap = max(1.0, float(np.linalg.eigvalsh(unit @ unit.T)[-1]))
     p_values = np.minimum(
-        chdtrc(n_targets, total[strongest]), n_targets * chdtrc(1, largest[strongest])
+        chdtrc(n_targets / overlap, total[strongest] / overlap),
+        n_targets * chdtrc(1, largest[strongest]),
     )
     passing = strongest[p_values < _LEVEL / len(candidates)][:_MOST]
     return [tuple(term) for term in candidates[passing].tolist()]

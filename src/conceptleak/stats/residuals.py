@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.stats.interactions import products, screen_interactions
+from conceptleak.stats.network import Network, Values
 from conceptleak.stats.strata import Strata
 
 # Multiplications allowed for screening one order of products, and the rows that make it worthwhile.
@@ -18,6 +19,9 @@ _FEWEST_SCREENING_ROWS = 400
 # A residual this small beside its column is rounding error, and must not be scaled up.
 _ROUNDING = 1e-4
 _FEWEST_SPARE_UNITS = 30
+_FEWEST_STRATA_TO_LEARN = 300
+_FOLDS = 5
+_MOST_LEARNED = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +31,14 @@ class ConceptSpan:
     Attributes:
         centred: the concept columns that vary, less their means, (columns, rows).
         interactions: the products of those columns that the scores were found to follow.
-        basis: orthonormal rows that span a constant, `centred` and the interactions.
+        learned: further functions of the concepts, (functions, rows), from `with_learned_terms`.
+        basis: orthonormal rows that span a constant and all of those.
         units: rows that are independent of each other.
     """
 
     centred: Floats
     interactions: tuple[tuple[int, ...], ...]
+    learned: Floats
     basis: Floats
     strata: Strata
     units: Ints
@@ -43,14 +49,14 @@ class ConceptSpan:
         varying = concepts[:, concepts.min(axis=0) != concepts.max(axis=0)]
         centred = np.ascontiguousarray(varying.T, dtype=np.float32)
         centred -= centred.mean(axis=1, keepdims=True)
-        span = cls(centred, (), _orthonormal(centred), strata, units)
+        span = cls(centred, (), centred[:0], _orthonormal(centred), strata, units)
         for order in (2, 3):
             found = span._screen(values, order)
             if found:
                 pairs = [pair for term in found for pair in combinations(term, 2)]
                 terms = tuple(dict.fromkeys([*span.interactions, *pairs, *found]))
                 basis = _orthonormal(np.vstack([centred, products(centred, terms)]))
-                span = cls(centred, terms, basis, strata, units)
+                span = replace(span, interactions=terms, basis=basis)
         return span
 
     def _screen(self, values: Floats, order: int) -> list[tuple[int, ...]]:
@@ -66,6 +72,42 @@ class ConceptSpan:
         centred = self.centred[:, rows[strata.first_rows]]
         return screen_interactions(
             centred, strata.sums(residuals), strata.sums(residuals**2), order
+        )
+
+    def with_learned_terms(self, values: Floats, rng: np.random.Generator) -> ConceptSpan:
+        """Add what a network on the concepts can predict of the residuals, if anything.
+
+        Real encoders follow the concepts in ways that no few products describe, and where strata
+        seldom repeat, that would pass for a leak. Each stratum is predicted by a network that has
+        not seen it, so that no row's own score comes back as a function of its concepts.
+        """
+        if len(self.strata.take(self.units)) < _FEWEST_STRATA_TO_LEARN:
+            return self
+        inputs = np.ascontiguousarray(2 * self.centred.T)
+        target = Values(np.clip(standardise(self.project_out(values)), -4.0, 4.0))
+        folds = (rng.permutation(len(self.strata)) % _FOLDS)[self.strata.ids]
+        predicted = np.zeros_like(values)
+        for fold in range(_FOLDS):
+            is_held = folds[self.units] == fold
+            held = self.units[is_held]
+            network = Network(inputs.shape[1], len(values), rng)
+            network.fit(inputs, target, self.units[~is_held], held, rng)
+            predicted[:, folds == fold] = network(inputs[folds == fold])
+            gains = target.losses(0 * predicted[:, held], held) - target.losses(
+                predicted[:, held], held
+            )
+            if fold == 0 and gains.sum() <= 3 * gains.std() * np.sqrt(len(held)):
+                return self
+        predicted = self.project_out(predicted)
+        strengths, directions = np.linalg.eigh(predicted @ predicted.T)
+        strongest = directions[:, strengths > 0.01 * strengths[-1]][:, -_MOST_LEARNED:]
+        learned = strongest.T @ predicted / np.sqrt(strengths[-1] / predicted.shape[1])
+        return replace(
+            self,
+            learned=learned,
+            basis=_orthonormal(
+                np.vstack([self.centred, products(self.centred, self.interactions), learned])
+            ),
         )
 
     def project_out(self, values: Floats) -> Floats:

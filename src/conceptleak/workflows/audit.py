@@ -20,7 +20,7 @@ from conceptleak.data.version import __version__
 from conceptleak.leakage import published_scores
 from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.detection import SMALL_BITS
-from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
+from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, fit_estimate, measure
 from conceptleak.leakage.quality import concept_quality
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.parallel import serial_blas
@@ -139,7 +139,8 @@ def _audit(
     fields: Json = {"verdict": "inconclusive", "inconclusive_reason": _NO_TRUTH}
     found = None
     if data.concepts is None:
-        fields["beyond_signs_bits"] = estimate_only(sample, rng, n_jobs) if is_enough else None
+        if is_enough:
+            fields["beyond_signs_bits"] = max(0.0, fit_estimate(sample, rng, n_jobs)[2].bits)
     elif not is_enough:
         fields["inconclusive_reason"] = _too_few(sample)
     else:
@@ -245,6 +246,13 @@ def _method_warnings(found: Measurement | None, n_used: int, n_rows: int) -> Ite
             "sampled_rows",
             f"Probes and tests used a random sample of {n_used:,} of the {n_rows:,} rows. "
             "Raise max_rows (--max-rows) to see smaller leaks.",
+        )
+    if found is not None and found.allowance_bits >= 0.001:
+        yield Notice(
+            "intricate_concepts",
+            "The scores and the label follow the true concepts in the same intricate way, and too "
+            "few rows share their concepts to rule that out exactly. The test and the bound allow "
+            f"{found.allowance_bits:.3f} bits for it; the estimate may be that much too high.",
         )
     if found is not None and found.ceiling_bits < SMALL_BITS:
         yield Notice(

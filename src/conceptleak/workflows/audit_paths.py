@@ -112,7 +112,7 @@ def describe_paths(
         q_value = finding.q_value
         detected = found.verdict == "leak" and q_value is not None and q_value <= LEVEL
         carriers = finding.carriers if detected else ()
-        split = readable_split(data, codes, classes, rows, carriers[0]) if carriers else None
+        split = readable_split(data, codes, classes, rows, carriers) if carriers else None
         described.append(
             {
                 "id": path,

@@ -10,6 +10,8 @@ from conceptleak.data.types import Json
 from conceptleak.io.atomic import PathLike, write_json
 from conceptleak.workflows.audit_format import AMOUNTS, FORMAT_VERSION, check_audit
 
+_NESTED = (dict, list, tuple)
+
 
 class Record(dict[str, Any]):
     """A JSON object that cannot be changed, whose keys are also attributes."""
@@ -37,7 +39,7 @@ def _copied(value: Any, mapping: type[Json]) -> Any:
     if isinstance(value, dict):
         return mapping({key: _copied(item, mapping) for key, item in value.items()})
     if isinstance(value, list | tuple):
-        return [_copied(item, mapping) for item in value]
+        return [_copied(item, mapping) if isinstance(item, _NESTED) else item for item in value]
     return value
 
 

@@ -1,0 +1,172 @@
+"""A small early-stopped network that corrects a simpler model.
+
+scikit-learn's cannot start from another model's logits, and is several times slower.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from conceptleak.data.compiled import kernel
+from conceptleak.data.types import Floats, Ints
+from conceptleak.stats.softmax import errors_of, normalise, of_labels
+
+_HIDDEN = (96, 64)
+_RATE = 4e-3
+_DECAY = 0.1
+_AVERAGING = 0.02
+_STEPS_PER_CHECK = 40
+_PATIENCE = 3
+_MOST_CHECKS = 80
+
+
+class Target(Protocol):
+    """What (outputs, rows) values on the given rows are trained towards."""
+
+    def losses(self, outputs: Floats, rows: Ints) -> Floats:
+        """One for each row."""
+
+    def errors(self, outputs: Floats, rows: Ints) -> Floats:
+        """Minus the gradient of each row's loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Log-loss, with the outputs added to (classes, rows) logits."""
+
+    offset: Floats
+    labels: Ints
+
+    def losses(self, outputs: Floats, rows: Ints) -> Floats:
+        logits = outputs + self.offset.take(rows, axis=1)
+        own = of_labels(logits, self.labels[rows])
+        return normalise(logits) - own
+
+    def errors(self, outputs: Floats, rows: Ints) -> Floats:
+        logits = outputs + self.offset.take(rows, axis=1)
+        normalise(logits)
+        return errors_of(logits, self.labels[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Half the squared distance to (outputs, rows) values."""
+
+    values: Floats
+
+    def losses(self, outputs: Floats, rows: Ints) -> Floats:
+        return np.asarray(np.square(self.errors(outputs, rows)).sum(axis=0) / 2)
+
+    def errors(self, outputs: Floats, rows: Ints) -> Floats:
+        return self.values.take(rows, axis=1) - outputs
+
+
+class Network:
+    """From float32 (rows, columns) inputs to (outputs, rows)."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, rng: np.random.Generator) -> None:
+        self._shapes = [
+            (before + 1, after) for before, after in pairwise((n_inputs, *_HIDDEN, n_outputs))
+        ]
+        self._parameters: Floats = np.zeros(sum(a * b for a, b in self._shapes), dtype=np.float32)
+        # The last layer stays zero, so that an untrained network adds nothing.
+        for layer in self._layers(self._parameters)[:-1]:
+            layer[:-1] = rng.normal(0.0, 1.0 / np.sqrt(len(layer)), layer[:-1].shape)
+
+    def _layers(self, flat: Floats) -> list[Floats]:
+        """Views of each layer's weights, with its biases as the last row."""
+        ends = np.cumsum([a * b for a, b in self._shapes])
+        return [
+            part.reshape(shape)
+            for part, shape in zip(np.split(flat, ends[:-1]), self._shapes, strict=True)
+        ]
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return _forward(self._layers(self._parameters), inputs)[1]
+
+    def fit(
+        self,
+        inputs: Floats,
+        target: Target,
+        training: Ints,
+        validation: Ints,
+        rng: np.random.Generator,
+    ) -> None:
+        """Adam with weight decay. Keeps the running average of weights that validates best."""
+        live, average = self._parameters.copy(), self._parameters.copy()
+        gradient, momentum, energy = np.zeros((3, len(live)), dtype=np.float32)
+        layers, slopes = self._layers(live), self._layers(gradient)
+        held = inputs[validation]
+
+        def validation_loss() -> float:
+            return float(target.losses(_forward(self._layers(average), held)[1], validation).mean())
+
+        batch_size = int(np.clip(len(training) // _STEPS_PER_CHECK, 64, 512))
+        best_loss, waited, step = validation_loss(), 0, 0
+        for _ in range(_MOST_CHECKS):
+            needed = _STEPS_PER_CHECK * batch_size
+            for batch in np.resize(rng.permutation(training), needed).reshape(-1, batch_size):
+                activations, outputs = _forward(layers, inputs[batch])
+                _backward(layers, slopes, activations, target.errors(outputs, batch))
+                step += 1
+                rate = np.float32(_RATE * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
+                _adam_step(live, gradient, momentum, energy, average, rate)
+            loss = validation_loss()
+            waited = 0 if loss < best_loss - 1e-3 else waited + 1
+            if loss < best_loss:
+                best_loss, self._parameters = loss, average.copy()
+            if waited == _PATIENCE:
+                return
+
+
+def _forward(layers: list[Floats], inputs: Floats) -> tuple[list[Floats], Floats]:
+    activations = [inputs]
+    for layer in layers[:-1]:
+        hidden = activations[-1] @ layer[:-1]
+        _rectify(hidden, layer[-1])
+        activations.append(hidden)
+    return activations, layers[-1][:-1].T @ activations[-1].T + layers[-1][-1][:, None]
+
+
+def _backward(
+    layers: list[Floats], slopes: list[Floats], activations: list[Floats], errors: Floats
+) -> None:
+    """Write the gradient of the mean loss into `slopes`."""
+    pull = errors.T * np.float32(-1 / errors.shape[1])
+    for depth in reversed(range(len(layers))):
+        np.matmul(activations[depth].T, pull, out=slopes[depth][:-1])
+        slopes[depth][-1] = pull.sum(axis=0)
+        if depth:
+            pull = pull @ layers[depth][:-1].T
+            pull *= activations[depth] > 0
+
+
+@kernel
+def _rectify(hidden: Floats, biases: Floats) -> None:
+    for row in range(len(hidden)):
+        for unit in range(len(biases)):
+            hidden[row, unit] = max(hidden[row, unit] + biases[unit], np.float32(0))
+
+
+@kernel
+def _adam_step(
+    live: Floats,
+    gradient: Floats,
+    momentum: Floats,
+    energy: Floats,
+    average: Floats,
+    rate: np.float32,
+) -> None:
+    tenth, hundredth, tiny = np.float32(0.1), np.float32(0.01), np.float32(1e-12)
+    decay, averaging = np.float32(_RATE * _DECAY), np.float32(_AVERAGING)
+    for i in range(len(live)):
+        # The tiny term keeps the moments of dead units from decaying into slow denormals.
+        slope = gradient[i] + tiny
+        momentum[i] += tenth * (slope - momentum[i])
+        energy[i] += hundredth * (slope * slope - energy[i])
+        live[i] -= rate * momentum[i] / np.sqrt(energy[i] + tiny) + decay * live[i]
+        average[i] += averaging * (live[i] - average[i])
