@@ -13,12 +13,18 @@ _HOMES = {
     "ConceptData": "data.concept_data",
     "ConceptLeakWarning": "data.errors",
     "InputError": "data.errors",
+    "MixedCBM": "workflows.raw_inputs",
     "MixedTreeClassifier": "mixed.classifier",
     "audit": "workflows.audit",
     "compare": "workflows.render",
+    "frontier": "workflows.frontier",
+    "intervention_curves": "workflows.interventions",
     "load": "workflows.load",
     "read": "io.read",
     "render": "workflows.render",
+    "sweep_leaf_size": "workflows.sweep",
+    "train": "workflows.train",
+    "with_joint": "mixed.joint",
 }
 _SUBPACKAGES = ("datasets", "leakage", "nn")
 

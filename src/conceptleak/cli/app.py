@@ -29,6 +29,8 @@ _COMMANDS = {
     "evaluate": "Score a mixed tree, overall and path by path.",
     "predict": "Predict with a mixed tree.",
     "explain": "Show a mixed tree's rules, or the rules behind each prediction.",
+    "revise": "Veto leaky splits, set a budget, or choose each path's encoder.",
+    "sweep": "Fit a mixed tree at several leaf sizes, and score each.",
     "export": "Write a mixed tree as ONNX, a drawing or a page.",
     "train": "Train a concept bottleneck model from raw data.",
     "reproduce": "Run an experiment from one of the two papers.",

@@ -1,0 +1,73 @@
+"""Small pieces that several commands share."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.text import printable
+
+Switch = Annotated[bool, Parameter(negative="", show_default=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+JsonTarget = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+STANDARD_OUTPUT = "-"
+
+
+def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
+    """Read NAME=VALUE arguments. A name may itself hold an equals sign."""
+    parsed = {}
+    for text in given:
+        name, separator, value = text.rpartition("=")
+        if not separator or not name.strip():
+            raise InputError(f'{flag} is "{text}". Write it as {form}.')
+        parsed[name.strip()] = value.strip()
+    return parsed
+
+
+def number(text: str, flag: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f'{flag} has "{text}" where a number belongs.') from None
+
+
+def json_file(target: str | None) -> Path | None:
+    """The file that --json names, if it names one."""
+    if target is None or target == STANDARD_OUTPUT:
+        return None
+    if target.startswith("-"):
+        raise InputError(f"--json is followed by {target}. Give it a file, or - to print the JSON.")
+    return Path(target)
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse, before any work, outputs that would overwrite an input or each other."""
+    from conceptleak.io.atomic import check_output
+
+    named = [path for path in outputs if path is not None]
+    if len({path.resolve() for path in named}) < len(named):
+        raise InputError(f"Two outputs are both named {named[0]}. Give each its own file.")
+    for path in named:
+        check_output(path, [own for own in inputs if own is not None])
+
+
+def emit_json(target: str | None, content: Any) -> None:
+    """Write or print JSON as --json asks."""
+    from conceptleak.io.atomic import write_json
+
+    if target == STANDARD_OUTPUT:
+        print(json.dumps(content, allow_nan=False))
+    elif target is not None:
+        write_json(target, content, indent=None)
+        wrote(target)
+
+
+def wrote(path: object) -> None:
+    print(f"Wrote {printable(path)}", file=sys.stderr)

@@ -1,0 +1,57 @@
+"""conceptleak predict"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.inputs import InputOptions
+from conceptleak.cli.rows import PredictionOptions
+
+
+def predict(
+    model: Path,
+    /,
+    *files: Path,
+    out: Path,
+    source: PredictionOptions = PredictionOptions(),
+    options: InputOptions = InputOptions(),
+) -> None:
+    """Predict with a mixed tree.
+
+    Writes each row's id, prediction, probability of each class, path, and whether a leaky split
+    changed its class.
+
+    Parameters
+    ----------
+    model
+        A saved mixed tree.
+    files
+        Concept scores. Columns are matched to the model's by name, and no truth is needed.
+    out
+        The table to write: .csv, .tsv, .jsonl or .parquet.
+    """
+    import numpy as np
+
+    from conceptleak.io.write import table_format, write_table
+    from conceptleak.workflows.load import load_model
+
+    table_format(out)
+    check_outputs([out], [model, *options.paths(files), *source.paths()])
+    fitted = load_model(model)
+    data, corrections = source.read(files, options, fitted)
+    trace = fitted.trace(data, corrections)
+    shares = zip(fitted.classes_.tolist(), trace.probabilities.T, strict=True)
+    write_table(
+        out,
+        {
+            "id": np.arange(len(data)) if data.ids is None else data.ids,
+            "prediction": trace.predictions,
+            **{f"probability_{label}": own for label, own in shares},
+            "path": trace.paths,
+            "changed_by_leakage": trace.changed_by_leakage,
+        },
+    )
+    changed = int(trace.changed_by_leakage.sum())
+    print(f"Predicted {len(data):,} rows. Leakage changed the class of {changed:,}.")
+    wrote(out)

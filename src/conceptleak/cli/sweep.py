@@ -1,0 +1,64 @@
+"""conceptleak sweep"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.inputs import InputOptions
+from conceptleak.cli.model_options import ModelOptions
+from conceptleak.cli.rows import read_training_rows
+from conceptleak.data.errors import InputError
+
+
+def sweep(
+    *files: Path,
+    held_out: Path,
+    sizes: str = "150,70,50,30,20,5",
+    out: Path | None = None,
+    joint: Path | None = None,
+    held_out_joint: Path | None = None,
+    tree: ModelOptions = ModelOptions(),
+    options: InputOptions = InputOptions(),
+) -> None:
+    """Fit a mixed tree at several leaf sizes, and score each.
+
+    Parameters
+    ----------
+    files
+        Predictions to fit on.
+    held_out
+        Predictions to score on. Choose a size on validation rows, not on test rows.
+    sizes
+        The leaf sizes, with commas between them.
+    out
+        Also write the table: .csv, .tsv, .jsonl or .parquet.
+    joint
+        A joint encoder's scores for the rows to fit on.
+    held_out_joint
+        Its scores for the held-out rows.
+    """
+    from conceptleak.io.write import table_format, write_table
+    from conceptleak.workflows.sweep import sweep_leaf_size
+
+    if not all(size.strip().isdecimal() for size in sizes.split(",")):
+        raise InputError(f'--sizes is "{sizes}". Give whole numbers, such as 150,30,5.')
+    if out is not None:
+        table_format(out)
+    inputs = [*options.paths(files), held_out, joint, held_out_joint, tree.calibration_file]
+    check_outputs([out], inputs)
+    train = read_training_rows(files, options, joint)
+    table = sweep_leaf_size(
+        train,
+        read_training_rows([held_out], options, held_out_joint),
+        [int(size) for size in sizes.split(",")],
+        model=tree.classifier(train),
+        calibration_data=tree.calibration_data(options),
+        n_jobs=-1,
+    )
+    headings = ["Leaf size", "Paths", "Nodes", "Leaky splits", "Tree gain", "Hard", "Mixed"]
+    shown = table.set_axis([*headings, "Balanced", "AUC"], axis=1)
+    print(shown.to_string(index=False, float_format="{:.3f}".format))
+    if out is not None:
+        write_table(out, {name: table[name] for name in table})
+        wrote(out)

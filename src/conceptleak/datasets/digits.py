@@ -1,0 +1,42 @@
+"""Shape concepts, measured on the handwritten digits that come with scikit-learn."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from conceptleak.data.types import Array, Floats
+
+_FULL_INK = 16
+
+
+def measure_shapes(images: Floats) -> dict[str, Floats]:
+    """For (rows, 8, 8) images, the amount of each concept."""
+    ink = images / images.sum(axis=(1, 2), keepdims=True)
+    down, across = np.indices(images.shape[1:])
+
+    def mean(values: Array) -> Floats:
+        return np.asarray((ink * values).sum(axis=(1, 2)))
+
+    rightward = across - mean(across)[:, None, None]
+    downward = down - mean(down)[:, None, None]
+    return {
+        "bold": images.sum(axis=(1, 2)),
+        "wide": mean(rightward**2),
+        "slanted": -mean(rightward * downward) / mean(downward**2),
+        "top_heavy": -mean(down),
+        "symmetric": -np.abs(ink - ink[:, :, ::-1]).sum(axis=(1, 2)),
+    }
+
+
+def shape_concepts(images: Floats, training_rows: Array) -> dict[str, Array]:
+    """Each concept as 0 or 1: above the training rows' median, or a stroke that closes."""
+    concepts = {
+        name: amount > np.median(amount[training_rows])
+        for name, amount in measure_shapes(images).items()
+    }
+    strokes = images > _FULL_INK / 3
+    concepts["has_loop"] = np.array(
+        [(ndimage.binary_fill_holes(own) > own).any() for own in strokes]
+    )
+    return {name: values.astype(np.uint8) for name, values in concepts.items()}

@@ -1,0 +1,220 @@
+"""A mixed tree as an ONNX graph in float64, which repeats the package's own arithmetic."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.arrays import plain
+from conceptleak.data.errors import require
+from conceptleak.data.types import Array, Ints
+from conceptleak.data.version import __version__
+from conceptleak.mixed.encoder import LARGEST_LOGIT, LEAST_PROBABILITY, LOG_ODDS_STEP
+from conceptleak.mixed.model import MixedTree
+
+_OPSETS = {"": 21, "ai.onnx.ml": 5}
+_IR_VERSION = 10
+_AT_MOST = 0  # TreeEnsemble's BRANCH_LEQ
+
+
+class _Graph:
+    """Collects nodes and constants, and names their outputs."""
+
+    def __init__(self) -> None:
+        self.onnx = require("onnx", extra="onnx", purpose="Exporting to ONNX")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def tensor(self, values: Any, name: str | None = None) -> Any:
+        return self.onnx.numpy_helper.from_array(np.asarray(values), name)
+
+    def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
+        """Append a node. An input that is not another's output becomes a constant."""
+        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        output = output or f"{operator.lower()}_{len(self.nodes)}"
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, values: Any) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(self.tensor(values, name))
+        return name
+
+
+class _Features:
+    """The columns that the tree tests, each computed once and only if it is needed."""
+
+    def __init__(self, graph: _Graph, model: MixedTree) -> None:
+        self._graph, self._model = graph, model
+        self._position = {name: index for index, name in enumerate(model.input_columns)}
+        self._blocks = ["scores"]
+        self._width = len(self._position)
+        self._known: dict[tuple[Any, ...], int] = {}
+
+    def joined(self) -> str:
+        return self._graph.add("Concat", *self._blocks, axis=1)
+
+    def given(self, encoder: int, column: int) -> int:
+        model = self._model
+        return self._position[model.columns[encoder * len(model.schema.names) + column]]
+
+    def _append(self, key: tuple[Any, ...], block: str, width: int) -> None:
+        self._known[key] = self._width
+        self._blocks.append(block)
+        self._width += width
+
+    def _level_columns(self, concept: int) -> list[int]:
+        schema = self._model.schema
+        return sorted(schema.concepts[concept].columns, key=schema.names.__getitem__)
+
+    def _level_scores(self, encoder: int, concept: int) -> str:
+        places = [self.given(encoder, column) for column in self._level_columns(concept)]
+        return self._graph.add("Gather", "scores", np.array(places, dtype=np.int64), axis=1)
+
+    def is_outside(self, concept: int, levels: Ints) -> int:
+        """A column that is 0 where a categorical concept's arg-max is among `levels`, else 1."""
+        key = ("outside", concept, *levels.tolist())
+        if key not in self._known:
+            scores = self._level_scores(self._model.router, concept)
+            winner = self._graph.add("ArgMax", scores, axis=1, keepdims=1)
+            own_levels = self._model.schema.level_of_column[self._level_columns(concept)]
+            outside = np.isin(own_levels, levels, invert=True).astype(np.float64)
+            self._append(key, self._graph.add("Gather", outside, winner), 1)
+        return self._known[key]
+
+    def confidence(self, score_column: int) -> int:
+        model = self._model
+        encoder, column = divmod(score_column, len(model.schema.names))
+        concept = int(model.schema.concept_of_column[column])
+        if model.schema.concepts[concept].is_binary or not model.encoders[encoder].uses_softmax:
+            return self.given(encoder, column)
+        columns = self._level_columns(concept)
+        key = ("log-odds", encoder, concept)
+        if key not in self._known:
+            self._append(key, self._log_odds(encoder, concept), len(columns))
+        return self._known[key] + columns.index(column)
+
+    def _log_odds(self, encoder_index: int, concept: int) -> str:
+        add, types = self._graph.add, self._graph.onnx.TensorProto
+        encoder, columns = self._model.encoders[encoder_index], self._level_columns(concept)
+        logits = self._level_scores(encoder_index, concept)
+        if encoder.scale == "probability":
+            logits = add("Log", add("Max", logits, LEAST_PROBABILITY))
+        logits = add("Clip", logits, -LARGEST_LOGIT, LARGEST_LOGIT)
+        logits = add("Div", logits, encoder.temperature(columns[0]))
+
+        each = np.arange(len(columns), dtype=np.int64)
+        others = add("Gather", logits, np.array([np.delete(each, own) for own in each]), axis=1)
+        last_axis = np.array([2], dtype=np.int64)
+        shares = add("Exp", add("Sub", others, add("ReduceMax", others, last_axis)))
+        odds = add("Sub", logits, add("ReduceMax", others, last_axis, keepdims=0))
+        odds = add("Sub", odds, add("Log", add("ReduceSum", shares, last_axis, keepdims=0)))
+        odds = add("Mul", add("Round", add("Div", odds, LOG_ODDS_STEP)), LOG_ODDS_STEP)
+        return add("Cast", add("Cast", odds, to=types.FLOAT), to=types.DOUBLE)
+
+
+def _tests(model: MixedTree, features: _Features, node: int) -> list[tuple[int, float, int]]:
+    """A split as a chain of (column, limit, child) tests; the last child needs no test."""
+    tree = model.tree
+    branches, concept = tree.branches_of(node), int(tree.concept[node])
+    if tree.is_leaky[node]:
+        column = features.confidence(int(tree.column[node]))
+        return [(column, float(tree.threshold[node]), int(child)) for child in branches]
+    if model.schema.concepts[concept].is_binary:
+        own = model.schema.concepts[concept].columns[0]
+        cutoff = float(model.encoders[model.router].cutoffs[own])
+        return [(features.given(model.router, own), cutoff, int(child)) for child in branches]
+    *tested, last = tree.children(node)
+    chain = [(features.is_outside(concept, np.flatnonzero(branches == c)), 0.5, c) for c in tested]
+    return [*chain, (0, 0.0, last)]
+
+
+def _find_leaves(graph: _Graph, model: MixedTree) -> str:
+    """Add the nodes that give each row's leaf, as its index among the leaves."""
+    tree, features = model.tree, _Features(graph, model)
+    chains = {
+        node: _tests(model, features, node) for node in np.flatnonzero(~tree.is_leaf).tolist()
+    }
+    place = np.cumsum(tree.is_leaf) - 1
+    place[list(chains)] = np.cumsum([0, *(len(chain) - 1 for chain in chains.values())])[:-1]
+
+    # Each row: column, limit, then where to go and whether that is a leaf, if true and if false.
+    rows: list[tuple[int, float, int, int, int, int]] = []
+    for chain in chains.values():
+        for index, (column, limit, child) in enumerate(chain[:-1]):
+            last = chain[-1][2]
+            at_end = index == len(chain) - 2
+            otherwise = (place[last], tree.is_leaf[last]) if at_end else (len(rows) + 1, False)
+            onward = (int(otherwise[0]), int(otherwise[1]))
+            rows.append((column, limit, int(place[child]), int(tree.is_leaf[child]), *onward))
+    # TreeEnsemble needs a test, even for a tree of one leaf.
+    columns, limits, if_true, true_leaf, if_false, false_leaf = zip(
+        *(rows or [(0, 0.0, 0, 1, 0, 1)]), strict=True
+    )
+    n_leaves = int(tree.is_leaf.sum())
+    leaves = graph.add(
+        "TreeEnsemble",
+        features.joined(),
+        domain="ai.onnx.ml",
+        n_targets=1,
+        tree_roots=[0],
+        nodes_featureids=columns,
+        nodes_modes=graph.tensor(np.full(len(columns), _AT_MOST, dtype=np.uint8)),
+        nodes_splits=graph.tensor(np.array(limits)),
+        nodes_truenodeids=if_true,
+        nodes_trueleafs=true_leaf,
+        nodes_falsenodeids=if_false,
+        nodes_falseleafs=false_leaf,
+        leaf_targetids=[0] * n_leaves,
+        leaf_weights=graph.tensor(np.arange(n_leaves, dtype=np.float64)),
+    )
+    whole = graph.add("Cast", leaves, to=graph.onnx.TensorProto.INT64)
+    return graph.add("Reshape", whole, np.array([-1], dtype=np.int64))
+
+
+def _onnx_classes(classes: Array) -> Array:
+    if classes.dtype.kind in "iu":
+        return classes.astype(np.int64)
+    if classes.dtype.kind in "bf":
+        return classes
+    return np.array([str(label) for label in classes.tolist()], dtype=object)
+
+
+def to_onnx(model: MixedTree) -> bytes:
+    """The serialised graph, from `scores` to `label`, `probabilities`, `path` and more."""
+    graph = _Graph()
+    helper = graph.onnx.helper
+    leaf_of_row = _find_leaves(graph, model)
+    leaves = np.flatnonzero(model.tree.is_leaf)
+    codes, paths = model.predictions[leaves], model.path_of_node[leaves]
+    by_leaf = {
+        "label": _onnx_classes(model.classes)[codes],
+        "probabilities": model.probabilities[leaves],
+        "path": paths.astype(np.int64),
+        "changed_by_leakage": codes != model.predictions[model.path_nodes[paths]],
+    }
+
+    def declare(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return helper.make_tensor_value_info(name, kind, ["rows", *shape])
+
+    for name, table in by_leaf.items():
+        graph.add("Gather", table, leaf_of_row, output=name)
+    inputs = [declare("scores", np.float64, (len(model.columns),))]
+    outputs = [declare(name, table.dtype, table.shape[1:]) for name, table in by_leaf.items()]
+    exported = helper.make_model(
+        helper.make_graph(graph.nodes, "mixed_tree", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="conceptleak",
+        producer_version=__version__,
+    )
+    metadata = {
+        "columns": model.input_columns,
+        "scales": [encoder.scale for encoder in model.encoders],
+        "classes": [plain(label) for label in model.classes.tolist()],
+    }
+    helper.set_model_props(exported, {key: json.dumps(own) for key, own in metadata.items()})
+    return bytes(exported.SerializeToString())

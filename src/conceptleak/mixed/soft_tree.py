@@ -1,0 +1,32 @@
+"""The tree that a mixed tree is measured against: free to split on any score, anywhere."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.mixed.encoder import LARGEST_LOGIT
+from conceptleak.mixed.evaluation import class_codes
+from conceptleak.mixed.model import MixedTree
+
+
+class SoftTree:
+    """CART on the same calibrated scores as `model`, with its leaf size and class weights."""
+
+    def __init__(self, model: MixedTree, scores: Floats, labels: Array, criterion: str) -> None:
+        self._model = model
+        codes = class_codes(labels, model.classes)
+        known = codes < len(model.classes)
+        weights = None if model.class_weights is None else model.class_weights[codes[known]]
+        self._tree = DecisionTreeClassifier(
+            criterion=criterion, min_samples_leaf=model.leaf_size, random_state=0
+        ).fit(self._features(scores[known]), codes[known], sample_weight=weights)
+        self.probabilities = np.zeros((self._tree.tree_.node_count, len(model.classes)))
+        self.probabilities[:, self._tree.classes_] = self._tree.tree_.value[:, 0]
+
+    def _features(self, scores: Floats) -> Floats:
+        return np.clip(self._model.confidences(scores), -LARGEST_LOGIT, LARGEST_LOGIT)
+
+    def apply(self, scores: Floats) -> Ints:
+        return np.asarray(self._tree.apply(self._features(scores)))

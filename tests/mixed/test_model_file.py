@@ -1,0 +1,125 @@
+import json
+from datetime import date
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import conceptleak as cl
+from conceptleak import InputError, MixedTreeClassifier
+from tests.mixed import samples
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    data = samples.mixed(n_rows=200)
+    data = cl.with_joint(data, samples.second_encoder(data))
+    path = tmp_path_factory.mktemp("model") / "model.json"
+    model = MixedTreeClassifier(min_samples_leaf=20, algorithm="chaid", class_weight="balanced")
+    model.fit(data).save(path)
+    return data, path
+
+
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(["cart", "chaid"]),
+    st.sampled_from(["logit", "probability"]),
+    st.sampled_from(["auto", "platt", None]),
+    st.booleans(),
+)
+def test_a_loaded_model_is_the_same_model(tmp_path, seed, algorithm, scale, calibration, two):
+    data = samples.mixed(seed, 300, scale)
+    data = cl.with_joint(data, samples.second_encoder(data)) if two else data
+    model = MixedTreeClassifier(
+        algorithm=algorithm,
+        calibration=calibration,
+        class_weight={"benign": 2.5},
+        thresholds={"edema": 0.3},
+        ordinal={"size": ["small", "medium", "large"]},
+    )
+    model = model.fit(data).veto(concepts="hue").choose({0: "hard"}).prune(0.2)
+    model.save(tmp_path / "model.json")
+    loaded = cl.load(tmp_path / "model.json")
+    assert loaded.get_params() == model.get_params()
+    assert loaded.describe() == model.describe()
+    assert loaded.explain(data) == model.explain(data)
+    assert loaded.choose("sequential").describe() == model.choose("sequential").describe()
+    np.testing.assert_array_equal(loaded.predict_proba(data), model.predict_proba(data))
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array([3, 1, 2], dtype=np.uint8),
+        np.array([1.0, 2.0, 3.0]),
+        np.array([True, False, True]),
+        np.array(["None", "007", "é\n"]),
+        np.array([("a", 1), 2, "b"], dtype=object),
+    ],
+    ids=lambda classes: classes.dtype.kind,
+)
+def test_classes_keep_their_type(tmp_path, classes):
+    data = samples.binary()
+    model = MixedTreeClassifier().fit(data, classes[data.labels])
+    model.save(tmp_path / "model.json")
+    loaded = cl.load(tmp_path / "model.json")
+    assert loaded.classes_.dtype == model.classes_.dtype
+    assert loaded.predict(data).tolist() == model.predict(data).tolist()
+
+
+def test_classes_that_json_cannot_hold_are_refused_not_changed(tmp_path):
+    data = samples.binary()
+    model = MixedTreeClassifier().fit(data, [date(2020, 1, 1 + label) for label in data.labels])
+    with pytest.raises(InputError, match="JSON cannot hold"):
+        model.save(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "is damaged"),
+        (lambda text: "", "is damaged"),
+        (lambda text: "[" * 100_000, "is damaged"),
+        (lambda text: "[1, 2]", "not a model or an audit"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (lambda text: text.replace('"branches": [', '"branches": [0, '), "is damaged"),
+        (lambda text: text.replace('"parent": [-1, 0', '"parent": [1, 0'), "precedes its parent"),
+        (lambda text: text.replace('"counts": [[', '"counts": [[1'), "do not add up"),
+        (lambda text: text.replace('"uses"', '"used"'), "'uses' is missing"),
+    ],
+)
+def test_a_damaged_or_newer_file_gets_a_clear_error(saved, tmp_path, spoil, message):
+    (tmp_path / "bad.json").write_text(spoil(saved[1].read_text()))
+    with pytest.raises(InputError, match=f"(?s)bad.json.*{message}"):
+        cl.load(tmp_path / "bad.json")
+
+
+@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
+@settings(max_examples=400)
+@given(st.data())
+def test_any_changed_value_is_refused_or_leaves_a_working_model(saved, tmp_path, draws):
+    data, path = saved
+    stored = holder = json.loads(path.read_text())
+    while True:
+        key = draws.draw(
+            st.sampled_from(list(holder if isinstance(holder, dict) else range(len(holder))))
+        )
+        if not (isinstance(holder[key], dict | list) and holder[key]) or not draws.draw(
+            st.integers(0, 5)
+        ):
+            break
+        holder = holder[key]
+    holder[key] = draws.draw(
+        st.sampled_from([None, -1, -2, 0, 1, 3, 10**6, 10**30, 0.5, "x", [], {}])
+    )
+    (tmp_path / "changed.json").write_text(json.dumps(stored))
+    try:
+        model = cl.load(tmp_path / "changed.json")
+        shares = model.predict_proba(data)
+    except InputError as error:
+        assert str(error)
+        return
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    assert len(model.explain(data)) == len(data)
+    assert cl.render(model).text()
