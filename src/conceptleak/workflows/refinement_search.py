@@ -1,0 +1,89 @@
+"""Finds the threshold that best divides a path's labels, and tests it on other rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.stats.residuals import residualise
+
+_FEWEST_PER_SIDE = 5
+# Of the thresholds with this share of the best gain, the one with the fewest digits is taken.
+_NEARLY_BEST = 0.995
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A threshold on a column.
+
+    Attributes:
+        gain: The sum of squares that it explains.
+        leaning: For each class, how much commoner it is above the threshold than below.
+    """
+
+    column: int
+    threshold: float
+    gain: float
+    leaning: Floats
+
+
+def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut | None:
+    """The cut of (rows, columns) `values` that best explains what `concepts` leave of the labels.
+
+    A feature that only restates a known concept explains nothing here.
+    """
+    n_rows, present = len(codes), np.unique(codes)
+    if len(present) < 2 or n_rows < 2 * _FEWEST_PER_SIDE:
+        return None
+    residuals = residualise(codes[:, None] == present, concepts).astype(np.float64)
+    residuals -= residuals.mean(axis=0)
+    below = np.arange(1, n_rows)
+    weights = n_rows / (below * (n_rows - below))
+    weights[np.minimum(below, n_rows - below) < _FEWEST_PER_SIDE] = 0.0
+
+    best = None
+    for column in range(values.shape[1]):
+        order = np.argsort(values[:, column], kind="stable")
+        ordered = values[order, column].astype(np.float64)
+        sums = np.cumsum(residuals[order], axis=0)[:-1]
+        places = np.flatnonzero(ordered[:-1] < ordered[1:])
+        gains = (sums[places] ** 2).sum(axis=1) * weights[places]
+        if not len(gains) or gains.max() <= (best.gain * (1 + 1e-9) if best else 1e-6):
+            continue
+        top = int(gains.argmax())
+        worse = np.flatnonzero(gains < _NEARLY_BEST * gains[top])
+        first = worse[worse < top].max(initial=-1) + 1
+        last = worse[worse > top].min(initial=len(gains)) - 1
+        threshold = round_between(ordered[places[first]], ordered[places[last] + 1])
+        leaning = np.zeros(n_classes)
+        leaning[present] = -sums[places[top]]
+        best = Cut(column, threshold, float(gains[top]), leaning)
+    return best
+
+
+def round_between(low: float, high: float) -> float:
+    """The number with the fewest digits in [low, high), above `low` where that can be."""
+    if low < 0 < high:
+        return 0.0
+    middle = low / 2 + high / 2
+    for digits in range(1, 18):
+        if low < (rounded := float(f"{middle:.{digits}g}")) < high:
+            return rounded
+    return float(low)
+
+
+def held_out_p_value(cut: Cut, above: Bools, concepts: Array, codes: Ints) -> float:
+    """Whether new, independent rows lean as the cut says, given their true concepts.
+
+    This is the generalised covariance test of Shah and Peters, one-sided.
+    """
+    if min(above.sum(), (~above).sum()) < _FEWEST_PER_SIDE:
+        return 1.0
+    residuals = residualise(np.column_stack([above, cut.leaning[codes]]), concepts)
+    products = residuals.prod(axis=1, dtype=np.float64)
+    # Uncentred, so that the statistic is at most √rows, and a few rows cannot prove much.
+    spread = np.sqrt(products @ products)
+    return float(stdtr(len(codes) - 1, -products.sum() / spread)) if spread > 0 else 1.0
