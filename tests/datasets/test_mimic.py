@@ -1,6 +1,5 @@
 import gzip
 import shutil
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,24 +8,13 @@ import pytest
 
 import conceptleak as cl
 from conceptleak.datasets import mimic
-from conceptleak.datasets.mimic_tables import COLUMNS
 from tests.datasets.helper import measurements
+from tests.datasets.made_mimic import SILENT, at, event, write_tables
 
-START = pd.Timestamp("2150-03-01 10:00")
 EYE, VERBAL, MOTOR = 220739, 223900, 223901
 FIO2, DEVICE, MODE, HAMILTON = 223835, 226732, 223849, 229314
-TUBE, SILENT = "Endotracheal tube", "No Response-ETT"
+TUBE = "Endotracheal tube"
 NOREPINEPHRINE, DOPAMINE, FOLEY, IRRIGANT_IN, IRRIGANT_OUT = 221906, 221662, 226559, 227488, 227489
-
-
-def at(hours):
-    return START + pd.Timedelta(hours=hours)
-
-
-def event(table, hours, item, value):
-    number = {SILENT: 1}.get(value) if isinstance(value, str) else value
-    row = {"charttime": at(hours), "itemid": item, "value": value, "valuenum": number}
-    return [(table, {**row, "specimen_id": round(hours * 100)})]
 
 
 def chart(hours, item, value):
@@ -142,28 +130,6 @@ RULES = {
     "stay too short for urine": ("urine", None, output(1, 100), 21.9),
     "part of a second day": ("urine", 900, output(1, 900) + output(25, 30), 26),
 }
-
-
-def write_tables(folder, stays):
-    """Stay i is patient i's, unless it says otherwise."""
-    tables = defaultdict(list)
-    for number, stay in enumerate(stays):
-        keys = {"subject_id": stay.get("patient", number), "hadm_id": number, "stay_id": number}
-        rows = [
-            ("hosp/admissions", {"admittime": START, "hospital_expire_flag": number % 2}),
-            ("icu/icustays", {"intime": START, "outtime": at(stay.get("hours", 48))}),
-            *stay.get("rows", []),
-        ]
-        if "patient" not in stay:
-            anchors = {"anchor_age": stay.get("age", 60), "anchor_year": stay.get("year", 2150)}
-            rows.append(("hosp/patients", {"gender": "F", **anchors}))
-        for table, row in rows:
-            tables[table].append(keys | row)
-    for table, columns in COLUMNS.items():
-        (folder / table).parent.mkdir(parents=True, exist_ok=True)
-        frame = pd.DataFrame(tables[table], columns=["comments", *columns])
-        frame.assign(comments='a "quoted",\nnote').to_csv(folder / f"{table}.csv.gz", index=False)
-    return folder
 
 
 @pytest.fixture(scope="module")

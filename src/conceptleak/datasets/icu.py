@@ -65,7 +65,7 @@ def _feature_columns(stays: Mapping[str, Array], features: str, train: Ints) -> 
     values = {name: stays[name].astype(np.float64) for name in names}
     absent = {name: np.isnan(column) for name, column in values.items()}
     flags = {f"{name}_missing": 1.0 * rows for name, rows in absent.items() if rows[train].any()}
-    return values | flags
+    return {**values, **flags}
 
 
 def _standardised(table: Floats, train: Ints) -> tuple[Floats, Json]:

@@ -1,0 +1,1 @@
+"""The experiments of "Controlling Information Leakage in Concept Bottleneck Models with Trees"."""

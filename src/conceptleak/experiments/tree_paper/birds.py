@@ -1,0 +1,180 @@
+"""Figures 15 to 17: species that the concepts cannot separate, and the leaky split that does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from PIL import Image, ImageOps
+
+from conceptleak.data.types import Floats, Ints, Json
+from conceptleak.datasets.sources import reading
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import COLOURS, GREY, figure
+from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.tree_paper import models, rules
+from conceptleak.experiments.tree_paper.encoders import Scores, encode
+from conceptleak.experiments.tree_paper.tasks import Task, load_task
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.nn.formulas import fires
+
+_ALL = "All of these"
+_COLUMNS = ("Hard", "MCBM-Seq", "Hard, true concepts", "MCBM-Seq, true concepts")
+_WOODPECKERS = {"Red bellied Woodpecker", "Red headed Woodpecker"}
+_MOST_DRAWN = 4
+_EXAMPLES_PER_SIDE = 3
+_THUMBNAIL = (160, 160)
+
+
+@dataclass(frozen=True)
+class _Twins:
+    """Species that share every concept, their test rows, and their path for the first seed."""
+
+    species: dict[int, str]
+    rows: Ints
+    path: Json
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.species.values())
+
+    @property
+    def split(self) -> Json:
+        first: Json = self.path["leaky_splits"][0]
+        return first
+
+    @property
+    def rule(self) -> str:
+        return str(self.split["text"]) if self.path["leaky_splits"] else "none"
+
+
+def run(context: Context) -> Findings:
+    findings = Findings()
+    task = load_task(context, "cub")
+    findings.note(task.note)
+    findings.note(
+        "Each row is a group of species with the same 45 concepts, and is scored on their test "
+        'images. With "true concepts" the hard rules read the truth, so only the leaky splits can '
+        "err. The rule is the first leaky split of the first seed."
+    )
+    findings.note(models.HOW_MEASURED)
+    encoders = encode(context, task.recipe)
+    fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
+    groups = _find_twins(task, fitted[0])
+    if not groups:
+        findings.note("The concepts tell all of these species apart.")
+        return findings
+
+    right = np.array([_is_right(*pair) for pair in zip(fitted, encoders, strict=True)])
+    rows = {f"{twins.name}: {twins.rule}": twins.rows for twins in groups}
+    rows[_ALL] = np.concatenate([twins.rows for twins in groups])
+    for row, images in rows.items():
+        for column, accuracies in zip(_COLUMNS, right[:, :, images].mean(axis=2).T, strict=True):
+            findings.measure(task.title, row, column, accuracies, unit="%")
+    models.measure_leakage(
+        findings, "Encoder", "MCBM-Seq", fitted, models.audits(context, encoders)
+    )
+    _judge(findings, task, groups)
+    drawn = [twins for twins in groups if twins.path["leaky_splits"]][:_MOST_DRAWN]
+    if drawn:
+        _draw(context, findings, task, drawn, rules.calibrated(encoders[0]))
+    for twins in drawn:
+        file = context.out / f"path-{twins.path['id']}.svg"
+        models.draw(findings, fitted[0], file, f"Figure 17: {twins.name}.", twins.path["id"])
+    return findings
+
+
+def _find_twins(task: Task, model: MixedTreeClassifier) -> list[_Twins]:
+    """At leaf size 1, only such species share a path. The paper's pair comes first, then pairs."""
+    groups = []
+    for path in model.describe()["paths"]:
+        classes = model.classes_[np.flatnonzero(path["class_counts"])]
+        if len(classes) > 1:
+            species = {
+                task.dataset.classes.index(name): name.partition(".")[2].replace("_", " ")
+                for name in classes
+            }
+            rows = np.flatnonzero(np.isin(task.dataset.test.labels, list(species)))
+            groups.append(_Twins(species, rows, path))
+    return sorted(groups, key=lambda twins: (not _is_papers_pair(twins), len(twins.species)))
+
+
+def _is_papers_pair(twins: _Twins) -> bool:
+    return set(twins.species.values()) >= _WOODPECKERS
+
+
+def _is_right(model: MixedTreeClassifier, scores: Scores) -> list[Floats]:
+    """For each of `_COLUMNS`, which test images get their species."""
+    labels, variants = scores.labels["test"], (model.prune(0), model)
+    truthful = rules.rule_inputs(scores, true_concepts=True)
+    right = [variant.predict(scores["test"]) == labels for variant in variants]
+    for variant in variants:
+        fired = np.array([fires(formula, truthful) for formula in rules.formulas(variant)])
+        right.append(variant.classes_[fired.argmax(axis=0)] == labels)
+    return right
+
+
+def _judge(findings: Findings, task: Task, groups: list[_Twins]) -> None:
+    hard, mixed, true_hard, true_mixed = (
+        models.cell(findings, task.title, _ALL, column) for column in _COLUMNS
+    )
+    findings.claim(
+        "Leaky splits tell apart species that the concepts cannot.",
+        models.rises(hard, mixed) and models.rises(true_hard, true_mixed),
+        f"On {len(groups)} groups, accuracy goes from {hard} to {mixed}; "
+        f"with true concepts, from {true_hard} to {true_mixed}.",
+    )
+    pair = groups[0] if _is_papers_pair(groups[0]) else None
+    findings.claim(
+        "The score of a solid breast pattern separates the red-bellied and red-headed woodpeckers.",
+        None if pair is None else "has_breast_pattern::solid" in pair.rule,
+        "These species are not in this run." if pair is None else f"Their rule: {pair.rule}",
+    )
+
+
+def _draw(
+    context: Context, findings: Findings, task: Task, groups: list[_Twins], probabilities: Floats
+) -> None:
+    scores = [probabilities[:, task.dataset.names.index(own.split["column"])] for own in groups]
+    caption = "Figure 15: each species' test images along the score that the leaky split reads."
+    with figure(
+        findings, context.out / "splits.png", caption, rows=len(groups), panel=(7, 1.4)
+    ) as grid:
+        for axes, twins, own in zip(grid, groups, scores, strict=True):
+            _draw_scores(axes, task, twins, own)
+
+    width = 2 * _EXAMPLES_PER_SIDE
+    caption = (
+        "Figure 16: test images spread evenly over each side of the split, low scores on the left. "
+        "The photographs belong to their photographers: do not republish them."
+    )
+    file = context.out / "examples.png"
+    with figure(findings, file, caption, rows=len(groups), columns=width, panel=(1.7, 2.1)) as grid:
+        for index, (twins, own) in enumerate(zip(groups, scores, strict=True)):
+            _draw_examples(grid[index * width : (index + 1) * width], task, twins, own)
+
+
+def _draw_scores(axes: Axes, task: Task, twins: _Twins, scores: Floats) -> None:
+    for line, label in enumerate(twins.species):
+        own = scores[task.dataset.test.labels == label]
+        axes.plot(own, np.full(len(own), line), "o", color=COLOURS[line % len(COLOURS)], alpha=0.5)
+    axes.axvline(twins.split["threshold"], color=GREY, linestyle="--")
+    axes.set_yticks(range(len(twins.species)), list(twins.species.values()))
+    axes.set(title=twins.rule, xscale="logit", ylim=(-0.6, len(twins.species) - 0.4))
+
+
+def _draw_examples(line: list[Axes], task: Task, twins: _Twins, scores: Floats) -> None:
+    test, ordered = task.dataset.test, twins.rows[np.argsort(scores[twins.rows])]
+    is_above = scores[ordered] > twins.split["threshold"]
+    for axes in line:
+        axes.set_axis_off()
+    for side, rows in enumerate((ordered[~is_above], ordered[is_above])):
+        picks = np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES_PER_SIDE)).astype(int)
+        for axes, row in zip(line[side * _EXAMPLES_PER_SIDE :], rows[picks], strict=False):
+            with reading(test.inputs[row]), Image.open(test.inputs[row]) as photo:
+                axes.imshow(ImageOps.fit(photo.convert("RGB"), _THUMBNAIL))
+            label = test.labels[row]
+            place = f"{('below', 'above')[side]}, P = {scores[row]:.3g}"
+            colour = COLOURS[list(twins.species).index(label) % len(COLOURS)]
+            axes.set_title(f"{twins.species[label]}\n{place}", fontsize=8, color=colour)

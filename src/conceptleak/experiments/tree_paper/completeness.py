@@ -1,0 +1,80 @@
+"""Figure 4: leakage as the birds' concepts grow."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.stats import entropy
+
+from conceptleak.data.types import Array
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
+from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.tree_paper import models
+from conceptleak.experiments.tree_paper.encoders import encode
+from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN
+from conceptleak.experiments.tree_paper.tasks import Task, load_task
+
+_COUNTS = (22, 29, 45, 59, 112)
+_SUM, _CEILING = "Plain sum of gains", "H(y | c)"
+
+
+def run(context: Context) -> Findings:
+    findings = Findings()
+    whole = load_task(context, "cub", concepts=max(_COUNTS))
+    findings.note(whole.note)
+    findings.note(
+        "Each row has its own encoder, for the first so many of the 112 concepts. The paper plots "
+        "the plain sum of the leaky splits' gains. H(y | c) is counted from the test rows' true "
+        "concepts: no encoder can leak more."
+    )
+    findings.note(models.HOW_MEASURED)
+    table = f"Figure 4, {whole.title}"
+    for count in _COUNTS:
+        _measure(context, findings, table, whole.with_first_concepts(count))
+
+    def column(name: str) -> list[Measurement]:
+        return [models.cell(findings, table, f"{count} concepts", name) for count in _COUNTS]
+
+    for text, name in (
+        ("The sum of the leaky splits' gains falls as concepts are added.", _SUM),
+        ("Leakage falls as concepts are added.", LEAKAGE),
+        ("Fewer paths are extended as concepts are added.", "Paths extended"),
+    ):
+        # Two sets of concepts may tell the same species apart, so a step may be level.
+        cells = column(name)
+        values = np.array([own.values for own in cells], dtype=float)
+        falls = (np.diff(values, axis=0) <= 0).all() and (values[-1] < values[0]).all()
+        findings.claim(text, falls, "; ".join(f"{own.row}: {own}" for own in cells))
+
+    caption = f"Figure 4 on {whole.title}: the paper's measure, and the audit's."
+    with figure(findings, context.out / "completeness.png", caption, columns=2) as (left, right):
+        curve(left, _COUNTS, column(_SUM), _SUM, BLUE)
+        for name, colour in ((_CEILING, GREY), (TREE_GAIN, BLUE), (LEAKAGE, RED)):
+            curve(right, _COUNTS, column(name), name, colour)
+        for axes in (left, right):
+            axes.set(xlabel="Concepts", ylabel="Bits", xticks=_COUNTS)
+            axes.legend()
+    return findings
+
+
+def _measure(context: Context, findings: Findings, table: str, task: Task) -> None:
+    row = f"{len(task.dataset.names)} concepts"
+    encoders = encode(context, task.recipe)
+    fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
+    scored = [model.evaluate(s["test"]) for model, s in zip(fitted, encoders, strict=True)]
+    findings.measure(table, row, "Paths", fitted[0].n_paths_, digits=0)
+    extended = [sum(bool(path.gains) for path in one.paths) for one in scored]
+    findings.measure(table, row, "Paths extended", extended)
+    findings.measure(table, row, "Hard", [one.hard.accuracy for one in scored], unit="%")
+    findings.measure(table, row, "MCBM-Seq", [one.mixed.accuracy for one in scored], unit="%")
+    sums = [sum(sum(path.gains) for path in one.paths) for one in scored]
+    findings.measure(table, row, _SUM, sums, unit="bits", digits=1)
+    models.measure_leakage(findings, table, row, fitted, models.audits(context, encoders))
+    test = task.dataset.test
+    # Concepts are a function of the class, so H(y | c) = H(y) - H(c).
+    ceiling = _entropy(test.labels) - _entropy(test.concepts)
+    findings.measure(table, row, _CEILING, ceiling, unit="bits")
+
+
+def _entropy(rows: Array) -> float:
+    return float(entropy(np.unique(rows, axis=0, return_counts=True)[1], base=2))

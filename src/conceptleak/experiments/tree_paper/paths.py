@@ -1,0 +1,196 @@
+"""Figures 3, 5 and 6 and Table 3: where the digits 6, 8 and 9 leak, path by path."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from sklearn.tree import plot_tree
+
+from conceptleak import nn
+from conceptleak.data.types import Json
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import figure
+from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.tree_paper import models
+from conceptleak.experiments.tree_paper.encoders import Scores, encode
+from conceptleak.experiments.tree_paper.tasks import Task, load_task
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.mixed.model import JOINT_PREFIX
+
+_WEIGHT = 1.0
+_TABLE, _TOTALS = "Table 3, path by path", "All paths"
+_METHODS = {"sequential": "MCBM-Seq", "joint": "MCBM-Joint"}
+
+
+def run(context: Context) -> Findings:
+    findings = Findings()
+    measures = ("length", "thickness", "width")
+    task = load_task(context, "morpho-mnist", digits=(6, 8, 9), measures=measures)
+    findings.note(
+        f"**The digits 6, 8 and 9**, with the concepts {', '.join(measures)}. {task.about} The "
+        f"sequential encoder chooses the path; the joint one (λ = {_WEIGHT:g}) only feeds "
+        f"MCBM-Joint's leaky splits. The leaf size is {task.leaf_size}. The paper gives neither "
+        "setting for this example, so its paths are not ours and its figures are not quoted."
+    )
+    findings.note(models.HOW_MEASURED + " A path's gain and leakage are means over its own rows.")
+
+    encoders = {
+        "sequential": encode(context, task.recipe),
+        "joint": encode(context, task.recipe, _WEIGHT),
+    }
+    pairs = list(zip(*encoders.values(), strict=True))
+    both = [_fit_both(task, *pair) for pair in pairs]
+    tree = {"leaf_size": task.leaf_size, "algorithm": task.algorithm}
+    fitted = {use: [model.choose(use) for model in both] for use in _METHODS}
+    audited = {use: models.audits(context, encoders[use], tree) for use in _METHODS}
+    scored = {
+        use: [
+            model.evaluate(_side_by_side(*pair, "test"), pair[0].labels["test"]).to_dict()
+            for model, pair in zip(fitted[use], pairs, strict=True)
+        ]
+        for use in _METHODS
+    }
+
+    hard = [one["hard"]["accuracy"] for one in scored["sequential"]]
+    findings.measure(_TOTALS, "Hard", "Accuracy", hard, unit="%")
+    for use, row in _METHODS.items():
+        accuracies = [one["mixed"]["accuracy"] for one in scored[use]]
+        findings.measure(_TOTALS, row, "Accuracy", accuracies, unit="%")
+        findings.measure(
+            _TOTALS, row, "Paths extended", [len(_extended(one)) for one in scored[use]]
+        )
+        models.measure_leakage(findings, _TOTALS, row, fitted[use], audited[use])
+    _tabulate_paths(findings, scored, audited)
+    _judge(findings, scored, audited["sequential"])
+    _draw(context, findings, {use: own[0] for use, own in fitted.items()}, scored["sequential"][0])
+    _compare_naively(context, findings, task, encoders["sequential"])
+    return findings
+
+
+def _side_by_side(sequential: Scores, joint: Scores, split: str) -> Any:
+    return np.hstack([sequential.logits[split], joint.logits[split]])
+
+
+def _fit_both(task: Task, sequential: Scores, joint: Scores) -> MixedTreeClassifier:
+    """One hard tree, with each encoder's sub-trees below it."""
+    names = [*sequential.names, *(JOINT_PREFIX + name for name in joint.names)]
+    model = MixedTreeClassifier(
+        min_samples_leaf=task.leaf_size, algorithm=task.algorithm, names=names, scale="logit"
+    )
+    return model.fit(
+        _side_by_side(sequential, joint, "train"),
+        sequential.labels["train"],
+        concepts=sequential.concepts["train"],
+        calibration_data=sequential["validation"],
+    )
+
+
+def _extended(evaluation: Json) -> set[int]:
+    return {path["id"] for path in evaluation["paths"] if path["gains"]}
+
+
+def _tabulate_paths(
+    findings: Findings, scored: dict[str, list[Json]], audited: dict[str, list[Json]]
+) -> None:
+    """The hard tree is grown on true concepts, so every seed has the same paths."""
+
+    def values(results: list[Json], path: int, key: str) -> list[float | None]:
+        return [next(p[key] for p in one["paths"] if p["id"] == path) for one in results]
+
+    first = scored["sequential"]
+    for path, rule in ((own["id"], own["rule"]) for own in first[0]["paths"]):
+        row = f"{path}: {rule}"
+        findings.measure(_TABLE, row, "Test rows", values(first, path, "n_rows"), digits=0)
+        findings.measure(_TABLE, row, "Hard", values(first, path, "hard_accuracy"), unit="%")
+        for use, name in _METHODS.items():
+            for column, results, key, unit in (
+                (name, scored, "mixed_accuracy", "%"),
+                (f"{name}, tree gain", scored, "tree_gain_bits", "bits"),
+                (f"{name}, leakage", audited, "bits", "bits"),
+            ):
+                findings.measure(_TABLE, row, column, values(results[use], path, key), unit=unit)
+
+
+def _judge(findings: Findings, scored: dict[str, list[Json]], audited: list[Json]) -> None:
+    for text, column, *rows in (
+        ("The leaky splits raise accuracy.", "Accuracy", "Hard", "MCBM-Seq"),
+        ("MCBM-Joint is more accurate than MCBM-Seq.", "Accuracy", *_METHODS.values()),
+        ("MCBM-Joint has more tree gain than MCBM-Seq.", models.TREE_GAIN, *_METHODS.values()),
+    ):
+        models.claim_rise(
+            findings, text, *(models.cell(findings, _TOTALS, r, column) for r in rows)
+        )
+
+    sequential, joint = ([_extended(one) for one in scored[use]] for use in _METHODS)
+    differing = [len(one ^ other) for one, other in zip(sequential, joint, strict=True)]
+    findings.claim(
+        "MCBM-Seq and MCBM-Joint do not extend the same paths.",
+        min(differing) > 0,
+        f"Paths that only one of them extends, by seed: {differing}",
+    )
+    n_paths = len(audited[0]["paths"])
+    missed = [
+        sum(path["detected"] and path["id"] not in extended for path in one["paths"])
+        for one, extended in zip(audited, sequential, strict=True)
+    ]
+    findings.claim(
+        "Leakage is confined to the paths that MCBM-Seq extends.",
+        max(missed) == 0,
+        f"Paths without a sub-tree, by seed: {[n_paths - len(own) for own in sequential]} of "
+        f"{n_paths}. The audit detects leakage in {missed} of those.",
+    )
+
+
+def _draw(
+    context: Context, findings: Findings, fitted: dict[str, MixedTreeClassifier], scored: Json
+) -> None:
+    model, out = fitted["sequential"], context.out
+    models.draw(findings, model, out / "merged-tree.png", "Figure 3: MCBM-Seq's merged tree.")
+    top = max(scored["paths"], key=lambda path: path["tree_gain_bits"])["id"]
+    caption = "Figure 5: the path with the most tree gain."
+    models.draw(findings, model, out / "leakiest-path.png", caption, top)
+    for use, name in _METHODS.items():
+        models.draw(findings, fitted[use], out / f"paths-{use}.html", f"Every path of {name}.")
+
+
+def _compare_naively(
+    context: Context, findings: Findings, task: Task, encoders: list[Scores]
+) -> None:
+    def grow(scores: Scores, fit_on: Any) -> Any:
+        return nn.fit_head(
+            "tree", scores["train"], fit_on=fit_on, min_samples_leaf=task.leaf_size
+        ).model
+
+    hard, soft = grow(encoders[0], "true"), [grow(scores, "soft") for scores in encoders]
+    shares = [len(_splits(own) & _splits(hard)) / max(1, len(_splits(own))) for own in soft]
+    shared = findings.measure(
+        "Figure 6",
+        "Soft tree",
+        "Splits that the hard tree makes in the same place",
+        shares,
+        unit="%",
+    )
+    findings.claim(
+        "A hard and a soft tree, grown apart, differ in most of their splits.",
+        max(shared.defined) < 50,
+        f"{shared} of the soft tree's splits are the hard tree's, thresholds aside.",
+    )
+    caption = "Figure 6: the tops of a tree on the true concepts and of one on their probabilities."
+    with figure(findings, context.out / "hard-and-soft.png", caption, rows=2, panel=(9, 3)) as axes:
+        FigureCanvasAgg(axes[0].get_figure(root=True))  # plot_tree measures its text on a canvas
+        for own, tree, title in zip(axes, (hard, soft[0]), ("Hard", "Soft"), strict=True):
+            names = list(task.dataset.names)
+            plot_tree(tree, max_depth=2, feature_names=names, impurity=False, fontsize=7, ax=own)
+            own.set_title(title)
+
+
+def _splits(model: Any, node: int = 0, place: tuple[int, ...] = ()) -> set[tuple[int, ...]]:
+    """Each split of a scikit-learn tree: the columns and sides that lead to it, then its own."""
+    tree = model.tree_
+    if tree.children_left[node] < 0:
+        return set()
+    here = (*place, int(tree.feature[node]))
+    left, right = tree.children_left[node], tree.children_right[node]
+    return {here} | _splits(model, left, (*here, 0)) | _splits(model, right, (*here, 1))

@@ -1,0 +1,55 @@
+"""A mixed tree's printed rules, run as logic formulas and without the tree."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conceptleak.data.scales import harden, to_probabilities
+from conceptleak.data.types import Floats, Json
+from conceptleak.experiments.tree_paper.encoders import Scores
+from conceptleak.experiments.tree_paper.models import allowing_constant_concepts
+from conceptleak.mixed.calibration import fit_calibration
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.nn.formulas import Formula, Literal
+
+
+def calibrated(scores: Scores) -> Floats:
+    """The probabilities that MCBM-Seq's leaky rules speak of, for the test rows."""
+    rows, test = scores["validation"], scores["test"]
+    assert rows.concepts is not None
+    with allowing_constant_concepts():
+        fitted = fit_calibration("auto", rows.scores, rows.concepts, rows.scale, test.schema)
+    logits = fitted.slope * test.scores / fitted.temperature + fitted.intercept
+    return to_probabilities(logits, "logit", test.schema)
+
+
+def rule_inputs(scores: Scores, *, true_concepts: bool = False) -> Floats:
+    """What `formulas` read of the test rows: hard values, then calibrated probabilities."""
+    test = scores["test"]
+    hard = scores.concepts["test"] if true_concepts else harden(test.scores, "logit", test.schema)
+    return np.hstack([hard, calibrated(scores)])
+
+
+def formulas(model: MixedTreeClassifier) -> list[Formula]:
+    """For each class, the OR of the conditions that lead to its leaves."""
+    terms: dict[int | None, frozenset[Literal]] = {None: frozenset()}
+    by_class: list[list[frozenset[Literal]]] = [[] for _ in model.classes_]
+    for node in model.describe()["nodes"]:
+        terms[node["id"]] = terms[node["parent"]].union(_literals(model, node["condition"]))
+        if node["kind"] == "leaf":
+            by_class[node["prediction"]].append(terms[node["id"]])
+    return [tuple(own) for own in by_class]
+
+
+def _literals(model: MixedTreeClassifier, condition: Json | None) -> list[Literal]:
+    schema = model.schema_
+    if condition is None:
+        return []
+    if condition["kind"] == "leaky":
+        column = len(schema.names) + schema.names.index(condition["column"])
+        return [Literal(column, condition["operator"] == ">", condition["threshold"])]
+    concept = schema.concepts[schema.index(condition["concept"])]
+    if concept.is_binary:
+        return [Literal(concept.columns[0], condition["levels"] == ["present"])]
+    levels = zip(concept.columns, concept.levels, strict=True)
+    return [Literal(column, False) for column, level in levels if level not in condition["levels"]]
