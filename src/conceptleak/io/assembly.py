@@ -15,16 +15,17 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array
 from conceptleak.io.account import Account
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.cells import distinct_texts, text_of
+from conceptleak.io.cells import count_distinct, text_of
+from conceptleak.io.columns.layout import find_layout
+from conceptleak.io.columns.pairing import Pair
 from conceptleak.io.extras import find_named_extras, find_stated_extras, read_extra
 from conceptleak.io.identity import find_identity, looks_like_groups, read_groups, read_ids
 from conceptleak.io.inputs import Inputs
+from conceptleak.io.joining import choose_rows
 from conceptleak.io.labels import Label, find_label, read_labels
-from conceptleak.io.layout import find_layout
 from conceptleak.io.opening import Opener
 from conceptleak.io.options import Condition, ReadOptions
-from conceptleak.io.pairing import Pair
-from conceptleak.io.rows import Rows, choose_rows, warn_of_mixed_splits
+from conceptleak.io.rows import Rows, warn_of_mixed_splits
 from conceptleak.io.scores import read_numbers, settle_scale
 from conceptleak.io.source import Field
 from conceptleak.io.summary import summarise
@@ -147,7 +148,7 @@ def _no_label(inputs: Inputs, pairs: Sequence[Pair]) -> InputError:
         for own in fields[:200]
         if own.is_column
         and not names_an_output(own.name)
-        and 1 < len(distinct_texts(own.load())[0]) <= max(2, own.shape[0] // 5)
+        and 1 < count_distinct(own.load()) <= max(2, own.shape[0] // 5)
     ]
     hint = f" It could be {quoted(likely)}." if likely else ""
     names = " or ".join(source.name for source in inputs.truth_first[::-1])
@@ -227,7 +228,7 @@ def _warn_of_groups(inputs: Inputs, rows: Rows) -> None:
     for source in inputs.truth_first:
         for field in inputs.free(source):
             if looks_like_groups(field) and rows.fits(field):
-                n_groups = len(distinct_texts(rows.take(field, field.load()))[0])
+                n_groups = count_distinct(rows.take(field, field.load()))
                 if min(len(rows) / 50, 20) < n_groups < len(rows) and n_groups > 3:
                     inputs.account.warn(
                         "groups_not_used",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,34 +20,75 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     """Refuse, before any long work, an output that is an input or cannot be written."""
     target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{target} is a folder. Name a file to write.")
-    if target.exists() and any(Path(own).exists() and target.samefile(own) for own in inputs):
-        raise InputError(f"{target} is also an input, and would be lost. Choose another output.")
-    folder = next(parent for parent in target.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {target}: {folder} is not a writable folder.")
+    with _writing(path):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder. Name a file to write.")
+        if _is_stream(target):
+            return target
+        if any(_is_same_file(target, own) for own in inputs):
+            raise InputError(
+                f"{target} is also an input, and would be lost. Choose another output."
+            )
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"Cannot write {target}: it is read-only. Choose another output.")
+        folder = next((own for own in _real(target).parents if own.exists()), target.parent)
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"Cannot write {target}: {folder} is not a writable folder.")
     return target
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
-    target = Path(path).resolve()
-    scratch = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    given = Path(path)
+    with _writing(path):
+        is_stream = _is_stream(given)
+        target = _real(given)
+        folder = Path(tempfile.gettempdir()) if is_stream else target.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = folder / f".partial-{secrets.token_hex(6)}{given.suffix}"
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                if is_stream:
+                    with given.open("wb") as stream:
+                        shutil.copyfileobj(written, stream)
+                    return
+                os.fsync(written.fileno())
+            if target.is_file():  # a file that was private stays so
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        finally:
+            with suppress(OSError):
+                scratch.unlink()
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        yield
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. Choose another place."
         ) from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike resolve, this never raises
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device is written to, and must never be replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _is_same_file(target: Path, other: PathLike) -> bool:
+    try:
+        return target.samefile(other)
+    except (OSError, ValueError):  # one does not exist, or is a column's name and not a file's
+        return False
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,9 @@ def text_of(value: Any) -> str:
     if isinstance(value, bytes):
         return clean(value.decode("utf-8", errors="backslashreplace"))
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() and abs(value) < 2**63
-        return "" if math.isnan(value) else str(int(value)) if whole else str(value)
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() and math.fabs(value) < 2**63 else str(value)
     return "" if value is None else str(value)
 
 
@@ -85,6 +87,11 @@ def distinct_texts(values: Array) -> tuple[list[str], Ints]:
     return list(position), codes.reshape(values.shape)
 
 
+def count_distinct(values: Array) -> int:
+    is_numeric = values.dtype.kind in "biuf"
+    return len(np.unique(values) if is_numeric else set(map(text_of, values.ravel().tolist())))
+
+
 def to_numbers(values: Array) -> Floats:
     """Numbers as they are, and other cells as float64. What is not a number becomes NaN."""
     if values.dtype.kind in "biuf":
@@ -101,8 +108,7 @@ def typed(texts: list[str], *, fractions: bool) -> Array:
     With `fractions`, booleans and other numbers are recognised too, which suits labels but not
     ids: the ids 1.10 and 1.1 differ.
     """
-    matches = list(map(_WHOLE.fullmatch, texts))
-    wholes = [int(match[1]) for match in matches if match]
+    wholes = [int(match[1]) for match in takewhile(bool, map(_WHOLE.fullmatch, texts)) if match]
     is_whole = len(wholes) == len(texts) and all(abs(whole) < 2**63 for whole in wholes)
     if is_whole and (fractions or len(set(wholes)) == len(texts)):
         return np.array(wholes, dtype=np.int64)

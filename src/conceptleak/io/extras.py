@@ -41,16 +41,7 @@ def find_stated_extras(inputs: Inputs) -> dict[str, list[Field]]:
 
 def find_named_extras(inputs: Inputs) -> dict[str, list[Field]]:
     """The fields that no role has claimed, and whose names say that they are carriers."""
-    fields = [
-        own
-        for own in inputs.free(inputs.main)
-        if is_extra(
-            own.name,
-            matrix=own.is_matrix
-            or own.source.noun != "column"
-            and own.name in ("extra", "residual"),
-        )
-    ]
+    fields = [own for own in inputs.free(inputs.main) if is_extra(own.name, matrix=own.is_matrix)]
     inputs.used.update(fields)
     guessed = _by_stem(own for own in fields if not own.name.startswith(EXTRA_PREFIX))
     if guessed:

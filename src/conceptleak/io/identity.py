@@ -8,10 +8,10 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
-from conceptleak.io.cells import distinct_texts, typed
+from conceptleak.io.cells import count_distinct, distinct_texts, text_of, typed
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.source import Field, Source
-from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, words_of
+from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, words_of
 
 # A column called "group" with fewer values than this is a study arm, not a patient.
 _FEWEST_GROUPS = 20
@@ -52,19 +52,24 @@ def _one_field(inputs: Inputs, reference: str, sources: list[Source], option: st
 
 
 def _guess_id(inputs: Inputs) -> Field | None:
-    """A column called "id" is one. Another usual name is, if no value repeats."""
+    """A column called "id", or else the one with a usual name whose values repeat the least."""
     free = set(inputs.free(inputs.main))
+    best, most = None, 0
     for name in (*ID_NAMES, f"{NAMELESS}0"):
         field = inputs.main.find(name)
         if field is None or field not in free or not field.is_column:
             continue
         if name in ID_NAMES[:2]:
             return field
-        texts = distinct_texts(field.load())[0]
-        is_index = name.startswith(NAMELESS) and all(text.isdigit() for text in texts)
-        if len(texts) == field.shape[0] and not is_index:
+        values = field.load()
+        if name.startswith(NAMELESS) and all(text_of(own).isdigit() for own in values[:100]):
+            continue
+        count = count_distinct(values)
+        if count == len(values):
             return field
-    return None
+        if count > max(most, 0.4 * len(values)):
+            best, most = field, count
+    return best
 
 
 def _guess_group(inputs: Inputs) -> Field | None:
@@ -74,7 +79,7 @@ def _guess_group(inputs: Inputs) -> Field | None:
             if name == "groups" and field.shape[1:] in ((), (1,)):
                 return field
             if name == "group" and field.is_column:
-                n_groups = len(distinct_texts(field.load())[0])
+                n_groups = count_distinct(field.load())
                 if n_groups >= min(_FEWEST_GROUPS, field.shape[0] / 10):
                     return field
     return None
@@ -116,37 +121,38 @@ def _check_filled(
 
 
 def read_groups(field: Field, rows: Ints | None) -> Array:
-    texts, codes = distinct_texts(per_row(field))
-    codes = codes if rows is None else codes[rows]
-    _check_filled(field, texts, codes, rows, "group")
-    return _typed_rows(texts, codes)
+    return _read_names(field, rows, "group")
 
 
 def read_ids(identity: Identity, field: Field, rows: Ints | None, inputs: Inputs) -> Array:
-    texts, codes = distinct_texts(per_row(field))
-    picked = codes if rows is None else codes[rows]
-    if identity.group is None or identity.group.name != field.name:
+    ids = _read_names(field, rows, "id" if identity.id_stated else None)
+    is_group = identity.group is not None and loose(identity.group.name) == loose(field.name)
+    if not is_group and (n_ids := len(np.unique(ids))) < len(ids):
         if identity.id_stated:
-            check_ids(field, texts, codes, rows)
-        elif (n_ids := len(np.unique(picked))) < len(picked):
-            inputs.account.warn(
-                "repeated_ids",
-                f'"{field.name}" has {n_ids:,} different values in {len(picked):,} rows. If rows '
-                f"are repeated, remove them; if they belong together, give --group {field.name}.",
-            )
-    return _typed_rows(texts, picked)
+            check_ids(field, *distinct_texts(per_row(field)), rows)
+        inputs.account.warn(
+            "repeated_ids",
+            f'"{field.name}" has {n_ids:,} different values in {len(ids):,} rows. If rows are '
+            f"repeated, remove them; if they belong together, give --group {field.name}.",
+        )
+    return ids
 
 
-def _typed_rows(texts: list[str], codes: Ints) -> Array:
-    seen, codes = np.unique(codes, return_inverse=True)
-    values: Array = typed([texts[code] for code in seen], fractions=False)[codes]
-    return values
+def _read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
+    values = per_row(field) if rows is None else per_row(field)[rows]
+    if values.dtype.kind == "i":
+        return values.astype(np.int64)
+    texts, codes = distinct_texts(values)
+    if needed_as:
+        _check_filled(field, texts, codes, rows, needed_as)
+    names: Array = typed(texts, fractions=False)[codes]
+    return names
 
 
 def looks_like_groups(field: Field) -> bool:
     """Whether a field's name is like "patient" or "subject_id", and not "patient_age"."""
     words = words_of(field.name)
-    subjects = (*PATIENT_WORDS, "patientid", "subjectid", "lesion", "study", "stay")
+    subjects = (*PATIENT_WORDS, "patientid", "subjectid", "case", "lesion", "study", "stay")
     return (
         bool(words)
         and words[0] in subjects

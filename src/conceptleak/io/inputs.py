@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from pathlib import Path
+from os.path import realpath
 
 from conceptleak.data.errors import InputError
 from conceptleak.io.account import Account
@@ -51,7 +51,7 @@ class Inputs:
         )
 
     def matching(self, pattern: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
-        """The fields that a pattern matches in the first source with any, and what `*` stands for."""
+        """What a pattern matches in the first source where it does, and what `*` stands for."""
         for source in sources:
             stems = {own: match_pattern(pattern, own.name) for own in self.free(source)}
             if found := {own: stem for own, stem in stems.items() if stem is not None}:
@@ -78,7 +78,7 @@ class Inputs:
 
     def _open(self, name: str) -> Source:
         for source in (self.main, *self.others):
-            if Path(source.name).resolve() == Path(name).resolve():
+            if realpath(source.name) == realpath(name):
                 return source
         return self._opened.setdefault(name, self.opener.open(name))
 

@@ -52,7 +52,7 @@ def names_a_file(reference: str) -> bool:
 def expand(references: Sequence[PathLike]) -> list[str]:
     """Expand `fold*.csv`, as the shells of Windows do not."""
     found = []
-    for reference in map(os.fspath, references):
+    for reference in map(str, references):
         matches = [] if _exists(reference) else sorted(glob.glob(reference))  # noqa: PTH207
         found += matches or [reference]
     return found
@@ -78,9 +78,9 @@ class Opener:
         parts = [split_reference(reference) for reference in expand(references)]
         seen = set()
         for name, sheet in parts:
-            if (Path(name).resolve(), sheet) in seen:
+            if (os.path.realpath(name), sheet) in seen:
                 raise InputError(f"{name} is given twice, so its rows would count twice.")
-            seen.add((Path(name).resolve(), sheet))
+            seen.add((os.path.realpath(name), sheet))
         return stack([self.open(name, sheet) for name, sheet in parts], self.account)
 
     def open(self, name: str, sheet: str | None = None) -> Source:
@@ -91,6 +91,8 @@ class Opener:
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
         if not any(own.shape and own.shape[0] for own in source.fields.values()):
+            for own in source.fields.values():
+                own.load()  # a dictionary that NumPy pickled has no rows, and is refused by name
             raise InputError(f"{name} holds no rows. Save the predictions again.")
         _check_version(source)
         return source

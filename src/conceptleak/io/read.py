@@ -100,7 +100,7 @@ def _paths(given: Any) -> list[str]:
 def _text(given: Any) -> str | None:
     if given is not None and not isinstance(given, str | os.PathLike):
         raise InputError(
-            f"read takes the names of files, columns and keys, but was given a {type(given).__name__}."
-            "\nFor data in memory, use ConceptData.from_arrays, or pass it straight to audit."
+            f"read takes the names of files, columns and keys, not a {type(given).__name__}.\n"
+            "For data in memory, use ConceptData.from_arrays, or pass it straight to audit."
         )
     return None if given is None else os.fspath(given)

@@ -1,4 +1,4 @@
-"""Which rows are read, and which rows of the other files belong to them."""
+"""Which rows are read."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Bools, Ints
-from conceptleak.io.account import counted
+from conceptleak.io.account import Account
 from conceptleak.io.cells import distinct_texts, number_of, text_of
-from conceptleak.io.identity import Identity, check_ids, per_row
+from conceptleak.io.identity import per_row
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.options import Condition
 from conceptleak.io.source import Field, Source
-from conceptleak.io.words import ID_NAMES, NAMELESS, loose, words_of
+from conceptleak.io.words import words_of
 
 _SPLIT_WORDS = {"split", "set", "subset", "partition", "phase", "fold", "dataset", "stage", "mode"}
 
@@ -69,31 +69,13 @@ def _unequal(own: Field, reference: Field) -> InputError:
     )
 
 
-def choose_rows(
-    inputs: Inputs, scores: Field, identity: Identity, where: list[tuple[Condition, Field]]
-) -> Rows:
-    """Join the other files to the scores, and apply `--where`."""
-    rows = Rows(scores)
-    joins = {own: pair for own in inputs.others if (pair := _join_fields(inputs, identity, own))}
-    for condition, own in where:
-        if own.source not in joins:
-            _narrow(rows, rows.take(own, _satisfies(own, condition)), condition, own, inputs)
-    for source, (ours, theirs) in joins.items():
-        conditions = [pair for pair in where if pair[1].source is source]
-        _join(rows, ours, theirs, conditions, identity, inputs)
-    for source in inputs.others:
-        if source not in joins:
-            _vouch_for_order(source, inputs)
-    return rows
-
-
-def _narrow(rows: Rows, mask: Bools, condition: Condition, own: Field, inputs: Inputs) -> None:
+def narrow(rows: Rows, condition: Condition, own: Field, account: Account) -> None:
+    """Keep the rows that satisfy one `--where`."""
+    mask = rows.take(own, _satisfies(own, condition))
     if not mask.any():
         values = quoted(sorted(distinct_texts(own.load())[0]), most=12)
         raise InputError(f"--where {condition} leaves no rows. The {own} holds {values}.")
-    inputs.account.tell(
-        f"Kept {np.count_nonzero(mask):,} of {len(mask):,} rows, where {condition}."
-    )
+    account.tell(f"Kept {np.count_nonzero(mask):,} of {len(mask):,} rows, where {condition}.")
     rows.keep(mask)
 
 
@@ -106,142 +88,6 @@ def _satisfies(own: Field, condition: Condition) -> Bools:
     matches = np.array([text.casefold() in folded or number_of(text) in numbers for text in texts])
     satisfied: Bools = matches[codes] != condition.negated
     return satisfied
-
-
-def _join_fields(inputs: Inputs, identity: Identity, source: Source) -> tuple[Field, Field] | None:
-    """The ids of the scores and of another file, or None where rows follow one another."""
-    ours = identity.id
-    if ours is not None and ours.source is source:
-        return None
-    if ours is not None and identity.id_stated:
-        theirs = source.find(identity.their_id or ours.name)
-        theirs = theirs or (source.find("id") if ours.source is not inputs.main else None)
-        if theirs is None and (
-            identity.their_id or (source.noun == "column" and len(source.fields) > 1)
-        ):
-            raise InputError(
-                f'{source.name} has no {source.noun} "{identity.their_id or ours.name}" to join on. '
-                f'If it has another name there, write --id "{ours.name}=NAME".\n{source.contents()}'
-            )
-        return (ours, theirs) if theirs else None
-    shared = [
-        (own, theirs)
-        for own in ([ours] if ours else []) + list(inputs.free(inputs.main))
-        if own.is_column and not own.name.startswith(NAMELESS) and (theirs := source.find(own.name))
-    ]
-    for own, theirs in shared:
-        if own is ours or (_identifies(own) and _identifies(theirs)):
-            return own, theirs
-    return None
-
-
-def _identifies(own: Field) -> bool:
-    values = own.load()
-    if values.dtype.kind == "f" and (values % 1 != 0).any():
-        return False
-    return own.is_column and len(distinct_texts(values)[0]) == len(values) > 2
-
-
-def _join(
-    rows: Rows,
-    ours: Field,
-    theirs: Field,
-    where: list[tuple[Condition, Field]],
-    identity: Identity,
-    inputs: Inputs,
-) -> None:
-    inputs.used.update((ours, theirs))
-    identity.id = identity.id or ours
-    our_texts, our_codes = distinct_texts(per_row(ours))
-    their_texts, their_codes = distinct_texts(per_row(theirs))
-    if identity.group is None or loose(identity.group.name) != loose(ours.name):
-        check_ids(ours, our_texts, our_codes, rows.of(ours))
-    candidates = Rows(theirs)
-    for condition, own in where:
-        _narrow(
-            candidates, candidates.take(own, _satisfies(own, condition)), condition, own, inputs
-        )
-    check_ids(theirs, their_texts, their_codes, candidates.kept)
-
-    our_keys, their_keys = _comparable(our_texts, their_texts)
-    positions = np.arange(len(their_codes)) if candidates.kept is None else candidates.kept
-    row_of = {
-        their_keys[code]: row
-        for row, code in zip(positions.tolist(), their_codes[positions].tolist(), strict=True)
-    }
-    known = set(their_keys)
-    found = np.array([row_of.get(key, -1) for key in our_keys])[our_codes]
-    unmatched = rows.take(ours, np.array([key not in known for key in our_keys])[our_codes])
-    matched = rows.take(ours, found)
-    name = theirs.source.name
-    if (matched < 0).all():
-        raise InputError(
-            f"No id in {ours} is among the rows of {theirs}: one has {quoted(our_texts[:2])}, and "
-            f"the other {quoted(their_texts[:2])}.\nSpell them alike, or name another column with --id."
-        )
-    spare = len(positions) - len(np.unique(matched[matched >= 0]))
-    inputs.account.tell(
-        f'Joined {name} on "{theirs.name}": {counted(int((matched >= 0).sum()), "row")} matched; '
-        f"unmatched and left out: {int(unmatched.sum()):,} of the scores and {spare:,} of {name}."
-    )
-    if unmatched.any():
-        examples = (our_texts[code] for code in rows.take(ours, our_codes)[unmatched][:3])
-        inputs.account.warn(
-            "unmatched_rows",
-            f"{int(unmatched.sum()):,} of {len(unmatched):,} rows of scores have no match in "
-            f"{name} and were left out, such as {quoted(examples)}.",
-        )
-    rows.keep(matched >= 0)
-    rows.joined[theirs.source] = theirs, found
-
-
-def _comparable(ours: list[str], theirs: list[str]) -> tuple[list[str], list[str]]:
-    """Match 007 with 7, and 7.0 too, where that confuses nothing: spreadsheets make such changes."""
-
-    def plain(texts: list[str]) -> list[str]:
-        wholes = (text.removesuffix(".0") for text in texts)
-        return [
-            own.lstrip("0") or "0" if own.isdigit() else text
-            for own, text in zip(wholes, texts, strict=True)
-        ]
-
-    both = plain(ours), plain(theirs)
-    if len(set(both[0])) == len(ours) and len(set(both[1])) == len(theirs):
-        return both
-    return ours, theirs
-
-
-def _vouch_for_order(source: Source, inputs: Inputs) -> None:
-    """A file without shared ids follows the scores row by row. Refuse where it plainly does not."""
-    for theirs in source.fields.values():
-        ours = inputs.main.find(theirs.name)
-        if (
-            ours
-            and ours.is_column
-            and ours.shape == theirs.shape
-            and inputs.options.keeps_text(ours.name)
-        ):
-            if any(word in ours.name.lower() for word in ("label", "class", "target")):
-                continue
-            (texts, codes), (their_texts, their_codes) = (
-                distinct_texts(own.load()) for own in (ours, theirs)
-            )
-            differs = (
-                np.array(texts, dtype=object)[codes]
-                != np.array(their_texts, dtype=object)[their_codes]
-            )
-            if differs.any():
-                raise InputError(
-                    f"{theirs.place(int(differs.argmax()))} differs from the same row of "
-                    f"{inputs.main.name}, so the files seem to be in different orders.\n"
-                    "Name the column that joins them with --id."
-                )
-    has_ids = any(loose(name) in ID_NAMES for name in source.fields)
-    message = f"The rows of {source.name} were taken to be in the order of the scores."
-    if has_ids or (source.noun == inputs.main.noun == "column" and len(source.fields) > 1):
-        inputs.account.warn("joined_by_position", f"{message} To join by a column, use --id.")
-    else:
-        inputs.account.tell(message)
 
 
 def warn_of_mixed_splits(inputs: Inputs, rows: Rows) -> None:
@@ -259,6 +105,6 @@ def warn_of_mixed_splits(inputs: Inputs, rows: Rows) -> None:
                 inputs.account.warn(
                     "training_rows",
                     f'The {source.noun} "{own.name}" mixes training rows with held-out ones '
-                    f"({quoted(sorted(texts))}). On the encoder's own training rows, scores can seem "
-                    f"to leak when they do not. Pick the rows with --where {own.name}={best}.",
+                    f"({quoted(sorted(texts))}). On the encoder's own training rows, scores can "
+                    f"seem to leak when they do not. Pick rows with --where {own.name}={best}.",
                 )

@@ -14,7 +14,7 @@ from conceptleak.data.types import Array, Floats
 from conceptleak.io import limits
 from conceptleak.io.account import Account
 from conceptleak.io.cells import shown, to_numbers
-from conceptleak.io.pairing import Pair
+from conceptleak.io.columns.pairing import Pair
 from conceptleak.io.rows import Rows
 from conceptleak.io.source import Column
 
@@ -33,7 +33,7 @@ def read_numbers(columns: Sequence[Column], rows: Rows, account: Account) -> Flo
     else:
         rows.of(first)
         matrix = to_numbers(first.load_matrix(lambda values: _from_two(values, account)))
-        indices = [column.index for column in columns]
+        indices = [column.index or 0 for column in columns]
         matrix = rows.take(
             first, matrix if indices == list(range(first.width)) else matrix[:, indices]
         )
@@ -41,7 +41,7 @@ def read_numbers(columns: Sequence[Column], rows: Rows, account: Account) -> Flo
     if np.isnan(matrix.min()):
         missing = np.isnan(matrix)
         row, index = np.unravel_index(missing.argmax(), matrix.shape)
-        column = columns[index]
+        column = columns[int(index)]
         position = rows.position(column.field, int(row))
         raise InputError(
             f"{column.place(position)}: found {shown(column.load()[position])}, which is not a "
@@ -114,12 +114,12 @@ def settle_scale(
     lows, highs = scores.min(axis=0), scores.max(axis=0)
     is_bounded = (lows >= -1e-6) & (highs <= 1 + 1e-6)
     if stated is None:
-        for index in np.flatnonzero(~is_bounded):
+        for index in np.flatnonzero(~is_bounded).tolist():
             if named[index] == "probability":
                 raise InputError(
-                    f"The {pairs[index].score.column.field} is named as probabilities, but runs from "
-                    f"{lows[index]:.4g} to {highs[index]:.4g}.\nState the scale with --scale logit "
-                    "or --scale raw, or divide percentages by 100."
+                    f"The {pairs[index].score.column.field} is named as probabilities, but runs "
+                    f"from {lows[index]:.4g} to {highs[index]:.4g}.\nState the scale with "
+                    "--scale logit or --scale raw, or divide percentages by 100."
                 )
     kinds = set(named)
     if len(kinds) > 1 and stated in (None, "logit") and ("logit" in kinds or not is_bounded.all()):

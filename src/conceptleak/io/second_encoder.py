@@ -6,6 +6,7 @@ import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.types import Ints
 from conceptleak.io.scores import SCALE_NAMES
 
 
@@ -21,7 +22,7 @@ def align(second: ConceptData, first: ConceptData) -> tuple[ConceptData, str]:
         how = "by id"
     if len(second) != len(first):
         raise InputError(
-            f"{name} has {len(second):,} rows, but the first encoder's scores have {len(first):,}.\n"
+            f"{name} has {len(second):,} rows, but the first encoder has {len(first):,}.\n"
             "Save both for the same rows, or give both a column of ids and name it with --id."
         )
     if first.labels is not None and second.labels is not None:
@@ -34,7 +35,7 @@ def align(second: ConceptData, first: ConceptData) -> tuple[ConceptData, str]:
     return second, f"Second encoder: {SCALE_NAMES[second.scale]} from {name}, matched {how}."
 
 
-def _rows_of(wanted: list[str], ids: list[str], name: str) -> np.ndarray:
+def _rows_of(wanted: list[str], ids: list[str], name: str) -> Ints:
     row_of = {own: row for row, own in enumerate(ids)}
     if len(row_of) < len(ids):
         raise InputError(
@@ -42,6 +43,7 @@ def _rows_of(wanted: list[str], ids: list[str], name: str) -> np.ndarray:
         )
     if missing := [own for own in wanted if own not in row_of]:
         raise InputError(
-            f"{name} has no row for {quoted(missing)}.\nSave both encoders' scores for the same rows."
+            f"{name} has no row for {quoted(missing)}.\n"
+            "Save both encoders' scores for the same rows."
         )
     return np.array([row_of[own] for own in wanted])

@@ -17,8 +17,6 @@ from conceptleak.io.cells import text_of
 from conceptleak.io.source import Field, Source
 from conceptleak.io.words import NAMES_KEYS, key_role, loose, words_of
 
-_ROLE_OPTIONS = "Give the scores as the file, and the others with --truth and --label."
-
 
 def stack(parts: Sequence[Source], account: Account) -> Source:
     if len(parts) == 1:
@@ -59,7 +57,8 @@ def column_names(source: Source) -> Field | None:
     for key in NAMES_KEYS:
         field = source.find(key)
         # With one name for each row, "names" are the cases' names.
-        if field and matrices and field.is_column and field.shape[0] not in lengths:
+        is_usable = field and field.is_column and (matrices or field.shape == (1,))
+        if field and is_usable and field.shape[0] not in lengths:
             return field
     return None
 
@@ -74,7 +73,8 @@ def _from_bare_arrays(fields: list[Field], whole: Source) -> Source:
     if len(set(kinds)) > 1 or len(set(roles) - {None}) > 1:
         shapes = ", ".join(f"{field.source.name} {field.shape}" for field in fields)
         raise InputError(
-            f"Files are stacked as folds, but these hold different things: {shapes}.\n{_ROLE_OPTIONS}"
+            f"Files are stacked as folds, but these hold different things: {shapes}.\n"
+            "Give the scores as the file, and the others with --truth and --label."
         )
     parts = [field.source for field in fields]
     _add_stacked(whole, fields[0].name, parts, fields, [None] * len(parts))
@@ -130,8 +130,8 @@ def _add_stacked(
         for part, field, order in zip(parts, fields, orders, strict=True):
             if field is None:
                 raise InputError(
-                    f'{part.name} lacks the {part.noun} "{name}" that {present[0].source.name} has, '
-                    "so they cannot be stacked as folds.\n"
+                    f'{part.name} lacks the {part.noun} "{name}" that {present[0].source.name} '
+                    "has, so they cannot be stacked as folds.\n"
                     "If one of them holds the truth, give it with --truth."
                 )
             if not field.shape or field.shape[1:] != shape[1:]:

@@ -11,9 +11,9 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
 from conceptleak.io.account import counted
+from conceptleak.io.columns.pairing import Candidate, Pair
 from conceptleak.io.identity import Identity
 from conceptleak.io.labels import Label
-from conceptleak.io.pairing import Candidate, Pair
 from conceptleak.io.scores import SCALE_NAMES
 from conceptleak.io.source import Field
 
@@ -63,17 +63,15 @@ def summarise(
 
     concepts = data.schema.concepts
     levelled = f", {len(data.schema.categorical):,} categorical" if data.schema.categorical else ""
-    lines.append(
-        f"Concepts ({len(concepts):,}{levelled}): {quoted((own.name for own in concepts), most=12)}."
-    )
+    names = quoted((own.name for own in concepts), most=12)
+    lines.append(f"Concepts ({len(concepts):,}{levelled}): {names}.")
     reason = {
         "option": "as stated",
         "names": "going by the name",
-        "values": "guessed from the values (--scale states it; use raw for margins and similarities)",
+        "values": "guessed from the values (for margins or similarities, give --scale raw)",
     }[source["scale_from"]]
-    lines.append(
-        f"Scores: {origins([pair.score for pair in pairs])}. Scale: {SCALE_NAMES[data.scale]}, {reason}."
-    )
+    lines.append(f"Scores: {origins([pair.score for pair in pairs])}.")
+    lines.append(f"Scale: {SCALE_NAMES[data.scale]}, {reason}.")
     truths = [pair.truth for pair in pairs if pair.truth]
     lines.append(f"True concepts: {origins(truths) if data.concepts is not None else 'none'}.")
     if data.extra:

@@ -14,8 +14,8 @@ from conceptleak.data.schema import LEVEL_SEPARATOR
 from conceptleak.data.types import Array, Bools
 from conceptleak.io.account import Account, counted
 from conceptleak.io.cells import MISSING_WORDS, distinct_texts, number_of, shown
+from conceptleak.io.columns.pairing import Pair, level_key
 from conceptleak.io.options import UnknownPolicy
-from conceptleak.io.pairing import Pair, level_key
 from conceptleak.io.rows import Rows
 from conceptleak.io.source import Column
 
@@ -64,10 +64,10 @@ def read_truth(
     minus, zero, blank = holds[_MINUS], holds[_ABSENT], holds[_BLANK]
     is_uncertain = bool((minus & zero).any() or ((minus & blank).any() and zero.any()))
     if minus.any() and not is_uncertain:
-        for column in np.flatnonzero(minus):
+        for column in np.flatnonzero(minus).tolist():
             codes[codes[:, column] == _MINUS, column] = _ABSENT
         names = quoted(pair.name for pair, own in zip(pairs, minus, strict=True) if own)
-        if zero.any():
+        if zero.any() or (minus & blank).any():
             account.warn(
                 "minus_one_as_absent",
                 f"In {names}, which hold no 0, -1 was read as absent. If it means uncertain, "
@@ -178,26 +178,26 @@ def _refusal(pair: Pair, column: Column, codes: Array, rows: Rows) -> InputError
     if code == _UNREADABLE and pair.level:
         return InputError(
             f'{found}, a level of "{concept}" that has no score column.\n'
-            f'Mend its spelling, add its scores, or leave the concept out with --ignore "{concept}".'
+            f'Mend its spelling, add its scores, or give --ignore "{concept}".'
         )
     if code == _UNREADABLE:
         return InputError(
-            f"{found}, which means neither present nor absent.\nWrite 1 and 0, or yes and no. For a "
-            f'concept with levels, give each a score column, such as "{pair.name}::LEVEL_logit".'
+            f"{found}, which means neither present nor absent.\nWrite 1 and 0, or yes and no. "
+            f'If it is a level, give each level a column such as "{pair.name}::LEVEL_logit".'
         )
     if code == _UNSURE and len(distinct_texts(values[:1000])[0]) > max(
         12, min(len(values), 1000) // 2
     ):
         cause = (
             "Nearly every value differs, so these may be scores or measurements: check --truth and "
-            f'--concepts, or use --ignore "{pair.name}". If it is graded truth, it is not known to be 0 or 1.'
+            f'--concepts, or use --ignore "{pair.name}". Graded truth counts as unknown.'
         )
     elif code == _MINUS:
         cause = 'The true concepts also hold 0 and 1, so -1 probably means "uncertain".'
     elif code == _BLANK:
         cause = "The concept's true value is not known there."
     else:
-        cause = "A true concept is 0 or 1, so this is graded, uncertain, or a level with no score of its own."
+        cause = "A true concept is 0 or 1, so this is graded, uncertain, or one of several levels."
     return InputError(f"{found}.\n{cause}\n{_POLICIES}")
 
 
@@ -216,7 +216,7 @@ def _apply(
                 "Choose another policy, or leave concepts out with --ignore."
             )
         account.tell(
-            f"Dropped {np.count_nonzero(~known):,} of {len(known):,} rows for {told} (--unknown drop)."
+            f"Dropped {(~known).sum():,} of {len(known):,} rows for {told} (--unknown drop)."
         )
         rows.keep(known)
         return Truth(codes[known])
@@ -232,7 +232,8 @@ def _apply(
         return Truth(codes)
     added = {name + UNKNOWN_SUFFIX: mask for name, mask in masks.items()}
     account.tell(
-        f"Kept {told} as a state of its own (--unknown state): added {quoted(added)}, with constant scores."
+        f"Kept {told} as a state of its own (--unknown state): added {quoted(added)}, "
+        "with constant scores."
     )
     return Truth(codes, added)
 

@@ -186,7 +186,7 @@ def names_concepts(name: str) -> bool:
 
 
 def is_extra(name: str, *, matrix: bool) -> bool:
-    """Whether a name says "embedding" or "side channel". In a table, "side" may be left or right."""
+    """Whether a name says "embedding" or "side channel". A column "side" is left or right."""
     words = {word.rstrip("0123456789") for word in words_of(name)}
     if name.startswith(EXTRA_PREFIX) or {"side", "channel"} <= words:
         return True
@@ -202,7 +202,7 @@ def is_extra(name: str, *, matrix: bool) -> bool:
         "embedding",
         "embeddings",
     }
-    return bool(named) and (matrix or name.rstrip("]")[-1].isdigit())
+    return bool(named) and (matrix or name.rstrip("]")[-1:].isdigit())
 
 
 def match_pattern(pattern: str, name: str) -> str | None:

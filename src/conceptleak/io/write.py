@@ -23,7 +23,6 @@ from conceptleak.io.cells import FORMULA_STARTS
 from conceptleak.io.opening import FORMAT_VERSION
 from conceptleak.io.words import EXTRA_PREFIX
 
-
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
 _SCORE_SUFFIXES = {"logit": "_logit", "probability": "_prob", "raw": "_raw"}
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -84,7 +83,7 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
 
 
 def _as_table(data: ConceptData) -> dict[str, Array]:
-    optional = {"id": data.ids, "group": data.groups, "label": data.labels}
+    optional = {"id": data.ids, "groups": data.groups, "label": data.labels}
     table = {name: values for name, values in optional.items() if values is not None}
     for column, name in enumerate(data.names):
         if data.concepts is not None:

@@ -12,7 +12,7 @@ from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.cells import clean
-from conceptleak.io.source import Source, decoding
+from conceptleak.io.source import Field, Source, decoding
 from conceptleak.io.words import NAMELESS
 
 _VALUES_AT_ONCE = 2**20
@@ -86,9 +86,7 @@ def _load(parts: Callable[[int], Any], shape: tuple[int, ...], source: Source, n
     values, start = np.empty(shape, dtype=np.bool_), 0
     with decoding(source.name, "a table"):
         for part in parts(max(1, _VALUES_AT_ONCE // max(1, int(np.prod(shape[1:]))))):
-            block = _to_numpy(
-                part, shape[1:], lambda row: f'{source.place(start + row)}, column "{name}"'
-            )  # noqa: B023
+            block = _to_numpy(part, shape[1:], source.fields[name], start)
             kind = np.result_type(values, block) if start else block.dtype
             if kind != values.dtype:
                 filled, values = values[:start], np.empty(shape, dtype=kind)
@@ -100,7 +98,7 @@ def _load(parts: Callable[[int], Any], shape: tuple[int, ...], source: Source, n
     return values
 
 
-def _to_numpy(part: Any, widths: tuple[int, ...], place: Callable[[int], str]) -> Array:
+def _to_numpy(part: Any, widths: tuple[int, ...], field: Field, start: int) -> Array:
     import pyarrow
 
     n_rows = len(part)
@@ -109,7 +107,7 @@ def _to_numpy(part: Any, widths: tuple[int, ...], place: Callable[[int], str]) -
         if (lengths != width).any():
             row = int(np.argmax(lengths != width)) * n_rows // len(lengths)
             raise InputError(
-                f"{place(row)}: the list does not have {width} values, as the first row's does.\n"
+                f"{field.place(start + row)}: the list lacks the first row's length, {width}.\n"
                 "Give every row the same number of values."
             )
         part = part.flatten()

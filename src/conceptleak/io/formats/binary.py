@@ -32,10 +32,7 @@ _SAFETENSORS_TYPES = {
 
 def read_npy(path: Path, name: str) -> Source:
     source = Source(name, "array")
-    _add_npy(source, Path(name).stem, partial(path.open, "rb"), path.stat().st_size, name)
-    only = next(iter(source.fields.values()))
-    if not only.shape:  # most often a pickled dictionary, which loading refuses by name
-        only.load()
+    _add_npy(source, Path(name).stem, lambda: path.open("rb"), path.stat().st_size, name)
     return source
 
 
@@ -68,6 +65,8 @@ def _add_npy(
             values = _read_values(file, shape, dtype, size, where)
         return values.reshape(shape, order="F" if is_fortran else "C")
 
+    if dtype.hasobject and source.noun == "array":  # in an archive, only a key that is needed
+        load()
     if dtype.names and len(shape) == 1 and not dtype.hasobject:
         records = load()
         for column in dtype.names:

@@ -30,14 +30,14 @@ _LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]]+)\]\)?")
 def read_grid(
     rows: Iterator[Row], name: str, keeps_text: Callable[[str], bool], account: Account
 ) -> Source:
-    """Find the header and read what is below it. `keeps_text` spares ids and labels from parsing."""
+    """Find the header and read what is below it. `keeps_text` picks columns to leave unparsed."""
     rows = (row for row in rows if _is_content(row[1]))
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty. Save the predictions again.")
-    header = find_header(sample)
+    limits.check_count(max(len(row[1]) for row in sample), limits.MAX_COLUMNS, "columns", name)
+    header = find_header(sample, name)
     width = len(header.names)
-    limits.check_count(width, limits.MAX_COLUMNS, "columns", name)
     if header.skipped:
         numbers = ", ".join(map(str, header.skipped[:8]))
         account.tell(f"Skipped row {numbers} of {name}: a title, notes or units, not data.")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import TypeAlias
 
+from conceptleak.data.errors import InputError
 from conceptleak.io.cells import MISSING_WORDS, clean, number_of
 from conceptleak.io.words import ID_NAMES, LABEL_NAMES, NAMES_KEYS
 
@@ -40,7 +41,7 @@ class Header:
     cleaned: list[str] = field(default_factory=list)
 
 
-def find_header(sample: list[Row]) -> Header:
+def find_header(sample: list[Row], name: str) -> Header:
     """The header is the row that has words where the rows further down have numbers."""
     rows = [[clean(cell) for cell in cells] for _, cells in sample]
     body = rows[max(len(rows) // 2, len(rows) - _BODY_ROWS) :]
@@ -61,17 +62,23 @@ def find_header(sample: list[Row]) -> Header:
     if wordy:
         # A row of "failed" far down the table is an error to report, and not a header.
         at = max((index for index in wordy if index <= max(wordy[0], first_wide) + 3), key=merit)
-    elif _numbered(rows[first_wide], body) or words(first_wide) or (not numeric and width > 1):
+    elif (
+        _numbered(rows[first_wide], body)
+        or words(first_wide)
+        or (width > 1 and not _has_number(rows[first_wide]))
+    ):
         at = first_wide
     elif width == 1 and not numeric and _heads_a_list(rows):
         at = 0
     else:
         start = next((index for index, row in enumerate(rows) if not row[0].startswith("#")), 0)
+        if 0 < len(numeric) < in_use:
+            raise InputError(f"{name} has no header. Add a first row that names the columns.")
         return Header([""] * width, start, frozenset(range(width)), width)
 
     names, used = _names(rows, at, words_below=at + 1 < len(rows) and words(at + 1) > 0)
     first_data = max(used) + 1
-    if first_data < len(rows) - 1 and words(first_data) and not _has_number(rows[first_data]):
+    if first_data < len(rows) - 1 and _are_units(rows[first_data], words(first_data)):
         first_data += 1
     data = rows[first_data:]
     if (
@@ -97,6 +104,10 @@ def _is_word(cell: str) -> bool:
 
 def _has_number(cells: Sequence[str]) -> bool:
     return any(number_of(cell) is not None for cell in cells)
+
+
+def _are_units(cells: Sequence[str], words_above_numbers: int) -> bool:
+    return not _has_number(cells) and (words_above_numbers > 0 or set(cells) <= {"", "-", "–"})
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:
@@ -138,7 +149,9 @@ def _names(rows: list[list[str]], at: int, *, words_below: bool) -> tuple[list[s
         lower = rows[top + 1]
         if not _repeats(lower) or _has_number(lower):
             continue
-        spread = accumulate(rows[top], lambda previous, cell: cell or previous)
+        spread: list[str] = []
+        for cell in rows[top]:  # a merged cell names the columns to its right too
+            spread.append(cell or (spread[-1] if spread else ""))
         pairs = zip_longest(spread, lower, fillvalue="")
         joined = ["_".join(filter(None, pair)) for pair in pairs]
         # A name that is enough alone, such as "label", is left as it is.

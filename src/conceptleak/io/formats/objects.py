@@ -93,7 +93,7 @@ def _key(key: Any) -> str:
 def _flatten(content: Mapping[Any, Any], name: str) -> Iterator[tuple[str, Any]]:
     level, count = [("", content)], 0
     for _ in range(_MAX_DEPTH):
-        deeper = []
+        deeper: list[tuple[str, Mapping[Any, Any]]] = []
         for prefix, mapping in level:
             count += len(mapping)
             limits.check_count(count, limits.MAX_COLUMNS, "keys", name)
@@ -127,10 +127,7 @@ def _are_batches(value: Any) -> bool:
 
 
 def _add(source: Source, key: str, value: Any) -> None:
-    if _are_batches(value):
-        shape = (sum(map(len, value)), *value[0].shape[1:])
-    else:
-        shape = _shape(value)
+    shape = (sum(map(len, value)), *value[0].shape[1:]) if _are_batches(value) else _shape(value)
     source.add(key, shape, cache(partial(_to_array, value, shape, source, key)))
 
 

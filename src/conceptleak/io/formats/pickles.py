@@ -142,7 +142,7 @@ class _Ndarray:
 def _from_buffer(content: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Array:
     # frombuffer refuses object types, so bytes can never be taken for pointers.
     raw = content.encode("latin-1") if isinstance(content, str) else content
-    values = np.frombuffer(raw, dtype=np.dtype(dtype.code).newbyteorder(dtype.order))  # type: ignore[call-overload]
+    values = np.frombuffer(raw, dtype=np.dtype(dtype.order + dtype.code))
     shaped: Array = values.reshape(shape, order="F" if order == "F" else "C")
     return shaped if axes is None else shaped.transpose(axes)
 
@@ -163,7 +163,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "collections.defaultdict": lambda *_: {},
     "builtins.list": _sequence,
     "builtins.set": _sequence,
-    "builtins.dict": lambda: {},
+    "builtins.dict": lambda *_: {},
     "builtins.bytes": lambda: b"",
     "_codecs.encode": lambda text, _encoding: str.encode(text, "latin-1"),
     "pathlib.PosixPath": lambda *parts: "/".join(parts).replace("//", "/"),
@@ -205,8 +205,8 @@ class _DataUnpickler(pickle._Unpickler):
                 else "Save only the predictions, as a dictionary of arrays or tensors."
             )
             raise InputError(
-                f"{self.name} asks for {qualified[:100]}, which could run code, so it was not loaded. "
-                f"Only plain data, arrays and tensors are read.\n{remedy}"
+                f"{self.name} asks for {qualified[:100]}, which could run code, so it was not "
+                f"loaded. Only plain data, arrays and tensors are read.\n{remedy}"
             )
         return _STAND_INS[qualified]
 

@@ -7,11 +7,11 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from conceptleak.data.errors import InputError
 from conceptleak.io import limits
@@ -33,14 +33,16 @@ _NOT_JSON = ("//", "#", "```")
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\["\]\d-]|$))')
 _BLOCK_BYTES = 2**20
 
-# Windows-1252 leaves five bytes undefined. Keeping them keeps different labels different.
-codecs.register_error(
-    "conceptleak.latin-1",
-    lambda error: (error.object[error.start : error.end].decode("latin-1"), error.end),  # type: ignore[attr-defined]
-)
+
+def _as_latin_1(error: Any) -> tuple[str, int]:
+    """Windows-1252 leaves five bytes undefined. Keeping them keeps different labels different."""
+    return error.object[error.start : error.end].decode("latin-1"), error.end
 
 
-def open_text(path: Path, name: str, encoding: str | None, account: Account) -> IO[str]:
+codecs.register_error("conceptleak.latin-1", _as_latin_1)
+
+
+def open_text(path: Path, name: str, encoding: str | None, account: Account) -> TextIO:
     """Open a text file in its own encoding, having checked that it is text of a size to read."""
     with path.open("rb") as file:
         head = file.read(8192)
@@ -112,7 +114,7 @@ def read_text(
             if _JSON_START.match(first):
                 file.seek(0)
                 return _read_json(file, name)
-            return read_grid(_split(head, lines, name), name, keeps_text, account)
+            return read_grid(_split(head, lines, name, account), name, keeps_text, account)
         except UnicodeError as error:
             raise InputError(
                 f"{name} is not valid {file.encoding} text: it may be cut short.\n"
@@ -127,22 +129,45 @@ def _lines(file: IO[str], name: str) -> Iterator[str]:
         yield line
 
 
-def _split(head: list[str], rest: Iterator[str], name: str) -> Iterator[Row]:
+def _split(head: list[str], rest: Iterator[str], name: str, account: Account) -> Iterator[Row]:
     if stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE):
         delimiter, head = stated[1], ["\n", *head[1:]]
     else:
         delimiter = max(",;\t| ", key=lambda own: _merit(head, own))
-    reader = _reader(chain(head, rest), delimiter)
-    number = 0
+    line, is_exhausted = "", False
+
+    def lines() -> Iterator[str]:
+        nonlocal line, is_exhausted
+        for line in chain(head, rest):  # noqa: UP028
+            yield line
+        is_exhausted = True
+
+    reader = _reader(lines(), delimiter)
+    number, endings = 0, deque[int](maxlen=SAMPLE_ROWS)
     try:
         for cells in reader:
+            if is_exhausted or (reader.line_num > number + 1 and _holds_rows(cells, delimiter)):
+                raise csv.Error
             yield number + 1, cells
             number = reader.line_num
+            endings.append(len(cells[-1]) if cells else 0)
     except csv.Error as error:
         raise InputError(
-            f"{name}, row {number + 1}: a quoted value never ends, or is too long ({error}).\n"
+            f"{name}, row {number + 1}: a quote opens here, and does not close where it should.\n"
             "The file may be cut short. Mend or remove that row."
         ) from error
+    if len(endings) > 20 and not line.endswith(("\n", "\r")) and endings.pop() < min(endings) - 1:
+        account.warn(
+            "cut_short",
+            f"{name} ends with no line end, in a value that is shorter than those above it: it may "
+            f"be cut short. Check row {number}.",
+        )
+
+
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a stray quote has swallowed whole rows into one cell."""
+    lines = (line for cell in cells for line in cell.splitlines()[1:])
+    return any(line.count(delimiter) >= max(2, len(cells) - 1) for line in lines)
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:
@@ -152,7 +177,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> Any:
 
 
 def _merit(lines: list[str], delimiter: str) -> tuple[bool, bool, int, int]:
-    """The right delimiter gives rows of one width, and more cells that are numbers than any other."""
+    """The right delimiter gives the most cells that are numbers, in rows of one width."""
     try:
         rows = [row for row in _reader((line[:4000] for line in lines), delimiter) if row]
     except csv.Error:

@@ -134,7 +134,7 @@ def _pair_levels(
     key: Callable[[str], str],
     scale: Scale | None,
 ) -> list[Pair]:
-    """Pair "streaks", which holds "regular" and "irregular", with "streaks_regular_prob" and so on."""
+    """Pair "streaks", which holds "regular" and other levels, with "streaks_regular_prob"."""
     truths_of = defaultdict(list)
     for own in truths:
         truths_of[key(own.stem)].append(own)

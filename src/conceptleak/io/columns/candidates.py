@@ -11,9 +11,9 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import check_unique, default_names
 from conceptleak.io import limits
 from conceptleak.io.cells import clean, text_of, to_numbers
+from conceptleak.io.columns.pairing import Candidate
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.opening import names_a_file, split_reference
-from conceptleak.io.pairing import Candidate
 from conceptleak.io.source import Column, Field, Source
 from conceptleak.io.stacking import column_names
 from conceptleak.io.words import (
@@ -77,6 +77,8 @@ def _has_fractions(field: Field) -> bool:
 
 
 def _score_matrix(inputs: Inputs) -> Field | None:
+    if _has_paired_columns(inputs):  # a list of "logits" in each row is then the task's
+        return None
     matrices = [own for own in inputs.free(inputs.main) if own.is_matrix]
     found = [own for own in matrices if key_role(own.name) == "score"]
     # Beside "concept_probs", plain "logits" are the task's.
@@ -112,6 +114,14 @@ def _score_matrix(inputs: Inputs) -> Field | None:
         return matrices[0]
     vectors = [own for own in inputs.free(inputs.main) if key_role(own.name) == "score"]
     return vectors[0] if len(vectors) == 1 and inputs.main.noun != "column" else None
+
+
+def _has_paired_columns(inputs: Inputs) -> bool:
+    scores, truths = (_affixed(inputs.free(inputs.main), role) for role in ("score", "truth"))
+    stems = {own.stem for own in scores} & {
+        own.stem for own in truths if own.meaning.is_plain_truth
+    }
+    return any(key_role(stem) is None for stem in stems)
 
 
 def _only(fields: Sequence[Field], role: str) -> Field:

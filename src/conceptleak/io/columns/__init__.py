@@ -1,0 +1,1 @@
+"""Decides which columns and matrices are the scores and the true concepts."""

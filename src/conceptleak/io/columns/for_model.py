@@ -1,0 +1,102 @@
+"""Finds the columns that a fitted model reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.scales import Scale
+from conceptleak.data.schema import LEVEL_SEPARATOR, default_names
+from conceptleak.io.columns.candidates import Side, bare_scores, find_truth
+from conceptleak.io.columns.matching import match
+from conceptleak.io.columns.pairing import Candidate, Pair, best_score, stem_keys
+from conceptleak.io.columns.task import Task
+from conceptleak.io.inputs import Inputs
+from conceptleak.io.source import Column
+from conceptleak.io.truth import UNKNOWN_SUFFIX
+from conceptleak.io.words import JOINT_PREFIX, loose
+
+
+def pairs_for_model(
+    inputs: Inputs, scores: Side, columns: Sequence[str], scale: Scale | None
+) -> list[Pair]:
+    """A fitted model's columns, with their truth if the files have all of it."""
+    chosen = _model_scores(inputs, scores, columns, scale)
+    first = [own for own in chosen if not own.stem.startswith(JOINT_PREFIX)]
+    inputs.used.update(own.column.field for own in chosen)
+    try:
+        side = replace(scores, candidates=first, is_named=True, is_stated=True)
+        matched = match(inputs, side, find_truth(inputs, side), scale, Task(None))
+    except InputError as error:
+        if inputs.truth or inputs.options.concepts:
+            raise
+        inputs.account.tell(f"The true concepts were not read: {error}")
+        matched = []
+    by_column = {pair.score.column: pair for pair in matched}
+    by_name = {own.stem: by_column.get(own.column) for own in first}
+    twins = [by_name.get(own.stem.removeprefix(JOINT_PREFIX)) for own in chosen]
+    if all(twins):
+        return [
+            replace(twin, name=own.stem, score=own)
+            for own, twin in zip(chosen, twins, strict=True)
+            if twin
+        ]
+    if matched:
+        lacking = quoted(name for name, pair in by_name.items() if pair is None)
+        inputs.account.tell(f"The true concepts were not read, as they lack {lacking}.")
+    return [Pair(own.stem, own) for own in chosen]
+
+
+def _model_scores(
+    inputs: Inputs, scores: Side, columns: Sequence[str], scale: Scale | None
+) -> list[Candidate]:
+    families = {name.partition(LEVEL_SEPARATOR)[0] for name in columns}
+
+    def is_made_by_us(name: str) -> bool:
+        stem = name.removesuffix(UNKNOWN_SUFFIX)
+        return stem != name and (stem in columns or stem in families)
+
+    needed = [name for name in columns if not is_made_by_us(name)]
+    candidates = scores.candidates
+    is_numbered = needed == default_names(len(needed)) and candidates and candidates[0].stem != "c0"
+    if scores.matrix and (not scores.is_named or is_numbered) and len(candidates) == len(needed):
+        if scores.is_named or needed != default_names(len(needed)):
+            inputs.account.warn(
+                "paired_by_position",
+                f"The columns of {scores.matrix} were taken to be in the model's order, as only "
+                f"one of the two names them: {quoted(needed)}.",
+            )
+        return [replace(own, stem=name) for own, name in zip(candidates, needed, strict=True)]
+    if scores.matrix and not scores.is_named:
+        raise InputError(
+            f"The model reads {len(needed):,} columns, but {scores.matrix} has shape "
+            f"{scores.matrix.shape}.\nName its columns with --names, so that they can be matched."
+        )
+
+    if not scores.is_stated and {loose(name) for name in needed} - {
+        loose(own.stem) for own in candidates
+    }:
+        candidates = candidates + bare_scores(inputs)
+    key = stem_keys(candidates)
+    wanted = set(map(key, columns))
+    simplest: dict[Column, Candidate] = {}
+    for own in sorted(candidates, key=lambda own: own.doubt):
+        if key(own.stem) in wanted:
+            simplest.setdefault(own.column, own)
+    rivals = defaultdict(list)
+    for own in simplest.values():
+        rivals[key(own.stem)].append(own)
+    if missing := [name for name in needed if key(name) not in rivals]:
+        found = quoted(dict.fromkeys(own.stem for own in candidates), most=12) or "none"
+        raise InputError(
+            f"{inputs.main.name} lacks the scores for {quoted(missing)}, which the model reads. "
+            f"The scores that it has: {found}.\nColumns are matched by name: add or rename them, "
+            "or give a pattern with --scores."
+        )
+    return [
+        replace(best_score(rivals[key(name)], scale), stem=name)
+        for name in columns
+        if key(name) in rivals
+    ]

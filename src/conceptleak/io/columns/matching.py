@@ -1,0 +1,81 @@
+"""Matches the scores to the truth: by name where both have names, and else by position."""
+
+from __future__ import annotations
+
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.scales import Scale
+from conceptleak.io.columns.candidates import Side, bare_scores
+from conceptleak.io.columns.pairing import Candidate, Pair, pair_by_name
+from conceptleak.io.columns.task import Task
+from conceptleak.io.columns.unpaired import lone_scores
+from conceptleak.io.inputs import Inputs
+from conceptleak.io.source import Column
+from conceptleak.io.truth import could_be_truth
+from conceptleak.io.words import BARE_TRUTH
+
+
+def match(inputs: Inputs, scores: Side, truth: Side, scale: Scale | None, task: Task) -> list[Pair]:
+    if scores.is_named and truth.is_named:
+        pairs = pair_by_name(scores.candidates, truth.candidates, scale)
+        if not pairs and inputs.others and not scores.is_stated:
+            # The scores' file may use the concepts' bare names, as the truth's file does.
+            truths = [own for own in truth.candidates if own.column.field.source is not inputs.main]
+            pairs = pair_by_name(bare_scores(inputs), truths, scale)
+            pairs = [
+                own
+                for own in pairs
+                if own.truth and (own.level or could_be_truth(own.truth.column))
+            ]
+        return pairs
+
+    ours = scores.candidates if scores.matrix else lone_scores(inputs, scores, scale, task)
+    theirs = truth.candidates if truth.is_stated else _binary_columns(truth)
+    if not theirs or not ours:
+        return []
+    if truth.matrix and scores.matrix and len(theirs) == scores.matrix.width:
+        theirs = [theirs[own.column.index or 0] for own in ours]
+    if len(ours) != len(theirs):
+        raise _unequal_widths(scores, truth, ours, theirs)
+    if not (scores.matrix and truth.matrix):
+        inputs.account.warn(
+            "paired_by_position",
+            f"The array's columns have no names, and were taken to be in the order of the table's: "
+            f"{quoted(own.stem for own in (theirs if scores.matrix else ours))}. "
+            "To match them by name, use --names.",
+        )
+    return [
+        Pair(other.stem if truth.is_named else own.stem, own, other)
+        for own, other in zip(ours, theirs, strict=True)
+    ]
+
+
+def _binary_columns(truth: Side) -> list[Candidate]:
+    """The columns of a table that could be true concepts, for scores that have no names."""
+    stated = [own for own in truth.candidates if own.meaning.is_plain_truth]
+    found: dict[Column, Candidate] = {}
+    for own in stated or [own for own in truth.candidates if own.meaning == BARE_TRUTH]:
+        if stated or could_be_truth(own.column):
+            found.setdefault(own.column, own)
+    return list(found.values())
+
+
+def _unequal_widths(
+    scores: Side, truth: Side, ours: list[Candidate], theirs: list[Candidate]
+) -> InputError:
+    def describe(side: Side, columns: list[Candidate]) -> str:
+        if side.matrix:
+            return f"shape {side.matrix.shape} in {side.matrix}"
+        return f"{len(columns)} columns ({quoted(own.column.field.name for own in columns)})"
+
+    remedy = "Name the array's columns with --names, or leave the table's out with --ignore."
+    if scores.matrix and truth.matrix:
+        is_transposed = scores.matrix.shape[:2] == truth.matrix.shape[1::-1]
+        remedy = (
+            "One of them is transposed: save one row per case."
+            if is_transposed
+            else "Give one true value per score, or name other arrays with --scores and --concepts."
+        )
+    return InputError(
+        f"The scores have {describe(scores, ours)}, but the true concepts have "
+        f"{describe(truth, theirs)}.\n{remedy}"
+    )
