@@ -81,8 +81,8 @@ def _run_batches(
     device = next(held, torch.empty(0)).device
     parts: dict[str, list[Array]] = defaultdict(list)
     with evaluating(model):
-        # A loader over a stream has a __len__ that raises, so it is not asked for its length.
-        for batch in track(iter(loader), "Scoring batches", _length(loader)):
+        # A loader over a stream has a __len__ that raises, which `chain` hides.
+        for batch in track(chain(loader), "Scoring batches", _length(loader)):
             found = step(model, send_to_device(batch, device))
             if not isinstance(found, Mapping) or found.get("scores") is None:
                 raise InputError('step must return a mapping with the key "scores".')

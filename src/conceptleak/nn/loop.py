@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
@@ -28,6 +29,8 @@ Loss: TypeAlias = Callable[[Any, Batch], Tensor]
 # Quick epochs are saved and reported only this often.
 _SAVE_SECONDS = 1.0
 _REPORT_SECONDS = 3.0
+# Slower epochs count their batches too.
+_SLOW_EPOCH_SECONDS = 10.0
 
 
 class Penalty(nn.Module):
@@ -79,8 +82,10 @@ def fit_module(
         run.resume(path, title)
     saved = reported = time.monotonic()
     while not state.finished:
+        started = time.monotonic()
         run.epoch(title)
         now = time.monotonic()
+        run.is_slow = now - started > _SLOW_EPOCH_SECONDS
         if path is not None and (state.finished or now - saved >= _SAVE_SECONDS):
             saved = now
             if run.accelerator.is_main_process:
@@ -89,6 +94,7 @@ def fit_module(
             reported = now
             processes.tell(f"{title}: {_latest(state.history, schedule)}")
     run.accelerator.wait_for_everyone()
+    run.accelerator.unwrap_model(model, keep_fp32_wrapper=False)  # undoes mixed precision
     state.modules.eval()
     state.modules.zero_grad()
     return state.history
@@ -105,9 +111,10 @@ class _Run:
         penalty: Penalty | None,
         after_step: Callable[[int], None] | None,
     ) -> None:
-        self.accelerator = processes.new_accelerator()
+        self.accelerator = Accelerator(cpu=processes.current().device.type == "cpu")
         self.model, self.loss, self.penalty = model, loss, penalty
         self.schedule, self.after_step = schedule, after_step
+        self.is_slow = True
         self.train = Feed(train, train)
         self.validation = None if validation is None else Feed(validation, train)
         # Even batches, so that no last batch is too small to share or to normalise.
@@ -123,15 +130,16 @@ class _Run:
         if penalty is not None and list(penalty.parameters()):
             optimisers.append(self._adam(penalty, penalty.own_learning_rate, 0.0))
         self.state = RunState(modules, optimisers)
-        # With several processes this also gives each of them the first one's weights.
+        self._share(modules.parameters())
         self.shared_model = self.accelerator.prepare_model(model)
 
-    def _adam(self, module: nn.Module, rate: float, decay: float) -> torch.optim.Optimizer:
+    def _adam(self, module: nn.Module, rate: float, decay: float) -> Any:
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         if not parameters:
             raise InputError("The network has no parameter that could learn. Unfreeze some.")
         fused = self.accelerator.device.type in ("cpu", "cuda")
-        return torch.optim.Adam(parameters, lr=rate, weight_decay=decay, fused=fused)
+        adam = torch.optim.Adam(parameters, lr=rate, weight_decay=decay, fused=fused)
+        return self.accelerator.prepare_optimizer(adam)
 
     def identify(self) -> Iterator[object]:
         yield self.schedule
@@ -145,10 +153,8 @@ class _Run:
             raise InputError(f"Only some processes can see {path}. Use a folder that all share.")
         if all(found):
             self.state.restore(path)
-            if not self.state.finished:
-                processes.tell(
-                    f"{title}: resuming after epoch {len(self.state.history.train_loss)}"
-                )
+            news = "trained already, in" if self.state.finished else "resuming after"
+            processes.tell(f"{title}: {news} {len(self.state.history.train_loss)} epochs")
 
     def epoch(self, title: str) -> None:
         state, schedule, history = self.state, self.schedule, self.state.history
@@ -178,8 +184,9 @@ class _Run:
         order = np.random.default_rng([self.schedule.seed, epoch]).permutation(len(self.train))
         whole: list[Ints] = np.array_split(order, self.n_batches)
         plan = [rows[accelerator.process_index :: accelerator.num_processes] for rows in whole]
-        label = f"{title}, epoch {epoch}, batch"
-        batches = processes.counted(self._on_device(self.train, plan), label, len(plan))
+        batches: Iterable[Batch] = self._on_device(self.train, plan)
+        if self.is_slow:
+            batches = processes.counted(batches, f"{title}, epoch {epoch}, batch", len(plan))
         self.state.modules.train()
         total = torch.zeros((), device=accelerator.device)
         for index, batch in enumerate(batches):
@@ -198,7 +205,7 @@ class _Run:
             total += loss.detach() * len(plan[index])
             if self.after_step is not None:
                 self.after_step(step + 1)
-        self._share_buffers()
+        self._share(self.state.modules.buffers())
         return sum(processes.from_everyone(float(total))) / len(self.train)
 
     def _train_penalty(self, penalty: Penalty, units: Tensor, batch: Batch, weight: float) -> None:
@@ -212,11 +219,11 @@ class _Run:
                         parameter.grad = self.accelerator.reduce(parameter.grad, "mean")
             optimiser.step()
 
-    def _share_buffers(self) -> None:
-        """Give every process the first one's running statistics, which are those saved."""
+    def _share(self, tensors: Iterable[Tensor]) -> None:
+        """Give every process the first one's weights or running statistics: those are saved."""
         if self.accelerator.num_processes > 1:
-            for buffer in self.state.modules.buffers():
-                torch.distributed.broadcast(buffer, src=0)
+            for tensor in tensors:
+                torch.distributed.broadcast(tensor.detach(), src=0)
 
     def _validate(self, feed: Feed) -> float:
         plan = processes.own_batches(len(feed), processes.scoring_batch_size(feed.examples))

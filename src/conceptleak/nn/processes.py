@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from accelerate import Accelerator, PartialState
-from accelerate.utils import gather_object, send_to_device
+from accelerate import PartialState
+from accelerate.utils import gather_object, parse_flag_from_env, send_to_device
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import say, track
 from conceptleak.data.types import Ints
 from conceptleak.nn.examples import Examples
+from conceptleak.nn.seeding import has_gpu
 
 _Value = TypeVar("_Value")
 
@@ -25,15 +26,10 @@ _TENSOR_BATCH = 512
 _DATASET_BATCH = 32
 
 
-def new_accelerator() -> Any:
-    # Unless it is told that there is no GPU, accelerate ignores the other processes.
-    has_gpu = torch.cuda.is_available() or torch.mps.is_available() or torch.xpu.is_available()
-    return Accelerator(cpu=not has_gpu, mixed_precision="no")
-
-
 def current() -> Any:
     """Accelerate's `PartialState`: our device, our index and the number of processes."""
-    return new_accelerator().state if not PartialState._shared_state else PartialState()
+    # Unless it is told that there is no GPU, accelerate ignores the other processes.
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not has_gpu())
 
 
 def tell(message: str) -> None:

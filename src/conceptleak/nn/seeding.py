@@ -5,9 +5,15 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
+
+
+@cache
+def has_gpu() -> bool:
+    return torch.cuda.is_available() or torch.mps.is_available() or torch.xpu.is_available()
 
 
 @contextmanager
@@ -20,7 +26,8 @@ def seeded(*seeds: int) -> Iterator[None]:
         with torch.random.fork_rng(devices=devices):
             random.seed(seed)
             np.random.seed(seed)
-            torch.manual_seed(seed)
+            # Seeding every kind of device takes longer than a small model's whole epoch.
+            (torch if has_gpu() else torch.default_generator).manual_seed(seed)
             yield
     finally:
         random.setstate(python_state)

@@ -110,16 +110,20 @@ class TrainedEncoder:
             features = [records.Feature(**own) for own in self._spec["features"]]
             values = records.encode_records(table, features)
             return values, None if named is None else read_names(named, np.arange(len(values)))
-        paths = _first(table, self._image_names())
+        paths, skipped = _first(table, self._image_names()), 0
         if paths is None:
             first, *others = table.fields.values()
             if len(first.shape) > 2 and not others:
                 return self._from_pixels(first.load()), None
+            if first.is_column and not others:
+                # One column of words has no header that a reader could tell from its cells.
+                paths, skipped = first, int(records.texts(first)[0] in self._image_names())
+        if paths is None:
             raise InputError(
                 f"{self.path} reads images, but there is no column of image paths, such as "
                 f"{quoted(self._image_names(), most=3)}. {table.contents()}"
             )
-        rows = np.arange(paths.shape[0])
+        rows = np.arange(skipped, paths.shape[0])
         folders = [folder / (self._spec["image_folder"] or ""), folder]
         return self._images(image_paths(paths, folders, rows)), read_names(named or paths, rows)
 

@@ -172,13 +172,14 @@ def _announce(dataset: Dataset, settings: Settings) -> None:
     ]
     rows = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     state = processes.current()
+    where = state.device.type
+    if state.num_processes > 1:
+        where = f"{state.num_processes} processes ({where})"
     lines = [
         f"{dataset.name}: {rows} rows; {len(dataset.classes):,} classes.",
         f"Concepts: {quoted(concepts)}.",
         *([f"Features: {quoted(dataset.features, most=30)}."] if dataset.features else []),
-        f"Training: {settings.mode}, {settings.encoder} encoder, {settings.head} head, on "
-        + (f"{state.num_processes} × " if state.num_processes > 1 else "")
-        + f"{state.device.type}.",
+        f"Training {settings.mode}: {settings.encoder} encoder, {settings.head} head, on {where}.",
     ]
     processes.tell("\n".join(map(printable, lines)))
 

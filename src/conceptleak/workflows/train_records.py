@@ -27,8 +27,8 @@ def open_table(files: Sequence[PathLike], keeps_text: Callable[[str], bool]) -> 
     account = Account()
     with ExitStack() as resources:
         yield Opener(resources, account, keeps_text).open_all(files)
-    for notice in account.notices:
-        warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
+    for doubt in (*account.lines, *(notice.message for notice in account.notices)):
+        warnings.warn(doubt, ConceptLeakWarning, stacklevel=3)
 
 
 def column(table: Source, name: str, role: str) -> Field:

@@ -1,0 +1,206 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import conceptleak as cl
+from conceptleak.workflows.raw_inputs import TrainedEncoder
+from conceptleak.workflows.train_settings import read_recipe
+from tests.nn.helpers import tiny_backbone, toy_recipe
+
+SPLITS = ("train", "validation", "test")
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def arrays(folder, split):
+    with np.load(folder / f"{split}.npz") as stored:
+        return dict(stored)
+
+
+def record(folder):
+    return json.loads((folder / "run.json").read_text(encoding="utf-8"))
+
+
+def start(*arguments, before="", environment=None):
+    code = f"import sys\n{before}\nfrom conceptleak.cli import main\nsys.exit(main(sys.argv[1:]))"
+    return subprocess.Popen(
+        [sys.executable, "-c", code, "train", *map(str, arguments)],
+        env=os.environ | {"OMP_NUM_THREADS": "1"} | (environment or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+    )
+
+
+@pytest.fixture
+def one_thread():
+    """Sums depend on the number of threads in their last bits, and the other runs have one."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_a_users_table_goes_from_training_to_audit_fit_and_raw_prediction(run, tmp_path):
+    out = tmp_path / "run"
+    recipe = toy_recipe(tmp_path, 1500, more='mode = "joint"\nepochs = 16\nhead = "mlp"')
+    done = run("train", recipe, "--out", out, "--concept-weight", 0.05, "--head", "tree")
+    assert done.status == 0, done.err
+    assert "train.npz holds the encoder's own rows" in done.out
+    assert "Fidelity" in done.out
+    assert record(out)["settings"].items() >= {"head": "tree", "epochs": 16}.items()
+    assert arrays(out, "test")["logits"].dtype == np.float32
+    assert cl.read(out / "test.npz").groups is not None
+    audited = run("audit", out / "validation.npz", out / "test.npz", "--json", "-")
+    assert json.loads(audited.out)["verdict"] == "leak"
+
+    model, predictions = tmp_path / "model.json", tmp_path / "predictions.csv"
+    assert run("fit", out / "validation.npz", "--calibration", "none", "--out", model).status == 0
+    done = run("predict", model, tmp_path / "rows.csv", "--encoder", out, "--out", predictions)
+    assert done.status == 0, done.err
+    assert len(predictions.read_text(encoding="utf-8").splitlines()) == 1501
+
+
+def test_the_modes_share_one_encoder_and_differ_in_their_head(run, tmp_path):
+    recipe, rules = toy_recipe(tmp_path, more='epochs = 2\nhead = "tree"'), set()
+    for mode in ("hard", "independent", "sequential"):
+        assert run("train", recipe, "--out", tmp_path / "run", "--mode", mode).status == 0
+        rules.add(json.dumps(record(tmp_path / "run")["rules"]))
+    assert len(rules) == 2  # hard and independent fit the same tree
+    assert len(list((tmp_path / "run" / "checkpoints").iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["morpho-mnist", "cub", "physionet-2012"])
+@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
+def test_a_slice_of_each_data_set_trains_and_is_audited(run, real_data, tmp_path, name):
+    flags = ["--backbone", tiny_backbone(tmp_path / "net")] if name == "cub" else []
+    out = tmp_path / "run"
+    flags += ["--data", real_data, "--out", out, "--max-rows", 150, "--epochs", 4, "--head", "tree"]
+    done = run("train", name, *flags)
+    assert done.status == 0, done.err
+    losses = record(out)["history"]["concepts"]["train_loss"]
+    assert losses[-1] < losses[0]
+    assert json.loads(run("audit", out / "test.npz", "--json", "-").out)["n_rows"] == 150
+    if name == "physionet-2012":
+        measured = [own for own in TrainedEncoder(out)._spec["features"] if not own["is_flag"]]
+        stay = {own["column"]: own["median"] for own in measured}
+        assert np.isfinite(TrainedEncoder(out).score(stay).scores).all()
+
+
+def test_a_killed_run_resumes_to_the_same_result(run, tmp_path, one_thread):
+    more = 'epochs = 60\npatience = 60\ndropout = 0.1\nhidden = [16]\nhead = "tree"'
+    recipe, out = toy_recipe(tmp_path, more=more), tmp_path / "killed"
+    # The run saves every epoch and hangs after the fifth, so that the kill cannot come too late.
+    hang = (
+        "import time\nfrom conceptleak.nn import checkpoints as c, loop\nloop._SAVE_SECONDS = 0\n"
+        "save = c.RunState.save\n"
+        "def slow(state, path):\n    save(state, path)\n"
+        "    if len(state.history.train_loss) == 5:\n"
+        "        print('saved', flush=True)\n        time.sleep(600)\n"
+        "c.RunState.save = slow"
+    )
+    with start(recipe, "--out", out, before=hang) as victim:
+        line = victim.stdout.readline()
+        victim.kill()
+        assert line == "saved\n", victim.stderr.read()
+    assert not (out / "test.npz").exists()
+    assert "resuming after 5 epochs" in run("train", recipe, "--out", out).err
+    assert run("train", recipe, "--out", tmp_path / "whole").status == 0
+    assert record(out) == record(tmp_path / "whole")
+    for split in SPLITS:
+        np.testing.assert_equal(arrays(out, split), arrays(tmp_path / "whole", split))
+
+
+def test_two_processes_write_each_row_once_and_in_order(run, tmp_path):
+    # Odd sizes, so that neither the splits nor the batches divide by two.
+    parts = {"part": ["train"] * 123 + ["validation"] * 39 + ["test"] * 51}
+    more = 'split = "part"\nepochs = 3\nbatch_size = 45\nmode = "joint"\nfrom_scratch = true'
+    recipe = toy_recipe(tmp_path, 213, more=more, changes=parts)
+    # The workers meet as they do under torchrun, but at a store that listens on loopback alone.
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    store = torch.distributed.TCPStore(
+        "127.0.0.1", port, is_master=True, master_listen_fd=listener.detach(), use_libuv=False
+    )
+    shared = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(store.port),
+        "TORCHELASTIC_USE_AGENT_STORE": "True",
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+        "CUDA_VISIBLE_DEVICES": "",
+        "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
+    }
+    workers = [
+        start(recipe, "--out", tmp_path / "two", environment=shared | {"RANK": n, "LOCAL_RANK": n})
+        for n in "01"
+    ]
+    try:
+        (first, progress), (second, complaints) = (own.communicate(timeout=300) for own in workers)
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0, 0], progress + complaints
+    assert "on 2 processes" in progress
+    assert "Task accuracy" in first
+    assert "Task accuracy" not in second
+
+    assert run("train", recipe, "--out", tmp_path / "one").status == 0
+    ids = np.concatenate([arrays(tmp_path / "two", split)["ids"] for split in SPLITS])
+    assert ids.tolist() == [f"c{row:04}" for row in range(213)]
+    for split in SPLITS:
+        one, two = arrays(tmp_path / "one", split), arrays(tmp_path / "two", split)
+        np.testing.assert_allclose(two.pop("logits"), one.pop("logits"), atol=1e-3)
+        np.testing.assert_equal(two, one)
+
+
+def test_without_torch_it_prints_the_install_line(tmp_path):
+    process = start("morpho-mnist", "--out", tmp_path, before="sys.modules['torch'] = None")
+    out, err = process.communicate()
+    assert (process.returncode, out) == (2, "")
+    assert 'pip install "conceptleak[torch]"' in err
+    assert "Traceback" not in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--concept-weight", "0.1"], 'only if mode is "joint"'),
+        (["--fine-tune"], 'only if encoder is "backbone"'),
+        (["--encoder", "lenet"], "reads images"),
+        (["--epochs", "0"], "epochs is 0"),
+        (["--learning-rate", "nan"], "learning_rate is nan"),
+        (["--dropout", "1"], "dropout is 1"),
+        (["--hidden", "0"], "hidden layer is 0"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(run, tmp_path, flags, message):
+    done = run("train", toy_recipe(tmp_path, 60), "--out", tmp_path / "run", *flags)
+    assert done.status == 2
+    assert message in done.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_bad_sources_and_outputs_are_refused(run, tmp_path):
+    recipe = toy_recipe(tmp_path, 60)
+    for source, out, message in (
+        (tmp_path / "rows.csv", tmp_path / "run", "describe it in a TOML file"),
+        (tmp_path / "absent.toml", tmp_path / "run", "Cannot read"),
+        (recipe, recipe, "is not a writable folder"),
+    ):
+        done = run("train", source, "--out", out)
+        assert done.status == 2
+        assert message in done.err
+
+
+def test_the_example_recipes_are_valid():
+    recipes = [read_recipe(path) for path in EXAMPLES.glob("*.toml")]
+    assert len(recipes) >= 3
+    for recipe in recipes:
+        recipe.settings.check()
