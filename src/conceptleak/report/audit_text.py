@@ -188,7 +188,9 @@ def _steps_after_a_leak(audit: Json) -> list[str]:
     carriers = [
         each["name"] for each in [*ranked_concepts(audit), *audit["extra"]] if each["detected"]
     ]
-    scores = f"the scores of {listed(carriers)}" if carriers else "the concept scores"
+    carriers += [name for path in flagged_paths(audit) for name in path["carriers"][:1]]
+    carriers = list(dict.fromkeys(carriers))
+    scores = f"the scores of {listed(carriers, 2)}" if carriers else "the concept scores"
     ask = (
         "Show an expert the example rows of the worst paths. What sets the two sides apart may "
         "be a concept that the model lacks."

@@ -103,11 +103,12 @@ def headline(comparison: Json) -> str:
 
 
 def warnings(comparison: Json) -> list[str]:
-    return comparison["notes"] + [  # type: ignore[no-any-return]
+    own = [
         f"{audit['name']}: {warning['message']}"
         for audit in comparison["audits"]
         for warning in audit["warnings"]
     ]
+    return [*comparison["notes"], *own]
 
 
 def audit_table(comparison: Json) -> Table:
@@ -128,23 +129,26 @@ def audit_table(comparison: Json) -> Table:
 
 
 def path_table(comparison: Json) -> Table:
-    def n_rows(path: Json) -> int | None:
-        sizes = {own["n_rows"] for own in path["audits"] if own}
-        return sizes.pop() if len(sizes) == 1 else None
+    def agreed(path: Json, key: str) -> int | None:
+        values = {own[key] for own in path["audits"] if own}
+        return values.pop() if len(values) == 1 else None
+
+    same_trees = all(all(path["audits"]) for path in comparison["paths"])
 
     def carriers(path: Json) -> str:
         named = zip(comparison["audits"], path["audits"], strict=True)
         return "; ".join(
-            f"{audit['name']}: {words.listed(own['carriers'], 2)}"
+            f"{audit['name']}: {own['carriers'][0]}"
             for audit, own in named
             if own and own["detected"] and own["carriers"]
         )
 
     columns = [
+        Column("Path", lambda path: agreed(path, "id") if same_trees else None, count),
         Column("Rule", itemgetter("rule")),
-        Column("Rows", n_rows, count),
+        Column("Rows", lambda path: agreed(path, "n_rows"), count),
         *_leakage_columns(comparison),
-        Column("Carriers", carriers, minor=True),
+        Column("Main carrier", carriers, minor=True),
     ]
     return Table(columns, _ranked(comparison["paths"], "share_bits")).without_empty_columns()
 

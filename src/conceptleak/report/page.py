@@ -50,7 +50,7 @@ def _environment() -> Environment:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
     environment.globals.update(
-        style=Markup(asset("palette.css") + asset("page.css")),
+        style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
         script_digest=digest,
         version=__version__,

@@ -12,7 +12,7 @@ from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Column, Table
 from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.scene import Scene
-from conceptleak.report.tree import Node, Tree, search_terms
+from conceptleak.report.tree import Tree
 from conceptleak.report.words import bits, count, decimal, percent
 
 _MOST_CLASSES = 6
@@ -34,9 +34,9 @@ class Side:
 @dataclass(frozen=True)
 class PathView:
     id: int
-    conditions: Sequence[str]
+    conditions: Sequence[Json]
     flagged: bool
-    bits: float | None
+    bits: float
     n_rows: int
     facts: dict[str, str]
     finding: str
@@ -44,7 +44,15 @@ class PathView:
     classes: Table
     distribution: Scene | None
     splits: Table | None
-    search_terms: str
+
+    def main_conditions(self, most: int | None) -> list[str]:
+        """The rule's parts. A long rule gives up its absent concepts first: they say the least."""
+        kept = list(self.conditions)
+        if most is None or len(kept) <= most:
+            return [condition["text"] for condition in kept] or ["all rows"]
+        telling = sorted(kept, key=lambda condition: condition["levels"] == ["absent"])[: most - 1]
+        texts = [condition["text"] for condition in kept if condition in telling]
+        return [*texts, f"{len(kept) - len(texts)} more"]
 
 
 def path_views(content: Json, tree: Tree) -> list[PathView]:
@@ -128,10 +136,9 @@ def _view(
     splits: Table | None,
 ) -> PathView:
     end = tree.end(path["id"])
-    carriers = path.get("carriers") or [split["concept"] for split in path.get("leaky_splits", [])]
     return PathView(
         id=path["id"],
-        conditions=[condition["text"] for condition in path["conditions"]] or ["all rows"],
+        conditions=path["conditions"],
         flagged=end.flagged,
         bits=end.bits,
         n_rows=path["n_rows"],
@@ -141,13 +148,7 @@ def _view(
         classes=_class_table(path["class_counts"], sides, tree),
         distribution=distribution,
         splits=splits,
-        search_terms=search_terms(path["conditions"], [*carriers, *_classes_below(end, tree)]),
     )
-
-
-def _classes_below(end: Node, tree: Tree) -> list[str]:
-    leaves = [node for node in end.walk() if not node.children]
-    return [name for node in (end, *leaves) for name in tree.notable_classes(node)]
 
 
 def _class_table(counts: Sequence[float], sides: Sequence[Side], tree: Tree) -> Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,6 +76,7 @@ class Tree:
         for node in reversed(nodes):
             below = sum(child.bits * child.n_rows for child in node.children)
             node.bits = node.plain["gain_bits"] + below / (node.n_rows or 1)
+            node.flagged = node.bits > 0
         for path in content["paths"]:
             end = ends[path["id"]]
             end.path, end.n_paths = path, 1
@@ -105,19 +106,17 @@ class Tree:
     def answer(self, node: Node) -> str:
         return words.class_share(self.classes, node.plain["class_counts"], node.plain["prediction"])
 
-    def notable_classes(self, node: Node) -> list[str]:
-        counts = node.plain["class_counts"]
-        least = _NOTABLE_SHARE * sum(counts)
-        indices = [node.plain["prediction"], *(at for at, n in enumerate(counts) if n >= least > 0)]
-        return [str(self.classes[index]) for index in dict.fromkeys(indices)]
-
-
-def search_terms(conditions: Iterable[Json | None], names: Iterable[str]) -> str:
-    """What the page's search looks through. Thresholds stay out, lest 0.7 pass for the class 7."""
-    terms = []
-    for condition in filter(None, conditions):
-        terms += [condition["concept"], condition["column" if "column" in condition else "text"]]
-    return "|".join(dict.fromkeys([*terms, *names]))
+    def search_terms(self, node: Node) -> str:
+        """What finds a node on the page. Thresholds stay out, lest 0.7 pass for the class 7."""
+        terms = list(node.path.get("carriers", [])) if node.path else []
+        if condition := node.plain["condition"]:
+            terms += [condition["concept"], condition["column" if node.is_leaky else "text"]]
+        if node.path or not node.children:
+            counts = node.plain["class_counts"]
+            least = _NOTABLE_SHARE * sum(counts)
+            notable = [index for index, n_rows in enumerate(counts) if n_rows >= least > 0]
+            terms += [str(self.classes[index]) for index in (node.plain["prediction"], *notable)]
+        return "|".join(dict.fromkeys(terms))
 
 
 def _linked(plain_nodes: Sequence[Json]) -> list[Node]:

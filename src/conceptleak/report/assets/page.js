@@ -11,7 +11,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const figure = document.createElement("figure");
     figure.className = "scroll alone";
     figure.append(drawing);
-    dialog.querySelector(".pair").before(figure);
+    dialog.querySelector(".pair").after(figure);
   }
 
   function openPath(path) {
@@ -37,7 +37,7 @@ document.addEventListener("DOMContentLoaded", () => {
   // Links are followed by hand: in a notebook's frame, "#tree" would load the notebook's address.
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
-    const row = event.target.closest("tr[data-find]");
+    const row = event.target.closest("tr[data-path]");
     if (link) event.preventDefault();
     if (link?.matches(".close") || isOnBackdrop(event)) event.target.closest("dialog").close();
     else if (link) go(link.getAttribute("href").slice(1));
@@ -47,7 +47,7 @@ document.addEventListener("DOMContentLoaded", () => {
 
   tree?.enliven(section, openPath);
   document.querySelectorAll("dialog.printed").forEach(addSubtree);
-  for (const container of document.querySelectorAll(".sortable")) new TableView(container);
+  for (const container of document.querySelectorAll(".sortable")) new TableView(container, tree);
   document.documentElement.classList.add("ready");
   if (location.hash) go(location.hash.slice(1));
 });

@@ -2,7 +2,9 @@
 class TableView {
   static FIRST_ROWS = 25;
 
-  constructor(container) {
+  /** A row that stands for a path is searched as that path is in `tree`. */
+  constructor(container, tree) {
+    this.tree = tree;
     this.body = container.querySelector("tbody");
     this.headers = [...container.querySelectorAll("th")];
     this.rows = [...this.body.rows];
@@ -53,7 +55,9 @@ class TableView {
   draw() {
     const query = this.input.value;
     const termsOf = (row) =>
-      row.dataset.find ?? [...row.cells].map((cell) => cell.textContent).join("|");
+      row.dataset.path
+        ? this.tree.termsOf(row.dataset.path)
+        : [...row.cells].map((cell) => cell.textContent).join("|");
     const found = query.trim() ? search(this.rows, termsOf, query) : this.rows;
     const rank = new Map(found.map((row, index) => [row, index]));
     for (const row of this.rows) {

@@ -9,6 +9,7 @@ class TreeView {
     this.zoom = 1;
     this.found = null;
     this.nodes = [];
+    this.ends = new Map();
     const trail = [];
     for (const element of svg.querySelectorAll(".node")) {
       const depth = Number(element.dataset.depth);
@@ -17,9 +18,11 @@ class TreeView {
       parent?.children.push(node);
       trail[depth] = node;
       this.nodes.push(node);
+      if ("path" in element.dataset) this.ends.set(element.dataset.path, node);
     }
     this.nodeOf = new Map(this.nodes.map((node) => [node.element, node]));
-    this.rowHeight = Number(svg.querySelector(".titles").dataset.rowHeight);
+    this.titles = svg.querySelector(".titles");
+    this.rowHeight = Number(this.titles.dataset.rowHeight);
   }
 
   /** Make the tree answer to the pointer, the keyboard and the tools of its section. */
@@ -28,7 +31,7 @@ class TreeView {
     this.input = section.querySelector("input");
     this.openPath = openPath;
     this.svg.setAttribute("role", "tree");
-    this.svg.querySelector(".titles").setAttribute("aria-hidden", "true");
+    this.titles.setAttribute("aria-hidden", "true");
     for (const { element, depth } of this.nodes) {
       element.setAttribute("role", "treeitem");
       element.setAttribute("aria-level", depth + 1);
@@ -51,24 +54,38 @@ class TreeView {
     this.zoomTo(Math.min(1, Math.max(0.85, this.svg.parentElement.clientWidth / this.width)));
   }
 
-  /** Open as much as fits on a screen or two, the branches with the most bits first. */
+  /** In a large tree, open only the ways to the worst paths: as many as a screen or two holds. */
   unfoldWorst() {
+    if (this.nodes.length <= TreeView.FIRST_ROWS) return;
     const weight = (node) => Number(node.element.dataset.weight ?? 0);
-    const waiting = [this.nodes[0]];
+    const ends = [...this.ends.values()].sort((a, b) => weight(b) - weight(a) || a.depth - b.depth);
     let rows = 1;
     for (const node of this.nodes) node.open = false;
-    while (waiting.length) {
-      waiting.sort((a, b) => weight(b) - weight(a) || a.depth - b.depth);
-      const node = waiting.shift();
-      if (rows > 1 && rows + node.children.length > TreeView.FIRST_ROWS) break;
-      node.open = true;
-      rows += node.children.length;
-      waiting.push(...node.children);
+    for (const end of ends) {
+      const closed = TreeView.lineage(end).filter((node) => !node.open);
+      const added = closed.reduce((sum, node) => sum + node.children.length, 0);
+      if (rows > 1 && rows + added > TreeView.FIRST_ROWS) break;
+      for (const node of closed) node.open = true;
+      rows += added;
     }
-    // The way to the worst path is always shown, however deep it lies.
-    const paths = this.nodes.filter((node) => "path" in node.element.dataset);
-    const worst = paths.reduce((a, b) => (weight(b) > weight(a) ? b : a));
-    if (weight(worst)) for (let node = worst; node; node = node.parent) node.open = true;
+  }
+
+  /** From the root down to `node` itself. */
+  static lineage(node) {
+    const nodes = [];
+    for (; node; node = node.parent) nodes.unshift(node);
+    return nodes;
+  }
+
+  /** The nodes that lead to a path, and those of its sub-tree. */
+  nodesOf(path) {
+    const below = (node) => node.children.flatMap((child) => [child, ...below(child)]);
+    const end = this.ends.get(path);
+    return [...TreeView.lineage(end), ...below(end)];
+  }
+
+  termsOf(path) {
+    return this.nodesOf(path).map((node) => node.element.dataset.find).join("|");
   }
 
   foldAll(folded) {
@@ -108,9 +125,13 @@ class TreeView {
 
   draw() {
     this.shown = [];
+    // Hidden rows leave the document, as browsers lay out SVG even where it is not displayed.
+    let previous = this.titles;
     for (const node of this.nodes) {
       node.line = this.isShown(node) ? this.shown.push(node) : null;
-      node.element.classList.toggle("shown", node.line !== null);
+      if (node.line === null) node.element.remove();
+      else if (!node.element.parentNode) previous.after(node.element);
+      if (node.line !== null) previous = node.element;
     }
     for (const node of this.shown) this.place(node);
     const height = this.rowHeight * (this.shown.length + 1) + 4;
@@ -193,16 +214,12 @@ class TreeView {
 
   /** A still drawing of one path: the way to it, and its sub-tree. Null if it has no sub-tree. */
   drawAlone(path) {
-    const end = this.nodes.find((node) => node.element.dataset.path === path);
-    if (!end.children.length) return null;
-    const subtree = (node) => [node, ...node.children.flatMap(subtree)];
-    const nodes = subtree(end);
-    for (let node = end.parent; node; node = node.parent) nodes.unshift(node);
+    if (!this.ends.get(path).children.length) return null;
     const svg = this.svg.cloneNode(false);
     svg.setAttribute("role", "img");
     svg.setAttribute("aria-label", `Path ${path} and its sub-tree.`);
-    svg.append(this.svg.querySelector(".titles").cloneNode(true));
-    for (const { element } of nodes) {
+    svg.append(this.titles.cloneNode(true));
+    for (const { element } of this.nodesOf(path)) {
       const copy = svg.appendChild(element.cloneNode(true));
       copy.classList.remove("found");
       copy.querySelector("a")?.removeAttribute("href");

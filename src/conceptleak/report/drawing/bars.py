@@ -120,8 +120,8 @@ def distribution(split: Json, classes: Sequence[Any]) -> Scene:
     """A histogram of the carrier's score for each class, coloured by side of the threshold."""
     histogram, width, top = split["histogram"], 480, 24
     edges, by_class = histogram["edges"], histogram["counts"]
-    names = [fitted(str(classes[index]), 130) for index in histogram["classes"]]
-    left, right = max(52, *map(text_width, names)) + 12, width - 24
+    names = [fitted(str(classes[index]), 150) for index in histogram["classes"]]
+    left, right = max(52, *(text_width(name, 13) for name in names)) + 12, width - 24
     bin_width = (right - left) / (len(edges) - 1)
     strip = max(36, min(70, 200 // len(by_class)))
     cut = left + bin_width * _position(edges, split["threshold"])
@@ -208,7 +208,11 @@ def purity(names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Sc
         texts.append(Label(middle, edge - 5, labels[row], size=size, upright=False))
         for column, value in enumerate(values):
             x, y = edge + cell * column, edge + cell * row
-            shade = "faint" if row == column else heat((value or 0) - 0.5, 0.5)
+            shade = (
+                "faint"
+                if row == column
+                else heat(abs((0.5 if value is None else value) - 0.5), 0.5)
+            )
             if shade:
                 shades[shade].append((x, y, cell - 1, cell - 1))
             if numbered:
@@ -218,7 +222,7 @@ def purity(names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Sc
     key: list[Shape] = [
         Box(edge + 56 + 16 * at, 0, 16, 12, shade) for at, shade in enumerate(HEATS)
     ]
-    key += [Label(edge, 6, "AUC 0.5", "muted"), Label(edge + 142, 6, "1", "muted")]
+    key += [Label(edge, 6, "AUC 0.5", "muted"), Label(edge + 142, 6, "1 or 0", "muted")]
     shapes = [
         *(Boxes(places, colour) for colour, places in shades.items()),
         *texts,
@@ -226,4 +230,4 @@ def purity(names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Sc
         Label(7, (edge + end) / 2, "Score", "muted", "middle", bold=True, upright=False),
         Group(key, y=end + 10),
     ]
-    return Scene(max(end, edge + 160), end + 26, "The purity matrix, as a heat map.", shapes)
+    return Scene(max(end, edge + 180), end + 26, "The purity matrix, as a heat map.", shapes)

@@ -21,7 +21,8 @@ from conceptleak.report.drawing.scene import (
     text_width,
 )
 
-_WIDTH, _HEIGHT = 520, 300
+# About as wide as one column of a paper.
+_WIDTH, _HEIGHT = 350, 250
 _LEFT, _BOTTOM = 58, 42
 _MOST_MARKERS = 30
 _METRICS = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
@@ -144,18 +145,18 @@ def _steps(places: Sequence[Point]) -> list[Point]:
 def _key(curves: Sequence[_Curve]) -> tuple[list[Shape], float]:
     """The legend, on as many lines as it takes, and the height below it."""
     shapes: list[Shape] = []
-    x, y = float(_LEFT), 9.0
+    x, y = 24.0, 9.0
     for index, curve in enumerate(curves):
-        name = fitted(curve.name, 300)
+        name = fitted(curve.name, _WIDTH - 60)
         if x + 30 + text_width(name) > _WIDTH:
-            x, y = _LEFT, y + 18
+            x, y = 24.0, y + 18
         shapes += [
             Line([(x, y), (x + 24, y)], curve.colour, 2, curve.dashed),
             Label(x + 30, y, name),
         ]
         if curve.marked:
             shapes.append(dot(x + 12, y, curve.colour, square=index % 2 == 1))
-        x += 48 + text_width(name)
+        x += 44 + text_width(name)
     return shapes, y + 22
 
 

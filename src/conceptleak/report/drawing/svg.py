@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from html import escape
 
 from conceptleak.report.drawing.scene import (
@@ -25,15 +25,23 @@ _DASHES = "4 3"
 
 def inline(scene: Scene) -> str:
     """An element for our page, whose style sheet gives the colours, light or dark."""
-    writer = _Writer(lambda name: f"var(--{name})", linked=True)
+    writer = _Writer(in_page=True)
     frame = {**_frame(scene, margin=0), "role": "img", "aria-label": scene.description}
     return _element("svg", frame, "".join(map(writer.shape, scene.shapes)))
+
+
+def colour_classes() -> str:
+    """The CSS that `inline` relies on. Classes make a large tree far lighter than attributes do."""
+    return "".join(
+        f".f{index} {{ fill: var(--{name}); }} .s{index} {{ stroke: var(--{name}); }}\n"
+        for index, name in enumerate(print_colours())
+    )
 
 
 def standalone(scene: Scene) -> str:
     """A file without CSS, which drawing programs and LaTeX's converters read alike."""
     colours = print_colours()
-    writer = _Writer(colours.__getitem__, linked=False)
+    writer = _Writer(in_page=False)
     frame = {
         "xmlns": "http://www.w3.org/2000/svg",
         **_frame(scene, MARGIN),
@@ -55,9 +63,18 @@ def _frame(scene: Scene, margin: float) -> dict[str, object]:
 
 
 class _Writer:
-    def __init__(self, colour: Callable[[str], str], *, linked: bool) -> None:
-        self._colour = colour
-        self._linked = linked
+    def __init__(self, *, in_page: bool) -> None:
+        self._in_page = in_page
+        self._index = {name: index for index, name in enumerate(print_colours())}
+
+    def _paint(
+        self, fill: str | None = None, stroke: str | None = None, part: str | None = None
+    ) -> dict[str, object]:
+        if self._in_page:
+            names = (part, fill and f"f{self._index[fill]}", stroke and f"s{self._index[stroke]}")
+            return {"class": " ".join(filter(None, names))}
+        colours = print_colours()
+        return {"fill": colours[fill] if fill else "none", "stroke": stroke and colours[stroke]}
 
     def shape(self, shape: Shape) -> str:
         match shape:
@@ -68,7 +85,7 @@ class _Writer:
                     f"M{_number(x)} {_number(y)}h{_number(w)}v{_number(h)}h{_number(-w)}z"
                     for x, y, w, h in shape.places
                 )
-                return _element("path", {"d": outline, "fill": self._colour(shape.fill)})
+                return _element("path", {"d": outline, **self._paint(shape.fill)})
             case Line():
                 return self._line(shape)
             case Label():
@@ -78,24 +95,20 @@ class _Writer:
 
     def _box(self, box: Box) -> str:
         attributes = {
-            "class": box.part,
+            **self._paint(box.fill, box.stroke, box.part),
             "x": box.x or None,
             "y": box.y or None,
             "width": box.width,
             "height": box.height,
             "rx": box.radius or None,
-            "fill": self._colour(box.fill) if box.fill else "none",
-            "stroke": box.stroke and self._colour(box.stroke),
             "stroke-dasharray": _DASHES if box.dashed else None,
         }
         return _element("rect", attributes)
 
     def _line(self, line: Line) -> str:
         attributes = {
-            "class": line.part,
+            **self._paint(stroke=line.stroke, part=line.part),
             "d": "M" + " ".join(f"{_number(x)},{_number(y)}" for x, y in line.points),
-            "fill": "none",
-            "stroke": self._colour(line.stroke),
             "stroke-width": None if line.width == 1 else line.width,
             "stroke-dasharray": _DASHES if line.dashed else None,
         }
@@ -106,7 +119,7 @@ class _Writer:
         attributes = {
             "x": x,
             "y": y,
-            "fill": None if label.colour == "ink" else self._colour(label.colour),
+            **({} if label.colour == "ink" else self._paint(label.colour)),
             "text-anchor": None if label.anchor == "start" else label.anchor,
             "font-size": None if label.size == TEXT_SIZE else label.size,
             "font-weight": "bold" if label.bold else None,
@@ -116,9 +129,9 @@ class _Writer:
 
     def _group(self, group: Group) -> str:
         hint = _element("title", {}, _text(group.hint)) if group.hint else ""
-        link = group.link if self._linked else None
+        link = group.link if self._in_page else None
         attributes = {
-            **(group.attributes if self._linked else {}),
+            **(group.attributes if self._in_page else {}),
             "href": link,
             "transform": f"translate(0 {_number(group.y)})" if group.y else None,
         }

@@ -7,6 +7,7 @@ it by its depth, so text keeps its size in a tree of any size, and figures line 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from conceptleak.report import words
 from conceptleak.report.drawing.scene import (
@@ -22,7 +23,7 @@ from conceptleak.report.drawing.scene import (
     stacked,
     text_width,
 )
-from conceptleak.report.tree import Node, Tree, search_terms
+from conceptleak.report.tree import Node, Tree
 
 ROW = 26
 _INDENT = 20
@@ -53,17 +54,22 @@ class _Sheet:
         self._shows_bits = any(node.bits for node in nodes)
         depth = max(node.depth for node in nodes)
         self._indent = _INDENT if depth > 10 or not foldable else 1.5 * _INDENT
-        self._path_x = max(self._left(node) + self._pill_width(node) for node in nodes) + 24
-        self._rows_x = self._path_x + 76 + max(30, text_width(words.count(tree.root.n_rows)))
-        self._class_x = self._rows_x + 22
-        self._bits_x = self._class_x + _column_width(map(tree.answer, nodes), least=110)
-        self._carriers_x = self._bits_x + (_BAR + 60 if self._shows_bits else 0)
         self._shows_carriers = any(map(_carriers, nodes))
-        self.width = self._carriers_x
-        if self._shows_carriers:
-            self.width += _column_width(map(_carriers, nodes), least=50)
-        if foldable:
-            self.width = max(self.width, _PAGE_WIDTH)
+        widths = [
+            max(self._left(node) + self._pill_width(node) for node in nodes) + 24,
+            76 + max(30, text_width(words.count(tree.root.n_rows))),
+            22,
+            _column_width(map(tree.answer, nodes), least=110),
+            _BAR + 60 if self._shows_bits else 0,
+            _column_width(map(_carriers, nodes), least=50) if self._shows_carriers else 0,
+        ]
+        # On a page, what room is left goes to the conditions and the bars.
+        slack = max(0, _PAGE_WIDTH - sum(widths)) // 2 if foldable else 0
+        widths[0] += slack
+        widths[4] += slack
+        self._bar = _BAR + slack
+        *starts, self.width = accumulate(map(round, widths))
+        self._path_x, self._rows_x, self._class_x, self._bits_x, self._carriers_x = starts
 
     def titles(self) -> Group:
         middle = ROW / 2
@@ -100,7 +106,7 @@ class _Sheet:
 
     def _pill_width(self, node: Node) -> float:
         handle = 12 if self._foldable and node.children else 0
-        return min(text_width(node.text), _LONGEST_CONDITION) + 16 + handle
+        return round(min(text_width(node.text), _LONGEST_CONDITION)) + 16 + handle
 
     def _condition(self, node: Node) -> Iterator[Shape]:
         left, middle, leaky = self._left(node), ROW / 2, node.is_leaky
@@ -145,19 +151,18 @@ class _Sheet:
         if node.bits and self._shows_bits:
             yield Label(self._bits_x + 34, middle, words.decimal(node.bits), colour, "end")
         if node.bits > 0 and node.flagged and self._tree.largest:
-            length = max(1.0, _BAR * min(1.0, node.bits / self._tree.largest))
+            length = max(1.0, self._bar * min(1.0, node.bits / self._tree.largest))
             yield Box(self._bits_x + 42, middle - 4, length, 8, "leak" if node.path else "faint")
         if carriers := _carriers(node):
             yield Label(self._carriers_x, middle, fitted(carriers, _LONGEST_CELL))
 
     def _for_script(self, node: Node) -> dict[str, object]:
-        classes = self._tree.notable_classes(node) if node.path or not node.children else []
         return {
             "class": "node leaky" if node.is_leaky else "node",
             "data-depth": node.depth,
             "data-path": node.path["id"] if node.path else None,
-            "data-weight": f"{node.bits * node.n_rows:.3g}" if node.flagged else None,
-            "data-find": search_terms([node.plain["condition"]], classes),
+            "data-weight": f"{node.bits * node.n_rows:.3g}" if node.path and node.flagged else None,
+            "data-find": self._tree.search_terms(node),
         }
 
 
@@ -217,10 +222,10 @@ def _map_block(tree: Tree, node: Node, x: float, y: float, width: float, height:
     fill = (shade or "faint") if node.path else "hard-wash"
     shapes: list[Shape] = [Box(x, y, width - gap, height - 1.5, fill)]
     name = str(node.path["id"]) if node.path else node.text
-    fits = text_width(name, 11) <= width - 4 or (not node.path and width >= 70)
+    fits = width >= (20 if node.path else min(160, text_width(name, 11) + 4))
     if fits and height >= 13:
         at = y + height - (12 if node.path else height / 2 + 0.7)
-        text = fitted(name, width - 4, 11)
+        text = name if node.path else fitted(name, width - 4, 11)
         shapes.append(Label(x + width / 2, at, text, "ink", "middle", 11, bold=bool(node.path)))
     if node.path and height > 40 and text_width(node.text, 11) <= width - 2:
         shapes.append(Label(x + width / 2, y + 11, node.text, "ink", "middle", 11))

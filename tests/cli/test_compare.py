@@ -1,0 +1,100 @@
+import copy
+import json
+
+import pytest
+
+import conceptleak as cl
+from tests.report import results
+
+
+def write(file, content):
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(content), encoding="utf-8")
+    return file
+
+
+@pytest.fixture
+def audits(tmp_path):
+    """Two encoders on the same rows: one leaks, the other does not."""
+    return [
+        write(tmp_path / "leaky.json", results.audit("local-6")),
+        write(tmp_path / "clean.json", results.audit("null-6")),
+    ]
+
+
+def compared(run, tmp_path, *arguments):
+    outcome = run("compare", *arguments, "--out", tmp_path / "out.json")
+    assert outcome.status == 0, outcome.err
+    return json.loads((tmp_path / "out.json").read_text(encoding="utf-8"))
+
+
+def test_compare_prints_the_verdicts_and_writes_a_page(run, audits, tmp_path):
+    outcome = run("compare", *audits, "--out", tmp_path / "report.html")
+
+    assert outcome.status == 0
+    assert outcome.out.startswith("A leak was found in 1 of 2 audits. The largest estimate is")
+    assert "for leaky." in outcome.out
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(f"<td>{path['rule']}</td>" in page for path in results.audit()["paths"])
+
+
+def test_each_path_has_each_audits_own_figure(run, audits, tmp_path):
+    comparison = compared(run, tmp_path, *audits)
+
+    assert comparison["notes"] == []
+    for position, world in enumerate(("local-6", "null-6")):
+        found = {path["rule"]: path["audits"][position]["bits"] for path in comparison["paths"]}
+        assert found == {path["rule"]: path["bits"] for path in results.audit(world)["paths"]}
+
+
+def test_paths_are_matched_by_meaning_and_not_by_number_or_wording(tmp_path):
+    other = copy.deepcopy(results.audit())
+    other["paths"].reverse()
+    for path in other["paths"]:
+        path["conditions"].reverse()
+        path["rule"] = "reworded"
+    cl.compare({"a": results.audit(), "b": other}).save(tmp_path / "out.json")
+
+    paths = json.loads((tmp_path / "out.json").read_text(encoding="utf-8"))["paths"]
+    assert len(paths) == len(other["paths"])
+    assert all(path["audits"][0] == path["audits"][1] for path in paths)
+
+
+def test_audits_that_are_not_alike_are_compared_with_a_warning(run, audits, tmp_path):
+    other = write(tmp_path / "other.json", results.audit("const"))
+    blind = write(tmp_path / "blind.json", results.audit_without_truth())
+    outcome = run("compare", audits[0], other, blind, "--full")
+
+    text = " ".join(outcome.out.split())
+    for phrase in ("1 is inconclusive", "different concepts", "different rows", "trees differ"):
+        assert phrase in text
+
+
+def test_audits_are_named_by_option_by_file_or_by_folder(run, audits, tmp_path):
+    def names(*arguments):
+        return [audit["name"] for audit in compared(run, tmp_path, *arguments)["audits"]]
+
+    sweep = [write(tmp_path / name / "audit.json", results.audit()) for name in ("0.1", "10")]
+    assert names(*audits) == ["leaky", "clean"]
+    assert names(*sweep) == ["0.1", "10"]
+    assert names(*audits, "--name", "λ = 1", "--name", "[red]b") == ["λ = 1", "[red]b"]
+
+
+def test_bad_input_gets_one_message_and_harms_no_file(run, audits, tmp_path):
+    results.model().save(tmp_path / "model.json")
+    damaged = write(tmp_path / "damaged.json", {**results.audit(), "paths": "none"})
+    before = audits[0].read_bytes()
+    refusals = {
+        "at least two audits": [audits[0]],
+        'of kind "model"': [audits[0], tmp_path / "model.json"],
+        "damaged": [audits[0], damaged],
+        "Cannot read": [audits[0], tmp_path / "absent.json"],
+        "a name of its own": [*audits, "--name", "only one"],
+        "also an input": [*audits, "--out", audits[0]],
+        "End it in": [*audits, "--out", tmp_path / "report.xlsx"],
+    }
+    for message, arguments in refusals.items():
+        outcome = run("compare", *arguments)
+        assert (outcome.status, outcome.out) == (2, "")
+        assert message in outcome.err
+    assert audits[0].read_bytes() == before

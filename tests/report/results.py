@@ -1,0 +1,113 @@
+"""Real results to render. Each is computed once; callers must not change them."""
+
+from functools import cache
+
+import numpy as np
+
+import conceptleak as cl
+from conceptleak.datasets.worlds import make_world
+from conceptleak.workflows.frontier import frontier
+from conceptleak.workflows.interventions import intervention_curves
+
+SCRIPT = "</script><script>window.ran = 1</script>"
+AWKWARD_CONCEPTS = [
+    SCRIPT,
+    '"><img src=x onerror="window.ran = 1">',
+    "[bold red]a|b[/] :smile: *c* `d`",
+    "back\\N \\ &amp; {{ 7 * 7 }} $x^$",
+    "bell\x07\x1b[31m\nline\u202e\uffff",
+    "![x](http://example.invalid/x)",
+]
+AWKWARD_CLASSES = ["<b>bold</b>", "# one", "1. two", "]]><!--"]
+
+
+@cache
+def world(name, n_rows=None):
+    return make_world(name, n_rows).data
+
+
+@cache
+def audit(name="local-6", n_rows=None):
+    return cl.audit(world(name, n_rows), n_jobs=1).to_dict()
+
+
+@cache
+def audit_without_truth():
+    data = world("on-6", 600)
+    return cl.audit(data.scores, data.labels, scale="logit", n_jobs=1).to_dict()
+
+
+@cache
+def awkward_data():
+    data = world("on-6")
+    return cl.ConceptData.from_arrays(
+        data.scores,
+        np.array(AWKWARD_CLASSES)[data.labels],
+        concepts=data.concepts,
+        names=AWKWARD_CONCEPTS,
+        ids=[f"<i>{row}</i>" for row in range(len(data))],
+        scale="logit",
+    )
+
+
+@cache
+def awkward_audit():
+    return cl.audit(awkward_data(), other_scores=True, n_jobs=1).to_dict()
+
+
+def fit(data, **settings):
+    model = cl.MixedTreeClassifier(names=data.names, **settings)
+    return model.fit(data.scores, data.labels, concepts=data.concepts)
+
+
+@cache
+def model():
+    return fit(world("on-6"), min_samples_leaf=60)
+
+
+@cache
+def awkward_model():
+    return fit(awkward_data(), min_samples_leaf=20)
+
+
+@cache
+def evaluation():
+    fresh = make_world("on-6", random_state=1).data
+    return model().evaluate(fresh.scores, fresh.labels)
+
+
+@cache
+def model_report():
+    """The model with all that can be said of it."""
+    fresh = make_world("on-6", random_state=1).data
+    return cl.render(
+        model(),
+        evaluation=evaluation(),
+        frontier=frontier(model(), fresh, train=world("on-6")),
+        interventions=intervention_curves(fresh, model=model(), train=world("on-6")),
+    )
+
+
+@cache
+def large_audit():
+    """200 classes and 112 concepts with long names, and a purity matrix."""
+    data = world("twins-112", 2000)
+    names = [f"has_upperparts_pattern_{index}" for index in range(112)]
+    labels = np.array([f"Red_bellied_Woodpecker_{label}" for label in data.labels])
+    found = cl.audit(data.scores, labels, concepts=data.concepts, names=names, n_jobs=1).to_dict()
+    matrix = cl.leakage.purity_matrix(data.scores, data.concepts).tolist()
+    return {**found, "other_scores": {"purity": {"names": names, "matrix": matrix}}}
+
+
+@cache
+def large_model():
+    """The heaviest kind of 2,500 nodes: deep, with a path for every leaf and long names."""
+    rng = np.random.default_rng(0)
+    concepts = rng.random((10_000, 112)) < 0.2
+    data = cl.ConceptData.from_arrays(
+        concepts.astype(float),
+        [f"Red_bellied_Woodpecker_{label}" for label in rng.integers(200, size=len(concepts))],
+        concepts=concepts,
+        names=[f"has_upperparts_pattern_{index}" for index in range(112)],
+    )
+    return fit(data, min_samples_leaf=6, calibration=None)

@@ -1,0 +1,170 @@
+"""What is said, on a terminal and in Markdown."""
+
+import html
+import io
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import conceptleak as cl
+from conceptleak.report import markdown, words
+from conceptleak.report.blocks import Bullets, Column, Paragraph, Table
+from tests.report import results
+
+CASES = {
+    "leak": (results.audit, "Leak. ", "The leak was found in"),
+    "not detected": (lambda: results.audit("null-6"), "Not detected. ", "can go unseen"),
+    "weak test": (
+        lambda: results.audit("null-6", 100),
+        "Inconclusive. ",
+        "not read this as a pass",
+    ),
+    "too few rows": (lambda: results.audit("null-6", 8), "Inconclusive. These", "only 8"),
+    "no truth": (results.audit_without_truth, "Inconclusive. Without", "Record the true concepts"),
+    "one leaf": (lambda: results.audit("const"), "Leak. ", "a single path"),
+}
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def flowing(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize(("audit", "start", "phrase"), CASES.values(), ids=CASES)
+def test_every_format_gives_the_verdict_and_never_clears_a_model(audit, start, phrase):
+    rendering = cl.render(audit())
+    assert rendering.text().startswith(start)
+    body = rendering.html().partition("<body>")[2]
+    for text in map(flowing, (rendering.text(), rendering.markdown(), html.unescape(body))):
+        assert phrase in text
+        assert not re.search(r"no leak|\bNone\b|\bnan\b", text)
+
+
+def test_the_summary_gives_the_audits_own_figures_and_warnings():
+    audit = {**results.audit(), "warnings": [{"code": "any", "message": "Mind the scale."}]}
+    text = cl.render(audit).text(width=250)
+
+    for name, key in {"Leakage": "bits", "Lower bound": "lower_bits"}.items():
+        assert re.search(rf"^{name} +{audit['leakage'][key]:.3f} ", text, re.MULTILINE)
+    for path in audit["paths"]:
+        figures = rf"{path['n_rows']} +{path['bits']:.3f} .* {path['tree_gain_bits']:.3f}$"
+        assert re.search(rf"^ *{path['id']} +{path['rule']} +{figures}", text, re.MULTILINE)
+    assert "Mind the scale." in text
+
+
+def test_a_models_full_text_has_a_line_for_each_node_and_never_calls_its_gain_leakage():
+    model = results.model().describe()
+    text = cl.render(model).text(full=True)
+    lines = text.partition("\nTree\n")[2].partition("\n\n")[0].splitlines()
+
+    assert len(lines) == len(model["nodes"])
+    for line, node in zip(lines[1:], model["nodes"][1:], strict=True):
+        assert node["condition"]["text"] in line
+        assert ("[leaky]" in line) == (node["condition"]["kind"] == "leaky")
+    assert "leakage" not in flowing(text).lower().replace("not an estimate of leakage", "")
+
+
+@pytest.mark.parametrize(
+    ("model", "phrase"),
+    [
+        (lambda: results.model().prune(max_tree_gain=0), "hard rules alone"),
+        (lambda: results.fit(results.world("const")), "a single leaf"),
+        (lambda: results.model().veto(concepts="c0"), "vetoed"),
+    ],
+)
+def test_plain_and_revised_models_say_what_they_are(model, phrase):
+    rendering = cl.render(model())
+    assert phrase in rendering.markdown()
+    assert phrase in rendering.html()
+
+
+def test_a_model_fitted_without_the_truth_says_so():
+    data = results.world("on-6")
+    with pytest.warns(cl.ConceptLeakWarning):
+        rendering = cl.render(cl.MixedTreeClassifier().fit(data.scores, data.labels))
+    assert "say nothing about leakage" in flowing(rendering.text())
+    assert "say nothing about leakage" in rendering.html()
+
+
+@pytest.mark.parametrize("result", [results.awkward_audit, results.awkward_model])
+def test_names_do_nothing_to_a_terminal(result, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    terminal = Terminal()
+    cl.render(result()).print(full=True, file=terminal)
+    shown = terminal.getvalue()
+
+    assert "\x1b[1m" in shown
+    assert not re.search("\x1b\\[31m|\x07|\u202e", shown)
+    plain = cl.render(result()).text(full=True, width=2000)
+    assert "[bold red]a|b[/] :smile:" in plain
+    assert r"bell\x07\x1b[31m\nline" in plain
+
+
+def test_an_ascii_stream_gets_ascii():
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    results.model_report().print(full=True, file=stream)
+    stream.seek(0)
+    assert "`- " in stream.read()
+
+
+def test_a_narrow_terminal_loses_no_figure():
+    audit = results.audit()
+    text = cl.render(audit).text(full=True, width=60)
+    assert max(map(len, text.splitlines())) <= 60
+    assert all(f"{path['share_bits']:.3f}" in text for path in audit["paths"])
+
+
+@given(
+    st.text("ab1 .)-+=>#*_`~[]()!<&;|\\:/$@{}\n", min_size=1)
+    | st.sampled_from(results.AWKWARD_CONCEPTS)
+)
+def test_markdown_renders_any_text_as_itself(text):
+    text = f"{text}x"
+    table = Table([Column("Name", lambda record: text)], [{}])
+    source = markdown.to_markdown("Title", [Paragraph(text), Bullets([text]), table])
+    rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(source)
+
+    expected = html.escape(words.visible(text).strip()).replace("&#x27;", "'")
+    assert re.findall(r"<(?:p|li|td[^>]*)>(.*)</", rendered) == [expected] * 3
+
+
+def test_a_models_markdown_holds_no_element_from_its_names():
+    rendered = MarkdownIt().enable("table").render(cl.render(results.awkward_model()).markdown())
+    ours = {
+        "h1",
+        "h2",
+        "p",
+        "strong",
+        "br",
+        "ul",
+        "li",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+    assert set(re.findall(r"<(\w+)", rendered)) <= ours
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0.5, "0.5"),
+        (0.0123, "0.012"),
+        (0.9996, "0.9996"),
+        (1 - 2e-8, "1 - 2e-08"),
+        (1234.5, "1230"),
+    ],
+)
+def test_a_score_near_one_is_not_written_as_one(value, text):
+    assert words.score(value) == text
