@@ -3,9 +3,32 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from conceptleak.data.version import __version__
+from conceptleak.data.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from conceptleak import datasets as datasets
+    from conceptleak import leakage as leakage
+    from conceptleak import nn as nn
+    from conceptleak.data.concept_data import ConceptData as ConceptData
+    from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
+    from conceptleak.data.errors import InputError as InputError
+    from conceptleak.io.read import read as read
+    from conceptleak.mixed.classifier import MixedTreeClassifier as MixedTreeClassifier
+    from conceptleak.mixed.joint import with_joint as with_joint
+    from conceptleak.workflows.audit import audit as audit
+    from conceptleak.workflows.audit_result import AuditResult as AuditResult
+    from conceptleak.workflows.control import random_concept_control as random_concept_control
+    from conceptleak.workflows.frontier import frontier as frontier
+    from conceptleak.workflows.interventions import intervention_curves as intervention_curves
+    from conceptleak.workflows.load import load as load
+    from conceptleak.workflows.raw_inputs import MixedCBM as MixedCBM
+    from conceptleak.workflows.refinement import refine as refine
+    from conceptleak.workflows.render import compare as compare
+    from conceptleak.workflows.render import render as render
+    from conceptleak.workflows.sweep import sweep_leaf_size as sweep_leaf_size
+    from conceptleak.workflows.train import train as train
 
 # Names load on first use, so that importing the package does not import scikit-learn or numba.
 _HOMES = {
@@ -20,7 +43,9 @@ _HOMES = {
     "frontier": "workflows.frontier",
     "intervention_curves": "workflows.interventions",
     "load": "workflows.load",
+    "random_concept_control": "workflows.control",
     "read": "io.read",
+    "refine": "workflows.refinement",
     "render": "workflows.render",
     "sweep_leaf_size": "workflows.sweep",
     "train": "workflows.train",

@@ -63,7 +63,8 @@ def test_every_flag_reaches_the_classifier(run, data, fitted):
 
 def test_predict_matches_columns_by_name_and_needs_no_truth(run, data, fitted):
     table = pd.read_csv("rows.csv")
-    table[[name for name in table if name.endswith("_logit")][::-1] + ["id"]].to_csv("new.csv")
+    logits = [name for name in table if name.endswith("_logit")]
+    table[[*reversed(logits), "id"]].to_csv("new.csv")
     assert run("predict", "model.json", "new.csv", "--out", "out.csv").status == 0
     written, trace = pd.read_csv("out.csv"), fitted.trace(data)
     assert written["id"].tolist() == data.ids.tolist()

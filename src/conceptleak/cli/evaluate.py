@@ -62,7 +62,9 @@ def evaluate(
     common.check_outputs([out, common.json_file(json)], inputs)
     fitted = load_model(model)
     data = read_rows(files, options, model=fitted, joint=joint)
-    training = train and read_rows([train], options, model=fitted, joint=train_joint)
+    training = None
+    if train is not None:
+        training = read_rows([train], options, model=fitted, joint=train_joint)
 
     evaluation = fitted.evaluate(data)
     studies: dict[str, Any] = {}

@@ -43,7 +43,8 @@ def revise(
 
     if not (use or veto_path or veto_concept) and max_tree_gain is None:
         raise InputError(
-            "There is nothing to revise. Give --veto-path, --veto-concept, --use or --max-tree-gain."
+            "There is nothing to revise.\n"
+            "Give --veto-path, --veto-concept, --use or --max-tree-gain."
         )
     check_outputs([out], [model])
     revised = load_model(model)

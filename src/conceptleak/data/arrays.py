@@ -69,8 +69,8 @@ def _as_numbers(matrix: Array, role: str, names: Sequence[str] | None) -> Floats
             numbers[row, column] = np.nan if is_missing(value) else value
         except (TypeError, ValueError):
             raise InputError(
-                f"{_place(role, row, column, names)}: found {str(value)!r}, which is not a number.\n"
-                "Pass numbers only, or read the file with conceptleak.read."
+                f"{_place(role, row, column, names)}: found {str(value)!r}, "
+                "which is not a number.\nPass numbers only, or read the file with conceptleak.read."
             ) from None
     return numbers
 

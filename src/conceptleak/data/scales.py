@@ -29,7 +29,7 @@ _ROUNDING = 1e-6
 
 
 def resolve_scale(scale: str, scores: Floats) -> Scale:
-    """Check a stated scale against the scores. `auto` reads values within [0, 1] as probabilities."""
+    """Check a stated scale against the scores. `auto` takes [0, 1] for probabilities."""
     if scale != "auto" and scale not in _SPELLINGS:
         raise InputError(f'There is no scale "{scale}". Use auto, probability, logit or raw.')
     if scale != "auto" and _SPELLINGS[scale] != "probability":
@@ -46,7 +46,7 @@ def resolve_scale(scale: str, scores: Floats) -> Scale:
 
 
 def to_logits(scores: Floats, scale: Scale, schema: ConceptSchema) -> Floats:
-    """Finite float64 logits, centred within each categorical concept. Raw scores stand for logits."""
+    """Finite float64 logits, centred within each categorical concept. Raw scores pass as is."""
     logits = np.array(scores, dtype=np.float64)
     if scale == "probability":
         np.clip(logits, 0.0, 1.0, out=logits)

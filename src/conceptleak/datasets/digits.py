@@ -13,7 +13,7 @@ _FULL_INK = 16
 def measure_shapes(images: Floats) -> dict[str, Floats]:
     """For (rows, 8, 8) images, the amount of each concept."""
     ink = images / images.sum(axis=(1, 2), keepdims=True)
-    down, across = np.indices(images.shape[1:])
+    down, across = np.arange(images.shape[1])[:, None], np.arange(images.shape[2])
 
     def mean(values: Array) -> Floats:
         return np.asarray((ink * values).sum(axis=(1, 2)))

@@ -139,9 +139,10 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_nodes_ = len(model.tree)
         self.n_leaky_splits_ = int(model.tree.is_leaky.sum())
         self.n_features_in_ = len(model.columns)
-        vars(self).pop("feature_names_in_", None)
         if model.columns != default_names(self.n_features_in_):
             self.feature_names_in_ = np.array(model.input_columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _read(self, X: Any, corrections: Any = None) -> tuple[Floats, Ints | None]:
@@ -192,7 +193,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return evaluation.evaluate(self._model, scores, labels, truth)
 
     def prune(self, max_tree_gain: float) -> Self:
-        """A new model with the most useful leaky splits within that many bits; 0 is the hard CBM."""
+        """A new model with the most useful leaky splits within these bits; 0 is the hard CBM."""
         check_is_fitted(self)
         budget = check_budget(max_tree_gain)
         if self.max_tree_gain is not None:

@@ -84,7 +84,8 @@ class MixedTree:
     @cached_property
     def roots_in_use(self) -> Ints:
         paths = np.flatnonzero(self.uses != HARD)
-        return self.forest.roots[self.uses[paths] * self.hard.n_paths + paths]
+        roots: Ints = self.forest.roots[self.uses[paths] * self.hard.n_paths + paths]
+        return roots
 
     @cached_property
     def in_use(self) -> Bools:

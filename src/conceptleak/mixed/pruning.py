@@ -11,7 +11,7 @@ from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.mixed.model import MixedTree
 
 # The table has a cell for each split and each amount of worth. Whole rows are the unit of worth
-# while they fit; weighted rows, and forests too large for that, are rounded to the finest that does.
+# while they fit; weighted rows and larger forests are rounded to the finest unit that does.
 _MOST_CELLS = 400_000_000
 _FINEST_WEIGHTED_STEPS = 200_000
 

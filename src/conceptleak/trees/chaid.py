@@ -98,7 +98,8 @@ def _best_split(
     is_ordinal: Bools,
     leaf_size: int,
 ) -> tuple[int, Ints]:
-    best, best_groups = NONE, np.empty(0, dtype=np.int64)
+    best = NONE
+    best_groups: Ints = np.empty(0, dtype=np.int64)
     if len(rows) < 2 * leaf_size:
         return best, best_groups
     first_rank = np.cumsum(n_levels) - n_levels

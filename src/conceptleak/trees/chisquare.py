@@ -30,7 +30,7 @@ def pearson(table: Floats) -> tuple[float, float]:
             expected = row_totals[row] * column_totals[column] / total
             if expected > 0:
                 statistic += (table[row, column] - expected) ** 2 / expected
-    return statistic, log_tail(statistic, freedom)
+    return statistic, log_tail(statistic, int(freedom))
 
 
 @kernel

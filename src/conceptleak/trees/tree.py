@@ -73,7 +73,8 @@ class Tree:
     @cached_property
     def root_index(self) -> Ints:
         """For each node, which tree of the forest it is in."""
-        return np.cumsum(self.parent == NONE) - 1
+        index: Ints = np.cumsum(self.parent == NONE) - 1
+        return index
 
     @cached_property
     def gain_bits(self) -> Floats:

@@ -31,7 +31,8 @@ def read_corrections_table(
         # Skipping a misspelt concept would lose a person's correction without a word.
         if strangers := [field.name for field in others if field is not ids]:
             raise InputError(
-                f"{path} has the column {quoted(strangers)}, but the concepts are {quoted(known)}.\n"
+                f"{path} has the column {quoted(strangers)}, "
+                f"but the concepts are {quoted(known)}.\n"
                 "Keep one id column, and a column for each corrected concept."
             )
         if not found or not all(field.is_column for field in found.values()):

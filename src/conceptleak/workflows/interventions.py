@@ -124,7 +124,8 @@ def _certain_scores(reference: Floats, scale: str, truth: Array) -> Floats:
     if scale == "probability":
         return truth.astype(np.float64)
     low, high = np.percentile(reference, [5, 95], axis=0, method="nearest")
-    return np.where(truth == 1, high, low)
+    certain: Floats = np.where(truth == 1, high, low)
+    return certain
 
 
 def _tree_scorer(
