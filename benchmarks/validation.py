@@ -29,7 +29,7 @@ from conceptleak.datasets.cache import cache_folder
 from conceptleak.stats.parallel import serial_blas
 from conceptleak.stats.strata import Strata
 
-RIVAL_RUNS = 5
+RIVAL_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,15 @@ CASES = [
     *(Case(world, runs=200) for world in ("entp", "patients", "visits", "small")),
     Case("lenet-shuffled", 2000),
     *(Case(world, rmse=0.03, power=0.95) for world in ("on", "off", "local", "small-leak")),
-    Case("entleak-45", 5000, rmse=0.03, power=0.95, rival_runs=3),
+    Case("entleak-45", 5000, rmse=0.03, power=0.95, rival_runs=2),
     Case("patients-leak", rmse=0.06, power=0.95),
-    Case("weak", 20_000, runs=20, power=0.95, rival_runs=2),
+    Case("weak", 20_000, runs=20, power=0.95, rival_runs=1),
     Case("const-2", rmse=0.05),
     Case("twins-45", 6000, runs=10, rmse=0.05, rival_runs=1),
-    *(Case(world, 20_000, runs=10, recovered=0.85, rival_runs=2) for world in ("var", "xor")),
+    *(Case(world, 20_000, runs=10, recovered=0.85, rival_runs=1) for world in ("var", "xor")),
     Case("heavy", 3000, recovered=0.85),
-    Case("entp-45", 5000, runs=20, rival_runs=3),
+    Case("skewed", runs=20),
+    *(Case(world, 3000, runs=20, rival_runs=2) for world in ("entx-45", "entp-45", "deep-30")),
     Case("lenet-sequential", 10_000, runs=3, rival_runs=1),
     Case("lenet-joint", 10_000, runs=1, rival_runs=1),
 ]

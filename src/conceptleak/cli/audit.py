@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-import json as jsonlib
 import math
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
+from conceptleak.cli.common import (
+    STANDARD_OUTPUT,
+    JsonTarget,
+    Switch,
+    check_outputs,
+    emit_json,
+    json_file,
+    wrote,
+)
 from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.errors import InputError
-from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.workflows.audit_result import AuditResult
 
 _LEAK = 1
 _INCONCLUSIVE = 3
-_STANDARD_OUTPUT = "-"
-_DEFAULT_READING = InputOptions()
-
-_Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 
 
 def audit(
     *files: Path,
-    options: InputOptions = _DEFAULT_READING,
+    options: InputOptions = InputOptions(),
     out: Path | None = None,
-    json: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    json: JsonTarget = None,
     fail_above: float | None = None,
     model: Path | None = None,
-    other_scores: _Switch = False,
-    full: _Switch = False,
+    other_scores: Switch = False,
+    full: Switch = False,
     max_rows: int = 50_000,
     seed: int = 0,
     jobs: int = -1,
@@ -65,23 +66,15 @@ def audit(
     jobs
         How many cores to use; -1 is all of them.
     """
-    from conceptleak.io.atomic import check_output, write_json
     from conceptleak.workflows.audit import audit as run_audit
     from conceptleak.workflows.load import load_model
     from conceptleak.workflows.render import check_format, render
 
     if fail_above is not None and not (math.isfinite(fail_above) and fail_above >= 0):
         raise InputError(f"--fail-above is {fail_above}. Give a number of bits, 0 or more.")
-    if json is not None and json != _STANDARD_OUTPUT and json.startswith("-"):
-        raise InputError(f"--json is followed by {json}. Give it a file, or - to print the JSON.")
-    json_file = None if json in (None, _STANDARD_OUTPUT) else Path(json)
     if out is not None:
         check_format(out)
-    outputs = [path for path in (out, json_file) if path is not None]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError(f"--out and --json both name {out}. Give each its own file.")
-    for path in outputs:
-        check_output(path, options.paths([*files, *([model] if model else [])]))
+    check_outputs([out, json_file(json)], [*options.paths(files), model])
 
     fitted = None if model is None else load_model(model)
     result = run_audit(
@@ -92,15 +85,12 @@ def audit(
         random_state=seed,
         n_jobs=jobs,
     )
-    if json_file is not None:
-        write_json(json_file, result.to_dict(), indent=None)
+    # Files first: a pipe that closes early must not lose them.
     if out is not None:
         result.save(out)
-    if json == _STANDARD_OUTPUT:
-        print(jsonlib.dumps(result.to_dict(), allow_nan=False))
-    render(result).print(full=full, file=sys.stderr if json == _STANDARD_OUTPUT else None)
-    for path in outputs:
-        print(f"Wrote {printable(path)}", file=sys.stderr)
+        wrote(out)
+    emit_json(json, result.to_dict())
+    render(result).print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
     return 0 if fail_above is None else _gate(result, fail_above)
 
 

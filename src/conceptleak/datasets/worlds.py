@@ -21,6 +21,7 @@ _TRUTH_DRAWS = 200_000
 _TWIN_PAIRS = 100
 _STUDENT_DEGREES = 3
 _CORRELATION = 0.6
+_TRAITS = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class _Recipe:
     parity_in_scores: bool = False
     parity_order: int = 2
     heavy_tails: bool = False
+    hidden_traits: bool = False
+    skewed: bool = False
     grouping: Literal["patients", "visits"] | None = None
 
 
@@ -59,6 +62,8 @@ _RECIPES = {
     "xor": _Recipe(leak="correlation"),
     "heavy": _Recipe(leak="off", shift=0.75, heavy_tails=True),
     "entleak": _Recipe(entangled=True, leak="on", shift=0.5),
+    "skewed": _Recipe(leak="on", shift=0.5, skewed=True),
+    "deep": _Recipe(hidden_traits=True),
     "const": _Recipe(n_concepts=2, task="constant", leak="own", shift=1.0),
     "twins": _Recipe(n_concepts=45, n_rows=6000, task="twins", leak="own", shift=1.0),
     "patients": _Recipe(grouping="patients"),
@@ -120,6 +125,13 @@ def _parity(recipe: _Recipe, concepts: Ints) -> Ints:
     return parity
 
 
+def _traits(recipe: _Recipe, concepts: Ints) -> Floats:
+    """Saturating functions of all the concepts, which no few products of them describe."""
+    k = recipe.n_concepts
+    weights = np.random.default_rng(k).normal(0.0, 6 / np.sqrt(k), (k, _TRAITS))
+    return np.asarray(np.tanh((concepts - _prevalences(recipe)) @ weights))
+
+
 def _class_probabilities(recipe: _Recipe, concepts: Ints) -> Floats:
     """p(label | concepts). For `twins` it is over the two classes that share the row's code."""
     n_rows, k = concepts.shape
@@ -129,6 +141,8 @@ def _class_probabilities(recipe: _Recipe, concepts: Ints) -> Floats:
     if recipe.task == "binary":
         # The intercept gives a quarter of positives.
         logits = np.stack([np.zeros(n_rows), np.sqrt(7 / k) * centred.sum(axis=1) - 1.37], axis=1)
+    elif recipe.hidden_traits:
+        logits = 1.5 * _traits(recipe, concepts)
     else:
         sums = np.stack([centred[:, label::4].sum(axis=1) for label in range(4)], axis=1)
         logits = 1.5 * np.sqrt(12 / k) * sums
@@ -217,6 +231,10 @@ def _encode(recipe: _Recipe, concepts: Ints, signal: Floats) -> Floats:
         residues = np.arange(k) % 4
         related = (residues[:, None] == residues) & ~np.eye(k, dtype=bool)
         scores += np.sqrt(12 / k) * (concepts - prevalences) @ related
+    if recipe.hidden_traits:
+        scores += _traits(recipe, concepts)[:, np.arange(k) % _TRAITS]
+    if recipe.skewed:
+        return np.expm1(scores + signal)
     if recipe.parity_in_scores:
         scores[:, ::4] += _parity(recipe, concepts)[:, None]
         signal = signal * (1.0 + np.roll(concepts, -4, axis=1))

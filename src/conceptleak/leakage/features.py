@@ -8,8 +8,10 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
-from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.leakage.quality import mid_ranks
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
 
@@ -80,7 +82,7 @@ class Features:
 def fit_span(sample: Sample, rng: np.random.Generator) -> ConceptSpan:
     values = sample.values[: max(sample.n_scores, _MOST_FOR_SPAN)]
     span = ConceptSpan.fit(values, sample.concepts, sample.strata, sample.units)
-    return span.with_learned_terms(values, rng)
+    return span.with_learned_terms(values, sample.concepts, rng)
 
 
 def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) -> Features:
@@ -121,6 +123,8 @@ def _derived(
     yield Block.UNIQUE, unique, np.full((len(unique), 2), NOBODY)
     yield Block.OWN_STATE, new_part(r[:k] * truth), owners[:k]
     if curves:
+        earlier.append(new_part(_normal_scores(sample.values[:width], sample.concepts)))
+        yield Block.CURVE, earlier[-1], owners
         earlier.append(new_part(r * r))
         yield Block.SQUARE, earlier[-1], owners
         bounded = np.tanh(0.8 * r)
@@ -150,6 +154,19 @@ def _tame(residuals: Floats) -> Floats:
         inner = np.clip(residuals, -3.0, 3.0)
         residuals = inner + np.arcsinh(residuals - inner)
     return residuals
+
+
+def _normal_scores(values: Floats, concepts: Array) -> Floats:
+    """Ranks among rows with the same state of the column's concept, spread as a normal is.
+
+    No increasing function of a score changes them, so a skewed scale hides nothing.
+    """
+    normal = np.empty_like(values)
+    for column, own in enumerate(values):
+        states = concepts[:, column] if column < concepts.shape[1] else np.zeros(len(own))
+        for rows in (states == 0, states != 0):
+            normal[column, rows] = ndtri(mid_ranks(own[rows]) / max(1, rows.sum()))
+    return normal
 
 
 def _unique_parts(residuals: Floats) -> Floats:

@@ -82,7 +82,7 @@ def measure(
 ) -> Measurement:
     """`thresholded` holds the same rows as `sample`, and `paths` each row's path."""
     for_estimate, for_tests, for_paths = rng.spawn(3)
-    features, cross_fit, estimate = fit_estimate(sample, for_estimate, n_jobs)
+    features, cross_fit, estimate = _fit_estimate(sample, for_estimate, n_jobs)
     span = features.span
     hard = estimate_leakage(
         thresholded, build_features(thresholded, span, curves=False), cross_fit, None, n_jobs
@@ -102,8 +102,7 @@ def measure(
     leaks, ceiling = p_value <= LEVEL, estimate.ceiling_bits
     lower = float(np.clip(judged.lower_bits, 0.0, ceiling)) if leaks else 0.0
     bits = float(np.clip(estimate.bits, lower, ceiling))
-    comparisons = sample.spare_units if sample.is_exact else len(units)
-    power = power_to_see_a_small_leak(comparisons, sample.n_classes, len(sample.values))
+    power = _power(sample, judged.allowance_bits)
     reason = None if leaks else _doubt(bits, ceiling, power)
     return Measurement(
         verdict="leak" if leaks else "inconclusive" if reason else "not_detected",
@@ -124,10 +123,14 @@ def measure(
     )
 
 
-def fit_estimate(
+def estimate_only(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> float:
+    """The bits that the scores tell about the label beyond `sample.concepts`, without any test."""
+    return max(0.0, _fit_estimate(sample, rng, n_jobs)[2].bits)
+
+
+def _fit_estimate(
     sample: Sample, rng: np.random.Generator, n_jobs: int | None
 ) -> tuple[Features, CrossFit, Estimate]:
-    """What the scores tell about the label beyond `sample.concepts`, without any test."""
     for_span, for_folds, for_probes = rng.spawn(3)
     features = build_features(sample, fit_span(sample, for_span))
     folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_folds)
@@ -172,6 +175,19 @@ def _allowance(sample: Sample, span: ConceptSpan, cross_fit: CrossFit, n_jobs: i
     without = cross_fit_baseline(sample, plain, cross_fit.folds, n_jobs)
     found = without.doubt_bits(sample.labels) - cross_fit.doubt_bits(sample.labels)
     return max(0.0, found) * min(1.0, _UNITS_TO_LEARN * len(span.centred) / len(sample.units))
+
+
+def _power(sample: Sample, allowance_bits: float) -> float:
+    """The chance of the verdict `leak`, were there `SMALL_BITS` in one score."""
+    n_classes, n_columns, n_units = sample.n_classes, len(sample.values), len(sample.units)
+    if sample.is_exact:
+        return power_to_see_a_small_leak(sample.spare_units, n_classes, n_columns)
+    # The probe must find the score, pay for its weights, and then clear the margin. A small
+    # leak's gains have a variance of twice their mean, in nats.
+    excess = SMALL_BITS - allowance_bits - n_classes / (n_units * np.log(2))
+    error = np.sqrt(2 * SMALL_BITS / (n_units * np.log(2)))
+    clears = float(ndtr(excess / error - MARGIN_ERRORS))
+    return power_to_see_a_small_leak(n_units, n_classes, n_columns) * clears
 
 
 def _doubt(bits: float, ceiling_bits: float, power: float) -> str | None:

@@ -19,7 +19,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
-from conceptleak.leakage.quality import auc
+from conceptleak.leakage.quality import auc, mid_ranks
 from conceptleak.leakage.sample import without_infinities
 
 _FEWEST_ROWS = 10
@@ -36,7 +36,7 @@ def purity_matrix(scores: Any, concepts: Any) -> Floats:
     truth = _truth(data).astype(np.float64)
     positives = truth.sum(axis=0)
     pairs = positives * (len(truth) - positives)
-    rank_sums = np.stack([_ranks(column) @ truth for column in data.scores.T])
+    rank_sums = np.stack([mid_ranks(column) @ truth for column in data.scores.T])
     return np.asarray((rank_sums - positives**2 / 2) / np.where(pairs > 0, pairs, np.nan))
 
 
@@ -144,13 +144,8 @@ def _truth(data: ConceptData) -> Array:
 
 
 def _finite(scores: Floats) -> Floats:
-    return without_infinities(scores).astype(np.float64)
-
-
-def _ranks(values: Floats) -> Floats:
-    """How many values lie below each, with ties (itself among them) as half."""
-    ordered = np.sort(values)
-    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
+    """Float64 scores that are safe to square."""
+    return np.clip(without_infinities(scores).astype(np.float64), -1e100, 1e100)
 
 
 def _entropy(codes: Ints) -> float:

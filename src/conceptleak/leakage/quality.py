@@ -14,6 +14,12 @@ from conceptleak.data.types import Array, Floats, Json
 _BINS = 10
 
 
+def mid_ranks(values: Floats) -> Floats:
+    """How many values lie below each, with ties (itself among them) as half."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[which])
+
+
 def auc(scores: Floats, truth: Array) -> float | None:
     """The chance that a positive row outscores a negative one, with ties as half."""
     positives, negatives = np.sort(scores[truth != 0]), np.sort(scores[truth == 0])

@@ -74,7 +74,9 @@ class ConceptSpan:
             centred, strata.sums(residuals), strata.sums(residuals**2), order
         )
 
-    def with_learned_terms(self, values: Floats, rng: np.random.Generator) -> ConceptSpan:
+    def with_learned_terms(
+        self, values: Floats, concepts: Array, rng: np.random.Generator
+    ) -> ConceptSpan:
         """Add what a network on the concepts can predict of the residuals, if anything.
 
         Real encoders follow the concepts in ways that no few products describe, and where strata
@@ -84,19 +86,18 @@ class ConceptSpan:
         if len(self.strata.take(self.units)) < _FEWEST_STRATA_TO_LEARN:
             return self
         inputs = np.ascontiguousarray(2 * self.centred.T)
-        target = Values(np.clip(standardise(self.project_out(values)), -4.0, 4.0))
+        residuals, target = self._lesson(values, concepts)
         folds = (rng.permutation(len(self.strata)) % _FOLDS)[self.strata.ids]
         predicted = np.zeros_like(values)
         for fold in range(_FOLDS):
             is_held = folds[self.units] == fold
-            held = self.units[is_held]
             network = Network(inputs.shape[1], len(values), rng)
-            network.fit(inputs, target, self.units[~is_held], held, rng)
-            predicted[:, folds == fold] = network(inputs[folds == fold])
-            gains = target.losses(0 * predicted[:, held], held) - target.losses(
-                predicted[:, held], held
-            )
-            if fold == 0 and gains.sum() <= 3 * gains.std() * np.sqrt(len(held)):
+            network.fit(inputs, target, self.units[~is_held], self.units[is_held], rng)
+            predicted[:, folds == fold] = self.project_out(network(inputs))[:, folds == fold]
+            judged = self.units[folds[self.units] <= fold]
+            agreement = np.einsum("ij,ij->j", predicted, residuals)[judged]
+            # The evidence asked for grows with the folds, so that most data stop at the first.
+            if agreement.sum() <= (fold + 2) * agreement.std() * np.sqrt(len(judged)):
                 return self
         predicted = self.project_out(predicted)
         strengths, directions = np.linalg.eigh(predicted @ predicted.T)
@@ -109,6 +110,22 @@ class ConceptSpan:
                 np.vstack([self.centred, products(self.centred, self.interactions), learned])
             ),
         )
+
+    def _lesson(self, values: Floats, concepts: Array) -> tuple[Floats, Values]:
+        """Scaled residuals, and what a network learns them from.
+
+        The target keeps each score's slopes on the *other* concepts. They point the network to
+        the directions along which scores bend, which it seldom finds from residuals alone.
+        """
+        residuals = self.project_out(values)
+        slopes = values - values.mean(axis=1, keepdims=True) - residuals
+        own = standardise((concepts - concepts.mean(axis=0)).T.astype(np.float32))
+        scores = slopes[: len(own)]
+        scores -= np.einsum("ij,ij->i", scores, own)[:, None] / own.shape[1] * own
+        spreads = np.maximum(root_mean_square(residuals), root_mean_square(slopes) / 2)[:, None]
+        scales = residuals.any(axis=1, keepdims=True) / np.maximum(spreads, np.float32(1e-20))
+        residuals = np.clip(residuals * scales, -4.0, 4.0)
+        return residuals, Values(residuals + slopes * scales)
 
     def project_out(self, values: Floats) -> Floats:
         """Least-squares residuals of float32 (columns, rows) values."""

@@ -20,7 +20,7 @@ from conceptleak.data.version import __version__
 from conceptleak.leakage import published_scores
 from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.detection import SMALL_BITS
-from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, fit_estimate, measure
+from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.quality import concept_quality
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.parallel import serial_blas
@@ -140,7 +140,7 @@ def _audit(
     found = None
     if data.concepts is None:
         if is_enough:
-            fields["beyond_signs_bits"] = max(0.0, fit_estimate(sample, rng, n_jobs)[2].bits)
+            fields["beyond_signs_bits"] = estimate_only(sample, rng, n_jobs)
     elif not is_enough:
         fields["inconclusive_reason"] = _too_few(sample)
     else:
