@@ -1,12 +1,14 @@
 """Leakage scores from the literature, which reviewers ask for. None has a test or a bound.
 
 Every function takes (rows, columns) scores and true concepts as arrays, frames or tensors, and
-reads the scores on the scale that they come on.
+reads the scores on the scale that they come on. Only the logits of a categorical concept, named
+`concept::level` in a frame, become probabilities: one such logit means nothing without the others.
 """
 
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +19,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
+from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
 from conceptleak.leakage.quality import auc, mid_ranks
@@ -134,7 +137,17 @@ def _checked(scores: Any, concepts: Any, labels: Any = None) -> ConceptData:
     data = ConceptData.from_arrays(scores, labels, concepts=concepts)
     if len(data) < _FEWEST_ROWS:
         raise InputError(f"There are {len(data)} rows. This score needs at least {_FEWEST_ROWS}.")
-    return data
+    return replace(data, scores=standalone_scores(data))
+
+
+def standalone_scores(data: ConceptData) -> Floats:
+    """The scores, such that each column can be read by itself."""
+    if data.scale == "probability" or not data.schema.categorical:
+        return data.scores
+    columns = [column for concept in data.schema.categorical for column in concept.columns]
+    scores = data.scores.astype(np.float64)
+    scores[:, columns] = to_probabilities(scores, data.scale, data.schema)[:, columns]
+    return scores
 
 
 def _truth(data: ConceptData) -> Array:

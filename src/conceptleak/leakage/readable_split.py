@@ -55,22 +55,13 @@ def readable_split(
     gain, threshold, score = max(options, key=lambda option: option[0])
     if gain <= 0:
         return None
-    is_above = score.values > threshold
-    above, below = (np.bincount(labels[is_above == s], minlength=len(classes)) for s in (1, 0))
-    up, down = above / above.sum(), below / below.sum()
+    ids = rows if data.ids is None else data.ids[rows]
+    sides = describe_sides(
+        score.values, threshold, labels, ids, len(classes), is_probability=score.is_probability
+    )
+    up, down = (np.divide(sides[s]["class_counts"], sides[s]["n_rows"]) for s in ("above", "below"))
     # Where two classes differ equally, as they must if there are only two, name the one that rises.
     telling = int(np.argmax(np.abs(up - down) + 1e-9 * (up > down)))
-
-    def side(own: Bools, counts: Ints, typical: np.intp, sign: int) -> Json:
-        """Its examples are its most extreme rows of the class that sets it apart."""
-        order = np.lexsort((-sign * score.values[own], labels[own] != typical))
-        examples = rows[own][order[:_EXAMPLES]]
-        return {
-            "n_rows": int(counts.sum()),
-            "class_counts": counts.tolist(),
-            "example_ids": [plain(row if data.ids is None else data.ids[row]) for row in examples],
-        }
-
     return {
         "concept": score.concept,
         "column": score.column,
@@ -80,9 +71,37 @@ def readable_split(
             f"where {score.name} > {threshold:.10g}, {up[telling]:.0%} are class "
             f"{classes[telling]}; elsewhere {down[telling]:.0%}"
         ),
-        "above": side(is_above, above, np.argmax(up - down), 1),
-        "below": side(~is_above, below, np.argmax(down - up), -1),
-        "histogram": _histogram(score, threshold, labels),
+        **sides,
+    }
+
+
+def describe_sides(
+    values: Floats,
+    threshold: float,
+    labels: Ints,
+    ids: Array,
+    n_classes: int,
+    *,
+    is_probability: bool,
+) -> Json:
+    """The rows `above` and `below` a threshold, and their `histogram`. One side may be empty."""
+    is_above = values > threshold
+    above, below = (np.bincount(labels[is_above == s], minlength=n_classes) for s in (1, 0))
+    rise = above / max(1, above.sum()) - below / max(1, below.sum())
+
+    def side(own: Bools, counts: Ints, sign: int) -> Json:
+        """Its examples are its most extreme rows of the class that sets it apart."""
+        order = np.lexsort((-sign * values[own], labels[own] != np.argmax(sign * rise)))
+        return {
+            "n_rows": int(counts.sum()),
+            "class_counts": counts.tolist(),
+            "example_ids": [plain(each) for each in ids[own][order[:_EXAMPLES]]],
+        }
+
+    return {
+        "above": side(is_above, above, 1),
+        "below": side(~is_above, below, -1),
+        "histogram": _histogram(without_infinities(values), threshold, labels, is_probability),
     }
 
 
@@ -161,20 +180,20 @@ def _rounded(value: float, spread: float, is_probability: bool) -> float:
     return round(value, 1 - int(np.floor(np.log10(size))))
 
 
-def _histogram(score: _Score, threshold: float, labels: Ints) -> Json:
+def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: bool) -> Json:
     """Over the central 99 % of the rows, with the rest in the end bins.
 
     Bins are even in logits: even in probability, nearly every row would be in the outer two.
     """
-    low, high = np.quantile(score.values, [0.005, 0.995])
+    low, high = np.quantile(values, [0.005, 0.995])
     ends = np.array([min(low, threshold), max(high, threshold)])
     if ends[0] == ends[1]:
-        ends[1] = score.values.max()
-    if score.is_probability:
+        ends[1] = values.max()
+    if is_probability:
         edges = expit(np.linspace(*logit(np.clip(ends, 1e-9, 1 - 1e-9)), _HISTOGRAM_BINS + 1))
     else:
         edges = np.linspace(*ends, _HISTOGRAM_BINS + 1)
-    values = np.clip(score.values, edges[0], edges[-1])
+    values = np.clip(values, edges[0], edges[-1])
     counts = np.bincount(labels)
     commonest = [c for c in np.argsort(-counts, kind="stable")[:_HISTOGRAM_CLASSES] if counts[c]]
     return {

@@ -222,7 +222,7 @@ def _carriers(names: list[str], found: Measurement | None) -> list[Json]:
 def _other_scores(data: ConceptData, codes: Ints, seed: int) -> Json:
     rows = np.sort(np.random.default_rng(seed).permutation(len(data))[:_MOST_ROWS_FOR_OTHER_SCORES])
     part, seed = data.take(rows), seed % 2**32
-    scores, truth = part.scores, part.concepts
+    scores, truth = published_scores.standalone_scores(part), part.concepts
     purity = published_scores.purity_matrix(scores, truth)
     return {
         "ctl": published_scores.concepts_task_leakage(
