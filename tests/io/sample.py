@@ -1,10 +1,15 @@
 """One small set of predictions, to be saved in many ways and compared with what is read."""
 
+import gzip
+import io
+import pickle
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 import conceptleak as cl
 
@@ -46,6 +51,36 @@ def save_npz(name="p.npz", **changes):
     arrays = {"logits": LOGITS, "concepts": TRUTH, "labels": LABELS, "names": NAMES} | changes
     np.savez(name, **{key: values for key, values in arrays.items() if values is not None})
     return name
+
+
+def _save_tensors(file):
+    torch = pytest.importorskip("torch")
+    torch.save({key: torch.tensor(values) for key, values in _ARRAYS.items()}, file)
+
+
+_ARRAYS = {"logits": LOGITS, "concepts": TRUTH, "labels": LABELS}
+FORMATS = {
+    "csv": lambda file: frame().to_csv(file, index=False),
+    "csv.gz": lambda file: file.write(gzip.compress(saved_as("csv"), mtime=0)),
+    "jsonl": lambda file: frame().to_json(file, orient="records", lines=True),
+    "json": lambda file: frame().to_json(file),
+    "parquet": lambda file: frame().to_parquet(file),
+    "feather": lambda file: frame().to_feather(file),
+    "xlsx": lambda file: frame().to_excel(file),
+    "npy": lambda file: np.save(file, LOGITS),
+    "npz": lambda file: np.savez(file, **_ARRAYS),
+    "safetensors": lambda file: file.write(safetensors.numpy.save(_ARRAYS)),
+    "pkl": lambda file: pickle.dump(_ARRAYS, file),
+    "pt": _save_tensors,
+}
+
+
+@cache
+def saved_as(suffix):
+    """The bytes of the sample in one of `FORMATS`."""
+    file = io.BytesIO()
+    FORMATS[suffix](file)
+    return file.getvalue()
 
 
 def read(*arguments, **options):

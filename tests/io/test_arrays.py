@@ -160,6 +160,7 @@ def test_a_single_concept_as_vectors():
         ({"concepts": TRUTH[1:]}, ["(39, 3)", "(40, 3)"]),
         ({"labels": LABELS[1:]}, ["(39,)", "(40, 3)"]),
         ({"labels": PROBABILITIES}, ["not one-hot"]),
+        ({"labels": LABELS[None]}, ["(1, 40)", "transposed"]),
         ({"names": NAMES[1:]}, ["2 names", "(40, 3)"]),
         ({"logits": np.zeros((N, 3, 8))}, ["(40, 3, 8)", "--extra"]),
         (
@@ -190,6 +191,18 @@ def test_embeddings_and_side_channels_are_named_carriers():
     assert "--ignore" in notices(data)["extra_guessed"]
     np.save("more.npy", LOGITS)
     assert list(read(path, ignore=["embeddings", "side*"], extra="more.npy").extra) == ["more"]
+
+
+def test_embeddings_under_another_name_are_warned_of():
+    path = save_npz(h=np.zeros((N, 3, 4)))
+    assert "--extra h" in notices(read(path))["extra_not_read"]
+    assert read(path, extra="h").notices == read(path, ignore="h").notices == ()
+
+
+def test_labels_given_as_the_truth_are_named():
+    np.save("a.npy", LOGITS)
+    np.save("b.npy", LABELS)
+    assert "--label" in refusal("a.npy", truth="b.npy")
 
 
 def test_safetensors():

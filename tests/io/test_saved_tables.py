@@ -62,6 +62,9 @@ TEXTS = {
     "padded title": "Results,,,,,,,\nRows,40,,,,,,\n,,,,,,,\n" + text(),
     "comments": "# model: resnet, seed 3\n# rows: 40\n" + text(),
     "code fence": f"```csv\n{text()}```\n",
+    "Markdown": text(sep="|", lineterminator="|\n|")
+    .replace("\n", "\n" + "|---" * 8 + "|\n", 1)
+    .join(["|", ""]),
     "group names": ",Truth,,,Scores,,,\n" + text(),
     "units": below_header("class,0/1,0/1,0/1,log odds,log odds,log odds,"),
     "empty rows": below_header("\n  \n,,,,,,,") + ",,,,,,,\n\n",
@@ -83,9 +86,8 @@ def test_ways_to_save_delimited_text(variant):
     data = read(save_text(TEXTS[variant]))
     assert_is_sample(data, labels=WORDS, atol=0)
     assert data.ids.tolist() == IDS.tolist()
-    assert set(notices(data)) == (
-        {"footer_skipped"} if variant in ("totals", "footnote") else set()
-    )
+    warned = {"totals": "footer_skipped", "footnote": "footer_skipped", "units": "units_skipped"}
+    assert list(notices(data)) == ([warned[variant]] if variant in warned else [])
 
 
 @pytest.mark.parametrize(
@@ -135,10 +137,11 @@ def test_a_class_called_average_in_the_last_row_is_no_total():
     assert_is_sample(read(save(frame(label=labels))), labels=labels)
 
 
-def test_a_row_of_failures_is_not_taken_for_the_header():
+@pytest.mark.parametrize("row", [0, 2])
+def test_a_row_of_failures_is_taken_for_neither_the_header_nor_units(row):
     table = TABLE.astype(object)
-    table.iloc[2, 1:] = "failed"
-    assert "row 4" in refusal(save(table))
+    table.iloc[row, 1:] = "failed"
+    assert f"row {row + 2}" in refusal(save(table))
 
 
 def test_a_column_that_turns_from_whole_numbers_to_fractions(monkeypatch):

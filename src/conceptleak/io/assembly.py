@@ -18,7 +18,12 @@ from conceptleak.io.atomic import PathLike
 from conceptleak.io.cells import count_distinct, text_of
 from conceptleak.io.columns.layout import find_layout
 from conceptleak.io.columns.pairing import Pair
-from conceptleak.io.extras import find_named_extras, find_stated_extras, read_extra
+from conceptleak.io.extras import (
+    find_named_extras,
+    find_stated_extras,
+    read_extra,
+    warn_of_unread_embeddings,
+)
 from conceptleak.io.identity import find_identity, looks_like_groups, read_groups, read_ids
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.joining import choose_rows
@@ -78,13 +83,15 @@ def _assemble(inputs: Inputs, need_labels: bool) -> ConceptData:
     scores = read_numbers([pair.score.column for pair in pairs], rows, account)
     _check_are_scores(scores, pairs[0], inputs)
     concepts = truth.values if truth else None
-    scale, scale_from = settle_scale(scores, pairs, concepts, stated_scale, account)
+    scale, scale_from = settle_scale(
+        scores, pairs, concepts, stated_scale, account, is_for_model=is_for_model
+    )
     data = ConceptData.from_arrays(
         scores,
         _labels(label, rows, inputs, is_needed=need_labels or not is_for_model),
         concepts=concepts,
         names=[pair.name for pair in pairs],
-        groups=read_groups(identity.group, rows.of(identity.group)) if identity.group else None,
+        groups=_groups(identity.group, rows, is_needed=bool(options.group) or not is_for_model),
         ids=read_ids(identity, identity.id, rows.of(identity.id), inputs) if identity.id else None,
         extra={name: read_extra(fields, rows, inputs) for name, fields in carriers.items()},
         scale=scale,
@@ -92,6 +99,7 @@ def _assemble(inputs: Inputs, need_labels: bool) -> ConceptData:
     data = _with_unknown_states(data, truth.unknown if truth else {}, options.columns)
     if not is_for_model:
         warn_of_mixed_splits(inputs, rows)
+        warn_of_unread_embeddings(inputs, pairs[0].score.column.field)
         if identity.group is None:
             _warn_of_groups(inputs, rows)
 
@@ -104,7 +112,7 @@ def _assemble(inputs: Inputs, need_labels: bool) -> ConceptData:
         "n_rows": len(data),
         "label": label.first.name if label and data.labels is not None else None,
         "id": identity.id.name if identity.id else None,
-        "group": identity.group.name if identity.group else None,
+        "group": identity.group.name if identity.group and data.groups is not None else None,
         "where": list(options.where),
         "unknown": options.unknown,
         "concepts": [concept.name for concept in data.schema.concepts],
@@ -114,7 +122,14 @@ def _assemble(inputs: Inputs, need_labels: bool) -> ConceptData:
         "joint_columns": layout.joint_columns,
         "left_out": list(dict.fromkeys(left_out)),
     }
-    summary = summarise(replace(data, source=source), pairs, label, identity, account.lines)
+    summary = summarise(
+        replace(data, source=source),
+        pairs,
+        label,
+        identity,
+        account.lines,
+        is_for_model=is_for_model,
+    )
     return replace(data, source=source | {"summary": summary}, notices=tuple(account.notices))
 
 
@@ -151,6 +166,8 @@ def _no_label(inputs: Inputs, pairs: Sequence[Pair]) -> InputError:
         and 1 < count_distinct(own.load()) <= max(2, own.shape[0] // 5)
     ]
     hint = f" It could be {quoted(likely)}." if likely else ""
+    if any(own.lacks_header for own in inputs.truth_first):
+        hint += " There is no header: if one column is the label, add a row that names them all."
     names = " or ".join(source.name for source in inputs.truth_first[::-1])
     return InputError(
         f"The task's label was not found in {names}.{hint}\n"
@@ -182,6 +199,15 @@ def _labels(label: Label | None, rows: Rows, inputs: Inputs, *, is_needed: bool)
     try:
         positions = rows.of(label.first)
         return read_labels(label, positions, inputs.account, judge=inputs.options.columns is None)
+    except InputError:
+        if is_needed:
+            raise
+        return None
+
+
+def _groups(group: Field | None, rows: Rows, *, is_needed: bool) -> Array | None:
+    try:
+        return None if group is None else read_groups(group, rows.of(group))
     except InputError:
         if is_needed:
             raise

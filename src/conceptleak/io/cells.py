@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from conceptleak.data.types import Array, Floats, Ints
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-FORMULA_STARTS = ("=", "+", "-", "@")
+FORMULA_STARTS = tuple("=+-@＝＋－＠")
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "."})
 
 _PADDING = " \t\r\n\x00\xa0\u2007\u200b\u202f\u3000\ufeff"
@@ -31,7 +32,19 @@ def clean(text: str) -> str:
         text = text[1:]
     elif text.startswith('="') and text.endswith('"') and text.count('"') == 2:
         text = text[2:-1]
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    return text if text.isascii() else composed(text)
+
+
+def composed(text: str) -> str:
+    """Each accent in one form. An ASCII locale hands over an argument's UTF-8 bytes undecoded."""
+    with suppress(UnicodeError):
+        text = text.encode("utf-8", "surrogateescape").decode("utf-8")
+    return unicodedata.normalize("NFC", text)
+
+
+def spelling_key(text: str) -> str:
+    """The same for "Benign", "benign" and "benign."."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
 
 
 def text_of(value: Any) -> str:

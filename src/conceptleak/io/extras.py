@@ -53,6 +53,17 @@ def find_named_extras(inputs: Inputs) -> dict[str, list[Field]]:
     return _by_stem(fields)
 
 
+def warn_of_unread_embeddings(inputs: Inputs, scores: Field) -> None:
+    """An array with several values for each score is an embedding, whatever it is called."""
+    for own in inputs.free(inputs.main):
+        if len(own.shape) == 3 and own.shape[:2] == scores.shape[:2] and own.shape[2] > 2:
+            inputs.account.warn(
+                "extra_not_read",
+                f'"{own.name}" has the shape of embeddings, {own.shape}, and was left out. If the '
+                f"label head reads it, a leak there would go unseen: give --extra {own.name}.",
+            )
+
+
 def _by_stem(fields: Iterable[Field]) -> dict[str, list[Field]]:
     """Columns such as "emb_0" and "emb_1" make one carrier, "emb"."""
     carriers = defaultdict(list)

@@ -69,7 +69,14 @@ def _guess_id(inputs: Inputs) -> Field | None:
             return field
         if count > max(most, 0.4 * len(values)):
             best, most = field, count
-    return best
+    return best or next(filter(_names_each_row, inputs.free(inputs.main)), None)
+
+
+def _names_each_row(field: Field) -> bool:
+    """Whether a column such as "study_id" or "case" has a different value in every row."""
+    words = words_of(field.name)
+    is_named = words[-1:] in (["id"], ["uuid"]) or words in (["case"], ["sample"], ["name"])
+    return is_named and field.is_column and count_distinct(field.load()) == field.shape[0]
 
 
 def _guess_group(inputs: Inputs) -> Field | None:

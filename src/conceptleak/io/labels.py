@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,14 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
 from conceptleak.io.account import Account, counted
-from conceptleak.io.cells import MISSING_WORDS, distinct_texts, number_of, to_numbers, typed
+from conceptleak.io.cells import (
+    MISSING_WORDS,
+    distinct_texts,
+    number_of,
+    spelling_key,
+    to_numbers,
+    typed,
+)
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.source import Field, Source
 from conceptleak.io.words import LABEL_NAMES, interpretations, key_role, loose
@@ -107,10 +113,14 @@ def _from_one_hot(values: Array, classes: list[str], field: Field) -> tuple[list
     numbers = to_numbers(values)
     is_one_hot = ((numbers == 1).sum(axis=1) == 1) & (np.count_nonzero(numbers, axis=1) == 1)
     if not is_one_hot.all():
+        remedy = (
+            "They seem to be transposed: save one row per case."
+            if len(values) < values.shape[1]
+            else "Give --label one class per row. If these are true concepts, use --concepts."
+        )
         raise InputError(
             f"{field.place(int(np.argmin(is_one_hot)))}: the labels have shape {values.shape}, and "
-            "this row is not one-hot.\nGive --label one class per row. If these are true concepts, "
-            "name them with --concepts."
+            f"this row is not one-hot.\n{remedy}"
         )
     return classes, numbers.argmax(axis=1)
 
@@ -130,24 +140,32 @@ def read_labels(label: Label, rows: Ints | None, account: Account, *, judge: boo
     seen = np.flatnonzero(counts)
     texts, codes = [texts[code] for code in seen], (np.cumsum(counts > 0) - 1)[codes]
     if judge:
-        _check_classes(texts, len(codes), label.first)
+        _check_classes(texts, len(codes), label.first, account)
     merged, position = np.unique(
         np.array(_merge_spellings(texts, counts[seen], account), dtype=object), return_inverse=True
     )
-    unnumbered = [text for text in merged if number_of(text) is None or text.lower() == "nan"]
-    if 0 < len(unnumbered) < len(merged) - 1 and any(
-        own.lower() in MISSING_WORDS for own in unnumbered
-    ):
+    if marks := _marks_of_missing(list(merged)):
         account.warn(
             "label_may_be_missing",
-            f"The label {quoted(unnumbered)} was read as a class of its own. If it means missing, "
-            f'leave those rows out with --where "{label.first.name}!={unnumbered[0]}".',
+            f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
+            f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
         )
     labels: Array = typed(list(merged), fractions=True)[position[codes]]
     return labels
 
 
-def _check_classes(texts: list[str], n_rows: int, field: Field) -> None:
+def _marks_of_missing(classes: list[str]) -> list[str]:
+    """Among numbered classes, a word such as NA, or the one negative number beside 0 and 1."""
+    numbers = {text: number_of(text) for text in classes if text.lower() != "nan"}
+    words = [text for text in classes if numbers.get(text) is None]
+    if words:
+        is_mark = len(words) < len(classes) - 1 and MISSING_WORDS & set(map(str.lower, words))
+        return words if is_mark else []
+    negative = [text for text, number in numbers.items() if number and number < 0]
+    return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
+
+
+def _check_classes(texts: list[str], n_rows: int, field: Field, account: Account) -> None:
     numbers = [number_of(text) for text in texts[:1000]]
     is_fractional = None not in numbers and any(number % 1 for number in numbers if number)
     if (n_rows >= _FEWEST_ROWS_TO_JUDGE and len(texts) > 0.9 * n_rows) or (
@@ -159,13 +177,19 @@ def _check_classes(texts: list[str], n_rows: int, field: Field) -> None:
             "Name the column of classes with --label, or cut a measurement into a few classes."
         )
     limits.check_count(len(texts), limits.MAX_CLASSES, "classes", f"The label in {field}")
+    if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(texts) > n_rows:
+        account.warn(
+            "many_classes",
+            f"The labels in {field} take {len(texts):,} different values in {n_rows:,} rows. If "
+            "they are an id or a regression target, name the column of classes with --label.",
+        )
 
 
 def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[str]:
     """Give "Benign", "benign" and "benign." their commonest spelling. "a" and "A" stay apart."""
     spellings: dict[str, list[int]] = defaultdict(list)
     for index, text in enumerate(texts):
-        key = " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
+        key = spelling_key(text)
         is_short = len(key) < 3 and key != "no"
         spellings[text if is_short else key].append(index)
     merged = list(texts)

@@ -154,7 +154,7 @@ class Opener:
         if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and suffix == ".parquet"):
             return arrow.read_parquet(self.resources.enter_context(path.open("rb")), size, name)
         if head.startswith(b"ARROW1"):
-            return arrow.read_feather(self.resources.enter_context(path.open("rb")), name)
+            return arrow.read_feather(self.resources.enter_context(path.open("rb")), size, name)
         if head.startswith(b"\xd0\xcf\x11\xe0"):
             return workbook.read_workbook(path, name, sheet, self.keeps_text, self.account)
         if head[4:9] == b"\0\0\0\0{":

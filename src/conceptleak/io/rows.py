@@ -9,7 +9,7 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.io.account import Account
-from conceptleak.io.cells import distinct_texts, number_of, text_of
+from conceptleak.io.cells import distinct_texts, number_of, spelling_key, text_of
 from conceptleak.io.identity import per_row
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.options import Condition
@@ -71,22 +71,28 @@ def _unequal(own: Field, reference: Field) -> InputError:
 
 def narrow(rows: Rows, condition: Condition, own: Field, account: Account) -> None:
     """Keep the rows that satisfy one `--where`."""
-    mask = rows.take(own, _satisfies(own, condition))
+    texts, codes = distinct_texts(per_row(own))
+    codes = rows.take(own, codes)
+    mask = _satisfies(texts, condition)[codes]
+    others = sorted(texts[code] for code in np.unique(codes[~mask]))
     if not mask.any():
-        values = quoted(sorted(distinct_texts(own.load())[0]), most=12)
-        raise InputError(f"--where {condition} leaves no rows. The {own} holds {values}.")
-    account.tell(f"Kept {np.count_nonzero(mask):,} of {len(mask):,} rows, where {condition}.")
+        raise InputError(
+            f"--where {condition} leaves no rows. The {own} holds {quoted(others, most=12)}."
+        )
+    account.tell(
+        f"Kept {np.count_nonzero(mask):,} of {len(mask):,} rows, where {condition}"
+        + (f"; the others hold {quoted(others)}." if others else ".")
+    )
     rows.keep(mask)
 
 
-def _satisfies(own: Field, condition: Condition) -> Bools:
-    texts, codes = distinct_texts(per_row(own))
+def _satisfies(texts: list[str], condition: Condition) -> Bools:
     whole = text_of(condition.values)
     wanted = [whole] if whole in texts else [text_of(value) for value in whole.split(",")]
-    folded = {value.casefold() for value in wanted}
+    keys = set(map(spelling_key, wanted))
     numbers = {number_of(value) for value in wanted if value not in texts} - {None}
-    matches = np.array([text.casefold() in folded or number_of(text) in numbers for text in texts])
-    satisfied: Bools = matches[codes] != condition.negated
+    matches = [spelling_key(text) in keys or number_of(text) in numbers for text in texts]
+    satisfied: Bools = np.array(matches) != condition.negated
     return satisfied
 
 

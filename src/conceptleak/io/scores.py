@@ -10,7 +10,7 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale, resolve_scale, to_logits
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.io import limits
 from conceptleak.io.account import Account
 from conceptleak.io.cells import shown, to_numbers
@@ -21,6 +21,7 @@ from conceptleak.io.source import Column
 SCALE_NAMES = {"logit": "logits", "probability": "probabilities", "raw": "raw scores"}
 
 _COLUMNS_AT_ONCE = 8
+_FEWEST_ROWS_TO_JUDGE = 20
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -108,6 +109,8 @@ def settle_scale(
     truth: Array | None,
     stated: Scale | None,
     account: Account,
+    *,
+    is_for_model: bool,
 ) -> tuple[Scale, str]:
     """The scale, and what gave it: `option`, `names` or `values`. Mixed columns become logits."""
     named = [pair.score.meaning.scale for pair in pairs]
@@ -141,10 +144,44 @@ def settle_scale(
     by_name = next(
         (own for own in ("raw", "logit") if own in kinds), named[0] if len(kinds) == 1 else None
     )
-    if by_name == "logit" and is_bounded.all() and len(scores) >= 20:
+    if by_name is None and not is_bounded.all():
+        _doubt_logits(scores, pairs, is_bounded & (lows < highs), account)
+    if by_name == "logit" and is_bounded.all() and len(scores) >= _FEWEST_ROWS_TO_JUDGE:
+        if is_for_model:  # which knows whether its own logits were ever so small
+            return "probability", "values"
         account.warn(
             "logits_look_like_probabilities",
             "The scores are named as logits, but all lie between 0 and 1. If they are "
             "probabilities, give --scale probability.",
         )
     return resolve_scale(by_name or "auto", scores), "names" if by_name else "values"
+
+
+def _doubt_logits(
+    scores: Floats, pairs: Sequence[Pair], is_bounded: Bools, account: Account
+) -> None:
+    """Warn where scores are taken for logits only because they are not probabilities."""
+    if len(scores) < _FEWEST_ROWS_TO_JUDGE:
+        return
+    sample = scores[:: 1 + len(scores) // 10_000]
+    if np.mean((sample >= 0) & (sample <= 1)) > 0.95:
+        column = int(np.argmax((scores.min(axis=0) < 0) | (scores.max(axis=0) > 1)))
+        stray = scores[np.abs(scores[:, column] - 0.5).argmax(), column]
+        doubt = (
+            f'nearly all lie between 0 and 1, while "{pairs[column].name}" holds {stray:g}. If '
+            "they are probabilities, mend such values"
+        )
+    elif scores.min() >= 0 or scores.max() <= 0:
+        doubt = (
+            "they never cross 0, so each concept reads the same in every row. If they are "
+            "percentages or logarithms, turn them into probabilities"
+        )
+    elif is_bounded.any():
+        names = quoted(pair.name for pair, own in zip(pairs, is_bounded, strict=True) if own)
+        doubt = f"those of {names} lie between 0 and 1. Save every score on one scale"
+    else:
+        return
+    account.warn(
+        "scale_guessed",
+        f"The scores were read as logits, but {doubt}; or else give --scale logit or --scale raw.",
+    )

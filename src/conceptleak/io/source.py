@@ -18,6 +18,7 @@ class Source:
     name: str
     noun: str = "key"
     locate: Callable[[int], str] | None = None
+    lacks_header: bool = False
     fields: dict[str, Field] = field(default_factory=dict)
     _alike: dict[str, set[str]] = field(default_factory=dict)
 

@@ -26,6 +26,8 @@ def summarise(
     label: Label | None,
     identity: Identity,
     remarks: Sequence[str],
+    *,
+    is_for_model: bool,
 ) -> list[str]:
     source, home = data.source, pairs[0].score.column.field.source
 
@@ -71,7 +73,10 @@ def summarise(
         "values": "guessed from the values (for margins or similarities, give --scale raw)",
     }[source["scale_from"]]
     lines.append(f"Scores: {origins([pair.score for pair in pairs])}.")
-    lines.append(f"Scale: {SCALE_NAMES[data.scale]}, {reason}.")
+    if is_for_model and source["scale_from"] == "values":
+        lines.append("Scale: the model's own, unless the values rule it out.")
+    else:
+        lines.append(f"Scale: {SCALE_NAMES[data.scale]}, {reason}.")
     truths = [pair.truth for pair in pairs if pair.truth]
     lines.append(f"True concepts: {origins(truths) if data.concepts is not None else 'none'}.")
     if data.extra:

@@ -47,7 +47,7 @@ class Truth:
 
 def could_be_truth(column: Column) -> bool:
     """Whether a column holds yes and no in some spelling, perhaps with blanks."""
-    codes = _codes(column.load()[:2000])
+    codes = truth_codes(column.load()[:2000])
     return bool((codes <= _BLANK).all() and (codes <= _MINUS).any())
 
 
@@ -95,7 +95,7 @@ def _gather(
     rows.of(first)
     is_whole = [column.index for column in columns] == list(range(first.width))
     if is_whole and not any(pair.level for pair in pairs):
-        codes = _codes(first.load_matrix(_second_of_one_hot))
+        codes = truth_codes(first.load_matrix(_second_of_one_hot))
         is_plain = codes.max() <= _PRESENT
         holds = (
             {}
@@ -116,7 +116,7 @@ def _gather(
         if pair.level:
             own = _level_codes(values, level_key(pair.level), levels[column])
         else:
-            own = _codes(values)
+            own = truth_codes(values)
             for code, flags in holds.items():
                 flags[index] = (own == code).any()
         codes[:, index] = rows.take(column.field, own)
@@ -130,7 +130,8 @@ def _second_of_one_hot(values: Array) -> Array:
     return present if agree.all() else np.where(agree, present, np.nan)
 
 
-def _codes(values: Array) -> Array:
+def truth_codes(values: Array) -> Array:
+    """What each cell says, the same in any spelling: 0, 1, or a higher code for the rest."""
     if values.dtype.kind not in "biuf":
         texts, indices = distinct_texts(values)
         spelt: Array = np.array([_code_of(text) for text in texts], dtype=np.uint8)[indices]

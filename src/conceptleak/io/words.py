@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Literal
 
 from conceptleak.data.scales import Scale
+from conceptleak.io.cells import composed
 
 JOINT_PREFIX = "joint:"
 EXTRA_PREFIX = "extra:"
@@ -89,7 +90,7 @@ BARE_SCORE = Meaning("score", 9)
 @lru_cache(maxsize=2**16)
 def loose(name: str) -> str:
     """A name without regard to letter case, or to what separates its words."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
+    folded = unicodedata.normalize("NFKC", composed(name)).casefold()
     return re.sub(r"[\s_.:=/\-]+", "_", folded).strip("_") or folded
 
 
@@ -115,11 +116,16 @@ def _meaning(words: Sequence[str]) -> Meaning | None:
     return IMPLIED_TRUTH if any(word in _CONCEPT_WORDS for word in words) else None
 
 
-def interpretations(name: str) -> Iterator[tuple[str, Meaning, float]]:
+@lru_cache(maxsize=2**16)
+def interpretations(name: str) -> tuple[tuple[str, Meaning, float], ...]:
     """Each way to read a column's name: the concept, the meaning, and how far-fetched it is.
 
     "p_wave_logit" could be the logit of "p_wave" or of "wave". The other columns decide.
     """
+    return tuple(_interpret(name))
+
+
+def _interpret(name: str) -> Iterator[tuple[str, Meaning, float]]:
     if predicted := _PREDICTED_LABEL.search("_".join(words_of(name))):
         yield predicted.string.replace(predicted[0], "") or "label", Meaning("hard", 0), 2
         return
@@ -213,5 +219,5 @@ def match_pattern(pattern: str, name: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    parts = map(re.escape, re.split(r"\*+", unicodedata.normalize("NFC", pattern.strip())))
+    parts = map(re.escape, re.split(r"\*+", composed(pattern.strip())))
     return re.compile("(.+?)".join(parts), re.IGNORECASE | re.DOTALL)

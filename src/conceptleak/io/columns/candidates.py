@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import check_unique, default_names
 from conceptleak.io import limits
-from conceptleak.io.cells import clean, text_of, to_numbers
-from conceptleak.io.columns.pairing import Candidate
+from conceptleak.io.cells import clean, text_of
+from conceptleak.io.columns.pairing import Candidate, has_fractions
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.opening import names_a_file, split_reference
 from conceptleak.io.source import Column, Field, Source
@@ -24,6 +23,7 @@ from conceptleak.io.words import (
     Meaning,
     interpretations,
     key_role,
+    loose,
     names_concepts,
     score_meaning,
     words_of,
@@ -58,28 +58,30 @@ def find_scores(inputs: Inputs) -> Side:
     field = _score_matrix(inputs)
     if field:
         return _from_matrix(field, inputs, score_meaning(field.name))
-    return Side(_affixed(inputs.free(main), "score"))
+    candidates = _affixed(inputs.free(main), "score")
+    # Before the slow pairing: columns with one affix are as many concepts.
+    affixes = Counter(own.column.field.name.replace(own.stem, "*", 1) for own in candidates)
+    limits.check_count(max(affixes.values(), default=0), limits.MAX_CONCEPTS, "concepts", main.name)
+    return Side(candidates)
 
 
-def bare_scores(inputs: Inputs) -> list[Candidate]:
-    """The columns that hold fractions, whatever they are called."""
+def bare_scores(inputs: Inputs, names: Container[str] = ()) -> list[Candidate]:
+    """The columns that hold fractions, whatever they are called, and those with these names."""
     return [
         Candidate(own.name, Column(own), BARE_SCORE, _BARE_DOUBT)
         for own in inputs.free(inputs.main)
-        if own.is_column and not own.name.startswith(NAMELESS) and _has_fractions(own)
+        if own.is_column
+        and not own.name.startswith(NAMELESS)
+        and (loose(own.name) in names or has_fractions(own))
     ]
 
 
-def _has_fractions(field: Field) -> bool:
-    numbers = to_numbers(field.load()[:1000])
-    finite = numbers[np.isfinite(numbers)]
-    return numbers.dtype.kind == "f" and 2 * len(finite) > len(numbers) and bool((finite % 1).any())
-
-
 def _score_matrix(inputs: Inputs) -> Field | None:
+    matrices = [own for own in inputs.free(inputs.main) if own.is_matrix]
+    if not matrices and inputs.main.noun == "column":
+        return None
     if _has_paired_columns(inputs):  # a list of "logits" in each row is then the task's
         return None
-    matrices = [own for own in inputs.free(inputs.main) if own.is_matrix]
     found = [own for own in matrices if key_role(own.name) == "score"]
     # Beside "concept_probs", plain "logits" are the task's.
     found = [own for own in found if names_concepts(own.name)] or found
@@ -104,7 +106,7 @@ def _score_matrix(inputs: Inputs) -> Field | None:
         matrices = [
             own for own in matrices if own not in truths and own.shape[:2] == truths[0].shape[:2]
         ]
-        matrices = [own for own in matrices if _has_fractions(own)] or truths
+        matrices = [own for own in matrices if has_fractions(own)] or truths
     if len(matrices) > 1:
         raise InputError(
             f"The keys of {inputs.main.name} do not say which array is which. Name them with "
@@ -170,7 +172,7 @@ def _truth_matrix(inputs: Inputs, source: Source, scores: Side) -> Field | None:
             if (
                 own.shape[:2] == scores.matrix.shape[:2]
                 and not key_role(own.name)
-                and not _has_fractions(own)
+                and not has_fractions(own)
             ):
                 raise InputError(
                     f"The {own} has the shape of the scores, and may hold the true concepts.\n"

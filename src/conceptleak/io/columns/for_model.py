@@ -11,7 +11,7 @@ from conceptleak.data.scales import Scale
 from conceptleak.data.schema import LEVEL_SEPARATOR, default_names
 from conceptleak.io.columns.candidates import Side, bare_scores, find_truth
 from conceptleak.io.columns.matching import match
-from conceptleak.io.columns.pairing import Candidate, Pair, best_score, stem_keys
+from conceptleak.io.columns.pairing import Candidate, Pair, best_score, has_fractions, stem_keys
 from conceptleak.io.columns.task import Task
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.source import Column
@@ -49,6 +49,23 @@ def pairs_for_model(
     return [Pair(own.stem, own) for own in chosen]
 
 
+def _bare_columns(inputs: Inputs, affixed: list[Candidate], needed: list[str]) -> list[Candidate]:
+    """Columns without an affix. Beside affixed scores, those of whole numbers are the truth."""
+    names, stems = set(map(loose, needed)), {loose(own.stem) for own in affixed}
+    if names <= stems:
+        return []
+    taken = {own.column for own in affixed if loose(own.stem) in names}
+    bare = [own for own in bare_scores(inputs, () if taken else names) if own.column not in taken]
+    wanted = [own.column.field for own in bare if loose(own.stem) in names]
+    if wanted and not any(map(has_fractions, wanted)):
+        inputs.account.warn(
+            "scores_guessed",
+            f"{quoted(own.name for own in wanted)} hold only whole numbers, and were read as the "
+            "scores. If they are the true concepts, name the scores with --scores.",
+        )
+    return bare
+
+
 def _model_scores(
     inputs: Inputs, scores: Side, columns: Sequence[str], scale: Scale | None
 ) -> list[Candidate]:
@@ -75,10 +92,8 @@ def _model_scores(
             f"{scores.matrix.shape}.\nName its columns with --names, so that they can be matched."
         )
 
-    if not scores.is_stated and {loose(name) for name in needed} - {
-        loose(own.stem) for own in candidates
-    }:
-        candidates = candidates + bare_scores(inputs)
+    if not scores.is_stated:
+        candidates = candidates + _bare_columns(inputs, candidates, needed)
     key = stem_keys(candidates)
     wanted = set(map(key, columns))
     simplest: dict[Column, Candidate] = {}

@@ -12,6 +12,7 @@ from conceptleak.io.columns.candidates import Side, find_scores, find_truth
 from conceptleak.io.columns.for_model import pairs_for_model
 from conceptleak.io.columns.matching import match
 from conceptleak.io.columns.pairing import Pair
+from conceptleak.io.columns.rivals import warn_of_rivals
 from conceptleak.io.columns.task import Task
 from conceptleak.io.columns.unpaired import warn_of_leftovers, without_truth
 from conceptleak.io.inputs import Inputs
@@ -64,6 +65,7 @@ def _discover(inputs: Inputs, scores: Side, label: Label | None, scale: Scale | 
     pairs = [pair for pair in pairs if not task.is_repeated_by(pair)]
     if pairs:
         warn_of_leftovers(inputs, scores, truth, pairs, task)
+        warn_of_rivals(inputs, scores, truth, pairs)
     else:
         pairs = without_truth(inputs, scores, truth, scale, task)
     kept = [pair for pair in pairs if not _is_ignored(pair.name, inputs)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
+from conceptleak.io.account import counted
 from conceptleak.io.columns.candidates import Side, bare_scores
 from conceptleak.io.columns.pairing import Candidate, Pair, pair_by_name
 from conceptleak.io.columns.task import Task
@@ -17,14 +18,23 @@ from conceptleak.io.words import BARE_TRUTH
 def match(inputs: Inputs, scores: Side, truth: Side, scale: Scale | None, task: Task) -> list[Pair]:
     if scores.is_named and truth.is_named:
         pairs = pair_by_name(scores.candidates, truth.candidates, scale)
-        if not pairs and inputs.others and not scores.is_stated:
-            # The scores' file may use the concepts' bare names, as the truth's file does.
-            truths = [own for own in truth.candidates if own.column.field.source is not inputs.main]
+        if not pairs and not scores.is_stated:
+            # The scores may have the concepts' bare names, if the truth has an affix or a file.
+            truths = [
+                own
+                for own in truth.candidates
+                if own.column.field.source is not inputs.main or own.meaning != BARE_TRUTH
+            ]
             pairs = pair_by_name(bare_scores(inputs), truths, scale)
             pairs = [
                 own
                 for own in pairs
-                if own.truth and (own.level or could_be_truth(own.truth.column))
+                if own.truth
+                and (
+                    own.level
+                    or own.truth.meaning.is_plain_truth
+                    or could_be_truth(own.truth.column)
+                )
             ]
         return pairs
 
@@ -65,10 +75,13 @@ def _unequal_widths(
     def describe(side: Side, columns: list[Candidate]) -> str:
         if side.matrix:
             return f"shape {side.matrix.shape} in {side.matrix}"
-        return f"{len(columns)} columns ({quoted(own.column.field.name for own in columns)})"
+        names = quoted(own.column.field.name for own in columns)
+        return f"{counted(len(columns), 'column')} ({names})"
 
     remedy = "Name the array's columns with --names, or leave the table's out with --ignore."
-    if scores.matrix and truth.matrix:
+    if len(theirs) == 1:
+        remedy = "If those are the task's classes, give them with --label."
+    elif scores.matrix and truth.matrix:
         is_transposed = scores.matrix.shape[:2] == truth.matrix.shape[1::-1]
         remedy = (
             "One of them is transposed: save one row per case."

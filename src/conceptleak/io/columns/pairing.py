@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import LEVEL_SEPARATOR
-from conceptleak.io.cells import distinct_texts, number_of
-from conceptleak.io.source import Column
+from conceptleak.io.cells import distinct_texts, number_of, to_numbers
+from conceptleak.io.source import Column, Field
 from conceptleak.io.words import Meaning, interpretations, loose
 
 _SEPARATOR = re.compile(r"::|[_.=:/ \-]")
@@ -45,8 +47,20 @@ def level_key(text: str) -> str:
     return text if number_of(text) is not None else loose(text)
 
 
+def has_fractions(field: Field) -> bool:
+    numbers = to_numbers(field.load()[:1000])
+    finite = numbers[np.isfinite(numbers)]
+    return numbers.dtype.kind == "f" and 2 * len(finite) > len(numbers) and bool((finite % 1).any())
+
+
 def best_score(candidates: Iterable[Candidate], scale: Scale | None) -> Candidate:
-    """Logits before probabilities before the rest, unless the user asked for a scale."""
+    """Logits before probabilities before the rest, unless the user asked for a scale.
+
+    Where no name gives a scale, a column of whole numbers is the thresholded copy of another.
+    """
+    candidates = list(candidates)
+    if len(candidates) > 1 and not any(own.meaning.scale for own in candidates):
+        candidates = [own for own in candidates if has_fractions(own.column.field)] or candidates
     return min(
         candidates,
         key=lambda own: (

@@ -78,6 +78,9 @@ def without_truth(
             f"{quoted(own.stem for own in stated or binary or truths)}.\n"
             'Name them alike, or give patterns with --scores and --concepts, such as "gold_*".'
         )
+    outputs = task.outputs(scores.candidates)
+    if names := [own.stem for own in scores.candidates if own.column in outputs]:
+        inputs.account.tell(f"Taken for the task's outputs, not concepts: {quoted(names)}.")
     if lone[0].meaning.rank > 4 and not scores.is_stated:
         inputs.account.warn(
             "scores_guessed",

@@ -1,4 +1,4 @@
-"""Parquet and Feather files, read one column at a time so that no second copy is held."""
+"""Parquet, read one column at a time so that no second copy is held, and Feather."""
 
 from __future__ import annotations
 
@@ -35,10 +35,19 @@ def read_parquet(file: IO[bytes], size: int, name: str) -> Source:
         return _source(table.schema_arrow, about.num_rows, batches, name)
 
 
-def read_feather(file: IO[bytes], name: str) -> Source:
-    feather = require("pyarrow.feather", extra="files", purpose="Reading Feather")
+def read_feather(file: IO[bytes], size: int, name: str) -> Source:
+    pyarrow = require("pyarrow", extra="files", purpose="Reading Feather")
     with decoding(name, "Feather"):
-        table = feather.read_table(file)
+        reader = pyarrow.ipc.open_file(file)
+        limits.check_count(len(reader.schema), limits.MAX_COLUMNS, "columns", name)
+        # The format does not state its unpacked size, so that is added up batch by batch.
+        batches, unpacked = [], 0
+        for index in range(reader.num_record_batches):
+            batches.append(reader.get_batch(index))
+            batches[-1].validate(full=True)
+            unpacked += batches[-1].nbytes
+            limits.check_unpacked(unpacked, size, name)
+        table = pyarrow.Table.from_batches(batches, reader.schema)
         limits.check_shape(table.shape, name)
         return _source(table.schema, len(table), lambda own, _: table[own].chunks, name)
 

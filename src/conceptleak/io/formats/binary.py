@@ -51,7 +51,9 @@ def _add_npy(
 ) -> None:
     with decoding(where, "a NumPy array"), opener() as file:
         shape, is_fortran, dtype = _read_header(file)
-    limits.check_shape(shape, where)
+        limits.check_shape(shape, where)
+        if not dtype.hasobject:
+            _check_whole(shape, dtype, size - file.tell())
 
     def load() -> Array:
         if dtype.hasobject:
@@ -62,7 +64,7 @@ def _add_npy(
             )
         with decoding(where, "a NumPy array"), opener() as file:
             _read_header(file)
-            values = _read_values(file, shape, dtype, size, where)
+            values = _read_values(file, shape, dtype, where)
         return values.reshape(shape, order="F" if is_fortran else "C")
 
     if dtype.hasobject and source.noun == "array":  # in an archive, only a key that is needed
@@ -85,16 +87,19 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]
     return shape, is_fortran, dtype
 
 
+def _check_whole(shape: tuple[int, ...], dtype: np.dtype[Any], n_bytes: int) -> None:
+    if math.prod(shape) * dtype.itemsize > n_bytes:
+        raise EOFError(f"its header promises the shape {shape}")
+
+
 def _read_values(
-    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], size: int, where: str
+    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], where: str
 ) -> Array:
     """Read block by block into the type that will be kept, so that no second copy is made.
 
     True concepts are often saved as int64 or floats. A matrix stays int8 while its values allow.
     """
     count = math.prod(shape)
-    if count * dtype.itemsize > size:
-        raise EOFError(f"its header promises the shape {shape}")
     limits.check_shape(shape, where, dtype.itemsize)
     full = np.dtype(np.float32) if dtype.str[1:] == "f2" else dtype.newbyteorder("=")
     is_narrow = len(shape) > 1 and dtype.kind in "iuf" and dtype.itemsize > 1
@@ -146,6 +151,8 @@ def _read_tensor(
     if str(code) not in _SAFETENSORS_TYPES:
         raise InputError(f"{where} has the type {code}. Save it as float32.")
     with path.open("rb") as file, decoding(where, "a tensor"):
+        dtype = np.dtype(_SAFETENSORS_TYPES[code])
+        _check_whole(shape, dtype, end - start)
         file.seek(start)
-        values = _read_values(file, shape, np.dtype(_SAFETENSORS_TYPES[code]), end - start, where)
+        values = _read_values(file, shape, dtype, where)
     return (widen_bfloat16(values) if code == "BF16" else values).reshape(shape)

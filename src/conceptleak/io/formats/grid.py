@@ -24,6 +24,8 @@ from conceptleak.io.words import NAMELESS, loose
 _CELLS_AT_ONCE = 200_000
 _FOOTER_ROWS = 8
 _TOTALS = re.compile(r"(grand_)?(totals?|sum|summe|gesamt|mean|average|avg|median|std|count)")
+# Markdown draws a rule under a table's header.
+_BLANK_OR_RULE = re.compile(r"(:?-{2,}:?)?")
 _LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]]+)\]\)?")
 
 
@@ -40,7 +42,13 @@ def read_grid(
     width = len(header.names)
     if header.skipped:
         numbers = ", ".join(map(str, header.skipped[:8]))
-        account.tell(f"Skipped row {numbers} of {name}: a title, notes or units, not data.")
+        account.tell(f"Skipped row {numbers} of {name}: a title or notes, not data.")
+    if header.units:
+        account.warn(
+            "units_skipped",
+            f"Row {header.units} of {name} holds no numbers, so it was taken for units or notes "
+            "and left out.",
+        )
 
     as_text = [keeps_text(own) for own in header.names]
     parts: list[list[Array]] = [[] for _ in range(width)]
@@ -57,13 +65,16 @@ def read_grid(
         raise InputError(f"{name} has a header but no rows. Save the predictions again.")
 
     source = Source(name, "column", lambda row: f"{name}, row {row_numbers[row]}")
+    source.lacks_header = not any(header.names)
     _add_columns(source, header, parts)
     return source
 
 
 def _is_content(cells: Sequence[str]) -> bool:
     first = cells[0].strip(" \t\x00\x1a\xa0") if cells else ""
-    return not first.startswith("```") if first else any(map(clean, cells[1:]))
+    if first:
+        return not first.startswith("```")
+    return not all(_BLANK_OR_RULE.fullmatch(clean(cell)) for cell in cells[1:])
 
 
 def _blocks(

@@ -28,7 +28,8 @@ class Header:
         first_data: the index, in the sample, of the first row of data.
         numbered: the columns that together hold a nameless matrix.
         needed: how many cells a row must have: later columns are nameless.
-        skipped: the numbers of the rows that are neither header nor data.
+        skipped: the numbers of the rows above the header.
+        units: the number of a row of words between the header and the data.
         cells, cleaned: the header's own row, to know it when it is repeated.
     """
 
@@ -37,6 +38,7 @@ class Header:
     numbered: frozenset[int]
     needed: int
     skipped: list[int] = field(default_factory=list)
+    units: int | None = None
     cells: Sequence[str] = ("",)
     cleaned: list[str] = field(default_factory=list)
 
@@ -78,8 +80,9 @@ def find_header(sample: list[Row], name: str) -> Header:
 
     names, used = _names(rows, at, words_below=at + 1 < len(rows) and words(at + 1) > 0)
     first_data = max(used) + 1
-    if first_data < len(rows) - 1 and _are_units(rows[first_data], words(first_data)):
-        first_data += 1
+    units = None
+    if first_data < len(rows) - 1 and _are_units(rows[first_data], words(first_data), columns):
+        units, first_data = sample[first_data][0], first_data + 1
     data = rows[first_data:]
     if (
         data
@@ -92,7 +95,8 @@ def find_header(sample: list[Row], name: str) -> Header:
         first_data=first_data,
         numbered=_numbered(names, body),
         needed=max((column + 1 for column, name in enumerate(names) if name), default=1),
-        skipped=[sample[index][0] for index in range(first_data) if index not in used],
+        skipped=[sample[index][0] for index in range(min(used))],
+        units=units,
         cells=sample[at][1],
         cleaned=rows[at],
     )
@@ -106,8 +110,15 @@ def _has_number(cells: Sequence[str]) -> bool:
     return any(number_of(cell) is not None for cell in cells)
 
 
-def _are_units(cells: Sequence[str], words_above_numbers: int) -> bool:
-    return not _has_number(cells) and (words_above_numbers > 0 or set(cells) <= {"", "-", "–"})
+def _are_units(
+    cells: Sequence[str], words_above_numbers: int, columns: Sequence[Sequence[str]]
+) -> bool:
+    """A row that shares a word with the rows below is a case whose scores failed."""
+    if _has_number(cells) or any(
+        _is_word(cell) and cell in below[1:] for cell, below in zip(cells, columns, strict=False)
+    ):
+        return False
+    return words_above_numbers > 0 or set(cells) <= {"", "-", "–"}
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:

@@ -131,11 +131,11 @@ class _Ndarray:
     def __setstate__(self, state: Any) -> None:
         self.state = state[-4:]
 
-    def build(self) -> Any:
+    def build(self, resolve: Callable[[Any], Any]) -> Any:
         shape, dtype, is_fortran, content = self.state
         if dtype.code != "O":
             return _from_buffer(content, dtype, shape, "F" if is_fortran else "C")
-        cells = _resolve(list(content), {})
+        cells = list(map(resolve, content))
         return np.fromiter(cells, dtype=object, count=len(cells)).reshape(shape)
 
 
@@ -253,8 +253,11 @@ def _resolve(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
     if depth > _MAX_DEPTH:
         return None
     if id(value) not in done:
-        if isinstance(value, _Tensor | _Ndarray):
+        built: Any
+        if isinstance(value, _Tensor):
             built = value.build()
+        elif isinstance(value, _Ndarray):
+            built = value.build(lambda own: _resolve(own, done, depth + 1))
         elif isinstance(value, dict):
             built = {key: _resolve(own, done, depth + 1) for key, own in value.items()}
         else:

@@ -1,0 +1,75 @@
+"""Tables that we write, and writes that are whole or not at all."""
+
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conceptleak as cl
+from conceptleak.io.atomic import replacing, write_text
+from conceptleak.io.write import write_predictions, write_table
+from tests.io.sample import CLASSES, IDS, LOGITS, NAMES, TRUTH, assert_is_sample, read
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links and pipes")
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("o.csv", ","), ("o.tsv", "\t")])
+def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(name, delimiter):
+    formulas = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "＝1"]
+    write_table(name, {"=head": [*formulas, "\t=1", "a\r=1"], "n": -np.arange(8) / 2})
+    with Path(name).open(encoding="utf-8", newline="") as file:
+        texts, numbers = zip(*csv.reader(file, delimiter=delimiter), strict=True)
+    assert list(texts) == ["'=head", *(f"'{own}" for own in formulas), r"\t=1", r"a\r=1"]
+    assert list(map(float, numbers[1:])) == (-np.arange(8) / 2).tolist()
+
+
+def test_formats_that_no_spreadsheet_runs_keep_text_as_it_is():
+    texts = ["=1+1", "a\nb", "恶性"]
+    write_table("o.jsonl", {"text": texts})
+    write_table("o.parquet", {"text": texts})
+    assert pd.read_json("o.jsonl", lines=True).text.tolist() == texts
+    assert pd.read_parquet("o.parquet").text.tolist() == texts
+    with pytest.raises(cl.InputError, match=r"\.csv, \.tsv"):
+        write_table("o.xlsx", {"text": texts})
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv", "tsv.gz", "jsonl", "parquet"])
+def test_predictions_come_back_with_groups_ids_and_extras(suffix):
+    more = {"groups": np.arange(40) // 4, "ids": IDS, "extra": {"side": LOGITS[:, :2]}}
+    data = cl.ConceptData.from_arrays(
+        LOGITS, CLASSES, concepts=TRUTH, names=NAMES, scale="raw", **more
+    )
+    write_predictions(f"p.{suffix}", data)
+    back = read(f"p.{suffix}")
+    assert_is_sample(back, labels=CLASSES, atol=0)
+    assert (back.scale, back.notices, back.ids.tolist()) == ("raw", (), IDS.tolist())
+    assert back.groups.tolist() == data.groups.tolist()
+    assert back.extra["side"].tolist() == LOGITS[:, :2].tolist()
+
+
+def test_a_write_that_fails_half_way_leaves_the_old_file_alone():
+    write_text("new/folder/o.txt", "old")
+    with pytest.raises(ZeroDivisionError), replacing("new/folder/o.txt") as scratch:
+        scratch.write_bytes(b"half")
+        raise ZeroDivisionError
+    assert [path.read_bytes() for path in Path("new/folder").iterdir()] == [b"old"]
+
+
+@posix_only
+def test_a_private_file_stays_private_and_a_link_stays_a_link():
+    Path("o.txt").touch(mode=0o600)
+    Path("link.txt").symlink_to("o.txt")
+    write_text("link.txt", "new")
+    assert Path("link.txt").is_symlink()
+    assert (Path("o.txt").read_bytes(), Path("o.txt").stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+@posix_only
+def test_a_pipe_is_written_to_and_not_replaced():
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        write_text("pipe", "text")
+        assert (pipe.read(), Path("pipe").is_fifo()) == (b"text", True)
