@@ -54,7 +54,6 @@ def sweep(
         [int(size) for size in sizes.split(",")],
         model=tree.classifier(train),
         calibration_data=tree.calibration_data(options),
-        n_jobs=-1,
     )
     headings = ["Leaf size", "Paths", "Nodes", "Leaky splits", "Tree gain", "Hard", "Mixed"]
     shown = table.set_axis([*headings, "Balanced", "AUC"], axis=1)

@@ -51,7 +51,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         subtree_min_samples_leaf: a leaf size for the sub-trees alone.
         routing: with two encoders, whose thresholded scores choose the path.
         random_state: seeds the permutation tests; nothing else is random.
-        n_jobs: threads for the permutation tests. The result does not depend on it.
+        n_jobs: joblib workers for the permutation tests; -1 is one for each core. The result does
+            not depend on it.
 
     Attributes:
         classes_: the classes, sorted.
@@ -80,7 +81,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         subtree_min_samples_leaf: int | None = None,
         routing: str = "sequential",
         random_state: Any = 0,
-        n_jobs: int | None = None,
+        n_jobs: int | None = -1,
     ) -> None:
         self.min_samples_leaf = min_samples_leaf
         self.algorithm = algorithm

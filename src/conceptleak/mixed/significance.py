@@ -14,7 +14,8 @@ from conceptleak.stats.folds import pick_units
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import residualise
 from conceptleak.stats.strata import Strata
-from conceptleak.trees.scan import TIE, Criterion, best_cut, make_criterion
+from conceptleak.trees.repeated_scan import RepeatedScan, largest_gain, prepare_scan
+from conceptleak.trees.scan import TIE
 from conceptleak.trees.tree import Tree
 
 # Besag and Clifford's rule: a test ends once this many permutations match the real labels.
@@ -29,11 +30,9 @@ class _Test:
     """One split's test. Its rows are in order of stratum, and `starts` marks the strata."""
 
     node: int
-    values: Floats
-    order: Ints
+    scan: RepeatedScan
     codes: Ints
     starts: Ints
-    leaf_size: int
     n_permutations: int = 0
     n_exceeding: int = 0
 
@@ -78,26 +77,23 @@ def significant_splits(
         own = by_leaf[first_unit[node] : first_unit[forest.end[node]]]
         own = own[np.lexsort((own, strata[own]))]
         values = residuals[np.ix_(own, allowed[forest.root_index[node]])].T
-        values = np.ascontiguousarray(values, dtype=np.float64)
         starts = np.flatnonzero(np.diff(strata[own], prepend=-1, append=-1))
         own_leaf_size = max(1, leaf_size * len(own) // int(forest.n_rows[node]))
-        return _Test(node, values, values.argsort(axis=1), codes[units[own]], starts, own_leaf_size)
+        own_codes = codes[units[own]]
+        return _Test(node, prepare_scan(values, own_codes, own_leaf_size), own_codes, starts)
 
-    criterion = make_criterion("entropy", len(units), forest.counts.shape[1])
     keep = np.zeros(len(forest), dtype=np.bool_)
     nodes, at_roots = forest.roots, True
     while len(nodes := nodes[~forest.is_leaf[nodes]]):
         leaky = nodes[forest.is_leaky[nodes]]
         tests = [prepare(node) for node in leaky.tolist()]
         keep[nodes] = True
-        keep[leaky] = _decide(tests, criterion, level, at_roots, seed, n_jobs)
+        keep[leaky] = _decide(tests, level, at_roots, seed, n_jobs)
         nodes, at_roots = np.flatnonzero(np.isin(forest.parent, nodes[keep[nodes]])), False
     return keep
 
 
-def _decide(
-    tests: list[_Test], criterion: Criterion, level: float, fdr: bool, seed: int, n_jobs: int | None
-) -> Bools:
+def _decide(tests: list[_Test], level: float, fdr: bool, seed: int, n_jobs: int | None) -> Bools:
     """Permute in rounds, each time only the tests that are neither over nor yet rejected."""
     target = int(np.ceil(_EXCEEDANCES / level)) - 1
     while True:
@@ -114,7 +110,7 @@ def _decide(
             running[start : start + _TESTS_PER_TASK]
             for start in range(0, len(running), _TESTS_PER_TASK)
         ]
-        tasks = [partial(_advance, batch, target, criterion, seed) for batch in batches]
+        tasks = [partial(_advance, batch, target, seed) for batch in batches]
         outcomes = run_tasks(tasks, "Testing leaky splits", n_jobs)
         tallies = [tally for outcome in outcomes for tally in outcome]
         for test, tally in zip(running, tallies, strict=True):
@@ -122,40 +118,27 @@ def _decide(
         target += target // 2 + 1
 
 
-def _advance(
-    tests: list[_Test], target: int, criterion: Criterion, seed: int
-) -> list[tuple[int, int]]:
+def _advance(tests: list[_Test], target: int, seed: int) -> list[tuple[int, int]]:
     tallies = []
     for test in tests:
         own_seed = np.random.SeedSequence([seed, test.node, target]).generate_state(1)[0]
-        arrays = (test.values, test.order, test.codes, test.starts)
         so_far = (test.n_permutations, test.n_exceeding)
-        tallies.append(_permute(*arrays, test.leaf_size, criterion, *so_far, target, own_seed))
+        tallies.append(_permute(test.scan, test.codes, test.starts, *so_far, target, own_seed))
     return tallies
 
 
 @kernel
 def _permute(
-    values: Floats,
-    order: Ints,
+    scan: RepeatedScan,
     codes: Ints,
     starts: Ints,
-    leaf_size: int,
-    criterion: Criterion,
     n_permutations: int,
     n_exceeding: int,
     target: int,
     seed: int,
 ) -> tuple[int, int]:
     np.random.seed(seed)  # numba's own generator, which each thread has to itself
-    counts = np.zeros(len(criterion.class_weights), dtype=np.int64)
-    for code in codes:
-        counts[code] += 1
-    observed = 0.0
-    for column in range(len(values)):
-        gain = best_cut(order[column], values[column], codes, counts, leaf_size, criterion)[0]
-        observed = max(observed, gain - TIE * len(codes))
-
+    observed = largest_gain(scan, codes, np.inf) - TIE * len(codes)
     shuffled = codes.copy()
     while n_permutations < target and n_exceeding < _EXCEEDANCES:
         for stratum in range(len(starts) - 1):
@@ -163,9 +146,5 @@ def _permute(
                 other = starts[stratum] + int(np.random.random() * (last - starts[stratum] + 1))
                 shuffled[last], shuffled[other] = shuffled[other], shuffled[last]
         n_permutations += 1
-        for column in range(len(values)):
-            cut = best_cut(order[column], values[column], shuffled, counts, leaf_size, criterion)
-            if cut[0] >= observed:
-                n_exceeding += 1
-                break
+        n_exceeding += largest_gain(scan, shuffled, observed) >= observed
     return n_permutations, n_exceeding

@@ -8,6 +8,7 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.scan import TIE, Criterion, best_cut, threshold_between
+from conceptleak.trees.sorting import sort_order
 from conceptleak.trees.tree import NONE, Tree, from_pairs
 
 
@@ -67,7 +68,7 @@ def _grow_all(
 
     for path in range(n_paths):
         rows = rows_by_path[bounds[path] : bounds[path + 1]]
-        if len(rows) < 2 * leaf_size:
+        if len(rows) < 2 * leaf_size or _is_pure(codes, rows):
             continue
         # True concepts come first, and so win a tie with a score that divides the rows alike.
         features = np.empty(2 * len(columns), dtype=np.int64)
@@ -88,8 +89,7 @@ def _grow_all(
             continue
         order = np.empty(values.shape, dtype=np.int64)
         for feature in range(n_features):
-            for index, place in enumerate(np.argsort(values[feature])):
-                order[feature, index] = place
+            sort_order(values[feature], order[feature])
 
         waiting = [(path, 0, len(rows))]
         while waiting:
@@ -104,7 +104,9 @@ def _grow_all(
             left[node], column[node], is_leaky[node] = n_nodes, features[feature], feature >= n_hard
             if is_leaky[node]:
                 threshold[node] = threshold_between(low, values[feature, order[feature, middle]])
-            _partition(order, start, stop, values[feature], low)
+            # Children too small to split need only know their rows, which any one order gives.
+            n_needed = n_features if max(size, stop - middle) >= 2 * leaf_size else 1
+            _partition(order[:n_needed], start, stop, values[feature], low)
             waiting.append((n_nodes, start, middle))
             waiting.append((n_nodes + 1, middle, stop))
             n_nodes += 2
@@ -124,6 +126,14 @@ def _rows_by_path(path_of_row: Ints, n_paths: int) -> tuple[Ints, Ints]:
         rows[bounds[path + 1]] = row
         bounds[path + 1] += 1
     return rows, bounds
+
+
+@kernel
+def _is_pure(codes: Ints, rows: Ints) -> bool:
+    index = 1
+    while index < len(rows) and codes[rows[index]] == codes[rows[0]]:
+        index += 1
+    return index == len(rows)
 
 
 @kernel
@@ -157,6 +167,8 @@ def _best_split(
     counts = np.zeros(len(criterion.class_weights), dtype=np.int64)
     for index in range(start, stop):
         counts[codes[order[0, index]]] += 1
+    if counts[codes[order[0, start]]] == stop - start:
+        return best_feature, best_size
     for feature in range(len(values)):
         own_order = order[feature, start:stop]
         gain, size = best_cut(own_order, values[feature], codes, counts, leaf_size, criterion)

@@ -26,7 +26,7 @@ def sweep_leaf_size(
     *,
     model: MixedTreeClassifier | None = None,
     calibration_data: Any = None,
-    n_jobs: int | None = None,
+    n_jobs: int | None = -1,
 ) -> pd.DataFrame:
     """Fit at each leaf size, with `model`'s other parameters, and score on `held_out`.
 

@@ -1,0 +1,280 @@
+"""Whole public calls, timed beside scikit-learn and XGBoost on the same data in the same run.
+
+    python benchmarks/speed.py [fit] [large-fit] [audit] [large-audit] [shell]
+
+It prints the table of docs/benchmarks.md, and exits with 1 if a bar is missed. Compilation is left
+out by a first call on a few rows. Run it on an idle machine: it measures wall time.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
+
+import conceptleak as cl
+from conceptleak.io.write import write_predictions
+
+PERMUTATIONS = 199
+TIMED_PERMUTATIONS = 3
+ROWS_AT_ONCE = 50_000
+N_VECTORS = 300
+KINDS = ("varied", "repeating")
+
+
+class Line(NamedTuple):
+    job: str
+    ours: str
+    beside: str
+    bar: str
+    holds: bool
+
+
+def make_rows(n_rows, n_concepts, n_classes, kind="varied"):
+    """Concepts that tell part of the label, and float32 logits that leak some more of it.
+
+    `varied` rows each have concepts of their own, which makes the hard tree large. `repeating`
+    rows share 300 concept vectors, as Morpho-MNIST's and CUB's do, which makes the sub-trees large.
+    """
+    rng = np.random.default_rng(0)
+    prevalence = rng.beta(2, 2, (n_classes, n_concepts))
+    leak = rng.normal(0, 0.4, (n_classes, n_concepts))
+    vectors = rng.random((N_VECTORS, n_concepts)) < 0.4
+    vectors_of_class = rng.integers(N_VECTORS, size=(n_classes, 4 * N_VECTORS // n_classes))
+    labels = rng.integers(n_classes, size=n_rows)
+    concepts = np.empty((n_rows, n_concepts), dtype=np.uint8)
+    scores = np.empty((n_rows, n_concepts), dtype=np.float32)
+    for start in range(0, n_rows, ROWS_AT_ONCE):
+        block = slice(start, start + ROWS_AT_ONCE)
+        own = labels[block]
+        if kind == "varied":
+            concepts[block] = rng.random((len(own), n_concepts)) < prevalence[own]
+        else:
+            choices = rng.integers(vectors_of_class.shape[1], size=len(own))
+            concepts[block] = vectors[vectors_of_class[own, choices]]
+        scores[block] = 3 * rng.normal(3.0 * concepts[block] - 1.5 + leak[own])
+    return scores, labels, concepts
+
+
+class ScikitLearnTrees:
+    """The paper's Algorithm 1 the obvious way: one tree, then one for each of its leaves."""
+
+    def __init__(self, leaf_size):
+        self.settings = {"criterion": "entropy", "min_samples_leaf": leaf_size, "random_state": 0}
+
+    def fit(self, scores, labels, concepts):
+        self.hard = DecisionTreeClassifier(**self.settings).fit(concepts, labels)
+        self.on_path = self._concepts_on_paths(concepts.shape[1])
+        self.subtrees = {}
+        for leaf, rows, inputs in self._by_leaf(scores, concepts):
+            self.subtrees[leaf] = DecisionTreeClassifier(**self.settings).fit(inputs, labels[rows])
+        return self
+
+    def permute(self, scores, labels, concepts, n_permutations):
+        rng = np.random.default_rng(0)
+        for _, rows, inputs in self._by_leaf(scores, concepts):
+            for _ in range(n_permutations):
+                DecisionTreeClassifier(**self.settings).fit(inputs, rng.permutation(labels[rows]))
+
+    def predict(self, scores):
+        predictions = np.empty(len(scores), dtype=np.int64)
+        for leaf, rows, inputs in self._by_leaf(scores, scores > 0):
+            predictions[rows] = self.subtrees[leaf].predict(inputs)
+        return predictions
+
+    def _by_leaf(self, scores, concepts):
+        leaves = self.hard.apply(concepts)
+        order = np.argsort(leaves, kind="stable")
+        distinct, starts = np.unique(leaves[order], return_index=True)
+        for leaf, rows in zip(distinct, np.split(order, starts[1:]), strict=True):
+            yield leaf, rows, np.where(self.on_path[leaf], scores[rows], concepts[rows])
+
+    def _concepts_on_paths(self, n_concepts):
+        tree = self.hard.tree_
+        on_path = np.zeros((tree.node_count, n_concepts), dtype=bool)
+        for node in np.flatnonzero(tree.children_left >= 0):
+            for child in (tree.children_left[node], tree.children_right[node]):
+                on_path[child] = on_path[node]
+                on_path[child, tree.feature[node]] = True
+        return on_path
+
+
+def seconds(call, repeats):
+    """The median wall time."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return median(times)
+
+
+def race(job, ours, theirs, least):
+    ratio = theirs / ours
+    beside = f"{theirs:.3g} s, {ratio:.1f}× ours"
+    return Line(job, f"{ours:.3g} s", beside, f"≥ {least}×", ratio >= least)
+
+
+def size(shape):
+    return " × ".join(f"{count:,}" for count in shape)
+
+
+class Contest:
+    """Both implementations, on one set of rows."""
+
+    def __init__(self, shape, kind, leaf_size):
+        self.rows = make_rows(*shape, kind)
+        self.kind = kind
+        self.title = f"{size(shape)}, leaf size {leaf_size}, {kind}"
+        self.ours = cl.MixedTreeClassifier(min_samples_leaf=leaf_size, calibration=None)
+        self.theirs = ScikitLearnTrees(leaf_size)
+
+    def time_our_fit(self, repeats):
+        scores, labels, concepts = self.rows
+        self.ours.fit(scores[:20_000], labels[:20_000], concepts=concepts[:20_000])
+        return seconds(lambda: self.ours.fit(scores, labels, concepts=concepts), repeats)
+
+    def fit(self, least, repeats):
+        self.their_fit = seconds(lambda: self.theirs.fit(*self.rows), repeats)
+        return race(f"fit, {self.title}", self.time_our_fit(3 * repeats), self.their_fit, least)
+
+    def predict(self, scores, labels, _concepts):
+        # The two break ties differently, so they are compared by accuracy and not row by row.
+        accuracies = [np.mean(own.predict(scores) == labels) for own in (self.ours, self.theirs)]
+        assert np.ptp(accuracies) < 0.03, f"these are not the same kind of model: {accuracies}"
+        our_time = seconds(lambda: self.ours.predict(scores), 5)
+        their_time = seconds(lambda: self.theirs.predict(scores), 3)
+        return race(f"predict, {size(scores.shape)}, {self.kind}", our_time, their_time, 2)
+
+    def fit_with_significance(self):
+        self.ours.set_params(significance=0.05)
+        preparing = seconds(lambda: self.theirs.permute(*self.rows, 0), 1)
+        permuting = seconds(lambda: self.theirs.permute(*self.rows, TIMED_PERMUTATIONS), 1)
+        each = (permuting - preparing) / TIMED_PERMUTATIONS
+        their_time = self.their_fit + preparing + PERMUTATIONS * each
+        return race(f"fit with `significance`, {self.title}", self.time_our_fit(3), their_time, 50)
+
+
+def fit():
+    for kind in KINDS:
+        contest = Contest((60_000, 18, 10), kind, leaf_size=30)
+        yield contest.fit(least=8, repeats=3)
+        yield contest.predict(*make_rows(1_000_000, 18, 10, kind))
+        yield contest.fit_with_significance()
+
+
+def large_fit():
+    for kind in KINDS:
+        contest = Contest((1_000_000, 112, 20), kind, leaf_size=150)
+        yield contest.fit(least=20, repeats=1)
+        yield contest.predict(*contest.rows)
+
+
+def xgboost_difference(scores, labels, concepts):
+    from xgboost import XGBClassifier
+
+    def loss(inputs):
+        held_out = cross_val_predict(XGBClassifier(), inputs, labels, cv=5, method="predict_proba")
+        return log_loss(labels, held_out)
+
+    return (loss(concepts) - loss(np.hstack([concepts, scores]))) / np.log(2)
+
+
+def time_audit(shape, repeats):
+    scores, labels, concepts = make_rows(*shape)
+    cl.audit(scores[:3000], labels[:3000], concepts=concepts[:3000])
+    return seconds(lambda: cl.audit(scores, labels, concepts=concepts), repeats)
+
+
+def audit():
+    shape = (10_000, 18, 10)
+    rows = make_rows(*shape)
+    their_time = seconds(lambda: xgboost_difference(*rows), 3)
+    yield race(f"audit, {size(shape)}", time_audit(shape, 3), their_time, 1)
+
+
+def time_and_peak(shape):
+    """Seconds, and the process's peak memory in GB, the data included."""
+    elapsed = time_audit(shape, 1)
+    if sys.platform == "win32":
+        return elapsed, psutil.Process().memory_info().peak_wset / 1e9
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return elapsed, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def large_audit():
+    # A fresh process for each size, so that each has a peak of its own.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        shapes = [(100_000, 112, 20), (1_000_000, 112, 20)]
+        (small_time, small_peak), (elapsed, peak) = pool.map(time_and_peak, shapes)
+    ours = f"{elapsed:.0f} s, {peak:.1f} GB"
+    yield Line(f"audit, {size(shapes[1])}", ours, "", "≤ 300 s, 4 GB", elapsed <= 300 and peak <= 4)
+    growth = elapsed / small_time, peak / small_peak
+    yield Line(
+        "the same, against a tenth of the rows",
+        f"{growth[0]:.1f}× the time, {growth[1]:.1f}× the memory",
+        f"{small_time:.0f} s, {small_peak:.1f} GB",
+        "≤ 12×",
+        max(growth) <= 12,
+    )
+
+
+def shell():
+    def command(*arguments, **environment):
+        program = Path(sys.executable).with_name("conceptleak")
+        variables = {**os.environ, **environment}
+        subprocess.run([program, *arguments], env=variables, capture_output=True, check=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "predictions.csv")
+        write_predictions(file, cl.datasets.make_world("small-leak").data)
+        command("audit", file)
+        cold = {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
+        jobs = [
+            ("`conceptleak --help`", lambda: command("--help"), 5, 0.5),
+            ("`conceptleak audit`, 650 × 7", lambda: command("audit", file), 5, 5),
+            (
+                "first `conceptleak demo`, compiling",
+                lambda: command("demo", "--out", folder, **cold),
+                1,
+                60,
+            ),
+        ]
+        for job, call, repeats, most in jobs:
+            elapsed = seconds(call, repeats)
+            yield Line(job, f"{elapsed:.2g} s", "", f"≤ {most} s", elapsed <= most)
+
+
+JOBS = {job.__name__.replace("_", "-"): job for job in (fit, large_fit, audit, large_audit, shell)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
+    chosen = parser.parse_args().jobs or list(JOBS)
+    if unknown := set(chosen) - set(JOBS):
+        parser.error(f"there is no job {', '.join(unknown)}")
+    print("| Job | conceptleak | Beside it | Bar | |\n|---|---|---|---|---|")
+    missed = False
+    for name in chosen:
+        for *cells, holds in JOBS[name]():
+            print(f"| {' | '.join(cells)} | {'met' if holds else 'missed'} |", flush=True)
+            missed |= not holds
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
