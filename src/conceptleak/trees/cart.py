@@ -15,7 +15,9 @@ def grow_cart(
     concepts: Array, codes: Ints, schema: ConceptSchema, leaf_size: int, criterion: Criterion
 ) -> Tree:
     """Split every impure node on its best column that leaves `leaf_size` rows on each side."""
-    left, column, leaf_of_row = _grow(concepts, codes, schema.columns_by_name, leaf_size, criterion)
+    packed = np.ascontiguousarray(_pack_rows(concepts).T)
+    columns = schema.columns_by_name
+    left, column, leaf_of_row = _grow(concepts, packed, codes, columns, leaf_size, criterion)
     never = np.zeros(len(left), dtype=np.bool_)
     n_classes = len(criterion.class_weights)
     return from_pairs(
@@ -24,8 +26,19 @@ def grow_cart(
 
 
 @kernel
+def _pack_rows(concepts: Array) -> Array:
+    """Eight rows to a byte: a whole column then fits in the processor's cache while it is split."""
+    packed = np.zeros(((len(concepts) + 7) // 8, concepts.shape[1]), dtype=np.uint8)
+    for row in range(len(concepts)):
+        source, target, bit = concepts[row], packed[row >> 3], np.uint8(1 << (row & 7))
+        for column in range(len(source)):
+            target[column] |= source[column] * bit
+    return packed
+
+
+@kernel
 def _grow(
-    concepts: Array, codes: Ints, columns: Ints, leaf_size: int, criterion: Criterion
+    concepts: Array, packed: Array, codes: Ints, columns: Ints, leaf_size: int, criterion: Criterion
 ) -> tuple[Ints, Ints, Ints]:
     n_rows, n_columns = concepts.shape
     n_classes = len(criterion.class_weights)
@@ -55,7 +68,7 @@ def _grow(
             top -= 1
             continue
 
-        middle = start + _partition(concepts, column, rows[start:stop], spare)
+        middle = start + _partition(packed[column], rows[start:stop], spare)
         left[node] = n_nodes
         small, large = (n_nodes, start, middle), (n_nodes + 1, middle, stop)
         if middle - start > stop - middle:
@@ -84,14 +97,14 @@ def _count(concepts: Array, codes: Ints, rows: Ints, histogram: Ints) -> None:
 
 
 @kernel
-def _partition(concepts: Array, column: int, rows: Ints, spare: Ints) -> int:
+def _partition(packed_column: Array, rows: Ints, spare: Ints) -> int:
     """Move the rows without the concept to the front, in order, and count them."""
     n_absent = n_present = 0
     for index in range(len(rows)):
         row = rows[index]
         # Writing to both sides spares a branch that could not be predicted.
         rows[n_absent] = spare[n_present] = row
-        n_present += concepts[row, column]
+        n_present += (packed_column[row >> 3] >> (row & 7)) & 1
         n_absent = index + 1 - n_present
     for index in range(n_present):
         rows[n_absent + index] = spare[index]
