@@ -164,7 +164,7 @@ def test_without_torch_it_prints_the_install_line(tmp_path):
     process = start("morpho-mnist", "--out", tmp_path, before="sys.modules['torch'] = None")
     out, err = process.communicate()
     assert (process.returncode, out) == (2, "")
-    assert 'pip install "conceptleak[torch]"' in err
+    assert 'pip install ".[torch]"' in err
     assert "Traceback" not in err
 
 
@@ -174,6 +174,7 @@ def test_without_torch_it_prints_the_install_line(tmp_path):
         (["--concept-weight", "0.1"], 'only if mode is "joint"'),
         (["--fine-tune"], 'only if encoder is "backbone"'),
         (["--encoder", "lenet"], "reads images"),
+        (["--seed", str(2**32)], "seed is 4294967296"),
         (["--epochs", "0"], "epochs is 0"),
         (["--learning-rate", "nan"], "learning_rate is nan"),
         (["--dropout", "1"], "dropout is 1"),

@@ -8,7 +8,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from safetensors.torch import save_file
 from torch.nn import functional
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from conceptleak import InputError, nn
 from conceptleak.nn import loop
@@ -89,6 +89,25 @@ def test_a_torch_data_set_trains_as_its_tensors_do():
     nn.train_encoder(first, toy_rows(100), None, SCHEDULE)
     nn.train_encoder(second, rows, None, SCHEDULE)
     assert same_weights(first, second)
+    # The truth may be passed apart, whatever else the items hold.
+    pairs, third = TensorDataset(*dataset.tensors[::2]), nn.MLP(4, 5)
+    apart = nn.Examples(pairs, labels, concepts=concepts, names=NAMES)
+    nn.train_encoder(third, apart, None, SCHEDULE)
+    assert same_weights(first, third)
+    with pytest.raises(InputError, match=r"loader\.dataset"):
+        nn.train_encoder(third, DataLoader(dataset))
+
+
+def test_a_plain_data_set_with_inputs_in_two_parts_trains_jointly():
+    class TwoParts(torch.nn.Linear):
+        def forward(self, parts):
+            return super().forward(torch.cat(parts, dim=1))
+
+    items = [((x[:1], x[1:]), c, y) for x, c, y in zip(*toy_arrays(64), strict=True)]
+    encoder = TwoParts(4, 6)
+    head = nn.train_joint(encoder, items, items, SCHEDULE)
+    assert head.n_unsupervised == 1
+    assert head.history.validation_loss[-1] < head.history.validation_loss[0]
 
 
 def test_early_stopping_returns_to_the_best_epoch():

@@ -62,6 +62,39 @@ def test_a_second_encoders_scores_travel_as_joint_columns(records):
     np.testing.assert_allclose(both.scores[:, 5:], joint.scores["test"].scores, atol=1e-4)
 
 
+def test_a_tree_of_another_encoder_is_refused(records):
+    folder, run, _ = records
+    own = run.scores["validation"]
+    other = MixedTreeClassifier(names=["cold"])
+    other.fit(pd.DataFrame({"cold": own.scores[:, 0]}), own.labels, concepts=own.concepts[:, :1])
+    with pytest.raises(InputError, match='The tree reads "cold"'):
+        MixedCBM(folder / "run", other)
+    with pytest.raises(InputError, match="no use for a joint one"):
+        MixedCBM(folder / "run", MixedTreeClassifier().fit(own), joint_encoder=folder / "run")
+
+
+def test_reading_flags_are_followed_or_refused(records, tmp_path):
+    folder, _, frame = records
+    files = [tmp_path / "new.csv"]
+    frame[:2].assign(stay=["007", "008"]).to_csv(files[0], index=False)
+    found = score_raw_inputs(folder / "run", files, flags={"id": "stay"})
+    assert found.ids.tolist() == ["007", "008"]
+    with pytest.raises(InputError, match='no column "visit" for the id'):
+        score_raw_inputs(folder / "run", files, flags={"id": "visit"})
+    with pytest.raises(InputError, match="--where is for files of scores"):
+        score_raw_inputs(folder / "run", files, flags={"where": ["ward=north"]})
+
+
+@pytest.mark.filterwarnings("error::conceptleak.ConceptLeakWarning")
+def test_replacing_an_encoder_warns_that_its_trees_are_stale(tmp_path):
+    recipe = toy_recipe(tmp_path, 90, more='epochs = 1\nhead = "tree"')
+    train(recipe, tmp_path / "run")
+    train(recipe, tmp_path / "run", mode="hard")
+    with pytest.warns(ConceptLeakWarning, match="fit it again"):
+        run = train(recipe, tmp_path / "run", seed=np.int64(1), hidden=np.array([8]))
+    assert (run.settings.seed, run.settings.hidden) == (1, [8])
+
+
 def test_unusable_records_are_refused_and_new_values_flagged(records, tmp_path):
     folder, _, frame = records
     encoder = TrainedEncoder(folder / "run")
@@ -95,7 +128,7 @@ def test_unusable_records_are_refused_and_new_values_flagged(records, tmp_path):
 )
 def test_images_score_as_they_did_in_training_without_the_backbones_folder(tmp_path, settings):
     if settings["encoder"] == "backbone":
-        settings = settings | {"backbone": str(tiny_backbone(tmp_path / "net"))}
+        settings = settings | {"backbone": tiny_backbone(tmp_path / "net")}
     run = train(
         picture_recipe(tmp_path), tmp_path / "run", **{"epochs": 15, "head": "tree"} | settings
     )

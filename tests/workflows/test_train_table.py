@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from conceptleak import InputError
@@ -66,6 +69,42 @@ def test_none_is_a_level_and_a_class(tmp_path):
     assert dataset.classes == ("NA", "None", "x")
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"round": [-1, 0, 1] * 100}, "If -1 means uncertain"),
+        ({"round": [0, 0.5, 1] * 100}, "shares of votes"),
+        (altered("hot", 3, "yse"), '"no", "yes", "yse". If it is binary'),
+        (altered("size", 3, "Large"), "differ only in case"),
+        ({"Subject ID": range(N_ROWS)}, '"Subject ID" will be read as a feature'),
+        ({"round": [0, 1, 2] * 100, "fluid": range(N_ROWS)}, None),
+    ],
+)
+def test_doubtful_columns_are_pointed_out(tmp_path, changes, message):
+    said = [own.message for own in load(tmp_path, **changes).notices]
+    assert [message in own for own in said] == ([True] if message else [])
+
+
+def test_a_class_that_only_the_test_rows_have_is_pointed_out(tmp_path):
+    parts = ["train"] * 240 + ["test"] * 60
+    dataset = load(tmp_path, 'split = "part"', part=parts, **altered("outcome", 299, "odd"))
+    assert ['class "odd"' in own.message for own in dataset.notices] == [True]
+
+
+def test_a_sheet_and_an_encoding_can_be_named(tmp_path):
+    frame = pd.DataFrame(toy_columns(N_ROWS) | {"outcome": ["болен", "здоров"] * 150})
+    layout = read_recipe(toy_recipe(tmp_path)).layout
+    frame.to_csv(tmp_path / "rows.csv", index=False, encoding="cp1251")
+    assert load_table(replace(layout, encoding="cp1251"), tmp_path).classes == ("болен", "здоров")
+    with pd.ExcelWriter(tmp_path / "rows.xlsx") as book:
+        frame[:99].to_excel(book, sheet_name="old", index=False)
+        frame.to_excel(book, sheet_name="new", index=False)
+    layout = replace(layout, table="rows.xlsx")
+    with pytest.raises(InputError, match="In the TOML file, write sheet ="):
+        load_table(layout, tmp_path)
+    assert sum(map(len, load_table(replace(layout, sheet="new"), tmp_path).splits.values())) == 300
+
+
 def test_patterns_choose_features_but_never_the_truth(tmp_path):
     assert load(tmp_path, 'features = ["h*", "*r*", "*r"]\nignore = ["ward"]').features == (
         "heat",
@@ -96,6 +135,7 @@ def test_patterns_choose_features_but_never_the_truth(tmp_path):
         ('features = "heat"', {}, "a list in square brackets"),
         ('dataset = "cub"', {}, "It goes with none of"),
         ("epochs 3", {}, "not valid TOML"),
+        ("[training]\nepochs = 3", {}, r"has a section \[training\]"),
     ],
 )
 def test_mistakes_are_named(tmp_path, more, changes, message):

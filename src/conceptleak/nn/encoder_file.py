@@ -45,6 +45,18 @@ def load_encoder(path: Path) -> tuple[Encoder, ConceptSchema, Json]:
         raise InputError(f"{path} is damaged ({error}).\n{_REMEDY}") from error
 
 
+def holds_another(path: Path, encoder: Encoder) -> bool:
+    """Whether the file is that of an encoder with other weights."""
+    try:
+        stored = read_tensors(path, _KIND, _REMEDY)[0]
+    except InputError:
+        return False
+    weights = encoder.state_dict()
+    return stored.keys() != weights.keys() or not all(
+        stored[name].equal(own.cpu()) for name, own in weights.items()
+    )
+
+
 def _describe(encoder: Encoder) -> Json:
     if isinstance(encoder, Backbone):
         config = encoder.trunk.network.config.to_dict()

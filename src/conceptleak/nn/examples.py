@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import match_truth
@@ -26,6 +26,7 @@ _SPELLINGS = (
     ("concepts", "c"),
     ("labels", "label", "y"),
 )
+_NO_LOADER = "Training cuts its own batches. Pass the loader's data set (loader.dataset)."
 
 
 class Batch(NamedTuple):
@@ -40,8 +41,8 @@ class Examples:
     """Rows to train on or to score.
 
     Args:
-        inputs: An array, frame or tensor with one entry per row, or a torch data set that
-            yields inputs alone. For one that yields the truth too, see `from_dataset`.
+        inputs: An array, frame or tensor with one entry per row, or a torch data set, of
+            whose items only the input is used. To take the truth from it too, see `from_dataset`.
         labels: The task's classes, of any hashable type.
         concepts: The true values, (rows, columns).
         names: The concept columns. One-hot columns named `concept::level` form one concept.
@@ -59,7 +60,9 @@ class Examples:
         groups: Any = None,
         workers: int = 0,
     ) -> None:
-        self.inputs = inputs if isinstance(inputs, Dataset) else _as_tensor(inputs)
+        if isinstance(inputs, DataLoader):
+            raise InputError(_NO_LOADER)
+        self.inputs = _InputsOf(inputs) if isinstance(inputs, Dataset) else _as_tensor(inputs)
         self.workers = workers
         n_rows = _count_rows(self.inputs)
 
@@ -88,6 +91,8 @@ class Examples:
 
         An item is `(input, concepts, label)`, or a mapping with the keys `x`, `c` and `y`.
         """
+        if isinstance(dataset, DataLoader):
+            raise InputError(_NO_LOADER)
         concepts, labels = [], []
         for row in track(range(_count_rows(dataset)), "Reading concepts and labels"):
             _, own_concepts, label = split_item(dataset[row])
@@ -133,6 +138,11 @@ class Examples:
             raise InputError("These rows have no labels. Pass them to Examples after the inputs.")
         return arrays.encode(self.labels)[0]
 
+    def first_row(self) -> Examples:
+        """One input, to find out what a network returns."""
+        inputs = self.inputs
+        return Examples(inputs[:1] if isinstance(inputs, Tensor) else Subset(inputs.dataset, [0]))
+
     def input_batches(self, plan: Sequence[Ints]) -> Iterator[Any]:
         """The inputs of each list of rows."""
         if isinstance(self.inputs, Tensor):
@@ -140,6 +150,14 @@ class Examples:
             return (self.inputs.index_select(0, torch.from_numpy(rows)) for rows in plan)
         sampler = [rows.tolist() for rows in plan]
         return iter(DataLoader(self.inputs, batch_sampler=sampler, num_workers=self.workers))
+
+
+def as_examples(rows: Examples | Dataset[Any]) -> Examples:
+    if isinstance(rows, Examples):
+        return rows
+    if isinstance(rows, Tensor | np.ndarray):
+        raise InputError("Inputs need their truth: Examples(inputs, labels, concepts=...).")
+    return Examples.from_dataset(rows)
 
 
 class Feed:
@@ -203,7 +221,8 @@ def split_item(item: Any) -> tuple[Any, Any, Any]:
 
 class _InputsOf(Dataset[Any]):
     def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
+        _count_rows(dataset)
+        self.dataset: Any = dataset.dataset if isinstance(dataset, _InputsOf) else dataset
 
     def __len__(self) -> int:
         return len(self.dataset)

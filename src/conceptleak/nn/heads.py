@@ -28,7 +28,7 @@ from conceptleak.nn.examples import Examples, class_codes
 from conceptleak.nn.formulas import Formula, spell, tree_formulas
 from conceptleak.nn.loop import fit_module
 from conceptleak.nn.processes import run_module
-from conceptleak.nn.schedule import Schedule, check_count
+from conceptleak.nn.schedule import Schedule, check_count, check_seed
 
 Form: TypeAlias = Literal["true", "hard", "soft", "logit"]
 HEADS = ("linear", "mlp", "tree", "entropy")
@@ -158,6 +158,7 @@ def fit_head(
         min_samples_leaf: For a tree. By default a fortieth of the rows, at most 150, and small
             enough for every class to have leaves of its own.
     """
+    check_seed(seed)
     classes = arrays.encode(_labels(train))[0]
     n_unsupervised = count_unsupervised(train) if fit_on in ("soft", "logit") else 0
     fitted = Head(None, classes, train.schema, fit_on, n_unsupervised)

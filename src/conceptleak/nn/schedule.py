@@ -31,8 +31,9 @@ class Schedule:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0)):
-            check_count(name, getattr(self, name), least)
+        for name in ("epochs", "batch_size"):
+            check_count(name, getattr(self, name), 1)
+        check_seed(self.seed)
         if self.patience is not None:
             check_count("patience", self.patience, 1)
         check_amount("learning_rate", self.learning_rate)
@@ -48,6 +49,12 @@ class Schedule:
 def check_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def check_seed(seed: int) -> None:
+    check_count("seed", seed, 0)
+    if seed >= 2**32:
+        raise InputError(f"seed is {seed}. Give a whole number below {2**32:,}.")
 
 
 def check_amount(name: str, value: object) -> None:

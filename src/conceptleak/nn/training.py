@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
@@ -16,7 +16,7 @@ from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.checkpoints import History
 from conceptleak.nn.collecting import collect_scores
 from conceptleak.nn.entropy_net import EntropyNet
-from conceptleak.nn.examples import Batch, Examples, class_codes
+from conceptleak.nn.examples import Batch, Examples, as_examples, class_codes
 from conceptleak.nn.heads import Form, Head, build_head, fit_head, task_loss
 from conceptleak.nn.loop import Penalty, fit_module
 from conceptleak.nn.metrics import Metrics, task_metrics
@@ -26,8 +26,8 @@ from conceptleak.nn.schedule import Schedule, check_amount
 
 def train_encoder(
     encoder: nn.Module,
-    train: Examples,
-    validation: Examples | None = None,
+    train: Examples | Dataset[Any],
+    validation: Examples | Dataset[Any] | None = None,
     schedule: Schedule | None = None,
     *,
     penalty: Penalty | None = None,
@@ -37,10 +37,12 @@ def train_encoder(
 
     Args:
         encoder: Maps a batch of inputs to (rows, concept columns) logits.
+        train: `Examples`, or a torch data set that `Examples.from_dataset` can read.
         penalty: A further term of the loss.
         checkpoints: A folder, which runs may share. Given the same model, rows and settings
             again, a killed run goes on from there and a finished one loads at once.
     """
+    train, validation = _splits(train, validation)
     bottleneck = Bottleneck(train.schema).to(current().device)
     return fit_module(
         encoder,
@@ -56,8 +58,8 @@ def train_encoder(
 
 def train_joint(
     encoder: nn.Module,
-    train: Examples,
-    validation: Examples | None = None,
+    train: Examples | Dataset[Any],
+    validation: Examples | Dataset[Any] | None = None,
     schedule: Schedule | None = None,
     *,
     concept_weight: float = 1.0,
@@ -81,12 +83,12 @@ def train_joint(
     if reads not in ("soft", "logit"):
         raise InputError(f'No gradient passes through "{reads}" concepts. Use soft or logit.')
     schedule = schedule or Schedule()
+    train, validation = _splits(train, validation)
 
     def scores(rows: Examples | None) -> ConceptData | None:
         return None if rows is None else collect_scores(encoder, rows)
 
-    first_row = Examples(next(train.input_batches([np.zeros(1, dtype=np.int64)])))
-    n_units = run_module(encoder, first_row).shape[-1]
+    n_units = run_module(encoder, train.first_row()).shape[-1]
     module = build_head(head, n_units, len(train.classes), schedule.seed)
     if fine_tune:
         fit_head(
@@ -162,13 +164,14 @@ class BlackBox:
 
 def train_black_box(
     model: nn.Module,
-    train: Examples,
-    validation: Examples | None = None,
+    train: Examples | Dataset[Any],
+    validation: Examples | Dataset[Any] | None = None,
     schedule: Schedule | None = None,
     *,
     checkpoints: PathLike | None = None,
 ) -> BlackBox:
     """Train a network with one output per class on the labels alone, in place."""
+    train, validation = _splits(train, validation)
     classes = train.classes
     history = fit_module(
         model,
@@ -180,3 +183,7 @@ def train_black_box(
         title="Black box",
     )
     return BlackBox(model, classes, history)
+
+
+def _splits(train: Any, validation: Any) -> tuple[Examples, Examples | None]:
+    return as_examples(train), None if validation is None else as_examples(validation)

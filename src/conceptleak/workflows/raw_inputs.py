@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +52,20 @@ def describe_inputs(dataset: Dataset, image_size: int | None) -> Json:
     return spec | {"size": pixels.shape[-1], "channels": 1, "is_dark": _is_dark(pixels[:100])}
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table of new rows: the column that names them, and the file's details."""
+
+    id: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+
 class TrainedEncoder:
     """The encoder in a folder that `conceptleak train` wrote."""
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, reading: Reading = Reading()) -> None:
+        self._reading = reading
         path = Path(folder)
         self.path = path if path.is_file() else path / ENCODER_FILE
         self.module, self.schema, self._spec = load_encoder(self.path)
@@ -101,10 +111,15 @@ class TrainedEncoder:
         features = self._spec.get("features", ())
         words = [own["column"] for own in features if own["level"] is not None]
         as_text = {loose(name) for name in (*words, *self._id_names(), *self._image_names())}
-        with records.open_table(files, lambda name: loose(name) in as_text) as table:
+        sheet, encoding = self._reading.sheet, self._reading.encoding
+        with records.open_table(
+            files, lambda name: loose(name) in as_text, sheet, encoding
+        ) as table:
             return self._from_table(table, files[0].parent)
 
     def _from_table(self, table: Source, folder: Path) -> tuple[Any, Array | None]:
+        if self._reading.id is not None:
+            records.column(table, self._reading.id, "the id")
         named = _first(table, self._id_names())
         if self._spec["kind"] == "records":
             features = [records.Feature(**own) for own in self._spec["features"]]
@@ -158,18 +173,32 @@ class TrainedEncoder:
         return images
 
     def _id_names(self) -> list[str]:
-        return [name for name in (self._spec["id"], *ID_NAMES) if name]
+        return [name for name in (self._reading.id, self._spec["id"], *ID_NAMES) if name]
 
     def _image_names(self) -> list[str]:
         return [name for name in (self._spec.get("image"), *_IMAGE_COLUMNS) if name]
 
 
 def score_raw_inputs(
-    encoder_dir: PathLike, files: Sequence[PathLike], joint_dir: PathLike | None = None
+    encoder_dir: PathLike,
+    files: Sequence[PathLike],
+    joint_dir: PathLike | None = None,
+    *,
+    tree: MixedTreeClassifier | None = None,
+    flags: Mapping[str, Any] | None = None,
 ) -> ConceptData:
-    """The logits of image files, folders of images, or a table of records or of image paths."""
-    joint = None if joint_dir is None else TrainedEncoder(joint_dir)
-    return _score(TrainedEncoder(encoder_dir), joint, list(files))
+    """The logits of image files, folders of images, or a table of records or of image paths.
+
+    `flags` are the reading flags that a command was given. `tree` is checked to suit the encoders.
+    """
+    if idle := [name for name in flags or () if name not in vars(Reading())]:
+        raise InputError(f"--{idle[0]} is for files of scores. Leave it out with --encoder.")
+    reading = Reading(**flags or {})
+    encoder = TrainedEncoder(encoder_dir, reading)
+    joint = None if joint_dir is None else TrainedEncoder(joint_dir, reading)
+    if tree is not None:
+        _check_pair(tree, encoder, joint)
+    return _score(encoder, joint, list(files))
 
 
 class MixedCBM:
@@ -193,6 +222,7 @@ class MixedCBM:
         self.encoder = TrainedEncoder(encoder)
         self.joint_encoder = None if joint_encoder is None else TrainedEncoder(joint_encoder)
         self.tree = load_model(tree) if isinstance(tree, str | os.PathLike) else tree
+        _check_pair(self.tree, self.encoder, self.joint_encoder)
 
     def scores(self, inputs: Any) -> ConceptData:
         return _score(self.encoder, self.joint_encoder, inputs)
@@ -205,6 +235,25 @@ class MixedCBM:
 
     def explain(self, inputs: Any, corrections: Any = None) -> list[Explanation]:
         return self.tree.explain(self.scores(inputs), corrections)
+
+
+def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None) -> None:
+    needed = list(getattr(tree, "feature_names_in_", ()))
+    if not needed:  # fitted on a plain array, so columns go by position
+        return
+    if any(name.startswith(JOINT_PREFIX) for name in needed) != (joint is not None):
+        raise InputError(
+            "The tree was fitted on two encoders. Give the joint one's folder too."
+            if joint is None
+            else "The tree was fitted on one encoder, so it has no use for a joint one."
+        )
+    for name in needed:
+        own = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
+        if name.removeprefix(JOINT_PREFIX) not in own.schema.names:
+            raise InputError(
+                f'The tree reads "{name}", but {own.path} predicts {quoted(own.schema.names)}.\n'
+                "Give the encoder on whose scores the tree was fitted."
+            )
 
 
 def _score(encoder: TrainedEncoder, joint: TrainedEncoder | None, inputs: Any) -> ConceptData:

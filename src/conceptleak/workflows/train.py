@@ -21,14 +21,14 @@ from conceptleak.io.atomic import PathLike, check_output, write_json
 from conceptleak.io.cells import typed
 from conceptleak.io.write import write_predictions
 from conceptleak.nn import processes
-from conceptleak.nn.encoder_file import Encoder, save_encoder
+from conceptleak.nn.encoder_file import Encoder, holds_another, save_encoder
 from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import Metrics
 from conceptleak.workflows.raw_inputs import ENCODER_FILE, describe_inputs
 from conceptleak.workflows.train_networks import Networks, Stage, complete
 from conceptleak.workflows.train_settings import Recipe, Settings, checked, read_recipe
-from conceptleak.workflows.train_table import load_table
+from conceptleak.workflows.train_table import load_table, within
 
 FORMAT_VERSION = 1
 RECORD_FILE = "run.json"
@@ -42,6 +42,7 @@ _MODES: dict[str, tuple[Form, Form]] = {
     "joint": ("soft", "soft"),
 }
 _HELD_OUT = SPLITS[1:]
+_OUTPUTS = (RECORD_FILE, ENCODER_FILE, *(f"{split}.npz" for split in SPLITS))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,10 +144,10 @@ def _load(
     out: Path,
 ) -> Dataset:
     """Refuse a bad `out`, then read the data."""
-    base = Path(data if data is not None else "" if isinstance(source, Dataset) else source)
-    base = base.parent if data is None else base
-    inputs = [base / recipe.layout.table] if recipe.layout and recipe.layout.table else []
-    for name in (RECORD_FILE, ENCODER_FILE, *(f"{split}.npz" for split in SPLITS)):
+    base = Path() if isinstance(source, Dataset) else Path(source).parent
+    base = base if data is None else within(Path(), os.fspath(data))
+    inputs = [within(base, recipe.layout.table)] if recipe.layout and recipe.layout.table else []
+    for name in _OUTPUTS:
         check_output(out / name, inputs)
     if isinstance(source, Dataset):
         if max_rows is not None or data is not None:
@@ -167,7 +168,7 @@ def _announce(dataset: Dataset, settings: Settings) -> None:
     for notice in dataset.notices:
         warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
     concepts = [
-        own.name if own.is_binary else f"{own.name} ({len(own.levels)} levels)"
+        own.name if own.is_binary else f"{own.name} ({', '.join(own.levels)})"
         for own in dataset.schema.concepts
     ]
     rows = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
@@ -177,7 +178,7 @@ def _announce(dataset: Dataset, settings: Settings) -> None:
         where = f"{state.num_processes} processes ({where})"
     lines = [
         f"{dataset.name}: {rows} rows; {len(dataset.classes):,} classes.",
-        f"Concepts: {quoted(concepts)}.",
+        f"Concepts: {quoted(concepts, most=8)}.",
         *([f"Features: {quoted(dataset.features, most=30)}."] if dataset.features else []),
         f"Training {settings.mode}: {settings.encoder} encoder, {settings.head} head, on {where}.",
     ]
@@ -235,8 +236,15 @@ def _black_box(networks: Networks, checkpoints: Path) -> dict[str, Metrics]:
 
 
 def _write(run: TrainingRun, folder: Path, inputs: Json) -> None:
+    if holds_another(folder / ENCODER_FILE, run.encoder):
+        warnings.warn(
+            f"{folder} held another encoder, which is now replaced. A mixed tree that was fitted "
+            "on its scores does not suit the new one: fit it again.",
+            ConceptLeakWarning,
+            stacklevel=3,
+        )
     # An earlier run's files go first, so that a kill cannot leave those of two runs side by side.
-    for name in (RECORD_FILE, ENCODER_FILE, *(f"{split}.npz" for split in SPLITS)):
+    for name in _OUTPUTS:
         (folder / name).unlink(missing_ok=True)
     for name, scores in run.scores.items():
         write_predictions(folder / f"{name}.npz", scores)

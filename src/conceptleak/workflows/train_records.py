@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
+from conceptleak.data.progress import say
+from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.io import cells
 from conceptleak.io.account import Account
@@ -23,18 +25,30 @@ _FLAG = "_missing"
 
 
 @contextmanager
-def open_table(files: Sequence[PathLike], keeps_text: Callable[[str], bool]) -> Iterator[Source]:
+def open_table(
+    files: Sequence[PathLike],
+    keeps_text: Callable[[str], bool],
+    sheet: str | None,
+    encoding: str | None,
+) -> Iterator[Source]:
     account = Account()
     with ExitStack() as resources:
-        yield Opener(resources, account, keeps_text).open_all(files)
-    for doubt in (*account.lines, *(notice.message for notice in account.notices)):
-        warnings.warn(doubt, ConceptLeakWarning, stacklevel=3)
+        yield Opener(resources, account, keeps_text, sheet, encoding).open_all(files)
+    for line in account.lines:
+        say(printable(line))
+    for notice in account.notices:
+        warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
 
 
 def column(table: Source, name: str, role: str) -> Field:
     found = table.find(name)
-    if found is None or not found.is_column:
+    if found is None:
         raise InputError(f'There is no column "{name}" for {role}. {table.contents()}')
+    if not found.is_column:
+        raise InputError(
+            f"The {found} has shape {found.shape}, but {role} must be one value per row.\n"
+            "Save a table with a column for each, or train on arrays with conceptleak.nn."
+        )
     return found
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import os
 import tomllib
 import types
 from dataclasses import dataclass, fields, replace
@@ -131,6 +132,8 @@ class TableLayout:
     """Which column of a user's table is what. Lists of columns may hold patterns with `*`."""
 
     table: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
     label: str | None = None
     concepts: list[str] | None = None
     features: list[str] | None = None
@@ -159,7 +162,16 @@ def read_recipe(path: Path) -> Recipe:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
+        raise InputError(
+            f"{path} is not valid TOML: {error}.\n"
+            "Put text in quotes, and a path with backslashes in single quotes."
+        ) from error
+    for key, value in content.items():
+        if isinstance(value, dict) and key != "options":
+            raise InputError(
+                f"{path} has a section [{key}]. Delete that line: settings stand at the top, and "
+                "the only section is [options]."
+            )
     layout_keys = [own.name for own in fields(TableLayout)]
     settings_keys = [own.name for own in fields(Settings)]
     _check_keys(content, ["dataset", "options", *layout_keys, *settings_keys], f"{path}: ")
@@ -192,12 +204,21 @@ def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _
     """Build a record from values whose keys and types have not been checked yet."""
     hints = get_type_hints(record)
     _check_keys(values, list(hints), place)
-    values = {key: list(own) if isinstance(own, tuple) else own for key, own in values.items()}
+    values = {key: _plain(own) for key, own in values.items()}
     for key, value in values.items():
         if not _fits(value, hints[key]):
             wanted = _describe(get_args(hints[key])[0])
             raise InputError(f"{place}{key} is {value!r}. Give {wanted}.")
     return record(**values)
+
+
+def _plain(value: Any) -> Any:
+    """Paths, tuples and NumPy's numbers, as the values that TOML would give."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _check_keys(values: dict[str, Any], known: list[str], place: str) -> None:

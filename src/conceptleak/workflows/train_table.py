@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.schema import LEVEL_SEPARATOR
-from conceptleak.data.types import Array, Bools, Ints, Json
+from conceptleak.data.types import Array, Ints, Json
 from conceptleak.datasets.dataset import SPLITS, Dataset, Split, first_rows
 from conceptleak.io import cells
 from conceptleak.io.source import Field, Source
-from conceptleak.io.words import NAMELESS, loose, match_pattern
+from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, match_pattern
 from conceptleak.workflows import train_records as records
 from conceptleak.workflows.train_records import column, texts
 from conceptleak.workflows.train_settings import TableLayout
+from conceptleak.workflows.train_truth import complete_rows, read_concepts, read_labels
 
 _TRAIN, _VALIDATION, _TEST = range(3)
 _SPLIT_WORDS = {
@@ -26,48 +27,55 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), _TEST),
 }
 _HELD_OUT_SHARE = 0.2
-# Absent, then present.
-_BINARY_WORDS = (
-    ("0", "1"),
-    ("0.0", "1.0"),
-    ("-1", "1"),
-    ("false", "true"),
-    ("no", "yes"),
-    ("n", "y"),
-    ("absent", "present"),
-)
-# "none" is a usual level of a concept, as in none, mild and severe.
-_UNKNOWN_WORDS = cells.MISSING_WORDS - {"none"} | {"?"}
-_MOST_CONCEPT_LEVELS = 30
 
 
 def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -> Dataset:
     """Read the table that `layout` describes. Its relative paths start from `folder`."""
+    try:
+        return _load(layout, folder, max_rows)
+    except InputError as error:
+        # The readers name the flags of the other commands.
+        flag = re.search("--(sheet|encoding)", str(error))
+        if flag is None:
+            raise
+        raise InputError(f'{error}\nIn the TOML file, write {flag[1]} = "...".') from error
+
+
+def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
     assert layout.table is not None and layout.label is not None
-    path = folder / layout.table
+    path = within(folder, layout.table)
     roles = {role: getattr(layout, role) for role in ("label", "image", "id", "group", "split")}
     as_text = {loose(name) for name in roles.values() if name}
-    with records.open_table([path], lambda name: loose(name) in as_text) as table:
+    with records.open_table(
+        [path], lambda name: loose(name) in as_text, layout.sheet, layout.encoding
+    ) as table:
         named = {role: column(table, name, f"the {role}") for role, name in roles.items() if name}
         concept_fields = _matching(table, layout.concepts, "the concepts")
         if named["label"] in concept_fields:
             raise InputError(f"The {named['label']} is both the label and a concept. Choose one.")
         notices: list[Notice] = []
-        kept = _complete_rows(named["label"], concept_fields, layout.unknown == "drop", notices)
-        names, concepts = _read_concepts(concept_fields, kept)
-        classes, labels = _read_labels(named["label"], kept)
+        kept = complete_rows(named["label"], concept_fields, layout.unknown == "drop", notices)
+        names, concepts = read_concepts(concept_fields, kept, notices)
+        classes, labels = read_labels(named["label"], kept)
         groups = read_names(named["group"], kept) if "group" in named else None
         parts = _split(named.get("split"), kept, labels, groups, notices)
         parts = [rows[first_rows(labels[rows], max_rows)] for rows in parts]
+        if unseen := np.setdiff1d(labels[np.concatenate(parts)], labels[parts[_TRAIN]]).tolist():
+            message = (
+                f"No training row is of the class {quoted(classes[code] for code in unseen)}, "
+                "so the label head never predicts it."
+            )
+            notices.append(Notice("unseen_classes", message))
         ids = _read_ids(named.get("id"), named.get("image"), kept)
         details: Json = {"id": layout.id and named["id"].name}
         if "image" in named:
             if layout.features or layout.ignore:
                 raise InputError("Give image, or features and ignore, but not both.")
-            base = path.parent if layout.image_folder is None else folder / layout.image_folder
+            base = (
+                path.parent if layout.image_folder is None else within(folder, layout.image_folder)
+            )
             inputs = image_paths(named["image"], [base], kept)
-            nearby = Path(os.path.relpath(base, path.parent)).as_posix()
-            details |= {"image": named["image"].name, "image_folder": nearby}
+            details |= {"image": named["image"].name, "image_folder": _seen_from(path.parent, base)}
             columns = []
         else:
             fields = _feature_fields(table, layout, [*named.values(), *concept_fields])
@@ -75,6 +83,8 @@ def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -
             inputs = records.encode_records(table, features)[kept]
             details["coding"] = [asdict(feature) for feature in features]
             columns = [field.name for field in fields]
+            if layout.features is None:
+                notices += _names_among_features(columns)
     train, validation, test = map(Split(inputs, concepts, labels, ids, groups).take, parts)
     return Dataset(
         name=path.name,
@@ -88,6 +98,32 @@ def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -
         details=details,
         notices=tuple(notices),
     )
+
+
+def within(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111  (Path's raises for an unknown user)
+
+
+def _seen_from(folder: Path, target: Path) -> str:
+    try:
+        return Path(os.path.relpath(target, folder)).as_posix()
+    except ValueError:  # on another drive
+        return target.absolute().as_posix()
+
+
+def _names_among_features(columns: list[str]) -> list[Notice]:
+    """A patient's number is no feature, and it shows that some rows may belong together."""
+    people = {word + end for word in PATIENT_WORDS if word != "group" for end in ("", "_id", "id")}
+    suspects = [
+        name
+        for name in columns
+        if loose(name) in {*people, *ID_NAMES} or loose(name).endswith("_id")
+    ]
+    message = (
+        f"{quoted(suspects)} will be read as a feature. If it names a patient, give it as group, "
+        "so that a patient's rows stay in one split. If it names a row, give it as id."
+    )
+    return [Notice("name_as_feature", message)] if suspects else []
 
 
 def image_paths(field: Field, folders: list[Path], rows: Ints) -> Array:
@@ -131,59 +167,6 @@ def _feature_fields(table: Source, layout: TableLayout, taken: list[Field]) -> l
     if not fields:
         raise InputError(f"No column of {table.name} is left as a feature. Add some, or an image.")
     return fields
-
-
-def _complete_rows(label: Field, concepts: list[Field], drop: bool, notices: list[Notice]) -> Ints:
-    unknown: Bools = np.zeros(label.shape[0], dtype=bool)
-    for field in (label, *concepts):
-        # None and NA may well be classes.
-        words = {"", "nan"} if field is label else _UNKNOWN_WORDS
-        distinct, codes = cells.distinct_texts(field.load())
-        own = np.array([text.lower() in words for text in distinct])[codes]
-        if own.any() and not drop:
-            raise InputError(
-                f"{field.place(int(own.argmax()))}: the value is unknown ({own.sum():,} such "
-                'cells in this column).\nFill them in, or drop such rows: unknown = "drop"'
-            )
-        unknown |= own
-    if unknown.all():
-        raise InputError(f"Every row of {label.source.name} lacks its label or a concept.")
-    if unknown.any():
-        message = f"Dropped {unknown.sum():,} rows whose label or a concept is unknown."
-        notices.append(Notice("dropped_rows", message))
-    return np.flatnonzero(~unknown)
-
-
-def _read_concepts(fields: list[Field], rows: Ints) -> tuple[list[str], Array]:
-    columns: dict[str, Array] = {}
-    for field in fields:
-        values = texts(field)[rows]
-        levels = sorted(set(values))
-        spelt = {level.lower() for level in levels}
-        words = next((pair for pair in _BINARY_WORDS if spelt <= set(pair)), None)
-        if words is not None:
-            columns[field.name] = np.array([value.lower() == words[1] for value in values])
-        elif 2 <= len(levels) <= _MOST_CONCEPT_LEVELS and LEVEL_SEPARATOR not in field.name:
-            columns |= {f"{field.name}{LEVEL_SEPARATOR}{own}": values == own for own in levels}
-        else:
-            raise InputError(
-                f"The {field} holds {quoted(levels)}, which is no concept.\nA concept is 0 or 1 "
-                f"(or yes or no), or has from 2 to {_MOST_CONCEPT_LEVELS} levels. Cut a "
-                "measurement into levels first."
-            )
-    return list(columns), np.column_stack(list(columns.values())).astype(np.uint8)
-
-
-def _read_labels(field: Field, rows: Ints) -> tuple[list[str], Ints]:
-    distinct, codes = np.unique(texts(field)[rows], return_inverse=True)
-    # 1 and 1.0 are one class.
-    classes, merged = np.unique(cells.typed(list(distinct), fractions=True), return_inverse=True)
-    if not 2 <= len(classes) <= max(2, len(rows) // 2):
-        raise InputError(
-            f"The {field} holds {len(classes):,} different values in {len(rows):,} rows: "
-            f"{quoted(classes)}.\nThe label is a class: give at least two, each with several rows."
-        )
-    return [str(own) for own in classes], merged[codes]
 
 
 def read_names(field: Field, rows: Ints) -> Array:
