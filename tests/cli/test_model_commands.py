@@ -153,7 +153,7 @@ def test_sweep_prints_and_writes_its_table(run, fitted):
     outcome = run(
         "sweep", "rows.csv", "--held-out", "rows.csv", "--sizes", "99,15", "--out", "s.csv"
     )
-    assert "Leaky splits" in outcome.out
+    assert "most accurate at leaf size 15" in outcome.out
     assert pd.read_csv("s.csv")["n_nodes"][1] == fitted.n_nodes_
 
 

@@ -18,6 +18,7 @@ def evaluate(
     *files: Path,
     out: Path | None = None,
     json: JsonTarget = None,
+    full: Switch = False,
     frontier: Switch = False,
     interventions: Literal["random", "uncertain"] | None = None,
     train: Path | None = None,
@@ -38,6 +39,8 @@ def evaluate(
         Write the model's report with these results: .html or .md.
     json
         Write the results as JSON. With -, standard output holds the JSON alone.
+    full
+        List every path and budget, and not only the main ones.
     frontier
         Also score the best pruning at each budget of tree gain.
     interventions
@@ -76,10 +79,10 @@ def evaluate(
         )
     screen = sys.stderr if json == common.STANDARD_OUTPUT else None
     for result in (evaluation, *studies.values()):
-        render(result).print(full=True, file=screen)
+        render(result).print(full=full, file=screen)
         print(file=screen)
     as_dicts = {name: study.to_dict() for name, study in studies.items()}
     common.emit_json(json, {**evaluation.to_dict(), **as_dicts})
     if out is not None:
-        render(fitted, evaluation=evaluation, **studies).save(out)
+        render(fitted, data=data, evaluation=evaluation, **studies).save(out)
         common.wrote(out)

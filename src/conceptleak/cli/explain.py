@@ -39,7 +39,8 @@ def explain(
     limit
         Explain at most this many rows. By default a terminal gets 20, and a file or pipe all.
     out
-        Write the model's report: .html, .md, or a drawing of the tree.
+        Write the model's report: .html, .md, or a drawing of the tree. Labelled rows add each
+        leaky path's scores and examples to it.
     json
         Write the model's description, or the rows' explanations, as JSON; - prints it alone.
     """
@@ -56,16 +57,17 @@ def explain(
     inputs = [model, *options.paths(files), *source.paths()]
     common.check_outputs([out, common.json_file(json)], inputs)
     fitted = load_model(model)
+    data, corrections = source.read(files, options, fitted) if files else (None, None)
     if out is not None:
-        render(fitted).save(out)
+        labelled = None if data is None or data.labels is None else data
+        render(fitted, data=labelled).save(out)
         common.wrote(out)
-    if not files:
+    if data is None:
         if json != common.STANDARD_OUTPUT:
             render(fitted).print(full=out is None)
         common.emit_json(json, {"format_version": 1, **fitted.describe()})
         return
 
-    data, corrections = source.read(files, options, fitted)
     ids = list(range(len(data))) if data.ids is None else [plain(own) for own in data.ids]
     if limit is None and json is None and not row and sys.stdout.isatty():
         limit = _ROWS_ON_SCREEN

@@ -10,6 +10,8 @@ from conceptleak.cli.model_options import ModelOptions
 from conceptleak.cli.rows import read_training_rows
 from conceptleak.data.errors import InputError
 
+_REPORTS = (".html", ".md", ".json", ".svg", ".pdf", ".png")
+
 
 def sweep(
     *files: Path,
@@ -32,18 +34,21 @@ def sweep(
     sizes
         The leaf sizes, with commas between them.
     out
-        Also write the table: .csv, .tsv, .jsonl or .parquet.
+        Also write a table (.csv, .tsv, .jsonl, .parquet), a report (.html, .md, .json) or a
+        chart (.svg, .pdf, .png).
     joint
         A joint encoder's scores for the rows to fit on.
     held_out_joint
         Its scores for the held-out rows.
     """
     from conceptleak.io.write import table_format, write_table
+    from conceptleak.workflows.render import render
     from conceptleak.workflows.sweep import sweep_leaf_size
 
     if not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise InputError(f'--sizes is "{sizes}". Give whole numbers, such as 150,30,5.')
-    if out is not None:
+    is_report = out is not None and out.suffix.lower() in _REPORTS
+    if out is not None and not is_report:
         table_format(out)
     inputs = [*options.paths(files), held_out, joint, held_out_joint, tree.calibration_file]
     check_outputs([out], inputs)
@@ -55,9 +60,11 @@ def sweep(
         model=tree.classifier(train),
         calibration_data=tree.calibration_data(options),
     )
-    headings = ["Leaf size", "Paths", "Nodes", "Leaky splits", "Tree gain", "Hard", "Mixed"]
-    shown = table.set_axis([*headings, "Balanced", "AUC"], axis=1)
-    print(shown.to_string(index=False, float_format="{:.3f}".format))
-    if out is not None:
+    render(table).print()
+    if out is None:
+        return
+    if is_report:
+        render(table).save(out)
+    else:
         write_table(out, {name: table[name] for name in table})
-        wrote(out)
+    wrote(out)
