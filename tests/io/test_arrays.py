@@ -199,6 +199,13 @@ def test_embeddings_under_another_name_are_warned_of():
     assert read(path, extra="h").notices == read(path, ignore="h").notices == ()
 
 
+def test_scores_under_a_key_that_says_nothing_are_a_stated_guess():
+    path = save_npz(logits=None, out=LOGITS)
+    assert_is_sample(read(path))
+    assert '"out"' in notices(read(path))["scores_guessed"]
+    assert read(path, scores="out").notices == ()
+
+
 def test_labels_given_as_the_truth_are_named():
     np.save("a.npy", LOGITS)
     np.save("b.npy", LABELS)
@@ -224,7 +231,7 @@ def test_tensors_as_torch_saves_them():
             torch.tensor(LOGITS).half(),
             torch.tensor(LOGITS).bfloat16(),
         ):
-            content = collections.OrderedDict(logits=scores, names=NAMES, epoch=3, **rest)
+            content = collections.OrderedDict(logits=scores, names=NAMES, on=scores.device, **rest)
             torch.save(content, "p.pt", _use_new_zipfile_serialization=is_zip)
             expected = scores.detach().double().numpy()
             assert_is_sample(read("p.pt"), scores=expected, atol=0)
@@ -253,6 +260,7 @@ def test_kohs_pickles_hold_truth_and_scores_under_one_key(protocol):
                 "class_label": LABELS[row],
                 "attribute_label": values[row],
                 "attribute_certainty": [4, 3, 4],
+                "uncertain_attribute_label": [1.0, 0.75, 0.0],
             }
             for row in order
         ]
@@ -261,6 +269,7 @@ def test_kohs_pickles_hold_truth_and_scores_under_one_key(protocol):
     data = read(save_pickle(records(LOGITS, range(N)), protocol=protocol), truth=truth)
     assert_is_sample(data, names=NUMBERED, atol=0)
     assert 'Joined truth.pkl on "id"' in summary(data)
+    assert_is_sample(read("p.pkl", concepts=truth), names=NUMBERED, atol=0)
     assert "--truth" in refusal(truth)
     assert "may be scores" in refusal(truth, truth="p.pkl")
 

@@ -87,6 +87,12 @@ def test_a_concept_that_is_named_as_a_class_is_not_dropped_silently():
     assert 'outputs, not concepts: "mass"' in summary(data)
 
 
+def test_an_ignore_that_is_misspelt():
+    data = read(save(frame(note=0)), ignore=["mass", "no*", "edemma"])
+    assert data.names == NAMES[1:]
+    assert notices(data)["nothing_ignored"].startswith('--ignore "edemma" left nothing out')
+
+
 def test_an_id_under_another_usual_name():
     assert read(save(frame(site_id=LABELS, study_id=IDS))).ids.tolist() == IDS.tolist()
     assert read(save(frame(site_id=LABELS))).ids is None

@@ -79,6 +79,25 @@ def test_repeated_ids_are_an_error_on_either_side():
     assert "given twice" in refusal(["fold0.csv", "./fold0.csv"])
 
 
+def test_rows_of_truth_without_an_id_are_no_obstacle():
+    save(truth_table().replace({"Image_name": {"x": "", "y": ""}}), "truth.csv")
+    assert_is_sample(read(save(score_table()), **OPTIONS), scores=PROBABILITIES, labels=CLASSES)
+
+
+def test_labels_in_both_files_check_the_join():
+    save_npz("truth.npz", logits=None)
+    assert read(save_npz(concepts=None), truth="truth.npz").notices == ()
+    save_npz("truth.npz", logits=None, labels=LABELS[SHUFFLED])
+    count = (LABELS[SHUFFLED] != LABELS).sum()
+    assert f"{count} of 40 rows" in notices(read("p.npz", truth="truth.npz"))["labels_disagree"]
+
+
+def test_folds_that_spell_a_boolean_label_differently():
+    data = read([save(frame()[:30], "a.csv"), save(frame(label=LABELS == 1)[30:], "b.csv")])
+    assert_is_sample(data)
+    assert "labels_merged" in notices(data)
+
+
 def test_a_fault_in_a_fold_names_its_own_file_and_row():
     save(truth_table(), "truth.csv")
     table = score_table()

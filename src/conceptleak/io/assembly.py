@@ -26,7 +26,7 @@ from conceptleak.io.extras import (
 )
 from conceptleak.io.identity import find_identity, looks_like_groups, read_groups, read_ids
 from conceptleak.io.inputs import Inputs
-from conceptleak.io.joining import choose_rows
+from conceptleak.io.joining import choose_rows, warn_of_other_labels
 from conceptleak.io.labels import Label, find_label, read_labels
 from conceptleak.io.opening import Opener
 from conceptleak.io.options import Condition, ReadOptions
@@ -97,11 +97,14 @@ def _assemble(inputs: Inputs, need_labels: bool) -> ConceptData:
         scale=scale,
     )
     data = _with_unknown_states(data, truth.unknown if truth else {}, options.columns)
+    if label and data.labels is not None:
+        warn_of_other_labels(inputs, label.first, rows)
     if not is_for_model:
         warn_of_mixed_splits(inputs, rows)
         warn_of_unread_embeddings(inputs, pairs[0].score.column.field)
         if identity.group is None:
             _warn_of_groups(inputs, rows)
+        inputs.warn_of_idle_ignores()
 
     sources = inputs.truth_first[::-1]
     left_out = [

@@ -105,7 +105,7 @@ def check_ids(field: Field, texts: list[str], codes: Ints, rows: Ints | None) ->
     codes = codes[rows]
     _check_filled(field, texts, codes, rows, "id")
     counts = np.bincount(codes)
-    if counts.max() > 1:
+    if counts.max(initial=0) > 1:
         code = codes[np.argmax(counts[codes] > 1)]
         first, second = rows[codes == code][:2]
         raise InputError(

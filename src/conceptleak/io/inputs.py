@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from os.path import realpath
 
-from conceptleak.data.errors import InputError
+from conceptleak.data.errors import InputError, quoted
 from conceptleak.io.account import Account
 from conceptleak.io.opening import Opener, names_a_file, split_reference
 from conceptleak.io.options import ReadOptions
@@ -25,6 +25,7 @@ class Inputs:
     opener: Opener
     used: set[Field] = field(default_factory=set)
     _opened: dict[str, Source] = field(default_factory=dict)
+    _heeded: set[str] = field(default_factory=set)
 
     @property
     def account(self) -> Account:
@@ -45,10 +46,19 @@ class Inputs:
                 yield own
 
     def ignores(self, name: str) -> bool:
-        return any(
-            loose(own) == loose(name) or match_pattern(own, name) is not None
+        matches = [
+            own
             for own in self.options.ignore
-        )
+            if loose(own) == loose(name) or match_pattern(own, name) is not None
+        ]
+        self._heeded.update(matches)
+        return bool(matches)
+
+    def warn_of_idle_ignores(self) -> None:
+        if idle := [own for own in self.options.ignore if own not in self._heeded]:
+            self.account.warn(
+                "nothing_ignored", f"--ignore {quoted(idle)} left nothing out. Check its spelling."
+            )
 
     def matching(self, pattern: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
         """What a pattern matches in the first source where it does, and what `*` stands for."""

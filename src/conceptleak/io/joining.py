@@ -7,7 +7,7 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array
 from conceptleak.io.account import counted
-from conceptleak.io.cells import count_distinct, distinct_texts
+from conceptleak.io.cells import count_distinct, distinct_texts, spelling_key
 from conceptleak.io.identity import Identity, check_ids, looks_like_groups, per_row
 from conceptleak.io.inputs import Inputs
 from conceptleak.io.options import Condition
@@ -86,6 +86,8 @@ def _join(
     candidates = Rows(theirs)
     for condition, own in where:
         narrow(candidates, condition, own, inputs.account)
+    if "" in their_texts and len(their_texts) > 1:  # such a row belongs to no score
+        candidates.keep(candidates.take(theirs, their_codes) != their_texts.index(""))
     check_ids(theirs, their_texts, their_codes, candidates.kept)
 
     our_keys, their_keys = _comparable(our_texts, their_texts)
@@ -160,6 +162,22 @@ def _vouch_for_order(source: Source, inputs: Inputs) -> None:
         inputs.account.tell(message)
 
 
+def warn_of_other_labels(inputs: Inputs, label: Field, rows: Rows) -> None:
+    """Where both files hold the labels, they check the join."""
+    ours = inputs.main.find(label.name)
+    if ours is None or ours is label or not (rows.fits(ours) and rows.fits(label)):
+        return
+    differs = rows.take(ours, _as_texts(ours)) != rows.take(label, _as_texts(label))
+    if differs.any():
+        inputs.account.warn(
+            "labels_disagree",
+            f'"{label.name}" was read from {label.source.name}, but {inputs.main.name} differs '
+            f"in {differs.sum():,} of {len(differs):,} rows. Unless it holds predictions or "
+            "other spellings, the rows are not matched as they should be: check --id.",
+        )
+
+
 def _as_texts(field: Field) -> Array:
     texts, codes = distinct_texts(field.load())
-    return np.array(texts, dtype=object)[codes]
+    keys = [spelling_key(text).removesuffix(".0") for text in texts]
+    return np.array(keys, dtype=object)[codes]

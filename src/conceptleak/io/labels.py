@@ -26,6 +26,7 @@ from conceptleak.io.words import LABEL_NAMES, interpretations, key_role, loose
 
 _FEWEST_ROWS_TO_JUDGE = 20
 _MOST_FRACTIONAL_CLASSES = 20
+_BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
 
 
 @dataclass
@@ -188,8 +189,10 @@ def _check_classes(texts: list[str], n_rows: int, field: Field, account: Account
 def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[str]:
     """Give "Benign", "benign" and "benign." their commonest spelling. "a" and "A" stay apart."""
     spellings: dict[str, list[int]] = defaultdict(list)
+    # Folds that different programs saved may spell one boolean as True and as 1.
+    is_boolean = {text.lower() for text in texts} <= _BOOLEANS.keys()
     for index, text in enumerate(texts):
-        key = spelling_key(text)
+        key = _BOOLEANS[text.lower()] if is_boolean else spelling_key(text)
         is_short = len(key) < 3 and key != "no"
         spellings[text if is_short else key].append(index)
     merged = list(texts)
@@ -201,6 +204,6 @@ def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[s
             account.warn(
                 "labels_merged",
                 f"The labels {quoted(texts[index] for index in indices)} were read as one class, "
-                f'"{commonest}". If they differ, give them names that differ in more than case.',
+                f'"{commonest}". If they differ, give them names that are less alike.',
             )
     return merged

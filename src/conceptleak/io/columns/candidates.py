@@ -98,24 +98,43 @@ def _score_matrix(inputs: Inputs) -> Field | None:
         return _only([own for own in found if ranks[own] == min(ranks.values())], "scores")
     if _affixed(inputs.free(inputs.main), "score") and len(inputs.main.fields) > 1:
         return None
-    if inputs.truth and truths:  # Koh et al. write predictions over the true attributes
+    # Koh et al. write predictions over the true attributes, in a second file.
+    if truths and (inputs.truth or names_a_file(inputs.options.concepts or "")):
         return _only(truths, "scores")
+    if field := _unnamed_score_matrix(inputs, matrices, truths):
+        return field
+    vectors = [own for own in inputs.free(inputs.main) if key_role(own.name) == "score"]
+    return vectors[0] if len(vectors) == 1 and inputs.main.noun != "column" else None
+
+
+def _unnamed_score_matrix(
+    inputs: Inputs, matrices: list[Field], truths: list[Field]
+) -> Field | None:
+    """The one matrix that could be the scores, where no key says so."""
     if len(inputs.main.fields) > 1:
-        matrices = [own for own in matrices if key_role(own.name) in (None, "truth")]
+        # Koh et al. keep the annotators' certainty, and graded truth, beside the truth.
+        matrices = [
+            own
+            for own in matrices
+            if key_role(own.name) in (None, "truth") and "certain" not in own.name.lower()
+        ]
     if len(matrices) > 1 and truths:
         matrices = [
             own for own in matrices if own not in truths and own.shape[:2] == truths[0].shape[:2]
         ]
         matrices = [own for own in matrices if has_fractions(own)] or truths
+        if len(matrices) == 1 and matrices != truths:
+            inputs.account.warn(
+                "scores_guessed",
+                f'No key is named as the scores, so "{matrices[0].name}" was read, as it holds '
+                "fractions in the shape of the truth. Say which they are with --scores.",
+            )
     if len(matrices) > 1:
         raise InputError(
             f"The keys of {inputs.main.name} do not say which array is which. Name them with "
             f"--scores, --concepts and --label.\n{inputs.main.contents()}"
         )
-    if matrices:
-        return matrices[0]
-    vectors = [own for own in inputs.free(inputs.main) if key_role(own.name) == "score"]
-    return vectors[0] if len(vectors) == 1 and inputs.main.noun != "column" else None
+    return matrices[0] if matrices else None
 
 
 def _has_paired_columns(inputs: Inputs) -> bool:

@@ -176,6 +176,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     ),
     "numpy.core.numeric._frombuffer": _from_buffer,
     "torch.Size": _sequence,
+    "torch.device": lambda *_: None,
     "torch._utils._rebuild_tensor": _Tensor,
     "torch._utils._rebuild_tensor_v2": _Tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
