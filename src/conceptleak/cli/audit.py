@@ -67,11 +67,13 @@ def audit(
         How many cores to use; -1 is all of them.
     """
     from conceptleak.workflows.audit import audit as run_audit
+    from conceptleak.workflows.audit import check_settings
     from conceptleak.workflows.load import load_model
     from conceptleak.workflows.render import check_format, render
 
     if fail_above is not None and not (math.isfinite(fail_above) and fail_above >= 0):
         raise InputError(f"--fail-above is {fail_above}. Give a number of bits, 0 or more.")
+    check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))
     if out is not None:
         check_format(out)
     check_outputs([out, json_file(json)], [*options.paths(files), model])

@@ -152,12 +152,20 @@ def _class_probabilities(recipe: _Recipe, concepts: Ints) -> Floats:
     return probabilities
 
 
+def _twin_codes(recipe: _Recipe) -> Ints:
+    """A code for each pair of classes. Two pairs with one code would leak more than is stated."""
+    rng = np.random.default_rng(recipe.n_concepts)
+    while True:
+        codes = rng.random((_TWIN_PAIRS, recipe.n_concepts)) < _prevalences(recipe)
+        if len(np.unique(codes, axis=0)) == _TWIN_PAIRS:
+            return codes.astype(np.int8)
+
+
 def _draw_cases(recipe: _Recipe, n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     k = recipe.n_concepts
     if recipe.task == "twins":
-        codes = np.random.default_rng(k).random((_TWIN_PAIRS, k)) < _prevalences(recipe)
         labels = rng.permutation(np.resize(rng.permutation(2 * _TWIN_PAIRS), n_rows))
-        return codes[labels // 2].astype(np.int8), labels
+        return _twin_codes(recipe)[labels // 2], labels
     shares = 0.0 if recipe.task == "constant" else _prevalences(recipe)
     concepts = (rng.random((n_rows, k)) < shares).astype(np.int8)
     cumulative = _class_probabilities(recipe, concepts).cumsum(axis=1)[:, :-1]

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TypeVar
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from conceptleak.data.progress import track
@@ -23,7 +24,10 @@ def _controller() -> ThreadpoolController:
 
 
 class _SerialBlas:
-    """The limit is process-wide, so the last thread to leave lifts it."""
+    """Some libraries have one limit for the process, which the last thread to leave lifts.
+
+    Others have one for each thread, so every thread sets its own as well.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -37,7 +41,8 @@ class _SerialBlas:
                 self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
             self._holders += 1
         try:
-            yield
+            with _controller().limit(limits=1, user_api="blas"):
+                yield
         finally:
             with self._lock:
                 self._holders -= 1
@@ -53,8 +58,12 @@ def run_tasks(
     tasks: Sequence[Callable[[], _Result]], label: str, n_jobs: int | None
 ) -> list[_Result]:
     """The tasks' results in order: from threads, or the backend of `joblib.parallel_config`."""
+    if n_jobs == -1 and get_active_backend()[0].nesting_level:
+        n_jobs = 1  # This is already a worker, and its peers have the other cores.
     workers = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    return list(track(workers(delayed(_run)(task) for task in tasks), label, len(tasks)))
+    # threadpoolctl may ignore a process-wide limit that a worker thread asks for.
+    with serial_blas():
+        return list(track(workers(delayed(_run)(task) for task in tasks), label, len(tasks)))
 
 
 def _run(task: Callable[[], _Result]) -> _Result:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any
@@ -72,9 +72,7 @@ def audit(
         random_state: the same seed gives the same result, whatever `n_jobs`. None draws one.
         n_jobs: how many joblib workers to use; -1 is one for each core.
     """
-    _check_whole("max_rows", max_rows, "at least 50, or None for all rows", lambda n: n >= 50)
-    _check_whole("random_state", random_state, "0 or more, or None", lambda seed: seed >= 0)
-    _check_whole("n_jobs", n_jobs, "a number of workers, or -1 for all cores", lambda n: n != 0)
+    check_settings(max_rows, random_state, n_jobs)
     if model is not None:
         audit_paths.hard_tree_of(model)
     data = _gather(scores, labels, concepts, names, groups, extra, scale)
@@ -83,9 +81,21 @@ def audit(
         return _audit(data, model, max_rows or len(data), other_scores, seed, n_jobs)
 
 
-def _check_whole(name: str, value: Any, wanted: str, is_valid: Any) -> None:
-    if value is not None and not (isinstance(value, Integral) and is_valid(value)):
-        raise InputError(f"{name} is {value!r}. Pass a whole number: {wanted}.")
+def check_settings(
+    max_rows: Any,
+    seed: Any,
+    n_jobs: Any,
+    names: Sequence[str] = ("max_rows", "random_state", "n_jobs"),
+) -> None:
+    """`names` are what the user calls the three."""
+    rules: list[tuple[Any, str, Callable[[Any], bool]]] = [
+        (max_rows, "at least 50", lambda n: n >= 50),
+        (seed, "0 or more", lambda n: n >= 0),
+        (n_jobs, "a number of workers, or -1 for all cores", lambda n: n != 0),
+    ]
+    for name, (value, wanted, is_valid) in zip(names, rules, strict=True):
+        if value is not None and not (isinstance(value, Integral) and is_valid(value)):
+            raise InputError(f"{name} is {value!r}. Pass a whole number: {wanted}.")
 
 
 def _gather(

@@ -1,0 +1,86 @@
+import json
+
+import pandas as pd
+import pytest
+
+import conceptleak as cl
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(world, n_rows=None):
+        data = cl.datasets.make_world(world, n_rows).data
+        columns = {"label": data.labels}
+        for name, score, truth in zip(data.names, data.scores.T, data.concepts.T, strict=True):
+            columns |= {f"{name}_logit": score, f"{name}_true": truth}
+        if data.groups is not None:
+            columns["ward"] = data.groups
+        pd.DataFrame(columns).to_csv(tmp_path / f"{world}.csv", index=False)
+        return tmp_path / f"{world}.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("world", "n_rows", "limit", "status", "said"),
+    [
+        ("small-leak", None, 0.01, 1, "above the limit of 0.01"),
+        ("small-leak", None, 0.5, 0, "within the limit of 0.5"),
+        ("small", None, 0, 0, "no leak was detected"),
+        ("small", 60, 1, 3, "inconclusive"),
+    ],
+)
+def test_the_gate(run, table, tmp_path, world, n_rows, limit, status, said):
+    file = table(world, n_rows)
+    outcome = run("audit", file, "--fail-above", limit, "--json", tmp_path / "audit.json")
+    assert outcome.status == status
+    assert said in outcome.err.splitlines()[-1]
+    assert cl.load(tmp_path / "audit.json").n_rows == (n_rows or 650)
+    assert run("audit", file).status == 0
+
+
+def test_standard_output_holds_the_librarys_json_alone(run, table, tmp_path):
+    file = table("small-leak")
+    outcome = run("audit", file, "--json", "-", "--seed", 5, "--out", tmp_path / "report.html")
+    assert json.loads(outcome.out) == cl.audit(cl.read(file), random_state=5).to_dict()
+    assert "Leak." in outcome.err
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").lower().startswith("<!doctype")
+
+
+def test_groups_a_model_and_the_other_scores(run, table, tmp_path):
+    file, model = table("patients-5", 600), tmp_path / "model.json"
+    assert run("fit", file, "--out", model, "--min-samples-leaf", 150).status == 0
+    outcome = run(
+        "audit", file, "--group", "ward", "--model", model, "--other-scores", "--json", "-"
+    )
+    found = json.loads(outcome.out)
+    assert found["n_groups"] == 150
+    assert len(found["paths"]) == len(cl.load(model).describe()["paths"])
+    assert found["other_scores"]["purity"]["names"] == ["c0", "c1", "c2", "c3", "c4"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--fail-above", "nan"], "--fail-above is nan"),
+        (["--fail-above=-1"], "--fail-above is -1"),
+        (["--json", "--full"], "--json"),
+        (["--out", "report.doc"], "report.doc"),
+        (["--out", "a.json", "--json", "a.json"], "both named"),
+        (["--json", "small.csv"], "small.csv"),
+        (["--model", "absent.json"], "Cannot read absent.json"),
+        (["--max-rows", "3"], "--max-rows is 3"),
+        (["--seed=-1"], "--seed is -1"),
+        (["--jobs", "0"], "--jobs is 0"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_work(run, table, tmp_path, monkeypatch, arguments, said):
+    file = table("small")
+    before = file.read_bytes()
+    monkeypatch.chdir(tmp_path)
+    outcome = run("audit", file, *arguments)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert outcome.err.startswith("Error: ")
+    assert said in outcome.err
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_bytes() == before
