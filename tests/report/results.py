@@ -71,20 +71,29 @@ def awkward_model():
 
 
 @cache
+def fresh():
+    return make_world("on-6", random_state=1).data
+
+
+@cache
 def evaluation():
-    fresh = make_world("on-6", random_state=1).data
-    return model().evaluate(fresh.scores, fresh.labels)
+    return model().evaluate(fresh())
+
+
+@cache
+def sweep():
+    return cl.sweep_leaf_size(world("on-6"), fresh(), [300, 60, 150], n_jobs=1)
 
 
 @cache
 def model_report():
     """The model with all that can be said of it."""
-    fresh = make_world("on-6", random_state=1).data
     return cl.render(
         model(),
+        data=fresh(),
         evaluation=evaluation(),
-        frontier=frontier(model(), fresh, train=world("on-6")),
-        interventions=intervention_curves(fresh, model=model(), train=world("on-6")),
+        frontier=frontier(model(), fresh(), train=world("on-6")),
+        interventions=intervention_curves(fresh(), model=model(), train=world("on-6")),
     )
 
 

@@ -1,5 +1,7 @@
 """The page in headless Chromium. `visit` fails a test on any console message or request."""
 
+import re
+
 import pytest
 
 import conceptleak as cl
@@ -21,6 +23,11 @@ def column(page, section, title):
     return page.locator(cells).all_text_contents()
 
 
+def n_nodes(audit):
+    """Those of the hard tree, and two for each threshold that shows a leak."""
+    return len(audit["tree"]["nodes"]) + 2 * sum(bool(path["split"]) for path in audit["paths"])
+
+
 def worst_path(audit):
     return max((p for p in audit["paths"] if p["detected"]), key=lambda p: p["share_bits"])
 
@@ -31,15 +38,15 @@ def test_the_first_screen_has_the_verdict_the_amount_three_paths_and_the_next_st
 
     assert page.locator(".badge").inner_text() == "Leak"
     assert f"{audit['leakage']['ceiling_bits']:.2f} bits" in page.text_content(".verdict svg")
-    assert page.locator(".worst > li").count() == 3
+    assert page.locator(".worst > li").count() == page.locator(".worst .contrast").count() == 3
     assert page.locator(".worst a").first.inner_text() == f"Path {worst_path(audit)['id']}"
     steps = page.locator("#next").bounding_box()
     assert steps["y"] + steps["height"] <= 720
 
 
 def test_folding_hides_a_branch_and_closes_the_gap(visit):
-    nodes = results.audit()["tree"]["nodes"]
-    page = visit(page_of(results.audit()))
+    nodes = results.audit("null-6")["tree"]["nodes"]
+    page = visit(page_of(results.audit("null-6")))
     rows = rows_of_tree(page)
     places = [row.get_attribute("transform") for row in rows.all()]
     drawn = page.inner_html("#tree .drawing svg")
@@ -93,7 +100,7 @@ def test_search_finds_every_split_on_a_concept_and_clearing_it_restores_the_tree
 
 
 def test_search_by_class_finds_the_paths_where_it_is_common(visit):
-    audit = results.audit()
+    audit = results.audit("null-6")
     page = visit(page_of(audit))
     expected = {p["id"] for p in audit["paths"] if p["class_counts"][3] >= 0.1 * p["n_rows"]}
     assert 0 < len(expected) < len(audit["paths"])
@@ -142,7 +149,9 @@ def test_an_opened_path_shows_its_rule_its_histogram_and_example_ids(visit):
     dialog = page.locator("dialog[open]")
     split = path["split"]
     assert " and ".join(dialog.locator(".rule li").all_inner_texts()) == path["rule"]
-    assert f"threshold {split['threshold']:g}" in dialog.locator("svg").text_content()
+    caption = dialog.locator(".pair svg text", has_text="threshold").text_content()
+    assert float(caption.removeprefix("threshold ")) == split["threshold"]
+    assert dialog.locator(".alone .node.leaky").count() == 2
     for side in ("above", "below"):
         ids = dialog.locator(f".side.{side} code").all_inner_texts()
         assert ids == [str(own) for own in split[side]["example_ids"]]
@@ -176,7 +185,7 @@ def test_the_tree_works_by_keyboard(visit):
     assert rows_of_tree(page).nth(1).get_attribute("aria-expanded") == "false"
     for key in ("ArrowRight", "End", "Enter"):
         page.keyboard.press(key)
-    assert rows_of_tree(page).count() == len(audit["tree"]["nodes"])
+    assert rows_of_tree(page).count() == n_nodes(audit)
     assert page.inner_text("dialog[open] h2") == f"Path {len(audit['paths']) - 1}"
 
 
@@ -197,7 +206,7 @@ def test_without_javascript_everything_is_there_and_a_path_opens(visit):
     audit = results.audit()
     page = visit(page_of(audit), java_script_enabled=False)
 
-    assert page.locator("#tree .node:visible").count() == len(audit["tree"]["nodes"])
+    assert page.locator("#tree .node:visible").count() == n_nodes(audit)
     assert page.locator("#paths tbody tr:visible").count() == len(audit["paths"])
     assert page.locator("button:visible, input:visible").count() == 0
     page.locator(".worst a").first.click()
@@ -228,9 +237,10 @@ def test_dark_screens_are_dark_but_paper_is_white_and_shows_the_worst_paths(visi
         lambda: page_of(results.audit_without_truth()),
         lambda: results.model_report().html(),
         lambda: page_of(results.evaluation()),
+        lambda: page_of(results.sweep()),
         lambda: cl.compare([results.audit(), results.awkward_audit()]).html(),
     ],
-    ids=["audit", "one leaf", "no truth", "model", "evaluation", "comparison"],
+    ids=["audit", "one leaf", "no truth", "model", "evaluation", "sweep", "comparison"],
 )
 def test_no_page_is_wider_than_a_phone(visit, html):
     page = visit(html(), viewport={"width": 360, "height": 740})
@@ -260,11 +270,28 @@ def test_a_large_result_is_a_small_page_that_starts_folded(visit, result):
     page = visit(html)
     assert 10 < rows_of_tree(page).count() <= 60
     assert page.locator("#paths tbody tr:visible").count() == 25
+    assert page.locator("#paths .scroll").evaluate("own => own.scrollWidth <= own.clientWidth")
 
     page.get_by_label("Search the paths").fill("Red_bellied_Woodpecker_7")
     page.locator("#paths td a:visible").first.click()
-    assert "Red_bellied_Woodpecker_7\t" in page.inner_text("dialog[open]")
+    assert re.search(r"Red_bellied_Woodpecker_7\b", page.inner_text("dialog[open]"))
 
 
-def test_the_large_model_is_large():
-    assert results.large_model().n_nodes_ >= 2500
+def test_a_path_too_minor_for_a_full_view_still_opens_with_its_whole_rule(visit):
+    model = results.large_model().describe()
+    assert len(model["nodes"]) >= 2500
+    path = max(model["paths"][300:], key=lambda path: len(path["conditions"]))
+    dialog = visit(page_of(model), f"#path-{path['id']}").locator("dialog[open]")
+
+    assert dialog.locator(".rule li").count() < len(path["conditions"])
+    drawn = dialog.locator(".alone .node > text:first-of-type").all_text_contents()
+    assert " and ".join(drawn[1:]) == path["rule"]
+
+
+def test_a_tree_of_middling_size_starts_with_every_path_in_view(visit):
+    model = results.fit(results.world("on-6"), min_samples_leaf=45, subtree_min_samples_leaf=8)
+    assert model.n_paths_ <= 30 and model.n_nodes_ > 100
+    page = visit(page_of(model))
+
+    assert page.locator("#tree .drawing .node[data-path]").count() == model.n_paths_
+    assert 0 < page.locator("#tree .drawing .leaky").count() < 2 * model.n_leaky_splits_

@@ -91,6 +91,16 @@ def test_the_root_of_a_drawn_tree_adds_up_to_the_total():
     assert Tree.of(model).root.bits == pytest.approx(model["tree_gain_bits"])
 
 
+def test_an_audits_tree_shows_each_threshold_as_a_leaky_subtree():
+    audit = results.audit()
+    tree = Tree.of(audit)
+    assert any(path["split"] for path in audit["paths"])
+    for path in audit["paths"]:
+        drawn = [(node.is_leaky, node.n_rows) for node in tree.end(path["id"]).children]
+        sides = ("below", "above") if path["split"] else ()
+        assert drawn == [(True, path["split"][side]["n_rows"]) for side in sides]
+
+
 def test_one_path_can_be_drawn_alone(saved):
     path = next(path for path in results.model().describe()["paths"] if path["leaky_splits"])
     texts = texts_of(saved(results.model(), "svg", path=path["id"]))
@@ -139,6 +149,7 @@ def test_every_other_result_has_a_chart_a_page_and_json(saved):
         "Hard CBM": frontier(results.model().prune(max_tree_gain=0), data),
         "Concepts corrected": intervention_curves(data, model=results.model()),
         "All rows": results.evaluation(),
+        "Leaf size": results.sweep(),
         "audit 2": cl.compare([results.audit(), results.audit_without_truth()]),
     }
     for label, result in charts.items():
@@ -164,7 +175,7 @@ def test_the_gauge_is_to_scale():
 def test_a_histogram_changes_colour_at_the_threshold():
     histogram = {"edges": [0.0, 0.1, 0.5, 1.0], "classes": [0], "counts": [[4, 2, 0]]}
     split = {"score_name": "P(a)", "threshold": 0.3, "histogram": histogram}
-    shapes = bars.distribution(split, ["yes"]).shapes
+    shapes = bars.distribution(split, ["yes"], "0.3").shapes
     below, above = (shape.places for shape in shapes if isinstance(shape, Boxes))
     cut = next(shape for shape in shapes if isinstance(shape, Line) and shape.dashed).points[0][0]
 
@@ -172,6 +183,14 @@ def test_a_histogram_changes_colour_at_the_threshold():
     assert below[1][0] + below[1][2] == pytest.approx(cut) == above[0][0]
     assert cut - below[0][0] == pytest.approx(1.5 * (below[1][0] - below[0][0]))
     assert below[0][3] == 2 * below[1][3]
+
+
+def test_a_reliability_line_passes_by_bins_of_a_few_rows():
+    bins = [(0.1, 0.1, 500), (0.5, 0.0, 2), (0.9, 0.9, 400)]
+    reliability = [dict(zip(("score", "frequency", "n_rows"), own, strict=True)) for own in bins]
+    scene = curves.reliability({"name": "a", "calibration_error": 0, "reliability": reliability})
+    _, line = (shape for shape in scene.shapes if isinstance(shape, Line))
+    assert len(line.points) == 2
 
 
 @given(st.floats(0, 1), st.floats(0, 1))
@@ -217,6 +236,8 @@ def test_colours_differ_in_lightness_so_that_no_hue_need_be_seen(theme):
         (lambda save: cl.render("audit.json"), "conceptleak.load"),
         (lambda save: cl.render({**results.audit(), "format_version": 2}), "newer"),
         (lambda save: cl.render(results.audit(), evaluation=results.evaluation()), "fitted model"),
+        (lambda save: cl.render(results.audit(), data=results.fresh()), "data= goes with"),
+        (lambda save: cl.render(results.model(), data=results.fresh().scores), "ConceptData"),
         (lambda save: cl.render(results.model(), frontier=results.audit()), 'kind "frontier"'),
         (
             lambda save: cl.render(results.awkward_model(), evaluation=results.evaluation()),

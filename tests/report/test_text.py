@@ -4,10 +4,12 @@ import html
 import io
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from scipy.special import expit
 
 import conceptleak as cl
 from conceptleak.report import markdown, words
@@ -54,7 +56,7 @@ def test_the_summary_gives_the_audits_own_figures_and_warnings():
     for name, key in {"Leakage": "bits", "Lower bound": "lower_bits"}.items():
         assert re.search(rf"^{name} +{audit['leakage'][key]:.3f} ", text, re.MULTILINE)
     for path in audit["paths"]:
-        figures = rf"{path['n_rows']} +{path['bits']:.3f} .* {path['tree_gain_bits']:.3f}$"
+        figures = rf"{path['n_rows']} +{path['bits']:.3f} +{path['tree_gain_bits']:.3f} "
         assert re.search(rf"^ *{path['id']} +{path['rule']} +{figures}", text, re.MULTILINE)
     assert "Mind the scale." in text
 
@@ -75,7 +77,7 @@ def test_a_models_full_text_has_a_line_for_each_node_and_never_calls_its_gain_le
     ("model", "phrase"),
     [
         (lambda: results.model().prune(max_tree_gain=0), "hard rules alone"),
-        (lambda: results.fit(results.world("const")), "a single leaf"),
+        (lambda: results.fit(results.world("const"), calibration=None), "a single leaf"),
         (lambda: results.model().veto(concepts="c0"), "vetoed"),
     ],
 )
@@ -115,11 +117,71 @@ def test_an_ascii_stream_gets_ascii():
     assert "`- " in stream.read()
 
 
-def test_a_narrow_terminal_loses_no_figure():
+@pytest.mark.parametrize("width", [60, 80])
+def test_a_narrow_terminal_puts_each_rule_under_its_figures(width):
     audit = results.audit()
-    text = cl.render(audit).text(full=True, width=60)
-    assert max(map(len, text.splitlines())) <= 60
-    assert all(f"{path['share_bits']:.3f}" in text for path in audit["paths"])
+    text = cl.render(audit).text(full=True, width=width)
+    assert max(map(len, text.splitlines())) <= width
+    for path in audit["paths"]:
+        figures = f"{path['id']} {path['n_rows']} {path['bits']:.3f} {path['tree_gain_bits']:.3f}"
+        assert re.search(rf" {figures} [^└]*└ {path['rule']}", flowing(text))
+
+
+def test_a_finding_gives_the_shares_that_the_rows_have():
+    data, audit = results.world("local-6"), results.audit()
+    found = re.findall(
+        r"Path (\d+)\. The share of class (\d) is (\d+)% where P\(c(\d)\) (<=|>) ([\d.]+), "
+        r"and (\d+)% in the rest",
+        flowing(cl.render(audit).text()),
+    )
+    assert found
+    for path, label, share, concept, sign, threshold, rest in found:
+        rows = np.ones(len(data), dtype=bool)
+        for condition in audit["paths"][int(path)]["conditions"]:
+            truth = data.concepts[:, data.names.index(condition["concept"])]
+            rows &= truth == (condition["levels"] == ["present"])
+        side = (expit(data.scores[:, int(concept)]) > float(threshold)) == (sign == ">")
+        for own, stated in ((side, share), (~side, rest)):
+            assert f"{100 * np.mean(data.labels[rows & own] == int(label)):.0f}" == stated
+
+
+def test_of_two_classes_the_rarer_is_reported_whichever_comes_first():
+    data = results.world("small-leak")
+    for names in (["alive", "died"], ["survived", "died"]):
+        audit = cl.audit(data.scores, np.array(names)[data.labels], concepts=data.concepts)
+        text = cl.render(audit).markdown()
+        assert "The share of died is" in text
+        assert text.count("| died (") == len(audit.paths)
+
+
+def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
+    conditions = [
+        {"text": f"{'x' * 25}{at} = {level}", "levels": [level]}
+        for at, level in enumerate(["absent", "present", "absent", "absent", "present", "absent"])
+    ]
+    texts = [condition["text"] for condition in conditions]
+    assert words.rule_parts(conditions) == texts
+    assert words.rule_parts(conditions, brief=True) == [texts[0], texts[1], texts[4], "3 more"]
+
+
+def test_a_sweep_names_its_best_size_and_gives_every_row():
+    table = results.sweep().assign(auc=np.nan)
+    text = cl.render(table).text()
+    best = table.loc[table["accuracy"].idxmax(), "min_samples_leaf"]
+
+    assert f"most accurate at leaf size {best}:" in text
+    assert "AUC" not in text
+    for row in table.itertuples():
+        assert re.search(
+            rf"^ +{row.min_samples_leaf} +{row.n_paths} .* {row.accuracy:.1%} ", text, re.M
+        )
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(5.1e-05, "0.000051"), (0.99955, "0.99955"), (-0.0, "0"), (3e-12, "3e-12")]
+)
+def test_thresholds_keep_their_digits_and_avoid_exponents(value, text):
+    assert words.threshold(value) == text
 
 
 @given(

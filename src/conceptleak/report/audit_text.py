@@ -8,13 +8,28 @@ from pathlib import PureWindowsPath
 
 from conceptleak.data.types import Json
 from conceptleak.report import words
-from conceptleak.report.blocks import Block, Bullets, Column, Heading, Paragraph, Table, Tone
+from conceptleak.report.blocks import (
+    Block,
+    Bullets,
+    Column,
+    Heading,
+    Paragraph,
+    Table,
+    Tone,
+    rule_column,
+)
+from conceptleak.report.quality import QUALITY_COLUMNS
+from conceptleak.report.splits import Split
 from conceptleak.report.words import bits, count, counted, decimal, listed, percent
 
 VERDICTS = {"leak": "Leak", "not_detected": "Not detected", "inconclusive": "Inconclusive"}
 TONES: dict[str, Tone] = {"leak": "leak", "not_detected": "clear", "inconclusive": "unsure"}
 # Under this ceiling the audit takes the concepts for complete.
 _COMPLETE_BITS = 0.05
+_PATH_KEY = (
+    "Leakage and tree gain are in bits per row of the path; the shares add up to the leakage. Tree "
+    "gain is what leaky splits gain on the rows that they were fitted to, and is not leakage."
+)
 _SCORE_NAMES = {
     "ctl": "Concepts-task leakage (CTL)",
     "icl": "Interconcept leakage (ICL)",
@@ -192,12 +207,14 @@ def _steps_after_a_leak(audit: Json) -> list[str]:
     carriers = list(dict.fromkeys(carriers))
     scores = f"the scores of {listed(carriers, 2)}" if carriers else "the concept scores"
     ask = (
-        "Show an expert the example rows of the worst paths. What sets the two sides apart may "
-        "be a concept that the model lacks."
+        "Show an expert the example rows of the worst paths. What sets the high and low scores "
+        "apart may be a concept that the model lacks."
         if flagged_paths(audit)
         else "Ask an expert what else in the input predicts the label: it may be a missing concept."
     )
-    ship = "Ship hard rules with only the leakage that you admit (conceptleak fit --max-tree-gain)."
+    ship = (
+        "Use yes-or-no rules, plus only the leakage you accept (conceptleak fit --max-tree-gain)."
+    )
     if (left := audit["leakage"]["thresholded_bits"] or 0) >= 0.01:
         ship += f" Even yes-or-no scores leak about {bits(left)}."
     return [
@@ -207,32 +224,40 @@ def _steps_after_a_leak(audit: Json) -> list[str]:
     ]
 
 
-def path_table(audit: Json) -> Table:
-    def commonest_class(path: Json) -> str:
-        counts = path["class_counts"]
-        return "".join(
-            words.class_share(audit["classes"], counts, top) for top in words.commonest(counts, 1)
-        )
+def class_title(audit: Json) -> str:
+    return "Rarer class" if len(audit["classes"]) == 2 else "Commonest class"
 
+
+def class_summary(audit: Json, rows: Json) -> str:
+    """The commonest class of a path or node. Of two classes it is always the one that is rarer
+    overall, so that risks can be compared: the commonest is "survived" on every path."""
+    counts = rows["class_counts"]
+    shown = words.commonest(counts, 1)
+    if shown and len(counts) == 2:
+        shown = [int(audit["class_counts"][1] <= audit["class_counts"][0])]
+    return "".join(words.class_share(audit["classes"], counts, index) for index in shown)
+
+
+def path_table(audit: Json, *, brief: bool = False) -> Table:
     columns = [
         Column("Path", itemgetter("id"), str),
-        Column("Rule", itemgetter("rule"), meaning="The true concepts that its rows share."),
+        rule_column("The true concepts that its rows share.", brief=brief),
         Column("Rows", itemgetter("n_rows"), count),
-        Column("Commonest class", commonest_class, minor=True),
+        Column(class_title(audit), lambda path: class_summary(audit, path), minor=True),
         Column("Leakage", itemgetter("bits"), decimal, "Bits per row of the path.", bar=True),
-        Column("Share", itemgetter("share_bits"), decimal, "Bits that it adds to the total."),
+        Column(
+            "Tree gain",
+            itemgetter("tree_gain_bits"),
+            decimal,
+            "Bits per row that leaky splits gain on their own rows; not an estimate of leakage.",
+        ),
+        Column("Share", itemgetter("share_bits"), decimal, "Bits that it adds to the leakage."),
         Column("q", itemgetter("q_value"), words.chance, "The p-value, allowing for many paths."),
         Column("Flagged", _flag, minor=True),
         Column(
             "Carriers",
             lambda path: listed(path["carriers"], 2),
             meaning="The concepts whose scores carry the leak there, strongest first.",
-        ),
-        Column(
-            "Tree gain",
-            itemgetter("tree_gain_bits"),
-            decimal,
-            "Bits per row that leaky splits gain on these same rows; no estimate of leakage.",
         ),
     ]
     return Table(columns, ranked_paths(audit)).without_empty_columns()
@@ -243,15 +268,7 @@ def concept_table(audit: Json) -> Table:
         Column("Concept", itemgetter("name")),
         Column("Leakage", itemgetter("bits"), decimal, "Bits in its scores alone.", bar=True),
         Column("Flagged", _flag),
-        Column("Accuracy", itemgetter("accuracy"), percent),
-        Column("AUC", itemgetter("auc"), decimal),
-        Column(
-            "Calibration error",
-            itemgetter("calibration_error"),
-            decimal,
-            "The mean gap between the stated probability and the observed frequency.",
-        ),
-        Column("Prevalence", _prevalence, minor=True),
+        *QUALITY_COLUMNS,
     ]
     return Table(columns, ranked_concepts(audit)).without_empty_columns()
 
@@ -282,13 +299,6 @@ def _flag(record: Json) -> str:
     return "leak" if record["detected"] else ""
 
 
-def _prevalence(concept: Json) -> str:
-    prevalence = concept["prevalence"]
-    if isinstance(prevalence, dict):
-        return ", ".join(f"{level} {percent(share, 0)}" for level, share in prevalence.items())
-    return "" if prevalence is None else percent(prevalence, 0)
-
-
 def outline(audit: Json, *, full: bool) -> Iterator[Block]:
     verdict = audit["verdict"]
     yield Paragraph(f"{VERDICTS[verdict]}. {headline(audit)}", TONES[verdict])
@@ -300,9 +310,12 @@ def outline(audit: Json, *, full: bool) -> Iterator[Block]:
     if is_measured(audit):
         yield Heading("Where")
         yield Paragraph(location(audit))
-        if findings := [_finding(path) for path in flagged_paths(audit)[:3] if path["split"]]:
+        if findings := [
+            _finding(audit, path) for path in flagged_paths(audit)[:3] if path["split"]
+        ]:
             yield Bullets(findings)
-        yield path_table(audit).head(None if full else 15)
+        yield path_table(audit, brief=not full).head(None if full else 15)
+        yield Paragraph(_PATH_KEY, "quiet")
     if has_truth(audit):
         yield Heading("Concepts")
         yield concept_table(audit).head(None if full else 8)
@@ -323,5 +336,5 @@ def outline(audit: Json, *, full: bool) -> Iterator[Block]:
             yield Bullets(items)
 
 
-def _finding(path: Json) -> str:
-    return f"Path {path['id']}, {bits(path['bits'] or 0)}: {path['split']['text']}."
+def _finding(audit: Json, path: Json) -> str:
+    return f"Path {path['id']}. {Split.of_audit(path['split'], audit['classes']).finding}"

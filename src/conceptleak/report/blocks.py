@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from conceptleak.data.types import Json
+from conceptleak.report.words import rule_parts
 
 Tone: TypeAlias = Literal["plain", "leak", "clear", "unsure", "quiet"]
 
@@ -51,6 +52,7 @@ class Column:
         meaning: a sentence for readers who do not know the title.
         bar: whether a page also draws the figure as a bar.
         minor: whether a terminal leaves the column out for want of room.
+        long: whether a terminal may put the text under a record's figures, not between them.
         starred: whether a record's figure is marked as a flagged leak.
     """
 
@@ -60,11 +62,21 @@ class Column:
     meaning: str = ""
     bar: bool = False
     minor: bool = False
+    long: bool = False
     starred: Callable[[Json], bool] | None = None
 
     def text(self, record: Json) -> str:
         star = "* " if self.starred and self.starred(record) else ""
         return star + (self.spell or str)(self.value(record))
+
+
+def rule_column(meaning: str = "", *, brief: bool = False) -> Column:
+    """For paths: each one's rule, cut short if `brief`."""
+
+    def rule(path: Json) -> str:
+        return " and ".join(rule_parts(path["conditions"], brief=True)) if brief else path["rule"]
+
+    return Column("Rule", rule, meaning=meaning, long=True)
 
 
 @dataclass(frozen=True)

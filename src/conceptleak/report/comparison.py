@@ -9,7 +9,7 @@ from typing import Any
 
 from conceptleak.data.types import Json
 from conceptleak.report import audit_text, words
-from conceptleak.report.blocks import Block, Bullets, Column, Heading, Paragraph, Table
+from conceptleak.report.blocks import Block, Bullets, Column, Heading, Paragraph, Table, rule_column
 from conceptleak.report.words import bits, count, decimal, percent
 
 KEY = (
@@ -136,16 +136,18 @@ def path_table(comparison: Json) -> Table:
     same_trees = all(all(path["audits"]) for path in comparison["paths"])
 
     def carriers(path: Json) -> str:
-        named = zip(comparison["audits"], path["audits"], strict=True)
-        return "; ".join(
-            f"{audit['name']}: {own['carriers'][0]}"
-            for audit, own in named
-            if own and own["detected"] and own["carriers"]
+        audits_of: dict[str, list[str]] = {}
+        for audit, own in zip(comparison["audits"], path["audits"], strict=True):
+            if own and own["carriers"]:
+                audits_of.setdefault(own["carriers"][0], []).append(audit["name"])
+        return ", ".join(
+            name if len(audits) == len(path["audits"]) else f"{name} ({words.listed(audits, 2)})"
+            for name, audits in audits_of.items()
         )
 
     columns = [
         Column("Path", lambda path: agreed(path, "id") if same_trees else None, count),
-        Column("Rule", itemgetter("rule")),
+        rule_column(),
         Column("Rows", lambda path: agreed(path, "n_rows"), count),
         *_leakage_columns(comparison),
         Column("Main carrier", carriers, minor=True),

@@ -39,7 +39,7 @@ def _statements(tree: Tree, nodes: list[Node]) -> Iterator[str]:
 def _lines(tree: Tree, node: Node) -> Iterator[str]:
     if node.path:
         yield f"Path {node.path['id']}"
-    yield str(node.plain["concept"]) if node.children else f"→ {tree.answer(node)}"
+    yield str(node.plain["concept"]) if node.children else tree.answer(node)
     yield words.counted(node.n_rows, "row")
     if node.path and node.flagged:
         yield f"{tree.measure.lower()} {words.bits(node.bits)}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from conceptleak.data.types import Json
-from conceptleak.report import audit_text, comparison, model_text
+from conceptleak.report import audit_text, comparison, model_text, study_text
 from conceptleak.report.blocks import Block
 from conceptleak.report.drawing import bars, curves
 from conceptleak.report.drawing.scene import Scene, stacked
@@ -30,15 +30,16 @@ KINDS = {
     "audit": Kind("Leakage audit", audit_text.outline),
     "model": Kind("Mixed tree", model_text.outline),
     "evaluation": Kind(
-        "Evaluation of a mixed tree", model_text.evaluation_outline, bars.accuracy_by_path
+        "Evaluation of a mixed tree", study_text.evaluation_outline, bars.accuracy_by_path
     ),
     "frontier": Kind(
         "Accuracy against admitted tree gain",
-        model_text.frontier_outline,
+        study_text.frontier_outline,
         lambda frontier: stacked(*curves.frontiers(frontier), gap=20),
     ),
     "interventions": Kind(
-        "Accuracy as concepts are corrected", model_text.interventions_outline, curves.interventions
+        "Accuracy as concepts are corrected", study_text.interventions_outline, curves.interventions
     ),
+    "sweep": Kind("Accuracy against leaf size", study_text.sweep_outline, curves.sweep),
     "comparison": Kind("Audits side by side", comparison.outline, bars.gauges),
 }

@@ -1,4 +1,4 @@
-"""What a mixed tree and its scores on held-out rows say, in words and tables."""
+"""What a mixed tree says, in words and tables."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from conceptleak.data.types import Json
-from conceptleak.report import words
+from conceptleak.report import study_text, words
 from conceptleak.report.blocks import (
     Block,
     Branch,
@@ -16,7 +16,9 @@ from conceptleak.report.blocks import (
     Heading,
     Paragraph,
     Table,
+    rule_column,
 )
+from conceptleak.report.quality import QUALITY_COLUMNS
 from conceptleak.report.tree import Tree
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
@@ -24,19 +26,10 @@ TREE_GAIN_CAVEAT = (
     "Tree gain is what the leaky splits gain on the rows that they were fitted to. It is not an "
     "estimate of leakage: for that, run an audit."
 )
-MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
 _UNTRUE = (
     "This model was fitted without true concepts, on thresholded scores in their place. Its leaky "
     "splits say nothing about leakage."
 )
-_TREE_GAIN = Column(
-    "Tree gain", itemgetter("tree_gain_bits"), decimal, "Bits per row of the path.", bar=True
-)
-_METRICS = [
-    Column("Accuracy", itemgetter("accuracy"), percent),
-    Column("Balanced accuracy", itemgetter("balanced_accuracy"), percent),
-    Column("AUC", itemgetter("auc"), decimal),
-]
 
 
 def ranked_paths(model: Json) -> list[Json]:
@@ -55,7 +48,8 @@ def headline(model: Json) -> str:
         return f"This model decides by hard rules alone, on all {n_paths:,} paths."
     if n_paths == 1:
         return "This model has a single path, and it relies on leaky splits."
-    return f"This model relies on leaky splits on {n_leaky:,} of its {n_paths:,} paths."
+    some = "all" if n_leaky == n_paths else f"{n_leaky:,} of"
+    return f"This model relies on leaky splits on {some} its {n_paths:,} paths."
 
 
 def explanation(model: Json) -> str:
@@ -90,46 +84,45 @@ def facts(model: Json) -> str:
     )
 
 
-def path_table(model: Json) -> Table:
-    """The model's paths, with their held-out accuracy if an evaluation came with it."""
+def scored_paths(model: Json) -> list[Json]:
+    """The ranked paths, with their held-out accuracy if an evaluation came with the model."""
     scored = {path["id"]: path for path in (model.get("evaluation") or {}).get("paths", [])}
-
-    def prediction(path: Json) -> str:
-        return words.class_share(model["classes"], path["class_counts"], path["prediction"])
-
-    def carriers(path: Json) -> str:
-        return ", ".join(dict.fromkeys(split["concept"] for split in path["leaky_splits"]))
-
-    columns = [
-        Column("Path", itemgetter("id"), str),
-        Column("Rule", itemgetter("rule")),
-        Column("Rows", itemgetter("n_rows"), count, "Training rows."),
-        Column("Hard prediction", prediction, meaning="With its share of the training rows."),
-        _TREE_GAIN,
-        Column("Share", itemgetter("share_bits"), decimal, "Bits that it adds to the total."),
-        Column("Leaky splits on", carriers),
-        Column("Held-out rows", lambda path: path.get("n_scored"), count, minor=True),
-        *_accuracy_columns(),
-    ]
-    records = [
+    return [
         {**(own := scored.get(path["id"], {})), **path, "n_scored": own.get("n_rows")}
         for path in ranked_paths(model)
     ]
-    return Table(columns, records).without_empty_columns()
 
 
-def _accuracy_columns(*more: str) -> list[Column]:
-    def column(name: str) -> Column:
-        key = f"{name}_accuracy"
-        return Column(f"{name.capitalize()} accuracy", lambda path: path.get(key), percent)
+def prediction(model: Json, path: Json) -> str:
+    return words.class_share(model["classes"], path["class_counts"], path["prediction"])
 
-    return [column(name) for name in ("hard", "mixed", *more)]
+
+def path_table(model: Json, *, brief: bool = False) -> Table:
+    def carriers(path: Json) -> str:
+        return words.listed(dict.fromkeys(split["concept"] for split in path["leaky_splits"]))
+
+    columns = [
+        Column("Path", itemgetter("id"), str),
+        rule_column(brief=brief),
+        Column("Rows", itemgetter("n_rows"), count, "Training rows."),
+        Column(
+            "Hard prediction",
+            lambda path: prediction(model, path),
+            meaning="With its share of the training rows.",
+        ),
+        study_text.PATH_GAIN,
+        Column("Share", itemgetter("share_bits"), decimal, "Bits that it adds to the total."),
+        Column("Leaky splits on", carriers),
+        Column("Held-out rows", itemgetter("n_scored"), count, minor=True),
+        *study_text.accuracy_columns(),
+    ]
+    return Table(columns, scored_paths(model)).without_empty_columns()
 
 
 def concept_table(model: Json) -> Table:
-    """How the tree uses each concept."""
+    """How the tree uses each concept, and its quality if rows came with the model."""
     uses = {
-        concept["name"]: {"name": concept["name"], "hard": 0, "leaky": 0, "bits": 0.0}
+        concept["name"]: {**concept, "hard": 0, "leaky": 0, "bits": 0.0}
         for concept in model["concepts"]
     }
     for node in model["nodes"]:
@@ -142,8 +135,10 @@ def concept_table(model: Json) -> Table:
         Column("Hard splits", itemgetter("hard"), count),
         Column("Leaky splits", itemgetter("leaky"), count),
         Column("Tree gain", itemgetter("bits"), decimal, "Its part of the total.", bar=True),
+        *QUALITY_COLUMNS,
     ]
-    return Table(columns, sorted(uses.values(), key=lambda use: (-use["bits"], -use["hard"])))
+    ranked = sorted(uses.values(), key=lambda use: (-use["bits"], -use["hard"]))
+    return Table(columns, ranked).without_empty_columns()
 
 
 def settings(model: Json) -> list[str]:
@@ -182,133 +177,18 @@ def outline(model: Json, *, full: bool) -> Iterator[Block]:
     yield from (Paragraph(caution, "unsure") for caution in cautions(model))
     if model.get("evaluation"):
         yield Heading("On held-out rows")
-        yield Paragraph(evaluation_headline(model["evaluation"]))
-        yield metrics_table(model["evaluation"])
+        yield Paragraph(study_text.evaluation_headline(model["evaluation"]))
+        yield study_text.metrics_table(model["evaluation"])
     if full or leaky:
         yield Heading("Paths, by their share of the tree gain")
-        yield path_table(model).head(None if full else min(5, len(leaky)))
+        yield path_table(model, brief=not full).head(None if full else min(5, len(leaky)))
     if full:
         yield from (Heading("Tree"), branches(model))
         yield from (Heading("Concepts"), concept_table(model))
         yield from (Heading("Settings"), Bullets(settings(model)))
     if model.get("frontier"):
         yield Heading("Accuracy against admitted tree gain")
-        yield from frontier_outline(model["frontier"], full=full)
+        yield from study_text.frontier_outline(model["frontier"], full=full)
     if model.get("interventions"):
         yield Heading("Accuracy as concepts are corrected")
-        yield from interventions_outline(model["interventions"], full=full)
-
-
-def evaluation_headline(evaluation: Json) -> str:
-    hard, mixed = (percent(evaluation[name]["accuracy"]) for name in ("hard", "mixed"))
-    return (
-        f"On {counted(evaluation['n_rows'], 'row')}, accuracy is {hard} with the hard rules alone, "
-        f"and {mixed} with the leaky splits."
-    )
-
-
-def metrics_table(evaluation: Json) -> Table:
-    gains = {"hard": 0.0, "mixed": evaluation["tree_gain_bits"], "true_concepts": 0.0}
-    names = {**MODEL_NAMES, "true_concepts": "Hard tree, true concepts"}
-    return Table(
-        [Column("Model", itemgetter("name")), *_METRICS, _total_gain_column()],
-        [
-            {"name": names[name], "tree_gain_bits": gain, **evaluation[name]}
-            for name, gain in gains.items()
-            if evaluation[name]
-        ],
-    ).without_empty_columns()
-
-
-def _total_gain_column() -> Column:
-    return Column("Tree gain", itemgetter("tree_gain_bits"), decimal, "In bits.")
-
-
-def evaluation_table(evaluation: Json) -> Table:
-    paths = evaluation["paths"]
-    has_joint = any(path.get("joint_accuracy") is not None for path in paths)
-    columns = [
-        Column("Path", itemgetter("id"), str),
-        Column("Rule", itemgetter("rule")),
-        Column("Rows", itemgetter("n_rows"), count),
-        *_accuracy_columns(*(("sequential", "joint") if has_joint else ())),
-        _TREE_GAIN,
-        Column(
-            "Gain per split",
-            lambda path: ", ".join(map(decimal, path["gains"])),
-            meaning="Bits, within the rows that reach the split.",
-        ),
-    ]
-    ranked = sorted(paths, key=lambda path: -path["n_rows"] * (path["tree_gain_bits"] or 0))
-    return Table(columns, ranked).without_empty_columns()
-
-
-def evaluation_outline(evaluation: Json, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(evaluation_headline(evaluation))
-    yield metrics_table(evaluation)
-    yield Heading("Paths, by their share of the tree gain")
-    yield evaluation_table(evaluation).head(None if full else 10)
-
-
-def frontier_headline(frontier: Json) -> str:
-    first, last = frontier["points"][0], frontier["points"][-1]
-    start = f"On {counted(frontier['n_rows'], 'row')}, the hard CBM's accuracy is "
-    if len(frontier["points"]) == 1:
-        return f"{start}{percent(first['accuracy'])}. The model has no leaky split to admit."
-    return (
-        f"{start}{percent(first['accuracy'])}. Admitting all {bits(last['tree_gain_bits'])} of "
-        f"tree gain makes that {percent(last['accuracy'])}."
-    )
-
-
-def frontier_table(frontier: Json, most: int | None = None) -> Table:
-    """The points from the hard CBM to the full tree (`most`, evenly spread), then the soft tree."""
-    points = frontier["points"]
-    if most is not None and len(points) > most:
-        points = [points[round(step * (len(points) - 1) / (most - 1))] for step in range(most)]
-    names = {len(points) - 1: "Full mixed tree", 0: MODEL_NAMES["hard"]}
-    records = [{"name": names.get(at, "Pruned"), **point} for at, point in enumerate(points)]
-    if frontier.get("soft"):
-        blanks = dict.fromkeys(("tree_gain_bits", "n_leaky_splits"))
-        records.append({"name": MODEL_NAMES["soft"], **blanks, **frontier["soft"]})
-    columns = [
-        Column("Model", itemgetter("name")),
-        Column(
-            "Tree gain", itemgetter("tree_gain_bits"), lambda gain: decimal(gain, 4), "In bits."
-        ),
-        Column("Leaky splits", itemgetter("n_leaky_splits"), count),
-        *_METRICS,
-    ]
-    return Table(columns, records).without_empty_columns()
-
-
-def frontier_outline(frontier: Json, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(frontier_headline(frontier))
-    yield frontier_table(frontier, None if full else 12)
-
-
-def interventions_headline(curves: Json) -> str:
-    changes = [
-        f"from {percent(curve[0])} to {percent(curve[-1])} ({MODEL_NAMES.get(name, name)})"
-        for name, curve in curves["accuracy"].items()
-    ]
-    corrected = counted(curves["n_corrected"][-1], "concept")
-    return f"Correcting {corrected} takes accuracy {words.listed(changes, most=6)}."
-
-
-def interventions_table(curves: Json) -> Table:
-    def column(name: str, curve: list[float]) -> Column:
-        return Column(MODEL_NAMES.get(name, name), lambda step: curve[step["at"]], percent)
-
-    return Table(
-        [
-            Column("Concepts corrected", itemgetter("n"), count),
-            *(column(name, curve) for name, curve in curves["accuracy"].items()),
-        ],
-        [{"at": at, "n": n} for at, n in enumerate(curves["n_corrected"])],
-    )
-
-
-def interventions_outline(curves: Json, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(interventions_headline(curves))
-    yield interventions_table(curves).head(None if full else 25)
+        yield from study_text.interventions_outline(model["interventions"], full=full)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from conceptleak.data.types import Json
 from conceptleak.data.version import __version__
-from conceptleak.report import audit_text, comparison, model_text, words
+from conceptleak.report import audit_text, comparison, model_text, study_text, words
 from conceptleak.report.drawing import bars, curves, svg, trees
 from conceptleak.report.drawing.scene import asset
 from conceptleak.report.path_view import path_views
@@ -57,6 +57,7 @@ def _environment() -> Environment:
         words=words,
         audit_text=audit_text,
         model_text=model_text,
+        study_text=study_text,
         comparison=comparison,
         bars=bars,
         curves=curves,

@@ -12,158 +12,127 @@ from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Column, Table
 from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.scene import Scene
+from conceptleak.report.splits import Split
 from conceptleak.report.tree import Tree
 from conceptleak.report.words import bits, count, decimal, percent
 
 _MOST_CLASSES = 6
-# Histograms are the bulk of a page, so only this many of the worst paths get one.
-_MOST_HISTOGRAMS = 250
-
-
-@dataclass(frozen=True)
-class Side:
-    """The rows on one side of a path's threshold."""
-
-    name: str
-    condition: str
-    n_rows: int
-    class_counts: Sequence[float]
-    example_ids: Sequence[Any]
+# Opened paths are the bulk of a large page, so only this many of the worst are shown in full.
+_MOST_IN_FULL = 200
 
 
 @dataclass(frozen=True)
 class PathView:
+    """`share` is the path's part of the total. A `brief` view has no tables and no histogram."""
+
     id: int
     conditions: Sequence[Json]
     flagged: bool
-    bits: float
     n_rows: int
+    share: float
+    brief: bool
     facts: dict[str, str]
     finding: str
-    sides: Sequence[Side]
-    classes: Table
+    split: Split | None
+    classes: Table | None
     distribution: Scene | None
-    splits: Table | None
-
-    def main_conditions(self, most: int | None) -> list[str]:
-        """The rule's parts. A long rule gives up its absent concepts first: they say the least."""
-        kept = list(self.conditions)
-        if most is None or len(kept) <= most:
-            return [condition["text"] for condition in kept] or ["all rows"]
-        telling = sorted(kept, key=lambda condition: condition["levels"] == ["absent"])[: most - 1]
-        texts = [condition["text"] for condition in kept if condition in telling]
-        return [*texts, f"{len(kept) - len(texts)} more"]
+    leaky_splits: Table | None
 
 
 def path_views(content: Json, tree: Tree) -> list[PathView]:
     """Every path, worst first."""
-    if content["kind"] == "audit":
-        ranked = enumerate(audit_text.ranked_paths(content))
-        return [_of_audit(path, tree, drawn=rank < _MOST_HISTOGRAMS) for rank, path in ranked]
-    return [_of_model(path, tree) for path in model_text.path_table(content).records]
+    is_audit = content["kind"] == "audit"
+    ranked = audit_text.ranked_paths(content) if is_audit else model_text.scored_paths(content)
+    describe = _of_audit if is_audit else _of_model
+    total = sum(path["share_bits"] for path in ranked) or 1.0
+
+    def view(path: Json, *, brief: bool) -> PathView:
+        facts, split, finding = describe(content, path)
+        counts, leaky = path["class_counts"], path.get("leaky_splits")
+        if brief:
+            commonest = words.commonest(counts, 3)
+            facts["Commonest classes"] = words.listed(
+                words.class_share(tree.classes, counts, index) for index in commonest
+            )
+        distribution = None
+        if split and not brief and path.get("split"):
+            distribution = bars.distribution(path["split"], tree.classes, split.threshold)
+        return PathView(
+            id=path["id"],
+            conditions=path["conditions"],
+            flagged=tree.end(path["id"]).flagged,
+            n_rows=path["n_rows"],
+            share=path["share_bits"] / total,
+            brief=brief,
+            facts={name: text for name, text in facts.items() if text},
+            finding=finding,
+            split=split,
+            classes=None if brief else _class_table(counts, split, tree.classes),
+            distribution=distribution,
+            leaky_splits=_split_table(leaky) if leaky and not brief else None,
+        )
+
+    return [view(path, brief=rank >= _MOST_IN_FULL) for rank, path in enumerate(ranked)]
 
 
-def _of_audit(path: Json, tree: Tree, *, drawn: bool) -> PathView:
-    split = path["split"]
+def _of_audit(audit: Json, path: Json) -> tuple[Json, Split | None, str]:
     facts = {
         "Rows": count(path["n_rows"]),
         "Leakage per row": path["bits"] is not None and bits(path["bits"]),
-        "Share of the total": path["share_bits"] is not None and bits(path["share_bits"]),
+        "Share of the total": bits(path["share_bits"]),
         "q-value": path["q_value"] is not None and words.chance(path["q_value"]),
         "Carriers": words.listed(path["carriers"], 6),
     }
-    finding = words.sentence(split["text"]) if split else ""
-    if not path["detected"]:
-        finding = "This path is not flagged. That does not clear it: a small leak can go unseen."
-    distribution = bars.distribution(split, tree.classes) if split and drawn else None
-    return _view(path, tree, facts, finding, _sides_of_split(split), distribution, None)
+    if path["split"]:
+        split = Split.of_audit(path["split"], audit["classes"])
+        return facts, split, split.finding
+    if path["detected"]:
+        return facts, None, "The scores leak here, but no single threshold shows it."
+    return facts, None, "This path is not flagged. That does not clear it: a leak can go unseen."
 
 
-def _sides_of_split(split: Json | None) -> list[Side]:
-    if not split:
-        return []
-    return [
-        Side(
-            name.capitalize(),
-            f"{split['score_name']} {sign} {split['threshold']:.10g}",
-            split[name]["n_rows"],
-            split[name]["class_counts"],
-            split[name]["example_ids"],
-        )
-        for name, sign in (("below", "≤"), ("above", ">"))
-    ]
-
-
-def _of_model(path: Json, tree: Tree) -> PathView:
-    end, splits = tree.end(path["id"]), path["leaky_splits"]
+def _of_model(model: Json, path: Json) -> tuple[Json, Split | None, str]:
+    leaky = path["leaky_splits"]
     facts = {
         "Training rows": count(path["n_rows"]),
-        "Hard prediction": tree.answer(end),
-        "Tree gain per row": splits and bits(path["tree_gain_bits"]),
-        "Scores from": splits and f"the {path['use']} encoder",
+        "Hard prediction": model_text.prediction(model, path),
+        "Tree gain per row": leaky and bits(path["tree_gain_bits"]),
+        "Scores from": leaky and f"the {path['use']} encoder",
     }
     if path.get("hard_accuracy") is not None:
-        accuracies = (
+        facts[f"Accuracy on {words.counted(path['n_scored'], 'held-out row')}"] = (
             f"{percent(path['hard_accuracy'])} hard, {percent(path['mixed_accuracy'])} mixed"
         )
-        facts[f"Accuracy on {words.counted(path['n_scored'], 'held-out row')}"] = accuracies
-    if not splits:
-        return _view(path, tree, facts, "This path uses no leaky split.", [], None, None)
-    below, above = sorted(end.children, key=lambda node: node.plain["condition"]["operator"])
-    finding = (
-        f"Where {above.text}, the likeliest class is {tree.answer(above)}; "
-        f"elsewhere it is {tree.answer(below)}."
-    )
-    sides = [
-        Side(name, node.text, node.n_rows, node.plain["class_counts"], [])
-        for name, node in (("Below", below), ("Above", above))
-    ]
+    if not leaky:
+        return facts, None, "This path uses no leaky split."
+    split = Split.of_model(model, path)
+    return facts, split, split.finding
+
+
+def _split_table(splits: Sequence[Json]) -> Table:
     columns = [
         Column("Leaky split", itemgetter("text")),
         Column("Rows", itemgetter("n_rows"), count),
         Column("Gain, bits", itemgetter("gain_bits"), decimal),
     ]
-    return _view(path, tree, facts, finding, sides, None, Table(columns, splits))
+    return Table(columns, splits)
 
 
-def _view(
-    path: Json,
-    tree: Tree,
-    facts: dict[str, Any],
-    finding: str,
-    sides: Sequence[Side],
-    distribution: Scene | None,
-    splits: Table | None,
-) -> PathView:
-    end = tree.end(path["id"])
-    return PathView(
-        id=path["id"],
-        conditions=path["conditions"],
-        flagged=end.flagged,
-        bits=end.bits,
-        n_rows=path["n_rows"],
-        facts={name: text for name, text in facts.items() if text},
-        finding=finding,
-        sides=sides,
-        classes=_class_table(path["class_counts"], sides, tree),
-        distribution=distribution,
-        splits=splits,
-    )
-
-
-def _class_table(counts: Sequence[float], sides: Sequence[Side], tree: Tree) -> Table:
+def _class_table(counts: Sequence[float], split: Split | None, classes: Sequence[Any]) -> Table:
     def column(title: str, own: Sequence[float]) -> Column:
+        shares = words.shares(own)
+
         def share(record: Json) -> float:
-            return sum(words.share_of(own, index) for index in record["indices"])
+            return sum(shares[index] for index in record["indices"])
 
         return Column(title, share, lambda value: percent(value, 0), bar=True)
 
     present = words.commonest(counts, len(counts))
     n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
-    records = [{"name": tree.classes[index], "indices": [index]} for index in present[:n_named]]
+    records = [{"name": classes[index], "indices": [index]} for index in present[:n_named]]
     if others := present[n_named:]:
         records.append({"name": f"{len(others):,} others", "indices": others})
-    shares = [column(side.name, side.class_counts) for side in sides]
-    return Table(
-        [Column("Class", itemgetter("name")), column("Whole path", counts), *shares], records
-    )
+    columns = [Column("Class", itemgetter("name")), column("Whole path", counts)]
+    if split:
+        columns += [column(side.name.capitalize(), side.class_counts) for side in split.sides]
+    return Table(columns, records)

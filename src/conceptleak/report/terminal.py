@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from conceptleak.report.blocks import Block, Branches, Bullets, Heading, Paragraph, Table
+from conceptleak.data.types import Json
+from conceptleak.report.blocks import Block, Branches, Bullets, Column, Heading, Paragraph, Table
 from conceptleak.report.words import visible
 
 _STYLES = {
@@ -22,10 +24,12 @@ _STYLES = {
     "quiet": "dim",
 }
 _ASCII = str.maketrans(
-    {"≤": "<=", "–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-"}
+    {"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-"}
 )
 _LOG_WIDTH = 100
 _WIDEST = 120
+_GAP = 2
+_NARROWEST_TEXT = 8
 
 
 def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
@@ -48,7 +52,7 @@ def to_text(blocks: Iterable[Block], width: int, *, ascii_only: bool = False) ->
 
 
 def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = False) -> None:
-    writer = _Writer(ascii_only or console.options.ascii_only)
+    writer = _Writer(console.width, ascii_only or console.options.ascii_only)
     previous = None
     for block in blocks:
         if previous is not None and not isinstance(previous, Heading):
@@ -58,8 +62,8 @@ def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = Fals
 
 
 class _Writer:
-    def __init__(self, ascii_only: bool) -> None:
-        self._ascii_only = ascii_only
+    def __init__(self, width: int, ascii_only: bool) -> None:
+        self._width, self._ascii_only = width, ascii_only
 
     def block(self, block: Block) -> RenderableType:
         match block:
@@ -68,12 +72,7 @@ class _Writer:
             case Paragraph():
                 return self._text(block.text, _STYLES[block.tone])
             case Bullets():
-                grid = Grid.grid(padding=(0, 1))
-                grid.add_column(no_wrap=True, min_width=1)
-                grid.add_column(overflow="fold")
-                for item in block.items:
-                    grid.add_row(self._text("•"), self._text(item))
-                return grid
+                return self._marked("•", block.items)
             case Branches():
                 return Text("\n").join(
                     self._text(line.guides)
@@ -83,28 +82,78 @@ class _Writer:
             case Table():
                 return self._table(block)
 
-    def _table(self, table: Table) -> Grid:
+    def _marked(self, mark: str, items: Iterable[str]) -> Grid:
+        grid = Grid.grid(padding=(0, 1))
+        grid.add_column(no_wrap=True, min_width=1)
+        grid.add_column(overflow="fold")
+        for item in items:
+            grid.add_row(self._text(mark), self._text(item))
+        return grid
+
+    def _table(self, table: Table) -> RenderableType:
+        """If a long column does not fit on one line, each record has it under its figures."""
         columns = [column for column in table.columns if not column.minor]
-        more = f"… and {table.n_left_out:,} more" if table.n_left_out else None
+        fits = self._excess(self._needed(columns, table.records)) <= 0
+        under = [column for column in columns if column.long and not fits]
+        columns = [column for column in columns if column not in under]
+        widths = self._fitted(columns, self._needed(columns, table.records))
+        parts: list[RenderableType] = [self._grid(columns, widths, [] if under else table.records)]
+        for record in table.records if under else []:
+            texts = self._marked("└", [column.text(record) for column in under])
+            parts.append(self._grid(columns, widths, [record], titled=False))
+            parts.append(Padding(texts, (0, 0, 0, widths[0] - 1), style="dim", expand=False))
+        if table.n_left_out:
+            parts.append(self._text(f"… and {table.n_left_out:,} more", "dim"))
+        return Group(*parts)
+
+    def _needed(self, columns: Sequence[Column], records: Sequence[Json]) -> list[int]:
+        """The widths that keep every cell on one line. Titles may wrap between their words."""
+        return [
+            max(
+                self._text(text).cell_len
+                for text in ["", *column.title.split(), *map(column.text, records)]
+            )
+            for column in columns
+        ]
+
+    def _excess(self, widths: Sequence[int]) -> int:
+        return sum(widths) + _GAP * (len(widths) - 1) - self._width
+
+    def _fitted(self, columns: Sequence[Column], needed: Sequence[int]) -> list[int]:
+        """Titles wrap only for want of room. Figures stay whole, so the widest texts give way."""
+        titles = [self._text(column.title).cell_len for column in columns]
+        if self._excess(whole := list(map(max, needed, titles))) <= 0:
+            return whole
+        widths = list(needed)
+        texts = [at for at, column in enumerate(columns) if not column.spell]
+        for _ in range(self._excess(widths) if texts else 0):
+            widest = max(texts, key=widths.__getitem__)
+            widths[widest] -= widths[widest] > _NARROWEST_TEXT
+        return widths
+
+    def _grid(
+        self,
+        columns: Sequence[Column],
+        widths: Sequence[int],
+        records: Sequence[Json],
+        *,
+        titled: bool = True,
+    ) -> Grid:
         grid = Grid(
             box=None if self._ascii_only else box.SIMPLE_HEAD,
+            show_header=titled,
             show_edge=False,
             pad_edge=False,
             collapse_padding=not self._ascii_only,
-            caption=self._text(more, "dim") if more else None,
-            caption_justify="left",
         )
-        for column in columns:
-            cells = [column.text(record) for record in table.records]
-            # Figures stay whole and their titles wrap, which leaves the room to the rules.
-            width = max(map(len, [*cells, *column.title.split()])) if column.spell else None
+        for column, width in zip(columns, widths, strict=True):
             grid.add_column(
                 self._text(column.title),
                 justify="right" if column.spell else "left",
                 overflow="fold",
                 width=width,
             )
-        for record in table.records:
+        for record in records:
             grid.add_row(*(self._text(column.text(record)) for column in columns))
         return grid
 

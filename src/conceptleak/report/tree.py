@@ -8,7 +8,8 @@ from typing import Any
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Json
-from conceptleak.report import words
+from conceptleak.report import audit_text, words
+from conceptleak.report.splits import Split
 
 # A search for a class finds the leaves where it has at least this share of the rows.
 _NOTABLE_SHARE = 0.1
@@ -67,11 +68,12 @@ class Tree:
     classes: Sequence[Any]
     measure: str
     largest: float
+    audit: Json | None  # None for a model's tree
 
     @classmethod
     def of(cls, content: Json) -> Tree:
         is_audit = content["kind"] == "audit"
-        nodes = _linked(content["tree"]["nodes"] if is_audit else content["nodes"])
+        nodes = _linked(_with_splits(content) if is_audit else content["nodes"])
         ends = {path["id"]: nodes[path["node"]] for path in content["paths"]}
         for node in reversed(nodes):
             below = sum(child.bits * child.n_rows for child in node.children)
@@ -90,7 +92,9 @@ class Tree:
                 node.bits = below / (node.n_rows or 1)
         largest = max((end.bits for end in ends.values() if end.flagged), default=0.0)
         measure = "Leakage" if is_audit else "Tree gain"
-        return cls(nodes[0], ends, content["classes"], measure, largest)
+        return cls(
+            nodes[0], ends, content["classes"], measure, largest, content if is_audit else None
+        )
 
     def end(self, path: int) -> Node:
         if path not in self.ends:
@@ -103,7 +107,13 @@ class Tree:
             return list(self.root.walk())
         return [*self.end(path).ancestors(), *self.end(path).walk()]
 
+    @property
+    def answer_title(self) -> str:
+        return audit_text.class_title(self.audit) if self.audit else "Prediction"
+
     def answer(self, node: Node) -> str:
+        if self.audit:
+            return audit_text.class_summary(self.audit, node.plain)
         return words.class_share(self.classes, node.plain["class_counts"], node.plain["prediction"])
 
     def search_terms(self, node: Node) -> str:
@@ -117,6 +127,31 @@ class Tree:
             notable = [index for index, n_rows in enumerate(counts) if n_rows >= least > 0]
             terms += [str(self.classes[index]) for index in (node.plain["prediction"], *notable)]
         return "|".join(dict.fromkeys(terms))
+
+
+def _with_splits(audit: Json) -> list[Json]:
+    """An audit's hard tree, with the threshold that shows each path's leak as its sub-tree."""
+    nodes = list(audit["tree"]["nodes"])
+    for path in audit["paths"]:
+        if not path["split"]:
+            continue
+        split, end = Split.of_audit(path["split"], audit["classes"]), nodes[path["node"]]
+        children = [len(nodes), len(nodes) + 1]
+        nodes[end["id"]] = {**end, "kind": "leaky", "concept": split.concept, "children": children}
+        score = {"concept": split.concept, "column": path["split"]["column"]}
+        nodes += [
+            {
+                **end,
+                "id": child,
+                "parent": end["id"],
+                "condition": {**score, "text": side.condition},
+                "n_rows": side.n_rows,
+                "class_counts": side.class_counts,
+                "prediction": side.class_counts.index(max(side.class_counts)),
+            }
+            for child, side in zip(children, split.sides, strict=True)
+        ]
+    return nodes
 
 
 def _linked(plain_nodes: Sequence[Json]) -> list[Node]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 from conceptleak.data.text import printable
+from conceptleak.data.types import Json
 
 UNDEFINED = "–"
+_BRIEF_RULE = 120  # characters
 
 
 def visible(text: object) -> str:
@@ -73,12 +77,35 @@ def commonest(counts: Sequence[float], most: int) -> list[int]:
     return sorted(present, key=lambda index: -counts[index])[:most]
 
 
-def share_of(counts: Sequence[float], index: int) -> float:
-    return counts[index] / (sum(counts) or 1)
+def shares(counts: Sequence[float]) -> list[float]:
+    total = sum(counts) or 1
+    return [number / total for number in counts]
+
+
+def class_name(label: object) -> str:
+    """Where a class stands among figures, a bare 7 would pass for one of them."""
+    return f"class {label}" if len(str(label)) <= 3 else str(label)
 
 
 def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
-    return f"{classes[index]} ({percent(share_of(counts, index), 0)})"
+    return f"{classes[index]} ({percent(counts[index] / (sum(counts) or 1), 0)})"
+
+
+def rule_parts(conditions: Sequence[Json], *, brief: bool = False) -> list[str]:
+    """A rule's conditions. A `brief` rule gives up absent concepts first: they say the least."""
+    texts = [condition["text"] for condition in conditions]
+    by_worth = sorted(range(len(texts)), key=lambda at: conditions[at]["levels"] == ["absent"])
+    lengths = accumulate(len(texts[at]) for at in by_worth)
+    n_kept = max(2, sum(length <= _BRIEF_RULE for length in lengths))
+    if not brief or n_kept >= len(texts) - 1:
+        return texts or ["all rows"]
+    return [*(texts[at] for at in sorted(by_worth[:n_kept])), f"{len(texts) - n_kept} more"]
+
+
+def threshold(value: float) -> str:
+    """In all its digits, and without an exponent where few zeros take its place."""
+    text = f"{value:z.10g}"
+    return f"{Decimal(text):f}" if 1e-6 <= abs(value) < 1e9 else text
 
 
 def score(value: float) -> str:
@@ -86,4 +113,4 @@ def score(value: float) -> str:
     if 0.99 < value < 1:
         distance = float(f"{1 - value:.1g}")
         return f"{1 - distance:.10g}" if distance >= 1e-5 else f"1 - {distance:g}"
-    return f"{value:z.2g}" if abs(value) < 1 else f"{float(f'{value:.3g}'):g}"
+    return threshold(float(f"{value:.2g}" if abs(value) < 1 else f"{value:.3g}"))

@@ -20,6 +20,7 @@ from conceptleak.report.tree import Tree
 _FORMAT_VERSION = 1
 _DOCUMENTS = ("html", "md", "json")
 _DRAWINGS = ("svg", "pdf", "png", "dot")
+_SWEEP_COLUMNS = {"min_samples_leaf", "n_paths", "n_nodes", "n_leaky_splits", "hard_accuracy"}
 _SPELLINGS = {"htm": "html", "markdown": "md", "gv": "dot"}
 
 
@@ -100,20 +101,30 @@ class Rendering:
 
 
 def render(
-    thing: Any, *, evaluation: Any = None, frontier: Any = None, interventions: Any = None
+    thing: Any,
+    *,
+    data: Any = None,
+    evaluation: Any = None,
+    frontier: Any = None,
+    interventions: Any = None,
 ) -> Rendering:
-    """Show an audit, a fitted model, an evaluation, a frontier or intervention curves.
+    """Show an audit, a fitted model, an evaluation, a frontier, intervention curves or a sweep.
 
     Each may also be given as its plain dict. With a model, `evaluation`, `frontier` and
-    `interventions` add those results of the same model to its report.
+    `interventions` add those results of the same model to its report, and `data`, labelled rows,
+    adds each leaky path's score histogram and example ids, and the quality of each concept.
     """
     content = _plain(thing, KINDS, "The thing to render")
     given = {"evaluation": evaluation, "frontier": frontier, "interventions": interventions}
     parts = {
         kind: _plain(part, [kind], f"{kind}=") for kind, part in given.items() if part is not None
     }
-    if parts and content["kind"] != "model":
-        raise InputError(f"{next(iter(parts))}= goes with a fitted model. Render it on its own.")
+    if content["kind"] != "model" and (parts or data is not None):
+        raise InputError(f"{next(iter(parts), 'data')}= goes with a fitted model. Leave it out.")
+    if data is not None:
+        from conceptleak.workflows.render_rows import with_rows  # imports scikit-learn
+
+        content = with_rows(content, thing, data)
     if "evaluation" in parts and _rules(parts["evaluation"]) != _rules(content):
         raise InputError("evaluation= has other paths than this model. Evaluate this model itself.")
     return Rendering({"format_version": _FORMAT_VERSION, **content, **parts})
@@ -159,9 +170,18 @@ def _rules(content: Json) -> dict[int, str]:
     return {path["id"]: path["rule"] for path in content["paths"]}
 
 
+def _sweep(table: Any) -> Json:
+    """The pandas table of `sweep_leaf_size`, whose undefined values are NaN."""
+    points = table.astype(object).where(table.notna(), None).to_dict("records")
+    return {"kind": "sweep", "points": points}
+
+
 def _plain(thing: Any, kinds: Iterable[str], role: str) -> Json:
     describe = getattr(thing, "to_dict", None) or getattr(thing, "describe", None)
-    content = describe() if describe else thing
+    if set(getattr(thing, "columns", ())) >= _SWEEP_COLUMNS and len(thing):
+        content = _sweep(thing)
+    else:
+        content = describe() if describe else thing
     kind = content.get("kind") if isinstance(content, Mapping) else None
     if not isinstance(kind, str) or kind not in kinds:
         found = f'of kind "{kind}"' if isinstance(kind, str) else f"of type {type(thing).__name__}"

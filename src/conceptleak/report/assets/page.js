@@ -6,12 +6,13 @@ document.addEventListener("DOMContentLoaded", () => {
   const tree = section && new TreeView(section.querySelector(".drawing svg"));
 
   function addSubtree(dialog) {
-    const drawing = !dialog.querySelector(".alone") && tree.drawAlone(dialog.dataset.path);
-    if (!drawing) return;
+    const { path } = dialog.dataset;
+    const addsToView = tree.hasSubtree(path) || dialog.matches(".brief");
+    if (!addsToView || dialog.querySelector(".alone")) return;
     const figure = document.createElement("figure");
     figure.className = "scroll alone";
-    figure.append(drawing);
-    dialog.querySelector(".pair").after(figure);
+    figure.append(tree.drawAlone(path));
+    dialog.append(figure);
   }
 
   function openPath(path) {

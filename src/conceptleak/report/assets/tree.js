@@ -59,12 +59,15 @@ class TreeView {
     if (this.nodes.length <= TreeView.FIRST_ROWS) return;
     const weight = (node) => Number(node.element.dataset.weight ?? 0);
     const ends = [...this.ends.values()].sort((a, b) => weight(b) - weight(a) || a.depth - b.depth);
-    let rows = 1;
     for (const node of this.nodes) node.open = false;
+    const ways = new Set(ends.flatMap(TreeView.lineage));
+    const hardTreeFits = ways.size <= TreeView.FIRST_ROWS;
+    let rows = hardTreeFits ? ways.size : 1;
+    if (hardTreeFits) for (const node of ways) node.open = !("path" in node.element.dataset);
     for (const end of ends) {
       const closed = TreeView.lineage(end).filter((node) => !node.open);
       const added = closed.reduce((sum, node) => sum + node.children.length, 0);
-      if (rows > 1 && rows + added > TreeView.FIRST_ROWS) break;
+      if (end !== ends[0] && rows + added > TreeView.FIRST_ROWS) break;
       for (const node of closed) node.open = true;
       rows += added;
     }
@@ -212,12 +215,15 @@ class TreeView {
     actions[event.key]();
   }
 
-  /** A still drawing of one path: the way to it, and its sub-tree. Null if it has no sub-tree. */
+  hasSubtree(path) {
+    return this.ends.get(path).children.length > 0;
+  }
+
+  /** A still drawing of one path: the way to it, and its sub-tree. */
   drawAlone(path) {
-    if (!this.ends.get(path).children.length) return null;
     const svg = this.svg.cloneNode(false);
     svg.setAttribute("role", "img");
-    svg.setAttribute("aria-label", `Path ${path} and its sub-tree.`);
+    svg.setAttribute("aria-label", `Path ${path} alone.`);
     svg.append(this.titles.cloneNode(true));
     for (const { element } of this.nodesOf(path)) {
       const copy = svg.appendChild(element.cloneNode(true));

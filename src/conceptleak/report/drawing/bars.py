@@ -116,14 +116,14 @@ def _scale(y: float, marks: Sequence[tuple[float, str]], title: str) -> Iterator
     yield Label((left + right) / 2, y + 32, fitted(title, right - left), anchor="middle")
 
 
-def distribution(split: Json, classes: Sequence[Any]) -> Scene:
+def distribution(split: Json, classes: Sequence[Any], threshold: str) -> Scene:
     """A histogram of the carrier's score for each class, coloured by side of the threshold."""
     histogram, width, top = split["histogram"], 480, 24
     edges, by_class = histogram["edges"], histogram["counts"]
-    names = [fitted(str(classes[index]), 150) for index in histogram["classes"]]
+    names = [fitted(words.class_name(classes[index]), 150) for index in histogram["classes"]]
     left, right = max(52, *(text_width(name, 13) for name in names)) + 12, width - 24
     bin_width = (right - left) / (len(edges) - 1)
-    strip = max(36, min(70, 200 // len(by_class)))
+    strip = max(36, min(80, 240 // len(by_class)))
     cut = left + bin_width * _position(edges, split["threshold"])
     sides: dict[str, list[tuple[float, float, float, float]]] = defaultdict(list)
     shapes: list[Shape] = []
@@ -143,12 +143,12 @@ def distribution(split: Json, classes: Sequence[Any]) -> Scene:
     floor = top + strip * len(by_class) + 4
     shown = sorted({round(step * (len(edges) - 1) / 4) for step in range(5)})
     marks = [(left + at * bin_width, words.score(edges[at])) for at in shown]
-    caption = f"threshold {split['threshold']:.7g}"
+    caption = f"threshold {threshold}"
     reach = text_width(caption) / 2 + 4
     shapes += [
         *(Boxes(places, colour) for colour, places in sides.items()),
         Line([(cut, top - 6), (cut, floor)], "ink", 1.5, dashed=True),
-        Label(min(cut, width - reach), 8, caption, anchor="middle"),
+        Label(max(reach, min(cut, width - reach)), 8, caption, anchor="middle"),
         *_scale(floor, marks, split["score_name"]),
     ]
     return Scene(width, floor + 42, f"{split['score_name']} by class, with its {caption}.", shapes)

@@ -1,14 +1,14 @@
-"""Charts of lines on two axes: the frontier, intervention curves and reliability diagrams."""
+"""Charts of lines on two axes: frontier, interventions, sweep and reliability."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import compress, cycle
 
 from conceptleak.data.types import Json
-from conceptleak.report import model_text, words
+from conceptleak.report import study_text, words
 from conceptleak.report.drawing.scene import (
     Box,
     Label,
@@ -25,6 +25,11 @@ from conceptleak.report.drawing.scene import (
 _WIDTH, _HEIGHT = 350, 250
 _LEFT, _BOTTOM = 58, 42
 _MOST_MARKERS = 30
+_FEWEST_JOINED_ROWS = 10
+# Colour and dashes, in turn. Blue and purple have square markers, so the first four differ
+# by more than hue.
+_LOOKS = [("hard", False), ("leak", False), ("muted", True), ("third", True)]
+_LOOKS += [(colour, not dashed) for colour, dashed in _LOOKS]
 _METRICS = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
 
 
@@ -36,6 +41,10 @@ class _Curve:
     dashed: bool = False
     stepped: bool = False
     marked: bool = True
+
+    @property
+    def is_square(self) -> bool:
+        return self.colour in ("hard", "third")
 
 
 def ticks(low: float, high: float, *, whole: bool = False) -> list[float]:
@@ -67,42 +76,60 @@ def _frontier(frontier: Json, metric: str) -> Scene:
     references = [("hard", points[0][1], "hard", False)]
     references.append(("soft", (frontier.get("soft") or {}).get(metric), "muted", True))
     curves += [
-        _Curve(model_text.MODEL_NAMES[name], [(x, y) for x in ends], colour, dashed, marked=False)
+        _Curve(study_text.MODEL_NAMES[name], [(x, y) for x in ends], colour, dashed, marked=False)
         for name, y, colour, dashed in references
         if y is not None
     ]
     description = f"{_METRICS[metric]} against admitted tree gain."
-    return _chart(curves, "Admitted tree gain, bits", _METRICS[metric], description)
+    marks = _marks(ticks(0, ends[1]))
+    return _chart(curves, marks, "Admitted tree gain, bits", _METRICS[metric], description)
 
 
 def interventions(curves: Json) -> Scene:
-    looks = cycle(
-        (colour, dashed)
-        for dashed in (False, True)
-        for colour in ("hard", "leak", "muted", "third")
-    )
+    looks = cycle(_LOOKS)
     lines = [
         _Curve(
-            model_text.MODEL_NAMES.get(name, name),
+            study_text.MODEL_NAMES.get(name, name),
             list(zip(curves["n_corrected"], accuracy, strict=True)),
             *next(looks),
         )
         for name, accuracy in curves["accuracy"].items()
     ]
-    description = model_text.interventions_headline(curves)
-    return _chart(lines, "Concepts corrected", "Accuracy", description, whole=True)
+    description = study_text.interventions_headline(curves)
+    marks = _marks(ticks(0, curves["n_corrected"][-1], whole=True))
+    return _chart(lines, marks, "Concepts corrected", "Accuracy", description)
+
+
+def sweep(content: Json) -> Scene:
+    """From the largest leaves to the smallest, evenly spaced, so that trees grow to the right."""
+    points = sorted(content["points"], key=lambda point: -point["min_samples_leaf"])
+    lines = [
+        _Curve(study_text.MODEL_NAMES[name], list(enumerate(own[key] for own in points)), colour)
+        for name, key, colour in (("hard", "hard_accuracy", "hard"), ("mixed", "accuracy", "leak"))
+    ]
+    named = range(0, len(points), math.ceil(len(points) / 8))
+    marks = {float(at): words.count(points[at]["min_samples_leaf"]) for at in named}
+    return _chart(lines, marks, "Leaf size", "Accuracy", study_text.sweep_headline(content))
+
+
+def _marks(values: Sequence[float]) -> dict[float, str]:
+    return {value: f"{value:g}" for value in values}
 
 
 def _chart(
-    curves: Sequence[_Curve], x_title: str, y_title: str, description: str, *, whole: bool = False
+    curves: Sequence[_Curve],
+    x_marks: Mapping[float, str],
+    x_title: str,
+    y_title: str,
+    description: str,
 ) -> Scene:
     xs, ys = zip(*(point for curve in curves for point in curve.points), strict=True)
-    x_ticks, y_ticks = ticks(0, max(xs), whole=whole), ticks(min(ys), max(ys))
+    x_end, y_ticks = max(*xs, *x_marks) or 1, ticks(min(ys), max(ys))
     shapes, top = _key(curves)
     floor, right = top + _HEIGHT - _BOTTOM, _WIDTH - 16
 
     def place(x: float, y: float) -> Point:
-        across = x / x_ticks[-1]
+        across = x / x_end
         up = (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
         return _LEFT + across * (right - _LEFT), floor - up * (floor - top)
 
@@ -113,25 +140,25 @@ def _chart(
             Line([(_LEFT, y), (right, y)], "faint"),
             Label(_LEFT - 7, y, text, "muted", "end"),
         ]
-    for tick in x_ticks:
+    for tick, text in x_marks.items():
         x = place(tick, 0)[0]
         shapes += [
             Line([(x, floor), (x, floor + 4)]),
-            Label(x, floor + 14, f"{tick:g}", "muted", "middle"),
+            Label(x, floor + 14, text, "muted", "middle"),
         ]
     shapes += [
         Line([(_LEFT, floor), (right, floor)]),
         Label((_LEFT + right) / 2, floor + 33, x_title, anchor="middle"),
         Label(7, (top + floor) / 2, y_title, anchor="middle", upright=False),
     ]
-    for index, curve in reversed(list(enumerate(curves))):
+    for curve in reversed(curves):
         places = [place(*point) for point in curve.points]
         shapes.append(
             Line(_steps(places) if curve.stepped else places, curve.colour, 2, curve.dashed)
         )
         if curve.marked:
             marked = places if len(places) <= _MOST_MARKERS else [places[0], places[-1]]
-            shapes += [dot(x, y, curve.colour, square=index % 2 == 1) for x, y in marked]
+            shapes += [dot(x, y, curve.colour, square=curve.is_square) for x, y in marked]
     return Scene(_WIDTH, top + _HEIGHT, description, shapes)
 
 
@@ -146,7 +173,7 @@ def _key(curves: Sequence[_Curve]) -> tuple[list[Shape], float]:
     """The legend, on as many lines as it takes, and the height below it."""
     shapes: list[Shape] = []
     x, y = 24.0, 9.0
-    for index, curve in enumerate(curves):
+    for curve in curves:
         name = fitted(curve.name, _WIDTH - 60)
         if x + 30 + text_width(name) > _WIDTH:
             x, y = 24.0, y + 18
@@ -155,7 +182,7 @@ def _key(curves: Sequence[_Curve]) -> tuple[list[Shape], float]:
             Label(x + 30, y, name),
         ]
         if curve.marked:
-            shapes.append(dot(x + 12, y, curve.colour, square=index % 2 == 1))
+            shapes.append(dot(x + 12, y, curve.colour, square=curve.is_square))
         x += 44 + text_width(name)
     return shapes, y + 22
 
@@ -166,13 +193,15 @@ def reliability(concept: Json) -> Scene:
     bins = [each for each in concept["reliability"] if each["n_rows"]]
     places = [(left + side * each["score"], top + side * (1 - each["frequency"])) for each in bins]
     fullest = max(each["n_rows"] for each in bins)
+    # A bin of a few rows is mostly chance: a line to it would look like a fault of the encoder.
+    firm = [each["n_rows"] >= min(fullest, _FEWEST_JOINED_ROWS) for each in bins]
     shapes: list[Shape] = [
         Box(left, top, side, side, stroke="faint"),
         Line([(left, top + side), (left + side, top)], dashed=True),
-        Line(places, "hard", 1.5),
+        Line(list(compress(places, firm)), "hard", 1.5),
         *(
-            dot(x, y, "hard", 1.5 + 3 * math.sqrt(each["n_rows"] / fullest))
-            for (x, y), each in zip(places, bins, strict=True)
+            dot(x, y, "hard" if is_firm else "line", 1.5 + 3 * math.sqrt(each["n_rows"] / fullest))
+            for (x, y), each, is_firm in zip(places, bins, firm, strict=True)
         ),
         Label(left - 8, top + side + 9, "0", "muted", "middle", 10),
         Label(left + side, top + side + 9, "1", "muted", "middle", 10),

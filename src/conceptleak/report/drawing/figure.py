@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import matplotlib
 from matplotlib import font_manager
@@ -35,7 +36,11 @@ _POINTS_PER_PIXEL = 72 / _PIXELS_PER_INCH
 _PRINT_DPI = 300
 _LONGEST_PNG_SIDE = 32_000
 _DASHES = (0, (4, 3))
-_ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
+_ALIGNMENTS: dict[str, Literal["left", "center", "right"]] = {
+    "start": "left",
+    "middle": "center",
+    "end": "right",
+}
 # matplotlib's own font is wider than the layout allows for, by about this much.
 _FALLBACK_FONT, _FALLBACK_SHRINK = "DejaVu Sans", 0.88
 
@@ -71,7 +76,7 @@ class _Painter:
         usual = [font for font in FONTS if font in installed][:1]
         self._fonts = [*usual, _FALLBACK_FONT]
         self._text_scale = _POINTS_PER_PIXEL * (1 if usual else _FALLBACK_SHRINK)
-        self._colours: dict[str | None, str] = {None: "none", **print_colours()}
+        self._colours = print_colours()
 
     def artists(self, shapes: Iterable[Shape], down: float) -> Iterator[Artist]:
         for shape in shapes:
@@ -98,8 +103,8 @@ class _Painter:
             box.width,
             box.height,
             boxstyle=f"round,pad=0,rounding_size={radius}",
-            facecolor=self._colours[box.fill],
-            edgecolor=self._colours[box.stroke],
+            facecolor=self._colours[box.fill] if box.fill else "none",
+            edgecolor=self._colours[box.stroke] if box.stroke else "none",
             linewidth=_POINTS_PER_PIXEL,
             linestyle=_DASHES if box.dashed else "solid",
         )

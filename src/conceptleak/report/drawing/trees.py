@@ -33,6 +33,7 @@ _LONGEST_CELL = 220
 _BAR = 70
 _PAGE_WIDTH = 1100
 _MAP_ROW, _MAP_HEIGHT = 24, 260
+_NARROWEST_BLOCK = 6
 
 
 def figure(tree: Tree, path: int | None = None) -> Scene:
@@ -73,7 +74,7 @@ class _Sheet:
 
     def titles(self) -> Group:
         middle = ROW / 2
-        outcome = "Commonest class" if self._tree.measure == "Leakage" else "Prediction"
+        outcome = self._tree.answer_title
         starts = {"Condition": 6.0, "Path": self._path_x, outcome: self._class_x}
         if self._shows_bits:
             starts[f"{self._tree.measure}, bits"] = self._bits_x
@@ -199,37 +200,50 @@ def legend(tree: Tree) -> Scene:
 
 def overview(tree: Tree) -> Scene:
     """The hard tree at a glance: each node is as wide as its share of rows, under its parent."""
-    depth = max(end.depth for end in tree.ends.values())
-    step = min(_MAP_ROW, _MAP_HEIGHT / (depth + 1))
-    height = step * depth + _MAP_ROW + 6
-    shapes: list[Shape] = []
+    blocks: list[tuple[Node, float, float, bool]] = []
     waiting = [(tree.root, 0.0)]
     while waiting:
         node, x = waiting.pop()
         width = _PAGE_WIDTH * node.n_rows / tree.root.n_rows
-        top = step * node.depth
-        shapes.append(_map_block(tree, node, x, top, width, height - top if node.path else step))
-        for child in [] if node.path else node.children:
+        is_last = node.path is not None or width < 2 * _NARROWEST_BLOCK
+        blocks.append((node, x, width, is_last))
+        for child in [] if is_last else node.children:
             waiting.append((child, x))
             x += _PAGE_WIDTH * child.n_rows / tree.root.n_rows
+    depth = max(node.depth for node, *_ in blocks)
+    step = min(_MAP_ROW, _MAP_HEIGHT / (depth + 1))
+    height = step * depth + _MAP_ROW + 6
+    shapes = [
+        _end_block(tree, node, x, step * node.depth, width, height - step * node.depth)
+        if is_last
+        else _inner_block(node, x, step * node.depth, width, step)
+        for node, x, width, is_last in blocks
+        if width
+    ]
     description = f"A map of the tree, with each path shaded by its {tree.measure.lower()}."
     return Scene(_PAGE_WIDTH, height, description, shapes)
 
 
-def _map_block(tree: Tree, node: Node, x: float, y: float, width: float, height: float) -> Group:
-    gap = min(1.5, width / 5)
-    shade = heat(node.bits, tree.largest) if node.flagged else None
-    fill = (shade or "faint") if node.path else "hard-wash"
-    shapes: list[Shape] = [Box(x, y, width - gap, height - 1.5, fill)]
-    name = str(node.path["id"]) if node.path else node.text
-    fits = width >= (20 if node.path else min(160, text_width(name, 11) + 4))
-    if fits and height >= 13:
-        at = y + height - (12 if node.path else height / 2 + 0.7)
-        text = name if node.path else fitted(name, width - 4, 11)
-        shapes.append(Label(x + width / 2, at, text, "ink", "middle", 11, bold=bool(node.path)))
-    if node.path and height > 40 and text_width(node.text, 11) <= width - 2:
-        shapes.append(Label(x + width / 2, y + 11, node.text, "ink", "middle", 11))
-    if not node.path:
-        return Group(shapes, hint=node.text)
-    hint = f"Path {name}: {words.counted(node.n_rows, 'row')}, {words.bits(node.bits)}"
+def _inner_block(node: Node, x: float, y: float, width: float, height: float) -> Group:
+    shapes: list[Shape] = [Box(x, y, width - 1.5, height - 1.5, "hard-wash")]
+    if height >= 13 and width >= min(160, text_width(node.text, 11) + 4):
+        text = fitted(node.text, width - 4, 11)
+        shapes.append(Label(x + width / 2, y + height / 2 - 0.7, text, "ink", "middle", 11))
+    return Group(shapes, hint=node.text)
+
+
+def _end_block(tree: Tree, node: Node, x: float, y: float, width: float, height: float) -> Group:
+    """A path, or a branch too narrow to divide, which then stands for its worst path."""
+    ends = [below for below in node.walk() if below.path]
+    worst = max(ends, key=lambda end: (end.flagged, end.bits, end.n_rows))
+    assert worst.path is not None
+    name, middle = str(worst.path["id"]), x + width / 2
+    shade = heat(worst.bits, tree.largest) if worst.flagged else None
+    shapes: list[Shape] = [Box(x, y, width - min(1.5, width / 5), height - 1.5, shade or "faint")]
+    if width >= 20:
+        shapes.append(Label(middle, y + height - 12, name, "ink", "middle", 11, bold=True))
+    if height > 40 and text_width(node.text, 11) <= width - 2:
+        shapes.append(Label(middle, y + 11, node.text, "ink", "middle", 11))
+    hint = f"Path {name}: {words.counted(worst.n_rows, 'row')}, {words.bits(worst.bits)}"
+    hint += f" (the worst of {len(ends):,} paths here)" if len(ends) > 1 else ""
     return Group(shapes, hint=hint, link=f"#path-{name}", attributes={"tabindex": "-1"})
