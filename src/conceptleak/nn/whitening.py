@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import torch
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
+from conceptleak.nn.processes import evaluating
 from conceptleak.nn.whitening_rotation import rotate_towards
 
 Activation: TypeAlias = Literal["pool_max", "mean", "max", "pos_mean"]
@@ -186,7 +186,7 @@ def tap(model: nn.Module, layer: nn.Module, batch: Any) -> tuple[Tensor, Tensor]
     if (like := next(floats, None)) is not None:
         batch = batch.to(like.device, like.dtype if batch.is_floating_point() else None)
     try:
-        with _evaluating(model):
+        with evaluating(model):
             model(batch)
     finally:
         hook.remove()
@@ -195,16 +195,3 @@ def tap(model: nn.Module, layer: nn.Module, batch: Any) -> tuple[Tensor, Tensor]
             f"The model ran the layer {len(seen)} times. Pass a model that runs it once."
         )
     return seen[0]
-
-
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    """Each part gets its own mode back: some may be frozen in evaluation mode."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode

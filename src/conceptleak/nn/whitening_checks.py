@@ -14,6 +14,7 @@ from conceptleak.data import arrays
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Floats
+from conceptleak.nn.seeding import seeded
 from conceptleak.nn.whitening import Activation, ConceptWhitening, check_activation, summarise, tap
 
 _BATCH_ROWS = 128
@@ -128,8 +129,7 @@ def probe_maps(
     for channel in track(range(maps.shape[1]), "Probing channels"):
         own = maps[:, channel : channel + 1]
         own = (own - own[training].mean()) / own[training].std().clamp(min=1e-12)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(random_state)
+        with seeded(random_state):
             probe = _fit_probe(own[training], targets, epochs)
         with torch.no_grad():
             logits = torch.cat([probe(batch) for batch in own[held_out].split(_BATCH_ROWS)]).numpy()

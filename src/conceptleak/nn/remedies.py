@@ -1,0 +1,228 @@
+"""Terms of the loss that train leakage and entanglement out of a bottleneck.
+
+Each is an adversary beside a baseline that has the true concepts alone. The encoder pays the
+log-loss that the adversary saves. With a trained adversary that has the gradient of the
+conditional mutual information; the adversary's entropy, which Klys et al. use, does not, and
+leaves far more behind. An encoder can fool its own adversary, so judge it by a fresh audit.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.schema import Concept, ConceptSchema
+from conceptleak.nn.bottleneck import Bottleneck
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Batch, Examples
+from conceptleak.nn.heads import task_loss
+from conceptleak.nn.loop import Penalty
+from conceptleak.nn.schedule import check_amount, check_count
+from conceptleak.nn.seeding import seeded
+
+# The strength rises from 0 over this share of training, while the adversary learns.
+_RAMP = 0.2
+_ROWS_PER_MOMENT_COLUMN = 4
+_RIDGE = 2e-4
+_TINY = 1e-8
+
+
+class _Adversary(Penalty):
+    own_steps = 3
+    own_learning_rate = 3e-3
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        check_amount("strength", strength)
+        self.strength = float(strength)
+
+    def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
+        without, informed = self._losses(units, batch, remember=self.training)
+        # Misleading the adversary earns nothing.
+        gain = (without.detach() - informed).relu()
+        return self.strength * min(1.0, progress / _RAMP) * gain
+
+    def own_loss(self, units: Tensor, batch: Batch) -> Tensor:
+        without, informed = self._losses(units, batch, remember=False)
+        return without + informed
+
+    def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
+        """The baseline's log-loss and the adversary's, in nats."""
+        raise NotImplementedError
+
+
+class LeakagePenalty(_Adversary):
+    """Penalises leakage, I(y; scores | c), through an adversary that predicts the label.
+
+    Pass it as `penalty=` to `train_encoder` or `train_joint`. Unsupervised units are left alone,
+    since they are there to carry what the concepts lack.
+
+    Args:
+        train: The training rows, with concepts and labels.
+        strength: The weight of a nat of leakage beside the concept loss, which is summed over
+            the concepts. Choose it on validation rows.
+    """
+
+    def __init__(self, train: Examples, strength: float = 1.0, *, seed: int = 0) -> None:
+        super().__init__(strength)
+        self.n_columns, n_classes = len(train.schema.names), len(train.classes)
+        self.residuals = _Residuals(train.schema)
+        self.baseline = MLP(self.n_columns, n_classes, hidden=(64,), seed=seed)
+        self.adversary = MLP(2 * self.n_columns, n_classes, hidden=(128, 64), seed=seed + 1)
+
+    def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
+        _check_units(units, self.n_columns)
+        residuals = self.residuals(units[:, : self.n_columns], batch.concepts, remember=remember)
+        baseline = self.baseline(batch.concepts)
+        shift = self.adversary(torch.cat([residuals, batch.concepts], dim=1))
+        return (
+            task_loss(self.baseline, baseline, batch.labels),
+            task_loss(self.adversary, baseline.detach() + shift, batch.labels),
+        )
+
+
+class MutualInformationPenalty(_Adversary):
+    """Penalises what the other units tell of each concept, after Klys, Snell and Zemel.
+
+    Pass it as `penalty=` to `train_encoder` or `train_joint`. Each concept has an adversary that
+    reads every unit but its own. Only its gain over the other true concepts counts, so concepts
+    may be correlated. An unsupervised unit counts as a concept whose value is its own sigmoid.
+    Labels play no part: this makes units purer, and need not lower leakage.
+
+    Args:
+        train: The training rows, with concepts.
+        strength: The weight of a nat of mutual information, summed over the concepts like the
+            concept loss. Choose it on validation rows.
+        n_unsupervised: The encoder's outputs past the concept columns.
+    """
+
+    centring: Tensor
+
+    def __init__(
+        self, train: Examples, strength: float = 1.0, *, n_unsupervised: int = 0, seed: int = 0
+    ) -> None:
+        super().__init__(strength)
+        check_count("n_unsupervised", n_unsupervised, 0)
+        schema = _with_units(train.schema, n_unsupervised)
+        self.n_columns, self.n_unsupervised = len(train.schema.names), n_unsupervised
+        owners = torch.tensor(schema.concept_of_column)
+        if len(schema.concepts) < 2:
+            raise InputError(
+                "The bottleneck holds one concept, so there is nothing to disentangle it from. "
+                "Use LeakagePenalty instead."
+            )
+        self.bottleneck = Bottleneck(schema)
+        self.register_buffer("centring", _centring(schema), persistent=False)
+        with seeded(seed):
+            self.baseline = _FromTheOthers(owners[: self.n_columns], owners)
+            self.adversary = _FromTheOthers(torch.cat([owners, owners[: self.n_columns]]), owners)
+
+    def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
+        _check_units(units, self.n_columns, self.n_unsupervised)
+        baseline = self.baseline(batch.concepts)
+        inputs = _standardise(units @ self.centring)
+        shift = self.adversary(torch.cat([inputs, batch.concepts], dim=1))
+        targets = torch.cat([batch.concepts, units[:, self.n_columns :].detach().sigmoid()], dim=1)
+        return (
+            self.bottleneck.loss(baseline, targets),
+            self.bottleneck.loss(baseline.detach() + shift, targets),
+        )
+
+
+class _FromTheOthers(nn.Module):
+    """One small network per concept, blind to that concept's own inputs. All run at once."""
+
+    visible: Tensor
+    owners: Tensor
+
+    def __init__(self, input_owners: Tensor, output_owners: Tensor, width: int = 32) -> None:
+        super().__init__()
+        n_concepts = int(output_owners.max()) + 1
+        others = torch.arange(n_concepts)[:, None] != input_owners
+        self.register_buffer("visible", others.repeat_interleave(width, dim=0), persistent=False)
+        self.register_buffer("owners", output_owners, persistent=False)
+        self.hidden = nn.Linear(len(input_owners), n_concepts * width)
+        self.output = nn.Linear(width, len(output_owners))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = functional.linear(inputs, self.hidden.weight * self.visible, self.hidden.bias)
+        own = hidden.relu().unflatten(1, (-1, self.output.in_features)).index_select(1, self.owners)
+        return (own * self.output.weight).sum(dim=2) + self.output.bias
+
+
+class _Residuals(nn.Module):
+    """The logits less their regression on the true concepts, whitened.
+
+    Leakage hides in weak directions of the scores, which an adversary is slow to find unaided.
+    Gradients pass through the batch's own moments, so shrinking a direction gains nothing. A
+    batch too small to estimate them alone borrows from the batches before it.
+    """
+
+    centring: Tensor
+    mean: Tensor
+    covariance: Tensor
+
+    def __init__(self, schema: ConceptSchema) -> None:
+        super().__init__()
+        n_columns = len(schema.names)
+        self.register_buffer("centring", _centring(schema), persistent=False)
+        self.register_buffer("mean", torch.zeros(2 * n_columns))
+        self.register_buffer("covariance", torch.eye(2 * n_columns))
+
+    def forward(self, logits: Tensor, concepts: Tensor, *, remember: bool) -> Tensor:
+        # Half precision is too coarse for a Cholesky factor.
+        with torch.autocast(logits.device.type, enabled=False):
+            return self._whiten(logits.to(self.centring.dtype), concepts, remember=remember)
+
+    def _whiten(self, logits: Tensor, concepts: Tensor, *, remember: bool) -> Tensor:
+        values = torch.cat([concepts, logits @ self.centring], dim=1)
+        trust = min(1.0, len(values) / (_ROWS_PER_MOMENT_COLUMN * values.shape[1]))
+        mean = (1 - trust) * self.mean + trust * values.mean(dim=0)
+        centred = values - mean
+        covariance = (1 - trust) * self.covariance + trust * centred.T @ centred / len(values)
+        if remember:
+            self.mean.copy_(mean.detach())
+            self.covariance.copy_(covariance.detach())
+        ridge = torch.diag(_RIDGE * covariance.diagonal() + _TINY)
+        # If the scores are not finite, neither is the loss, and the loop explains that.
+        factor = torch.linalg.cholesky_ex(covariance + ridge).L
+        # The factor is triangular and the concepts come first, so the rest are residuals on them.
+        whitened: Tensor = torch.linalg.solve_triangular(factor, centred.T, upper=False).T
+        return whitened[:, concepts.shape[1] :]
+
+
+def _check_units(units: Tensor, n_columns: int, n_unsupervised: int | None = None) -> None:
+    if not isinstance(units, Tensor) or units.ndim != 2 or units.shape[1] < n_columns:
+        raise InputError(
+            f"The encoder must return one tensor of logits, (rows, {n_columns} concept columns), "
+            "with any unsupervised units last."
+        )
+    if n_unsupervised not in (None, units.shape[1] - n_columns):
+        raise InputError(
+            f"The encoder has {units.shape[1]} outputs for {n_columns} concept columns. "
+            f"Give the penalty n_unsupervised={units.shape[1] - n_columns}."
+        )
+
+
+def _centring(schema: ConceptSchema) -> Tensor:
+    """Takes out the shift of a categorical concept's logits, which changes no probability."""
+    centring = torch.eye(len(schema.names))
+    for concept in schema.categorical:
+        columns = torch.tensor(concept.columns)
+        centring[columns[:, None], columns] -= 1 / len(columns)
+    return centring
+
+
+def _standardise(units: Tensor) -> Tensor:
+    """Within the batch, so that shrinking a unit hides nothing."""
+    centred = units - units.mean(dim=0)
+    return centred * (centred.square().mean(dim=0) + _TINY).rsqrt()
+
+
+def _with_units(schema: ConceptSchema, n_units: int) -> ConceptSchema:
+    """The schema with a binary concept for each unsupervised unit."""
+    columns = range(len(schema.names), len(schema.names) + n_units)
+    units = tuple(Concept(f"unit {column}", (column,)) for column in columns)
+    return ConceptSchema((*schema.names, *(u.name for u in units)), schema.concepts + units)
