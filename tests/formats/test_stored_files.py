@@ -1,0 +1,58 @@
+"""Files of each format version open whole. A new version adds a folder; none is ever edited."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conceptleak as cl
+
+FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
+each_version = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def stored(file):
+    return json.loads(file.read_bytes())
+
+
+def assert_holds(new, old, place="the file"):
+    """Later versions may add fields, but lose and change none."""
+    if isinstance(old, dict):
+        for key in old.keys() - {"format_version", "package_version"}:
+            assert_holds(new[key], old[key], f"{place}.{key}")
+    elif isinstance(old, list):
+        for index, pair in enumerate(zip(new, old, strict=True)):
+            assert_holds(*pair, f"{place}[{index}]")
+    else:
+        assert new == old, place
+
+
+@each_version
+def test_a_model_predicts_as_it_did(folder, tmp_path):
+    model, then = cl.load(folder / "model.json"), stored(folder / "model-predictions.json")
+    now = model.trace(pd.DataFrame(then["scores"], columns=then["columns"]))
+    assert now.predictions.tolist() == then["predictions"]
+    assert now.paths.tolist() == then["paths"]
+    np.testing.assert_allclose(now.probabilities, then["probabilities"], atol=1e-9)
+    assert model.tree_gain_ == pytest.approx(then["tree_gain"])
+    model.save(tmp_path / "again.json")
+    assert_holds(stored(tmp_path / "again.json"), stored(folder / "model.json"))
+
+
+@each_version
+def test_an_audit_keeps_every_field_and_renders(folder):
+    result = cl.load(folder / "audit.json")
+    assert_holds(result.to_dict(), stored(folder / "audit.json"))
+    assert f"{result.leakage.bits:.2f} bits" in cl.render(result).html()
+
+
+@each_version
+def test_predictions_read_as_they_were_written(folder):
+    data = cl.read(folder / "predictions.npz")
+    with np.load(folder / "predictions.npz") as arrays:
+        np.testing.assert_array_equal(data.scores, arrays["logits"])
+        np.testing.assert_array_equal(data.concepts, arrays["concepts"])
+        assert (data.names, data.scale) == (arrays["names"].tolist(), "logit")
+        assert data.labels.tolist() == arrays["labels"].tolist()
