@@ -124,6 +124,24 @@ def test_one_row_of_small_logits_is_not_taken_for_probabilities():
     assert model.apply(row)[0] == model.apply(np.vstack([row, -row]))[0]
 
 
+@pytest.mark.parametrize("fault", ["percentages", "above one", "placeholder"])
+def test_what_is_neither_probabilities_nor_logits_is_refused(fault):
+    data = samples.binary(scale="probability")
+    model = MixedTreeClassifier().fit(data)
+    scores = data.scores * (100 if fault == "percentages" else 1)
+    scores[0, 0] = {"percentages": 50, "above one": 1.2, "placeholder": -1}[fault]
+    with pytest.raises(InputError, match="do not look like logits either"):
+        model.predict(scores)
+
+
+def test_a_stated_scale_settles_logits_that_are_all_positive():
+    data = samples.binary(scale="probability")
+    model, logits = MixedTreeClassifier().fit(data), np.full((1, 4), 2.0)
+    stated = ConceptData.from_arrays(logits, names=data.names, scale="logit")
+    with pytest.warns(ConceptLeakWarning, match="are logit scores, and were converted"):
+        assert model.apply(stated) == model.apply(expit(logits))
+
+
 def test_raw_scores_convert_to_nothing(data):
     model = MixedTreeClassifier(scale="raw").fit(data)
     with pytest.raises(InputError, match="fitted on raw scores, but these look like probability"):

@@ -94,7 +94,7 @@ def read_input(
     `names` are a fitted model's columns: those are read, in that order, and truth is optional.
     The caller shows the result's `notices`.
     """
-    data = _read(files, options or InputOptions(), need_labels, names)
+    data = read_quietly(files, options or InputOptions(), need_labels, names)
     _tell(data.source["summary"])
     return data
 
@@ -107,17 +107,17 @@ def read_joint(
 
     options = options or InputOptions()
     try:
-        joint = _read(files, options, False, data.names)
+        joint = read_quietly(files, options, False, data.names)
     except InputError:
         # The second file may hold nothing but ids and scores.
         bare = replace(options, truth=[], label=None, group=None, concepts=None, where=[], extra=[])
-        joint = _read(files, bare, False, data.names)
+        joint = read_quietly(files, bare, False, data.names)
     joint, line = align(joint, data)
     _tell([line])
     return joint
 
 
-def _read(
+def read_quietly(
     files: Sequence[Path] | Path,
     options: InputOptions,
     need_labels: bool,

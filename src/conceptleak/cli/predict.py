@@ -34,6 +34,7 @@ def predict(
     import numpy as np
 
     from conceptleak.io.write import table_format, write_table
+    from conceptleak.report.words import counted
     from conceptleak.workflows.load import load_model
 
     table_format(out)
@@ -53,5 +54,5 @@ def predict(
         },
     )
     changed = int(trace.changed_by_leakage.sum())
-    print(f"Predicted {len(data):,} rows. Leakage changed the class of {changed:,}.")
+    print(f"Predicted {counted(len(data), 'row')}. Leakage changed the class of {changed:,}.")
     wrote(out)

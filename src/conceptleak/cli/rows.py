@@ -5,20 +5,22 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
 from conceptleak.cli.common import Repeated, pairs
-from conceptleak.cli.inputs import InputOptions, read_input, read_joint
+from conceptleak.cli.inputs import InputOptions, read_input, read_joint, read_quietly
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
     from conceptleak.mixed.classifier import MixedTreeClassifier
+
+_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 def read_rows(
@@ -46,10 +48,9 @@ def read_rows(
     if joint is not None:
         return with_joint(data, read_joint([joint], data, options))
     if model is None and data.source.get("joint_columns"):
-        from conceptleak.io.read import read
-
+        # Only now is it known that there is a second encoder, whose columns a first read skips.
         columns = [*data.names, *data.source["joint_columns"]]
-        return replace(read(files, **vars(options), columns=columns), notices=())
+        return read_quietly(files, options, need_labels, columns)
     return data
 
 
@@ -97,11 +98,18 @@ class PredictionOptions:
     ) -> tuple[ConceptData, dict[str, Any] | None]:
         """The rows, and any corrections of their concepts."""
         if self.encoder is None:
+            if images := [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]:
+                raise InputError(
+                    f"{images[0]} is an image, and the tree reads concept scores.\n"
+                    "To predict from raw inputs, name a trained encoder's folder with --encoder."
+                )
             data = read_rows(files, options, model=model, joint=self.joint, need_labels=False)
         else:
             from conceptleak.workflows.raw_inputs import score_raw_inputs
 
-            data = score_raw_inputs(self.encoder, files, self.joint)
+            defaults = vars(InputOptions())
+            flags = {name: own for name, own in vars(options).items() if own != defaults[name]}
+            data = score_raw_inputs(self.encoder, files, self.joint, tree=model, flags=flags)
             for line in data.source["summary"]:
                 print(printable(line), file=sys.stderr)
         corrections: dict[str, Any] = {}

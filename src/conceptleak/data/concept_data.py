@@ -87,6 +87,7 @@ class ConceptData:
             groups=vector(groups, "groups"),
             ids=vector(ids, "ids"),
             extra=_check_extra(extra, names, n_rows),
+            source={} if scale == "auto" else {"scale_stated": True},
         )
 
     @property

@@ -23,6 +23,7 @@ from conceptleak.mixed.settings import Settings
 
 # Logits are taken for probabilities only if so many would fall within [0, 1] this seldom.
 _IMPLAUSIBLE = 1e-9
+_MOST_LOGITS_WITHIN_UNIT = 0.7
 
 
 def training_data(
@@ -214,6 +215,21 @@ def _apparent_scale(scores: Floats, encoder: Encoder) -> Scale:
 
     looks_like_probabilities = within_unit(scores[:100]) and within_unit(scores)
     if encoder.scale == "probability":
+        if not looks_like_probabilities:
+            _refuse_unless_logits(scores)
         return "probability" if looks_like_probabilities else "logit"
     by_chance = max(encoder.unit_share, 0.05) ** scores.size
     return "probability" if looks_like_probabilities and by_chance < _IMPLAUSIBLE else encoder.scale
+
+
+def _refuse_unless_logits(scores: Floats) -> None:
+    """Percentages, and probabilities with a stray value, also leave [0, 1]."""
+    n_within = np.count_nonzero((scores >= 0) & (scores <= 1))
+    if scores.min() < -1e-6 and n_within <= _MOST_LOGITS_WITHIN_UNIT * scores.size:
+        return
+    raise InputError(
+        f"The model was fitted on probabilities, but these scores run from {scores.min():.4g} to "
+        f"{scores.max():.4g}, and do not look like logits either.\nDivide percentages by 100, and "
+        "correct stray values. If they are logits, say so: --scale logit, or in Python "
+        'ConceptData.from_arrays(X, scale="logit").'
+    )
