@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.stats import binom
-from sklearn.model_selection import GroupKFold, StratifiedKFold
+from validation_rivals import TITLES, run_rivals
 
 import conceptleak as cl
 from conceptleak.data.progress import track
@@ -108,42 +108,6 @@ def _share_with_c2(data: cl.ConceptData, conditions: list[dict]) -> float | None
     return float(data.concepts[inside, 2].mean())
 
 
-def xgboost_difference(data: cl.ConceptData, seed: int) -> float:
-    """Held-out log-loss of default XGBoost on the concepts, less that on concepts and scores.
-
-    As in Makonnen et al., each model is temperature-scaled on rows of its own; here in five folds.
-    """
-    from scipy.optimize import minimize_scalar
-    from scipy.special import log_softmax
-    from xgboost import DMatrix, train
-
-    labels = np.unique(data.labels, return_inverse=True)[1]
-    settings = {"objective": "multi:softprob", "num_class": labels.max() + 1, "nthread": 1}
-
-    def loss(logits, rows):
-        return -log_softmax(logits, axis=1)[np.arange(len(rows)), labels[rows]].sum()
-
-    def held_out_loss(inputs, training, test):
-        cut = int(0.85 * len(training))
-        fitting, scaling = training[:cut], training[cut:]
-        model = train(settings, DMatrix(inputs[fitting], labels[fitting]), 100)
-        own, held = (model.predict(DMatrix(inputs[r]), output_margin=True) for r in (scaling, test))
-        sharpness = minimize_scalar(lambda s: loss(s * own, scaling), bounds=(0.01, 5)).x
-        return loss(sharpness * held, test)
-
-    splitter = StratifiedKFold if data.groups is None else GroupKFold
-    folds = splitter(5, shuffle=True, random_state=seed).split(labels, labels, data.groups)
-    both = np.hstack([data.concepts, data.scores])
-    nats = sum(held_out_loss(data.concepts, *f) - held_out_loss(both, *f) for f in folds)
-    return float(nats / len(data) / np.log(2))
-
-
-def run_rivals(data: cl.ConceptData, seed: int) -> dict:
-    tree = cl.MixedTreeClassifier().fit(data)
-    ctl = cl.leakage.concepts_task_leakage(data.scores, data.labels, concepts=data.concepts)
-    return {"tree_gain": tree.tree_gain_, "xgboost": xgboost_difference(data, seed), "ctl": ctl}
-
-
 def run_once(case: Case, method: str, seed: int, folder: Path | None) -> dict:
     data, truth = draw(case, seed, folder)
     with serial_blas():
@@ -228,23 +192,44 @@ def bars(case: Case, runs: list[dict]) -> Iterator[tuple[str, float, str, float]
         yield "most CPU seconds", max(run["seconds"] for run in runs), "≤", 15
 
 
-def row(case: Case, runs: list[dict], rivals: list[dict]) -> dict[str, str]:
-    known = runs[0]["truth"] is not None
-    cells = {
+def describe(case: Case, runs: list[dict]) -> dict[str, str]:
+    return {
         "World": f"`{case.world}`" + ("" if runs[0]["basis"] == "exact" else " †"),
+        "Truth": "unknown" if runs[0]["truth"] is None else f"{runs[0]['truth']:.3f}",
+    }
+
+
+def audit_row(case: Case, runs: list[dict]) -> dict[str, str]:
+    known = runs[0]["truth"] is not None
+    return describe(case, runs) | {
         "Rows": f"{runs[0]['n_rows']:,}",
-        "Truth": f"{runs[0]['truth']:.3f}" if known else "unknown",
         "Runs": str(len(runs)),
         "`leak`": str(count_leaks(runs)),
+        "`inconclusive`": str(sum(run["verdict"] == "inconclusive" for run in runs)),
         "Any path": str(count_flagged(runs)),
         "`bits`": f"{mean(runs, 'bits'):.3f}",
         "RMSE": f"{rmse(runs):.3f}" if known else "",
         "`lower_bits`": f"{mean(runs, 'lower_bits'):.3f}",
         "Bound held": str(count_covered(runs)) if known else "",
-        "Rival runs": str(len(rivals)),
     }
-    titles = {"tree_gain": "Tree gain", "xgboost": "XGBoost", "ctl": "CTL"}
-    return cells | {name: f"{mean(rivals, k):.3f}" if rivals else "" for k, name in titles.items()}
+
+
+def rival_row(case: Case, runs: list[dict], rivals: list[dict]) -> dict[str, str]:
+    """The audit's figure is from the same samples as the others'."""
+    own = {"Runs": str(len(rivals)), "Audit": f"{mean(runs[: len(rivals)], 'bits'):.3f}"}
+    return describe(case, runs) | own | {t: f"{mean(rivals, k):.3f}" for k, t in TITLES.items()}
+
+
+def bar_rows(case: Case, runs: list[dict]) -> Iterator[dict[str, str]]:
+    for name, value, relation, limit in bars(case, runs):
+        is_met = value <= limit if relation == "≤" else value >= limit
+        yield {
+            "World": case.world,
+            "Bar": name,
+            "Measured": f"{value:.3g}",
+            "Limit": f"{relation} {limit:g}",
+            "Met": "yes" if is_met else "NO",
+        }
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
@@ -275,29 +260,19 @@ def main() -> int:
     if not cases:
         parser.error("no case is left to run")
     everything = collect(cases, options)
-    rows, checks = [], []
+    audits, comparisons, checks = [], [], []
     for case in cases:
         runs, rivals = (
             [run for run in everything if (run["world"], run["method"]) == (case.world, method)]
             for method in ("audit", "rivals")
         )
-        rows.append(row(case, runs, rivals))
-        for name, value, relation, limit in bars(case, runs):
-            is_met = value <= limit if relation == "≤" else value >= limit
-            cells = (
-                case.world,
-                name,
-                f"{value:.3g}",
-                f"{relation} {limit:g}",
-                "yes" if is_met else "NO",
-            )
-            checks.append(
-                dict(zip(("World", "Bar", "Measured", "Limit", "Met"), cells, strict=True))
-            )
+        audits.append(audit_row(case, runs))
+        if rivals:
+            comparisons.append(rival_row(case, runs, rivals))
+        checks.extend(bar_rows(case, runs))
     sys.stdout.reconfigure(encoding="utf-8")
-    print_table(rows)
-    if checks:
-        print_table(checks)
+    for table in filter(None, (audits, comparisons, checks)):
+        print_table(table)
     return int(any(check["Met"] == "NO" for check in checks))
 
 

@@ -200,6 +200,17 @@ def test_warnings_name_the_fault(changes, code, named):
     assert named in found[code]
 
 
+def test_an_exact_test_on_few_comparable_rows_says_so():
+    rng = np.random.default_rng(0)
+    concepts, labels = rng.integers(2, size=(1800, 40)), rng.integers(2, size=1800)
+    concepts[:321] = 0
+    scores = 3.0 * concepts + rng.normal(size=concepts.shape) + np.outer(labels, np.arange(40) < 2)
+    result = cl.audit(scores, labels, concepts=concepts)
+    assert (result.verdict, result.basis) == ("leak", "exact")
+    assert [each.code for each in result.warnings] == ["few_shared_concepts"]
+    assert "Only 320 of 1,800" in result.warnings[0].message
+
+
 def test_copied_rows_draw_a_warning_unless_they_are_grouped():
     rows = np.r_[:400, :100]
     assert "100 rows repeat" in warned(CLEAN.take(rows))["repeated_rows"]

@@ -97,7 +97,7 @@ def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) ->
     values = np.vstack([values for _, values, _ in parts])
     blocks = np.concatenate([np.full(len(values), block) for block, values, _ in parts])
     carriers = np.vstack([carriers for _, _, carriers in parts])
-    return Features(values, blocks, carriers, span).select(values.any(axis=1))
+    return Features(values, blocks, carriers, span).select(np.asarray(values.any(axis=1)))
 
 
 def _derived(
@@ -176,7 +176,8 @@ def _unique_parts(residuals: Floats) -> Floats:
     precision = np.linalg.inv(correlations + (0.02 + n_columns / n_rows) * np.eye(n_columns))
     unique = standardise(precision.astype(np.float32) @ residuals)
     likeness = np.einsum("ij,ij->i", unique, residuals) / n_rows
-    return unique[likeness < 0.9 * np.sqrt(max(0.0, 1 - n_columns / n_rows))]
+    is_new: Bools = likeness < 0.9 * np.sqrt(max(0.0, 1 - n_columns / n_rows))
+    return unique[is_new]
 
 
 def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:

@@ -71,7 +71,7 @@ class LinearProbe:
         return self._apply(self._fit(chosen, np.zeros_like(self._weights)), rows)
 
     def _chosen(self) -> Bools:
-        chosen: Bools = self._variances.any(axis=1)
+        chosen = np.asarray(self._variances.any(axis=1))
         chosen[: len(self._terms)] = True
         return chosen
 
@@ -94,5 +94,5 @@ class LinearProbe:
         return weights
 
     def _apply(self, weights: Floats, rows: Ints) -> Floats:
-        chosen = weights.any(axis=1)
+        chosen = np.asarray(weights.any(axis=1))
         return np.asarray(weights[chosen].T @ self._inputs(chosen, rows))

@@ -97,7 +97,7 @@ class _Pooled:
 def _plain_prior(features: Features, n_pools: int) -> Floats:
     """Where a leak is expected before any label is seen: over the features, and then the pools."""
     sizes = np.bincount(features.blocks)
-    other_share = (1 - _LINEAR_SHARE - _POOLED_SHARE) / max(1, np.count_nonzero(sizes) - 1)
+    other_share = (1 - _LINEAR_SHARE - _POOLED_SHARE) / max(1, int(np.count_nonzero(sizes)) - 1)
     shares = np.where(features.blocks == Block.LINEAR, _LINEAR_SHARE, other_share)
     return np.append(shares / sizes[features.blocks], [_POOLED_SHARE / max(1, n_pools)] * n_pools)
 

@@ -129,7 +129,7 @@ def niche_impurity_score(scores: Any, concepts: Any, *, random_state: int | None
         masks = correlations[:, j] <= _NICHE_THRESHOLDS[:, None]
         distinct, which = np.unique(masks, axis=0, return_inverse=True)
         areas = [auc(predict(values[test] * mask)[:, j], truth[test, j]) for mask in distinct]
-        curves.append([0.5 if areas[index] is None else areas[index] for index in which.ravel()])
+        curves.append(np.array([0.5 if area is None else area for area in areas])[which.ravel()])
     return float(np.trapezoid(np.mean(curves, axis=0), _NICHE_THRESHOLDS))
 
 

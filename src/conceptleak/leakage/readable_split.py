@@ -115,7 +115,7 @@ def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterat
             yield _Score(name, label, label, values[:, column], np.zeros_like(labels))
         return
     concept = schema.concepts[carrier]
-    cells = np.ix_(rows, concept.columns)
+    cells = np.ix_(rows, np.array(concept.columns))
     given, states = (
         data.scores[cells],
         data.concepts[cells] @ np.arange(1, len(concept.columns) + 1),
@@ -186,13 +186,14 @@ def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: b
     Bins are even in logits: even in probability, nearly every row would be in the outer two.
     """
     low, high = np.quantile(values, [0.005, 0.995])
-    ends = np.array([min(low, threshold), max(high, threshold)])
-    if ends[0] == ends[1]:
-        ends[1] = values.max()
+    low, high = min(low, threshold), max(high, threshold)
+    if low == high:
+        high = values.max()
     if is_probability:
-        edges = expit(np.linspace(*logit(np.clip(ends, 1e-9, 1 - 1e-9)), _HISTOGRAM_BINS + 1))
+        low, high = logit(np.clip([low, high], 1e-9, 1 - 1e-9))
+        edges = expit(np.linspace(low, high, _HISTOGRAM_BINS + 1))
     else:
-        edges = np.linspace(*ends, _HISTOGRAM_BINS + 1)
+        edges = np.linspace(low, high, _HISTOGRAM_BINS + 1)
     values = np.clip(values, edges[0], edges[-1])
     counts = np.bincount(labels)
     commonest = [c for c in np.argsort(-counts, kind="stable")[:_HISTOGRAM_CLASSES] if counts[c]]

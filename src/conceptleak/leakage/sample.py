@@ -15,7 +15,7 @@ from conceptleak.stats.folds import pick_units
 from conceptleak.stats.strata import Strata
 
 _EXACT_SPARE_UNITS = 300
-_EXACT_SPARE_SHARE = 0.2
+AMPLE_SPARE_SHARE = 0.2
 # Extra carriers that are wider than this in all are cut to their principal components.
 _MOST_EXTRA_CELLS = 40_000_000
 _MOST_EXTRA_COLUMNS = 2048
@@ -92,7 +92,7 @@ class Sample:
     @property
     def is_exact(self) -> bool:
         """Whether true concept vectors repeat often enough for shuffling within them to tell."""
-        return self.spare_units >= min(_EXACT_SPARE_UNITS, _EXACT_SPARE_SHARE * len(self.units))
+        return self.spare_units >= min(_EXACT_SPARE_UNITS, AMPLE_SPARE_SHARE * len(self.units))
 
     def only_units(self) -> Sample:
         if not self.is_grouped:

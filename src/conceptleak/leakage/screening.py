@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from conceptleak.data.compiled import kernel
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.features import Block, Features, redundancy
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.score_tests import class_freedom
@@ -73,7 +73,7 @@ def prior_variances(
     return variances
 
 
-def _standing_out(z_squares: Floats, level: float) -> Floats:
+def _standing_out(z_squares: Floats, level: float) -> Bools:
     """Benjamini–Hochberg over single weights: among many classes, a leak may concern a few."""
     p_values = np.ones(z_squares.shape)
     possible = z_squares > chdtri(1, level)

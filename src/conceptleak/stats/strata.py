@@ -62,7 +62,7 @@ class Strata:
         return _sum_by_id(np.ascontiguousarray(values, dtype=np.float32), self.ids, len(self))
 
     def means(self, values: Floats) -> Floats:
-        return self.sums(values) / self.sizes.astype(np.float32)
+        return np.asarray(self.sums(values) / self.sizes.astype(np.float32))
 
     def class_counts(self, labels: Ints, n_classes: int) -> Floats:
         """Rows in each class and stratum, as float32 (classes, strata)."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -13,20 +12,19 @@ import numpy as np
 
 from conceptleak.data.arrays import encode, plain
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError, Notice
+from conceptleak.data.errors import InputError
 from conceptleak.data.scales import harden
 from conceptleak.data.types import Ints, Json
 from conceptleak.data.version import __version__
 from conceptleak.leakage import published_scores
 from conceptleak.leakage.bound import CONFIDENCE
-from conceptleak.leakage.detection import SMALL_BITS
 from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.quality import concept_quality
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.parallel import serial_blas
 from conceptleak.workflows import audit_paths
-from conceptleak.workflows.audit_result import AuditResult
-from conceptleak.workflows.audit_warnings import data_warnings
+from conceptleak.workflows.audit_result import AuditResult, Record
+from conceptleak.workflows.audit_warnings import data_warnings, method_warnings
 
 DEFAULT_MAX_ROWS = 50_000
 _MOST_ROWS_FOR_OTHER_SCORES = 5000
@@ -171,12 +169,12 @@ def _audit(
     notices = [
         *data.notices,
         *data_warnings(part, codes, sampled, classes),
-        *_method_warnings(found, len(sampled), len(data)),
+        *method_warnings(found, sample, len(data)),
     ]
     return AuditResult(
         package_version=__version__,
         seed=seed,
-        input=copy.deepcopy(data.source),
+        input=Record(data.source),
         n_rows=len(data),
         n_rows_used=len(sampled),
         n_groups=None if data.groups is None else len(encode(data.groups)[0]),
@@ -184,12 +182,12 @@ def _audit(
         class_counts=np.bincount(codes).tolist(),
         scale=data.scale,
         concepts=[
-            carrier | concept_quality(data, concept)
+            Record(carrier, **concept_quality(data, concept))
             for carrier, concept in zip(carriers, data.schema.concepts, strict=False)
         ],
         extra=carriers[len(data.schema.concepts) :],
         assumptions=list(_assumptions(data, found)),
-        warnings=[asdict(notice) for notice in {n.code + n.message: n for n in notices}.values()],
+        warnings=[Record(asdict(notice)) for notice in dict.fromkeys(notices)],
         **fields,
     )
 
@@ -218,13 +216,13 @@ def _findings(found: Measurement) -> Json:
     }
 
 
-def _carriers(names: list[str], found: Measurement | None) -> list[Json]:
+def _carriers(names: list[str], found: Measurement | None) -> list[Record]:
     return [
-        {
-            "name": name,
-            "bits": None if found is None else float(found.carrier_bits[index]),
-            "detected": found is not None and bool(found.carrier_detected[index]),
-        }
+        Record(
+            name=name,
+            bits=None if found is None else float(found.carrier_bits[index]),
+            detected=found is not None and bool(found.carrier_detected[index]),
+        )
         for index, name in enumerate(names)
     ]
 
@@ -245,31 +243,11 @@ def _other_scores(data: ConceptData, codes: Ints, seed: int) -> Json:
         "nis": published_scores.niche_impurity_score(scores, truth, random_state=seed),
         "purity": {
             "names": data.names,
-            "matrix": np.where(np.isnan(purity), None, purity.round(4)).tolist(),
+            "matrix": [
+                [None if np.isnan(v) else v for v in row] for row in purity.round(4).tolist()
+            ],
         },
     }
-
-
-def _method_warnings(found: Measurement | None, n_used: int, n_rows: int) -> Iterator[Notice]:
-    if n_used < n_rows:
-        yield Notice(
-            "sampled_rows",
-            f"Probes and tests used a random sample of {n_used:,} of the {n_rows:,} rows. "
-            "Raise max_rows (--max-rows) to see smaller leaks.",
-        )
-    if found is not None and found.allowance_bits >= 0.001:
-        yield Notice(
-            "intricate_concepts",
-            "The scores and the label follow the true concepts in the same intricate way, and too "
-            "few rows share their concepts to rule that out exactly. The test and the bound allow "
-            f"{found.allowance_bits:.3f} bits for it; the estimate may be that much too high.",
-        )
-    if found is not None and found.ceiling_bits < SMALL_BITS:
-        yield Notice(
-            "complete_concepts",
-            "The true concepts all but decide the label, so by this definition next to nothing "
-            "can leak. The scores may still be impure: see the other scores (--other-scores).",
-        )
 
 
 def _assumptions(data: ConceptData, found: Measurement | None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What in the data could change how an audit should be read."""
+"""What in the data, or in how the audit went, could change how it should be read."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.leakage.detection import SMALL_BITS
 from conceptleak.leakage.estimate import N_FOLDS
+from conceptleak.leakage.measure import Measurement
+from conceptleak.leakage.sample import AMPLE_SPARE_SHARE, Sample
 from conceptleak.stats.strata import Strata
 
 _SATURATED_SHARE = 0.05
@@ -39,6 +42,38 @@ def data_warnings(
             "rare_classes",
             f"Fewer than {N_FOLDS} rows have the class {quoted(rare)}. "
             "A leak about such a class cannot be seen.",
+        )
+
+
+def method_warnings(found: Measurement | None, sample: Sample, n_rows: int) -> Iterator[Notice]:
+    if len(sample) < n_rows:
+        yield Notice(
+            "sampled_rows",
+            f"Probes and tests used a random sample of {len(sample):,} of the {n_rows:,} rows. "
+            "Raise max_rows (--max-rows) to see smaller leaks.",
+        )
+    if found is None:
+        return
+    spare, n_units = sample.spare_units, len(sample.units)
+    if found.verdict == "leak" and sample.is_exact and spare < AMPLE_SPARE_SHARE * n_units:
+        yield Notice(
+            "few_shared_concepts",
+            f"Only {spare:,} of {n_units:,} independent rows repeat another's true concepts, and "
+            "the exact tests compare those alone. So the bound is loose and leaking paths may go "
+            "unflagged. The estimates use every row.",
+        )
+    if found.allowance_bits >= 0.001:
+        yield Notice(
+            "intricate_concepts",
+            "The scores and the label follow the true concepts in the same intricate way, and too "
+            "few rows share their concepts to rule that out exactly. The test and the bound allow "
+            f"{found.allowance_bits:.3f} bits for it; the estimate may be that much too high.",
+        )
+    if found.ceiling_bits < SMALL_BITS:
+        yield Notice(
+            "complete_concepts",
+            "The true concepts all but decide the label, so by this definition next to nothing "
+            "can leak. The scores may still be impure: see the other scores (--other-scores).",
         )
 
 
