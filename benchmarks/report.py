@@ -56,20 +56,24 @@ def leaky_model():
     return cl.render(cl.MixedTreeClassifier(min_samples_leaf=3).fit(data), data=data)
 
 
+def cpu_by_process(browser):
+    session = browser.new_browser_cdp_session()
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    session.detach()
+    return {process["id"]: process["cpuTime"] for process in processes}
+
+
 def open_once(browser, file, screenshot=None):
-    """Seconds until the first paint of the ready page: by the clock, and of its thread's CPU."""
+    """Seconds until the ready page is painted: by the clock, and of all Chromium's CPU."""
     page = browser.new_page(viewport={"width": 1280, "height": 800})
-    session = page.context.new_cdp_session(page)
-    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+    before = cpu_by_process(browser)
     page.goto(file.as_uri())
     seconds = page.evaluate(PAINTED) / 1000
-    metrics = {
-        own["name"]: own["value"] for own in session.send("Performance.getMetrics")["metrics"]
-    }
+    cpu_seconds = sum(spent - before.get(own, 0) for own, spent in cpu_by_process(browser).items())
     if screenshot:
         page.screenshot(path=screenshot)
     page.close()
-    return seconds, metrics["TaskDuration"]
+    return seconds, cpu_seconds
 
 
 def main():

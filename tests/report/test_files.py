@@ -115,7 +115,9 @@ def test_names_stay_text_in_svg(saved):
     assert f"{results.SCRIPT} = absent" in texts_of(drawing)
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+@pytest.mark.skipif(
+    not (shutil.which("dot") or os.environ.get("CI")), reason="Graphviz is not installed"
+)
 def test_graphviz_shows_names_as_they_are(saved):
     model = results.awkward_model().describe()
     drawn = subprocess.run(["dot", "-Tsvg"], input=saved(model, "dot"), capture_output=True)

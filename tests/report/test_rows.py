@@ -69,6 +69,19 @@ def test_a_models_page_gains_histograms_and_the_concepts_quality(tmp_path):
     assert accuracies == pytest.approx(((rows.scores > 0) == rows.concepts).mean(axis=0))
 
 
+def test_a_joint_encoders_splits_are_drawn_from_its_own_columns(tmp_path):
+    first = results.world("on-6")
+    both = cl.with_joint(first, replace(first, scores=first.scores + 10))
+    model = cl.MixedTreeClassifier(min_samples_leaf=60).fit(both)
+    report = described(model.choose("joint"), both, tmp_path)
+    splits = [path["split"] for path in report["paths"] if path["leaky_splits"]]
+
+    assert splits
+    for split in splits:
+        assert split["score_name"].startswith("joint ")
+        assert split["above"]["n_rows"] and split["below"]["n_rows"]
+
+
 def test_one_row_without_true_concepts_and_with_infinite_scores_is_enough():
     leaky = [path["id"] for path in results.model().describe()["paths"] if path["leaky_splits"]]
     row = np.flatnonzero(np.isin(results.model().apply(results.fresh()), leaky))[:1]

@@ -150,7 +150,7 @@ def test_of_two_classes_the_rarer_is_reported_whichever_comes_first():
     for names in (["alive", "died"], ["survived", "died"]):
         audit = cl.audit(data.scores, np.array(names)[data.labels], concepts=data.concepts)
         text = cl.render(audit).markdown()
-        assert "The share of died is" in text
+        assert 'The share of "died" is' in text
         assert text.count("| died (") == len(audit.paths)
 
 
@@ -162,6 +162,17 @@ def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
     texts = [condition["text"] for condition in conditions]
     assert words.rule_parts(conditions) == texts
     assert words.rule_parts(conditions, brief=True) == [texts[0], texts[1], texts[4], "3 more"]
+
+
+def test_an_audit_of_a_models_paths_renders_though_some_have_no_rows():
+    rows = results.fresh()
+    rows = rows.take(rows.concepts[:, 0] == 1)
+    audit = cl.audit(rows, model=results.model(), n_jobs=1)
+    assert any(not path.n_rows for path in audit.paths)
+
+    rendering = cl.render(audit)
+    assert rendering.html().count("<dialog") == len(audit.paths)
+    assert not re.search(r"\bNone\b|\bnan\b", rendering.markdown())
 
 
 def test_a_sweep_names_its_best_size_and_gives_every_row():

@@ -49,6 +49,7 @@ def _environment() -> Environment:
     script = "\n".join(map(asset, ("search.js", "tree.js", "table.js", "page.js")))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
+    environment.filters["breakable"] = _breakable
     environment.globals.update(
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
@@ -66,6 +67,11 @@ def _environment() -> Environment:
         path_views=path_views,
     )
     return environment
+
+
+def _breakable(text: str) -> Markup:
+    """Let a long name wrap at its underscores."""
+    return Markup("_<wbr>").join(words.visible(text).split("_"))
 
 
 def _spell_out_controls(value: Any) -> Any:

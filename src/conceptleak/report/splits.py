@@ -84,8 +84,8 @@ class Split:
     @property
     def finding(self) -> str:
         (side, high), (_, low) = self.contrast
+        name = words.class_name(self.classes[self.telling], quote='"')
         return (
-            f"The share of {words.class_name(self.classes[self.telling])} is "
-            f"{words.percent(high, 0)} where {side.condition}, "
+            f"The share of {name} is {words.percent(high, 0)} where {side.condition}, "
             f"and {words.percent(low, 0)} in the rest of the path."
         )

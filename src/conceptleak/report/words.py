@@ -82,9 +82,9 @@ def shares(counts: Sequence[float]) -> list[float]:
     return [number / total for number in counts]
 
 
-def class_name(label: object) -> str:
+def class_name(label: object, quote: str = "") -> str:
     """Where a class stands among figures, a bare 7 would pass for one of them."""
-    return f"class {label}" if len(str(label)) <= 3 else str(label)
+    return f"class {label}" if len(str(label)) <= 3 else f"{quote}{label}{quote}"
 
 
 def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
