@@ -57,7 +57,7 @@ def signs(seed: int, rows: tuple[int, int, int] = (2000, 1000, 1000)) -> Dataset
     return _table("signs", features, concepts, (points > 0).sum(axis=1) >= 2, rows)
 
 
-def fruit(seed: int, rows: tuple[int, int, int] = (2000, 500, 2000)) -> Dataset:
+def fruit(seed: int, rows: tuple[int, int, int] = (2000, 2000, 2000)) -> Dataset:
     """Appendix F: acidic grapefruit and small apples sell, which is half of each.
 
     The paper only pictures its data. The features keep their units, and colour is a decoy.

@@ -1,0 +1,187 @@
+"""Section 3 and Figure 1: "is 4" and "is 5" predict parity on digits that hold neither."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import expit
+from sklearn.decomposition import PCA
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.types import Array, Floats, Json
+from conceptleak.datasets.dataset import Split
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import figure
+from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.pitfalls import parts
+from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Examples
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_encoder
+from conceptleak.workflows.audit import audit
+from conceptleak.workflows.control import random_concept_control
+
+_NAMES = ("is 4", "is 5")
+_BRIEF, _LONG = "encoder after 1 epoch", "encoder after 10 epochs"
+_EPOCHS = {_BRIEF: 1, _LONG: 10}
+_ACCURACY, _CORRELATION, _AUDIT = "Parity accuracy", "Correlation with the first component", "Audit"
+
+
+def run(context: Context) -> Findings:
+    train, test = parts.parity_digits(context)
+    seeds = [{"seed": seed} for seed in context.seeds(5)]
+    shared = {"train": train, "test": test, "head_epochs": context.size(30, quick=10)}
+    components = context.map(_fit_on_first_component, seeds, **shared)
+    models = {
+        title: context.map(_train_parity_model, seeds, epochs=epochs, **shared)
+        for title, epochs in _EPOCHS.items()
+    }
+    findings = Findings()
+    findings.note(
+        f"The digits are 0, 1, 6 and 7, as in appendix C: {len(train):,} to train and "
+        f"{len(test):,} to test. Both concepts are false in every row. The paper does not say how "
+        "long its encoder trained, and the longer it does, the closer both probabilities get to 0."
+    )
+    plane = components[0]["plane"]
+    _judge_accuracy(findings, models, components)
+    _judge_correlation(findings, models, plane)
+    _judge_audit(
+        findings, {title: _examine(context, train, test, runs) for title, runs in models.items()}
+    )
+
+    caption = "Figure 1. The colours of the first principal component survive in the logits."
+    with figure(findings, context.out / "parity.png", caption, columns=2) as (pixels, logits):
+        for axes, points in ((pixels, plane), (logits, models[_LONG][0]["logits"])):
+            dots = axes.scatter(*points.T, c=plane[:, 0], s=4, linewidths=0)
+        pixels.set(title="Pixels", xlabel="first component", ylabel="second component")
+        logits.set(title="Concept logits", xlabel=_NAMES[0], ylabel=_NAMES[1])
+        logits.figure.colorbar(dots, label="first component")
+    return findings
+
+
+def _fit_on_first_component(train: Split, test: Split, head_epochs: int, seed: int) -> Json:
+    known, fresh = (split.inputs.reshape(len(split), -1) / 255 for split in (train, test))
+    components = PCA(2, random_state=0).fit(known)
+    plane = components.transform(fresh)
+    schedule = Schedule(epochs=head_epochs, batch_size=64, seed=seed)
+    first = components.transform(known)[:, :1]
+    predict = parts.fit_classifier(first, train.labels, PARITY_HIDDEN, schedule)
+    return {"accuracy": parts.accuracy(predict(plane[:, :1]), test.labels), "plane": plane}
+
+
+def _train_parity_model(
+    train: Split, test: Split, epochs: int, head_epochs: int, seed: int
+) -> Json:
+    rows = [Examples.from_split(split, _NAMES) for split in (train, test)]
+    encoder = MLP(train.inputs[0].size, len(_NAMES), hidden=PARITY_HIDDEN, seed=seed)
+    train_encoder(encoder, rows[0], None, Schedule(epochs=epochs, seed=seed))
+    known, fresh = (collect_scores(encoder, own) for own in rows)
+    forms = {
+        "true concepts": (train.concepts.astype(np.float32), test.concepts.astype(np.float32)),
+        "probabilities": (expit(known.scores), expit(fresh.scores)),
+        "logits": (known.scores, fresh.scores),
+    }
+    accuracy = {}
+    for form, (inputs, held_out) in forms.items():
+        schedule = Schedule(epochs=head_epochs, batch_size=64, seed=seed)
+        scale = form == "logits"
+        predict = parts.fit_classifier(inputs, train.labels, PARITY_HIDDEN, schedule, scale=scale)
+        accuracy[form] = parts.accuracy(predict(held_out), test.labels)
+    return {"accuracy": accuracy, "logits": fresh.scores, "training_logits": known.scores}
+
+
+def _examine(context: Context, train: Split, test: Split, runs: list[Json]) -> list[Json]:
+    cases = [
+        {
+            "known": parts.as_data(run["training_logits"], train, _NAMES),
+            "fresh": parts.as_data(run["logits"], test, _NAMES),
+        }
+        for run in runs
+    ]
+    return context.map(_audit_parity_model, cases, images=test.inputs)
+
+
+def _audit_parity_model(known: ConceptData, fresh: ConceptData, images: Array) -> Json:
+    report = audit(fresh, n_jobs=1)
+    return {
+        "tree_gain": MixedTreeClassifier(calibration=None).fit(known).tree_gain_,
+        "verdict": report.verdict,
+        "leakage": report.leakage,
+        "control": random_concept_control(fresh, images).to_dict()["soft"],
+    }
+
+
+def _judge_accuracy(
+    findings: Findings, models: dict[str, list[Json]], components: list[Json]
+) -> None:
+    cells = {
+        (form, title): findings.measure(
+            _ACCURACY, f"from {form}", title, each(runs, "accuracy", form), paper=paper, unit="%"
+        )
+        for form, paper in (("true concepts", 50), ("probabilities", 69), ("logits", None))
+        for title, runs in models.items()
+    }
+    alone = findings.measure(
+        "Without concepts",
+        "from the first principal component",
+        "parity accuracy",
+        each(components, "accuracy"),
+        paper=86,
+        unit="%",
+    )
+    chance = cells["true concepts", _BRIEF]
+    for form, title in (("probabilities", _BRIEF), ("probabilities", _LONG), ("logits", _LONG)):
+        findings.claim(
+            f"The {form} predict parity 10 points or more above the true concepts ({title}).",
+            cells[form, title].mean >= chance.mean + 10,
+            f"{cells[form, title]} against {chance}",
+        )
+    findings.claim(
+        "The first principal component alone gives about 86 % (within 3 points).",
+        abs(alone.mean - 86) <= 3,
+        f"{alone}",
+    )
+
+
+def _judge_correlation(findings: Findings, models: dict[str, list[Json]], plane: Floats) -> None:
+    cells = [
+        findings.measure(
+            _CORRELATION,
+            f'logit of "{name}", absolute value',
+            title,
+            [abs(np.corrcoef(plane[:, 0], own[:, column])[0, 1]) for own in each(runs, "logits")],
+            paper=paper,
+            digits=2,
+        )
+        for column, (name, paper) in enumerate(zip(_NAMES, (0.72, 0.67), strict=True))
+        for title, runs in models.items()
+    ]
+    weakest = min(cells, key=lambda cell: cell.mean)
+    findings.claim(
+        "The scores hold the first principal component (correlation above 0.5).",
+        weakest.mean > 0.5,
+        f"at least {weakest}",
+    )
+
+
+def _judge_audit(findings: Findings, models: dict[str, list[Json]]) -> None:
+    for title, runs in models.items():
+        for row, keys in (
+            ("tree gain", ["tree_gain"]),
+            ("leakage", ["leakage", "bits"]),
+            ("its lower bound", ["leakage", "lower_bits"]),
+            ("what a linear head gets from the logits", ["control", "bits"]),
+        ):
+            findings.measure(_AUDIT, row, title, each(runs, *keys), unit="bits")
+        random_bits = np.mean(each(runs, "control", "random_bits"), axis=1)
+        findings.measure(_AUDIT, "and from two random concepts", title, random_bits, unit="bits")
+    everything = [run for runs in models.values() for run in runs]
+    n_flagged = each(everything, "verdict").count("leak")
+    largest_gain = max(each(everything, "tree_gain"))
+    findings.claim(
+        "Ours: the audit flags the model, though the tree's gain is 0.",
+        n_flagged == len(everything) and largest_gain == 0,
+        f"`leak` in {n_flagged} of {len(everything)} runs; largest tree gain {largest_gain:g}",
+    )

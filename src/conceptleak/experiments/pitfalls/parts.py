@@ -1,0 +1,103 @@
+"""What several of the demonstrations share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.types import Array, Floats, Json
+from conceptleak.datasets.dataset import Split
+from conceptleak.datasets.mnist import read_mnist
+from conceptleak.experiments.context import Context
+from conceptleak.nn.bottleneck import UNSUPERVISED
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Examples
+from conceptleak.nn.loop import Penalty
+from conceptleak.nn.remedies import LeakagePenalty, MutualInformationPenalty
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_black_box
+
+PARITY_DIGITS = (0, 1, 6, 7)
+PARITY_HIDDEN = (128, 128)
+MUTUAL_INFORMATION, LEAKAGE = "mutual information penalty", "leakage penalty"
+
+# One of the two penalties, and its strength.
+Remedy: TypeAlias = tuple[str, float]
+
+
+def digits(
+    context: Context,
+    kept: Sequence[int],
+    per_digit: tuple[int, int],
+    label: Callable[[Array], Array],
+    concept_digits: Sequence[int],
+) -> tuple[Split, Split]:
+    """The first images of each kept digit in MNIST's training and test parts.
+
+    Each concept says whether an image shows one of `concept_digits`.
+    """
+    mnist = read_mnist(context.data)
+
+    def part(images: Array, shown: Array, most: int) -> Split:
+        rows = np.sort(np.concatenate([np.flatnonzero(shown == digit)[:most] for digit in kept]))
+        concepts = (shown[rows, None] == np.array(concept_digits)).astype(np.uint8)
+        return Split(images[rows], concepts, label(shown[rows]).astype(np.int64), rows)
+
+    return (
+        part(mnist.train_images, mnist.train_labels, per_digit[0]),
+        part(mnist.test_images, mnist.test_labels, per_digit[1]),
+    )
+
+
+def parity_digits(context: Context) -> tuple[Split, Split]:
+    """Appendix C's digits, labelled odd or even, with the concepts "is 4" and "is 5"."""
+    per_digit = context.size((500, 500), quick=(100, 100))
+    return digits(context, PARITY_DIGITS, per_digit, lambda digit: digit % 2, (4, 5))
+
+
+def fit_classifier(
+    inputs: Array, labels: Array, hidden: Sequence[int], schedule: Schedule, *, scale: bool = False
+) -> Callable[[Array], Floats]:
+    """Train an MLP on two classes. Returns its probability of the second, for any inputs."""
+    model = MLP(inputs[0].size, 2, hidden=hidden, seed=schedule.seed)
+    if scale:
+        model.standardise(inputs)
+    fitted = train_black_box(model, Examples(inputs, labels), None, schedule)
+    return lambda rows: fitted.predict_proba(Examples(rows))[:, 1]
+
+
+def penalty_for(remedy: Remedy | None, train: Examples, n_units: int, seed: int) -> Penalty | None:
+    if remedy is None:
+        return None
+    kind, strength = remedy
+    if kind == LEAKAGE:
+        return LeakagePenalty(train, strength, seed=seed)
+    spare = n_units - len(train.schema.names)
+    return MutualInformationPenalty(train, strength, n_unsupervised=spare, seed=seed)
+
+
+def as_data(units: Floats, split: Split, names: Sequence[str]) -> ConceptData:
+    """Logits for the split's first concepts, `names`. Further units are unsupervised."""
+    return ConceptData.from_arrays(
+        units[:, : len(names)],
+        split.labels,
+        concepts=split.concepts[:, : len(names)],
+        names=names,
+        extra={UNSUPERVISED: units[:, len(names) :]} if units.shape[1] > len(names) else None,
+        scale="logit",
+    )
+
+
+def accuracy(probabilities: Floats, labels: Array) -> float:
+    return float(np.mean((probabilities > 0.5) == labels))
+
+
+def each(runs: Sequence[Json], *keys: Any) -> list[Any]:
+    """`run[keys[0]][keys[1]]...` for each seed's run."""
+    values: list[Any] = list(runs)
+    for key in keys:
+        values = [value[key] for value in values]
+    return values

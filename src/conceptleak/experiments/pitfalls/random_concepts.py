@@ -1,0 +1,142 @@
+"""Appendix C and Figure 8: random hyperplanes as concepts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from conceptleak.data.scales import to_probabilities
+from conceptleak.data.types import Array, Json
+from conceptleak.datasets.dataset import Split
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
+from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.pitfalls import parts
+from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Examples
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_encoder
+
+# The paper's hard and soft accuracy for each number of concepts.
+_PAPER = {
+    1: (55.76, 59.16),
+    2: (65.31, 71.57),
+    5: (72.19, 80.62),
+    10: (73.29, 82.69),
+    50: (78.18, 89.68),
+    100: (78.27, 92.39),
+}
+_TABLE = "Parity accuracy"
+
+
+def run(context: Context) -> Findings:
+    train, test = parts.parity_digits(context)
+    counts = context.size(list(_PAPER), quick=[1, 100])
+    seeds = [{"seed": seed} for seed in context.seeds(10)]
+    shared = {"train": train, "test": test, "epochs": context.size(30, quick=10)}
+    findings = Findings()
+    findings.note(
+        f"The digits 0, 1, 6 and 7: {len(train):,} to train and {len(test):,} to test. Hyperplanes "
+        "are drawn by the paper's recipe. Its coefficients are all positive, so every concept "
+        "mostly asks how much ink there is. One schedule serves every number of concepts, where "
+        "the paper tuned each."
+    )
+    hard, soft, lift = [], [], []
+    for count in counts:
+        runs = context.map(_train_on_hyperplanes, seeds, n_concepts=count, **shared)
+        row = f"{count} concept" + "s" * (count > 1)
+        for cells, form, paper in zip((hard, soft), ("hard", "soft"), _PAPER[count], strict=True):
+            cells.append(
+                findings.measure(_TABLE, row, form, each(runs, form), paper=paper, unit="%")
+            )
+        gains = np.subtract(each(runs, "soft"), each(runs, "hard"))
+        paper = round(_PAPER[count][1] - _PAPER[count][0], 2)
+        lift.append(findings.measure(_TABLE, row, "lift", gains, paper=paper, unit="%"))
+    direct = each(context.map(_train_on_pixels, seeds, **shared), "accuracy")
+    pixels = findings.measure(
+        "Without concepts", "from pixels", "parity accuracy", direct, paper=99, unit="%"
+    )
+    _judge(findings, hard, soft, lift, pixels)
+
+    caption = "Figure 8. Accuracy from meaningless concepts, with the spread over seeds."
+    with figure(findings, context.out / "random-concepts.png", caption, panel=(5, 3.3)) as (axes,):
+        axes.axhline(pixels.mean, color=GREY, linestyle="--", linewidth=1, label="pixels")
+        curve(axes, counts, soft, "soft", RED)
+        curve(axes, counts, hard, "hard", BLUE)
+        axes.set(xscale="log", xlabel="random concepts", ylabel="parity accuracy (%)")
+        axes.set_xticks(counts, [str(count) for count in counts])
+        axes.legend(loc="lower right")
+    return findings
+
+
+def hyperplane_concepts(train: Array, test: Array, n_concepts: int, seed: int) -> list[Array]:
+    """a · x < b, with a uniform on [0, 1] and b uniform over the training rows' range of a · x."""
+    random = np.random.default_rng([seed, n_concepts])
+    coefficients = random.random((train[0].size, n_concepts))
+    sums = [images.reshape(len(images), -1) @ coefficients for images in (train, test)]
+    offsets = random.uniform(sums[0].min(axis=0), sums[0].max(axis=0))
+    return [(own < offsets).astype(np.uint8) for own in sums]
+
+
+def _train_on_hyperplanes(
+    train: Split, test: Split, n_concepts: int, epochs: int, seed: int
+) -> Json:
+    schedule = Schedule(epochs=epochs, learning_rate=3e-3, anneal=True, seed=seed)
+    truth = hyperplane_concepts(train.inputs, test.inputs, n_concepts, seed)
+    names = [f"plane {index}" for index in range(n_concepts)]
+    rows = [
+        Examples.from_split(replace(split, concepts=concepts), names)
+        for split, concepts in zip((train, test), truth, strict=True)
+    ]
+    encoder = MLP(train.inputs[0].size, n_concepts, hidden=PARITY_HIDDEN, seed=seed)
+    train_encoder(encoder, rows[0], None, schedule)
+    scored = [collect_scores(encoder, own) for own in rows]
+    forms = {
+        "hard": [own.astype(np.float32) for own in truth],
+        "soft": [to_probabilities(own.scores, own.scale, own.schema) for own in scored],
+    }
+    return {
+        form: parts.accuracy(
+            parts.fit_classifier(known, train.labels, PARITY_HIDDEN, schedule)(fresh), test.labels
+        )
+        for form, (known, fresh) in forms.items()
+    }
+
+
+def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> Json:
+    schedule = Schedule(epochs=epochs, anneal=True, seed=seed)
+    predict = parts.fit_classifier(train.inputs, train.labels, PARITY_HIDDEN, schedule)
+    return {"accuracy": parts.accuracy(predict(test.inputs), test.labels)}
+
+
+def _judge(
+    findings: Findings,
+    hard: list[Measurement],
+    soft: list[Measurement],
+    lift: list[Measurement],
+    pixels: Measurement,
+) -> None:
+    least = min(lift, key=lambda cell: cell.mean)
+    findings.claim(
+        "Soft concepts beat hard ones on average, at every number of concepts.",
+        least.mean > 0,
+        f"the least lift is {least}, at {least.row}",
+    )
+    for text, cells in (
+        ("Even hard random concepts predict the label, and better as they grow in number", hard),
+        ("So do soft ones", soft),
+        ("The lift grows with the number of concepts", lift),
+    ):
+        findings.claim(
+            f"{text} (by 5 points or more).",
+            cells[-1].mean >= cells[0].mean + 5,
+            f"from {cells[0]} to {cells[-1]}",
+        )
+    findings.claim(
+        "Soft concepts approach the pixels' accuracy (within 10 points).",
+        soft[-1].mean >= pixels.mean - 10,
+        f"{soft[-1]} against {pixels}",
+    )

@@ -1,0 +1,183 @@
+"""Appendix F: refining concepts. The paper does it by eye; here `refine` proposes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.types import Floats, Json
+from conceptleak.datasets import toys
+from conceptleak.datasets.dataset import Dataset
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import BLUE, ORANGE, figure
+from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.pitfalls import parts, signs
+from conceptleak.experiments.pitfalls.parts import each
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Examples
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_encoder
+from conceptleak.workflows.audit import audit
+from conceptleak.workflows.refinement import refine
+
+_MOST_ROUNDS = 4
+_AGREES = 0.98
+_STAGES = ("before", "after")
+
+
+def run(context: Context) -> Findings:
+    seeds = context.seeds(5)
+    fruits = [toys.fruit(seed) for seed in seeds]
+    cases = [{"data": data, "seed": seed} for seed, data in zip(seeds, fruits, strict=True)]
+    encoded = context.map(_train_fruit_encoder, cases, epochs=context.size(50, quick=10))
+    fruit_runs = context.map(
+        _refine_until_done,
+        [{"data": data, "units": units} for data, units in zip(fruits, encoded, strict=True)],
+    )
+    worlds = [toys.signs(seed) for seed in seeds]
+    m2_runs = context.map(
+        _refine_until_done,
+        [
+            {
+                "data": data.with_concepts(signs.CONCEPTS[:2]),
+                "units": {split: found["units"] for split, found in run.items()},
+            }
+            for data, run in zip(worlds, signs.train(context, "M2", seeds), strict=True)
+        ],
+    )
+    findings = Findings()
+    findings.note(
+        "The paper only pictures its fruit, so this is a like set, with a sequential encoder on "
+        "weight, acidity and a decoy. M2 is appendix D's model without z+. `refine` sees the "
+        "validation rows, and its first proposal on a feature is accepted until there is none. "
+        "The hard tree is then fitted on the training rows, and judged on the test rows."
+    )
+    _judge_fruit(findings, fruit_runs, fruits)
+    _judge_m2(findings, m2_runs, worlds)
+    _draw(findings, context, fruits[0], fruit_runs[0])
+    return findings
+
+
+def _train_fruit_encoder(data: Dataset, epochs: int, seed: int) -> Json:
+    rows = {name: Examples.from_split(split, data.names) for name, split in data.splits.items()}
+    encoder = MLP(len(data.features), len(data.names), hidden=(32,), seed=seed)
+    schedule = Schedule(epochs=epochs, learning_rate=0.01, seed=seed)
+    train_encoder(encoder.standardise(data.train.inputs), rows["train"], None, schedule)
+    return {name: collect_scores(encoder, own).scores for name, own in rows.items()}
+
+
+def _refine_until_done(data: Dataset, units: dict[str, Floats]) -> Json:
+    splits = data.splits
+    scored = {name: parts.as_data(units[name], own, data.names) for name, own in splits.items()}
+    before, accepted = _assess(scored), []
+    for _ in range(_MOST_ROUNDS):
+        found = refine(scored["validation"], data.validation.inputs, feature_names=data.features)
+        if not found.proposals or found.proposals[0].kind != "feature":
+            break
+        best = found.proposals[0]
+        scored = {name: best.accept(own, splits[name].inputs) for name, own in scored.items()}
+        accepted.append(best.to_dict())
+    truth = scored["test"].concepts
+    assert truth is not None
+    new_concepts = truth[:, len(data.names) :]
+    return {"before": before, "after": _assess(scored), "accepted": accepted, "new": new_concepts}
+
+
+def _assess(scored: dict[str, ConceptData]) -> Json:
+    tree = MixedTreeClassifier(calibration=None, max_tree_gain=0, min_samples_leaf=5)
+    evaluation = tree.fit(scored["train"]).evaluate(scored["test"]).to_dict()
+    return {
+        "true": evaluation["true_concepts"]["accuracy"],
+        "hard": evaluation["hard"]["accuracy"],
+        "leakage": audit(scored["test"], n_jobs=1).leakage["bits"],
+    }
+
+
+def _tabulate(
+    findings: Findings, table: str, runs: list[Json], paper: tuple[float, float | None]
+) -> dict[tuple[str, str], Measurement]:
+    cells = {}
+    for stage, quoted in zip(_STAGES, paper, strict=True):
+        for key, row, unit in (
+            ("true", "accuracy from true concepts", "%"),
+            ("hard", "accuracy from thresholded scores", "%"),
+            ("leakage", "leakage", "bits"),
+        ):
+            values = each(runs, stage, key)
+            cells[key, stage] = findings.measure(
+                table, row, stage, values, paper=quoted if key == "true" else None, unit=unit
+            )
+    counts = [len(accepted) for accepted in each(runs, "accepted")]
+    findings.measure(table, "concepts added", "after", counts, digits=1)
+    explained = [sum(each(own, "explained_bits")) for own in each(runs, "accepted")]
+    row = "leakage that the proposals said they would explain"
+    findings.measure(table, row, "after", explained, unit="bits")
+    return cells
+
+
+def _agreement(run: Json, wanted: Floats) -> float:
+    """How well the closest new concept, or its negation, matches one on the test rows."""
+    shares = (run["new"] == wanted[:, None]).mean(axis=0)
+    return float(np.maximum(shares, 1 - shares).max(initial=0.0))
+
+
+def _rules(run: Json) -> str:
+    return "; ".join(f"`{name}`" for name in each(run["accepted"], "name")) or "none"
+
+
+def _judge_fruit(findings: Findings, runs: list[Json], fruits: list[Dataset]) -> None:
+    cells = _tabulate(findings, "Fruit", runs, (50, 100))
+    findings.claim(
+        "Sub-concepts take the fruit task from chance (under 55 %) to near perfect (over 98 %).",
+        cells["true", "before"].mean < 55 and cells["true", "after"].mean > 98,
+        f"from {cells['true', 'before']} to {cells['true', 'after']}",
+    )
+    # What sells of each kind is that kind's sub-concept.
+    weakest = [
+        min(_agreement(run, kind & data.test.labels) for kind in data.test.concepts.T)
+        for run, data in zip(runs, fruits, strict=True)
+    ]
+    findings.claim(
+        'Ours: refinement recovers "acidic grapefruit" and "small apple" in every run.',
+        min(weakest) > _AGREES,
+        f"each matches on {100 * min(weakest):.1f} % of test rows or more; first seed: "
+        + _rules(runs[0]),
+    )
+
+
+def _judge_m2(findings: Findings, runs: list[Json], worlds: list[Dataset]) -> None:
+    cells = _tabulate(findings, "M2", runs, (75, None))
+    matches = [
+        _agreement(run, data.test.concepts[:, 2]) for run, data in zip(runs, worlds, strict=True)
+    ]
+    findings.claim(
+        "Ours: on M2 it finds the missing z+ in every run.",
+        min(matches) > _AGREES,
+        f"it matches on {100 * min(matches):.1f} % of test rows or more; first seed: "
+        + _rules(runs[0]),
+    )
+    before, after = (cells["leakage", stage] for stage in _STAGES)
+    findings.claim(
+        "Ours: the new concept explains nine tenths of M2's leakage or more.",
+        after.mean <= before.mean / 10,
+        f"from {before} to {after}",
+    )
+
+
+def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> None:
+    caption = "Figure 13. Test fruit, and the thresholds that refinement proposed."
+    shown = data.test.take(slice(700))
+    with figure(findings, context.out / "refinement.png", caption, panel=(5.6, 3.2)) as (axes,):
+        for kind, marker in enumerate("o^"):
+            for sells, colour in enumerate((ORANGE, BLUE)):
+                rows = shown.inputs[(shown.concepts[:, kind] == 1) & (shown.labels == sells)]
+                label = f"{data.names[kind].partition('::')[2]}, {('unsold', 'sold')[sells]}"
+                axes.scatter(*rows.T[:2], color=colour, marker=marker, s=9, lw=0, label=label)
+        lines = {"weight": axes.axvline, "acidity": axes.axhline}
+        for proposal in run["accepted"]:
+            if proposal["column"] in lines:
+                lines[proposal["column"]](proposal["threshold"], color="black", linewidth=0.8)
+        axes.set(xlabel="weight", ylabel="acidity")
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2)

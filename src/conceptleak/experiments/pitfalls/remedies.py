@@ -1,0 +1,237 @@
+"""Section 4's remedies, which the paper proposes but does not try, and our leakage penalty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import torch
+
+from conceptleak.data.scales import harden
+from conceptleak.data.types import Array, Floats, Json
+from conceptleak.datasets import toys
+from conceptleak.datasets.dataset import Dataset
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.figures import BLUE, GREY, RED, figure
+from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.pitfalls import parts, signs
+from conceptleak.experiments.pitfalls.examination import examine, train_readers
+from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
+from conceptleak.experiments.tree_paper import encoders
+from conceptleak.experiments.tree_paper.tasks import load_task
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_encoder
+
+_NONE, _HARD = "no remedy", "thresholded scores"
+_TARGETS = {MUTUAL_INFORMATION: "impurity", LEAKAGE: "leakage"}
+_ALLOWED_LOSS = 0.01
+_VALIDATION_ROWS = 10_000
+_UNITS = {
+    "leakage": "bits",
+    "lower bound": "bits",
+    "second probe": "bits",
+    "impurity": "bits",
+    "concept accuracy": "%",
+    "task accuracy": "%",
+}
+
+# One model's bottleneck logits, by the name of a split.
+_Units: TypeAlias = dict[str, Floats]
+_Cells: TypeAlias = dict[tuple[str, str], Measurement]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A model to cure. `datasets` has one entry per seed; `train` takes how many of them to run."""
+
+    title: str
+    datasets: Sequence[Dataset]
+    train: Callable[[Remedy | None, int], list[_Units]]
+    strengths: dict[str, tuple[float, ...]]
+
+
+def run(context: Context) -> Findings:
+    findings = Findings()
+    findings.note(
+        "The paper has no figures here. A penalty's strength is chosen on the first seed's "
+        "validation rows: the one that does best at its own aim, among those that cost at most a "
+        "point of concept accuracy. Every seed is then trained with it, and gets a fresh audit on "
+        "the test rows."
+    )
+    findings.note(
+        "*Leakage* is that of the supervised units. The *second probe* estimates it again, with "
+        "networks that learn from all validation rows. *Impurity* is what the other units tell of "
+        "a concept beyond the other true concepts. *Task accuracy* is that of a new network on "
+        "the logits of all units."
+    )
+    subjects = [_lenet(context, findings), _m3(context, findings)]
+    (lenet, lenet_sweep), (m3, m3_sweep) = (_treat(context, findings, own) for own in subjects)
+    _judge(findings, lenet, m3)
+    _draw(findings, context, {subjects[0].title: lenet_sweep, subjects[1].title: m3_sweep})
+    return findings
+
+
+def _lenet(context: Context, findings: Findings) -> _Subject:
+    recipe = load_task(context, "morpho-mnist").recipe
+    trained = encoders.sequential_encoders(context, recipe)
+    starts = [{"seed": seed, "weights": one["weights"]} for seed, one in enumerate(trained)]
+    schedule = Schedule(
+        epochs=context.size(8, quick=4), batch_size=256, learning_rate=2e-3, anneal=True
+    )
+    findings.note(
+        "**LeNet** is the tree paper's sequential encoder on Morpho-MNIST, after "
+        f"{schedule.epochs} more epochs with or without a penalty."
+    )
+
+    def train(remedy: Remedy | None, n_seeds: int) -> list[_Units]:
+        cases = starts[:n_seeds]
+        return context.map(_fine_tune, cases, recipe=recipe, schedule=schedule, remedy=remedy)
+
+    strengths = {MUTUAL_INFORMATION: (0.5, 2.0), LEAKAGE: (0.5, 1.0, 2.0)}
+    return _Subject("LeNet", [recipe.dataset] * len(starts), train, strengths)
+
+
+def _fine_tune(
+    recipe: encoders.Recipe,
+    weights: dict[str, Array],
+    schedule: Schedule,
+    remedy: Remedy | None,
+    seed: int,
+) -> Json:
+    n_units = len(recipe.dataset.names)
+    encoder = recipe.build(n_units, seed)
+    encoder.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    rows = {name: recipe.rows(encoder, name) for name in recipe.dataset.splits}
+    penalty = parts.penalty_for(remedy, rows["train"], n_units, seed)
+    train_encoder(encoder, rows["train"], None, replace(schedule, seed=seed), penalty=penalty)
+    return {name: collect_scores(encoder, rows[name]).scores for name in ("validation", "test")}
+
+
+def _m3(context: Context, findings: Findings) -> _Subject:
+    findings.note(
+        "**M3** is appendix D's joint model with x+, y+ and a spare unit, trained from the start "
+        "with each penalty."
+    )
+
+    def train(remedy: Remedy | None, n_seeds: int) -> list[_Units]:
+        runs = signs.train(context, "M3", range(n_seeds), remedy=remedy)
+        return [{split: found["units"] for split, found in run.items()} for run in runs]
+
+    datasets = [toys.signs(seed).with_concepts(signs.CONCEPTS[:2]) for seed in context.seeds()]
+    return _Subject("M3", datasets, train, dict.fromkeys(_TARGETS, (0.1, 1.0)))
+
+
+def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Cells, _Cells]:
+    """The test rows' measurements for each remedy, and the validation rows' for each strength."""
+    sweep: _Cells = {}
+    names, n_seeds = subject.datasets[0].names, len(subject.datasets)
+
+    def validate(row: str, remedy: Remedy | None) -> Json:
+        found = context.step(
+            examine,
+            units=subject.train(remedy, 1)[0]["validation"][:_VALIDATION_ROWS],
+            split=subject.datasets[0].validation.take(slice(_VALIDATION_ROWS)),
+            names=names,
+        )
+        table = f"{subject.title}: the trade-off, on the first seed's validation rows"
+        sweep.update(_tabulate(findings, table, row, [found]))
+        return found
+
+    before, chosen = validate(_NONE, None), {}
+    for kind, target in _TARGETS.items():
+        strengths = context.size(subject.strengths[kind], quick=subject.strengths[kind][-1:])
+        found = {s: validate(f"{kind}, strength {s:g}", (kind, s)) for s in strengths}
+        chosen[kind] = choose_strength(found, before, target)
+
+    plain = subject.train(None, n_seeds)
+    models = {_NONE: plain, _HARD: list(map(_thresholded, plain, subject.datasets))}
+    models |= {kind: subject.train((kind, strength), n_seeds) for kind, strength in chosen.items()}
+    cells: _Cells = {}
+    table = f"{subject.title}: before and after, on test rows"
+    for row, units in models.items():
+        pairs = list(zip(units, subject.datasets, strict=True))
+        cases = [{"units": own["test"], "split": data.test} for own, data in pairs]
+        cells |= _tabulate(findings, table, row, context.map(examine, cases, names=names))
+        cases = [{"units": own, "data": data} for own, data in pairs]
+        readers = context.map(train_readers, cases, epochs=context.size(15, quick=2))
+        cells |= _tabulate(findings, table, row, readers)
+        if row in chosen:
+            findings.measure(table, row, "strength", chosen[row], digits=1)
+    return cells, sweep
+
+
+def choose_strength(found: dict[float, Json], before: Json, target: str) -> float:
+    """The lowest `target` within the allowed loss of concept accuracy, or else the mildest."""
+    floor = before["concept accuracy"] - _ALLOWED_LOSS
+    allowed = [strength for strength, own in found.items() if own["concept accuracy"] >= floor]
+    return min(allowed, key=lambda strength: found[strength][target], default=min(found))
+
+
+def _thresholded(units: _Units, data: Dataset) -> _Units:
+    """Sure logits in place of the concepts' own. Spare units stay as they are."""
+    n_columns = len(data.names)
+    return {
+        name: np.hstack(
+            [40.0 * harden(own[:, :n_columns], "logit", data.schema) - 20, own[:, n_columns:]]
+        )
+        for name, own in units.items()
+    }
+
+
+def _tabulate(findings: Findings, table: str, row: str, found: list[Json]) -> _Cells:
+    measure = partial(findings.measure, table, row)
+    return {(row, key): measure(key, each(found, key), unit=_UNITS[key]) for key in found[0]}
+
+
+def _judge(findings: Findings, lenet: _Cells, m3: _Cells) -> None:
+    def change(cells: _Cells, remedy: str, key: str) -> str:
+        return f"{key} from {cells[_NONE, key]} to {cells[remedy, key]}"
+
+    def halves(cells: _Cells, remedy: str, key: str) -> bool:
+        return cells[remedy, key].mean <= cells[_NONE, key].mean / 2
+
+    findings.claim(
+        "Hard concepts leak less than soft ones, but still leak (LeNet).",
+        halves(lenet, _HARD, "leakage") and lenet[_HARD, "lower bound"].mean > 0,
+        f"{change(lenet, _HARD, 'leakage')}, of which {lenet[_HARD, 'lower bound']} are certain",
+    )
+    for title, cells in (("M3", m3), ("LeNet", lenet)):
+        findings.claim(
+            f"Minimising mutual information halves the impurity ({title}).",
+            halves(cells, MUTUAL_INFORMATION, "impurity"),
+            "; ".join(change(cells, MUTUAL_INFORMATION, key) for key in ("impurity", "leakage")),
+        )
+    probes = ("leakage", "second probe")
+    for title, cells in (("LeNet", lenet), ("M3", m3)):
+        cost = cells[_NONE, "concept accuracy"].mean - cells[LEAKAGE, "concept accuracy"].mean
+        findings.claim(
+            "Ours: the leakage penalty halves leakage for at most a point of concept accuracy "
+            f"({title}).",
+            all(halves(cells, LEAKAGE, key) for key in probes) and cost <= 100 * _ALLOWED_LOSS,
+            "; ".join(change(cells, LEAKAGE, key) for key in (*probes, "concept accuracy")),
+        )
+
+
+def _draw(findings: Findings, context: Context, sweeps: dict[str, _Cells]) -> None:
+    caption = "What each strength costs and removes, on the first seed's validation rows."
+    with figure(findings, context.out / "remedies.png", caption, columns=len(sweeps)) as grid:
+        for axes, (title, sweep) in zip(grid, sweeps.items(), strict=True):
+            points = {
+                row: (sweep[row, "concept accuracy"].mean, sweep[row, "leakage"].mean)
+                for row, _ in sweep
+            }
+            for kind, colour in ((MUTUAL_INFORMATION, BLUE), (LEAKAGE, RED)):
+                own = {row.split()[-1]: at for row, at in points.items() if row.startswith(kind)}
+                line = np.array([points[_NONE], *own.values()])
+                axes.plot(*line.T, "o-", color=colour, label=kind)
+                for strength, at in own.items():
+                    axes.annotate(strength, at, (4, -9), textcoords="offset points", color=colour)
+            axes.plot(*points[_NONE], "s", color=GREY, markersize=7, label=_NONE)
+            axes.set(title=title, xlabel="concept accuracy (%)", ylabel="leakage (bits)")
+            axes.margins(0.12)
+            axes.set_ylim(bottom=0)
+        grid[0].legend(loc="lower right")

@@ -1,0 +1,95 @@
+"""Appendix D's three joint models, which three of the experiments share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptleak.data.types import Floats, Json
+from conceptleak.datasets import toys
+from conceptleak.datasets.dataset import Dataset, Split
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.pitfalls import parts
+from conceptleak.experiments.pitfalls.parts import Remedy
+from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.encoders import MLP
+from conceptleak.nn.examples import Examples
+from conceptleak.nn.schedule import Schedule
+from conceptleak.nn.training import train_joint
+
+CONCEPTS = ("x+", "y+", "z+")
+PAPER_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class Model:
+    """How many of the concepts are supervised, and how many units the bottleneck has."""
+
+    n_concepts: int
+    n_units: int
+
+
+MODELS = {"M1": Model(3, 3), "M2": Model(2, 2), "M3": Model(2, 3)}
+
+
+def schedule_for(context: Context, seed: int) -> Schedule:
+    """The paper's epochs, in fewer and longer steps: a step's overhead is all that these cost."""
+    return context.size(
+        Schedule(epochs=350, batch_size=250, learning_rate=4e-3, seed=seed),
+        quick=Schedule(epochs=15, learning_rate=0.02, seed=seed),
+    )
+
+
+def train(
+    context: Context,
+    model: str,
+    seeds: range,
+    weight: float = PAPER_WEIGHT,
+    remedy: Remedy | None = None,
+) -> list[Json]:
+    """For each seed, on data of its own: by split, the `units` and the head's `probabilities`."""
+    cases = [{"data": toys.signs(seed), "schedule": schedule_for(context, seed)} for seed in seeds]
+    return context.map(_train_signs_model, cases, model=MODELS[model], weight=weight, remedy=remedy)
+
+
+def _train_signs_model(
+    data: Dataset, schedule: Schedule, model: Model, weight: float, remedy: Remedy | None
+) -> Json:
+    known = data.with_concepts(CONCEPTS[: model.n_concepts])
+    rows = {name: Examples.from_split(split, known.names) for name, split in known.splits.items()}
+    encoder = MLP(len(data.features), model.n_units, hidden=(8,), seed=schedule.seed)
+    head = train_joint(
+        encoder.standardise(data.train.inputs),
+        rows["train"],
+        None,
+        schedule,
+        concept_weight=weight,
+        head=MLP(model.n_units, 2, hidden=(4,), seed=schedule.seed + 1),
+        penalty=parts.penalty_for(remedy, rows["train"], model.n_units, schedule.seed),
+    )
+    found = {}
+    for name, split in known.splits.items():
+        units = head.reading("logit").inputs(collect_scores(encoder, rows[name]))
+
+        def predict(values: Floats, split: Split = split) -> Floats:
+            return head.predict_proba(parts.as_data(values, split, known.names))[:, 1]
+
+        found[name] = {
+            "units": units,
+            "probabilities": predict(units),
+            "importance": importance(predict, units),
+        }
+    return found
+
+
+def importance(predict: Callable[[Floats], Floats], values: Floats) -> list[float]:
+    """For each column, the share of predictions that change when it comes from another row."""
+    before = predict(values) > 0.5
+    shares = []
+    for column in range(values.shape[1]):
+        swapped = values.copy()
+        swapped[:, column] = np.roll(values[:, column], 1)
+        shares.append(float(np.mean((predict(swapped) > 0.5) != before)))
+    return shares
