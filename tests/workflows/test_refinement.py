@@ -58,6 +58,13 @@ def test_the_fruit_get_their_two_sub_concepts_and_refit():
     assert refine(train, known).proposals == ()
 
 
+def test_a_rule_leaves_out_conditions_that_the_others_imply():
+    data, features = fruit()
+    first, second = refine(data, features).proposals
+    # The tree now splits on the accepted concept first, which the other fruit never has.
+    assert refine(first.accept(data, features), features).proposals[0].name == second.name
+
+
 def test_a_proposal_explains_the_leak_that_it_causes():
     data, features = hidden_cause()
     found = refine(data, features)

@@ -180,7 +180,17 @@ class _Study:
             self.data.schema,
             min_samples_leaf=leaf_size or max(30, len(rows) // max(20, self.n_classes)),
         )
-        return [tuple(tree.conditions(path)) for path in range(tree.n_paths)]
+        return [self._shortened(tree.conditions(path)) for path in range(tree.n_paths)]
+
+    def _shortened(self, conditions: Sequence[Json]) -> tuple[Json, ...]:
+        """Without the conditions that the others imply in every row, the longest going first."""
+        kept, schema = list(conditions), self.data.schema
+        n_rows = on_path(kept, schema, self.concepts).sum()
+        for condition in sorted(conditions, key=lambda own: -len(own["text"])):
+            others = [own for own in kept if own is not condition]
+            if on_path(others, schema, self.concepts).sum() == n_rows:
+                kept = others
+        return tuple(kept)
 
     def _rows(self, conditions: Sequence[Json], among: Bools) -> Ints:
         return np.flatnonzero(among & on_path(conditions, self.data.schema, self.concepts))
