@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from conceptleak.data.version import __version__ as __version__
@@ -52,6 +53,7 @@ _HOMES = {
     "with_joint": "mixed.joint",
 }
 _SUBPACKAGES = ("datasets", "leakage", "nn")
+_NEED_TORCH = ("MixedCBM", "nn", "train")
 
 
 def __getattr__(name: str) -> Any:
@@ -63,4 +65,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_SUBPACKAGES, "__version__"])
+    # help() and editors load every name that is listed.
+    hidden = () if all(map(find_spec, ("torch", "accelerate", "safetensors"))) else _NEED_TORCH
+    return sorted({*_HOMES, *_SUBPACKAGES, "__version__"}.difference(hidden))

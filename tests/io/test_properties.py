@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -162,5 +162,7 @@ _PLAIN = st.recursive(
 
 @settings(max_examples=200)
 @given(_PLAIN)
+@example({"a_prob": [], "labels": [None]})
+@example({"logits": None, "labels": [], "names": [None]})
 def test_any_plain_data_gives_a_message_or_valid_data(content):
     read_or_refuse("p.pkl", pickle.dumps(content))

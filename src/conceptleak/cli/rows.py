@@ -100,7 +100,7 @@ class PredictionOptions:
         if self.encoder is None:
             if images := [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]:
                 raise InputError(
-                    f"{images[0]} is an image, and the tree reads concept scores.\n"
+                    f"{images[0]} is a binary image file, and the tree reads concept scores.\n"
                     "To predict from raw inputs, name a trained encoder's folder with --encoder."
                 )
             data = read_rows(files, options, model=model, joint=self.joint, need_labels=False)

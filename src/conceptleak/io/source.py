@@ -28,6 +28,12 @@ class Source:
                 f'{self.name} has more than one {self.noun} named "{name}". Give each its own name.'
             )
 
+        def empty() -> Array:
+            raise InputError(
+                f'{self.name} has no values in its {self.noun} "{name}". Fill it, or leave it out.'
+            )
+
+        load = empty if 0 in shape else load
         self._alike.setdefault(loose(name), set()).add(name)
         self.fields[name] = Field(self, name, shape, repeated if name in self.fields else load)
 
