@@ -85,6 +85,14 @@ def test_a_transformer_loads_saves_and_has_no_idle_parameter(tmp_path):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"(?s)Cannot load the backbone.*config\.json"):
         nn.Backbone(2, tmp_path)
+    with pytest.raises(InputError, match="There is no folder"):
+        nn.Backbone(2, tmp_path / "absent")
+
+
+def test_fine_tuning_starts_from_the_frozen_features(tmp_path):
+    trunk, images = nn.Backbone(2, tiny_backbone(tmp_path)).trunk, torch.rand(3, 3, 32, 32)
+    frozen = trunk(images)
+    torch.testing.assert_close(trunk.train()(images), frozen)
 
 
 def test_images_are_turned_upright_scaled_from_16_bits_and_cropped(tmp_path):

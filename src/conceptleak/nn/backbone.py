@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -61,6 +61,18 @@ class Trunk(nn.Module):
             parameter.requires_grad_(parameter.grad is not None)
         self.zero_grad()
         return int(features.shape[1])
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch normalisation keeps its pretrained statistics.
+
+        Those of a small batch would shift every feature away from what the new layers have
+        learnt to read, and would depend on the number of processes.
+        """
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = images / 255 if images.dtype == torch.uint8 else images

@@ -72,7 +72,7 @@ def is_image(value: object) -> bool:
 
 
 def _open(path: Any) -> Any:
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     if isinstance(path, np.ndarray):
         return Image.fromarray(path)
@@ -81,6 +81,8 @@ def _open(path: Any) -> Any:
             image = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
+        if isinstance(error, UnidentifiedImageError):
+            reason = "it is damaged, or of a kind that Pillow does not know"
         raise InputError(
             f"Cannot read the image {path}: {reason}.\nReplace the file, or leave its row out."
         ) from error

@@ -17,6 +17,10 @@ from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Json
 from conceptleak.nn.seeding import seeded
 
+_REMEDY = (
+    "Give the name of an image model on the Hugging Face Hub, or a folder with its config.json "
+    "and model.safetensors."
+)
 _RESNET_DEPTHS = {
     "resnet18": [2, 2, 2, 2],
     "resnet34": [3, 4, 6, 3],
@@ -38,6 +42,8 @@ class Preparation:
 
 def load_pretrained(source: str) -> tuple[Any, Preparation]:
     """A transformers model without its classifier. Weights are read from safetensors only."""
+    if not Path(source).is_dir() and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source):
+        raise InputError(f'There is no folder "{source}" for the backbone.\n{_REMEDY}')
     try:
         with _transformers() as transformers, seeded(0):
             config = _read_json(source, "config.json")
@@ -50,11 +56,8 @@ def load_pretrained(source: str) -> tuple[Any, Preparation]:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        raise InputError(
-            f'Cannot load the backbone "{source}": {str(error).strip().splitlines()[0]}\n'
-            "Give the name of an image model on the Hugging Face Hub, or a folder with its "
-            "config.json and model.safetensors."
-        ) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f'Cannot load the backbone "{source}": {reason}\n{_REMEDY}') from error
 
 
 def build_untrained(config: Json) -> Any:
