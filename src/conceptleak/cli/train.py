@@ -84,6 +84,8 @@ def _advice(run: TrainingRun, out: Path) -> list[str]:
         "Audit rows that are new to it, and fit a mixed tree:",
         f"  conceptleak audit {test}",
         f"  conceptleak fit {validation}{uncalibrated} --out {model}",
+        "Then predict from raw inputs:",
+        f"  conceptleak predict {model} FILE --encoder {_argument(out)} --out predictions.csv",
     ]
 
 

@@ -39,7 +39,7 @@ def collect_pytorch_concepts(
     tasks = list(model.task_names)
     if task is None and len(tasks) == 1:
         task = tasks[0]
-    if task not in tasks:
+    if task is None or task not in tasks:
         raise InputError(f"The model's tasks are {quoted(tasks)}. Choose one with task=.")
     reader = _Reader(model, task)
     return collect_scores(model, loader, names=reader.columns(), step=reader.step, scale="logit")
@@ -81,7 +81,7 @@ class _Reader:
             "concepts": None if concepts is None else self._one_hot(concepts),
             "labels": labels,
         }
-        embeddings = {}
+        embeddings: dict[str, Tensor] = {}
         for variable, members in self.embedded.items():
             parts = _named(output.value, variable).chunk(len(members), dim=1)
             embeddings |= dict(zip(members, parts, strict=True))

@@ -93,7 +93,8 @@ class TrainedEncoder:
         scores = nn.collect_scores(
             self.module, nn.Examples(values, ids=ids), names=self.schema.names
         )
-        summary = [f"Scored {len(scores):,} {self._spec['kind']} with the encoder {self.path}."]
+        noun = self._spec["kind"].removesuffix("s" if len(scores) == 1 else "")
+        summary = [f"Scored {len(scores):,} {noun} with the encoder {self.path}."]
         return replace(scores, schema=self.schema, source={"summary": summary})
 
     def _from_files(self, references: Sequence[PathLike]) -> tuple[Any, Array | None]:
@@ -297,7 +298,8 @@ def _as_table(items: Any) -> Source | None:
     for name in names:
         values = arrays.to_numpy(items[name])
         if values.dtype == object:
-            values = np.where([type(own).__name__ == "NAType" for own in values], None, values)
+            values = values.copy()
+            values[[type(own).__name__ == "NAType" for own in values]] = None
         table.hold(str(name), values)
     return table
 

@@ -89,7 +89,8 @@ class Networks:
         self.settings: Any = settings
         self.inputs = {name: split.inputs for name, split in dataset.splits.items()}
         if settings.encoder == "backbone":
-            self.backbone = nn.Backbone(1, self.settings.backbone, size=settings.image_size)
+            assert settings.backbone is not None
+            self.backbone = nn.Backbone(1, settings.backbone, size=settings.image_size)
             self.inputs = {name: self.backbone.features(own) for name, own in self.inputs.items()}
         elif dataset.kind == "image_paths":
             self.inputs = {name: self._pixels(own) for name, own in self.inputs.items()}

@@ -224,7 +224,7 @@ def _split(
         if part not in split:
             split[train[(edge - _HELD_OUT_SHARE <= position) & (position < edge)]] = part
             edge -= _HELD_OUT_SHARE
-    parts = [np.flatnonzero(split == part) for part in range(len(SPLITS))]
+    parts: list[Ints] = [np.flatnonzero(split == part) for part in range(len(SPLITS))]
     for name, part_rows in zip(SPLITS, parts, strict=True):
         if not len(part_rows):
             raise InputError(
