@@ -63,9 +63,10 @@ def cpu_by_process(browser):
     return {process["id"]: process["cpuTime"] for process in processes}
 
 
-def open_once(browser, file, screenshot=None):
+def open_once(window, file, screenshot=None):
     """Seconds until the ready page is painted: by the clock, and of all Chromium's CPU."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    browser, page = window.browser, window.new_page()
+    page.wait_for_timeout(3000)  # a new tab has work of its own
     before = cpu_by_process(browser)
     page.goto(file.as_uri())
     seconds = page.evaluate(PAINTED) / 1000
@@ -84,14 +85,15 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         folder = (out or Path(scratch)).resolve()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        window = browser.new_context(viewport={"width": 1280, "height": 800})
         for case in (large_audit, hard_model, leaky_model):
             rendering, file = case(), folder / f"{case.__name__}.html"
             started = time.process_time()
             rendering.save(file)
             writing, size = time.process_time() - started, file.stat().st_size
             n_nodes = file.read_text(encoding="utf-8").count('<g class="node')
-            open_once(browser, file, out and file.with_suffix(".png"))
-            openings = [open_once(browser, file) for _ in range(N_OPENINGS)]
+            open_once(window, file, out and file.with_suffix(".png"))
+            openings = [open_once(window, file) for _ in range(N_OPENINGS)]
             seconds, cpu_seconds = map(statistics.median, zip(*openings, strict=True))
             print(
                 f"{case.__name__:12} {n_nodes:5,} nodes  {size / 1e6:.2f} MB  written in "

@@ -195,7 +195,7 @@ def accuracy_by_path(evaluation: Json) -> Scene:
 def purity(names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Scene:
     """How well each score (a row) predicts each true concept (a column), shaded from AUC 0.5."""
     numbered = len(names) <= _MOST_NUMBERED_CELLS
-    cell = 34 if numbered else max(9, min(20, 900 // len(names)))
+    cell = 34 if numbered else max(8, min(20, 900 // len(names)))
     size = min(12, cell)
     labels = [fitted(name, 16 * size, size) for name in names]
     edge = max(text_width(label, size) for label in labels) + 26
