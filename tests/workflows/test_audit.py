@@ -211,6 +211,14 @@ def test_an_exact_test_on_few_comparable_rows_says_so():
     assert "Only 320 of 1,800" in result.warnings[0].message
 
 
+def test_a_leak_too_faint_to_measure_says_so(leaky):
+    results = [cl.audit(make_world("weak-5", 700, random_state=seed).data) for seed in range(10)]
+    faint = [each for each in results if [w.code for w in each.warnings] == ["unmeasured_leak"]]
+    assert {each.verdict for each in faint} == {"leak"}
+    assert max(each.leakage.bits for each in faint) < 0.015
+    assert leaky.warnings == []
+
+
 def test_copied_rows_draw_a_warning_unless_they_are_grouped():
     rows = np.r_[:400, :100]
     assert "100 rows repeat" in warned(CLEAN.take(rows))["repeated_rows"]

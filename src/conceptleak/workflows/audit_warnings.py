@@ -55,6 +55,13 @@ def method_warnings(found: Measurement | None, sample: Sample, n_rows: int) -> I
     if found is None:
         return
     spare, n_units = sample.spare_units, len(sample.units)
+    is_within_noise = found.gains.mean() <= found.gains.std() / np.sqrt(n_units)
+    if found.verdict == "leak" and not found.lower_bits and is_within_noise:
+        yield Notice(
+            "unmeasured_leak",
+            "The test finds a leak, but it is too small or the rows too few to measure it. The "
+            "estimate is within its own noise, and may be far too low. Audit more rows.",
+        )
     if found.verdict == "leak" and sample.is_exact and spare < AMPLE_SPARE_SHARE * n_units:
         yield Notice(
             "few_shared_concepts",
