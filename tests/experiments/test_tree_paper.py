@@ -1,14 +1,16 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from conceptleak.cli import main
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings
-from conceptleak.experiments.tree_paper import baselines, models, rules, tasks
-from conceptleak.experiments.tree_paper.encoders import Scores, encode
+from conceptleak.experiments.tree_paper import baselines, birds, models, rules, tasks
+from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.nn.formulas import fires
 from tests.datasets.made_mimic import event, write_tables
 from tests.nn.helpers import tiny_backbone
@@ -64,7 +66,10 @@ def test_baselines(reproduce):
             assert (explained[row], fidelity[row]) == (pytest.approx(accuracy[row]), 100)
     digits = results.column("Task", "Morpho-MNIST")
     assert 20 < digits["Hard, tree"] < digits["Sequential, tree"] < digits["Black box"]
-    assert results.column(models.LEAKAGE, "Morpho-MNIST")["MCBM-Seq"] > 0.5
+    available = results.column(models.LEAKAGE, "Morpho-MNIST")["MCBM-Seq"]
+    let_through = results.column("Leakage in the output", "Morpho-MNIST")
+    assert let_through["Hard, tree"] < let_through["Sequential, tree"] < available
+    assert available > 0.5
 
 
 def test_paths_add_up_to_the_whole(reproduce):
@@ -113,17 +118,39 @@ def test_mimic_iv_is_taken_but_not_its_demo(reproduce, run, real_data, tmp_path)
     assert "cohort is too small" in outcome.err
 
 
+@pytest.fixture(scope="module")
+def koh_concepts(real_data):
+    table = pd.read_csv(
+        real_data / "cub/derived/koh_class_concepts_112.csv", index_col="class_name"
+    )
+    return table.filter(like="::").rename(lambda name: name[4:].replace("_", " "))
+
+
 @pytest.mark.parametrize("options", [[], ["--fine-tune"]])
-def test_birds(reproduce, options):
+def test_birds(reproduce, koh_concepts, options):
     results = reproduce("birds", *options)
-    hard = results.column("Hard, true concepts", "fine-tuned" if options else "frozen")
-    assert [row.partition(": ")[0] for row in hard] == [
-        "Groove billed Ani, Red winged Blackbird",
-        "Crested Auklet, Rhinoceros Auklet",
-        "All of these",
-    ]
+    *rows, total = results.column("Hard, true concepts", "fine-tuned" if options else "frozen")
+    first = koh_concepts.iloc[:12, : birds._N_CONCEPTS]
+    twins = [own.index for _, own in first.groupby(list(first)) if len(own) > 1]
+    assert {row.partition(": ")[0] for row in rows} == set(map(", ".join, twins))
+    assert total == "All of these"
     assert {"splits.png", "examples.png"} <= set(results.files)
     assert [claim["confirmed"] for claim in results.content["claims"]][1] is None
+
+
+def test_the_papers_woodpeckers_are_twins_in_these_concepts_and_no_more(koh_concepts):
+    one, other = koh_concepts.loc[sorted(birds._WOODPECKERS)].to_numpy()
+    assert np.flatnonzero(one != other)[0] == birds._N_CONCEPTS
+
+
+def test_all_200_species_with_fine_tuning_are_the_papers_task(real_data, tmp_path, monkeypatch):
+    is_file = Path.is_file
+    monkeypatch.setattr(Path, "is_file", lambda path: path.suffix == ".jpg" or is_file(path))
+    task = tasks.load_task(Context(tmp_path, tmp_path, real_data, fine_tune=True), "cub")
+    assert (len(task.dataset.train), len(task.dataset.names)) == (4796, 45)
+    tables = baselines._Tables(Findings(), task)
+    tables.add("Black box", [{"task_accuracy": 0.5}])
+    assert tables.accuracy("Black box").paper == 84.35
 
 
 def test_the_papers_figures_go_only_beside_its_own_tasks(real_data, tmp_path):
@@ -141,9 +168,9 @@ def test_the_papers_figures_go_only_beside_its_own_tasks(real_data, tmp_path):
 
 def test_a_joint_encoder_starts_from_the_cached_sequential_one(real_data, tmp_path):
     context = Context(tmp_path, tmp_path, real_data, quick=True, n_seeds=2)
-    recipe = tasks.load_task(context, "physionet-2012").recipe
-    first, second = encode(context, recipe)
-    joint = encode(replace(context, cpu_seconds={}), recipe, 0.1)
+    task = tasks.load_task(context, "physionet-2012")
+    first, second = task.encode(context)
+    joint = task.encode(replace(context, cpu_seconds={}), 0.1)
     steps = sorted(file.name.partition("-")[0] for file in tmp_path.glob("*.npz"))
     assert steps == ["train_encoder"] * 2 + ["train_jointly"] * 2
     assert not np.allclose(first.logits["test"], second.logits["test"])

@@ -12,7 +12,7 @@ from conceptleak.data.types import Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings, Measurement
 from conceptleak.experiments.tree_paper import models, rules
-from conceptleak.experiments.tree_paper.encoders import Scores, black_boxes, encode
+from conceptleak.experiments.tree_paper.encoders import Scores, black_boxes
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN, claim_rise
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.mixed.classifier import MixedTreeClassifier
@@ -21,7 +21,8 @@ from conceptleak.nn.metrics import concept_accuracy, explanation_metrics
 
 _DATASETS = ("morpho-mnist", "cub", "physionet-2012")
 _WEIGHTS = (100.0, 1.0, 0.1)
-_TASK, _BALANCED, _CONCEPT = "Task", "Balanced", "Concept"
+_TREES = ("Hard, tree", "MCBM-Seq", "Sequential, tree")
+_TASK, _BALANCED, _CONCEPT, _OUTPUT = "Task", "Balanced", "Concept", "Leakage in the output"
 
 # The paper's task and concept accuracy on each of its data sets.
 _PAPERS_DATASETS = ("morpho-mnist", "cub", "mimic-iv")
@@ -54,7 +55,8 @@ _HEADS_NOTE = (
     "concept loss summed over concepts. Every head is then fitted on the fixed scores. The "
     "independent, sequential and joint trees are CART. Explanation accuracy and fidelity count a "
     "row when only the right class's formula fires; the two columns by class are Barbiero et "
-    "al.'s, which the paper uses for the Entropy-Net."
+    "al.'s, which the paper uses for the Entropy-Net. Leakage in the output is the audit of a "
+    "tree's class probabilities in place of the scores: the part of the leak that gets through."
 )
 
 
@@ -107,11 +109,11 @@ def run(context: Context) -> Findings:
     for task in [load_task(context, name) for name in context.datasets or _DATASETS]:
         findings.note(task.note)
         tables = _Tables(findings, task)
-        sequential = encode(context, task.recipe)
-        joint = {weight: encode(context, task.recipe, weight) for weight in _WEIGHTS}
+        sequential = task.encode(context)
+        joint = {weight: task.encode(context, weight) for weight in _WEIGHTS}
         _add_mixed_trees(context, tables, sequential, joint)
         _add_heads(context, tables, sequential, joint)
-        tables.add("Black box", black_boxes(context, task.recipe))
+        tables.add("Black box", black_boxes(context, task.recipe, task.label_schedule))
         _judge(tables)
     findings.note(_HEADS_NOTE)
     findings.note(models.HOW_MEASURED)
@@ -131,6 +133,22 @@ def _add_mixed_trees(
         tables.add(row, [_score(model, scores) for model, scores in pairs], encoders)
         audited = models.audits(context, encoders)
         models.measure_leakage(tables.findings, tables.accuracy_table, row, fitted, audited)
+        if encoders is sequential:
+            _add_output_leakage(context, tables, fitted, encoders)
+
+
+def _add_output_leakage(
+    context: Context, tables: _Tables, mixed: list[MixedTreeClassifier], encoders: list[Scores]
+) -> None:
+    soft = [
+        nn.fit_head("tree", scores["train"], min_samples_leaf=tables.task.leaf_size, seed=seed)
+        for seed, scores in enumerate(encoders)
+    ]
+    hard = [model.prune(0) for model in mixed]
+    for row, heads in zip(_TREES, (hard, mixed, soft), strict=True):
+        outputs = [head.predict_proba(s["test"]) for head, s in zip(heads, encoders, strict=True)]
+        bits = models.output_leakage(context, encoders, outputs)
+        tables.findings.measure(tables.accuracy_table, row, _OUTPUT, bits, unit="bits")
 
 
 def _score(model: MixedTreeClassifier, scores: Scores) -> Json:
@@ -223,6 +241,7 @@ def _judge(tables: _Tables) -> None:
         claim_rise(findings, on + text, *map(accuracy, rows))
     joint = [f"MCBM-Joint, λ = {weight:g}" for weight in _WEIGHTS]
     for text, column, rows in (
+        ("MCBM-Seq lets less leakage through than a soft tree.", _OUTPUT, [mixed, tree]),
         ("a smaller λ makes MCBM-Joint more accurate.", _TASK, joint),
         ("a smaller λ costs concept accuracy.", _CONCEPT, joint[::-1]),
         ("a smaller λ gives more tree gain.", TREE_GAIN, joint),

@@ -14,11 +14,13 @@ from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import COLOURS, GREY, figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.tree_paper import models, rules
-from conceptleak.experiments.tree_paper.encoders import Scores, encode
+from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.nn.formulas import fires
 
+# The paper's woodpeckers share the first 29 of Koh et al.'s concepts, and differ in the 30th.
+_N_CONCEPTS = 29
 _ALL = "All of these"
 _COLUMNS = ("Hard", "MCBM-Seq", "Hard, true concepts", "MCBM-Seq, true concepts")
 _WOODPECKERS = {"Red bellied Woodpecker", "Red headed Woodpecker"}
@@ -51,15 +53,16 @@ class _Twins:
 
 def run(context: Context) -> Findings:
     findings = Findings()
-    task = load_task(context, "cub")
+    task = load_task(context, "cub", concepts=_N_CONCEPTS)
     findings.note(task.note)
     findings.note(
-        "Each row is a group of species with the same 45 concepts, and is scored on their test "
-        'images. With "true concepts" the hard rules read the truth, so only the leaky splits can '
-        "err. The rule is the first leaky split of the first seed."
+        f"The concepts are the first {_N_CONCEPTS}: each of the paper's larger sets tells its two "
+        "woodpeckers apart. Each row is a group of species with the same concepts, and is scored "
+        'on their test images. With "true concepts" the hard rules read the truth, so only the '
+        "leaky splits can err. The rule is the first leaky split of the first seed."
     )
     findings.note(models.HOW_MEASURED)
-    encoders = encode(context, task.recipe)
+    encoders = task.encode(context)
     fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
     groups = _find_twins(task, fitted[0])
     if not groups:
@@ -91,13 +94,14 @@ def _find_twins(task: Task, model: MixedTreeClassifier) -> list[_Twins]:
     for path in model.describe()["paths"]:
         classes = model.classes_[np.flatnonzero(path["class_counts"])]
         if len(classes) > 1:
-            species = {
-                task.dataset.classes.index(name): name.partition(".")[2].replace("_", " ")
-                for name in classes
-            }
+            species = {task.dataset.classes.index(name): _spoken(name) for name in classes}
             rows = np.flatnonzero(np.isin(task.dataset.test.labels, list(species)))
             groups.append(_Twins(species, rows, path))
     return sorted(groups, key=lambda twins: (not _is_papers_pair(twins), len(twins.species)))
+
+
+def _spoken(class_name: str) -> str:
+    return class_name.partition(".")[2].replace("_", " ")
 
 
 def _is_papers_pair(twins: _Twins) -> bool:
@@ -125,12 +129,14 @@ def _judge(findings: Findings, task: Task, groups: list[_Twins]) -> None:
         f"On {len(groups)} groups, accuracy goes from {hard} to {mixed}; "
         f"with true concepts, from {true_hard} to {true_mixed}.",
     )
-    pair = groups[0] if _is_papers_pair(groups[0]) else None
-    findings.claim(
-        "The score of a solid breast pattern separates the red-bellied and red-headed woodpeckers.",
-        None if pair is None else "has_breast_pattern::solid" in pair.rule,
-        "These species are not in this run." if pair is None else f"Their rule: {pair.rule}",
-    )
+    text = "A solid breast pattern's score separates the red-bellied and red-headed woodpeckers."
+    if _is_papers_pair(groups[0]):
+        rule = groups[0].rule
+        findings.claim(text, "has_breast_pattern::solid" in rule, f"Their rule: {rule}")
+    elif set(map(_spoken, task.dataset.classes)) >= _WOODPECKERS:
+        findings.claim(text, False, "Their true concepts differ, so no score is needed.")
+    else:
+        findings.claim(text, None, "These species are not in this run.")
 
 
 def _draw(

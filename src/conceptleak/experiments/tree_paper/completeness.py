@@ -10,7 +10,6 @@ from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
 from conceptleak.experiments.findings import Findings, Measurement
 from conceptleak.experiments.tree_paper import models
-from conceptleak.experiments.tree_paper.encoders import encode
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 
@@ -20,7 +19,8 @@ _SUM, _CEILING = "Plain sum of gains", "H(y | c)"
 
 def run(context: Context) -> Findings:
     findings = Findings()
-    whole = load_task(context, "cub", concepts=max(_COUNTS))
+    tasks = [load_task(context, "cub", concepts=count) for count in _COUNTS]
+    whole = tasks[-1]
     findings.note(whole.note)
     findings.note(
         "Each row has its own encoder, for the first so many of the 112 concepts. The paper plots "
@@ -29,8 +29,8 @@ def run(context: Context) -> Findings:
     )
     findings.note(models.HOW_MEASURED)
     table = f"Figure 4, {whole.title}"
-    for count in _COUNTS:
-        _measure(context, findings, table, whole.with_first_concepts(count))
+    for task in tasks:
+        _measure(context, findings, table, task)
 
     def column(name: str) -> list[Measurement]:
         return [models.cell(findings, table, f"{count} concepts", name) for count in _COUNTS]
@@ -59,7 +59,7 @@ def run(context: Context) -> Findings:
 
 def _measure(context: Context, findings: Findings, table: str, task: Task) -> None:
     row = f"{len(task.dataset.names)} concepts"
-    encoders = encode(context, task.recipe)
+    encoders = task.encode(context)
     fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
     scored = [model.evaluate(s["test"]) for model, s in zip(fitted, encoders, strict=True)]
     findings.measure(table, row, "Paths", fitted[0].n_paths_, digits=0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
 
 from conceptleak import nn
@@ -28,7 +27,6 @@ class Recipe:
     dataset: Dataset
     network: Literal["lenet", "mlp", "top", "backbone"]
     schedule: nn.Schedule
-    joint_schedule: nn.Schedule
     backbone: str = ""
     checkpoints: Path | None = None
 
@@ -76,24 +74,26 @@ class Scores:
         )
 
 
-def encode(context: Context, recipe: Recipe, concept_weight: float | None = None) -> list[Scores]:
-    """For each seed, the sequential encoder's scores, or those after joint training at this λ."""
-    trained = context.map(_train_encoder, [{"seed": s} for s in context.seeds()], recipe=recipe)
-    if concept_weight is not None:
-        starts = [{"seed": s, "weights": one["weights"]} for s, one in enumerate(trained)]
-        trained = context.map(_train_jointly, starts, recipe=recipe, concept_weight=concept_weight)
-    splits, classes = recipe.dataset.splits, np.array(recipe.dataset.classes)
-    concepts = {name: split.concepts for name, split in splits.items()}
-    labels = {name: classes[split.labels] for name, split in splits.items()}
-    is_joint = concept_weight is not None
-    return [
-        Scores(recipe.dataset.names, one["logits"], concepts, labels, is_joint) for one in trained
-    ]
+def sequential_encoders(context: Context, recipe: Recipe) -> list[Json]:
+    """For each seed, the `weights` and each split's `logits` after training on the concepts."""
+    return context.map(_train_encoder, [{"seed": s} for s in context.seeds()], recipe=recipe)
 
 
-def black_boxes(context: Context, recipe: Recipe) -> list[Json]:
+def joint_encoders(
+    context: Context, recipe: Recipe, schedule: nn.Schedule, concept_weight: float
+) -> list[Json]:
+    """For each seed, the `logits` after the sequential encoder is trained on at this λ."""
+    trained = sequential_encoders(context, recipe)
+    starts = [{"seed": seed, "weights": one["weights"]} for seed, one in enumerate(trained)]
+    return context.map(
+        _train_jointly, starts, recipe=recipe, schedule=schedule, concept_weight=concept_weight
+    )
+
+
+def black_boxes(context: Context, recipe: Recipe, schedule: nn.Schedule) -> list[Json]:
     """For each seed, the test metrics of the same network trained on the labels alone."""
-    return context.map(_train_black_box, [{"seed": s} for s in context.seeds()], recipe=recipe)
+    seeds = [{"seed": seed} for seed in context.seeds()]
+    return context.map(_train_black_box, seeds, recipe=recipe, schedule=schedule)
 
 
 def _train_encoder(recipe: Recipe, seed: int) -> Json:
@@ -105,14 +105,20 @@ def _train_encoder(recipe: Recipe, seed: int) -> Json:
 
 
 def _train_jointly(
-    recipe: Recipe, seed: int, weights: dict[str, Array], concept_weight: float
+    recipe: Recipe,
+    seed: int,
+    weights: dict[str, Array],
+    schedule: nn.Schedule,
+    concept_weight: float,
 ) -> Json:
     encoder = recipe.build(len(recipe.dataset.names), seed)
     encoder.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    train, validation = recipe.lessons(encoder)
     nn.train_joint(
         encoder,
-        *recipe.lessons(encoder),
-        replace(recipe.joint_schedule, seed=seed),
+        train,
+        None if schedule.patience is None else validation,
+        replace(schedule, seed=seed),
         concept_weight=concept_weight,
         fine_tune=True,
         checkpoints=recipe.checkpoints,
@@ -120,11 +126,15 @@ def _train_jointly(
     return {"logits": _logits(recipe, encoder)}
 
 
-def _train_black_box(recipe: Recipe, seed: int) -> Json:
+def _train_black_box(recipe: Recipe, seed: int, schedule: nn.Schedule) -> Json:
     network = recipe.build(len(recipe.dataset.classes), seed)
-    schedule = replace(recipe.schedule, seed=seed)
+    train, validation = recipe.lessons(network)
     box = nn.train_black_box(
-        network, *recipe.lessons(network), schedule, checkpoints=recipe.checkpoints
+        network,
+        train,
+        None if schedule.patience is None else validation,
+        replace(schedule, seed=seed),
+        checkpoints=recipe.checkpoints,
     )
     return box.evaluate(recipe.rows(network, "test")).to_dict()
 

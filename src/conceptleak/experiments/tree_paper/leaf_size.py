@@ -10,7 +10,6 @@ from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, RED, curve, figure
 from conceptleak.experiments.findings import Findings, Measurement
 from conceptleak.experiments.tree_paper import models
-from conceptleak.experiments.tree_paper.encoders import encode
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.nn.metrics import concept_accuracy
@@ -51,7 +50,7 @@ def run(context: Context) -> Findings:
 def _measure(
     context: Context, findings: Findings, task: Task, method: str, sizes: tuple[int, ...]
 ) -> dict[int, list[MixedTreeClassifier]]:
-    encoders = encode(context, task.recipe, _WEIGHTS[method])
+    encoders = task.encode(context, _WEIGHTS[method])
     audited = models.audits(context, encoders)
     concepts = [concept_accuracy(scores["test"]) for scores in encoders]
     by_size = {}

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from conceptleak.data.errors import ConceptLeakWarning
-from conceptleak.data.types import Json
+from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings, Measurement
 from conceptleak.experiments.tree_paper.encoders import Scores
@@ -53,6 +53,28 @@ def audits(
 def _audit(scores: Scores, paths_of: Json | None) -> Json:
     model = None if paths_of is None else fit_mixed(scores, **paths_of)
     return audit(scores["test"], model=model, n_jobs=1).to_dict()
+
+
+def output_leakage(
+    context: Context, encoders: Sequence[Scores], outputs: Sequence[Floats]
+) -> list[float]:
+    """The bits that each head's class probabilities tell beyond the true concepts."""
+    cases = [{"scores": s, "output": own} for s, own in zip(encoders, outputs, strict=True)]
+    return [one["bits"] for one in context.map(_audit_output, cases)]
+
+
+def _audit_output(scores: Scores, output: Floats) -> Json:
+    # The truth stands in for the scores, so that only the output can leak.
+    test = scores["test"]
+    found = audit(
+        scores.concepts["test"].astype(float),
+        test.labels,
+        concepts=test.concepts,
+        names=test.names,
+        extra={"output": output},
+        n_jobs=1,
+    )
+    return {"bits": found.to_dict()["leakage"]["bits"]}
 
 
 def measure_leakage(

@@ -14,7 +14,7 @@ from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.tree_paper import models
-from conceptleak.experiments.tree_paper.encoders import Scores, encode
+from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.mixed.model import JOINT_PREFIX
@@ -37,8 +37,8 @@ def run(context: Context) -> Findings:
     findings.note(models.HOW_MEASURED + " A path's gain and leakage are means over its own rows.")
 
     encoders = {
-        "sequential": encode(context, task.recipe),
-        "joint": encode(context, task.recipe, _WEIGHT),
+        "sequential": task.encode(context),
+        "joint": task.encode(context, _WEIGHT),
     }
     pairs = list(zip(*encoders.values(), strict=True))
     both = [_fit_both(task, *pair) for pair in pairs]

@@ -5,11 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from conceptleak import datasets, nn
 from conceptleak.data.errors import InputError
 from conceptleak.datasets import Dataset
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.tree_paper.encoders import Recipe
+from conceptleak.experiments.tree_paper.encoders import (
+    Recipe,
+    Scores,
+    joint_encoders,
+    sequential_encoders,
+)
 from conceptleak.nn.backbone import RESNET_18
 
 BACKBONE = RESNET_18
@@ -21,6 +28,7 @@ class Task:
     """A data set, and how its encoders and trees are fitted.
 
     Attributes:
+        label_schedule: For training that sees the labels: the joint stage, and the black box.
         is_papers: Whether this is the paper's own task, so that the figures can be compared.
         about: The set-up, for the reader of the results.
     """
@@ -28,6 +36,7 @@ class Task:
     title: str
     dataset: Dataset
     recipe: Recipe
+    label_schedule: nn.Schedule
     leaf_size: int
     algorithm: str
     is_papers: bool
@@ -47,10 +56,18 @@ class Task:
             sentences.append("This is not the paper's set-up, so its figures are not quoted.")
         return " ".join(sentences)
 
-    def with_first_concepts(self, count: int) -> Task:
-        names = self.dataset.names[:count]
-        recipe = replace(self.recipe, dataset=self.recipe.dataset.with_concepts(names))
-        return replace(self, dataset=self.dataset.with_concepts(names), recipe=recipe)
+    def encode(self, context: Context, concept_weight: float | None = None) -> list[Scores]:
+        """For each seed, the sequential encoder's scores, or the joint one's at this λ."""
+        if concept_weight is None:
+            trained = sequential_encoders(context, self.recipe)
+        else:
+            trained = joint_encoders(context, self.recipe, self.label_schedule, concept_weight)
+        splits, classes = self.dataset.splits, np.array(self.dataset.classes)
+        concepts = {name: split.concepts for name, split in splits.items()}
+        labels = {name: classes[split.labels] for name, split in splits.items()}
+        is_joint = concept_weight is not None
+        names = self.dataset.names
+        return [Scores(names, one["logits"], concepts, labels, is_joint) for one in trained]
 
 
 def load_task(context: Context, name: str, **options: Any) -> Task:
@@ -64,11 +81,12 @@ def _digits(context: Context, options: dict[str, Any]) -> Task:
     max_rows = context.size(None, quick=1200)
     dataset = datasets.load("morpho-mnist", context.data, max_rows=max_rows, **options)
     schedule = nn.Schedule(epochs=context.size(20, quick=6), weight_decay=1e-5)
-    joint = replace(schedule, epochs=context.size(10, quick=2))
+    joint = replace(schedule, epochs=context.size(6, quick=2), patience=None)
     return Task(
         title="Morpho-MNIST",
         dataset=dataset,
-        recipe=Recipe(dataset, "lenet", schedule, joint),
+        recipe=Recipe(dataset, "lenet", schedule),
+        label_schedule=joint,
         leaf_size=context.size(150, quick=20),
         algorithm="chaid",
         is_papers=not context.quick,
@@ -88,15 +106,16 @@ def _birds(context: Context, options: dict[str, Any]) -> Task:
     joint = replace(schedule, epochs=max(1, schedule.epochs // 2))
     if context.fine_tune:
         checkpoints = None if context.fresh else context.cache / "checkpoints"
-        recipe = Recipe(dataset, "backbone", schedule, joint, BACKBONE, checkpoints)
+        recipe = Recipe(dataset, "backbone", schedule, BACKBONE, checkpoints)
     else:
-        recipe = Recipe(_frozen_features(dataset), "top", schedule, joint)
+        recipe = Recipe(_frozen_features(dataset), "top", schedule)
     state = "fine-tuned" if context.fine_tune else "frozen"
     network = "A ResNet-18" if context.fine_tune else "One hidden layer on a frozen ResNet-18"
     return Task(
         title=f"CUB ({len(dataset.classes)} species, {state} backbone)",
         dataset=dataset,
         recipe=recipe,
+        label_schedule=joint,
         leaf_size=1,
         algorithm="cart",
         is_papers=context.fine_tune and len(dataset.classes) == _N_SPECIES,
@@ -125,7 +144,8 @@ def _icu(context: Context, name: str) -> Task:
     return Task(
         title="MIMIC-IV" if is_mimic else "PhysioNet 2012",
         dataset=dataset,
-        recipe=Recipe(dataset, "mlp", schedule, schedule),
+        recipe=Recipe(dataset, "mlp", schedule),
+        label_schedule=schedule,
         leaf_size=30,
         algorithm="chaid",
         is_papers=is_mimic and not is_small and not context.quick,
@@ -135,6 +155,6 @@ def _icu(context: Context, name: str) -> Task:
 
 def _epochs(schedule: nn.Schedule, joint: nn.Schedule) -> str:
     return (
-        f"trained for up to {schedule.epochs} epochs; "
-        f"a joint encoder gets up to {joint.epochs} more"
+        f"trained for up to {schedule.epochs} epochs on the concepts; the joint stage after that, "
+        f"and the black box, get up to {joint.epochs}"
     )

@@ -1,0 +1,161 @@
+"""Why some Morpho-MNIST figures differ from the tree paper's: one change at a time.
+
+    python benchmarks/tree_paper_gaps.py DATA [soft-tree|nodes|joint|entropy-net ...]
+
+It reuses the encoders that `conceptleak reproduce baselines` cached, and scores on the
+validation rows. "The authors'" marks what their released code does, as we read it.
+"""
+
+import argparse
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score
+from sklearn.tree import DecisionTreeClassifier
+
+from conceptleak import nn
+from conceptleak.data.scales import to_probabilities
+from conceptleak.datasets.cache import cache_folder
+from conceptleak.experiments.context import Context
+from conceptleak.experiments.tree_paper.encoders import sequential_encoders
+from conceptleak.experiments.tree_paper.models import fit_mixed
+from conceptleak.experiments.tree_paper.tasks import load_task
+from conceptleak.nn.formulas import fires
+from conceptleak.nn.metrics import concept_accuracy
+
+
+class AuthorsTree:
+    """Gini splits, which stop where the best one would leave too few rows on a side."""
+
+    def __init__(self, values, labels, leaf_size):
+        stump = DecisionTreeClassifier(max_depth=1, random_state=0).fit(values, labels)
+        self.majority = stump.classes_[stump.tree_.value[0].argmax()]
+        self.column, self.threshold = stump.tree_.feature[0], stump.tree_.threshold[0]
+        self.children = []
+        if stump.tree_.node_count > 1 and stump.tree_.n_node_samples.min() >= leaf_size:
+            self.children = [
+                AuthorsTree(values[side], labels[side], leaf_size) for side in self.sides(values)
+            ]
+
+    def sides(self, values):
+        low = values[:, self.column] <= self.threshold
+        return low, ~low
+
+    def seems_idle(self):
+        """Whether the splits down the left edge keep the majority; the rest is not looked at."""
+        if not self.children:
+            return True
+        left, right = self.children
+        return left.majority == right.majority and left.seems_idle()
+
+    def predict(self, values, *, pruned):
+        predicted = np.full(len(values), self.majority)
+        if self.children and not (pruned and self.seems_idle() and self.children[1].seems_idle()):
+            for child, side in zip(self.children, self.sides(values), strict=True):
+                predicted[side] = child.predict(values[side], pruned=pruned)
+        return predicted
+
+
+def probabilities(data):
+    return to_probabilities(data.scores, data.scale, data.schema)
+
+
+def soft_tree(context, task):
+    for scores in task.encode(context):
+        train, fresh = scores["train"], scores["validation"]
+        known = probabilities(train), train.labels
+        for criterion in ("entropy", "gini"):
+            tree = DecisionTreeClassifier(
+                criterion=criterion, min_samples_leaf=task.leaf_size, random_state=0
+            )
+            yield criterion, 100 * tree.fit(*known).score(probabilities(fresh), fresh.labels)
+        theirs = AuthorsTree(*known, task.leaf_size)
+        for name, pruned in (("gini, the authors' stop", False), ("and their pruning", True)):
+            yield (
+                name,
+                100 * np.mean(theirs.predict(probabilities(fresh), pruned=pruned) == fresh.labels),
+            )
+
+
+def deciding_nodes(model):
+    """The nodes left once each branch that predicts a single class is made a leaf."""
+    tree = model.describe()["nodes"]
+    classes_below = defaultdict(set)
+    for node in reversed(tree):
+        if node["kind"] == "leaf":
+            classes_below[node["id"]].add(node["prediction"])
+        classes_below[node["parent"]] |= classes_below[node["id"]]
+    return sum(len(classes_below[node["parent"]]) > 1 for node in tree)
+
+
+def nodes(context, task):
+    for scores in task.encode(context):
+        for size in (150, 20, 5):
+            model = fit_mixed(scores, size, task.algorithm)
+            yield f"leaf size {size}, all", model.n_nodes_
+            yield f"leaf size {size}, deciding", deciding_nodes(model)
+
+
+def joint(context, task):
+    """The first seed's joint stage, with the authors' three hidden layers in the head."""
+    recipe, n_columns = task.recipe, len(task.dataset.names)
+    weights = sequential_encoders(context, recipe)[0]["weights"]
+    for concept_weight in (1.0, 0.1):
+        linear = task.encode(context, concept_weight)[0]
+        encoder = recipe.build(n_columns, 0)
+        encoder.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
+        nn.train_joint(
+            encoder,
+            recipe.rows(encoder, "train"),
+            schedule=task.label_schedule,
+            concept_weight=concept_weight,
+            head=nn.MLP(n_columns, len(task.dataset.classes), hidden=(100, 100, 100)),
+            fine_tune=True,
+        )
+        logits = {
+            name: nn.collect_scores(encoder, recipe.rows(encoder, name)).scores
+            for name in ("train", "validation")
+        }
+        for head, scores in (("linear", linear), ("deep", replace(linear, logits=logits))):
+            name, fresh = f"λ = {concept_weight:g}, {head} head", scores["validation"]
+            mixed = fit_mixed(scores, task.leaf_size, task.algorithm)
+            net = nn.fit_head("entropy", scores["train"], fresh)
+            yield f"{name}, concepts", 100 * concept_accuracy(fresh)
+            yield f"{name}, MCBM-Joint", 100 * mixed.evaluate(fresh).mixed.accuracy
+            yield f"{name}, Entropy-Net", 100 * net.evaluate(fresh).task_accuracy
+
+
+def entropy_net(context, task):
+    for seed, scores in enumerate(task.encode(context)):
+        fresh = scores["validation"]
+        head = nn.fit_head("entropy", scores["train"], fresh, seed=seed)
+        fired = np.array([fires(formula, head.inputs(fresh)) for formula in head.formulas])
+        is_class = head.classes[:, None] == fresh.labels
+        yield "two-sided F1", 100 * head.evaluate(fresh).explanation_f1
+        yield "the authors' F1", 100 * f1_score(is_class.ravel(), fired.ravel())
+
+
+STUDIES = {"soft-tree": soft_tree, "nodes": nodes, "joint": joint, "entropy-net": entropy_net}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("studies", nargs="*", default=list(STUDIES))
+    arguments = parser.parse_args()
+    context = Context(Path(), cache_folder() / "experiments", arguments.data)
+    task = load_task(context, "morpho-mnist")
+    for study in arguments.studies:
+        found = defaultdict(list)
+        for name, value in STUDIES[study](context, task):
+            found[name].append(value)
+        for name, values in found.items():
+            spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+            print(f"{study}: {name}: {np.mean(values):.1f}{spread}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
