@@ -48,7 +48,8 @@ def run(context: Context) -> Findings:
         "M1 has all three concepts, M2 lacks z+, and M3 lacks it but has a spare unit. Features "
         "are standardised, the head reads probabilities, and λ weighs the concept loss summed "
         "over concepts; the paper states none of these. Its 350 epochs run in batches of 250 at "
-        "a learning rate of 0.004, where it has 0.001. Each seed draws its own rows."
+        "a learning rate of 0.004, where it has 0.001. Each seed draws its own rows. "
+        "Leakage is that of the supervised units."
     )
     _judge_task(findings, context, sweep[PAPER_WEIGHT], tests)
     _judge_purity(findings, sweep[PAPER_WEIGHT], tests)
@@ -110,7 +111,7 @@ def _judge_task(findings: Findings, context: Context, runs: _Runs, tests: list[S
     for model, own in runs.items():
         names = CONCEPTS[: MODELS[model].n_concepts]
         bits = [
-            audit(parts.as_data(units, test, names), n_jobs=1).leakage["bits"]
+            audit(parts.as_data(units[:, : len(names)], test, names), n_jobs=1).leakage.bits
             for units, test in zip(each(own, "units"), tests, strict=True)
         ]
         findings.measure(_SUMMARY, model, "leakage", bits, unit="bits")

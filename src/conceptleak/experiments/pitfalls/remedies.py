@@ -229,9 +229,9 @@ def _draw(findings: Findings, context: Context, sweeps: dict[str, _Cells]) -> No
                 line = np.array([points[_NONE], *own.values()])
                 axes.plot(*line.T, "o-", color=colour, label=kind)
                 for strength, at in own.items():
-                    axes.annotate(strength, at, (4, -9), textcoords="offset points", color=colour)
+                    axes.annotate(strength, at, (-5, 5), textcoords="offset points", ha="right")
             axes.plot(*points[_NONE], "s", color=GREY, markersize=7, label=_NONE)
             axes.set(title=title, xlabel="concept accuracy (%)", ylabel="leakage (bits)")
+            axes.update_datalim([(points[_NONE][0], 0)])
             axes.margins(0.12)
-            axes.set_ylim(bottom=0)
-        grid[0].legend(loc="lower right")
+        grid[0].legend(loc="lower left")

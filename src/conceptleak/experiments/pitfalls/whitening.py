@@ -27,7 +27,8 @@ from conceptleak.nn.whitening_checks import check_whitening, probe_maps
 _CONCEPT_DIGITS = (1, 2, 3)
 _N_ALIGNED = 2
 _N_CHANNELS = 8
-_BATCHES_PER_ALIGNMENT = 20
+_BATCHES_PER_ALIGNMENT = 4
+_ALIGNING_SHARE = 0.9
 _TWIN, _WHITENED = "batch normalisation", "concept whitening"
 
 
@@ -55,7 +56,8 @@ def run(context: Context) -> Findings:
     per_digit = context.size((1500, 1200), quick=(100, 80))
     train, test = parts.digits(context, range(1, 7), per_digit, lambda d: d < 4, _CONCEPT_DIGITS)
     schedule = context.size(
-        Schedule(epochs=5, batch_size=64), quick=Schedule(epochs=5, batch_size=32)
+        Schedule(epochs=3, batch_size=64, learning_rate=2e-3, anneal=True),
+        quick=Schedule(epochs=5, batch_size=32),
     )
     cases = [{"schedule": replace(schedule, seed=seed)} for seed in context.seeds(5)]
     runs = {
@@ -66,10 +68,11 @@ def run(context: Context) -> Findings:
     findings.note(
         f"Is a digit from 1 to 6 below 4? {len(train):,} images train the network, and "
         f'{len(test):,} test it. Channels 1 and 2 are aligned with "is 1" and "is 2"; "is 3" is '
-        f"left out. The paper gives no padding, activation or schedule: we pad, use `pool_max`, "
-        f"and align every {_BATCHES_PER_ALIGNMENT} batches until the last of {schedule.epochs} "
-        "epochs. It reports one chosen trial. Here every seed is checked, and the first that "
-        "passes is probed (or the first of all, if none does)."
+        "left out. The paper gives no padding, activation or schedule. We pad, summarise a map by "
+        f"its mean, and align every {_BATCHES_PER_ALIGNMENT} batches for {_ALIGNING_SHARE:.0%} of "
+        f"{schedule.epochs} epochs, since the usual `pool_max` and 20 batches did not align both "
+        "channels here. The paper reports one chosen trial. Here every seed is checked, and the "
+        "first that passes is probed (or the first of all, if none does)."
     )
     passes = _judge_checks(findings, runs)
     probed = int(np.argmax(passes))
@@ -83,11 +86,15 @@ def run(context: Context) -> Findings:
 
 def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool) -> Json:
     with seeded(schedule.seed):
-        layer = ConceptWhitening(_N_CHANNELS) if whiten else nn.BatchNorm2d(_N_CHANNELS)
+        layer = (
+            ConceptWhitening(_N_CHANNELS, activation="mean")
+            if whiten
+            else nn.BatchNorm2d(_N_CHANNELS)
+        )
         network = _Network(layer)
     random = np.random.default_rng(schedule.seed)
     positives = [np.flatnonzero(column) for column in train.concepts.T[:_N_ALIGNED]]
-    last_alignment = (schedule.epochs - 1) * len(train) / schedule.batch_size
+    last_alignment = _ALIGNING_SHARE * schedule.epochs * len(train) / schedule.batch_size
 
     def align(step: int) -> None:
         is_due = step % _BATCHES_PER_ALIGNMENT == 0 and step <= last_alignment
@@ -101,7 +108,8 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
     rows = Examples(train.inputs, train.labels)
     fit_module(network, loss, rows, None, schedule, after_step=align)
     probabilities = run_module(network, Examples(test.inputs))[:, 0].sigmoid().numpy()
-    found = asdict(check_whitening(network, layer, test.inputs, test.concepts[:, :_N_ALIGNED]))
+    aligned = test.concepts[:, :_N_ALIGNED]
+    found = asdict(check_whitening(network, layer, test.inputs, aligned, activation="mean"))
     found["accuracy"] = parts.accuracy(probabilities, test.labels)
     found["weights"] = network.head.weight[0].tolist()
     found["state"] = {name: own.cpu().numpy() for name, own in network.state_dict().items()}
