@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,8 +38,14 @@ class Finished:
 
 def locate(folder: Path, step: Step, arguments: Mapping[str, Any]) -> Path:
     """The step's file. It changes with the arguments' content, the step's code and our version."""
-    identity = (FORMAT_VERSION, __version__, inspect.getsource(step), dict(arguments))
+    identity = (FORMAT_VERSION, __version__, _source(step), dict(arguments))
     return folder / f"{step.__name__.strip('_')}-{joblib.hash(identity, coerce_mmap=True)}.npz"
+
+
+@cache
+def _source(step: Step) -> str:
+    """Read once: a file that is edited during a run no longer matches the code that runs."""
+    return inspect.getsource(step)
 
 
 def compute(step: Step, arguments: Mapping[str, Any]) -> Finished:

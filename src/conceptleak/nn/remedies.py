@@ -149,7 +149,8 @@ class _FromTheOthers(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         hidden = functional.linear(inputs, self.hidden.weight * self.visible, self.hidden.bias)
         own = hidden.relu().unflatten(1, (-1, self.output.in_features)).index_select(1, self.owners)
-        return (own * self.output.weight).sum(dim=2) + self.output.bias
+        logits: Tensor = (own * self.output.weight).sum(dim=2) + self.output.bias
+        return logits
 
 
 class _Residuals(nn.Module):

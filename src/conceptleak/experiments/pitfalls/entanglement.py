@@ -83,7 +83,7 @@ def _purity(runs: list[Json], tests: list[Split]) -> Floats:
 
 def _strength(auc: Floats) -> Floats:
     """A unit that falls as a concept rises holds it just as much."""
-    return 0.5 + np.abs(auc - 0.5)
+    return np.asarray(0.5 + np.abs(auc - 0.5))
 
 
 def _foreign(purity: Floats, n_units: int) -> Floats:

@@ -135,6 +135,6 @@ def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> Non
             points, boundary = run[source]["points"]
             if source != _FEATURES:
                 points, boundary = map(PCA(2).fit(points).transform, (points, boundary))
-            axes.scatter(*points.T, c=colours, s=5, linewidths=0)
+            axes.scatter(points[:, 0], points[:, 1], c=colours, s=5, linewidths=0)
             axes.plot(*boundary.T, color="black", linewidth=0.8)
             axes.set(title=title, xticks=[], yticks=[])

@@ -54,7 +54,7 @@ def run(context: Context) -> Findings:
     caption = "Figure 1. The colours of the first principal component survive in the logits."
     with figure(findings, context.out / "parity.png", caption, columns=2) as (pixels, logits):
         for axes, points in ((pixels, plane), (logits, models[_LONG][0]["logits"])):
-            dots = axes.scatter(*points.T, c=plane[:, 0], s=4, linewidths=0)
+            dots = axes.scatter(points[:, 0], points[:, 1], c=plane[:, 0], s=4, linewidths=0)
         pixels.set(title="Pixels", xlabel="first component", ylabel="second component")
         logits.set(title="Concept logits", xlabel=_NAMES[0], ylabel=_NAMES[1])
         logits.figure.colorbar(dots, label="first component")

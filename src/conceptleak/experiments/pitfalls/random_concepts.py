@@ -44,7 +44,7 @@ def run(context: Context) -> Findings:
         "mostly asks how much ink there is. One schedule serves every number of concepts, where "
         "the paper tuned each."
     )
-    hard, soft, lift = [], [], []
+    hard, soft, lift = (list[Measurement]() for _ in range(3))
     for count in counts:
         runs = context.map(_train_on_hyperplanes, seeds, n_concepts=count, **shared)
         row = f"{count} concept" + "s" * (count > 1)

@@ -174,7 +174,9 @@ def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> Non
             for sells, colour in enumerate((ORANGE, BLUE)):
                 rows = shown.inputs[(shown.concepts[:, kind] == 1) & (shown.labels == sells)]
                 label = f"{data.names[kind].partition('::')[2]}, {('unsold', 'sold')[sells]}"
-                axes.scatter(*rows.T[:2], color=colour, marker=marker, s=9, lw=0, label=label)
+                axes.scatter(
+                    rows[:, 0], rows[:, 1], c=colour, marker=marker, s=9, lw=0, label=label
+                )
         lines = {"weight": axes.axvline, "acidity": axes.axhline}
         for proposal in run["accepted"]:
             if proposal["column"] in lines:
