@@ -1,6 +1,6 @@
 """Why some Morpho-MNIST figures differ from the tree paper's: one change at a time.
 
-    python benchmarks/tree_paper_gaps.py DATA [soft-tree|nodes|joint|entropy-net ...]
+    python benchmarks/tree_paper_gaps.py DATA [soft-tree|leaf-size|joint|long-joint|entropy-net ...]
 
 It reuses the encoders that `conceptleak reproduce baselines` cached, and scores on the
 validation rows. "The authors'" marks what their released code does, as we read it.
@@ -91,41 +91,60 @@ def deciding_nodes(model):
     return sum(len(classes_below[node["parent"]]) > 1 for node in tree)
 
 
-def nodes(context, task):
-    for scores in task.encode(context):
+def leaf_size(context, task):
+    for scores, joint_scores in zip(task.encode(context), task.encode(context, 1.0), strict=True):
         for size in (150, 20, 5):
             model = fit_mixed(scores, size, task.algorithm)
-            yield f"leaf size {size}, all", model.n_nodes_
-            yield f"leaf size {size}, deciding", deciding_nodes(model)
+            yield f"{size}, nodes", model.n_nodes_
+            yield f"{size}, deciding nodes", deciding_nodes(model)
+            scored = fit_mixed(joint_scores, size, task.algorithm).evaluate(
+                joint_scores["validation"]
+            )
+            yield f"{size}, MCBM-Joint at λ = 1", 100 * scored.mixed.accuracy
+
+
+def with_deep_head(context, task, concept_weight, schedule, *, fine_tune):
+    """The first seed's joint scores, with the authors' three hidden layers in the head."""
+    recipe, n_columns = task.recipe, len(task.dataset.names)
+    encoder = recipe.build(n_columns, 0)
+    if fine_tune:
+        weights = sequential_encoders(context, recipe)[0]["weights"]
+        encoder.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
+    nn.train_joint(
+        encoder,
+        recipe.rows(encoder, "train"),
+        schedule=schedule,
+        concept_weight=concept_weight,
+        head=nn.MLP(n_columns, len(task.dataset.classes), hidden=(100, 100, 100)),
+        fine_tune=fine_tune,
+    )
+    logits = {
+        name: nn.collect_scores(encoder, recipe.rows(encoder, name)).scores
+        for name in ("train", "validation")
+    }
+    return replace(task.encode(context)[0], logits=logits, is_joint=True)
+
+
+def joint_accuracies(name, task, scores):
+    fresh = scores["validation"]
+    mixed = fit_mixed(scores, task.leaf_size, task.algorithm)
+    net = nn.fit_head("entropy", scores["train"], fresh)
+    yield f"{name}, concepts", 100 * concept_accuracy(fresh)
+    yield f"{name}, MCBM-Joint", 100 * mixed.evaluate(fresh).mixed.accuracy
+    yield f"{name}, Entropy-Net", 100 * net.evaluate(fresh).task_accuracy
 
 
 def joint(context, task):
-    """The first seed's joint stage, with the authors' three hidden layers in the head."""
-    recipe, n_columns = task.recipe, len(task.dataset.names)
-    weights = sequential_encoders(context, recipe)[0]["weights"]
-    for concept_weight in (1.0, 0.1):
-        linear = task.encode(context, concept_weight)[0]
-        encoder = recipe.build(n_columns, 0)
-        encoder.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
-        nn.train_joint(
-            encoder,
-            recipe.rows(encoder, "train"),
-            schedule=task.label_schedule,
-            concept_weight=concept_weight,
-            head=nn.MLP(n_columns, len(task.dataset.classes), hidden=(100, 100, 100)),
-            fine_tune=True,
-        )
-        logits = {
-            name: nn.collect_scores(encoder, recipe.rows(encoder, name)).scores
-            for name in ("train", "validation")
-        }
-        for head, scores in (("linear", linear), ("deep", replace(linear, logits=logits))):
-            name, fresh = f"λ = {concept_weight:g}, {head} head", scores["validation"]
-            mixed = fit_mixed(scores, task.leaf_size, task.algorithm)
-            net = nn.fit_head("entropy", scores["train"], fresh)
-            yield f"{name}, concepts", 100 * concept_accuracy(fresh)
-            yield f"{name}, MCBM-Joint", 100 * mixed.evaluate(fresh).mixed.accuracy
-            yield f"{name}, Entropy-Net", 100 * net.evaluate(fresh).task_accuracy
+    for weight in (1.0, 0.1):
+        deep = with_deep_head(context, task, weight, task.label_schedule, fine_tune=True)
+        for head, scores in (("linear", task.encode(context, weight)[0]), ("deep", deep)):
+            yield from joint_accuracies(f"λ = {weight:g}, {head} head", task, scores)
+
+
+def long_joint(context, task):
+    schedule = replace(task.label_schedule, epochs=40)
+    scores = with_deep_head(context, task, 1.0, schedule, fine_tune=False)
+    yield from joint_accuracies("λ = 1, deep head, 40 epochs from scratch", task, scores)
 
 
 def entropy_net(context, task):
@@ -138,7 +157,13 @@ def entropy_net(context, task):
         yield "the authors' F1", 100 * f1_score(is_class.ravel(), fired.ravel())
 
 
-STUDIES = {"soft-tree": soft_tree, "nodes": nodes, "joint": joint, "entropy-net": entropy_net}
+STUDIES = {
+    "soft-tree": soft_tree,
+    "leaf-size": leaf_size,
+    "joint": joint,
+    "long-joint": long_joint,
+    "entropy-net": entropy_net,
+}
 
 
 def main():

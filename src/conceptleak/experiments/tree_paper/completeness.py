@@ -64,7 +64,7 @@ def _measure(context: Context, findings: Findings, table: str, task: Task) -> No
     scored = [model.evaluate(s["test"]) for model, s in zip(fitted, encoders, strict=True)]
     findings.measure(table, row, "Paths", fitted[0].n_paths_, digits=0)
     extended = [sum(bool(path.gains) for path in one.paths) for one in scored]
-    findings.measure(table, row, "Paths extended", extended)
+    findings.measure(table, row, "Paths extended", extended, digits=1)
     findings.measure(table, row, "Hard", [one.hard.accuracy for one in scored], unit="%")
     findings.measure(table, row, "MCBM-Seq", [one.mixed.accuracy for one in scored], unit="%")
     sums = [sum(sum(path.gains) for path in one.paths) for one in scored]

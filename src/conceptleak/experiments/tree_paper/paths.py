@@ -58,9 +58,8 @@ def run(context: Context) -> Findings:
     for use, row in _METHODS.items():
         accuracies = [one["mixed"]["accuracy"] for one in scored[use]]
         findings.measure(_TOTALS, row, "Accuracy", accuracies, unit="%")
-        findings.measure(
-            _TOTALS, row, "Paths extended", [len(_extended(one)) for one in scored[use]]
-        )
+        extended = [len(_extended(one)) for one in scored[use]]
+        findings.measure(_TOTALS, row, "Paths extended", extended, digits=1)
         models.measure_leakage(findings, _TOTALS, row, fitted[use], audited[use])
     _tabulate_paths(findings, scored, audited)
     _judge(findings, scored, audited["sequential"])
@@ -181,8 +180,9 @@ def _compare_naively(
     with figure(findings, context.out / "hard-and-soft.png", caption, rows=2, panel=(9, 3)) as axes:
         FigureCanvasAgg(axes[0].get_figure(root=True))  # plot_tree measures its text on a canvas
         for own, tree, title in zip(axes, (hard, soft[0]), ("Hard", "Soft"), strict=True):
-            names = list(task.dataset.names)
-            plot_tree(tree, max_depth=2, feature_names=names, impurity=False, fontsize=7, ax=own)
+            # Soft thresholds can be tiny, and would print as 0.0.
+            style = {"impurity": False, "precision": 7, "fontsize": 7}
+            plot_tree(tree, max_depth=2, feature_names=list(task.dataset.names), ax=own, **style)
             own.set_title(title)
 
 
