@@ -241,3 +241,12 @@ def test_a_models_markdown_holds_no_element_from_its_names():
 )
 def test_a_score_near_one_is_not_written_as_one(value, text):
     assert words.score(value) == text
+
+
+def test_a_leak_too_faint_to_measure_is_not_said_to_remove_nothing():
+    audit = results.audit().to_dict()
+    assert "remove about" in cl.render(audit).text(width=500)
+    audit["warnings"].append({"code": "unmeasured_leak", "message": "Audit more rows."})
+    text = cl.render(audit).text(width=500)
+    assert "cannot measure how much" in text
+    assert "remove about" not in text

@@ -71,6 +71,11 @@ def explanation(audit: Json) -> str:
             "readings do; that may be leakage, or just honest doubt about the concepts."
         )
     ceiling = leakage["ceiling_bits"]
+    if any(warning["code"] == "unmeasured_leak" for warning in audit["warnings"]):
+        return (
+            f"The true concepts leave {bits(ceiling)} of doubt about the label. The test finds "
+            "that the scores remove some of it, but these rows cannot measure how much."
+        )
     if audit["verdict"] == "leak":
         share = percent(min(1, leakage["bits"] / ceiling) if ceiling else 1, 0)
         return (
