@@ -145,7 +145,8 @@ def _add_output_leakage(
         for seed, scores in enumerate(encoders)
     ]
     hard = [model.prune(0) for model in mixed]
-    for row, heads in zip(_TREES, (hard, mixed, soft), strict=True):
+    trees: tuple[Sequence[MixedTreeClassifier | nn.Head], ...] = (hard, mixed, soft)
+    for row, heads in zip(_TREES, trees, strict=True):
         outputs = [head.predict_proba(s["test"]) for head, s in zip(heads, encoders, strict=True)]
         bits = models.output_leakage(context, encoders, outputs)
         tables.findings.measure(tables.accuracy_table, row, _OUTPUT, bits, unit="bits")

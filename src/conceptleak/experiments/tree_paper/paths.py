@@ -40,7 +40,7 @@ def run(context: Context) -> Findings:
         "sequential": task.encode(context),
         "joint": task.encode(context, _WEIGHT),
     }
-    pairs = list(zip(*encoders.values(), strict=True))
+    pairs = list(zip(encoders["sequential"], encoders["joint"], strict=True))
     both = [_fit_both(task, *pair) for pair in pairs]
     tree = {"leaf_size": task.leaf_size, "algorithm": task.algorithm}
     fitted = {use: [model.choose(use) for model in both] for use in _METHODS}
