@@ -1,5 +1,6 @@
 """What is said, on a terminal and in Markdown."""
 
+import copy
 import html
 import io
 import re
@@ -244,7 +245,7 @@ def test_a_score_near_one_is_not_written_as_one(value, text):
 
 
 def test_a_leak_too_faint_to_measure_is_not_said_to_remove_nothing():
-    audit = results.audit().to_dict()
+    audit = copy.deepcopy(results.audit())
     assert "remove about" in cl.render(audit).text(width=500)
     audit["warnings"].append({"code": "unmeasured_leak", "message": "Audit more rows."})
     text = cl.render(audit).text(width=500)
