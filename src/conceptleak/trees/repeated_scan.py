@@ -55,8 +55,8 @@ def largest_gain(scan: RepeatedScan, codes: Ints, enough: float) -> float:
     next_step = np.empty_like(first_step)
     largest = 0.0
     for column in range(len(order)):
-        for code in range(len(first_step)):
-            next_step[code] = first_step[code]
+        for each in range(len(first_step)):
+            next_step[each] = first_step[each]
         total = 0.0
         for index in range(order.shape[1]):
             # Unsigned indices spare the check for a negative one.
