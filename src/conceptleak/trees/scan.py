@@ -12,6 +12,7 @@ from conceptleak.data.types import Floats, Ints
 
 # Gains this close, for each row, are tied: rounding must not choose between equal splits.
 TIE = 1e-10
+_ONE = np.uint64(1)
 
 
 class Criterion(NamedTuple):
@@ -69,21 +70,23 @@ def best_cut(
     best_gain, best_size = 0.0, 0
     tie = TIE * n_rows
     for size in range(1, n_rows - leaf_size + 1):
-        code = codes[order[size - 1]]
-        moved = left[code]
-        staying = counts[code] - moved
-        left[code] = moved + 1
-        left_sum += term_weights[code] * (terms[moved + 1] - terms[moved])
-        right_sum += term_weights[code] * (terms[staying - 1] - terms[staying])
-        left_weight += class_weights[code]
-        if size < leaf_size or values[order[size - 1]] == values[order[size]]:
+        # Unsigned indices spare the check for a negative one.
+        row = np.uint64(order[size - 1])
+        own = np.uint64(codes[row])
+        moved = np.uint64(left[own])
+        staying = np.uint64(counts[own] - left[own])
+        left[own] += 1
+        left_sum += term_weights[own] * (terms[moved + _ONE] - terms[moved])
+        right_sum += term_weights[own] * (terms[staying - _ONE] - terms[staying])
+        left_weight += class_weights[own]
+        if size < leaf_size:
             continue
         gain = (
             whole
             - impurity(terms[size], left_weight, left_sum, is_gini, is_weighted)
             - impurity(terms[n_rows - size], weight - left_weight, right_sum, is_gini, is_weighted)
         )
-        if gain > best_gain + tie:
+        if gain > best_gain + tie and values[row] != values[order[size]]:
             best_gain, best_size = gain, size
     return best_gain, best_size
 

@@ -8,9 +8,8 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Array, Floats, Ints
 
 _MOST_FOR_INSERTION = 64
-_DIGIT_BITS = 8
-_N_DIGITS = 64 // _DIGIT_BITS
-_DIGIT_VALUES = 1 << _DIGIT_BITS
+# Wide digits need fewer passes, which pays for their larger table from about this many rows.
+_FEWEST_FOR_WIDE_DIGITS = 1500
 
 
 @kernel
@@ -34,31 +33,36 @@ def _by_insertion(values: Floats, order: Ints) -> None:
 
 @kernel
 def _by_digits(bits: Array, order: Ints) -> None:
-    """A radix sort, lowest digit first. Scores that were float32 share their lowest digits."""
+    """A radix sort, lowest digit first. It skips the low bits that float32 scores all share."""
     n_rows = len(bits)
     sign = np.int64(-(2**63))
     keys = np.empty(n_rows, dtype=np.int64)
-    counts = np.zeros((_N_DIGITS, _DIGIT_VALUES), dtype=np.int64)
+    varying = 0
     for row in range(n_rows):
         # Read without a sign, these keys rise with the value, and both zeros have the same one.
         negative = bits[row] >> 63
-        key = keys[row] = (((bits[row] & ~sign) ^ negative) - negative) ^ sign
+        keys[row] = (((bits[row] & ~sign) ^ negative) - negative) ^ sign
+        varying |= keys[row] ^ keys[0]
         order[row] = row
-        for digit in range(_N_DIGITS):
-            counts[digit, (key >> digit * _DIGIT_BITS) % _DIGIT_VALUES] += 1
+    lowest = 0
+    while lowest < 64 and not (varying >> lowest) & 1:
+        lowest += 1
 
+    width = 12 if n_rows >= _FEWEST_FOR_WIDE_DIGITS else 7
+    mask = (1 << width) - 1
+    places = np.empty(mask + 1, dtype=np.uint32)
     source, target = order, np.empty(n_rows, dtype=np.int64)
-    for digit in range(_N_DIGITS):
-        shift, places = digit * _DIGIT_BITS, counts[digit]
-        if places[(keys[0] >> shift) % _DIGIT_VALUES] == n_rows:
-            continue
+    for shift in range(lowest, 64, width):
+        places[:] = 0
+        for row in range(n_rows):
+            places[(keys[row] >> shift) & mask] += 1
         total = 0
-        for value in range(_DIGIT_VALUES):
-            places[value], total = total, total + places[value]
-        for row in source:
-            value = (keys[row] >> shift) % _DIGIT_VALUES
-            target[places[value]] = row
-            places[value] += 1
+        for digit in range(mask + 1):
+            places[digit], total = total, total + places[digit]
+        for index in range(n_rows):
+            digit = (keys[source[index]] >> shift) & mask
+            target[places[digit]] = source[index]
+            places[digit] += 1
         source, target = target, source
     for index in range(n_rows):
         order[index] = source[index]
