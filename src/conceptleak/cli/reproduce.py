@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from cyclopts import Parameter
 
+from conceptleak.cli.common import Repeated, Switch
 from conceptleak.data.errors import InputError
 from conceptleak.experiments.registry import EXPERIMENTS, find
-
-_Flag: TypeAlias = Annotated[bool, Parameter(negative="", show_default=False)]
 
 
 def reproduce(
@@ -19,13 +18,13 @@ def reproduce(
     *,
     out: Path | None = None,
     data: Path | None = None,
-    quick: _Flag = False,
-    dataset: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = (),
-    fine_tune: _Flag = False,
+    quick: Switch = False,
+    dataset: Repeated = (),
+    fine_tune: Switch = False,
     seeds: int | None = None,
     jobs: int | None = None,
-    fresh: _Flag = False,
-    show_list: Annotated[_Flag, Parameter(name="--list")] = False,
+    fresh: Switch = False,
+    show_list: Annotated[Switch, Parameter(name="--list")] = False,
 ) -> None:
     """Run an experiment from one of the two papers.
 
