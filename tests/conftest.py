@@ -7,6 +7,10 @@ from hypothesis import HealthCheck, settings
 
 from conceptleak.cli import main
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # torch's threads spin while they wait, so workers that each take every core all but stall.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
