@@ -209,7 +209,9 @@ def test_a_dictionary_in_each_cell(suffix):
         for key, own in {"concepts": TRUTH, "logits": LOGITS}.items()
     }
     SAVERS[suffix](pd.DataFrame({**nested, "label": LABELS}), f"p.{suffix}")
-    assert_is_sample(read(f"p.{suffix}"))
+    assert sorted(read(f"p.{suffix}").names) == sorted(NAMES)
+    # Older releases of pyarrow sort the keys as they write them.
+    assert_is_sample(read(f"p.{suffix}", columns=NAMES))
 
 
 def test_json_keyed_by_id():
