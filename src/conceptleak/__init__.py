@@ -12,44 +12,46 @@ if TYPE_CHECKING:
     from conceptleak import datasets as datasets
     from conceptleak import leakage as leakage
     from conceptleak import nn as nn
+    from conceptleak.auditing.audit import audit as audit
     from conceptleak.data.concept_data import ConceptData as ConceptData
     from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
     from conceptleak.data.errors import InputError as InputError
+    from conceptleak.findings.audit import AuditResult as AuditResult
     from conceptleak.io.read import read as read
+    from conceptleak.loading import load as load
     from conceptleak.mixed.classifier import MixedTreeClassifier as MixedTreeClassifier
     from conceptleak.mixed.joint import with_joint as with_joint
-    from conceptleak.workflows.audit import audit as audit
-    from conceptleak.workflows.audit_result import AuditResult as AuditResult
-    from conceptleak.workflows.control import random_concept_control as random_concept_control
-    from conceptleak.workflows.frontier import frontier as frontier
-    from conceptleak.workflows.interventions import intervention_curves as intervention_curves
-    from conceptleak.workflows.load import load as load
-    from conceptleak.workflows.raw_inputs import MixedCBM as MixedCBM
-    from conceptleak.workflows.refinement import refine as refine
-    from conceptleak.workflows.render import compare as compare
-    from conceptleak.workflows.render import render as render
-    from conceptleak.workflows.sweep import sweep_leaf_size as sweep_leaf_size
-    from conceptleak.workflows.train import train as train
+    from conceptleak.remedies.random_concepts import (
+        random_concept_control as random_concept_control,
+    )
+    from conceptleak.remedies.refinement import refine as refine
+    from conceptleak.report.rendering import compare as compare
+    from conceptleak.report.rendering import render as render
+    from conceptleak.studies.frontier import frontier as frontier
+    from conceptleak.studies.interventions import intervention_curves as intervention_curves
+    from conceptleak.studies.sweep import sweep_leaf_size as sweep_leaf_size
+    from conceptleak.training.raw_inputs import MixedCBM as MixedCBM
+    from conceptleak.training.run import train as train
 
 # Names load on first use, so that importing the package does not import scikit-learn or numba.
 _HOMES = {
-    "AuditResult": "workflows.audit_result",
+    "AuditResult": "findings.audit",
     "ConceptData": "data.concept_data",
     "ConceptLeakWarning": "data.errors",
     "InputError": "data.errors",
-    "MixedCBM": "workflows.raw_inputs",
+    "MixedCBM": "training.raw_inputs",
     "MixedTreeClassifier": "mixed.classifier",
-    "audit": "workflows.audit",
-    "compare": "workflows.render",
-    "frontier": "workflows.frontier",
-    "intervention_curves": "workflows.interventions",
-    "load": "workflows.load",
-    "random_concept_control": "workflows.control",
+    "audit": "auditing.audit",
+    "compare": "report.rendering",
+    "frontier": "studies.frontier",
+    "intervention_curves": "studies.interventions",
+    "load": "loading",
+    "random_concept_control": "remedies.random_concepts",
     "read": "io.read",
-    "refine": "workflows.refinement",
-    "render": "workflows.render",
-    "sweep_leaf_size": "workflows.sweep",
-    "train": "workflows.train",
+    "refine": "remedies.refinement",
+    "render": "report.rendering",
+    "sweep_leaf_size": "studies.sweep",
+    "train": "training.run",
     "with_joint": "mixed.joint",
 }
 _SUBPACKAGES = ("datasets", "leakage", "nn")

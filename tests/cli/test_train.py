@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import conceptleak as cl
-from conceptleak.workflows.raw_inputs import TrainedEncoder
-from conceptleak.workflows.train_settings import read_recipe
+from conceptleak.training.raw_inputs import TrainedEncoder
+from conceptleak.training.settings import read_recipe
 from tests.nn.helpers import tiny_backbone, toy_recipe
 
 SPLITS = ("train", "validation", "test")

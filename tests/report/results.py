@@ -6,8 +6,8 @@ import numpy as np
 
 import conceptleak as cl
 from conceptleak.datasets.worlds import make_world
-from conceptleak.workflows.frontier import frontier
-from conceptleak.workflows.interventions import intervention_curves
+from conceptleak.studies.frontier import frontier
+from conceptleak.studies.interventions import intervention_curves
 
 SCRIPT = "</script><script>window.ran = 1</script>"
 AWKWARD_CONCEPTS = [

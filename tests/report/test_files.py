@@ -22,8 +22,8 @@ from conceptleak.report import words
 from conceptleak.report.drawing import bars, curves
 from conceptleak.report.drawing.scene import HEATS, Boxes, Line, asset, print_colours
 from conceptleak.report.tree import Tree
-from conceptleak.workflows.frontier import frontier
-from conceptleak.workflows.interventions import intervention_curves
+from conceptleak.studies.frontier import frontier
+from conceptleak.studies.interventions import intervention_curves
 from tests.report import results
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -58,7 +58,7 @@ def test_another_process_writes_the_same_bytes(saved, tmp_path):
 
 
 def test_a_terminal_summary_imports_nothing_heavy():
-    script = "import sys, conceptleak.workflows.render; print(*sys.modules)"
+    script = "import sys, conceptleak.report.rendering; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "rich" in loaded.split()
     assert not {"jinja2", "matplotlib", "sklearn", "numba", "pandas"} & set(loaded.split())

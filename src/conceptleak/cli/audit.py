@@ -20,7 +20,7 @@ from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.errors import InputError
 
 if TYPE_CHECKING:
-    from conceptleak.workflows.audit_result import AuditResult
+    from conceptleak.findings.audit import AuditResult
 
 _LEAK = 1
 _INCONCLUSIVE = 3
@@ -66,10 +66,10 @@ def audit(
     jobs
         How many cores to use; -1 is all of them.
     """
-    from conceptleak.workflows.audit import audit as run_audit
-    from conceptleak.workflows.audit import check_settings
-    from conceptleak.workflows.load import load_model
-    from conceptleak.workflows.render import check_format, render
+    from conceptleak.auditing.audit import audit as run_audit
+    from conceptleak.auditing.audit import check_settings
+    from conceptleak.loading import load_model
+    from conceptleak.report.rendering import check_format, render
 
     if fail_above is not None and not (math.isfinite(fail_above) and fail_above >= 0):
         raise InputError(f"--fail-above is {fail_above}. Give a number of bits, 0 or more.")
@@ -102,8 +102,9 @@ def _gate(result: AuditResult, limit: float) -> int:
     elif result.verdict == "not_detected":
         status, reason = 0, "Passed: no leak was detected."
     else:
-        status = _LEAK if result.leakage.bits > limit else 0
+        bits = result.leakage.bits or 0.0
+        status = _LEAK if bits > limit else 0
         outcome, relation = ("Failed", "above") if status else ("Passed", "within")
-        reason = f"{outcome}: {result.leakage.bits:.3f} bits is {relation} the limit of {limit:g}."
+        reason = f"{outcome}: {bits:.3f} bits is {relation} the limit of {limit:g}."
     print(reason, file=sys.stderr)
     return status

@@ -31,8 +31,8 @@ def compare(
     from conceptleak.data.progress import say
     from conceptleak.data.text import printable
     from conceptleak.io.atomic import check_output
-    from conceptleak.workflows import render
-    from conceptleak.workflows.load import load
+    from conceptleak.loading import load
+    from conceptleak.report import rendering as render
 
     if out is not None:
         render.check_format(check_output(out, audits))

@@ -22,8 +22,8 @@ def demo(*, out: Path = Path("conceptleak-demo")) -> None:
     out
         The folder to write to.
     """
+    from conceptleak.datasets.demo import N_TRAINING_ROWS, demo_predictions
     from conceptleak.io.write import write_predictions
-    from conceptleak.workflows.demo import N_TRAINING_ROWS, demo_predictions
 
     predictions, report = out / "predictions.csv", out / "report.html"
     check_outputs([predictions, report], [])

@@ -54,10 +54,10 @@ def evaluate(
     seed
         Seeds the random order of corrections.
     """
-    from conceptleak.workflows.frontier import frontier as find_frontier
-    from conceptleak.workflows.interventions import intervention_curves
-    from conceptleak.workflows.load import load_model
-    from conceptleak.workflows.render import check_format, render
+    from conceptleak.loading import load_model
+    from conceptleak.report.rendering import check_format, render
+    from conceptleak.studies.frontier import frontier as find_frontier
+    from conceptleak.studies.interventions import intervention_curves
 
     if out is not None:
         check_format(out)

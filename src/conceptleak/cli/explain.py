@@ -45,8 +45,8 @@ def explain(
         Write the model's description, or the rows' explanations, as JSON; - prints it alone.
     """
     from conceptleak.data.arrays import plain
-    from conceptleak.workflows.load import load_model
-    from conceptleak.workflows.render import check_format, render
+    from conceptleak.loading import load_model
+    from conceptleak.report.rendering import check_format, render
 
     if out is not None:
         check_format(out)

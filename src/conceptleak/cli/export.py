@@ -21,8 +21,8 @@ def export(model: Path, /, *, out: Path, path: int | None = None) -> None:
     path
         Draw only this path, with its sub-tree.
     """
-    from conceptleak.workflows.load import load, load_model
-    from conceptleak.workflows.render import check_format, render
+    from conceptleak.loading import load, load_model
+    from conceptleak.report.rendering import check_format, render
 
     check_outputs([out], [model])
     if out.suffix.lower() == ".onnx":

@@ -31,7 +31,7 @@ def fit(
     joint
         A joint encoder's scores for the same rows. Sub-trees are then grown on both encoders.
     """
-    from conceptleak.workflows.render import render
+    from conceptleak.report.rendering import render
 
     check_outputs([out], [*options.paths(files), joint, tree.calibration_file])
     data = read_training_rows(files, options, joint)

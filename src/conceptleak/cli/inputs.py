@@ -74,7 +74,7 @@ class InputOptions:
 
     def paths(self, files: Sequence[Path] = ()) -> list[Path]:
         """Every file that may be read, so that no output overwrites one."""
-        from conceptleak.io.opening import expand, split_reference
+        from conceptleak.io.formats.opening import expand, split_reference
 
         named = [self.label, self.id, self.group, self.concepts, self.names, *self.extra]
         named += [re.split("!?=", own)[0] for own in [*self.where, self.id or ""]]
@@ -103,7 +103,7 @@ def read_joint(
     files: Sequence[Path] | Path, data: ConceptData, options: InputOptions | None = None
 ) -> ConceptData:
     """A second encoder's scores, for the rows and columns of `data`."""
-    from conceptleak.io.second_encoder import align
+    from conceptleak.io.predictions.second_encoder import align
 
     options = options or InputOptions()
     try:
@@ -123,8 +123,8 @@ def read_quietly(
     need_labels: bool,
     names: Sequence[str] | None,
 ) -> ConceptData:
-    from conceptleak.io.assembly import assemble
     from conceptleak.io.options import ReadOptions
+    from conceptleak.io.predictions.assembly import assemble
 
     paths = [files] if isinstance(files, str | Path) else files
     return assemble(paths, ReadOptions(**asdict(options), columns=names), need_labels=need_labels)

@@ -34,8 +34,8 @@ def predict(
     import numpy as np
 
     from conceptleak.io.write import table_format, write_table
+    from conceptleak.loading import load_model
     from conceptleak.report.words import counted
-    from conceptleak.workflows.load import load_model
 
     table_format(out)
     check_outputs([out], [model, *options.paths(files), *source.paths()])

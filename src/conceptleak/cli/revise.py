@@ -38,8 +38,8 @@ def revise(
     max_tree_gain
         Then keep the most useful leaky splits within this many bits.
     """
-    from conceptleak.workflows.load import load_model
-    from conceptleak.workflows.render import render
+    from conceptleak.loading import load_model
+    from conceptleak.report.rendering import render
 
     if not (use or veto_path or veto_concept) and max_tree_gain is None:
         raise InputError(

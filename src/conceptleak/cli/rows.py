@@ -105,7 +105,7 @@ class PredictionOptions:
                 )
             data = read_rows(files, options, model=model, joint=self.joint, need_labels=False)
         else:
-            from conceptleak.workflows.raw_inputs import score_raw_inputs
+            from conceptleak.training.raw_inputs import score_raw_inputs
 
             defaults = vars(InputOptions())
             flags = {name: own for name, own in vars(options).items() if own != defaults[name]}
@@ -114,7 +114,7 @@ class PredictionOptions:
                 print(printable(line), file=sys.stderr)
         corrections: dict[str, Any] = {}
         if self.corrections is not None:
-            from conceptleak.workflows.corrections import read_corrections_table
+            from conceptleak.io.tables.corrections import read_corrections_table
 
             corrections = read_corrections_table(self.corrections, data, model.schema_, options.id)
         corrections |= pairs(self.correct, "--correct", "CONCEPT=VALUE")

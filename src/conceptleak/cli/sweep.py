@@ -42,8 +42,8 @@ def sweep(
         Its scores for the held-out rows.
     """
     from conceptleak.io.write import table_format, write_table
-    from conceptleak.workflows.render import render
-    from conceptleak.workflows.sweep import sweep_leaf_size
+    from conceptleak.report.rendering import render
+    from conceptleak.studies.sweep import sweep_leaf_size
 
     if not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise InputError(f'--sizes is "{sizes}". Give whole numbers, such as 150,30,5.')

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from conceptleak.data.text import printable
-from conceptleak.workflows.train_settings import Settings
+from conceptleak.training.settings import Settings
 
 if TYPE_CHECKING:
-    from conceptleak.workflows.train import TrainingRun
+    from conceptleak.training.run import TrainingRun
 
 _Flags = Annotated[
     Settings,
@@ -51,7 +51,7 @@ def train(
     """
     # This import comes first: without torch, it gives the install line.
     from conceptleak.nn import processes
-    from conceptleak.workflows.train import train as run_training
+    from conceptleak.training.run import train as run_training
 
     run = run_training(source, out, data=data, **settings.given())
     state = processes.current()

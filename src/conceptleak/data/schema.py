@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,6 +89,11 @@ class ConceptSchema:
                 return index
         known = quoted((concept.name for concept in self.concepts), most=12)
         raise InputError(f'There is no concept "{name}". Use one of {known}.')
+
+    def only(self, concept: Concept) -> ConceptSchema:
+        """The schema of one concept's columns alone."""
+        names = tuple(self.names[column] for column in concept.columns)
+        return ConceptSchema(names, (replace(concept, columns=tuple(range(len(names)))),))
 
     def score_name(self, column: int, *, probability: bool = True) -> str:
         """How a rule spells a column's score: `P(slant = large)`, or `score(edema)` if raw."""

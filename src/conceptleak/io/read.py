@@ -10,9 +10,9 @@ from typing import Any
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
-from conceptleak.io.assembly import assemble
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.options import ReadOptions, UnknownPolicy
+from conceptleak.io.predictions.assembly import assemble
 
 
 def read(

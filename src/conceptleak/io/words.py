@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Literal
 
 from conceptleak.data.scales import Scale
-from conceptleak.io.cells import composed
+from conceptleak.io.tables.cells import composed
 
 JOINT_PREFIX = "joint:"
 EXTRA_PREFIX = "extra:"

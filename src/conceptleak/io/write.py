@@ -19,8 +19,8 @@ from conceptleak.data.progress import track
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
-from conceptleak.io.cells import FORMULA_STARTS
-from conceptleak.io.opening import FORMAT_VERSION
+from conceptleak.io.formats.opening import FORMAT_VERSION
+from conceptleak.io.tables.cells import FORMULA_STARTS
 from conceptleak.io.words import EXTRA_PREFIX
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}

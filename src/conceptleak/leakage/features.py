@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.leakage.quality import mid_ranks
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.metrics import mid_ranks
 from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
 
 NOBODY = -1

@@ -22,8 +22,8 @@ from conceptleak.data.progress import track
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
-from conceptleak.leakage.quality import auc, mid_ranks
 from conceptleak.leakage.sample import without_infinities
+from conceptleak.stats.metrics import auc, mid_ranks
 
 _FEWEST_ROWS = 10
 _NICHE_THRESHOLDS = np.arange(20) * 0.05

@@ -13,7 +13,6 @@ from conceptleak.data.arrays import plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Bools, Floats, Ints, Json
-from conceptleak.leakage.quality import schema_of
 from conceptleak.leakage.sample import without_infinities
 
 _QUANTILES = np.linspace(0.1, 0.9, 33)
@@ -120,7 +119,7 @@ def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterat
         data.scores[cells],
         data.concepts[cells] @ np.arange(1, len(concept.columns) + 1),
     )
-    probabilities = to_probabilities(given, data.scale, schema_of(schema, concept))
+    probabilities = to_probabilities(given, data.scale, schema.only(concept))
     for level, column in enumerate(concept.columns):
         names = concept.name, schema.names[column]
         if data.scale != "raw":

@@ -11,6 +11,8 @@ import numpy as np
 from conceptleak.data.arrays import plain
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.findings import codec
+from conceptleak.findings.tree import Condition, LeakyCondition, rule_text
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.trees import rules
 from conceptleak.trees.hard import HardTree
@@ -159,22 +161,20 @@ class MixedTree:
         name, value, text = self.encoders[encoder].word(own_column, confidence)
         return (f"joint {name}" if encoder else name), value, text
 
-    def _leaky_condition(self, column: int, threshold: float, above: bool) -> Json:
+    def _leaky_condition(self, column: int, threshold: float, above: bool) -> LeakyCondition:
         encoder, own_column = divmod(column, len(self.schema.names))
         name, value, text = self.word_score(column, threshold)
-        operator = ">" if above else "<="
-        return {
-            "kind": "leaky",
-            "concept": self.schema.concepts[self.schema.concept_of_column[own_column]].name,
-            "column": self.schema.names[own_column],
-            "encoder": ENCODERS[encoder],
-            "operator": operator,
-            "threshold": value,
-            "text": f"{name} {operator} {text}",
-        }
+        return LeakyCondition(
+            concept=self.schema.concepts[self.schema.concept_of_column[own_column]].name,
+            column=self.schema.names[own_column],
+            encoder=ENCODERS[encoder],
+            operator=">" if above else "<=",
+            threshold=value,
+            text=f"{name} {'>' if above else '<='} {text}",
+        )
 
     @cached_property
-    def edges(self) -> list[Json | None]:
+    def edges(self) -> list[Condition | None]:
         return rules.edge_conditions(self.tree, self.schema, self._leaky_condition)
 
     def describe(self) -> Json:
@@ -188,8 +188,10 @@ class MixedTree:
             "n_rows": int(self.tree.n_rows[0]),
             "tree_gain_bits": self.tree_gain,
             "vetoes": list(self.vetoes),
-            "nodes": rules.describe_nodes(
-                self.tree, self.schema, self.edges, self.path_of_node, self.predictions
+            "nodes": codec.encode(
+                rules.describe_nodes(
+                    self.tree, self.schema, self.edges, self.path_of_node, self.predictions
+                )
             ),
             "paths": self.describe_paths(),
         }
@@ -205,8 +207,8 @@ class MixedTree:
                 {
                     "id": path,
                     "node": node,
-                    "rule": rules.rule_text(conditions),
-                    "conditions": conditions,
+                    "rule": rule_text(conditions),
+                    "conditions": codec.encode(conditions),
                     "n_rows": int(tree.n_rows[node]),
                     "class_counts": tree.counts[node].tolist(),
                     "prediction": int(self.predictions[node]),

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.findings.tree import Condition, HardCondition, Node, rule_text
 from conceptleak.trees import rules
 from conceptleak.trees.cart import grow_cart
 from conceptleak.trees.chaid import grow_chaid
@@ -38,7 +39,7 @@ class HardTree:
         return np.where(self.tree.is_leaf, np.cumsum(self.tree.is_leaf) - 1, NONE)
 
     @cached_property
-    def _edges(self) -> list[Json | None]:
+    def _edges(self) -> list[Condition | None]:
         return rules.edge_conditions(self.tree, self.schema)
 
     def apply(self, concepts: Array) -> Ints:
@@ -55,13 +56,14 @@ class HardTree:
             nodes = self.tree.parent[nodes]
         return asked
 
-    def conditions(self, path: int) -> list[Json]:
-        return rules.conditions_of(self.tree, self._edges, int(self.path_nodes[path]))
+    def conditions(self, path: int) -> list[HardCondition]:
+        steps = rules.conditions_of(self.tree, self._edges, int(self.path_nodes[path]))
+        return [step for step in steps if step.kind == "hard"]
 
     def rule(self, path: int) -> str:
-        return rules.rule_text(self.conditions(path))
+        return rule_text(self.conditions(path))
 
-    def describe(self) -> list[Json]:
+    def describe(self) -> list[Node]:
         majorities = self.tree.counts.argmax(axis=1)
         return rules.describe_nodes(
             self.tree, self.schema, self._edges, self.path_of_node, majorities

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from conceptleak.auditing.audit import audit
 from conceptleak.data.types import Floats, Json
 from conceptleak.datasets import toys
 from conceptleak.datasets.dataset import Dataset, Split
@@ -17,7 +18,6 @@ from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
 from conceptleak.nn.schedule import Schedule
-from conceptleak.workflows.audit import audit
 
 # Tables 1 to 3: a row for each concept, and a column for each unit.
 _PAPER_PURITY = {

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from conceptleak.auditing.audit import audit
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import to_logits
 from conceptleak.data.types import Array, Floats, Json
@@ -19,7 +20,6 @@ from conceptleak.nn.examples import Examples
 from conceptleak.nn.metrics import concept_accuracy
 from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.training import train_black_box
-from conceptleak.workflows.audit import audit
 
 _IMPURITY_ROWS = 2000
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.decomposition import PCA
 
+from conceptleak.auditing.audit import audit
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets.dataset import Split
@@ -20,8 +21,7 @@ from conceptleak.nn.encoders import MLP
 from conceptleak.nn.examples import Examples
 from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.training import train_encoder
-from conceptleak.workflows.audit import audit
-from conceptleak.workflows.control import random_concept_control
+from conceptleak.remedies.random_concepts import random_concept_control
 
 _NAMES = ("is 4", "is 5")
 _BRIEF, _LONG = "encoder after 1 epoch", "encoder after 10 epochs"

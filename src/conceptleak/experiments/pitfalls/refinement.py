@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from conceptleak.auditing.audit import audit
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.types import Floats, Json
 from conceptleak.datasets import toys
@@ -19,8 +20,7 @@ from conceptleak.nn.encoders import MLP
 from conceptleak.nn.examples import Examples
 from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.training import train_encoder
-from conceptleak.workflows.audit import audit
-from conceptleak.workflows.refinement import refine
+from conceptleak.remedies.refinement import refine
 
 _MOST_ROUNDS = 4
 _AGREES = 0.98

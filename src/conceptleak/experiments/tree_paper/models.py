@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+from conceptleak.auditing.audit import audit
 from conceptleak.data.errors import ConceptLeakWarning
 from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings, Measurement
 from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.workflows.audit import audit
-from conceptleak.workflows.render import render
+from conceptleak.report.rendering import render
 
 TREE_GAIN, LEAKAGE = "Tree gain", "Leakage (audit)"
 HOW_MEASURED = (

@@ -11,8 +11,8 @@ import numpy as np
 from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.cells import clean
-from conceptleak.io.source import Field, Source, decoding
+from conceptleak.io.formats.source import Field, Source, decoding
+from conceptleak.io.tables.cells import clean
 from conceptleak.io.words import NAMELESS
 
 _VALUES_AT_ONCE = 2**20

@@ -16,9 +16,9 @@ from conceptleak.data.progress import track
 from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.account import Account, counted
-from conceptleak.io.cells import clean, number_of, text_of
 from conceptleak.io.formats.header import SAMPLE_ROWS, Header, Row, find_header
-from conceptleak.io.source import Source
+from conceptleak.io.formats.source import Source
+from conceptleak.io.tables.cells import clean, number_of, text_of
 from conceptleak.io.words import NAMELESS, loose
 
 _CELLS_AT_ONCE = 200_000

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from conceptleak.data.errors import InputError
-from conceptleak.io.cells import MISSING_WORDS, clean, number_of
+from conceptleak.io.tables.cells import MISSING_WORDS, clean, number_of
 from conceptleak.io.words import ID_NAMES, LABEL_NAMES, NAMES_KEYS
 
 # A row's number in its file, and its cells.

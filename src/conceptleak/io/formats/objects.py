@@ -12,8 +12,8 @@ import numpy as np
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.cells import clean, text_of
-from conceptleak.io.source import Source
+from conceptleak.io.formats.source import Source
+from conceptleak.io.tables.cells import clean, text_of
 
 _MAX_DEPTH = 4
 _SCALARS = (str, bytes, int, float, type(None), np.generic)

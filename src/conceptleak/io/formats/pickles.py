@@ -23,7 +23,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io.formats.binary import BFLOAT16, widen_bfloat16
 from conceptleak.io.formats.objects import from_object
-from conceptleak.io.source import Source, decoding
+from conceptleak.io.formats.source import Source, decoding
 
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {

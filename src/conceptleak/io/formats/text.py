@@ -16,11 +16,11 @@ from typing import IO, Any, TextIO
 from conceptleak.data.errors import InputError
 from conceptleak.io import limits
 from conceptleak.io.account import Account
-from conceptleak.io.cells import number_of
 from conceptleak.io.formats.grid import read_grid
 from conceptleak.io.formats.header import SAMPLE_ROWS, Row
 from conceptleak.io.formats.objects import from_object, from_records
-from conceptleak.io.source import Source
+from conceptleak.io.formats.source import Source
+from conceptleak.io.tables.cells import number_of
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -13,10 +13,10 @@ from typing import Any
 from conceptleak.data.errors import InputError, quoted, require
 from conceptleak.io import limits
 from conceptleak.io.account import Account
-from conceptleak.io.cells import text_of
 from conceptleak.io.formats.grid import read_grid
 from conceptleak.io.formats.header import SAMPLE_ROWS, Row
-from conceptleak.io.source import Source, decoding
+from conceptleak.io.formats.source import Source, decoding
+from conceptleak.io.tables.cells import text_of
 from conceptleak.io.words import interpretations, loose
 
 

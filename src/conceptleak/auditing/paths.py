@@ -1,0 +1,154 @@
+"""The paths of an audit: where they come from, and what is said of each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data.arrays import select_columns
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.scales import to_probabilities
+from conceptleak.data.schema import default_names
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings import codec
+from conceptleak.findings.audit import AuditedPath, AuditedTree
+from conceptleak.findings.tree import ScoreSplit
+from conceptleak.leakage.detection import LEVEL
+from conceptleak.leakage.measure import Measurement
+from conceptleak.leakage.readable_split import readable_split
+from conceptleak.trees.hard import HardTree, grow_hard_tree
+from conceptleak.trees.scan import make_criterion
+from conceptleak.trees.subtrees import grow_subtrees
+
+_SMALLEST_PATH = 30
+_USUAL_PATHS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """A hard tree, each row's path by its true concepts, and each path's mean tree gain."""
+
+    tree: HardTree
+    of_row: Ints
+    tree_gains: Floats
+    tree_gain_bits: float
+
+
+def grow_paths(data: ConceptData, truth: Array, codes: Ints, sampled: Ints) -> Paths:
+    """A tree coarse enough to read and to test. Its gain is measured on the `sampled` rows."""
+    n_classes = int(codes.max()) + 1
+    leaf_size = max(_SMALLEST_PATH, len(data) // max(_USUAL_PATHS, n_classes))
+    tree = grow_hard_tree(truth, codes, n_classes, data.schema, min_samples_leaf=leaf_size)
+    of_row = tree.apply(truth)
+
+    scores = data.scores[sampled]
+    if data.schema.categorical:
+        scores = to_probabilities(scores, data.scale, data.schema)
+    forest = grow_subtrees(
+        np.ascontiguousarray(np.clip(scores, -1e30, 1e30), dtype=np.float64),
+        np.ascontiguousarray(truth[sampled]),
+        codes[sampled],
+        of_row[sampled],
+        tree.concepts_on_paths(),
+        data.schema,
+        int(np.clip(len(sampled) // 40, 1, 150)),
+        make_criterion("entropy", len(sampled), n_classes),
+    )
+    totals = np.bincount(forest.root_index, forest.gain_bits * forest.n_rows)
+    sizes = np.bincount(of_row[sampled], minlength=tree.n_paths)
+    return Paths(tree, of_row, totals / np.maximum(sizes, 1), float(totals.sum() / len(sampled)))
+
+
+def hard_tree_of(model: Any) -> HardTree:
+    tree = getattr(model, "hard_tree_", None)
+    if not isinstance(tree, HardTree):
+        raise InputError(
+            f"model must be a fitted MixedTreeClassifier, not this {type(model).__name__}.\n"
+            "Call its fit method first, or open a saved one with conceptleak.load."
+        )
+    return tree
+
+
+def paths_of_model(model: Any, data: ConceptData, truth: Array) -> Paths:
+    tree = hard_tree_of(model)
+    wanted, unnamed = list(tree.schema.names), default_names(len(data.names))
+    by_position = len(wanted) == len(unnamed) and unnamed in (wanted, data.names)
+    if not by_position or set(wanted) == set(data.names):
+        truth = select_columns(truth, data.names, wanted, "The audited data")
+    gains = np.array([path["tree_gain_bits"] for path in model.describe()["paths"]])
+    return Paths(tree, tree.apply(np.ascontiguousarray(truth)), gains, float(model.tree_gain_))
+
+
+def describe_tree(paths: Paths, codes: Ints, n_classes: int) -> AuditedTree:
+    """The tree's nodes, holding the audited rows: a model's tree was grown on others."""
+    nodes = paths.tree.describe()
+    counts = np.zeros((len(nodes), n_classes), dtype=np.int64)
+    cells = paths.tree.path_nodes[paths.of_row] * n_classes + codes
+    counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+    for node in reversed(nodes):
+        if node.parent is not None:
+            counts[node.parent] += counts[node.id]
+    return AuditedTree(
+        nodes=[
+            replace(
+                node,
+                n_rows=int(held.sum()),
+                class_counts=held.tolist(),
+                prediction=int(held.argmax()),
+            )
+            for node, held in zip(nodes, counts, strict=True)
+        ]
+    )
+
+
+def describe_paths(
+    paths: Paths,
+    found: Measurement,
+    sampled: Ints,
+    data: ConceptData,
+    codes: Ints,
+    classes: Sequence[Any],
+) -> list[AuditedPath]:
+    tree = paths.tree
+    carrier_names = [*(concept.name for concept in data.schema.concepts), *data.extra]
+    sizes = np.bincount(paths.of_row, minlength=tree.n_paths)
+    shares = _apportion(found, paths.of_row[sampled], sizes)
+    members = np.split(np.argsort(paths.of_row, kind="stable"), np.cumsum(sizes)[:-1])
+    described = []
+    for path, (finding, rows) in enumerate(zip(found.paths, members, strict=True)):
+        q_value = finding.q_value
+        detected = found.verdict == "leak" and q_value is not None and q_value <= LEVEL
+        carriers = finding.carriers if detected else ()
+        split = readable_split(data, codes, classes, rows, carriers) if carriers else None
+        described.append(
+            AuditedPath(
+                id=path,
+                node=int(tree.path_nodes[path]),
+                rule=tree.rule(path),
+                conditions=tree.conditions(path),
+                n_rows=len(rows),
+                class_counts=np.bincount(codes[rows], minlength=len(classes)).tolist(),
+                bits=float(shares[path] * len(data) / len(rows)) if len(rows) else None,
+                share_bits=float(shares[path]),
+                q_value=q_value,
+                detected=detected,
+                carriers=[carrier_names[carrier] for carrier in carriers],
+                tree_gain_bits=float(paths.tree_gains[path]),
+                split=None if split is None else codec.decode(split, ScoreSplit),
+            )
+        )
+    return described
+
+
+def _apportion(found: Measurement, path_of_sampled: Ints, sizes: Ints) -> Floats:
+    """Divide the estimate among the paths. A negative mean gain is noise, and counts as none."""
+    totals = np.bincount(path_of_sampled, found.gains, minlength=len(sizes))
+    means = totals / np.maximum(np.bincount(path_of_sampled, minlength=len(sizes)), 1)
+    weights = np.maximum(means, 0.0) * sizes
+    if not weights.any():
+        weights = sizes.astype(np.float64)
+    return np.asarray(found.bits * weights / weights.sum())

@@ -1,0 +1,1 @@
+"""Frozen, typed results, their one codec, and the versions of what is stored."""

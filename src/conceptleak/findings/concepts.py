@@ -1,0 +1,38 @@
+"""What is found about each concept."""
+
+from __future__ import annotations
+
+from dataclasses import field
+
+from conceptleak.findings.codec import Count
+from conceptleak.findings.frozen import Finding
+
+
+class ReliabilityBin(Finding):
+    """Rows with a like stated probability: its mean, and how often the concept was there."""
+
+    score: float
+    frequency: float
+    n_rows: Count
+
+
+class ConceptQuality(Finding):
+    """How well a concept is predicted. `prevalence` is by level for a categorical one."""
+
+    accuracy: float | None = None
+    auc: float | None = None
+    calibration_error: float | None = None
+    prevalence: float | dict[str, float] | None = None
+    reliability: list[ReliabilityBin] = field(default_factory=list)
+
+
+class Carrier(Finding):
+    """A concept's scores, an embedding or a side channel, and what it leaks alone."""
+
+    name: str
+    bits: float | None
+    detected: bool
+
+
+class AuditedConcept(ConceptQuality, Carrier):
+    """A concept as a carrier, with its quality."""

@@ -1,0 +1,50 @@
+"""What all results share: one way to be stored, printed, saved and shown."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from conceptleak.findings import codec, versions
+from conceptleak.findings.frozen import Frozen
+
+if TYPE_CHECKING:
+    from conceptleak.report.rendering import Rendering
+
+
+class Result(Frozen):
+    """A whole answer. A subclass gives `kind` a default, which names its entry in `FORMATS`."""
+
+    format_version: int = 0
+    kind: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "format_version", versions.current_version(self.kind))
+        super().__post_init__()
+
+    @classmethod
+    def from_dict(cls, content: Any) -> Self:
+        """The inverse of `to_dict`. Damaged or newer content raises `InputError`."""
+        subject = f"The {cls.kind.replace('_', ' ')}"
+        with versions.opened(content, cls.kind, subject) as current:
+            result = codec.decode(current, cls)
+            result.check()
+        return result
+
+    def check(self) -> None:
+        """Raise `InputError` if stored parts of the right types do not fit together."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write what the suffix names: .json, a report (.html, .md), or a drawing (.svg, .pdf)."""
+        self._rendering().save(path)
+
+    def _rendering(self) -> Rendering:
+        from conceptleak.report.rendering import render
+
+        return render(self)
+
+    def _repr_html_(self) -> str:
+        return self._rendering()._repr_html_()
+
+    def __str__(self) -> str:
+        return self._rendering().text()

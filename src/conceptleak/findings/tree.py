@@ -1,0 +1,106 @@
+"""A tree as it is described: conditions, nodes, and the rows on the two sides of a threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.frozen import Finding
+from conceptleak.findings.versions import demand
+
+
+class HardCondition(Finding):
+    """A concept is at one of some levels."""
+
+    kind: Literal["hard"] = "hard"
+    concept: str
+    levels: list[str]
+    text: str
+
+
+class LeakyCondition(Finding):
+    """A score is on one side of a threshold."""
+
+    kind: Literal["leaky"] = "leaky"
+    concept: str
+    column: str
+    encoder: str
+    operator: Literal[">", "<="]
+    threshold: float
+    text: str
+
+
+Condition: TypeAlias = HardCondition | LeakyCondition
+
+
+def rule_text(conditions: Iterable[Condition]) -> str:
+    return " and ".join(condition.text for condition in conditions) or "all rows"
+
+
+class Node(Finding):
+    """`condition` is on the edge from the parent, and `prediction` is an index into the classes."""
+
+    id: Count
+    parent: Count | None
+    children: list[Count]
+    condition: Condition | None
+    kind: Literal["hard", "leaky", "leaf"]
+    concept: str | None
+    n_rows: Count
+    class_counts: list[Count]
+    prediction: Count
+    gain_bits: float
+    path: Count | None
+
+
+class Side(Finding):
+    """The rows on one side of a threshold."""
+
+    n_rows: Count
+    class_counts: list[Count]
+    example_ids: list[Label]
+
+
+class Histogram(Finding):
+    """`counts` is (classes, bins), for the classes whose indices are listed."""
+
+    edges: list[float]
+    classes: list[Count]
+    counts: list[list[Count]]
+
+
+class ScoreSplit(Finding):
+    """A threshold on one score, and how the rows on its two sides differ."""
+
+    concept: str
+    column: str
+    score_name: str
+    threshold: float
+    text: str
+    above: Side
+    below: Side
+    histogram: Histogram
+
+
+def check_nodes(nodes: list[Node], n_classes: int) -> None:
+    """Stored nodes must form one tree, parents first."""
+    fault = "its nodes do not form a tree"
+    children: list[list[int]] = [[] for _ in nodes]
+    for index, node in enumerate(nodes):
+        demand(node.id == index and node.prediction < n_classes, fault)
+        if node.parent is None:
+            demand(index == 0, fault)
+        else:
+            demand(node.parent < index and node.condition is not None, fault)
+            children[node.parent].append(index)
+    demand(children == [sorted(node.children) for node in nodes], fault)
+
+
+def check_histogram(histogram: Histogram, n_classes: int) -> None:
+    demand(
+        len(histogram.classes) == len(histogram.counts)
+        and all(label < n_classes for label in histogram.classes)
+        and {len(row) for row in histogram.counts} == {len(histogram.edges) - 1} != {0},
+        "a histogram does not match its edges or classes",
+    )

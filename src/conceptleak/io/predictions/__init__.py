@@ -1,0 +1,1 @@
+"""Finds the role of each field in files of predictions, and assembles `ConceptData`."""

@@ -1,0 +1,103 @@
+"""The opened files, and which of their fields are spoken for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from os.path import realpath
+
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.io.account import Account
+from conceptleak.io.formats.opening import Opener, names_a_file, split_reference
+from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.options import ReadOptions
+from conceptleak.io.words import loose, match_pattern
+
+
+@dataclass
+class Inputs:
+    """`main` holds the scores. `others` hold the truth, or whatever an option names a file for."""
+
+    main: Source
+    truth: Source | None
+    options: ReadOptions
+    opener: Opener
+    used: set[Field] = field(default_factory=set)
+    _opened: dict[str, Source] = field(default_factory=dict)
+    _heeded: set[str] = field(default_factory=set)
+
+    @property
+    def account(self) -> Account:
+        return self.opener.account
+
+    @property
+    def truth_first(self) -> list[Source]:
+        return [self.truth, self.main] if self.truth else [self.main]
+
+    @property
+    def others(self) -> list[Source]:
+        return [*self.truth_first[:-1], *self._opened.values()]
+
+    def free(self, source: Source) -> Iterator[Field]:
+        """The fields that have no role yet, and that the user did not leave out."""
+        for own in source.fields.values():
+            if own not in self.used and own.shape and not self.ignores(own.name):
+                yield own
+
+    def ignores(self, name: str) -> bool:
+        matches = [
+            own
+            for own in self.options.ignore
+            if loose(own) == loose(name) or match_pattern(own, name) is not None
+        ]
+        self._heeded.update(matches)
+        return bool(matches)
+
+    def warn_of_idle_ignores(self) -> None:
+        if idle := [own for own in self.options.ignore if own not in self._heeded]:
+            self.account.warn(
+                "nothing_ignored", f"--ignore {quoted(idle)} left nothing out. Check its spelling."
+            )
+
+    def matching(self, pattern: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
+        """What a pattern matches in the first source where it does, and what `*` stands for."""
+        for source in sources:
+            stems = {own: match_pattern(pattern, own.name) for own in self.free(source)}
+            if found := {own: stem for own, stem in stems.items() if stem is not None}:
+                return found
+        contents = " ".join(source.contents() for source in sources)
+        raise InputError(f'{option} "{pattern}" matches nothing.\n{contents}')
+
+    def named(
+        self, reference: str, sources: Sequence[Source], option: str, *, is_per_row: bool = True
+    ) -> Field | Source:
+        """What an option names: a field of `sources`, a field of another file, or a whole file."""
+        for source in sources:
+            if found := source.find(reference):
+                return found
+        if not names_a_file(reference):
+            raise _not_found(reference, sources, option)
+        name, part = split_reference(reference)
+        source = self._open(name) if is_per_row else self.opener.open(name)
+        if part is None:
+            return next(iter(source.fields.values())) if len(source.fields) == 1 else source
+        if found := source.find(part):
+            return found
+        raise _not_found(part, [source], option)
+
+    def _open(self, name: str) -> Source:
+        for source in (self.main, *self.others):
+            if realpath(source.name) == realpath(name):
+                return source
+        return self._opened.setdefault(name, self.opener.open(name))
+
+
+def _not_found(name: str, sources: Sequence[Source], option: str) -> InputError:
+    known = [own for source in sources for own in source.fields]
+    close = get_close_matches(name, known[:2000], n=1)
+    hint = f' Did you mean "{close[0]}"?' if close else ""
+    contents = " ".join(source.contents() for source in sources)
+    return InputError(
+        f'{option} "{name}": there is no such {sources[0].noun} or file.{hint}\n{contents}'
+    )

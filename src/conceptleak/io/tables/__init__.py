@@ -1,0 +1,1 @@
+"""The one reader of cells, truth, labels and ids in a user's table."""

@@ -1,0 +1,167 @@
+"""The ids that name rows, and the groups that tie them together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Array, Ints
+from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.predictions.inputs import Inputs
+from conceptleak.io.tables.cells import count_distinct, distinct_texts, text_of, typed
+from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, words_of
+
+# A column called "group" with fewer values than this is a study arm, not a patient.
+_FEWEST_GROUPS = 20
+
+
+@dataclass
+class Identity:
+    """`their_id` is the id's name in the other files, where `--id A=B` gave one."""
+
+    id: Field | None
+    id_stated: bool
+    their_id: str | None
+    group: Field | None
+
+
+def find_identity(inputs: Inputs) -> Identity:
+    options, main = inputs.options, inputs.main
+    own_id, their_id = options.id, None
+    if own_id and "=" in own_id and not main.find(own_id):
+        own_id, _, their_id = own_id.partition("=")
+    ids = _one_field(inputs, own_id, [main], "--id") if own_id else _guess_id(inputs)
+    if options.group:
+        group: Field | None = _one_field(inputs, options.group, inputs.truth_first, "--group")
+    else:
+        group = _guess_group(inputs)
+    inputs.used.update(own for own in (ids, group) if own)
+    return Identity(ids, bool(own_id), their_id, group)
+
+
+def _one_field(inputs: Inputs, reference: str, sources: list[Source], option: str) -> Field:
+    named = inputs.named(reference, sources, option)
+    if isinstance(named, Source):
+        raise InputError(
+            f'{option} "{reference}" does not say which {named.noun}: write "{reference}:NAME".\n'
+            f"{named.contents()}"
+        )
+    return named
+
+
+def _guess_id(inputs: Inputs) -> Field | None:
+    """A column called "id", or else the one with a usual name whose values repeat the least."""
+    free = set(inputs.free(inputs.main))
+    best, most = None, 0
+    for name in (*ID_NAMES, f"{NAMELESS}0"):
+        field = inputs.main.find(name)
+        if field is None or field not in free or not field.is_column:
+            continue
+        if name in ID_NAMES[:2]:
+            return field
+        values = field.load()
+        if name.startswith(NAMELESS) and all(text_of(own).isdigit() for own in values[:100]):
+            continue
+        count = count_distinct(values)
+        if count == len(values):
+            return field
+        if count > max(most, 0.4 * len(values)):
+            best, most = field, count
+    return best or next(filter(_names_each_row, inputs.free(inputs.main)), None)
+
+
+def _names_each_row(field: Field) -> bool:
+    """Whether a column such as "study_id" or "case" has a different value in every row."""
+    words = words_of(field.name)
+    is_named = words[-1:] in (["id"], ["uuid"]) or words in (["case"], ["sample"], ["name"])
+    return is_named and field.is_column and count_distinct(field.load()) == field.shape[0]
+
+
+def _guess_group(inputs: Inputs) -> Field | None:
+    for source in inputs.truth_first:
+        for field in inputs.free(source):
+            name = field.name.lower()
+            if name == "groups" and field.shape[1:] in ((), (1,)):
+                return field
+            if name == "group" and field.is_column:
+                n_groups = count_distinct(field.load())
+                if n_groups >= min(_FEWEST_GROUPS, field.shape[0] / 10):
+                    return field
+    return None
+
+
+def per_row(field: Field) -> Array:
+    """A field's one value for each row."""
+    if not field.shape or any(length != 1 for length in field.shape[1:]):
+        raise InputError(f"The {field} has shape {field.shape}, but one value per row is needed.")
+    return field.load().reshape(-1)
+
+
+def check_ids(field: Field, texts: list[str], codes: Ints, rows: Ints | None) -> None:
+    """Refuse ids that are missing or repeated among `rows`."""
+    rows = np.arange(len(codes)) if rows is None else rows
+    codes = codes[rows]
+    _check_filled(field, texts, codes, rows, "id")
+    counts = np.bincount(codes)
+    if counts.max(initial=0) > 1:
+        code = codes[np.argmax(counts[codes] > 1)]
+        first, second = rows[codes == code][:2]
+        raise InputError(
+            f'{field.place(int(second))}: the id "{texts[code]}" is repeated, from '
+            f"{field.source.place(int(first))}. Repeated ids: {np.count_nonzero(counts > 1):,}.\n"
+            "Each row needs its own id. Remove the repeats, or pick rows with --where. If the "
+            "column names a patient, give it as --group."
+        )
+
+
+def _check_filled(
+    field: Field, texts: list[str], codes: Ints, rows: Ints | None, role: str
+) -> None:
+    if "" in texts and (missing := codes == texts.index("")).any():
+        row = int(missing.argmax())
+        raise InputError(
+            f"{field.place(row if rows is None else int(rows[row]))}: the {role} is missing.\n"
+            f'Fill it in, or leave those rows out with --where "{field.name}!=".'
+        )
+
+
+def read_groups(field: Field, rows: Ints | None) -> Array:
+    return _read_names(field, rows, "group")
+
+
+def read_ids(identity: Identity, field: Field, rows: Ints | None, inputs: Inputs) -> Array:
+    ids = _read_names(field, rows, "id" if identity.id_stated else None)
+    is_group = identity.group is not None and loose(identity.group.name) == loose(field.name)
+    if not is_group and (n_ids := len(np.unique(ids))) < len(ids):
+        if identity.id_stated:
+            check_ids(field, *distinct_texts(per_row(field)), rows)
+        inputs.account.warn(
+            "repeated_ids",
+            f'"{field.name}" has {n_ids:,} different values in {len(ids):,} rows. If rows are '
+            f"repeated, remove them; if they belong together, give --group {field.name}.",
+        )
+    return ids
+
+
+def _read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
+    values = per_row(field) if rows is None else per_row(field)[rows]
+    if values.dtype.kind == "i":
+        return values.astype(np.int64)
+    texts, codes = distinct_texts(values)
+    if needed_as:
+        _check_filled(field, texts, codes, rows, needed_as)
+    names: Array = typed(texts, fractions=False)[codes]
+    return names
+
+
+def looks_like_groups(field: Field) -> bool:
+    """Whether a field's name is like "patient" or "subject_id", and not "patient_age"."""
+    words = words_of(field.name)
+    subjects = (*PATIENT_WORDS, "patientid", "subjectid", "case", "lesion", "study", "stay")
+    return (
+        bool(words)
+        and words[0] in subjects
+        and set(words[1:]) <= {"id", "ids", "no", "num", "number"}
+    )

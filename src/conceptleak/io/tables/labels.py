@@ -1,0 +1,209 @@
+"""The task's classes: where they are, and what they are called."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.types import Array, Ints
+from conceptleak.io import limits
+from conceptleak.io.account import Account, counted
+from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.predictions.inputs import Inputs
+from conceptleak.io.tables.cells import (
+    MISSING_WORDS,
+    distinct_texts,
+    number_of,
+    spelling_key,
+    to_numbers,
+    typed,
+)
+from conceptleak.io.words import LABEL_NAMES, interpretations, key_role, loose
+
+_FEWEST_ROWS_TO_JUDGE = 20
+_MOST_FRACTIONAL_CLASSES = 20
+_BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
+
+
+@dataclass
+class Label:
+    """One field of classes, a one-hot matrix, or a one-hot column for each of `classes`."""
+
+    fields: list[Field]
+    classes: list[str] | None = None
+
+    @property
+    def first(self) -> Field:
+        return self.fields[0]
+
+    @cached_property
+    def names(self) -> set[str]:
+        """What the task is called, so that its own predictions are not taken for concepts."""
+        stems = (stem for stem, own, _ in interpretations(self.first.name) if own.role == "truth")
+        return set(map(loose, (self.first.name, *stems)))
+
+    @cached_property
+    def coded(self) -> tuple[list[str], Ints]:
+        """The distinct classes as text, and each row's index among them. Empty text is missing."""
+        if self.classes is not None:
+            return _from_one_hot(
+                np.column_stack([own.load() for own in self.fields]), self.classes, self.first
+            )
+        values = self.first.load()
+        values = values.reshape(len(values), -1)
+        if values.shape[1] == 1:
+            return distinct_texts(values[:, 0])
+        return _from_one_hot(values, list(map(str, range(values.shape[1]))), self.first)
+
+
+def find_label(inputs: Inputs) -> Label | None:
+    reference, sources = inputs.options.label, inputs.truth_first
+    if reference and "*" in reference and not any(own.find(reference) for own in sources):
+        stems = inputs.matching(reference, sources, "--label")
+        label = Label(list(stems), list(stems.values()))
+    else:
+        named = inputs.named(reference, sources, "--label") if reference else None
+        field = (
+            named if isinstance(named, Field) else _by_name(inputs, [named] if named else sources)
+        )
+        if field is None and isinstance(named, Source):
+            raise InputError(
+                f'--label "{reference}" does not say which {named.noun}: write '
+                f'"{reference}:NAME".\n{named.contents()}'
+            )
+        if field is None:
+            return None
+        label = Label([field])
+    if not label.first.shape:
+        raise InputError(f"The {label.first} is a single value. Give --label one value per row.")
+    inputs.used.update(label.fields)
+    return label
+
+
+def _by_name(inputs: Inputs, sources: list[Source]) -> Field | None:
+    for names in (LABEL_NAMES[:2], None):
+        for source in sources:
+            found = [
+                own
+                for own in inputs.free(source)
+                if (loose(own.name) in names if names else _could_be_label(own))
+                and own.name not in (inputs.options.concepts, inputs.options.scores)
+            ]
+            # "y" may be a coordinate and "classes" a list of names, so the others go first.
+            found = [own for own in found if loose(own.name) not in ("y", "classes")] or found
+            found = [own for own in found if own.is_column] or found
+            if len(found) > 1 and inputs.options.columns is None:
+                raise InputError(
+                    f"{source.name}: any of {quoted(own.name for own in found)} could be the "
+                    "task's label.\nChoose one with --label."
+                )
+            if len(found) == 1:
+                return found[0]
+    return None
+
+
+def _could_be_label(field: Field) -> bool:
+    return key_role(field.name) == "label" and (len(field.source.fields) > 1 or field.is_column)
+
+
+def _from_one_hot(values: Array, classes: list[str], field: Field) -> tuple[list[str], Ints]:
+    numbers = to_numbers(values)
+    is_one_hot = ((numbers == 1).sum(axis=1) == 1) & (np.count_nonzero(numbers, axis=1) == 1)
+    if not is_one_hot.all():
+        remedy = (
+            "They seem to be transposed: save one row per case."
+            if len(values) < values.shape[1]
+            else "Give --label one class per row. If these are true concepts, use --concepts."
+        )
+        raise InputError(
+            f"{field.place(int(np.argmin(is_one_hot)))}: the labels have shape {values.shape}, and "
+            f"this row is not one-hot.\n{remedy}"
+        )
+    return classes, numbers.argmax(axis=1)
+
+
+def read_labels(label: Label, rows: Ints | None, account: Account, *, judge: bool) -> Array:
+    """The classes of `rows`. With `judge`, refuse what looks like an id or a measurement."""
+    texts, codes = label.coded
+    codes = codes if rows is None else codes[rows]
+    counts = np.bincount(codes, minlength=len(texts))
+    if "" in texts and counts[texts.index("")]:
+        row = int(np.argmax(codes == texts.index("")))
+        raise InputError(
+            f"{label.first.place(row if rows is None else int(rows[row]))}: the label is missing "
+            f"({counts[texts.index('')]:,} in all).\n"
+            f'Fill it in, or leave those rows out with --where "{label.first.name}!=".'
+        )
+    seen = np.flatnonzero(counts)
+    texts, codes = [texts[code] for code in seen], (np.cumsum(counts > 0) - 1)[codes]
+    if judge:
+        _check_classes(texts, len(codes), label.first, account)
+    merged, position = np.unique(
+        np.array(_merge_spellings(texts, counts[seen], account), dtype=object), return_inverse=True
+    )
+    if marks := _marks_of_missing(list(merged)):
+        account.warn(
+            "label_may_be_missing",
+            f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
+            f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
+        )
+    labels: Array = typed(list(merged), fractions=True)[position[codes]]
+    return labels
+
+
+def _marks_of_missing(classes: list[str]) -> list[str]:
+    """Among numbered classes, a word such as NA, or the one negative number beside 0 and 1."""
+    numbers = {text: number_of(text) for text in classes if text.lower() != "nan"}
+    words = [text for text in classes if numbers.get(text) is None]
+    if words:
+        is_mark = len(words) < len(classes) - 1 and MISSING_WORDS & set(map(str.lower, words))
+        return words if is_mark else []
+    negative = [text for text, number in numbers.items() if number and number < 0]
+    return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
+
+
+def _check_classes(texts: list[str], n_rows: int, field: Field, account: Account) -> None:
+    numbers = [number_of(text) for text in texts[:1000]]
+    is_fractional = None not in numbers and any(number % 1 for number in numbers if number)
+    if (n_rows >= _FEWEST_ROWS_TO_JUDGE and len(texts) > 0.9 * n_rows) or (
+        is_fractional and len(texts) > _MOST_FRACTIONAL_CLASSES
+    ):
+        raise InputError(
+            f"The labels in {field} take {len(texts):,} different values in "
+            f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.\n"
+            "Name the column of classes with --label, or cut a measurement into a few classes."
+        )
+    limits.check_count(len(texts), limits.MAX_CLASSES, "classes", f"The label in {field}")
+    if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(texts) > n_rows:
+        account.warn(
+            "many_classes",
+            f"The labels in {field} take {len(texts):,} different values in {n_rows:,} rows. If "
+            "they are an id or a regression target, name the column of classes with --label.",
+        )
+
+
+def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[str]:
+    """Give "Benign", "benign" and "benign." their commonest spelling. "a" and "A" stay apart."""
+    spellings: dict[str, list[int]] = defaultdict(list)
+    # Folds that different programs saved may spell one boolean as True and as 1.
+    is_boolean = {text.lower() for text in texts} <= _BOOLEANS.keys()
+    for index, text in enumerate(texts):
+        key = _BOOLEANS[text.lower()] if is_boolean else spelling_key(text)
+        is_short = len(key) < 3 and key != "no"
+        spellings[text if is_short else key].append(index)
+    merged = list(texts)
+    for indices in spellings.values():
+        if len(indices) > 1:
+            commonest = texts[max(indices, key=lambda index: counts[index])]
+            for index in indices:
+                merged[index] = commonest
+            account.warn(
+                "labels_merged",
+                f"The labels {quoted(texts[index] for index in indices)} were read as one class, "
+                f'"{commonest}". If they differ, give them names that are less alike.',
+            )
+    return merged

@@ -1,0 +1,1 @@
+"""Whether each score means its name."""

@@ -1,0 +1,1 @@
+"""What the user's own head does with the scores."""

@@ -1,0 +1,1 @@
+"""What to do about a leak without training: refinement and the random-concept control."""

@@ -1,0 +1,206 @@
+"""The random-concept control: would as many meaningless concepts predict the label as well?"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from conceptleak.data import arrays
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.progress import track
+from conceptleak.data.scales import to_logits
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Floats, Ints, Json
+from conceptleak.remedies.features import check_finite, read_features
+
+_N_FOLDS = 5
+_LEVEL = 0.05
+_FEWEST_DRAWS = 19
+# Mixed into every prediction, so that one confident mistake cannot cost without limit.
+_PRIOR_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The user's concepts beside each draw of random ones, under the same head and folds.
+
+    Attributes:
+        bits: How far the held-out log-loss falls below that of the class frequencies.
+        p_value: The share of all sets of concepts, the user's included, with at least its bits.
+    """
+
+    accuracy: float
+    bits: float
+    random_accuracy: tuple[float, ...]
+    random_bits: tuple[float, ...]
+    p_value: float
+
+    @property
+    def beats_random(self) -> bool:
+        return self.p_value <= _LEVEL
+
+
+@dataclass(frozen=True, repr=False)
+class ControlResult:
+    """`hard` compares the true concepts with random ones (None without true concepts), and `soft`
+    the scores with the distances from the same random hyperplanes."""
+
+    n_rows: int
+    hard: Comparison | None
+    soft: Comparison
+
+    def to_dict(self) -> Json:
+        return {"format_version": 1, "kind": "control", **asdict(self)}
+
+    def __repr__(self) -> str:
+        lines = [f"Against {len(self.soft.random_bits)} random sets, on {self.n_rows:,} rows:"]
+        for title, own in (("True concepts", self.hard), ("Scores", self.soft)):
+            if own is not None:
+                verdict = "better than random" if own.beats_random else "no better than random"
+                lines.append(
+                    f"{title}: {verdict} (p = {own.p_value:.2g}). "
+                    f"Accuracy {own.accuracy:.1%} against {np.mean(own.random_accuracy):.1%}; "
+                    f"{own.bits:z.2f} bits against {np.mean(own.random_bits):z.2f}."
+                )
+        return "\n".join(lines)
+
+
+def random_concept_control(
+    data: ConceptData,
+    features: Any,
+    *,
+    head: Any = None,
+    n_draws: int = _FEWEST_DRAWS,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> ControlResult:
+    """Compare a model's concepts with as many random hyperplanes through its inputs.
+
+    Accurate predictions from concepts show that the concepts matter only if meaningless ones do
+    worse. Each random concept has as many levels as a real one, and the same frequencies.
+
+    Args:
+        data: Scores, labels and, if known, true concepts, for rows that the encoder has not seen.
+        features: What the encoder reads, or an embedding of it, for the same rows. A table's
+            columns are standardised; images and other arrays of 3 or more axes are flattened.
+        head: Any scikit-learn classifier with `predict_proba`. By default logistic regression,
+            which sees no interactions between concepts. It is cross-validated, groups kept whole.
+        n_draws: How many sets of random concepts; at least 19, for a p-value of 0.05.
+    """
+    if not isinstance(data, ConceptData) or data.labels is None:
+        raise InputError(
+            "The control needs scores with labels. Pass conceptleak.read(file) or "
+            "ConceptData.from_arrays(scores, labels, concepts=concepts)."
+        )
+    if n_draws < _FEWEST_DRAWS:
+        raise InputError(f"{n_draws} draws cannot give p ≤ {_LEVEL}. Use {_FEWEST_DRAWS} or more.")
+    if head is None:
+        head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
+    if not hasattr(head, "predict_proba"):
+        raise InputError(f"The head {head!r} has no predict_proba. Pass a classifier that has.")
+    points = _points(features, len(data))
+    codes = arrays.encode(data.labels)[1]
+    folds = _folds(codes, data.groups, random_state)
+
+    own = (data.concepts, to_logits(data.scores, data.scale, data.schema))
+    draws = (
+        draw_concepts(points, data.schema, data.concepts, np.random.default_rng(seed))
+        for seed in np.random.SeedSequence(random_state).spawn(n_draws)
+    )
+    scored = Parallel(n_jobs, return_as="generator")(
+        delayed(_score_both)(head, *pair, codes, folds) for part in ([own], draws) for pair in part
+    )
+    hard, soft = zip(*track(scored, "Random concepts", n_draws + 1), strict=True)
+    return ControlResult(len(data), None if data.concepts is None else _rank(hard), _rank(soft))
+
+
+def draw_concepts(
+    points: Floats, schema: ConceptSchema, truth: Array | None, random: np.random.Generator
+) -> tuple[Array | None, Floats]:
+    """Random concepts as frequent as those in `truth`, and the projections that define them.
+
+    A concept of L levels takes L − 1 hyperplanes, each cutting one level from the rows left.
+    """
+    n_planes = sum(len(concept.levels) - 1 for concept in schema.concepts)
+    projections = points @ random.normal(size=(points.shape[1], n_planes)).astype(points.dtype)
+    if truth is None:
+        return None, projections
+    concepts = np.zeros_like(truth)
+    planes = iter(projections.T)
+    for concept in schema.concepts:
+        left = np.arange(len(points))
+        for column in concept.columns[: len(concept.levels) - 1]:
+            projection = next(planes)[left]
+            count = np.count_nonzero(truth[:, column])
+            # By a threshold, so that equal rows get equal concepts whatever their order.
+            chosen = projection >= np.sort(projection)[-count:][0] if count and len(left) else False
+            concepts[left, column] = chosen
+            left = left[concepts[left, column] == 0]
+        if not concept.is_binary:
+            concepts[left, concept.columns[-1]] = 1
+    return concepts, projections
+
+
+def _points(features: Any, n_rows: int) -> Floats:
+    is_table = np.ndim(features) <= 2
+    if not is_table:
+        features = arrays.to_numpy(features).reshape(len(features), -1)
+    matrix, names = read_features(features, n_rows)
+    check_finite(matrix, names)
+    points: Floats = StandardScaler(with_std=is_table).fit_transform(matrix)
+    return points
+
+
+def _folds(codes: Ints, groups: Array | None, seed: int) -> list[tuple[Ints, Ints]]:
+    units = np.arange(len(codes)) if groups is None else arrays.encode(groups)[1]
+    class_sizes = np.bincount(np.unique(np.column_stack([codes, units]), axis=0)[:, 0])
+    if np.count_nonzero(class_sizes >= _N_FOLDS) < 2:
+        raise InputError(
+            f"The control needs two classes with {_N_FOLDS} or more "
+            f"{'rows' if groups is None else 'groups'} each. Pass more rows."
+        )
+    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+    with warnings.catch_warnings():
+        # Rare classes are allowed for, and plain folds ignore the units.
+        warnings.simplefilter("ignore", UserWarning)
+        return list(splitter(_N_FOLDS, shuffle=True, random_state=seed).split(codes, codes, units))
+
+
+def _score_both(
+    head: Any, hard: Array | None, soft: Floats, codes: Ints, folds: list[tuple[Ints, Ints]]
+) -> list[tuple[float, float] | None]:
+    return [None if table is None else _score(head, table, codes, folds) for table in (hard, soft)]
+
+
+def _score(
+    head: Any, table: Array, codes: Ints, folds: list[tuple[Ints, Ints]]
+) -> tuple[float, float]:
+    """Held-out accuracy and bits."""
+    prior = np.bincount(codes) / len(codes)
+    predicted = np.zeros((len(codes), len(prior)))
+    for training, held_out in folds:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            fitted = clone(head).fit(table[training], codes[training])
+        predicted[np.ix_(held_out, fitted.classes_)] = fitted.predict_proba(table[held_out])
+    ratios = predicted[np.arange(len(codes)), codes] / prior[codes]
+    bits = np.log2((1 - _PRIOR_SHARE) * ratios + _PRIOR_SHARE).mean()
+    return float(np.mean(predicted.argmax(axis=1) == codes)), float(bits)
+
+
+def _rank(scores: tuple[tuple[float, float], ...]) -> Comparison:
+    """The first of `scores` is the user's."""
+    accuracy, bits = zip(*scores, strict=True)
+    p_value = float(np.mean(np.array(bits) >= bits[0]))
+    return Comparison(accuracy[0], bits[0], accuracy[1:], bits[1:], p_value)

@@ -1,0 +1,59 @@
+"""Accuracy and size against the leaf size (the tree paper's Table 5)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.types import Json
+from conceptleak.mixed.classifier import MixedTreeClassifier
+from conceptleak.mixed.held_out import labels_of
+from conceptleak.stats.parallel import run_tasks
+
+LEAF_SIZES = (150, 70, 50, 30, 20, 5)
+
+
+def sweep_leaf_size(
+    train: ConceptData,
+    held_out: ConceptData,
+    sizes: Iterable[int] = LEAF_SIZES,
+    *,
+    model: MixedTreeClassifier | None = None,
+    calibration_data: Any = None,
+    n_jobs: int | None = -1,
+) -> pd.DataFrame:
+    """Fit at each leaf size, with `model`'s other parameters, and score on `held_out`.
+
+    Gives a pandas table with one row for each size.
+    """
+    labels_of(train, "train")
+    labels_of(held_out, "held_out")
+    template = MixedTreeClassifier() if model is None else model
+    models = [clone(template).set_params(min_samples_leaf=size) for size in sizes]
+    if not models:
+        raise InputError("There are no leaf sizes to try. Give at least one.")
+    tasks = [partial(_try, own, train, held_out, calibration_data) for own in models]
+    return pd.DataFrame(run_tasks(tasks, "Fitting leaf sizes", n_jobs))
+
+
+def _try(
+    model: MixedTreeClassifier, train: ConceptData, held_out: ConceptData, calibration_data: Any
+) -> Json:
+    scored = model.fit(train, calibration_data=calibration_data).evaluate(held_out)
+    return {
+        "min_samples_leaf": model.min_samples_leaf_,
+        "n_paths": model.n_paths_,
+        "n_nodes": model.n_nodes_,
+        "n_leaky_splits": model.n_leaky_splits_,
+        "tree_gain_bits": model.tree_gain_,
+        "hard_accuracy": scored.hard.accuracy,
+        "accuracy": scored.mixed.accuracy,
+        "balanced_accuracy": scored.mixed.balanced_accuracy,
+        "auc": scored.mixed.auc,
+    }

@@ -1,0 +1,1 @@
+"""From raw data to a trained concept bottleneck model, and on to its predictions."""

@@ -1,0 +1,247 @@
+"""A user's own table of features or of image paths, as a data set with three splits."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.types import Array, Ints, Json
+from conceptleak.datasets.dataset import SPLITS, Dataset, Split, first_rows
+from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.tables import cells
+from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, match_pattern
+from conceptleak.training import records
+from conceptleak.training.records import column, texts
+from conceptleak.training.settings import TableLayout
+from conceptleak.training.truth import complete_rows, read_concepts, read_labels
+
+_TRAIN, _VALIDATION, _TEST = range(3)
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), _TRAIN),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), _VALIDATION),
+    **dict.fromkeys(("test", "testing"), _TEST),
+}
+_HELD_OUT_SHARE = 0.2
+
+
+def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -> Dataset:
+    """Read the table that `layout` describes. Its relative paths start from `folder`."""
+    try:
+        return _load(layout, folder, max_rows)
+    except InputError as error:
+        # The readers name the flags of the other commands.
+        flag = re.search("--(sheet|encoding)", str(error))
+        if flag is None:
+            raise
+        raise InputError(f'{error}\nIn the TOML file, write {flag[1]} = "...".') from error
+
+
+def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
+    assert layout.table is not None and layout.label is not None
+    path = within(folder, layout.table)
+    roles = {role: getattr(layout, role) for role in ("label", "image", "id", "group", "split")}
+    as_text = {loose(name) for name in roles.values() if name}
+    with records.open_table(
+        [path], lambda name: loose(name) in as_text, layout.sheet, layout.encoding
+    ) as table:
+        named = {role: column(table, name, f"the {role}") for role, name in roles.items() if name}
+        concept_fields = _matching(table, layout.concepts, "the concepts")
+        if named["label"] in concept_fields:
+            raise InputError(f"The {named['label']} is both the label and a concept. Choose one.")
+        notices: list[Notice] = []
+        kept = complete_rows(named["label"], concept_fields, layout.unknown == "drop", notices)
+        names, concepts = read_concepts(concept_fields, kept, notices)
+        classes, labels = read_labels(named["label"], kept)
+        groups = read_names(named["group"], kept) if "group" in named else None
+        parts = _split(named.get("split"), kept, labels, groups, notices)
+        parts = [rows[first_rows(labels[rows], max_rows)] for rows in parts]
+        if unseen := np.setdiff1d(labels[np.concatenate(parts)], labels[parts[_TRAIN]]).tolist():
+            message = (
+                f"No training row is of the class {quoted(classes[code] for code in unseen)}, "
+                "so the label head never predicts it."
+            )
+            notices.append(Notice("unseen_classes", message))
+        ids = _read_ids(named.get("id"), named.get("image"), kept)
+        details: Json = {"id": layout.id and named["id"].name}
+        if "image" in named:
+            if layout.features or layout.ignore:
+                raise InputError("Give image, or features and ignore, but not both.")
+            base = (
+                path.parent if layout.image_folder is None else within(folder, layout.image_folder)
+            )
+            inputs = image_paths(named["image"], [base], kept)
+            details |= {"image": named["image"].name, "image_folder": _seen_from(path.parent, base)}
+            columns = []
+        else:
+            fields = _feature_fields(table, layout, [*named.values(), *concept_fields])
+            features = records.learn_features(fields, kept[parts[_TRAIN]])
+            inputs = records.encode_records(table, features)[kept]
+            details["coding"] = [asdict(feature) for feature in features]
+            columns = [field.name for field in fields]
+            if layout.features is None:
+                notices += _names_among_features(columns)
+    train, validation, test = map(Split(inputs, concepts, labels, ids, groups).take, parts)
+    return Dataset(
+        name=path.name,
+        kind="image_paths" if "image" in named else "table",
+        names=tuple(names),
+        classes=tuple(classes),
+        train=train,
+        validation=validation,
+        test=test,
+        features=tuple(columns),
+        details=details,
+        notices=tuple(notices),
+    )
+
+
+def within(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111  (Path's raises for an unknown user)
+
+
+def _seen_from(folder: Path, target: Path) -> str:
+    try:
+        return Path(os.path.relpath(target, folder)).as_posix()
+    except ValueError:  # on another drive
+        return target.absolute().as_posix()
+
+
+def _names_among_features(columns: list[str]) -> list[Notice]:
+    """A patient's number is no feature, and it shows that some rows may belong together."""
+    people = {word + end for word in PATIENT_WORDS if word != "group" for end in ("", "_id", "id")}
+    suspects = [
+        name
+        for name in columns
+        if loose(name) in {*people, *ID_NAMES} or loose(name).endswith("_id")
+    ]
+    message = (
+        f"{quoted(suspects)} will be read as a feature. If it names a patient, give it as group, "
+        "so that a patient's rows stay in one split. If it names a row, give it as id."
+    )
+    return [Notice("name_as_feature", message)] if suspects else []
+
+
+def image_paths(field: Field, folders: list[Path], rows: Ints) -> Array:
+    """The file that each row names, in the first of `folders` that has it."""
+    paths = []
+    for row, text in zip(rows.tolist(), texts(field)[rows], strict=True):
+        found = next((own / text for own in folders if os.path.isfile(own / text)), None)  # noqa: PTH113
+        if found is None:
+            raise InputError(
+                f"{field.place(row)}: there is no image file {folders[0] / text}.\n"
+                "A relative path starts from the table's folder, or from image_folder in the "
+                "TOML file."
+            )
+        paths.append(str(found))
+    return np.array(paths)
+
+
+def _matching(table: Source, patterns: list[str] | None, role: str) -> list[Field]:
+    found = []
+    for pattern in patterns or []:
+        is_pattern = "*" in pattern and pattern not in table.fields
+        names = [name for name in table.fields if is_pattern and match_pattern(pattern, name)]
+        found += [column(table, name, role) for name in names or [pattern]]
+    return list(dict.fromkeys(found))
+
+
+def _feature_fields(table: Source, layout: TableLayout, taken: list[Field]) -> list[Field]:
+    left_out = taken + _matching(table, layout.ignore, "ignore")
+    if layout.features is None:
+        names = [name for name in table.fields if not name.startswith(NAMELESS)]
+        fields = [column(table, name, "a feature") for name in names]
+    else:
+        fields = _matching(table, layout.features, "a feature")
+        clashes = [own.name for own in fields if own in taken and own.name in layout.features]
+        if clashes:
+            raise InputError(
+                f"{quoted(clashes)} cannot be a feature and also the label, a concept, the id, "
+                "the group or the split. Take it out of features."
+            )
+    fields = [field for field in fields if field not in left_out]
+    if not fields:
+        raise InputError(f"No column of {table.name} is left as a feature. Add some, or an image.")
+    return fields
+
+
+def read_names(field: Field, rows: Ints) -> Array:
+    """Ids or groups: integers if all are, and otherwise text."""
+    values = texts(field)[rows]
+    if (values == "").any():
+        row = int(rows[(values == "").argmax()])
+        raise InputError(f"{field.place(row)}: the cell is empty. Fill it in.")
+    distinct, codes = np.unique(values, return_inverse=True)
+    return cells.typed(list(distinct), fractions=False)[codes]
+
+
+def _read_ids(stated: Field | None, image: Field | None, rows: Ints) -> Array:
+    field = stated or image
+    if field is None:
+        return rows
+    ids = read_names(field, rows)
+    _, first = np.unique(ids, return_index=True)
+    if len(first) < len(ids):
+        again = int(np.setdiff1d(np.arange(len(ids)), first)[0])
+        remedy = "If it names a patient with several rows, give it as group, not id."
+        raise InputError(
+            f"{field.place(int(rows[again]))}: {cells.shown(ids[again])} is in an earlier row too."
+            f"\n{remedy if stated else 'Keep one row per image, or give a column as id.'}"
+        )
+    return ids
+
+
+def _split(
+    field: Field | None, rows: Ints, labels: Ints, groups: Array | None, notices: list[Notice]
+) -> list[Ints]:
+    """The stated splits. One that is not stated is cut from the training rows."""
+    split = np.full(len(rows), _TRAIN)
+    if field is not None:
+        values = texts(field)[rows]
+        split = np.array([_SPLIT_WORDS.get(value.lower(), -1) for value in values])
+        if split.min() < 0:
+            at = int(split.argmin())
+            raise InputError(
+                f"{field.place(int(rows[at]))}: found {cells.shown(values[at])}. "
+                "Write train, validation or test."
+            )
+    units = np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    shared = np.intersect1d(units[split == _TRAIN], units[split == _TEST])
+    if len(shared):
+        message = (
+            f"{len(shared):,} groups have rows in both the training and the test split, so the "
+            "test rows are not new to the encoder, and an audit of them may overstate leakage."
+        )
+        notices.append(Notice("groups_cross_splits", message))
+    train = np.flatnonzero(split == _TRAIN)
+    position = _positions(units[train], labels[train])
+    edge = 1.0
+    for part in (_TEST, _VALIDATION):
+        if part not in split:
+            split[train[(edge - _HELD_OUT_SHARE <= position) & (position < edge)]] = part
+            edge -= _HELD_OUT_SHARE
+    parts: list[Ints] = [np.flatnonzero(split == part) for part in range(len(SPLITS))]
+    for name, part_rows in zip(SPLITS, parts, strict=True):
+        if not len(part_rows):
+            raise InputError(
+                f"No row is left for the {name} split. Give more rows (or groups) of each class, "
+                "or a split column that holds train, validation and test."
+            )
+    return parts
+
+
+def _positions(units: Ints, labels: Ints) -> Array:
+    """Where each row's unit stands, from 0 to below 1, among the shuffled units of its class."""
+    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    # The seed is fixed, so that runs with different settings share their test rows.
+    generator = np.random.default_rng(0)
+    position = np.empty(len(first))
+    for label in np.unique(labels[first]):
+        own = np.flatnonzero(labels[first] == label)
+        position[own] = (generator.permutation(len(own)) + 0.5) / len(own)
+    rows: Array = position[unit_of_row]
+    return rows

@@ -1,1 +1,0 @@
-"""What joins the parts: audits, renderings, loading, training and control."""

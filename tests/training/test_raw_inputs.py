@@ -1,0 +1,155 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from PIL import Image
+
+from conceptleak import InputError, MixedTreeClassifier, datasets
+from conceptleak.data.errors import ConceptLeakWarning
+from conceptleak.training.raw_inputs import MixedCBM, TrainedEncoder, score_raw_inputs
+from conceptleak.training.run import train
+from tests.nn.helpers import picture_recipe, tiny_backbone, toy_recipe, write_csv
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    run = train(toy_recipe(folder), folder / "run", epochs=10)
+    frame = pd.read_csv(folder / "rows.csv").set_index("case", drop=False)
+    return folder, run, frame.loc[run.scores["test"].ids]
+
+
+def test_records_score_as_they_did_in_training_however_they_come(records):
+    folder, run, frame = records
+    expected = run.scores["test"]
+    frame.iloc[:, ::-1].to_csv(folder / "new.tsv", sep="\t", index=False)
+    encoder = TrainedEncoder(folder / "run")
+    for inputs in (
+        folder / "new.tsv",
+        frame,
+        frame.convert_dtypes(),
+        pl.read_csv(folder / "new.tsv", separator="\t"),
+        frame.to_dict("list"),
+        frame.to_dict("records"),
+    ):
+        found = encoder.score(inputs)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+        np.testing.assert_array_equal(found.ids, expected.ids)
+        assert found.schema == expected.schema
+
+
+def test_an_encoder_and_its_tree_predict_and_explain_one_record(records):
+    folder, run, frame = records
+    tree = MixedTreeClassifier().fit(run.scores["validation"])
+    tree.save(folder / "model.json")
+    model = MixedCBM(folder / "run", folder / "model.json")
+    np.testing.assert_array_equal(model.predict(frame), tree.predict(run.scores["test"]))
+    record = {"heat": 30, "width": 0, "curve": 1, "other": None, "ward": "north"}
+    (explanation,) = model.explain(record)
+    assert explanation.prediction == "well"
+    assert "hot" in str(explanation)
+    assert model.predict_proba(record, {"hot": 1})[0, 0] > model.predict_proba(record)[0, 0]
+
+
+def test_a_second_encoders_scores_travel_as_joint_columns(records):
+    folder, run, frame = records
+    joint = train(folder / "recipe.toml", folder / "joint", epochs=4, mode="joint")
+    frame.to_csv(folder / "new.csv", index=False)
+    both = score_raw_inputs(folder / "run", [folder / "new.csv"], folder / "joint")
+    assert both.names[5:] == [f"joint:{name}" for name in run.scores["test"].names]
+    np.testing.assert_allclose(both.scores[:, 5:], joint.scores["test"].scores, atol=1e-4)
+
+
+def test_a_tree_of_another_encoder_is_refused(records):
+    folder, run, _ = records
+    own = run.scores["validation"]
+    other = MixedTreeClassifier(names=["cold"])
+    other.fit(pd.DataFrame({"cold": own.scores[:, 0]}), own.labels, concepts=own.concepts[:, :1])
+    with pytest.raises(InputError, match='The tree reads "cold"'):
+        MixedCBM(folder / "run", other)
+    with pytest.raises(InputError, match="no use for a joint one"):
+        MixedCBM(folder / "run", MixedTreeClassifier().fit(own), joint_encoder=folder / "run")
+
+
+def test_reading_flags_are_followed_or_refused(records, tmp_path):
+    folder, _, frame = records
+    files = [tmp_path / "new.csv"]
+    frame[:2].assign(stay=["007", "008"]).to_csv(files[0], index=False)
+    found = score_raw_inputs(folder / "run", files, flags={"id": "stay"})
+    assert found.ids.tolist() == ["007", "008"]
+    with pytest.raises(InputError, match='no column "visit" for the id'):
+        score_raw_inputs(folder / "run", files, flags={"id": "visit"})
+    with pytest.raises(InputError, match="--where is for files of scores"):
+        score_raw_inputs(folder / "run", files, flags={"where": ["ward=north"]})
+
+
+@pytest.mark.filterwarnings("error::conceptleak.ConceptLeakWarning")
+def test_replacing_an_encoder_warns_that_its_trees_are_stale(tmp_path):
+    recipe = toy_recipe(tmp_path, 90, more='epochs = 1\nhead = "tree"')
+    train(recipe, tmp_path / "run")
+    train(recipe, tmp_path / "run", mode="hard")
+    with pytest.warns(ConceptLeakWarning, match="fit it again"):
+        run = train(recipe, tmp_path / "run", seed=np.int64(1), hidden=np.array([8]))
+    assert (run.settings.seed, run.settings.hidden) == (1, [8])
+
+
+def test_unusable_records_are_refused_and_new_values_flagged(records, tmp_path):
+    folder, _, frame = records
+    encoder = TrainedEncoder(folder / "run")
+    with pytest.raises(InputError, match='needs the columns "width"'):
+        encoder.score(frame.drop(columns="width"))
+    with pytest.raises(InputError, match="is an image"):
+        encoder.score("scan.png")
+    with pytest.warns(ConceptLeakWarning, match='"east", which no training row has'):
+        encoder.score(frame.assign(ward="east"))
+    with pytest.raises(InputError, match="folder that conceptleak train wrote"):
+        TrainedEncoder(tmp_path)
+    shutil.copy(next((folder / "run" / "checkpoints").iterdir()), tmp_path / "encoder.safetensors")
+    with pytest.raises(InputError, match='of the kind "checkpoint"'):
+        TrainedEncoder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"encoder": "lenet", "image_size": 16, "batch_size": 12},
+        {"encoder": "mlp", "image_size": 4},
+        {
+            "encoder": "backbone",
+            "epochs": 30,
+            "mode": "joint",
+            "extra_units": 1,
+            "from_scratch": True,
+        },
+        {"encoder": "backbone", "fine_tune": True, "augment": True, "epochs": 2, "black_box": True},
+    ],
+)
+def test_images_score_as_they_did_in_training_without_the_backbones_folder(tmp_path, settings):
+    if settings["encoder"] == "backbone":
+        settings = settings | {"backbone": tiny_backbone(tmp_path / "net")}
+    run = train(
+        picture_recipe(tmp_path), tmp_path / "run", **{"epochs": 15, "head": "tree"} | settings
+    )
+    shutil.rmtree(tmp_path / "net", ignore_errors=True)
+    assert run.metrics["test"].concept_accuracy > 0.9
+    assert ("fine_tuning" in run.history) == ("fine_tune" in settings)
+    expected, encoder = run.scores["test"], TrainedEncoder(tmp_path / "run")
+    files = [tmp_path / "pictures" / name for name in expected.ids]
+    table = write_csv(tmp_path / "new.csv", {"photo": expected.ids})
+    pixels = np.stack([np.asarray(Image.open(file)) for file in files])
+    for inputs in (files, table, pixels, list(map(Image.fromarray, pixels))):
+        np.testing.assert_allclose(encoder.score(inputs).scores, expected.scores, atol=1e-3)
+    everything = score_raw_inputs(tmp_path / "run", [tmp_path / "pictures"])
+    assert everything.ids.tolist() == sorted(map(str, (tmp_path / "pictures").iterdir()))
+
+
+def test_a_digit_scores_from_its_file(real_data, tmp_path):
+    digits = datasets.load("morpho-mnist", real_data, max_rows=60)
+    run = train(digits, tmp_path, epochs=1, head="tree")
+    Image.fromarray(digits.test.inputs[7]).save(tmp_path / "digit.png")
+    found = score_raw_inputs(tmp_path, [tmp_path / "digit.png"])
+    np.testing.assert_allclose(found.scores[0], run.scores["test"].scores[7], atol=1e-5)
+    with pytest.warns(ConceptLeakWarning, match="Invert"):
+        TrainedEncoder(tmp_path).score(255 - digits.test.inputs[7])
