@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.codec import Count, Label, unstored
 from conceptleak.findings.frozen import Finding
 from conceptleak.findings.versions import demand
+
+# Past this, a probability is too near 0 or 1 to read in full.
+_READABLE_LOG_ODDS = 14.0
 
 
 class HardCondition(Finding):
@@ -20,7 +25,7 @@ class HardCondition(Finding):
 
 
 class LeakyCondition(Finding):
-    """A score is on one side of a threshold."""
+    """A score is on one side of a threshold. `text` joins `score_name` and `threshold_text`."""
 
     kind: Literal["leaky"] = "leaky"
     concept: str
@@ -29,13 +34,40 @@ class LeakyCondition(Finding):
     operator: Literal[">", "<="]
     threshold: float
     text: str
+    score_name: str = unstored("")
+    threshold_text: str = unstored("")
 
 
 Condition: TypeAlias = HardCondition | LeakyCondition
 
 
-def rule_text(conditions: Iterable[Condition]) -> str:
-    return " and ".join(condition.text for condition in conditions) or "all rows"
+def rule_text(conditions: Iterable[Condition | str], empty: str = "all rows") -> str:
+    """Conditions, or their texts, as one rule."""
+    return (
+        " and ".join(part if isinstance(part, str) else part.text for part in conditions) or empty
+    )
+
+
+def inequality_text(score_name: str, is_above: bool, threshold: str) -> str:
+    return f"{score_name} {'>' if is_above else '<='} {threshold}"
+
+
+def threshold_text(value: float, digits: int = 10) -> str:
+    """To `digits` significant digits, and without an exponent where few zeros take its place."""
+    text = f"{value:z.{digits}g}"
+    return f"{Decimal(text):f}" if 1e-6 <= abs(value) < 1e9 else text
+
+
+def probability_text(log_odds: float) -> str:
+    """Three digits, or as many more as tell the probability from 0 and from 1."""
+    odds = math.exp(-abs(log_odds))
+    distance = odds / (1 + odds)
+    if distance == 0:
+        return "1" if log_odds > 0 else "0"
+    if abs(log_odds) > _READABLE_LOG_ODDS:
+        return f"1 - {distance:.2g}" if log_odds > 0 else f"{distance:.2g}"
+    digits = max(3, 1 - math.floor(math.log10(distance)))
+    return f"{1 - distance if log_odds > 0 else distance:.{digits}f}".rstrip("0")
 
 
 class Node(Finding):

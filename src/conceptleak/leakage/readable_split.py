@@ -12,7 +12,8 @@ from scipy.special import entr, expit, logit
 from conceptleak.data.arrays import plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import to_probabilities
-from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.findings.tree import Histogram, ScoreSplit, Side
 from conceptleak.leakage.sample import without_infinities
 
 _QUANTILES = np.linspace(0.1, 0.9, 33)
@@ -42,7 +43,7 @@ class _Score:
 
 def readable_split(
     data: ConceptData, codes: Ints, classes: Sequence[Any], rows: Ints, carriers: Sequence[int]
-) -> Json | None:
+) -> ScoreSplit | None:
     """The round threshold that best divides the classes of `rows`, if any divides them."""
     labels = codes[rows]
     present = np.unique(labels, return_inverse=True)[1]
@@ -55,23 +56,25 @@ def readable_split(
     if gain <= 0:
         return None
     ids = rows if data.ids is None else data.ids[rows]
-    sides = describe_sides(
+    above, below, histogram = describe_sides(
         score.values, threshold, labels, ids, len(classes), is_probability=score.is_probability
     )
-    up, down = (np.divide(sides[s]["class_counts"], sides[s]["n_rows"]) for s in ("above", "below"))
+    up, down = (np.divide(side.class_counts, side.n_rows) for side in (above, below))
     # Where two classes differ equally, as they must if there are only two, name the one that rises.
     telling = int(np.argmax(np.abs(up - down) + 1e-9 * (up > down)))
-    return {
-        "concept": score.concept,
-        "column": score.column,
-        "score_name": score.name,
-        "threshold": threshold,
-        "text": (
+    return ScoreSplit(
+        concept=score.concept,
+        column=score.column,
+        score_name=score.name,
+        threshold=threshold,
+        text=(
             f"where {score.name} > {threshold:.10g}, {up[telling]:.0%} are class "
             f"{classes[telling]}; elsewhere {down[telling]:.0%}"
         ),
-        **sides,
-    }
+        above=above,
+        below=below,
+        histogram=histogram,
+    )
 
 
 def describe_sides(
@@ -82,26 +85,23 @@ def describe_sides(
     n_classes: int,
     *,
     is_probability: bool,
-) -> Json:
-    """The rows `above` and `below` a threshold, and their `histogram`. One side may be empty."""
+) -> tuple[Side, Side, Histogram]:
+    """The rows above and below a threshold, and their histogram. One side may be empty."""
     is_above = values > threshold
     above, below = (np.bincount(labels[is_above == s], minlength=n_classes) for s in (1, 0))
     rise = above / max(1, above.sum()) - below / max(1, below.sum())
 
-    def side(own: Bools, counts: Ints, sign: int) -> Json:
+    def side(members: Bools, counts: Ints, sign: int) -> Side:
         """Its examples are its most extreme rows of the class that sets it apart."""
-        order = np.lexsort((-sign * values[own], labels[own] != np.argmax(sign * rise)))
-        return {
-            "n_rows": int(counts.sum()),
-            "class_counts": counts.tolist(),
-            "example_ids": [plain(each) for each in ids[own][order[:_EXAMPLES]]],
-        }
+        order = np.lexsort((-sign * values[members], labels[members] != np.argmax(sign * rise)))
+        return Side(
+            n_rows=int(counts.sum()),
+            class_counts=counts.tolist(),
+            example_ids=[plain(row_id) for row_id in ids[members][order[:_EXAMPLES]]],
+        )
 
-    return {
-        "above": side(is_above, above, 1),
-        "below": side(~is_above, below, -1),
-        "histogram": _histogram(without_infinities(values), threshold, labels, is_probability),
-    }
+    histogram = _histogram(without_infinities(values), threshold, labels, is_probability)
+    return side(is_above, above, 1), side(~is_above, below, -1), histogram
 
 
 def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterator[_Score]:
@@ -165,11 +165,11 @@ def _best_threshold(score: _Score, labels: Ints) -> tuple[float, float]:
 def _gains(cumulative: Array) -> Floats:
     """Nats times rows, from class counts (the last axis) up to each threshold and then in all."""
 
-    def doubt(counts: Array) -> Floats:
+    def total_entropy(counts: Array) -> Floats:
         return np.asarray(entr(counts).sum(axis=-1) - entr(counts.sum(axis=-1)))
 
     below, everything = cumulative[:-1], cumulative[-1:]
-    return doubt(everything) - doubt(below) - doubt(everything - below)
+    return total_entropy(everything) - total_entropy(below) - total_entropy(everything - below)
 
 
 def _rounded(value: float, spread: float, is_probability: bool) -> float:
@@ -179,7 +179,7 @@ def _rounded(value: float, spread: float, is_probability: bool) -> float:
     return round(value, 1 - int(np.floor(np.log10(size))))
 
 
-def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: bool) -> Json:
+def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: bool) -> Histogram:
     """Over the central 99 % of the rows, with the rest in the end bins.
 
     Bins are even in logits: even in probability, nearly every row would be in the outer two.
@@ -196,8 +196,8 @@ def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: b
     values = np.clip(values, edges[0], edges[-1])
     counts = np.bincount(labels)
     commonest = [c for c in np.argsort(-counts, kind="stable")[:_HISTOGRAM_CLASSES] if counts[c]]
-    return {
-        "edges": edges.tolist(),
-        "classes": [int(label) for label in commonest],
-        "counts": [np.histogram(values[labels == c], edges)[0].tolist() for c in commonest],
-    }
+    return Histogram(
+        edges=edges.tolist(),
+        classes=[int(label) for label in commonest],
+        counts=[np.histogram(values[labels == c], edges)[0].tolist() for c in commonest],
+    )

@@ -45,7 +45,7 @@ def _split(model: MixedTree, node: int, confidences: Floats, codes: Ints, ids: A
     """Rows are divided on the model's own scale, and only then worded as calibrated scores."""
     column, threshold = int(model.tree.column[node]), float(model.tree.threshold[node])
     encoder, own_column = divmod(column, len(model.schema.names))
-    sides = describe_sides(
+    above, below, histogram = describe_sides(
         confidences[:, column].astype(np.float64),
         threshold,
         codes,
@@ -54,6 +54,11 @@ def _split(model: MixedTree, node: int, confidences: Floats, codes: Ints, ids: A
         is_probability=model.encoders[encoder].confidence_scale(own_column) == "probability",
     )
     name, worded, _ = model.word_score(column, threshold)
-    edges = [model.word_score(column, edge)[1] for edge in sides["histogram"]["edges"]]
-    histogram = {**sides["histogram"], "edges": edges}
-    return {**sides, "score_name": name, "threshold": worded, "histogram": histogram}
+    edges = [model.word_score(column, edge)[1] for edge in histogram.edges]
+    sides = {"above": above, "below": below}
+    return {
+        **sides,
+        "score_name": name,
+        "threshold": worded,
+        "histogram": {**histogram, "edges": edges},
+    }
