@@ -1,4 +1,8 @@
-"""q(label | true concepts): what a probe has to beat."""
+"""q(label | true concepts): what a probe has to beat.
+
+Under `exact` the constants here decide only power. Under `model_based` a poor baseline also
+endangers validity, since a score that knows the concepts better than it does seems to leak.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +17,10 @@ from conceptleak.stats.residuals import ConceptSpan
 from conceptleak.stats.softmax import fit_softmax, softmax
 
 _INTERCEPT_VARIANCE = 10.0
-_INTERACTION_EMPHASIS = 2.0
-# How many rows' worth of trust the regression gets beside a stratum's own class counts.
-_STRENGTHS = np.append(np.geomspace(0.01, 1000.0, 11), 1e9)
+# A product of centred concepts has about half the spread of one, and shares their ridge.
+_INTERACTION_SCALE = 2.0
+# Dirichlet concentrations: the rows that the regression is worth beside a stratum's class counts.
+_CONCENTRATIONS = np.append(np.geomspace(0.01, 1000.0, 11), 1e9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +53,19 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
     regression = _Regression(counts)
     regression.add(terms)
     known = span.interactions
-    regression.add(_INTERACTION_EMPHASIS * products(centred, known))
-    regression.add(_INTERACTION_EMPHASIS * span.learned.take(strata.first_rows, axis=1))
+    regression.add(_INTERACTION_SCALE * products(centred, known))
+    regression.add(_INTERACTION_SCALE * span.learned.take(strata.first_rows, axis=1))
     fitted = regression.fit()
     pairs = [pair for pair in _screen_pairs(centred, unit_counts, fitted) if pair not in known]
-    regression.add(_INTERACTION_EMPHASIS * products(centred, pairs))
+    regression.add(_INTERACTION_SCALE * products(centred, pairs))
     regression.tune()
     fitted = regression.fit()
 
-    strength = _choose_strength(unit_counts, fitted)
-    pooled = (unit_counts + strength * fitted).take(strata.ids, axis=1)
+    concentration = _choose_concentration(unit_counts, fitted)
+    pooled = (unit_counts + concentration * fitted).take(strata.ids, axis=1)
     # Subtracting the unit's own 1 would round away a small fitted probability.
-    own = (sample.labels[units], strata.ids[units])
-    pooled[sample.labels[units], units] = unit_counts[own] - 1 + strength * fitted[own]
+    cells = (sample.labels[units], strata.ids[units])
+    pooled[sample.labels[units], units] = unit_counts[cells] - 1 + concentration * fitted[cells]
     return Baseline(regression.terms, pooled / pooled.sum(axis=0))
 
 
@@ -98,7 +103,10 @@ class _Regression:
         return self._fitted
 
     def tune(self) -> None:
-        """Set the ridge by one step of MacKay's evidence rule, with a diagonal Hessian."""
+        """Set the ridge by one step of MacKay's evidence rule, with a diagonal Hessian H.
+
+        The prior variance v becomes Σ w² ÷ Σ vH / (1 + vH) (Bayesian Interpolation, 1992).
+        """
         fitted = self._fitted.take(self._seen, axis=1)
         spread = fitted * (1 - fitted) * self._totals
         information = np.square(self.terms[1:].take(self._seen, axis=1)) @ spread.T
@@ -119,10 +127,10 @@ def _screen_pairs(centred: Floats, counts: Floats, fitted: Floats) -> list[tuple
     return screen_interactions(centred.take(seen, axis=1), counts - totals * fitted, variances, 2)
 
 
-def _choose_strength(counts: Floats, fitted: Floats) -> float:
+def _choose_concentration(counts: Floats, fitted: Floats) -> float:
     """By leave-one-out likelihood: among equals, the most trust in the regression."""
     classes, strata = np.nonzero(counts)
-    own, totals = counts[classes, strata], counts.sum(axis=0)[strata]
-    strengths = _STRENGTHS[::-1, None]
-    left_out = (own - 1 + strengths * fitted[classes, strata]) / (totals - 1 + strengths)
-    return float(strengths[np.argmax(np.round(np.log(left_out) @ own, 6)), 0])
+    observed, totals = counts[classes, strata], counts.sum(axis=0)[strata]
+    candidates = _CONCENTRATIONS[::-1, None]
+    left_out = (observed - 1 + candidates * fitted[classes, strata]) / (totals - 1 + candidates)
+    return float(candidates[np.argmax(np.round(np.log(left_out) @ observed, 6)), 0])

@@ -16,12 +16,16 @@ from conceptleak.stats.metrics import mid_ranks
 from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
 
 NOBODY = -1
+# Limits on the number of columns, to save time. These and all constants here decide only power.
 _MOST_FOR_PRODUCTS = 24
 _MOST_CURVED_EXTRAS = 32
 _MOST_FOR_SPAN = 256
 _FEWEST_IN_EMBEDDING = 8
 # A feature is dropped if less than this share of its spread is new.
-_LEAST_NEW = 0.1
+_LEAST_NEW_SHARE = 0.1
+_PRECISION_RIDGE = 0.02
+# A unique part that correlates this well with its score, chance allowed for, only repeats it.
+_MOST_CORRELATION = 0.9
 
 
 class Block(IntEnum):
@@ -40,8 +44,9 @@ class Block(IntEnum):
 class Features:
     """Standardised float32 (features, rows), each with the true concepts taken out.
 
-    `carriers` is (features, 2): the carrier that a feature is made from, twice, or the two of a
-    product. A feature that mixes them all belongs to NOBODY.
+    Attributes:
+        carriers: (features, 2): the carrier that a feature is made from, twice, or the two of a
+            product. A feature that mixes them all belongs to NOBODY.
     """
 
     values: Floats
@@ -74,7 +79,7 @@ class Features:
         """
         blocks = [np.flatnonzero(self.blocks == block) for block in np.unique(self.blocks)]
         embeddings = [
-            own for own in self.wide_carriers.values() if len(own) >= _FEWEST_IN_EMBEDDING
+            pool for pool in self.wide_carriers.values() if len(pool) >= _FEWEST_IN_EMBEDDING
         ]
         return [(pool, redundancy(self.values[pool])) for pool in [*embeddings, *blocks]]
 
@@ -87,11 +92,11 @@ def fit_span(sample: Sample, rng: np.random.Generator) -> ConceptSpan:
 
 def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) -> Features:
     """`curves=False` leaves out what zeros and ones have no use for."""
-    linear = standardise(span.residuals(_tame(span.residuals(sample.values))))
+    linear = standardise(span.residuals(_soft_clipped(span.residuals(sample.values))))
     for carrier in np.unique(sample.carriers[sample.n_scores :]):
-        own = sample.carriers == carrier
-        if own.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[own]) > 1.5:
-            linear[own] = _whitened(linear[own])
+        columns = sample.carriers == carrier
+        if columns.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[columns]) > 1.5:
+            linear[columns] = _whitened(linear[columns])
     parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
     parts += _derived(sample, span, linear, curves)
     values = np.vstack([values for _, values, _ in parts])
@@ -114,9 +119,9 @@ def _derived(
         """`raw`, less what the concepts and the same column's earlier features explain."""
         values = span.residuals(raw)
         for other in earlier:
-            own = other[: len(values)]
-            values -= (np.einsum("ij,ij->i", values, own) / len(sample))[:, None] * own
-        values[root_mean_square(values) < _LEAST_NEW * raw.std(axis=1)] = 0.0
+            paired = other[: len(values)]
+            values -= (np.einsum("ij,ij->i", values, paired) / len(sample))[:, None] * paired
+        values[root_mean_square(values) < _LEAST_NEW_SHARE * raw.std(axis=1)] = 0.0
         return standardise(values)
 
     unique = _unique_parts(r)
@@ -147,7 +152,7 @@ def _derived(
         yield Block.PRODUCT, standardise(span.residuals(r[first] * r[second])), both
 
 
-def _tame(residuals: Floats) -> Floats:
+def _soft_clipped(residuals: Floats) -> Floats:
     """Standardise, and pull in values past three deviations, so that no few rows rule a fit."""
     for _ in range(3):
         residuals = standardise(residuals)
@@ -162,21 +167,26 @@ def _normal_scores(values: Floats, concepts: Array) -> Floats:
     No increasing function of a score changes them, so a skewed scale hides nothing.
     """
     normal = np.empty_like(values)
-    for column, own in enumerate(values):
-        states = concepts[:, column] if column < concepts.shape[1] else np.zeros(len(own))
+    for column, scores in enumerate(values):
+        states = concepts[:, column] if column < concepts.shape[1] else np.zeros(len(scores))
         for rows in (states == 0, states != 0):
-            normal[column, rows] = ndtri(mid_ranks(own[rows]) / max(1, rows.sum()))
+            normal[column, rows] = ndtri(mid_ranks(scores[rows]) / max(1, rows.sum()))
     return normal
 
 
 def _unique_parts(residuals: Floats) -> Floats:
-    """Where errors are shared among concepts, a leak shows best once they are taken out."""
+    """Where errors are shared among concepts, a leak shows best once they are taken out.
+
+    Row j of R⁻¹r, for correlations R, is in proportion to r_j's residual on the other rows.
+    """
     n_columns, n_rows = residuals.shape
     correlations = (residuals @ residuals.T).astype(np.float64) / n_rows
-    precision = np.linalg.inv(correlations + (0.02 + n_columns / n_rows) * np.eye(n_columns))
+    precision = np.linalg.inv(
+        correlations + (_PRECISION_RIDGE + n_columns / n_rows) * np.eye(n_columns)
+    )
     unique = standardise(precision.astype(np.float32) @ residuals)
-    likeness = np.einsum("ij,ij->i", unique, residuals) / n_rows
-    is_new: Bools = likeness < 0.9 * np.sqrt(max(0.0, 1 - n_columns / n_rows))
+    correlation = np.einsum("ij,ij->i", unique, residuals) / n_rows
+    is_new: Bools = correlation < _MOST_CORRELATION * np.sqrt(max(0.0, 1 - n_columns / n_rows))
     return unique[is_new]
 
 
@@ -189,14 +199,17 @@ def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:
 
 def _whitened(values: Floats) -> Floats:
     """Standardised principal components, of which the few strong ones can stand out alone."""
-    strengths, directions = np.linalg.eigh((values @ values.T).astype(np.float64))
-    directions[:, strengths < 1e-5 * strengths[-1]] = 0.0
+    eigenvalues, directions = np.linalg.eigh((values @ values.T).astype(np.float64))
+    directions[:, eigenvalues < 1e-5 * eigenvalues[-1]] = 0.0
     directions[:, : max(0, len(values) - values.shape[1] // 3)] = 0.0
     return standardise(directions.T[::-1].astype(np.float32) @ values)
 
 
 def redundancy(values: Floats) -> float:
-    """How many times over a typical feature is present, counting by squared correlation."""
+    """How many times over a typical feature is present, for correlations R: tr(R²) ÷ features.
+
+    A sum of chi-squares has that multiple of the variance that it has for independent features.
+    """
     unit = standardise(values[:, :: -(-values.shape[1] // 2000)])
     n_features, n_rows = unit.shape
     squares = float(np.square(unit @ unit.T / n_rows).sum())

@@ -1,4 +1,10 @@
-"""Decides which features a probe may use, and how freely."""
+"""Decides which features a probe may use, and how freely: an empirical Bayes ridge.
+
+For a feature x and a class with probabilities p, the score is U = Σ x·(y − p), with information
+I = Σ x²·p(1 − p) and variance V. A true weight w adds w²·I²/V to the mean of z² = U²/V. So the
+excess of a sum of z² over its degrees of freedom, divided by Σ I²/V, estimates the variance of the
+weights. A probe is judged on other rows, so every constant here decides only power.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +21,9 @@ from conceptleak.stats.strata import Strata
 
 _LINEAR_LEVEL = 0.025
 _OTHER_LEVEL = 0.01
-_POOLED_ERRORS = 2.5
-# A score test understates a strong effect, so a feature that stands out gets room to grow.
-_ROOM = 3.0
+_POOLED_Z = 2.5
+# A score test understates a strong effect, so a feature that stands out gets a wider prior.
+_VARIANCE_INFLATION = 3.0
 _MANY_CLASSES = 6
 
 
@@ -35,45 +41,50 @@ def prior_variances(
     information = squares @ spreads.T + 0.5
     if len(groups) < len(labels):
         observed = _clustered_squares(values.T.copy(), errors.T.copy(), groups.order, groups.starts)
-        repetition = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
+        design_effect = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
     else:
-        observed, repetition = squares @ np.square(errors).T, np.ones((len(values), 1))
+        observed, design_effect = squares @ np.square(errors).T, np.ones((len(values), 1))
     # The model's variance is fooled by one wild row, and the observed one by a real effect.
-    noise = (information * repetition + observed) / 2
-    z_squares = scores**2 / noise
+    score_variances = (information * design_effect + observed) / 2
+    z_squares = scores**2 / score_variances
     freedom = class_freedom(fitted, spreads) * (1 - 0.5 / information)
-    # What a weight of variance 1 would add to its z², once a group's rows count as one.
-    reach = information**2 / noise
+    noncentrality = information**2 / score_variances
     variances = np.zeros(scores.shape, dtype=np.float32)
 
     for block in np.unique(features.blocks):
-        own = np.flatnonzero(features.blocks == block)
+        members = np.flatnonzero(features.blocks == block)
         level = _LINEAR_LEVEL if block == Block.LINEAR else _OTHER_LEVEL
         if len(fitted) >= _MANY_CLASSES:
-            single = _standing_out(z_squares[own], level)
-            variances[own] = single * _ROOM * z_squares[own] / reach[own]
-            freedom[own] *= ~single
-        degrees = freedom[own].sum(axis=1) + 1e-6
-        chi_squares = (freedom[own] * z_squares[own]).sum(axis=1)
-        passing = chdtrc(np.maximum(degrees, 1.0), chi_squares) < level / len(own)
-        excess = (chi_squares - degrees)[passing] / (freedom * reach)[own[passing]].sum(axis=1)
-        room = _ROOM if len(fitted) < _MANY_CLASSES else 1.0
+            single = _discoveries(z_squares[members], level)
+            variances[members] = (
+                single * _VARIANCE_INFLATION * z_squares[members] / noncentrality[members]
+            )
+            freedom[members] *= ~single
+        degrees = freedom[members].sum(axis=1) + 1e-6
+        chi_squares = (freedom[members] * z_squares[members]).sum(axis=1)
+        passing = chdtrc(np.maximum(degrees, 1.0), chi_squares) < level / len(members)
+        excess = (chi_squares - degrees)[passing] / (freedom * noncentrality)[members[passing]].sum(
+            axis=1
+        )
+        inflation = _VARIANCE_INFLATION if len(fitted) < _MANY_CLASSES else 1.0
         if passing.any():  # Features that repeat each other share one effect.
-            room /= redundancy(values[own[passing]])
-        variances[own[passing]] += room * excess[:, None]
-        freedom[own[passing]] = 0.0
+            inflation /= redundancy(values[members[passing]])
+        variances[members[passing]] += inflation * excess[:, None]
+        freedom[members[passing]] = 0.0
 
-    for pool, overlap in features.pools:
+    for pool, pool_redundancy in features.pools:
         degrees = freedom[pool].sum()
         excess = (freedom[pool] * z_squares[pool]).sum() - degrees
-        if degrees > 1 and excess > _POOLED_ERRORS * np.sqrt(2 * degrees * overlap):
+        if degrees > 1 and excess > _POOLED_Z * np.sqrt(2 * degrees * pool_redundancy):
             rest = pool[freedom[pool].any(axis=1)]
-            variances[rest] += excess / (freedom[pool] * reach[pool]).sum() / overlap
+            variances[rest] += (
+                excess / (freedom[pool] * noncentrality[pool]).sum() / pool_redundancy
+            )
             freedom[pool] = 0.0
     return variances
 
 
-def _standing_out(z_squares: Floats, level: float) -> Bools:
+def _discoveries(z_squares: Floats, level: float) -> Bools:
     """Benjamini–Hochberg over single weights: among many classes, a leak may concern a few."""
     p_values = np.ones(z_squares.shape)
     possible = z_squares > chdtri(1, level)

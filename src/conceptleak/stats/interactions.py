@@ -10,7 +10,8 @@ from scipy.special import chdtrc
 
 from conceptleak.data.types import Floats, Ints
 
-_MOST = 20
+# These decide power, and under `model_based` how much of the concepts may stay in a score.
+_MOST_TERMS = 20
 _LEVEL = 0.05
 _CHUNK_CELLS = 500_000
 
@@ -25,6 +26,8 @@ def screen_interactions(
     centred: Floats, residuals: Floats, variances: Floats, order: int
 ) -> list[tuple[int, ...]]:
     """The products of `order` columns whose score test passes Bonferroni, strongest first.
+
+    For a product t, each target's chi-square is (Σ t·residual)² ÷ Σ t²·variance.
 
     Args:
         centred: true concepts less their means, (columns, strata).
@@ -46,14 +49,14 @@ def screen_interactions(
         total[start : start + step] = squares.sum(axis=1)
         largest[start : start + step] = squares.max(axis=1)
     # A product may move many targets a little, or one of them a lot. Targets that move
-    # together count as fewer.
+    # together count as fewer, by the largest eigenvalue of their correlations.
     n_targets = len(residuals)
-    strongest = np.argsort(-total, kind="stable")[: 50 * _MOST]
+    strongest = np.argsort(-total, kind="stable")[: 50 * _MOST_TERMS]
     unit = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-12)
-    overlap = max(1.0, float(np.linalg.eigvalsh(unit @ unit.T)[-1]))
+    redundancy = max(1.0, float(np.linalg.eigvalsh(unit @ unit.T)[-1]))
     p_values = np.minimum(
-        chdtrc(n_targets / overlap, total[strongest] / overlap),
+        chdtrc(n_targets / redundancy, total[strongest] / redundancy),
         n_targets * chdtrc(1, largest[strongest]),
     )
-    passing = strongest[p_values < _LEVEL / len(candidates)][:_MOST]
+    passing = strongest[p_values < _LEVEL / len(candidates)][:_MOST_TERMS]
     return [tuple(term) for term in candidates[passing].tolist()]

@@ -15,9 +15,10 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
 from conceptleak.stats.softmax import errors_of, normalise, of_labels
 
+# A network is judged on rows that it has not seen, so these decide only power.
 _HIDDEN = (96, 64)
-_RATE = 4e-3
-_DECAY = 0.1
+_LEARNING_RATE = 4e-3
+_WEIGHT_DECAY = 0.1
 _AVERAGING = 0.02
 _STEPS_PER_CHECK = 40
 _PATIENCE = 3
@@ -43,8 +44,8 @@ class Classes:
 
     def losses(self, outputs: Floats, rows: Ints) -> Floats:
         logits = outputs + self.offset.take(rows, axis=1)
-        own = of_labels(logits, self.labels[rows])
-        return normalise(logits) - own
+        label_logits = of_labels(logits, self.labels[rows])
+        return normalise(logits) - label_logits
 
     def errors(self, outputs: Floats, rows: Ints) -> Floats:
         logits = outputs + self.offset.take(rows, axis=1)
@@ -96,10 +97,10 @@ class Network:
         validation: Ints,
         rng: np.random.Generator,
     ) -> None:
-        """Adam with weight decay. Keeps the running average of weights that validates best."""
+        """AdamW. Keeps the running average of the weights that validates best."""
         live, average = self._parameters.copy(), self._parameters.copy()
-        gradient, momentum, energy = np.zeros((3, len(live)), dtype=np.float32)
-        layers, slopes = self._layers(live), self._layers(gradient)
+        gradient, first_moment, second_moment = np.zeros((3, len(live)), dtype=np.float32)
+        layers, gradients = self._layers(live), self._layers(gradient)
         held = inputs[validation]
 
         def validation_loss() -> float:
@@ -111,10 +112,10 @@ class Network:
             needed = _STEPS_PER_CHECK * batch_size
             for batch in np.resize(rng.permutation(training), needed).reshape(-1, batch_size):
                 activations, outputs = _forward(layers, inputs[batch])
-                _backward(layers, slopes, activations, target.errors(outputs, batch))
+                _backward(layers, gradients, activations, target.errors(outputs, batch))
                 step += 1
-                rate = np.float32(_RATE * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
-                _adam_step(live, gradient, momentum, energy, average, rate)
+                rate = np.float32(_LEARNING_RATE * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
+                _adam_step(live, gradient, first_moment, second_moment, average, rate)
             loss = validation_loss()
             waited = 0 if loss < best_loss - 1e-3 else waited + 1
             if loss < best_loss:
@@ -133,40 +134,40 @@ def _forward(layers: list[Floats], inputs: Floats) -> tuple[list[Floats], Floats
 
 
 def _backward(
-    layers: list[Floats], slopes: list[Floats], activations: list[Floats], errors: Floats
+    layers: list[Floats], gradients: list[Floats], activations: list[Floats], errors: Floats
 ) -> None:
-    """Write the gradient of the mean loss into `slopes`."""
-    pull = errors.T * np.float32(-1 / errors.shape[1])
+    """Write the gradient of the mean loss into `gradients`."""
+    delta = errors.T * np.float32(-1 / errors.shape[1])
     for depth in reversed(range(len(layers))):
-        np.matmul(activations[depth].T, pull, out=slopes[depth][:-1])
-        slopes[depth][-1] = pull.sum(axis=0)
+        np.matmul(activations[depth].T, delta, out=gradients[depth][:-1])
+        gradients[depth][-1] = delta.sum(axis=0)
         if depth:
-            pull = pull @ layers[depth][:-1].T
-            pull *= activations[depth] > 0
+            delta = delta @ layers[depth][:-1].T
+            delta *= activations[depth] > 0
 
 
 @kernel
 def _rectify(hidden: Floats, biases: Floats) -> None:
     for row in range(len(hidden)):
-        for unit in range(len(biases)):
-            hidden[row, unit] = max(hidden[row, unit] + biases[unit], np.float32(0))
+        for neuron in range(len(biases)):
+            hidden[row, neuron] = max(hidden[row, neuron] + biases[neuron], np.float32(0))
 
 
 @kernel
 def _adam_step(
     live: Floats,
     gradient: Floats,
-    momentum: Floats,
-    energy: Floats,
+    first_moment: Floats,
+    second_moment: Floats,
     average: Floats,
     rate: np.float32,
 ) -> None:
     tenth, hundredth, tiny = np.float32(0.1), np.float32(0.01), np.float32(1e-12)
-    decay, averaging = np.float32(_RATE * _DECAY), np.float32(_AVERAGING)
+    decay, averaging = np.float32(_LEARNING_RATE * _WEIGHT_DECAY), np.float32(_AVERAGING)
     for i in range(len(live)):
-        # The tiny term keeps the moments of dead units from decaying into slow denormals.
+        # The tiny term keeps the moments of dead neurons from decaying into slow denormals.
         slope = gradient[i] + tiny
-        momentum[i] += tenth * (slope - momentum[i])
-        energy[i] += hundredth * (slope * slope - energy[i])
-        live[i] -= rate * momentum[i] / np.sqrt(energy[i] + tiny) + decay * live[i]
+        first_moment[i] += tenth * (slope - first_moment[i])
+        second_moment[i] += hundredth * (slope * slope - second_moment[i])
+        live[i] -= rate * first_moment[i] / np.sqrt(second_moment[i] + tiny) + decay * live[i]
         average[i] += averaging * (live[i] - average[i])

@@ -1,4 +1,8 @@
-"""What is left of scores once the true concepts have explained all they can. No labels are used."""
+"""What is left of scores once the true concepts have explained all they can. No labels are used.
+
+Under `exact` the constants here decide only power. Under `model_based` they bear on validity:
+a function of the concepts that is left in a score can pass for a leak.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ _FEWEST_SPARE_UNITS = 30
 _FEWEST_STRATA_TO_LEARN = 300
 _FOLDS = 5
 _MOST_LEARNED = 24
+_BETWEEN_STRATA_Z = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +91,7 @@ class ConceptSpan:
         if len(self.strata.take(self.units)) < _FEWEST_STRATA_TO_LEARN:
             return self
         inputs = np.ascontiguousarray(2 * self.centred.T)
-        residuals, target = self._lesson(values, concepts)
+        residuals, target = self._regression_target(values, concepts)
         folds = (rng.permutation(len(self.strata)) % _FOLDS)[self.strata.ids]
         predicted = np.zeros_like(values)
         for fold in range(_FOLDS):
@@ -95,14 +100,15 @@ class ConceptSpan:
             network.fit(inputs, target, self.units[~is_held], self.units[is_held], rng)
             predicted[:, folds == fold] = self.project_out(network(inputs))[:, folds == fold]
             judged = self.units[folds[self.units] <= fold]
-            agreement = np.einsum("ij,ij->j", predicted, residuals)[judged]
-            # The evidence asked for grows with the folds, so that most data stop at the first.
-            if agreement.sum() <= (fold + 2) * agreement.std() * np.sqrt(len(judged)):
+            covariance = np.einsum("ij,ij->j", predicted, residuals)[judged]
+            # A z-test that held-out predictions covary with the residuals. The z asked for grows
+            # from 2 with each fold, so that most data stop at the first.
+            if covariance.sum() <= (fold + 2) * covariance.std() * np.sqrt(len(judged)):
                 return self
         predicted = self.project_out(predicted)
-        strengths, directions = np.linalg.eigh(predicted @ predicted.T)
-        strongest = directions[:, strengths > 0.01 * strengths[-1]][:, -_MOST_LEARNED:]
-        learned = strongest.T @ predicted / np.sqrt(strengths[-1] / predicted.shape[1])
+        eigenvalues, directions = np.linalg.eigh(predicted @ predicted.T)
+        strongest = directions[:, eigenvalues > 0.01 * eigenvalues[-1]][:, -_MOST_LEARNED:]
+        learned = strongest.T @ predicted / np.sqrt(eigenvalues[-1] / predicted.shape[1])
         return replace(
             self,
             learned=learned,
@@ -111,17 +117,17 @@ class ConceptSpan:
             ),
         )
 
-    def _lesson(self, values: Floats, concepts: Array) -> tuple[Floats, Values]:
-        """Scaled residuals, and what a network learns them from.
+    def _regression_target(self, values: Floats, concepts: Array) -> tuple[Floats, Values]:
+        """Residuals on a common scale, and the target that a network is trained on.
 
         The target keeps each score's slopes on the *other* concepts. They point the network to
         the directions along which scores bend, which it seldom finds from residuals alone.
         """
         residuals = self.project_out(values)
         slopes = values - values.mean(axis=1, keepdims=True) - residuals
-        own = standardise((concepts - concepts.mean(axis=0)).T.astype(np.float32))
-        scores = slopes[: len(own)]
-        scores -= np.einsum("ij,ij->i", scores, own)[:, None] / own.shape[1] * own
+        truth = standardise((concepts - concepts.mean(axis=0)).T.astype(np.float32))
+        scores = slopes[: len(truth)]
+        scores -= np.einsum("ij,ij->i", scores, truth)[:, None] / truth.shape[1] * truth
         spreads = np.maximum(root_mean_square(residuals), root_mean_square(slopes) / 2)[:, None]
         scales = residuals.any(axis=1, keepdims=True) / np.maximum(spreads, np.float32(1e-20))
         residuals = np.clip(residuals * scales, -4.0, 4.0)
@@ -133,24 +139,29 @@ class ConceptSpan:
         return _drop_rounding(centred - (centred @ self.basis.T) @ self.basis, centred)
 
     def residuals(self, values: Floats) -> Floats:
-        """`project_out`, and then each stratum's own mean, shrunk by how much strata differ."""
+        """`project_out`, and then each stratum's mean, as a random effect.
+
+        The mean of n units is shrunk by between ÷ (between + within / n), for those variances.
+        """
         residuals = self.project_out(values)
         strata = self.strata.take(self.units)
         n_units, spare = len(self.units), len(self.units) - len(strata)
         if spare < _FEWEST_SPARE_UNITS or len(strata) < 2:
             return residuals
-        own = residuals[:, self.units]
-        within = ((own - strata.means(own)[:, strata.ids]) ** 2).sum(axis=1) / spare
+        of_units = residuals[:, self.units]
+        within = ((of_units - strata.means(of_units)[:, strata.ids]) ** 2).sum(axis=1) / spare
         # The mean product of two units of one stratum estimates the variance between strata.
-        sums, sums_of_squares = strata.sums(own), strata.sums(own**2)
+        sums, sums_of_squares = strata.sums(of_units), strata.sums(of_units**2)
         n_pairs = float(strata.sizes @ (strata.sizes - 1))
         between = (sums**2 - sums_of_squares).sum(axis=1) / n_pairs
-        differs = between > 2.5 * within * np.sqrt(2 / n_pairs)
+        differs = between > _BETWEEN_STRATA_Z * within * np.sqrt(2 / n_pairs)
         if not differs.any():
             return residuals
         sizes = np.maximum(self.strata.sizes * n_units / residuals.shape[1], 1.0)
-        trust = between[differs, None] / (between[differs, None] + within[differs, None] / sizes)
-        means = (trust * self.strata.means(residuals[differs])).astype(np.float32)
+        shrinkage = between[differs, None] / (
+            between[differs, None] + within[differs, None] / sizes
+        )
+        means = (shrinkage * self.strata.means(residuals[differs])).astype(np.float32)
         before = residuals[differs]
         residuals[differs] = _drop_rounding(before - means[:, self.strata.ids], before)
         return residuals
@@ -180,7 +191,7 @@ def _drop_rounding(residuals: Floats, before: Floats) -> Floats:
 
 def _orthonormal(terms: Floats) -> Floats:
     spanning = np.vstack([np.ones((1, terms.shape[1])), terms])
-    strengths, directions = np.linalg.eigh(spanning @ spanning.T)
-    kept = strengths > 1e-9 * strengths[-1]
-    basis: Floats = (directions[:, kept] / np.sqrt(strengths[kept])).T @ spanning
+    eigenvalues, directions = np.linalg.eigh(spanning @ spanning.T)
+    kept = eigenvalues > 1e-9 * eigenvalues[-1]
+    basis: Floats = (directions[:, kept] / np.sqrt(eigenvalues[kept])).T @ spanning
     return basis.astype(np.float32)
