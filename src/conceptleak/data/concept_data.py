@@ -28,8 +28,10 @@ class ConceptData:
         groups: a value per row; rows that share it belong together (one patient).
         ids: a value per row that names it in reports.
         extra: embeddings or side channels that the label head also reads, each (rows, width).
-        source: what a reader understood of its files, as plain data.
-        notices: what a reader guessed or doubted.
+        source: what a reader understood of its files, as plain data. It is shown, never obeyed.
+        notices: what a reader guessed or was unsure of.
+        is_scale_stated: whether the user or the file gave the scale, which is otherwise a guess.
+        joint_columns: a second encoder's columns (`joint:NAME`) that the file also holds.
     """
 
     scores: Floats
@@ -42,6 +44,8 @@ class ConceptData:
     extra: Mapping[str, Floats] = field(default_factory=dict)
     source: Json = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
+    is_scale_stated: bool = False
+    joint_columns: tuple[str, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -88,6 +92,7 @@ class ConceptData:
             ids=vector(ids, "ids"),
             extra=_check_extra(extra, names, n_rows),
             source={} if scale == "auto" else {"scale_stated": True},
+            is_scale_stated=scale != "auto",
         )
 
     @property
@@ -178,7 +183,7 @@ def _check_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Flo
         parts = {str(name): values.reshape(n_rows, -1)}
         if values.ndim == 3 and values.shape[1] == len(names):
             kind = name if isinstance(extra, Mapping) else "embedding"
-            parts = {f"{own} {kind}": values[:, column] for column, own in enumerate(names)}
+            parts = {f"{stem} {kind}": values[:, column] for column, stem in enumerate(names)}
         for part_name, part in parts.items():
             role = f'extra "{part_name}"'
             checked[part_name] = arrays.check_scores(arrays.as_matrix(part, role), None, role)

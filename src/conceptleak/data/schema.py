@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -13,20 +14,38 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 
 LEVEL_SEPARATOR = "::"
+# Marks the columns of a second, jointly trained encoder beside those of the first.
+JOINT_PREFIX = "joint:"
 BINARY_LEVELS = ("absent", "present")
+
+ConceptKind: TypeAlias = Literal["binary", "categorical", "ordinal", "continuous"]
 
 
 @dataclass(frozen=True)
 class Concept:
-    """A binary concept (one column), or a categorical one (a one-hot column for each level)."""
+    """One concept, and the columns of scores and truth that it owns.
+
+    Attributes:
+        kind: `binary` has one column; `categorical` has a one-hot column for each level.
+    """
 
     name: str
     columns: tuple[int, ...]
     levels: tuple[str, ...] = BINARY_LEVELS
+    kind: ConceptKind = "binary"
+
+    def __post_init__(self) -> None:
+        # Files and pickles from before kinds were stated hold only these two kinds.
+        if self.kind == "binary" and len(self.columns) > 1:
+            object.__setattr__(self, "kind", "categorical")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def is_binary(self) -> bool:
-        return len(self.columns) == 1
+        return self.kind == "binary"
 
 
 @dataclass(frozen=True)
@@ -52,7 +71,7 @@ class ConceptSchema:
                 continue
             if (truth[:, columns].sum(axis=1) == 1).all():
                 levels = tuple(names[column].partition(LEVEL_SEPARATOR)[2] for column in columns)
-                concepts.append(Concept(stem, tuple(columns), levels))
+                concepts.append(Concept(stem, tuple(columns), levels, "categorical"))
         joined = {column for concept in concepts for column in concept.columns}
         concepts += [Concept(name, (j,)) for j, name in enumerate(names) if j not in joined]
         return cls(tuple(names), tuple(sorted(concepts, key=lambda concept: concept.columns[0])))
@@ -80,7 +99,7 @@ class ConceptSchema:
 
     @property
     def categorical(self) -> tuple[Concept, ...]:
-        return tuple(concept for concept in self.concepts if not concept.is_binary)
+        return tuple(concept for concept in self.concepts if concept.kind == "categorical")
 
     def index(self, name: str) -> int:
         """The position of a concept in `concepts`."""
@@ -99,7 +118,7 @@ class ConceptSchema:
         """How a rule spells a column's score: `P(slant = large)`, or `score(edema)` if raw."""
         concept = self.concepts[self.concept_of_column[column]]
         subject = concept.name
-        if not concept.is_binary:
+        if concept.kind == "categorical":
             subject += f" = {concept.levels[concept.columns.index(column)]}"
         return f"P({subject})" if probability else f"score({subject})"
 

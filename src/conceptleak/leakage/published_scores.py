@@ -82,13 +82,13 @@ def interconcept_leakage(scores: Any, concepts: Any, *, random_state: int | None
     values = values / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
     # The estimator needs distinct values.
     values += 1e-10 * np.random.default_rng(random_state).normal(size=values.shape)
-    own_information = digamma(len(data)) - digamma(NEIGHBOURS)
+    self_information = digamma(len(data)) - digamma(NEIGHBOURS)
     entropies = [_entropy(column) for column in truth]
     excesses = []
     for i, j in track(list(combinations(range(len(values)), 2)), "Interconcept leakage"):
         scale = np.sqrt(entropies[i] * entropies[j])
         hard = _discrete_information(truth[i], truth[j]) / scale if scale else 0.0
-        excesses.append(continuous_information(values[i], values[j]) / own_information - hard)
+        excesses.append(continuous_information(values[i], values[j]) / self_information - hard)
     return float(np.maximum(excesses, 0.0).mean())
 
 
@@ -102,13 +102,13 @@ def oracle_impurity_score(scores: Any, concepts: Any, *, random_state: int | Non
     k = values.shape[1]
     gaps = np.zeros((k, k))
     for i in track(range(k), "Oracle impurity"):
-        own = values[:, [i]]
-        predicted = _fit_network(own[training], truth[training], (32,), random_state)(own[test])
+        score = values[:, [i]]
+        predicted = _fit_network(score[training], truth[training], (32,), random_state)(score[test])
         state, centred = truth[:, i], truth[training] - truth[training].mean(axis=0)
-        # All that a network can learn from a zero or one is which way each concept leans.
-        leanings = np.sign(np.round(state[training] @ centred, 6))
+        # All that a network can learn from a zero or one is the sign of its covariance with each.
+        directions = np.sign(np.round(state[training] @ centred, 6))
         for j in range(k):
-            oracle = auc(leanings[j] * state[test], truth[test, j])
+            oracle = auc(directions[j] * state[test], truth[test, j])
             if oracle is not None:
                 gaps[i, j] = (auc(predicted[:, j], truth[test, j]) or 0.0) - oracle
     return float(2 * np.linalg.norm(gaps) / k)

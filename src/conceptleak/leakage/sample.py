@@ -14,9 +14,11 @@ from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.stats.folds import pick_units
 from conceptleak.stats.strata import Strata
 
+# Validity: with this many spare units, or this share of them, the test shuffles within strata,
+# which is exact. With fewer it has no power, and must trust a regression instead.
 _EXACT_SPARE_UNITS = 300
 AMPLE_SPARE_SHARE = 0.2
-# Extra carriers that are wider than this in all are cut to their principal components.
+# Power only: extra carriers wider than this in all are cut to their principal components.
 _MOST_EXTRA_CELLS = 40_000_000
 _MOST_EXTRA_COLUMNS = 2048
 
@@ -49,7 +51,7 @@ class Sample:
         carriers = [data.schema.concept_of_column[order]]
         width = _extra_width([extra.shape[1] for extra in data.extra.values()], len(data))
         for carrier, extra in enumerate(data.extra.values(), start=len(data.schema.concepts)):
-            values.append(_narrowed(_rescaled(extra.T), width))
+            values.append(_principal_components(_rescaled(extra.T), width))
             carriers.append(np.full(len(values[-1]), carrier))
         classes = Strata.from_keys(codes)
         groups = Strata.from_keys(
@@ -144,19 +146,21 @@ def _unsaturated(data: ConceptData) -> Floats:
 def _rescaled(values: Floats, *, keep_logits: bool = False) -> Floats:
     """Float32 (columns, rows), safe to square and to regress: of moderate size, with no wild value.
 
-    With `keep_logits`, columns that could be logits keep their zero and their scale.
+    Values more than one spread outside the trimmed range are squashed by arcsinh twice, which keeps
+    their order, so the constants here cost only power. With `keep_logits`, columns that could
+    be logits keep their zero and their scale.
     """
     rescaled = np.empty(values.shape, dtype=np.float32)
     n_rows = values.shape[1]
     trimmed = min(2 + n_rows // 500, (n_rows - 1) // 2)
     for column, given in zip(rescaled, values, strict=True):
-        own = np.clip(given.astype(np.float64), -1e300, 1e300)
-        low, high = np.sort(own)[[trimmed, -1 - trimmed]]
-        spread = (high - low) or np.ptp(own) or 1.0
-        inner = np.clip(own, low - spread, high + spread)
-        own = inner + spread * np.arcsinh(np.arcsinh((own - inner) / spread))
+        raw = np.clip(given.astype(np.float64), -1e300, 1e300)
+        low, high = np.sort(raw)[[trimmed, -1 - trimmed]]
+        spread = (high - low) or np.ptp(raw) or 1.0
+        inner = np.clip(raw, low - spread, high + spread)
+        squashed = inner + spread * np.arcsinh(np.arcsinh((raw - inner) / spread))
         is_moderate = keep_logits and 0.1 < spread < 1e3 and abs(low) < 1e3
-        column[:] = own if is_moderate else (own - low) / spread - 0.5
+        column[:] = squashed if is_moderate else (squashed - low) / spread - 0.5
     return rescaled
 
 
@@ -169,11 +173,12 @@ def _extra_width(widths: list[int], n_rows: int) -> int:
     return width
 
 
-def _narrowed(values: Floats, width: int) -> Floats:
+def _principal_components(values: Floats, width: int) -> Floats:
+    """At most `width` columns, by the smaller of the covariance and the Gram matrix."""
     if len(values) <= width:
         return values
     centred = values - values.mean(axis=1, keepdims=True)
     if len(centred) > centred.shape[1]:
-        strengths, components = np.linalg.eigh(centred.T @ centred)
-        return np.asarray((components * np.sqrt(np.maximum(strengths, 0))).T[::-1][:width])
+        eigenvalues, components = np.linalg.eigh(centred.T @ centred)
+        return np.asarray((components * np.sqrt(np.maximum(eigenvalues, 0))).T[::-1][:width])
     return np.asarray(np.linalg.eigh(centred @ centred.T)[1].T[::-1][:width] @ centred)
