@@ -7,18 +7,34 @@ import numpy as np
 from conceptleak.data.types import Array, Floats
 
 
-def mid_ranks(values: Floats) -> Floats:
-    """How many values lie below each, with ties (itself among them) as half."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+def mid_ranks(values: Floats, weights: Array | None = None) -> Floats:
+    """The count or the weight of the values below each, with ties (itself among them) as half."""
+    which = np.unique(values, return_inverse=True)[1]
+    counts = np.bincount(which, weights)
     return np.asarray((np.cumsum(counts) - counts / 2)[which])
 
 
-def auc(scores: Floats, truth: Array) -> float | None:
-    """The chance that a positive row outscores a negative one, with ties as half."""
-    positives, negatives = np.sort(scores[truth != 0]), np.sort(scores[truth == 0])
-    if not (len(positives) and len(negatives)):
-        return None
-    below = sum(
-        int(np.searchsorted(negatives, positives, side).sum()) for side in ("left", "right")
-    )
-    return below / (2 * len(positives) * len(negatives))
+def auc(scores: Floats, positive: Array, negative: Array | None = None) -> float | None:
+    """The chance that a positive outscores a negative, with ties as half; None without both.
+
+    This is the Mann-Whitney U over the number of pairs.
+
+    Args:
+        positive: Whether each row is a positive; with `negative`, how many it stands for.
+        negative: How many negatives each row stands for.
+    """
+    if negative is None:
+        # Without weights no order need be kept, and sorting alone is several times as fast.
+        positives, negatives = np.sort(scores[positive != 0]), np.sort(scores[positive == 0])
+        n_pairs = len(positives) * len(negatives)
+        wins = sum(np.searchsorted(negatives, positives, s).sum() for s in ("left", "right")) / 2
+    else:
+        n_pairs = positive.sum() * negative.sum()
+        wins = positive @ mid_ranks(scores, negative)
+    return float(wins / n_pairs) if n_pairs else None
+
+
+def balanced_accuracy(n_right: Array, class_counts: Array) -> float:
+    """The mean recall over the classes that have rows, from each class's counts."""
+    present = class_counts > 0
+    return float(np.mean(n_right[present] / class_counts[present]))
