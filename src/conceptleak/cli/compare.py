@@ -17,26 +17,22 @@ def compare(
 ) -> None:
     """Set several saved audits side by side, path by path.
 
-    Parameters
-    ----------
-    audits
-        Two or more files written by `conceptleak audit --json`.
-    out
-        Also write the comparison here: .html, .md, .json, or its chart as .svg, .pdf or .png.
-    name
-        What to call an audit; give it once for each, in order. By default, the files' names.
-    full
-        Print every path and concept, not only the worst.
+    Args:
+        audits: Two or more files written by `conceptleak audit --json`.
+        out: Also write the comparison here: .html, .md, .json, or its chart as .svg, .pdf or .png.
+        name: What to call an audit; give it once for each, in order. By default, the files' names.
+        full: Print every path and concept, not only the worst.
     """
+    from conceptleak.auditing.compare import compare as compare_audits
     from conceptleak.data.progress import say
     from conceptleak.data.text import printable
     from conceptleak.io.atomic import check_output
     from conceptleak.loading import load
-    from conceptleak.report import rendering as render
+    from conceptleak.report.rendering import check_format
 
     if out is not None:
-        render.check_format(check_output(out, audits))
-    comparison = render.compare([load(file) for file in audits], name or _names(audits))
+        check_format(check_output(out, audits))
+    comparison = compare_audits([load(file) for file in audits], name or _names(audits))
     if out is not None:
         comparison.save(out)
     comparison.print(full=full)
