@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare, false_discovery_control
 
 from conceptleak.stats.fdr import q_values
-from conceptleak.stats.folds import assign_folds, deal, pick_units
+from conceptleak.stats.folds import assign_folds, pick_units, stratified_split
 from conceptleak.stats.strata import Strata
 
 seeds = st.integers(0, 10_000)
@@ -49,10 +49,10 @@ def test_each_row_of_a_group_is_as_likely_to_be_its_unit():
 
 
 @given(seeds, st.integers(2, 5))
-def test_dealing_spreads_every_key_evenly(seed, n_hands):
+def test_a_stratified_split_spreads_every_key_evenly(seed, n_parts):
     rng = np.random.default_rng(seed)
     keys = rng.integers(9, size=100)
-    table = pd.crosstab(keys, deal(keys, n_hands, rng)).to_numpy()
+    table = pd.crosstab(keys, stratified_split(keys, n_parts, rng)).to_numpy()
     assert np.ptp(table, axis=1).max() <= 1
     assert np.ptp(table.sum(axis=0)) <= 1
 

@@ -13,15 +13,17 @@ from conceptleak.leakage.estimate import logits_of
 from conceptleak.leakage.features import Features
 from conceptleak.leakage.probe import predict_held_out
 from conceptleak.leakage.sample import Sample
-from conceptleak.stats.folds import deal
+from conceptleak.stats.folds import stratified_split
 from conceptleak.stats.parallel import run_tasks
+from conceptleak.stats.score_tests import N_PERMUTATIONS, batch_sizes
 from conceptleak.stats.softmax import of_labels
 from conceptleak.stats.strata import Strata
 
+# These two decide validity.
 CONFIDENCE = 0.95
 # 1.645·√2: each half's critic learned from the other half, so the two are not independent.
 MARGIN_ERRORS = 2.33
-N_PERMUTATIONS = 399
+_SHUFFLES_AT_ONCE = 21
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Bound:
 def bound_leakage(
     units: Sample, features: Features, rng: np.random.Generator, n_jobs: int | None
 ) -> Bound:
-    halves = deal(units.strata.ids, 2, rng)
+    halves = stratified_split(units.strata.ids, 2, rng)
     tasks = [
         partial(_judge_half, units, features, halves == half, seed)
         for half, seed in enumerate(rng.spawn(2))
@@ -49,7 +51,8 @@ def bound_leakage(
 def contrast(critic: Floats, labels: Ints, strata: Strata) -> Floats:
     """log₂ of how much better each row's scores suit its label than its stratum's scores do.
 
-    `critic` is any positive (classes, rows) array that was fitted on other rows.
+    `critic` is any positive (classes, rows) array that was fitted on other rows. The mean is
+    the InfoNCE bound of van den Oord, Li and Vinyals, with a stratum as the batch.
     """
     typical = strata.means(critic)[labels, strata.ids]
     return np.log2(of_labels(critic, labels).astype(np.float64) / typical)
@@ -71,8 +74,8 @@ def _p_value(log_critic: Floats, labels: Ints, strata: Strata, rng: np.random.Ge
     rows = np.arange(len(labels))
     observed = of_labels(log_critic, labels)
     exceedances = 0
-    for _ in range(N_PERMUTATIONS // 21):
-        changes = log_critic[strata.shuffle(labels, 21, rng), rows] - observed
+    for count in batch_sizes(N_PERMUTATIONS, _SHUFFLES_AT_ONCE):
+        changes = log_critic[strata.shuffle(labels, count, rng), rows] - observed
         # A shuffle that ties within rounding counts against the critic.
         exceedances += int((changes.sum(axis=1, dtype=np.float64) >= -1e-3).sum())
     return (1 + exceedances) / (1 + N_PERMUTATIONS)

@@ -9,19 +9,25 @@ import numpy as np
 from scipy.special import chdtri, chndtr
 
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.leakage.bound import N_PERMUTATIONS
+from conceptleak.findings.audit import SMALL_BITS
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.parallel import run_tasks
-from conceptleak.stats.score_tests import PermutationTest, ScoreTest, SignFlipTest
+from conceptleak.stats.score_tests import (
+    N_PERMUTATIONS,
+    PermutationTest,
+    ScoreTest,
+    SignFlipTest,
+    batch_sizes,
+)
 from conceptleak.stats.softmax import errors_of, softmax
 
+# The rate of false alarms that every test of the audit is held to. It decides validity.
 LEVEL = 0.05
-SMALL_BITS = 0.05
-# Most leaks are linear, so other blocks must stand out by this many more standard deviations.
+# Most leaks are linear, so other blocks must stand out by this many more standard deviations. It
+# decides only power.
 _HANDICAP = 1.0
 _TASKS = 7
-_MOST_CELLS_TO_FLIP = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,34 +54,27 @@ class Detection:
     carriers: Bools
 
 
-def affordable_to_flip(features: Features, n_classes: int) -> Features:
-    """A sign flip costs a pass for each class, so large problems keep only the first blocks."""
-    for last in (Block.PRODUCT, Block.SQUARE, Block.UNIQUE):
-        kept = features.blocks <= last
-        if int(kept.sum()) * features.values.shape[1] * n_classes <= _MOST_CELLS_TO_FLIP:
-            break
-    return features.select(kept)
-
-
 def detect(evidence: Evidence, rng: np.random.Generator, n_jobs: int | None) -> Detection:
+    """Westfall and Young's max-T test, over each feature's chi-square and over sums of them."""
     features, n_carriers = evidence.features, evidence.units.n_carriers
     if not len(features.values):
         return Detection(1.0, np.zeros(n_carriers, dtype=np.bool_))
     test = evidence.test(np.arange(len(evidence.units)))
-    tasks = [partial(test.draw, N_PERMUTATIONS // _TASKS, seed) for seed in rng.spawn(_TASKS)]
+    counts = batch_sizes(N_PERMUTATIONS, -(-N_PERMUTATIONS // _TASKS))
+    tasks = [partial(test.draw, *job) for job in zip(counts, rng.spawn(len(counts)), strict=True)]
     # The observed row is scaled along with the others, which keeps them exchangeable.
     chi_squares = np.vstack([test.observed, *run_tasks(tasks, "Permuting", n_jobs)], dtype=float)
 
     scaled = np.empty(chi_squares.shape)
     for block in np.unique(features.blocks):
-        own = features.blocks == block
-        scaled[:, own] = _scaled_by_maximum(chi_squares[:, own])
-        scaled[:, own] -= 0.0 if block == Block.LINEAR else _HANDICAP
+        in_block = features.blocks == block
+        scaled[:, in_block] = _scaled_by_maximum(chi_squares[:, in_block])
+        scaled[:, in_block] -= 0.0 if block == Block.LINEAR else _HANDICAP
     linear = chi_squares[:, features.blocks == Block.LINEAR].sum(axis=1, keepdims=True)
     candidates = [scaled, _scaled_by_maximum(linear)]
     by_carrier = features.by_carrier(scaled[0], n_carriers)
     if wide := features.wide_carriers:
-        sums = [chi_squares[:, own].sum(axis=1, keepdims=True) for own in wide.values()]
+        sums = [chi_squares[:, columns].sum(axis=1, keepdims=True) for columns in wide.values()]
         candidates.append(_scaled_by_maximum(np.hstack([_scaled_by_maximum(s) for s in sums])))
         by_carrier[list(wide)] = np.maximum(by_carrier[list(wide)], candidates[-1][0])
 
@@ -91,6 +90,10 @@ def _scaled_by_maximum(statistics: Floats) -> Floats:
 
 
 def power_to_see_a_small_leak(n_comparisons: int, n_classes: int, n_columns: int) -> float:
-    """The chance that a score test finds `SMALL_BITS` in one of `n_columns` scores."""
+    """The chance that a score test finds `SMALL_BITS` in one of `n_columns` scores.
+
+    The statistic is then chi-square with noncentrality 2 × comparisons × the leak in nats. It must
+    pass Bonferroni at 1 %, which leaves the rest of the level to the other features.
+    """
     critical = chdtri(n_classes - 1, 0.01 / n_columns)
     return float(1 - chndtr(critical, n_classes - 1, 2 * np.log(2) * SMALL_BITS * n_comparisons))

@@ -9,13 +9,15 @@ import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
-from conceptleak.leakage.features import Features
-from conceptleak.leakage.probe import gains_in_bits, predict_held_out, with_caution
+from conceptleak.leakage.features import Features, build_features, fit_span
+from conceptleak.leakage.probe import gains_in_bits, predict_held_out, smoothed
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import ConceptSpan
 from conceptleak.stats.softmax import of_labels, softmax
 
+# These decide only the accuracy of the estimate.
 N_FOLDS = 5
 _LOWEST_PROBABILITY = 1e-7
 
@@ -31,7 +33,7 @@ class CrossFit:
     offset: Floats
     terms: list[Floats]
 
-    def doubt_bits(self, labels: Ints) -> float:
+    def log_loss_bits(self, labels: Ints) -> float:
         return float(-of_labels(self.offset, labels).mean(dtype=np.float64) / np.log(2))
 
 
@@ -48,8 +50,28 @@ class Estimate:
         return float(self.gains.mean())
 
     def standard_error(self, groups: Ints) -> float:
+        """Of `bits`, clustered by each row's group (Liang and Zeger)."""
         totals = np.bincount(groups, self.gains - self.bits)
         return float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)) / len(groups))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """An estimate, with the features and the baseline that it was made from."""
+
+    features: Features
+    cross_fit: CrossFit
+    estimate: Estimate
+
+
+def fit_estimate(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
+    """Estimate I(labels; values | concepts) from nothing but the sample."""
+    for_span, for_folds, for_probes = rng.spawn(3)
+    features = build_features(sample, fit_span(sample, for_span))
+    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_folds)
+    cross_fit = cross_fit_baseline(sample, features.span, folds, n_jobs)
+    estimate = estimate_leakage(sample, features, cross_fit, for_probes, n_jobs)
+    return Fit(features, cross_fit, estimate)
 
 
 def cross_fit_baseline(
@@ -58,9 +80,9 @@ def cross_fit_baseline(
     tasks = [partial(_baseline_fold, sample, span, folds == fold) for fold in range(N_FOLDS)]
     offset = np.empty((sample.n_classes, len(sample)), dtype=np.float32)
     terms = []
-    for fold, (own_terms, logits) in enumerate(run_tasks(tasks, "Fitting baselines", n_jobs)):
+    for fold, (fold_terms, logits) in enumerate(run_tasks(tasks, "Fitting baselines", n_jobs)):
         offset[:, folds == fold] = logits
-        terms.append(own_terms)
+        terms.append(fold_terms)
     return CrossFit(folds, offset, terms)
 
 
@@ -86,15 +108,15 @@ def estimate_leakage(
         partial(_probe_fold, sample, features, cross_fit, fold, seed)
         for fold, seed in enumerate(seeds)
     ]
-    gains, doubt = np.empty((2, len(sample)))
+    gains, losses = np.empty((2, len(sample)))
     carrier_bits = np.zeros(sample.n_carriers)
     for fold, result in enumerate(run_tasks(tasks, "Fitting probes", n_jobs)):
         held = cross_fit.folds == fold
-        gains[held], doubt[held] = result[:2]
+        gains[held], losses[held] = result[:2]
         carrier_bits += result[2] / len(sample)
-    # Knowing the concepts cannot add to the doubt, though a baseline fitted on few rows can.
+    # Knowing the concepts cannot add entropy, though a baseline fitted on few rows can add loss.
     shares = np.bincount(sample.labels) / len(sample)
-    return Estimate(gains, carrier_bits, float(min(doubt.mean(), -shares @ np.log2(shares))))
+    return Estimate(gains, carrier_bits, float(min(losses.mean(), -shares @ np.log2(shares))))
 
 
 def _probe_fold(
@@ -104,7 +126,7 @@ def _probe_fold(
     fold: int,
     rng: np.random.Generator | None,
 ) -> tuple[Floats, Floats, Floats]:
-    """The held-out rows' gains and doubt, and their summed gain from each carrier alone."""
+    """The held-out rows' gains and baseline log-losses, and each carrier's summed gain alone."""
     training, held = (np.flatnonzero((cross_fit.folds == fold) == side) for side in (False, True))
     terms = cross_fit.terms[fold].take(sample.strata.ids, axis=1)
     prediction = predict_held_out(sample, features, terms, cross_fit.offset, training, held, rng)
@@ -115,7 +137,7 @@ def _probe_fold(
         baseline = softmax(offset)
         for carrier in range(sample.n_carriers):
             if (logits := prediction.linear.logits_from(carrier, held)) is not None:
-                probe = with_caution(softmax(offset + logits), baseline)
+                probe = smoothed(softmax(offset + logits), baseline)
                 alone[carrier] = gains_in_bits(probe, baseline, labels).sum()
     gains = gains_in_bits(prediction.probe, prediction.reference, labels)
     return gains, -np.log2(of_labels(prediction.reference, labels)), alone

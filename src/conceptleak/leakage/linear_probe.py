@@ -10,6 +10,7 @@ from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.screening import prior_variances
 from conceptleak.stats.softmax import errors_of, fit_softmax, softmax
 
+# These decide only how much of a leak the probe finds.
 _TERM_VARIANCE = 1.0
 _STAGES = 3
 _MOST_TERMS_FOR_ONE_CARRIER = 40
@@ -39,7 +40,7 @@ class LinearProbe:
         self._variances = np.zeros(self._moments.shape, dtype=np.float32)
         self._weights: Floats = np.zeros(self._moments.shape, dtype=np.float32)
 
-        own_variances = self._variances[len(terms) :]
+        feature_variances = self._variances[len(terms) :]
         first = features.blocks <= Block.UNIQUE
         for stage in range(_STAGES):
             if stage:
@@ -48,9 +49,9 @@ class LinearProbe:
             # Linear features go first. The others are judged on what those leave unexplained.
             if stage == 0 and found[first].any():
                 found[~first] = 0.0
-            if not (found > own_variances).any():
+            if not (found > feature_variances).any():
                 break
-            np.maximum(own_variances, found, out=own_variances)
+            np.maximum(feature_variances, found, out=feature_variances)
             self._weights = self._fit(self._chosen(), self._weights)
 
     @property

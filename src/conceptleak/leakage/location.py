@@ -15,11 +15,16 @@ from conceptleak.stats.fdr import q_values
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.score_tests import ScoreTest
 
+# All of these decide only power: each path's p-value is a permutation test's.
 _ENOUGH_EXCEEDANCES = 10
 _FEWEST_PERMUTATIONS = 999
 _PERMUTATIONS_PER_PATH = 21
 _LINEAR_SHARE = 0.6
 _POOLED_SHARE = 0.15
+# A statistic earns weight in a path's prior from this z-score in the other paths.
+_TELLING_Z = 2.5
+# The earned weights get half of the prior once their sum is well past this.
+_HALF_EARNED = 0.1
 _MOST_CARRIERS = 8
 _MOST_TASKS = 32
 
@@ -48,8 +53,8 @@ def locate(
     ]
     tests = [_Pooled(evidence.test(np.flatnonzero(paths == path)), pools) for path in occupied]
     most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests))
-    favours = _favours(tests, _plain_prior(features, len(pools)))
-    jobs = list(zip(tests, favours, rng.spawn(len(tests)), strict=True))
+    log_priors = _log_priors(tests, _default_prior(features, len(pools)))
+    jobs = list(zip(tests, log_priors, rng.spawn(len(tests)), strict=True))
     step = -(-len(jobs) // _MOST_TASKS)
     tasks = [partial(_test_paths, jobs[at : at + step], most) for at in range(0, len(jobs), step)]
     results = [result for batch in run_tasks(tasks, "Testing paths", n_jobs) for result in batch]
@@ -94,7 +99,7 @@ class _Pooled:
         return np.hstack(columns)
 
 
-def _plain_prior(features: Features, n_pools: int) -> Floats:
+def _default_prior(features: Features, n_pools: int) -> Floats:
     """Where a leak is expected before any label is seen: over the features, and then the pools."""
     sizes = np.bincount(features.blocks)
     other_share = (1 - _LINEAR_SHARE - _POOLED_SHARE) / max(1, int(np.count_nonzero(sizes)) - 1)
@@ -102,21 +107,22 @@ def _plain_prior(features: Features, n_pools: int) -> Floats:
     return np.append(shares / sizes[features.blocks], [_POOLED_SHARE / max(1, n_pools)] * n_pools)
 
 
-def _favours(tests: Sequence[ScoreTest], plain: Floats) -> list[Floats]:
+def _log_priors(tests: Sequence[ScoreTest], default: Floats) -> list[Floats]:
     """For each path, twice the log of a prior over its statistics.
 
-    Up to half of it goes to those that stand out in the *other* paths. Their labels are not the
-    ones that this path shuffles, so its test stays exact.
+    Adding it to the chi-squares makes their maximum a weighted Bonferroni test. Up to half of
+    it goes to those that stand out in the *other* paths. Their labels are not the ones that this
+    path shuffles, so its test stays exact.
     """
     observed = np.sum([test.observed for test in tests], axis=0)
     expected = np.sum([test.expected for test in tests], axis=0)
-    favours = []
+    log_priors = []
     for test in tests:
         degrees = np.maximum(expected - test.expected, 0.0)
         z_scores = (observed - test.observed - degrees) / np.sqrt(2 * degrees + 2)
-        excess = np.maximum(z_scores - 2.5, 0.0) ** 2 * np.sqrt(plain)
-        favours.append(2 * np.log(plain + excess / (excess.sum() + 0.1)))
-    return favours
+        excess = np.maximum(z_scores - _TELLING_Z, 0.0) ** 2 * np.sqrt(default)
+        log_priors.append(2 * np.log(default + excess / (excess.sum() + _HALF_EARNED)))
+    return log_priors
 
 
 def _test_paths(
@@ -126,16 +132,16 @@ def _test_paths(
 
 
 def _test_path(
-    test: ScoreTest, favours: Floats, rng: np.random.Generator, most: int
+    test: ScoreTest, log_prior: Floats, rng: np.random.Generator, most: int
 ) -> tuple[float, Floats]:
     """Besag and Clifford's sequential p-value, and each feature's lead on the critical value."""
-    observed = test.observed + favours
+    observed = test.observed + log_prior
     to_beat = observed.max() - 1e-3
     null: Floats = np.empty(0)
     p_value = None
     while p_value is None:
         count = min(max(32, len(null)), 1024, most - len(null))
-        null = np.append(null, (test.draw(count, rng) + favours).max(axis=1))
+        null = np.append(null, (test.draw(count, rng) + log_prior).max(axis=1))
         exceeding = np.flatnonzero(null >= to_beat)
         if len(exceeding) >= _ENOUGH_EXCEEDANCES:
             p_value = _ENOUGH_EXCEEDANCES / (int(exceeding[_ENOUGH_EXCEEDANCES - 1]) + 1)

@@ -14,11 +14,12 @@ from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.network import Classes, Network
 from conceptleak.stats.softmax import of_labels, softmax
 
+# Held-out rows judge the probe, so these decide only how much of a leak it finds.
 _FEWEST_FOR_NETWORK = 1000
 _VALIDATION_PARTS = 8
 _BLENDS = (0.25, 0.5, 0.75, 1.0)
 # This much of the reference is mixed into a probe, which bounds what one row can cost.
-_CAUTION = 1e-3
+_SMOOTHING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +48,13 @@ def predict_held_out(
         linear = LinearProbe(sample, features, terms, offset, training)
         blend = linear, linear.logits(held_out), np.zeros((1, 1), dtype=np.float32)
     linear, added, control = blend
-    own = offset.take(held_out, axis=1)
-    reference = softmax(own + control)
-    return Prediction(with_caution(softmax(own + added), reference), reference, linear)
+    baseline_logits = offset.take(held_out, axis=1)
+    reference = softmax(baseline_logits + control)
+    return Prediction(smoothed(softmax(baseline_logits + added), reference), reference, linear)
 
 
-def with_caution(probe: Floats, reference: Floats) -> Floats:
-    return probe + _CAUTION * (reference - probe)
+def smoothed(probe: Floats, reference: Floats) -> Floats:
+    return probe + _SMOOTHING * (reference - probe)
 
 
 def gains_in_bits(probe: Floats, reference: Floats, labels: Ints) -> Floats:

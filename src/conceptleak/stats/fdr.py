@@ -1,4 +1,7 @@
-"""The false discovery rate."""
+"""The false discovery rate.
+
+`scipy.stats` has the same, but importing it takes longer than a small audit does.
+"""
 
 from __future__ import annotations
 

@@ -14,13 +14,13 @@ def pick_units(groups: Ints, rng: np.random.Generator) -> Ints:
     return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
 
 
-def deal(keys: Ints, n_hands: int, rng: np.random.Generator) -> Ints:
-    """Give each row a hand at random, so that rows with one key are spread evenly."""
-    hands = np.empty(len(keys), dtype=np.intp)
-    hands[np.lexsort((rng.random(len(keys)), keys))] = np.arange(len(keys)) % n_hands
-    return hands
+def stratified_split(keys: Ints, n_parts: int, rng: np.random.Generator) -> Ints:
+    """Give each row a part at random, so that rows with one key are spread evenly."""
+    parts = np.empty(len(keys), dtype=np.intp)
+    parts[np.lexsort((rng.random(len(keys)), keys))] = np.arange(len(keys)) % n_parts
+    return parts
 
 
 def assign_folds(labels: Ints, groups: Strata, n_folds: int, rng: np.random.Generator) -> Ints:
     """Each row's fold. Groups stay whole, and classes are spread as evenly as that allows."""
-    return deal(labels[groups.first_rows], n_folds, rng)[groups.ids]
+    return stratified_split(labels[groups.first_rows], n_folds, rng)[groups.ids]

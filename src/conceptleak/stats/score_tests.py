@@ -10,6 +10,8 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
 from conceptleak.stats.strata import Strata
 
+# This and the floor below decide only power: a permutation p-value is valid for any statistic.
+N_PERMUTATIONS = 399
 # Added to each class's variance, in rows of a standardised feature. Without it, a class with one
 # or two rows gives such a long tail that nothing else can be seen.
 _VARIANCE_FLOOR = 0.5
@@ -28,7 +30,11 @@ class ScoreTest(Protocol):
 
 
 class PermutationTest:
-    """Shuffles labels within strata, which is exact whatever the features are."""
+    """Shuffles labels within strata, which is exact whatever the features are.
+
+    The statistic is Cochran, Mantel and Haenszel's, with a diagonal covariance: the sum over
+    classes of freedom × (the centred feature's sum in the class)² ÷ that sum's variance.
+    """
 
     def __init__(self, features: Floats, labels: Ints, strata: Strata) -> None:
         # A stratum with a single class adds the same to every shuffle.
@@ -66,7 +72,7 @@ class SignFlipTest:
     """Flips the signs of each row's products of feature and label residual.
 
     This needs no repeated strata, but trusts that one of the two residuals has mean zero given
-    the true concepts.
+    the true concepts (Hemerik, Goeman and Finos).
     """
 
     def __init__(self, features: Floats, errors: Floats, probabilities: Floats) -> None:
@@ -104,9 +110,13 @@ def _weigh(variances: Floats, shares: Floats, emphasis: Floats) -> tuple[Floats,
     return weights, (weights * variances).sum(axis=0)
 
 
-def _batches(count: int, n_rows: int) -> list[int]:
-    size = max(1, _BATCH_CELLS // n_rows)
+def batch_sizes(count: int, size: int) -> list[int]:
+    """Sizes that add up to `count`: all of them `size`, but for the last."""
     return [min(size, count - start) for start in range(0, count, size)]
+
+
+def _batches(count: int, n_rows: int) -> list[int]:
+    return batch_sizes(count, max(1, _BATCH_CELLS // n_rows))
 
 
 @kernel

@@ -79,24 +79,24 @@ def fit_softmax(
     precisions = (1.0 / np.where(free, variances[:, used], 1.0)).astype(np.float32)
     targets = moments[:, used]
 
-    def probabilities_at(own: Floats) -> tuple[Floats, Floats]:
+    def probabilities_at(point: Floats) -> tuple[Floats, Floats]:
         logits = offset.copy()
-        logits[:n_used] += own.T @ features
+        logits[:n_used] += point.T @ features
         return logits[:n_used], normalise(logits)
 
-    def objective(own: Floats) -> tuple[float, Floats]:
-        probabilities, normalisers = probabilities_at(own)
+    def objective(point: Floats) -> tuple[float, Floats]:
+        probabilities, normalisers = probabilities_at(point)
         if totals is not None:
             probabilities *= totals
-        pull = precisions * own
+        pull = precisions * point
         loss = (normalisers * counts).sum(dtype=np.float64)
-        loss += (own * (0.5 * pull - targets)).sum(dtype=np.float64)
+        loss += (point * (0.5 * pull - targets)).sum(dtype=np.float64)
         return float(loss), (features @ probabilities.T - targets + pull) * free
 
-    own = weights[:, used] if start is None else start[:, used] * free
-    first = probabilities_at(own)[0]
+    initial = weights[:, used] if start is None else start[:, used] * free
+    first = probabilities_at(initial)[0]
     curvature = np.square(features) @ (first * (1.0 - first) * counts).T + precisions
-    weights[:, used] = _minimise(objective, own, 1.0 / curvature, _TOLERANCE_NATS * n_cases)
+    weights[:, used] = _minimise(objective, initial, 1.0 / curvature, _TOLERANCE_NATS * n_cases)
     return weights
 
 
@@ -133,6 +133,7 @@ def _minimise(
 def _apply_inverse_hessian(
     gradient: Floats, scales: Floats, history: deque[tuple[Floats, Floats, float]]
 ) -> Floats:
+    """The two-loop recursion of Nocedal and Wright, algorithm 7.4."""
     result = gradient.copy()
     shares = []
     for step, change, agreement in reversed(history):

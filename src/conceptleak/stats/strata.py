@@ -10,6 +10,11 @@ import numpy as np
 from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Array, Floats, Ints
 
+# Shuffling within strata is exact however few rows can move, so these two decide its power. Below
+# them a model of the concepts takes its place, whose validity rests on that model.
+AMPLE_SPARE_SHARE = 0.2
+_ENOUGH_SPARE_ROWS = 300
+
 
 @dataclass(frozen=True, eq=False)
 class Strata:
@@ -38,6 +43,16 @@ class Strata:
     @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.ids)
+
+    @property
+    def n_spare(self) -> int:
+        """Rows less strata: how many comparisons of like with like the rows allow."""
+        return len(self.ids) - len(self)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether too few rows share a stratum for shuffling within strata to show anything."""
+        return self.n_spare < min(_ENOUGH_SPARE_ROWS, AMPLE_SPARE_SHARE * len(self.ids))
 
     @cached_property
     def order(self) -> Ints:
