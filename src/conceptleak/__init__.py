@@ -6,13 +6,16 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from conceptleak.data.lazy import lazy_getattr
 from conceptleak.data.version import __version__ as __version__
+from conceptleak.findings import former_modules
 
 if TYPE_CHECKING:
     from conceptleak import datasets as datasets
     from conceptleak import leakage as leakage
     from conceptleak import nn as nn
     from conceptleak.auditing.audit import audit as audit
+    from conceptleak.auditing.compare import compare as compare
     from conceptleak.data.concept_data import ConceptData as ConceptData
     from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
     from conceptleak.data.errors import InputError as InputError
@@ -25,7 +28,6 @@ if TYPE_CHECKING:
         random_concept_control as random_concept_control,
     )
     from conceptleak.remedies.refinement import refine as refine
-    from conceptleak.report.rendering import compare as compare
     from conceptleak.report.rendering import render as render
     from conceptleak.studies.frontier import frontier as frontier
     from conceptleak.studies.interventions import intervention_curves as intervention_curves
@@ -42,7 +44,7 @@ _HOMES = {
     "MixedCBM": "training.raw_inputs",
     "MixedTreeClassifier": "mixed.classifier",
     "audit": "auditing.audit",
-    "compare": "report.rendering",
+    "compare": "auditing.compare",
     "frontier": "studies.frontier",
     "intervention_curves": "studies.interventions",
     "load": "loading",
@@ -57,13 +59,10 @@ _HOMES = {
 _SUBPACKAGES = ("datasets", "leakage", "nn")
 _NEED_TORCH = ("MixedCBM", "nn", "train")
 
+former_modules.register()
 
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+__getattr__ = lazy_getattr(__name__, _HOMES, _SUBPACKAGES)
 
 
 def __dir__() -> list[str]:

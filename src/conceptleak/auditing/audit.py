@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from conceptleak.auditing import paths as audit_paths
 from conceptleak.auditing.notices import data_warnings, method_warnings
+from conceptleak.auditing.paths import (
+    describe_paths,
+    describe_tree,
+    grow_paths,
+    hard_tree_of,
+    paths_of_model,
+)
 from conceptleak.data.arrays import encode, plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.labels import encode_classes
 from conceptleak.data.scales import harden
 from conceptleak.data.types import Ints
 from conceptleak.data.version import __version__
@@ -73,7 +80,7 @@ def audit(
     """
     check_settings(max_rows, random_state, n_jobs)
     if model is not None:
-        audit_paths.hard_tree_of(model)
+        hard_tree_of(model)
     data = _gather(scores, labels, concepts, names, groups, extra, scale)
     seed = secrets.randbits(32) if random_state is None else int(random_state)
     with serial_blas():
@@ -118,16 +125,11 @@ def _gather(
 def _encode_labels(data: ConceptData) -> tuple[list[Any], Ints]:
     if data.labels is None:
         raise InputError("An audit needs the task's labels: audit(scores, labels, concepts=...).")
-    classes, codes = encode(data.labels)
+    classes, codes = encode_classes(data.labels)
     if len(classes) < 2:
         raise InputError(
             f'Every row has the label "{classes[0]}", so there is nothing for scores to tell.\n'
             "Audit rows of at least two classes."
-        )
-    if len(classes) > max(20, 0.75 * len(data)):
-        raise InputError(
-            f"The labels have {len(classes):,} different values in {len(data):,} rows, so they "
-            "look like ids or measurements.\nPass the task's classes; cut a measurement into bins."
         )
     return [plain(label) for label in classes], codes.astype(np.intp)
 
@@ -170,20 +172,20 @@ def _audit(
         result = replace(result, inconclusive_reason=_too_few(sample))
     else:
         if model is None:
-            paths = audit_paths.grow_paths(data, data.concepts, codes, sampled)
+            paths = grow_paths(data, data.concepts, codes, sampled)
         else:
-            paths = audit_paths.paths_of_model(model, data, data.concepts)
+            paths = paths_of_model(model, data, data.concepts)
         hard, n_paths = sample.thresholded(part, truth), paths.tree.n_paths
         found = measure(sample, hard, paths.of_row[sampled], n_paths, rng, n_jobs)
         result = replace(
             _with_measurement(result, found),
-            paths=audit_paths.describe_paths(paths, found, sampled, data, codes, classes),
-            tree=audit_paths.describe_tree(paths, codes, len(classes)),
+            paths=describe_paths(paths, found, sampled, data, codes, classes),
+            tree=describe_tree(paths, codes, len(classes)),
             tree_gain_bits=paths.tree_gain_bits,
             other_scores=_other_scores(part, codes[sampled], seed) if other_scores else None,
         )
 
-    carriers = _carriers([*(each.name for each in data.schema.concepts), *data.extra], found)
+    carriers = _carriers([*(concept.name for concept in data.schema.concepts), *data.extra], found)
     notices = [
         *data.notices,
         *data_warnings(part, codes, sampled, classes),

@@ -17,6 +17,7 @@ from conceptleak.leakage.measure import Measurement
 from conceptleak.leakage.sample import AMPLE_SPARE_SHARE, Sample
 from conceptleak.stats.strata import Strata
 
+# These decide only when a warning is given.
 _SATURATED_SHARE = 0.05
 _CLEAR_ERRORS = 4.0
 
@@ -114,12 +115,12 @@ def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
         scores = to_probabilities(scores, data.scale, data.schema)
     scores = np.arcsinh(np.clip(scores.astype(np.float64), -1e30, 1e30))
     fits = _standardised(scores).T @ _standardised(truth) / len(truth)
-    own, noise = fits.diagonal(), _CLEAR_ERRORS / np.sqrt(len(truth))
+    own_fit, noise = fits.diagonal(), _CLEAR_ERRORS / np.sqrt(len(truth))
     rivals = fits.argmax(axis=1)
     best = fits.max(axis=1)
     # A score that is merely poor may follow a related concept; a misplaced one beats that
     # concept's own score.
-    misaligned = (best > np.abs(own) + max(0.25, noise)) & (best > own[rivals] + 0.1)
+    misaligned = (best > np.abs(own_fit) + max(0.25, noise)) & (best > own_fit[rivals] + 0.1)
     if misaligned.any():
         names = data.schema.names
         pairs = [f'"{names[i]}" fits "{names[rivals[i]]}"' for i in np.flatnonzero(misaligned)]
@@ -129,7 +130,7 @@ def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
             f"Some scores fit another concept far better than their own: {', '.join(pairs[:4])}"
             f"{more}. Check that scores and true concepts have their columns in the same order.",
         )
-    if (inverted := (own < -max(0.1, noise)) & ~misaligned).any():
+    if (inverted := (own_fit < -max(0.1, noise)) & ~misaligned).any():
         yield Notice(
             "inverted_scores",
             f"The score of {_named(data, inverted)} is lower where the concept is present. "

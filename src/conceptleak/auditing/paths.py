@@ -14,9 +14,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.findings import codec
 from conceptleak.findings.audit import AuditedPath, AuditedTree
-from conceptleak.findings.tree import ScoreSplit
 from conceptleak.leakage.detection import LEVEL
 from conceptleak.leakage.measure import Measurement
 from conceptleak.leakage.readable_split import readable_split
@@ -138,7 +136,7 @@ def describe_paths(
                 detected=detected,
                 carriers=[carrier_names[carrier] for carrier in carriers],
                 tree_gain_bits=float(paths.tree_gains[path]),
-                split=None if split is None else codec.decode(split, ScoreSplit),
+                split=split,
             )
         )
     return described

@@ -43,28 +43,18 @@ def audit(
 
     The rows must be new to the encoder: on its training rows it can seem to leak when it does not.
 
-    Parameters
-    ----------
-    files
-        Predictions: concept scores, true concepts and labels. Several files are stacked.
-    out
-        Write a report: .html, .md, or a drawing of the tree (.svg, .pdf, .png, .dot).
-    json
-        Write the findings as JSON. With -, standard output holds the JSON alone.
-    fail_above
-        Exit with status 1 for a leak of more than this many bits, and 3 if inconclusive.
-    model
-        A saved mixed tree, to audit its own paths.
-    other_scores
-        Also compute CTL, ICL, OIS, NIS and the purity matrix.
-    full
-        Print every path and every concept.
-    max_rows
-        Past this many rows, probes and tests use a random sample.
-    seed
-        The same seed gives the same result.
-    jobs
-        How many cores to use; -1 is all of them.
+    Args:
+        files: Predictions: concept scores, true concepts and labels. Several files are stacked.
+        out: Write a report: .html, .md, or a drawing of the tree (.svg, .pdf, .png, .dot).
+        json: Write the findings as JSON. With -, standard output holds the JSON alone.
+        fail_above: Exit with status 1 for a leak of more than this many bits, and 3 if
+            inconclusive.
+        model: A saved mixed tree, to audit its own paths.
+        other_scores: Also compute CTL, ICL, OIS, NIS and the purity matrix.
+        full: Print every path and every concept.
+        max_rows: Past this many rows, probes and tests use a random sample.
+        seed: The same seed gives the same result.
+        jobs: How many cores to use; -1 is all of them.
     """
     from conceptleak.auditing.audit import audit as run_audit
     from conceptleak.auditing.audit import check_settings

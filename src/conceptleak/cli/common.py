@@ -55,7 +55,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
     if len({path.resolve() for path in named}) < len(named):
         raise InputError(f"Two outputs are both named {named[0]}. Give each its own file.")
     for path in named:
-        check_output(path, [own for own in inputs if own is not None])
+        check_output(path, [source for source in inputs if source is not None])
 
 
 def emit_json(target: str | None, content: Any) -> None:

@@ -17,10 +17,8 @@ def demo(*, out: Path = Path("conceptleak-demo")) -> None:
     Measures shape concepts on scikit-learn's handwritten digits, trains an encoder on the
     concepts alone, writes its held-out predictions as a CSV, and audits that file.
 
-    Parameters
-    ----------
-    out
-        The folder to write to.
+    Args:
+        out: The folder to write to.
     """
     from conceptleak.datasets.demo import N_TRAINING_ROWS, demo_predictions
     from conceptleak.io.write import write_predictions
