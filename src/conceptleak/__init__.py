@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from conceptleak.data.lazy import lazy_getattr
 from conceptleak.data.version import __version__ as __version__

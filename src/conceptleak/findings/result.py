@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from conceptleak.findings import codec, versions
 from conceptleak.findings.frozen import Frozen
@@ -15,18 +15,22 @@ if TYPE_CHECKING:
 class Result(Frozen):
     """A whole answer. A subclass gives `kind` a default, which names its entry in `FORMATS`."""
 
+    # Names another entry, where a file of another shape has the same kind.
+    stored_as: ClassVar[str | None] = None
+
     format_version: int = 0
     kind: str
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "format_version", versions.current_version(self.kind))
+        object.__setattr__(
+            self, "format_version", versions.current_version(self.stored_as or self.kind)
+        )
         super().__post_init__()
 
     @classmethod
     def from_dict(cls, content: Any) -> Self:
         """The inverse of `to_dict`. Damaged or newer content raises `InputError`."""
-        subject = f"The {cls.kind.replace('_', ' ')}"
-        with versions.opened(content, cls.kind, subject) as current:
+        with versions.opened(content, cls.stored_as or cls.kind, f"The {cls.kind}") as current:
             result = codec.decode(current, cls)
             result.check()
         return result
@@ -48,3 +52,6 @@ class Result(Frozen):
 
     def __str__(self) -> str:
         return self._rendering().text()
+
+    def __repr__(self) -> str:
+        return str(self).rstrip()

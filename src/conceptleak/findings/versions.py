@@ -31,6 +31,7 @@ class Format:
 FORMATS = {
     "audit": Format("run the audit again"),
     "model": Format("fit the model again"),
+    "description": Format("describe the model again"),
     "encoder": Format("train it again"),
     "checkpoint": Format("delete it, to train from the start"),
     "run": Format("train it again"),
@@ -40,7 +41,7 @@ FORMATS = {
     "interventions": Format("compute them again"),
     "sweep": Format("run the sweep again"),
     "refinement": Format("run the refinement again"),
-    "random_concept_control": Format("run the control again"),
+    "control": Format("run the control again"),
 }
 
 
