@@ -17,6 +17,8 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Array, Floats, Ints, Json
+from conceptleak.findings.evaluation import Evaluation
+from conceptleak.findings.model import ModelDescription, ModelSettings
 from conceptleak.io.atomic import PathLike, write_bytes, write_json
 from conceptleak.mixed import evaluation, explanation, inputs, model_file, revision
 from conceptleak.mixed.corrections import read_corrections
@@ -32,7 +34,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     X holds an encoder's scores, as an array, frame, tensor or `ConceptData`. A joint encoder's
     scores may stand beside them, each in a column named `joint:NAME`.
 
-    Parameters:
+    Args:
         min_samples_leaf: the fewest rows in a leaf. `auto` is a fortieth of the rows, at most
             150, and less where there are over ten classes.
         algorithm: `cart` or `chaid`, for the hard tree. Sub-trees are always binary.
@@ -183,7 +185,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scores, levels = self._read(X, corrections)
         return explanation.explain(self._model, scores, levels)
 
-    def evaluate(self, X: Any, y: Any = None, concepts: Any = None) -> evaluation.Evaluation:
+    def evaluate(self, X: Any, y: Any = None, concepts: Any = None) -> Evaluation:
         """Hard and mixed accuracy on these rows, overall and for each path."""
         scores, _ = self._read(X)
         y = X.labels if y is None and isinstance(X, ConceptData) else y
@@ -223,12 +225,9 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def describe(self) -> Json:
         """The merged tree, its paths and its leaky splits as plain data."""
-        check_is_fitted(self)
-        shown = ("algorithm", "criterion", "calibration", "significance", "max_tree_gain")
-        stored = model_file.store_parameters(self.get_params())
-        settings = {"min_samples_leaf": self.min_samples_leaf_, **{k: stored[k] for k in shown}}
-        settings["true_concepts"] = self._model.saw_true_concepts
-        return {**self._model.describe(), "settings": settings}
+        content = description_of(self).to_dict()
+        del content["format_version"]
+        return content
 
     def save(self, path: PathLike) -> None:
         """Write the model as versioned JSON, which `conceptleak.load` opens."""
@@ -252,3 +251,24 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # Generic checks pass no concepts, and so see a tree on thresholded features.
         tags.classifier_tags.poor_score = True
         return tags
+
+
+def fitted_tree(model: object) -> MixedTree:
+    """The tree inside a classifier that a user passed."""
+    if not isinstance(model, MixedTreeClassifier):
+        raise InputError(f"The model is a {type(model).__name__}. Pass a MixedTreeClassifier.")
+    check_is_fitted(model)
+    return model._model
+
+
+def description_of(model: MixedTreeClassifier) -> ModelDescription:
+    """What `describe` gives, typed."""
+    tree, parameters = fitted_tree(model), model_file.store_parameters(model.get_params())
+    shown = ("algorithm", "criterion", "calibration", "significance", "max_tree_gain")
+    return tree.describe(
+        ModelSettings(
+            min_samples_leaf=tree.leaf_size,
+            **{name: parameters[name] for name in shown},
+            true_concepts=tree.saw_true_concepts,
+        )
+    )

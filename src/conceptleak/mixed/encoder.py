@@ -13,6 +13,7 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.tree import probability_text, threshold_text
 from conceptleak.mixed.calibration import Calibration
 from conceptleak.trees.routing import level_type
 
@@ -21,8 +22,6 @@ LEAST_PROBABILITY = 1e-300
 # Log-odds are rounded to this grid and to float32, so that exp and log, which differ in their
 # last digit between machines and runtimes, cannot move a row across a threshold.
 LOG_ODDS_STEP = 2.0**-20
-# Past this, a probability is too near 0 or 1 to read, and rules give the log-odds.
-_READABLE_LOG_ODDS = 14.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,24 +92,13 @@ class Encoder:
         scale = self.confidence_scale(column)
         if self.calibration is None and scale == "raw":
             name = self.schema.score_name(column, probability=False)
-            return name, confidence, f"{confidence:.4g}"
+            return name, confidence, threshold_text(confidence, digits=4)
         log_odds = float(logit(np.clip(confidence, 0, 1))) if scale == "probability" else confidence
         if self.calibration is not None:
             log_odds = self.calibration.slope[column] * log_odds
             log_odds += self.calibration.intercept[column]
         probability = float(expit(log_odds))
-        return self.schema.score_name(column), probability, _probability_text(log_odds)
-
-
-def _probability_text(log_odds: float) -> str:
-    """Three digits, or as many more as tell the probability from 0 and from 1."""
-    distance = float(expit(-abs(log_odds)))
-    if distance == 0:
-        return "1" if log_odds > 0 else "0"
-    if abs(log_odds) > _READABLE_LOG_ODDS:
-        return f"1 - {distance:.2g}" if log_odds > 0 else f"{distance:.2g}"
-    digits = max(3, 1 - math.floor(math.log10(distance)))
-    return f"{expit(log_odds):.{digits}f}".rstrip("0")
+        return self.schema.score_name(column), probability, probability_text(log_odds)
 
 
 @kernel
@@ -141,11 +129,11 @@ def _to_log_odds(scores: Floats, columns: Ints, temperature: float, take_log: bo
             score = float(scores[row, columns[index]])
             if take_log:
                 score = math.log(max(score, LEAST_PROBABILITY))
-            logits[index] = own = min(max(score, -LARGEST_LOGIT), LARGEST_LOGIT) / temperature
-            if own > first:
-                top, first, second = index, own, first
-            elif own > second:
-                second = own
+            logits[index] = tempered = min(max(score, -LARGEST_LOGIT), LARGEST_LOGIT) / temperature
+            if tempered > first:
+                top, first, second = index, tempered, first
+            elif tempered > second:
+                second = tempered
         # Measured against the runner-up, the others' total cannot underflow.
         others = 0.0
         for index in range(len(columns)):

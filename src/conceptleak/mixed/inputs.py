@@ -15,10 +15,10 @@ from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData, match_truth
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.scales import Scale, to_logits, to_probabilities
-from conceptleak.data.schema import ConceptSchema, default_names
+from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema, default_names
 from conceptleak.data.types import Array, Floats
 from conceptleak.mixed.encoder import Encoder
-from conceptleak.mixed.model import JOINT_PREFIX, MixedTree
+from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.settings import Settings
 
 # Logits are taken for probabilities only if so many would fall within [0, 1] this seldom.
@@ -125,7 +125,17 @@ def calibration_rows(given: Any, training: ConceptData) -> ConceptData | None:
     return replace(training, scores=_conform(matrix, stated, stand_in), concepts=truth, labels=None)
 
 
-def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool) -> Floats:
+def labels_of(data: Any, role: str) -> Array:
+    """The labels of rows that a study was given as its argument `role`."""
+    if not isinstance(data, ConceptData) or data.labels is None:
+        raise InputError(
+            f"{role} must be ConceptData with labels: use conceptleak.read(file), or "
+            "conceptleak.ConceptData.from_arrays(scores, labels, concepts=concepts)."
+        )
+    return data.labels
+
+
+def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool = True) -> Floats:
     """Scores to predict from: the model's columns, on the scale that it was fitted on."""
     matrix, stated = _columns(given, model.input_columns, "X")
     matrix = arrays.select_columns(matrix, model.input_columns, model.columns, "X")

@@ -10,8 +10,7 @@ from conceptleak.data.arrays import select_columns
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import to_logits
-from conceptleak.data.schema import ConceptSchema
-from conceptleak.mixed.model import JOINT_PREFIX
+from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
 
 
 def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:

@@ -9,10 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from conceptleak.data.arrays import plain
+from conceptleak.data.schema import JOINT_PREFIX as JOINT_PREFIX
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Bools, Floats, Ints, Json
-from conceptleak.findings import codec
-from conceptleak.findings.tree import Condition, LeakyCondition, rule_text
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.findings.model import (
+    LeakySplit,
+    ModelConcept,
+    ModelDescription,
+    ModelPath,
+    ModelSettings,
+)
+from conceptleak.findings.tree import Condition, LeakyCondition, inequality_text, rule_text
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.trees import rules
 from conceptleak.trees.hard import HardTree
@@ -20,7 +27,6 @@ from conceptleak.trees.routing import route
 from conceptleak.trees.tree import NONE, Tree, graft
 
 ENCODERS = ("sequential", "joint")
-JOINT_PREFIX = "joint:"
 # A path's `use` is the index of an encoder, or this.
 HARD = NONE
 _ROWS_AT_ONCE = 16_384
@@ -147,56 +153,56 @@ class MixedTree:
         # A block's scores stay in the processor's cache from thresholding to routing.
         for start in range(0, len(scores), _ROWS_AT_ONCE):
             block = slice(start, start + _ROWS_AT_ONCE)
-            own = np.ascontiguousarray(scores[block])
-            levels = self.encoders[self.router].levels(self.scores_of(own, self.router))
+            rows = np.ascontiguousarray(scores[block])
+            levels = self.encoders[self.router].levels(self.scores_of(rows, self.router))
             corrected = None
             if corrections is not None:
                 corrected = np.ascontiguousarray(corrections[block] != NONE)
                 levels[corrected] = corrections[block][corrected]
-            nodes[block] = route(self.tree, levels, self.confidences(own), corrected)
+            nodes[block] = route(self.tree, levels, self.confidences(rows), corrected)
         return nodes
 
     def word_score(self, column: int, confidence: float) -> tuple[str, float, str]:
-        encoder, own_column = divmod(column, len(self.schema.names))
-        name, value, text = self.encoders[encoder].word(own_column, confidence)
+        encoder, concept_column = divmod(column, len(self.schema.names))
+        name, value, text = self.encoders[encoder].word(concept_column, confidence)
         return (f"joint {name}" if encoder else name), value, text
 
     def _leaky_condition(self, column: int, threshold: float, above: bool) -> LeakyCondition:
-        encoder, own_column = divmod(column, len(self.schema.names))
+        encoder, concept_column = divmod(column, len(self.schema.names))
         name, value, text = self.word_score(column, threshold)
         return LeakyCondition(
-            concept=self.schema.concepts[self.schema.concept_of_column[own_column]].name,
-            column=self.schema.names[own_column],
+            concept=self.schema.concepts[self.schema.concept_of_column[concept_column]].name,
+            column=self.schema.names[concept_column],
             encoder=ENCODERS[encoder],
             operator=">" if above else "<=",
             threshold=value,
-            text=f"{name} {'>' if above else '<='} {text}",
+            text=inequality_text(name, above, text),
+            score_name=name,
+            threshold_text=text,
         )
 
     @cached_property
     def edges(self) -> list[Condition | None]:
         return rules.edge_conditions(self.tree, self.schema, self._leaky_condition)
 
-    def describe(self) -> Json:
-        return {
-            "kind": "model",
-            "classes": [plain(label) for label in self.classes],
-            "concepts": [
-                {"name": concept.name, "levels": list(concept.levels)}
+    def describe(self, settings: ModelSettings) -> ModelDescription:
+        return ModelDescription(
+            classes=[plain(label) for label in self.classes],
+            concepts=[
+                ModelConcept(name=concept.name, levels=list(concept.levels))
                 for concept in self.schema.concepts
             ],
-            "n_rows": int(self.tree.n_rows[0]),
-            "tree_gain_bits": self.tree_gain,
-            "vetoes": list(self.vetoes),
-            "nodes": codec.encode(
-                rules.describe_nodes(
-                    self.tree, self.schema, self.edges, self.path_of_node, self.predictions
-                )
+            n_rows=int(self.tree.n_rows[0]),
+            tree_gain_bits=self.tree_gain,
+            vetoes=list(self.vetoes),
+            nodes=rules.describe_nodes(
+                self.tree, self.schema, self.edges, self.path_of_node, self.predictions
             ),
-            "paths": self.describe_paths(),
-        }
+            paths=self.describe_paths(),
+            settings=settings,
+        )
 
-    def describe_paths(self) -> list[Json]:
+    def describe_paths(self) -> list[ModelPath]:
         tree, share_bits = self.tree, self.share_bits(self.tree)
         paths = []
         for path, node in enumerate(self.path_nodes.tolist()):
@@ -204,28 +210,31 @@ class MixedTree:
             share = math.fsum(share_bits[leaky])
             conditions = self.hard.conditions(path)
             paths.append(
-                {
-                    "id": path,
-                    "node": node,
-                    "rule": rule_text(conditions),
-                    "conditions": codec.encode(conditions),
-                    "n_rows": int(tree.n_rows[node]),
-                    "class_counts": tree.counts[node].tolist(),
-                    "prediction": int(self.predictions[node]),
-                    "use": ENCODERS[self.uses[path]] if len(leaky) else "hard",
-                    "tree_gain_bits": float(share * tree.n_rows[0] / tree.n_rows[node]),
-                    "share_bits": share,
-                    "leaky_splits": [self._describe_split(split) for split in leaky.tolist()],
-                }
+                ModelPath(
+                    id=path,
+                    node=node,
+                    rule=rule_text(conditions),
+                    conditions=conditions,
+                    n_rows=int(tree.n_rows[node]),
+                    class_counts=tree.counts[node].tolist(),
+                    prediction=int(self.predictions[node]),
+                    use=ENCODERS[self.uses[path]] if len(leaky) else "hard",
+                    tree_gain_bits=float(share * tree.n_rows[0] / tree.n_rows[node]),
+                    share_bits=share,
+                    leaky_splits=[self._describe_split(split) for split in leaky.tolist()],
+                )
             )
         return paths
 
-    def _describe_split(self, node: int) -> Json:
+    def _describe_split(self, node: int) -> LeakySplit:
         above = self.edges[self.tree.branches_of(node)[1]]
-        assert above is not None
-        return {
-            "node": node,
-            **{key: above[key] for key in ("concept", "column", "threshold", "text")},
-            "n_rows": int(self.tree.n_rows[node]),
-            "gain_bits": float(self.tree.gain_bits[node]),
-        }
+        assert isinstance(above, LeakyCondition)
+        return LeakySplit(
+            node=node,
+            concept=above.concept,
+            column=above.column,
+            threshold=above.threshold,
+            text=above.text,
+            n_rows=int(self.tree.n_rows[node]),
+            gain_bits=float(self.tree.gain_bits[node]),
+        )

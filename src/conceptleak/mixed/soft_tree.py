@@ -5,18 +5,21 @@ from __future__ import annotations
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.labels import class_codes
+from conceptleak.data.types import Floats, Ints
 from conceptleak.mixed.encoder import LARGEST_LOGIT
-from conceptleak.mixed.evaluation import class_codes
+from conceptleak.mixed.inputs import labels_of, model_scores
 from conceptleak.mixed.model import MixedTree
 
 
 class SoftTree:
     """CART on the same calibrated scores as `model`, with its leaf size and class weights."""
 
-    def __init__(self, model: MixedTree, scores: Floats, labels: Array, criterion: str) -> None:
+    def __init__(self, model: MixedTree, train: ConceptData, criterion: str) -> None:
         self._model = model
-        codes = class_codes(labels, model.classes)
+        codes = class_codes(labels_of(train, "train"), model.classes)
+        scores = model_scores(train, model)
         known = codes < len(model.classes)
         weights = None if model.class_weights is None else model.class_weights[codes[known]]
         self._tree = DecisionTreeClassifier(

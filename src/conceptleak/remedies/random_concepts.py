@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,62 +17,17 @@ from sklearn.preprocessing import StandardScaler
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.features import check_finite, read_features
 from conceptleak.data.progress import track
 from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Floats, Ints, Json
-from conceptleak.remedies.features import check_finite, read_features
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.control import CONTROL_LEVEL, AgainstRandom, ControlResult
 
 _N_FOLDS = 5
-_LEVEL = 0.05
 _FEWEST_DRAWS = 19
 # Mixed into every prediction, so that one confident mistake cannot cost without limit.
 _PRIOR_SHARE = 0.01
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The user's concepts beside each draw of random ones, under the same head and folds.
-
-    Attributes:
-        bits: How far the held-out log-loss falls below that of the class frequencies.
-        p_value: The share of all sets of concepts, the user's included, with at least its bits.
-    """
-
-    accuracy: float
-    bits: float
-    random_accuracy: tuple[float, ...]
-    random_bits: tuple[float, ...]
-    p_value: float
-
-    @property
-    def beats_random(self) -> bool:
-        return self.p_value <= _LEVEL
-
-
-@dataclass(frozen=True, repr=False)
-class ControlResult:
-    """`hard` compares the true concepts with random ones (None without true concepts), and `soft`
-    the scores with the distances from the same random hyperplanes."""
-
-    n_rows: int
-    hard: Comparison | None
-    soft: Comparison
-
-    def to_dict(self) -> Json:
-        return {"format_version": 1, "kind": "control", **asdict(self)}
-
-    def __repr__(self) -> str:
-        lines = [f"Against {len(self.soft.random_bits)} random sets, on {self.n_rows:,} rows:"]
-        for title, own in (("True concepts", self.hard), ("Scores", self.soft)):
-            if own is not None:
-                verdict = "better than random" if own.beats_random else "no better than random"
-                lines.append(
-                    f"{title}: {verdict} (p = {own.p_value:.2g}). "
-                    f"Accuracy {own.accuracy:.1%} against {np.mean(own.random_accuracy):.1%}; "
-                    f"{own.bits:z.2f} bits against {np.mean(own.random_bits):z.2f}."
-                )
-        return "\n".join(lines)
 
 
 def random_concept_control(
@@ -104,7 +58,9 @@ def random_concept_control(
             "ConceptData.from_arrays(scores, labels, concepts=concepts)."
         )
     if n_draws < _FEWEST_DRAWS:
-        raise InputError(f"{n_draws} draws cannot give p ≤ {_LEVEL}. Use {_FEWEST_DRAWS} or more.")
+        raise InputError(
+            f"{n_draws} draws cannot give p ≤ {CONTROL_LEVEL}. Use {_FEWEST_DRAWS} or more."
+        )
     if head is None:
         head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
     if not hasattr(head, "predict_proba"):
@@ -113,16 +69,18 @@ def random_concept_control(
     codes = arrays.encode(data.labels)[1]
     folds = _folds(codes, data.groups, random_state)
 
-    own = (data.concepts, to_logits(data.scores, data.scale, data.schema))
+    real = (data.concepts, to_logits(data.scores, data.scale, data.schema))
     draws = (
         draw_concepts(points, data.schema, data.concepts, np.random.default_rng(seed))
         for seed in np.random.SeedSequence(random_state).spawn(n_draws)
     )
     scored = Parallel(n_jobs, return_as="generator")(
-        delayed(_score_both)(head, *pair, codes, folds) for part in ([own], draws) for pair in part
+        delayed(_score_both)(head, *pair, codes, folds) for part in ([real], draws) for pair in part
     )
     hard, soft = zip(*track(scored, "Random concepts", n_draws + 1), strict=True)
-    return ControlResult(len(data), None if data.concepts is None else _rank(hard), _rank(soft))
+    return ControlResult(
+        n_rows=len(data), hard=None if data.concepts is None else _rank(hard), soft=_rank(soft)
+    )
 
 
 def draw_concepts(
@@ -199,8 +157,14 @@ def _score(
     return float(np.mean(predicted.argmax(axis=1) == codes)), float(bits)
 
 
-def _rank(scores: tuple[tuple[float, float], ...]) -> Comparison:
+def _rank(scores: tuple[tuple[float, float], ...]) -> AgainstRandom:
     """The first of `scores` is the user's."""
     accuracy, bits = zip(*scores, strict=True)
     p_value = float(np.mean(np.array(bits) >= bits[0]))
-    return Comparison(accuracy[0], bits[0], accuracy[1:], bits[1:], p_value)
+    return AgainstRandom(
+        accuracy=accuracy[0],
+        bits=bits[0],
+        random_accuracy=accuracy[1:],
+        random_bits=bits[1:],
+        p_value=p_value,
+    )

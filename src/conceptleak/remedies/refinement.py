@@ -13,13 +13,19 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.features import check_finite, read_features
 from conceptleak.data.progress import track
-from conceptleak.data.text import printable
-from conceptleak.data.types import Array, Bools, Ints, Json
+from conceptleak.data.types import Array, Bools, Ints
+from conceptleak.findings.refinement import (
+    Proposal,
+    Refinement,
+    on_path,
+    readable_scores,
+    with_concept,
+)
+from conceptleak.findings.tree import HardCondition
 from conceptleak.leakage.measure import estimate_only
 from conceptleak.leakage.sample import Sample
-from conceptleak.remedies.features import check_finite, read_features
-from conceptleak.remedies.proposal import Proposal, on_path, readable_scores, with_concept
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.folds import assign_folds, pick_units
 from conceptleak.stats.parallel import serial_blas
@@ -33,38 +39,6 @@ _MOST_ROWS = 100_000
 _N_EXAMPLES = 8
 
 _Kind = Literal["feature", "examples"]
-
-
-@dataclass(frozen=True, repr=False)
-class Refinement:
-    """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`."""
-
-    proposals: tuple[Proposal, ...]
-    n_held_out: int
-
-    def to_dict(self) -> Json:
-        return {
-            "format_version": 1,
-            "kind": "refinement",
-            "n_held_out": self.n_held_out,
-            "proposals": [proposal.to_dict() for proposal in self.proposals],
-        }
-
-    def __repr__(self) -> str:
-        if not self.proposals:
-            return f"No proposal held on {self.n_held_out:,} held-out rows."
-        lines = [f"Proposals that held on {self.n_held_out:,} held-out rows:"]
-        for index, own in enumerate(self.proposals):
-            lines += [
-                f"[{index}] {own.name}",
-                f"    Tells {own.label_bits:.3f} bits of the label, and explains "
-                f"{own.explained_bits:z.3f} of the {own.leakage_bits:.3f} bits that leak in its "
-                f"{own.n_rows:,} rows.",
-            ]
-            if own.kind == "examples":
-                sides = (", ".join(map(str, s)) for s in (own.examples_with, own.examples_without))
-                lines.append("    To name: what sets rows {} apart from {}?".format(*sides))
-        return "\n".join(map(printable, lines))
 
 
 def refine(
@@ -121,13 +95,13 @@ def refine(
         ][:max_proposals]
         proposals = [study.measure(candidate) for candidate in track(chosen, "Measuring proposals")]
     proposals.sort(key=lambda proposal: (proposal.kind != "feature", -proposal.label_bits))
-    return Refinement(tuple(proposals), int(study.held_out.sum()))
+    return Refinement(proposals=tuple(proposals), n_held_out=int(study.held_out.sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     kind: _Kind
-    conditions: tuple[Json, ...]
+    conditions: tuple[HardCondition, ...]
     cut: Cut
     q_value: float
 
@@ -140,8 +114,8 @@ def _shared(candidates: Sequence[_Candidate]) -> list[_Candidate]:
     return [
         _Candidate(
             "feature",
-            tuple(c for c in alike[0].conditions if all(c in own.conditions for own in alike)),
-            replace(alike[0].cut, gain=sum(own.cut.gain for own in alike)),
+            tuple(c for c in alike[0].conditions if all(c in other.conditions for other in alike)),
+            replace(alike[0].cut, gain=sum(other.cut.gain for other in alike)),
             alike[0].q_value,
         )
         for alike in by_feature.values()
@@ -171,7 +145,7 @@ class _Study:
         self.held_out: Bools = assign_folds(self.codes, groups, 2, random) == 1
         self.is_unit = np.isin(np.arange(len(data)), pick_units(groups.ids, random))
 
-    def paths(self, leaf_size: int | None) -> list[tuple[Json, ...]]:
+    def paths(self, leaf_size: int | None) -> list[tuple[HardCondition, ...]]:
         rows = np.flatnonzero(~self.held_out)
         tree = grow_hard_tree(
             self.concepts[rows],
@@ -182,20 +156,20 @@ class _Study:
         )
         return [self._shortened(tree.conditions(path)) for path in range(tree.n_paths)]
 
-    def _shortened(self, conditions: Sequence[Json]) -> tuple[Json, ...]:
+    def _shortened(self, conditions: Sequence[HardCondition]) -> tuple[HardCondition, ...]:
         """Without the conditions that the others imply in every row, the longest going first."""
         kept, schema = list(conditions), self.data.schema
         n_rows = on_path(kept, schema, self.concepts).sum()
-        for condition in sorted(conditions, key=lambda own: -len(own["text"])):
-            others = [own for own in kept if own is not condition]
+        for condition in sorted(conditions, key=lambda condition: -len(condition.text)):
+            others = [other for other in kept if other is not condition]
             if on_path(others, schema, self.concepts).sum() == n_rows:
                 kept = others
         return tuple(kept)
 
-    def _rows(self, conditions: Sequence[Json], among: Bools) -> Ints:
+    def _rows(self, conditions: Sequence[HardCondition], among: Bools) -> Ints:
         return np.flatnonzero(among & on_path(conditions, self.data.schema, self.concepts))
 
-    def holding(self, kind: _Kind, paths: Sequence[tuple[Json, ...]]) -> list[_Candidate]:
+    def holding(self, kind: _Kind, paths: Sequence[tuple[HardCondition, ...]]) -> list[_Candidate]:
         """Each path's best cut, where it holds at a false discovery rate of 5 %."""
         values, tried, p_values = self.columns[kind], [], []
         for path in track(paths, "Searching paths"):
@@ -230,7 +204,7 @@ class _Study:
         label_bits, before, after = self._bits(rows, meets)
         ids = self.ids[rows]
         return Proposal(
-            name=" and ".join([*(own["text"] for own in candidate.conditions), test]),
+            name=" and ".join([*(condition.text for condition in candidate.conditions), test]),
             kind=kind,
             conditions=candidate.conditions,
             column=column,
@@ -265,9 +239,9 @@ class _Study:
         alone = replace(widened(np.ones_like(before.scores), meets, blank), extra={}, scale="raw")
         share = len(rows) / self.held_out.sum()
         bits = []
-        for own in (alone, before, widened(before.scores, blank, meets)):
-            assert own.concepts is not None
+        for variant in (alone, before, widened(before.scores, blank, meets)):
+            assert variant.concepts is not None
             random = np.random.default_rng(self.seed)
-            sample = Sample.of(own, own.concepts, self.codes[rows], random)
+            sample = Sample.of(variant, variant.concepts, self.codes[rows], random)
             bits.append(float(share * estimate_only(sample, random, 1)))
         return bits

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,33 +11,20 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
 from conceptleak.data.scales import to_logits
-from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Bools, Floats, Ints, Json
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.mixed.evaluation import class_codes
-from conceptleak.mixed.held_out import fitted_tree, labels_of, scores_for, soft_tree
-from conceptleak.mixed.inputs import model_truth
-from conceptleak.mixed.model import JOINT_PREFIX
-from conceptleak.studies.shown import Shown
+from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
+from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
+from conceptleak.mixed.inputs import labels_of, model_scores, model_truth
+from conceptleak.mixed.soft_tree import SoftTree
 from conceptleak.trees.routing import levels_of
 from conceptleak.trees.tree import NONE
 
 # From which concepts are corrected in each row, (rows, concepts), to accuracies by curve.
 _Scorer: TypeAlias = Callable[[Bools], dict[str, float]]
-
-
-@dataclass(frozen=True, repr=False)
-class InterventionCurves(Shown):
-    """For each predictor, its accuracy with `n_corrected` concepts corrected in every row."""
-
-    order: str
-    n_corrected: list[int]
-    accuracy: dict[str, list[float]]
-
-    def to_dict(self) -> Json:
-        return {"format_version": 1, "kind": "interventions", **asdict(self)}
 
 
 def intervention_curves(
@@ -52,7 +39,7 @@ def intervention_curves(
 ) -> InterventionCurves:
     """Replace 0, 1, ... concepts of held-out rows by the truth, and score each predictor.
 
-    Parameters:
+    Args:
         model: gives the curves `hard` and `mixed`, and with `train` also `soft`.
         heads: functions by name, from scores like those of `data` to labels, or to a score for
             each class in sorted order. A corrected probability is 0 or 1; a corrected logit or
@@ -79,15 +66,15 @@ def intervention_curves(
         if order == "random"
         else [_margins(data, schema)]
     )
-    turns = [own.argsort(axis=1, kind="stable").argsort(axis=1) for own in priorities]
+    turns = [draw.argsort(axis=1, kind="stable").argsort(axis=1) for draw in priorities]
     n_corrected = list(range(len(schema.concepts) + 1))
     curves: dict[str, list[float]] = {}
     for count in track(n_corrected, "Correcting concepts"):
         for scorer in scorers:
             repeats = [scorer(turn < count) for turn in turns]
             for name in repeats[0]:
-                curves.setdefault(name, []).append(float(np.mean([own[name] for own in repeats])))
-    return InterventionCurves(order, n_corrected, curves)
+                curves.setdefault(name, []).append(float(np.mean([run[name] for run in repeats])))
+    return InterventionCurves(order=order, n_corrected=n_corrected, accuracy=curves)
 
 
 def _check(
@@ -132,10 +119,10 @@ def _tree_scorer(
     model: MixedTreeClassifier, data: ConceptData, truth: Array, train: ConceptData | None
 ) -> _Scorer:
     tree = fitted_tree(model)
-    scores, codes = scores_for(tree, data), class_codes(labels_of(data, "data"), tree.classes)
+    scores, codes = model_scores(data, tree), class_codes(labels_of(data, "data"), tree.classes)
     levels = levels_of(truth, tree.schema).astype(np.int32)
-    soft = None if train is None else soft_tree(model, train)
-    reference = scores if train is None else scores_for(tree, train)
+    soft = None if train is None else SoftTree(tree, train, model.criterion)
+    reference = scores if train is None else model_scores(train, tree)
     certain = np.hstack(
         [
             _certain_scores(tree.scores_of(reference, index), encoder.scale, truth)
@@ -153,7 +140,7 @@ def _tree_scorer(
         if soft is not None:
             ends = soft.apply(np.where(corrected[:, owners], certain, scores))
             predicted["soft"] = soft.probabilities.argmax(axis=1)[ends]
-        return {name: float(np.mean(own == codes)) for name, own in predicted.items()}
+        return {name: float(np.mean(guess == codes)) for name, guess in predicted.items()}
 
     return score
 
@@ -189,8 +176,8 @@ def _schema_columns(names: list[str], schema: ConceptSchema) -> Ints:
     """For each column of the data, the schema's column for the same concept."""
     position = {JOINT_PREFIX + name: index for index, name in enumerate(schema.names)}
     position |= {name: index for index, name in enumerate(schema.names)}
-    if strangers := [name for name in names if name not in position]:
-        raise InputError(f"The model has no {quoted(strangers)}. Score the heads without model=.")
+    if unknown := [name for name in names if name not in position]:
+        raise InputError(f"The model has no {quoted(unknown)}. Score the heads without model=.")
     return np.array([position[name] for name in names])
 
 

@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
-from conceptleak.data.types import Json
+from conceptleak.findings.evaluation import Sweep, SweepPoint
 from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.mixed.held_out import labels_of
+from conceptleak.mixed.inputs import labels_of
 from conceptleak.stats.parallel import run_tasks
 
 LEAF_SIZES = (150, 70, 50, 30, 20, 5)
@@ -38,22 +38,20 @@ def sweep_leaf_size(
     models = [clone(template).set_params(min_samples_leaf=size) for size in sizes]
     if not models:
         raise InputError("There are no leaf sizes to try. Give at least one.")
-    tasks = [partial(_try, own, train, held_out, calibration_data) for own in models]
-    return pd.DataFrame(run_tasks(tasks, "Fitting leaf sizes", n_jobs))
+    tasks = [partial(_try, sized, train, held_out, calibration_data) for sized in models]
+    return Sweep(points=list(run_tasks(tasks, "Fitting leaf sizes", n_jobs))).to_frame()
 
 
 def _try(
     model: MixedTreeClassifier, train: ConceptData, held_out: ConceptData, calibration_data: Any
-) -> Json:
+) -> SweepPoint:
     scored = model.fit(train, calibration_data=calibration_data).evaluate(held_out)
-    return {
-        "min_samples_leaf": model.min_samples_leaf_,
-        "n_paths": model.n_paths_,
-        "n_nodes": model.n_nodes_,
-        "n_leaky_splits": model.n_leaky_splits_,
-        "tree_gain_bits": model.tree_gain_,
-        "hard_accuracy": scored.hard.accuracy,
-        "accuracy": scored.mixed.accuracy,
-        "balanced_accuracy": scored.mixed.balanced_accuracy,
-        "auc": scored.mixed.auc,
-    }
+    return SweepPoint(
+        min_samples_leaf=model.min_samples_leaf_,
+        n_paths=model.n_paths_,
+        n_nodes=model.n_nodes_,
+        n_leaky_splits=model.n_leaky_splits_,
+        tree_gain_bits=model.tree_gain_,
+        hard_accuracy=scored.hard.accuracy,
+        **scored.mixed,
+    )

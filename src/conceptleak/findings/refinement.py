@@ -1,10 +1,10 @@
-"""A proposed concept, and the data that has it."""
+"""Proposed concepts, and the data that has one once it is accepted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy.special import expit
@@ -12,17 +12,25 @@ from scipy.special import expit
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.features import check_finite, read_features
 from conceptleak.data.scales import harden, to_probabilities
 from conceptleak.data.schema import Concept, ConceptSchema
-from conceptleak.data.types import Array, Bools, Floats, Json
-from conceptleak.remedies.features import check_finite, read_features
+from conceptleak.data.text import printable
+from conceptleak.data.types import Array, Bools, Floats
+from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.frames import frame_of
+from conceptleak.findings.frozen import Finding
+from conceptleak.findings.result import Result
+from conceptleak.findings.tree import HardCondition
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # An accepted concept's score is a plain yes or no, given as a logit that is sure but not saturated.
 _SURE_LOGIT = 4.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Proposal:
+class Proposal(Finding):
     """A concept that would tell more of the label. Every figure is from held-out rows.
 
     Attributes:
@@ -45,21 +53,18 @@ class Proposal:
 
     name: str
     kind: Literal["feature", "examples"]
-    conditions: tuple[Json, ...]
+    conditions: tuple[HardCondition, ...]
     column: str
     operator: Literal[">", "<="]
     threshold: float
-    n_rows: int
+    n_rows: Count
     q_value: float
     label_bits: float
     leakage_bits: float
     explained_bits: float
-    examples_with: tuple[Any, ...]
-    examples_without: tuple[Any, ...]
+    examples_with: tuple[Label, ...]
+    examples_without: tuple[Label, ...]
     features: tuple[str, ...]
-
-    def to_dict(self) -> Json:
-        return asdict(self)
 
     def accept(
         self,
@@ -94,8 +99,10 @@ class Proposal:
         score = expit(logits) if data.scale == "probability" else logits
         concepts = data.concepts
         if concepts is not None:
-            own = meets & on_path(self.conditions, data.schema, concepts)
-            concepts = np.column_stack([concepts, self._true_values(own, truth)]).astype(np.uint8)
+            by_rule = meets & on_path(self.conditions, data.schema, concepts)
+            concepts = np.column_stack([concepts, self._true_values(by_rule, truth)]).astype(
+                np.uint8
+            )
         return replace(
             data,
             scores=np.column_stack([data.scores, score.astype(data.scores.dtype)]),
@@ -128,20 +135,49 @@ class Proposal:
         return by_rule
 
 
+class Refinement(Result):
+    """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`."""
+
+    kind: Literal["refinement"] = "refinement"
+    n_held_out: Count
+    proposals: tuple[Proposal, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The proposals as a pandas table."""
+        return frame_of(self.proposals)
+
+    def __str__(self) -> str:
+        if not self.proposals:
+            return f"No proposal held on {self.n_held_out:,} held-out rows."
+        lines = [f"Proposals that held on {self.n_held_out:,} held-out rows:"]
+        for index, proposal in enumerate(self.proposals):
+            lines += [
+                f"[{index}] {proposal.name}",
+                f"    Tells {proposal.label_bits:.3f} bits of the label, and explains "
+                f"{proposal.explained_bits:z.3f} of the {proposal.leakage_bits:.3f} bits that leak "
+                f"in its {proposal.n_rows:,} rows.",
+            ]
+            if proposal.kind == "examples":
+                examples = (proposal.examples_with, proposal.examples_without)
+                sides = (", ".join(map(str, ids)) for ids in examples)
+                lines.append("    To name: what sets rows {} apart from {}?".format(*sides))
+        return "\n".join(map(printable, lines))
+
+
 def with_concept(schema: ConceptSchema, name: str) -> ConceptSchema:
     """The schema with one more binary concept, in a last column."""
     concept = Concept(name, (len(schema.names),))
     return ConceptSchema((*schema.names, name), (*schema.concepts, concept))
 
 
-def on_path(conditions: Sequence[Json], schema: ConceptSchema, concepts: Array) -> Bools:
+def on_path(conditions: Sequence[HardCondition], schema: ConceptSchema, concepts: Array) -> Bools:
     """Which rows of (rows, columns) zeros and ones meet every hard condition."""
     inside = np.ones(len(concepts), dtype=np.bool_)
     for condition in conditions:
-        concept = schema.concepts[schema.index(condition["concept"])]
-        own = concepts[:, list(concept.columns)]
-        levels = own[:, 0] if concept.is_binary else own.argmax(axis=1)
-        inside &= np.isin(concept.levels, condition["levels"])[levels]
+        concept = schema.concepts[schema.index(condition.concept)]
+        cells = concepts[:, list(concept.columns)]
+        levels = cells[:, 0] if concept.is_binary else cells.argmax(axis=1)
+        inside &= np.isin(concept.levels, condition.levels)[levels]
     return inside
 
 

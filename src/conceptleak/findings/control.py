@@ -1,0 +1,68 @@
+"""A model's concepts beside as many random ones."""
+
+from __future__ import annotations
+
+from statistics import fmean
+from typing import TYPE_CHECKING, Literal
+
+from conceptleak.findings.codec import Count
+from conceptleak.findings.frames import frame_of
+from conceptleak.findings.frozen import Finding
+from conceptleak.findings.result import Result
+from conceptleak.findings.versions import demand
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Decides the verdict: the rate at which meaningless concepts are said to beat random ones.
+CONTROL_LEVEL = 0.05
+
+
+class AgainstRandom(Finding):
+    """The user's concepts beside each draw of random ones, under the same head and folds.
+
+    Attributes:
+        bits: How far the held-out log-loss falls below that of the class frequencies.
+        p_value: The share of all sets of concepts, the user's included, with at least its bits.
+    """
+
+    accuracy: float
+    bits: float
+    random_accuracy: tuple[float, ...]
+    random_bits: tuple[float, ...]
+    p_value: float
+
+    @property
+    def beats_random(self) -> bool:
+        return self.p_value <= CONTROL_LEVEL
+
+
+class ControlResult(Result):
+    """`hard` compares the true concepts with random ones (None without true concepts), and `soft`
+    the scores with the distances from the same random hyperplanes."""
+
+    kind: Literal["control"] = "control"
+    n_rows: Count
+    hard: AgainstRandom | None
+    soft: AgainstRandom
+
+    def check(self) -> None:
+        for part in filter(None, (self.hard, self.soft)):
+            demand(len(part.random_accuracy) == len(part.random_bits) > 0, "draws are missing")
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for `hard` and one for `soft`."""
+        parts = {name: part for name, part in (("hard", self.hard), ("soft", self.soft)) if part}
+        return frame_of(parts.values()).set_axis(list(parts))
+
+    def __str__(self) -> str:
+        lines = [f"Against {len(self.soft.random_bits)} random sets, on {self.n_rows:,} rows:"]
+        for title, part in (("True concepts", self.hard), ("Scores", self.soft)):
+            if part is not None:
+                verdict = "better than random" if part.beats_random else "no better than random"
+                lines.append(
+                    f"{title}: {verdict} (p = {part.p_value:.2g}). "
+                    f"Accuracy {part.accuracy:.1%} against {fmean(part.random_accuracy):.1%}; "
+                    f"{part.bits:z.2f} bits against {fmean(part.random_bits):z.2f}."
+                )
+        return "\n".join(lines)

@@ -1,0 +1,134 @@
+"""What held-out rows say of a mixed tree: as it is, at each budget, and at each leaf size."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from conceptleak.findings.codec import Count, omitted_if_none
+from conceptleak.findings.frames import frame_of
+from conceptleak.findings.frozen import Finding
+from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.findings.result import Result
+from conceptleak.findings.versions import demand
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Performance(Finding):
+    """`auc` is the mean over classes of one against the rest; None if the rows have one class."""
+
+    accuracy: float
+    balanced_accuracy: float
+    auc: float | None
+
+
+class _Pruning(Finding):
+    tree_gain_bits: float
+    n_leaky_splits: Count
+
+
+class FrontierPoint(Performance, _Pruning):
+    """What `model.prune(max_tree_gain=tree_gain_bits)` scores."""
+
+
+class Frontier(Result):
+    """The first point is the hard CBM and the last the whole model. `soft` is the soft tree."""
+
+    kind: Literal["frontier"] = "frontier"
+    n_rows: Count
+    points: list[FrontierPoint]
+    soft: Performance | None
+
+    def check(self) -> None:
+        demand(self.points, "it has no points")
+
+    def to_frame(self) -> pd.DataFrame:
+        """The points as a pandas table."""
+        return frame_of(self.points)
+
+
+class PathEvaluation(Finding):
+    """The rows that one path receives. Gains are from training; accuracies None without rows."""
+
+    id: Count
+    rule: str
+    n_rows: Count
+    hard_accuracy: float | None
+    mixed_accuracy: float | None
+    sequential_accuracy: float | None = None
+    joint_accuracy: float | None = None
+    tree_gain_bits: float
+    gains: list[float]
+
+
+class Evaluation(Result):
+    """The hard CBM beside the mixed tree, both routed by the encoder's thresholded scores.
+
+    Attributes:
+        true_concepts: the hard tree given the true concepts, where those were passed.
+        frontier: with `interventions`, what the command `evaluate` adds when asked.
+    """
+
+    kind: Literal["evaluation"] = "evaluation"
+    n_rows: Count
+    hard: Performance
+    mixed: Performance
+    true_concepts: Performance | None
+    tree_gain_bits: float
+    paths: list[PathEvaluation]
+    frontier: Frontier | None = omitted_if_none()
+    interventions: InterventionCurves | None = omitted_if_none()
+
+    def check(self) -> None:
+        demand(self.paths, "it has no paths")
+        for study in (self.frontier, self.interventions):
+            if study is not None:
+                study.check()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The paths as a pandas table."""
+        return frame_of(self.paths).set_index("id")
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation({self.n_rows:,} rows, {len(self.paths):,} paths, accuracy "
+            f"{self.hard.accuracy:.2%} hard and {self.mixed.accuracy:.2%} mixed)"
+        )
+
+
+class _LeafSize(Finding):
+    min_samples_leaf: Count
+    n_paths: Count
+    n_nodes: Count
+    n_leaky_splits: Count
+    tree_gain_bits: float
+    hard_accuracy: float
+
+
+class SweepPoint(Performance, _LeafSize):
+    """The size of the mixed tree at one leaf size, and what it scores."""
+
+
+class Sweep(Result):
+    """Accuracy and size against the leaf size. `sweep_leaf_size` gives its `to_frame()`."""
+
+    kind: Literal["sweep"] = "sweep"
+    points: list[SweepPoint]
+
+    def check(self) -> None:
+        demand(self.points, "it has no points")
+
+    def to_frame(self) -> pd.DataFrame:
+        """The points as a pandas table."""
+        return frame_of(self.points)
+
+    @classmethod
+    def from_frame(cls, table: object) -> Sweep | None:
+        """The inverse of `to_frame`, or None for anything but such a table."""
+        telling = {"min_samples_leaf", "n_paths", "n_nodes", "n_leaky_splits", "hard_accuracy"}
+        if not telling <= set(getattr(table, "columns", ())):
+            return None
+        frame: pd.DataFrame = table
+        points = frame.astype(object).where(frame.notna(), None).to_dict("records")
+        return cls.from_dict({"format_version": 1, "kind": "sweep", "points": points})
