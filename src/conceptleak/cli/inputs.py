@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
+    from conceptleak.io.options import ReadOptions
 
 _Repeated = Annotated[list[str], Parameter(negative="", show_default=False)]
 
@@ -25,36 +25,22 @@ _Repeated = Annotated[list[str], Parameter(negative="", show_default=False)]
 class InputOptions:
     """How to read the files.
 
-    Parameters
-    ----------
-    truth
-        A second file that holds the true concepts, and often the labels. May be repeated.
-    label
-        The column, key or file of the task's classes. FILE:KEY names a key of another file.
-    id
-        The column or key that names each row. It joins the scores to --truth.
-    group
-        The column, key or file that ties rows together, such as a patient's id.
-    where
-        COLUMN=VALUE or COLUMN!=VALUE: read only these rows. May be repeated.
-    scale
-        auto, probability, logit or raw (margins, z-scores, similarities).
-    unknown
-        What to do where a true concept is blank, uncertain or graded.
-    scores
-        A pattern for the score columns, such as "*_hat", or the key of their array.
-    concepts
-        A pattern for the truth columns, such as "gold_*", or the key or file of their array.
-    names
-        Names for the columns of an array: a text file, a key, or a list with commas.
-    extra
-        Embeddings or side channels that the label head also reads: a pattern, key or file.
-    ignore
-        A column, pattern or concept to leave out. May be repeated.
-    sheet
-        The sheet of a workbook.
-    encoding
-        The encoding of a text file, such as cp1251.
+    Attributes:
+        truth: A second file that holds the true concepts, and often the labels. May be repeated.
+        label: The column, key or file of the task's classes. FILE:KEY names a key of another file.
+        id: The column or key that names each row. It joins the scores to --truth.
+        group: The column, key or file that ties rows together, such as a patient's id.
+        where: COLUMN=VALUE or COLUMN!=VALUE: read only these rows. May be repeated.
+        scale: auto, probability, logit or raw (margins, z-scores, similarities).
+        unknown: What to do where a true concept is blank, uncertain or graded.
+        scores: A pattern for the score columns, such as "*_hat", or the key of their array.
+        concepts: A pattern for the truth columns, such as "gold_*", or the key or file of their
+            array.
+        names: Names for the columns of an array: a text file, a key, or a list with commas.
+        extra: Embeddings or side channels that the label head also reads: a pattern, key or file.
+        ignore: A column, pattern or concept to leave out. May be repeated.
+        sheet: The sheet of a workbook.
+        encoding: The encoding of a text file, such as cp1251.
     """
 
     truth: _Repeated = field(default_factory=list)
@@ -74,10 +60,10 @@ class InputOptions:
 
     def paths(self, files: Sequence[Path] = ()) -> list[Path]:
         """Every file that may be read, so that no output overwrites one."""
-        from conceptleak.io.formats.opening import expand, split_reference
+        from conceptleak.io.formats.opener import expand, split_reference
 
         named = [self.label, self.id, self.group, self.concepts, self.names, *self.extra]
-        named += [re.split("!?=", own)[0] for own in [*self.where, self.id or ""]]
+        named += [re.split("!?=", condition)[0] for condition in [*self.where, self.id or ""]]
         references = [*expand([*files, *self.truth]), *filter(None, named)]
         return [Path(split_reference(reference)[0]) for reference in references]
 
@@ -88,13 +74,18 @@ def read_input(
     *,
     need_labels: bool = True,
     names: Sequence[str] | None = None,
+    with_joint: bool = False,
 ) -> ConceptData:
     """Read the files, and say on standard error what was understood.
 
     `names` are a fitted model's columns: those are read, in that order, and truth is optional.
-    The caller shows the result's `notices`.
+    `with_joint` adds a second encoder's `joint:NAME` columns. The caller shows the `notices`.
     """
-    data = read_quietly(files, options or InputOptions(), need_labels, names)
+    from conceptleak.io.predictions.reader import read_files
+
+    data = read_files(
+        _listed(files), _for_reader(options, names), need_labels=need_labels, with_joint=with_joint
+    )
     _tell(data.source["summary"])
     return data
 
@@ -103,16 +94,9 @@ def read_joint(
     files: Sequence[Path] | Path, data: ConceptData, options: InputOptions | None = None
 ) -> ConceptData:
     """A second encoder's scores, for the rows and columns of `data`."""
-    from conceptleak.io.predictions.second_encoder import align
+    from conceptleak.io.predictions.second_encoder import read_second_encoder
 
-    options = options or InputOptions()
-    try:
-        joint = read_quietly(files, options, False, data.names)
-    except InputError:
-        # The second file may hold nothing but ids and scores.
-        bare = replace(options, truth=[], label=None, group=None, concepts=None, where=[], extra=[])
-        joint = read_quietly(files, bare, False, data.names)
-    joint, line = align(joint, data)
+    joint, line = read_second_encoder(_listed(files), _for_reader(options), data)
     _tell([line])
     return joint
 
@@ -123,11 +107,19 @@ def read_quietly(
     need_labels: bool,
     names: Sequence[str] | None,
 ) -> ConceptData:
-    from conceptleak.io.options import ReadOptions
-    from conceptleak.io.predictions.assembly import assemble
+    from conceptleak.io.predictions.reader import read_files
 
-    paths = [files] if isinstance(files, str | Path) else files
-    return assemble(paths, ReadOptions(**asdict(options), columns=names), need_labels=need_labels)
+    return read_files(_listed(files), _for_reader(options, names), need_labels=need_labels)
+
+
+def _listed(files: Sequence[Path] | Path) -> Sequence[Path]:
+    return [files] if isinstance(files, str | Path) else files
+
+
+def _for_reader(options: InputOptions | None, names: Sequence[str] | None = None) -> ReadOptions:
+    from conceptleak.io.options import ReadOptions
+
+    return ReadOptions(**asdict(options or InputOptions()), columns=names)
 
 
 def _tell(lines: Sequence[str]) -> None:

@@ -1,28 +1,5 @@
-"""What a reader understood, and what it doubted."""
+"""Moved to `io.log`."""
 
-from __future__ import annotations
+from conceptleak.io.log import ReadLog as Account
 
-from dataclasses import dataclass, field
-
-from conceptleak.data.errors import Notice
-
-
-@dataclass
-class Account:
-    """Collects the lines that are printed and kept with every result."""
-
-    lines: list[str] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-
-    def tell(self, line: str) -> None:
-        if line not in self.lines:
-            self.lines.append(line)
-
-    def warn(self, code: str, message: str) -> None:
-        notice = Notice(code, message)
-        if notice not in self.notices:
-            self.notices.append(notice)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+__all__ = ["Account"]

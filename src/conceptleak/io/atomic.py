@@ -25,13 +25,15 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
             raise InputError(f"{target} is a folder. Name a file to write.")
         if _is_stream(target):
             return target
-        if any(_is_same_file(target, own) for own in inputs):
+        if any(_is_same_file(target, source) for source in inputs):
             raise InputError(
                 f"{target} is also an input, and would be lost. Choose another output."
             )
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"Cannot write {target}: it is read-only. Choose another output.")
-        folder = next((own for own in _real(target).parents if own.exists()), target.parent)
+        folder = next(
+            (parent for parent in _real(target).parents if parent.exists()), target.parent
+        )
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"Cannot write {target}: {folder} is not a writable folder.")
     return target

@@ -10,13 +10,26 @@ from typing import Literal, TypeAlias, get_args
 
 from conceptleak.data.errors import InputError
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, key_role, loose, words_of
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, key_role, loose, words_of
 
 UnknownPolicy: TypeAlias = Literal["drop", "absent", "present", "state"]
 
 
+class OptionError(InputError):
+    """Bad input that one reading option mends. Callers with settings of their own reword it.
+
+    Attributes:
+        problem: the place and what was found, without the remedy.
+        option: the field of `ReadOptions` that the remedy names.
+    """
+
+    def __init__(self, problem: str, remedy: str = "", option: str = "") -> None:
+        super().__init__(f"{problem}\n{remedy}".rstrip())
+        self.problem, self.option = problem, option
+
+
 @dataclass(frozen=True)
-class Condition:
+class RowFilter:
     """One `--where`: keep the rows whose `column` is, or is not, one of `values`."""
 
     column: str
@@ -61,7 +74,7 @@ class ReadOptions:
             ) from None
 
     @cached_property
-    def conditions(self) -> list[Condition]:
+    def conditions(self) -> list[RowFilter]:
         conditions = []
         for text in self.where:
             column, equals, values = text.partition("=")
@@ -70,14 +83,22 @@ class ReadOptions:
                     f'--where "{text}" is not a condition. Write COLUMN=VALUE or COLUMN!=VALUE.'
                 )
             name = column.removesuffix("!").strip()
-            conditions.append(Condition(name, values.removeprefix("="), column.endswith("!")))
+            conditions.append(RowFilter(name, values.removeprefix("="), column.endswith("!")))
         return conditions
 
     @cached_property
     def _named_columns(self) -> set[str]:
-        named = [self.label, self.id, self.group, *(own.column for own in self.conditions)]
+        named = [
+            self.label,
+            self.id,
+            self.group,
+            *(condition.column for condition in self.conditions),
+        ]
         parts = (
-            part for own in named if own for part in (own, *own.split("="), own.split(":")[-1])
+            part
+            for reference in named
+            if reference
+            for part in (reference, *reference.split("="), reference.split(":")[-1])
         )
         return {*map(loose, parts), *ID_NAMES}
 

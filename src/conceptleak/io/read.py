@@ -12,7 +12,7 @@ from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.options import ReadOptions, UnknownPolicy
-from conceptleak.io.predictions.assembly import assemble
+from conceptleak.io.predictions.reader import read_files
 
 
 def read(
@@ -63,7 +63,7 @@ def read(
         InputError: a file is damaged or ambiguous. The message names the place and the remedy.
     """
     if isinstance(where, Mapping):
-        where = [f"{name}={','.join(map(str, _several(own)))}" for name, own in where.items()]
+        where = [f"{name}={','.join(map(str, _several(values)))}" for name, values in where.items()]
     options = ReadOptions(
         truth=_paths(truth),
         label=_text(label),
@@ -81,7 +81,7 @@ def read(
         encoding=encoding,
         columns=None if columns is None else list(columns),
     )
-    data = assemble(_paths(files), options)
+    data = read_files(_paths(files), options)
     for notice in data.notices:
         warnings.warn(printable(notice.message, keep_lines=True), ConceptLeakWarning, stacklevel=2)
     return data
@@ -94,7 +94,7 @@ def _several(given: Any) -> list[Any]:
 
 
 def _paths(given: Any) -> list[str]:
-    return [_text(own) or "" for own in _several(given)]
+    return [_text(path) or "" for path in _several(given)]
 
 
 def _text(given: Any) -> str | None:

@@ -19,9 +19,9 @@ from conceptleak.data.progress import track
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
-from conceptleak.io.formats.opening import FORMAT_VERSION
+from conceptleak.io.formats.opener import FORMAT_VERSION
+from conceptleak.io.name_roles import EXTRA_PREFIX
 from conceptleak.io.tables.cells import FORMULA_STARTS
-from conceptleak.io.words import EXTRA_PREFIX
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
 _SCORE_SUFFIXES = {"logit": "_logit", "probability": "_prob", "raw": "_raw"}
@@ -75,7 +75,7 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
         _SCORE_KEYS[data.scale]: data.scores,
         "scale": np.array(data.scale),
         "names": np.array(data.names),
-        **{key: _without_objects(own) for key, own in optional.items() if own is not None},
+        **{key: _without_objects(values) for key, values in optional.items() if values is not None},
         **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
     with replacing(path) as scratch, scratch.open("wb") as file:

@@ -11,9 +11,9 @@ import numpy as np
 from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.formats.source import Field, Source, decoding
+from conceptleak.io.formats.fields import Field, Source, decoding
+from conceptleak.io.name_roles import NAMELESS
 from conceptleak.io.tables.cells import clean
-from conceptleak.io.words import NAMELESS
 
 _VALUES_AT_ONCE = 2**20
 
@@ -49,7 +49,7 @@ def read_feather(file: IO[bytes], size: int, name: str) -> Source:
             limits.check_unpacked(unpacked, size, name)
         table = pyarrow.Table.from_batches(batches, reader.schema)
         limits.check_shape(table.shape, name)
-        return _source(table.schema, len(table), lambda own, _: table[own].chunks, name)
+        return _source(table.schema, len(table), lambda column, _: table[column].chunks, name)
 
 
 def _source(schema: Any, n_rows: int, batches: Callable[[str, int], Any], name: str) -> Source:
@@ -70,8 +70,8 @@ def _source(schema: Any, n_rows: int, batches: Callable[[str, int], Any], name: 
                 yield part
 
         shape = (n_rows, *_widths(next(parts(1)))) if n_rows and _is_list(kind) else (n_rows,)
-        own = clean(".".join((column, *path))).replace("__index_level_0__", f"{NAMELESS}0")
-        source.add(own, shape, partial(_load, parts, shape, source, own))
+        field_name = clean(".".join((column, *path))).replace("__index_level_0__", f"{NAMELESS}0")
+        source.add(field_name, shape, partial(_load, parts, shape, source, field_name))
 
     for field in schema:
         add(field.name, (), field.type)

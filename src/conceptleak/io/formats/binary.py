@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.formats.source import Source, decoding
+from conceptleak.io.formats.fields import Source, decoding
 
 BFLOAT16 = "bfloat16"
 

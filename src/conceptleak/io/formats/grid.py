@@ -15,11 +15,11 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.account import Account, counted
+from conceptleak.io.formats.fields import Source
 from conceptleak.io.formats.header import SAMPLE_ROWS, Header, Row, find_header
-from conceptleak.io.formats.source import Source
+from conceptleak.io.log import ReadLog, counted
+from conceptleak.io.name_roles import NAMELESS, loose
 from conceptleak.io.tables.cells import clean, number_of, text_of
-from conceptleak.io.words import NAMELESS, loose
 
 _CELLS_AT_ONCE = 200_000
 _FOOTER_ROWS = 8
@@ -30,7 +30,7 @@ _LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]]+)\]\)?")
 
 
 def read_grid(
-    rows: Iterator[Row], name: str, keeps_text: Callable[[str], bool], account: Account
+    rows: Iterator[Row], name: str, keeps_text: Callable[[str], bool], log: ReadLog
 ) -> Source:
     """Find the header and read what is below it. `keeps_text` picks columns to leave unparsed."""
     rows = (row for row in rows if _is_content(row[1]))
@@ -42,25 +42,25 @@ def read_grid(
     width = len(header.names)
     if header.skipped:
         numbers = ", ".join(map(str, header.skipped[:8]))
-        account.tell(f"Skipped row {numbers} of {name}: a title or notes, not data.")
+        log.tell(f"Skipped row {numbers} of {name}: a title or notes, not data.")
     if header.units:
-        account.warn(
+        log.warn(
             "units_skipped",
             f"Row {header.units} of {name} holds no numbers, so it was taken for units or notes "
             "and left out.",
         )
 
-    as_text = [keeps_text(own) for own in header.names]
+    as_text = [keeps_text(heading) for heading in header.names]
     parts: list[list[Array]] = [[] for _ in range(width)]
     row_numbers = array("q")
     body = chain(sample[header.first_data :], rows)
-    for block in track(_blocks(body, header, name, account), f"Reading {name}, blocks of rows"):
+    for block in track(_blocks(body, header, name, log), f"Reading {name}, blocks of rows"):
         row_numbers.extend(number for number, _ in block)
         limits.check_shape((len(row_numbers), width), name, item_bytes=8)
         cells = list(chain.from_iterable(_fitted(row, header, name) for row in block))
-        for column, own in enumerate(parts):
+        for column, column_parts in enumerate(parts):
             texts = cells[column::width]
-            own.append(_as_objects(texts) if as_text[column] else _parse(texts, name, account))
+            column_parts.append(_as_objects(texts) if as_text[column] else _parse(texts, name, log))
     if not row_numbers:
         raise InputError(f"{name} has a header but no rows. Save the predictions again.")
 
@@ -77,23 +77,21 @@ def _is_content(cells: Sequence[str]) -> bool:
     return not all(_BLANK_OR_RULE.fullmatch(clean(cell)) for cell in cells[1:])
 
 
-def _blocks(
-    rows: Iterator[Row], header: Header, name: str, account: Account
-) -> Iterator[list[Row]]:
+def _blocks(rows: Iterator[Row], header: Header, name: str, log: ReadLog) -> Iterator[list[Row]]:
     """The data rows, without comments, repeats of the header, or a footer."""
     size = max(50, _CELLS_AT_ONCE // len(header.names))
     block: list[Row] = []
     for row in rows:
         cells = row[1]
         if cells[-1] == header.cells[-1] and [clean(cell) for cell in cells] == header.cleaned:
-            account.tell(f"Skipped repeats of the header in {name}.")
+            log.tell(f"Skipped repeats of the header in {name}.")
         elif not (len(cells) < header.needed and cells[0].startswith("# ")):
             block.append(row)
         if len(block) == size + _FOOTER_ROWS:
             yield block[:size]
             del block[:size]
     if footer := _footer_length(block):
-        account.warn(
+        log.warn(
             "footer_skipped",
             f"The last {counted(footer, 'row')} of {name}, from row {block[-footer][0]} on, looked "
             "like totals or notes and were left out.",
@@ -139,7 +137,7 @@ def _fitted(row: Row, header: Header, name: str) -> list[str]:
     )
 
 
-def _parse(texts: list[str], name: str, account: Account) -> Array:
+def _parse(texts: list[str], name: str, log: ReadLog) -> Array:
     """Numbers, where all are plain ones. Other cells wait as text until their role is known."""
     joined = "\n".join(texts)
     if len(joined) == 2 * len(texts) - 1 and joined.isascii() and joined[::2].isdigit():
@@ -150,7 +148,7 @@ def _parse(texts: list[str], name: str, account: Account) -> Array:
             spelt = [text.replace(",", ".") for text in texts] if has_commas else texts
             numbers = np.fromiter(map(float, spelt), dtype=np.float64, count=len(texts))
             if has_commas:
-                account.tell(f"Commas in the numbers of {name} were read as decimal marks.")
+                log.tell(f"Commas in the numbers of {name} were read as decimal marks.")
             return numbers
     except ValueError:
         pass
@@ -164,9 +162,9 @@ def _as_objects(texts: list[str]) -> Array:
 
 def _add_columns(source: Source, header: Header, parts: list[list[Array]]) -> None:
     numbered = []
-    for position, (name, own) in enumerate(zip(header.names, parts, strict=True)):
-        values = np.concatenate(own)
-        own.clear()
+    for position, (name, column_parts) in enumerate(zip(header.names, parts, strict=True)):
+        values = np.concatenate(column_parts)
+        column_parts.clear()
         if position in header.numbered:
             numbered.append(values)
         elif (

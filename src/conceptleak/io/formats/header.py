@@ -9,8 +9,8 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from conceptleak.data.errors import InputError
+from conceptleak.io.name_roles import ID_NAMES, LABEL_NAMES, NAMES_KEYS
 from conceptleak.io.tables.cells import MISSING_WORDS, clean, number_of
-from conceptleak.io.words import ID_NAMES, LABEL_NAMES, NAMES_KEYS
 
 # A row's number in its file, and its cells.
 Row: TypeAlias = tuple[int, list[str]]
@@ -168,8 +168,8 @@ def _names(rows: list[list[str]], at: int, *, words_below: bool) -> tuple[list[s
         # A name that is enough alone, such as "label", is left as it is.
         counts = Counter(lower)
         joined = [
-            own if counts[own] == 1 and own else both
-            for own, both in zip_longest(lower, joined, fillvalue="")
+            single if counts[single] == 1 and single else both
+            for single, both in zip_longest(lower, joined, fillvalue="")
         ]
         is_units = top == at and not _repeats(names) and all(names[1:])
         if not is_units and not _repeats(joined):

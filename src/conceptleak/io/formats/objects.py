@@ -12,7 +12,7 @@ import numpy as np
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.formats.source import Source
+from conceptleak.io.formats.fields import Source
 from conceptleak.io.tables.cells import clean, text_of
 
 _MAX_DEPTH = 4
@@ -68,13 +68,13 @@ def _from_pandas_layouts(content: dict[Any, Any]) -> Any:
             return [dict(zip(names, row, strict=True)) for row in rows]
     inner = list(content.values())
     if not inner or not all(
-        isinstance(own, dict) and own.keys() == inner[0].keys() for own in inner
+        isinstance(record, dict) and record.keys() == inner[0].keys() for record in inner
     ):
         return content
     if all(_key(key).isdigit() for key in inner[0]):
-        return {key: [own[row] for row in inner[0]] for key, own in content.items()}
+        return {key: [cells[row] for row in inner[0]] for key, cells in content.items()}
     if len(content) > max(4, len(inner[0])):
-        return [{"id": key, **own} for key, own in content.items()]
+        return [{"id": key, **record} for key, record in content.items()]
     return content
 
 

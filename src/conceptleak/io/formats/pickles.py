@@ -22,8 +22,8 @@ import numpy as np
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io.formats.binary import BFLOAT16, widen_bfloat16
+from conceptleak.io.formats.fields import Source, decoding
 from conceptleak.io.formats.objects import from_object
-from conceptleak.io.formats.source import Source, decoding
 
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {
@@ -258,10 +258,10 @@ def _resolve(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
         if isinstance(value, _Tensor):
             built = value.build()
         elif isinstance(value, _Ndarray):
-            built = value.build(lambda own: _resolve(own, done, depth + 1))
+            built = value.build(lambda cell: _resolve(cell, done, depth + 1))
         elif isinstance(value, dict):
-            built = {key: _resolve(own, done, depth + 1) for key, own in value.items()}
+            built = {key: _resolve(item, done, depth + 1) for key, item in value.items()}
         else:
-            built = type(value)(_resolve(own, done, depth + 1) for own in value)
+            built = type(value)(_resolve(item, done, depth + 1) for item in value)
         done[id(value)] = built
     return done[id(value)]

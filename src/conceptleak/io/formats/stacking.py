@@ -12,13 +12,13 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.account import Account
-from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import NAMES_KEYS, key_role, loose, words_of
 from conceptleak.io.tables.cells import text_of
-from conceptleak.io.words import NAMES_KEYS, key_role, loose, words_of
 
 
-def stack(parts: Sequence[Source], account: Account) -> Source:
+def stack(parts: Sequence[Source], log: ReadLog) -> Source:
     if len(parts) == 1:
         return parts[0]
     names = [part.name for part in parts]
@@ -30,7 +30,7 @@ def stack(parts: Sequence[Source], account: Account) -> Source:
         name for name in names if "train" in words_of(name.replace("\\", "/").rpartition("/")[2])
     ]
     if 0 < len(trained) < len(names):
-        account.warn(
+        log.warn(
             "training_rows",
             f"{quoted(trained)} may hold the encoder's own training rows, on which scores can seem "
             "to leak when they do not. For an audit, give only held-out files.",
@@ -42,7 +42,7 @@ def stack(parts: Sequence[Source], account: Account) -> Source:
             if field in taken:
                 continue
             fields = [other.find(name) for other in parts]
-            taken.update(own for own in fields if own)
+            taken.update(field for field in fields if field)
             if field is column_names(part):
                 whole.add(name, field.shape, field.load)
             else:
@@ -52,8 +52,8 @@ def stack(parts: Sequence[Source], account: Account) -> Source:
 
 def column_names(source: Source) -> Field | None:
     """The field that names the columns of the source's matrices, if there is one."""
-    matrices = [own for own in source.fields.values() if own.is_matrix]
-    lengths = {own.shape[0] for own in matrices} - {own.shape[1] for own in matrices}
+    matrices = [field for field in source.fields.values() if field.is_matrix]
+    lengths = {field.shape[0] for field in matrices} - {field.shape[1] for field in matrices}
     for key in NAMES_KEYS:
         field = source.find(key)
         # With one name for each row, "names" are the cases' names.
@@ -113,8 +113,8 @@ def _add_stacked(
         whole.add(name, (), partial(_common_value, present))
         return
     lengths = [
-        _length(part) if not own or not own.shape else own.shape[0]
-        for part, own in zip(parts, fields, strict=True)
+        _length(part) if not field or not field.shape else field.shape[0]
+        for part, field in zip(parts, fields, strict=True)
     ]
     shape = (sum(lengths), *present[0].shape[1:])
     starts = [0, *accumulate(lengths)]

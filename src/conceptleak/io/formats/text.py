@@ -15,11 +15,12 @@ from typing import IO, Any, TextIO
 
 from conceptleak.data.errors import InputError
 from conceptleak.io import limits
-from conceptleak.io.account import Account
+from conceptleak.io.formats.fields import Source
 from conceptleak.io.formats.grid import read_grid
 from conceptleak.io.formats.header import SAMPLE_ROWS, Row
 from conceptleak.io.formats.objects import from_object, from_records
-from conceptleak.io.formats.source import Source
+from conceptleak.io.log import ReadLog
+from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import number_of
 
 _MARKS = (
@@ -42,11 +43,11 @@ def _as_latin_1(error: Any) -> tuple[str, int]:
 codecs.register_error("conceptleak.latin-1", _as_latin_1)
 
 
-def open_text(path: Path, name: str, encoding: str | None, account: Account) -> TextIO:
+def open_text(path: Path, name: str, encoding: str | None, log: ReadLog) -> TextIO:
     """Open a text file in its own encoding, having checked that it is text of a size to read."""
     with path.open("rb") as file:
         head = file.read(8192)
-    marked = next((own for mark, own in _MARKS if head.startswith(mark)), None) or _wide(head)
+    marked = next((codec for mark, codec in _MARKS if head.startswith(mark)), None) or _wide(head)
     start = head.decode(marked or "latin-1", errors="replace")
     if len(_CONTROLS.findall(start)) > max(2, len(start) // 25):
         raise InputError(
@@ -58,7 +59,7 @@ def open_text(path: Path, name: str, encoding: str | None, account: Account) -> 
         return path.open(encoding=marked or "utf-8-sig", newline="")
     if encoding:
         return path.open(encoding=encoding, newline="")
-    account.warn(
+    log.warn(
         "encoding_guessed",
         f"{name} is not UTF-8, and was read as Windows-1252, which gives "
         f'"{foreign.decode("cp1252", "conceptleak.latin-1")}". If that looks wrong, name the '
@@ -100,13 +101,15 @@ def read_text(
     name: str,
     encoding: str | None,
     keeps_text: Callable[[str], bool],
-    account: Account,
+    log: ReadLog,
 ) -> Source:
-    with open_text(path, name, encoding, account) as file:
+    with open_text(path, name, encoding, log) as file:
         try:
             lines = _lines(file, name)
             head = list(islice(lines, SAMPLE_ROWS))
-            first = next((own for own in head if own.strip() and not own.startswith(_NOT_JSON)), "")
+            first = next(
+                (line for line in head if line.strip() and not line.startswith(_NOT_JSON)), ""
+            )
             if first.lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
                 raise InputError(f"{name} is a web page or XML, not a table. Save it as CSV.")
             if first.startswith("version https://git-lfs"):
@@ -114,11 +117,12 @@ def read_text(
             if _JSON_START.match(first):
                 file.seek(0)
                 return _read_json(file, name)
-            return read_grid(_split(head, lines, name, account), name, keeps_text, account)
+            return read_grid(_split(head, lines, name, log), name, keeps_text, log)
         except UnicodeError as error:
-            raise InputError(
-                f"{name} is not valid {file.encoding} text: it may be cut short.\n"
-                "Save it again, or name its encoding with --encoding."
+            raise OptionError(
+                f"{name} is not valid {file.encoding} text: it may be cut short.",
+                "Save it again, or name its encoding with --encoding.",
+                "encoding",
             ) from error
 
 
@@ -129,11 +133,11 @@ def _lines(file: IO[str], name: str) -> Iterator[str]:
         yield line
 
 
-def _split(head: list[str], rest: Iterator[str], name: str, account: Account) -> Iterator[Row]:
+def _split(head: list[str], rest: Iterator[str], name: str, log: ReadLog) -> Iterator[Row]:
     if stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE):
         delimiter, head = stated[1], ["\n", *head[1:]]
     else:
-        delimiter = max(",;\t| ", key=lambda own: _merit(head, own))
+        delimiter = max(",;\t| ", key=lambda separator: _delimiter_rank(head, separator))
     line, is_exhausted = "", False
 
     def lines() -> Iterator[str]:
@@ -157,7 +161,7 @@ def _split(head: list[str], rest: Iterator[str], name: str, account: Account) ->
             "The file may be cut short. Mend or remove that row."
         ) from error
     if len(endings) > 20 and not line.endswith(("\n", "\r")) and endings.pop() < min(endings) - 1:
-        account.warn(
+        log.warn(
             "cut_short",
             f"{name} ends with no line end, in a value that is shorter than those above it: it may "
             f"be cut short. Check row {number}.",
@@ -176,7 +180,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _merit(lines: list[str], delimiter: str) -> tuple[bool, bool, int, int]:
+def _delimiter_rank(lines: list[str], delimiter: str) -> tuple[bool, bool, int, int]:
     """The right delimiter gives the most cells that are numbers, in rows of one width."""
     try:
         rows = [row for row in _reader((line[:4000] for line in lines), delimiter) if row]

@@ -10,14 +10,15 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from conceptleak.data.errors import InputError, quoted, require
+from conceptleak.data.errors import quoted, require
 from conceptleak.io import limits
-from conceptleak.io.account import Account
+from conceptleak.io.formats.fields import Source, decoding
 from conceptleak.io.formats.grid import read_grid
 from conceptleak.io.formats.header import SAMPLE_ROWS, Row
-from conceptleak.io.formats.source import Source, decoding
+from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import interpretations, loose
+from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import text_of
-from conceptleak.io.words import interpretations, loose
 
 
 def check_extent(archive: zipfile.ZipFile, name: str) -> None:
@@ -33,7 +34,7 @@ def check_extent(archive: zipfile.ZipFile, name: str) -> None:
 
 
 def read_workbook(
-    path: Path, name: str, sheet: str | None, keeps_text: Callable[[str], bool], account: Account
+    path: Path, name: str, sheet: str | None, keeps_text: Callable[[str], bool], log: ReadLog
 ) -> Source:
     calamine = require("python_calamine", extra="files", purpose="Reading a workbook")
     with path.open("rb") as file, decoding(name, "a workbook"):
@@ -42,16 +43,19 @@ def read_workbook(
         if sheet is not None:
             titles = [title for title in titles if loose(title) == loose(sheet)]
         if not titles:
-            raise InputError(
-                f'{name} has no sheet "{sheet}". Give --sheet one of {quoted(book.sheet_names)}.'
+            raise OptionError(
+                f'{name} has no sheet "{sheet}", only {quoted(book.sheet_names)}.',
+                "Give --sheet one of those.",
+                "sheet",
             )
         sheets = {
-            own: book.get_sheet_by_name(own).to_python(skip_empty_area=False) for own in titles
+            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            for title in titles
         }
     title = _choose(sheets, name)
     if len(book.sheet_names) > 1:
-        account.tell(f'Sheet "{title}" of {name} was read; --sheet picks another.')
-    return read_grid(_rows(sheets[title]), name, keeps_text, account)
+        log.tell(f'Sheet "{title}" of {name} was read; --sheet picks another.')
+    return read_grid(_rows(sheets[title]), name, keeps_text, log)
 
 
 def _choose(sheets: dict[str, list[list[Any]]], name: str) -> str:
@@ -62,16 +66,19 @@ def _choose(sheets: dict[str, list[list[Any]]], name: str) -> str:
 
     def has_scores(rows: list[list[Any]]) -> bool:
         texts = (cell for row in rows[:10] for cell in row if isinstance(cell, str))
-        return any(own[1].role == "score" for text in texts for own in interpretations(text))
+        return any(
+            reading[1].role == "score" for text in texts for reading in interpretations(text)
+        )
 
     titles = [title for title, rows in sheets.items() if rows] or list(sheets)
     longest = max(len(rows) for rows in sheets.values())
     for test in (has_table, has_scores, lambda rows: 5 * len(rows) > longest):
         titles = [title for title in titles if test(sheets[title])] or titles
     if len(titles) > 1:
-        raise InputError(
-            f"{name} has tables on the sheets {quoted(titles)}.\n"
-            f'Choose one with --sheet, or name it after the file: "{name}:{titles[0]}".'
+        raise OptionError(
+            f"{name} has tables on the sheets {quoted(titles)}.",
+            f'Choose one with --sheet, or name it after the file: "{name}:{titles[0]}".',
+            "sheet",
         )
     return titles[0]
 

@@ -10,24 +10,24 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array
-from conceptleak.io.formats.source import Column, Field, Source
-from conceptleak.io.predictions.inputs import Inputs
+from conceptleak.io.formats.fields import Field, FieldColumn, Source
+from conceptleak.io.name_roles import EXTRA_PREFIX, is_extra
 from conceptleak.io.predictions.scores import read_numbers
 from conceptleak.io.tables.cells import to_numbers
-from conceptleak.io.tables.rows import Rows
-from conceptleak.io.words import EXTRA_PREFIX, is_extra
+from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.rows import KeptRows
 
 _INDEX = re.compile(r"\[\d+\]\Z|[_. \-]?\d+\Z")
 
 
-def find_stated_extras(inputs: Inputs) -> dict[str, list[Field]]:
+def find_stated_extras(files: OpenFiles) -> dict[str, list[Field]]:
     """The carriers that `--extra` names, each with its fields."""
     carriers: dict[str, list[Field]] = {}
-    for reference in inputs.options.extra:
+    for reference in files.options.extra:
         if "*" in reference:
-            carriers |= _by_stem(inputs.matching(reference, [inputs.main], "--extra"))
+            carriers |= _by_stem(files.matching(reference, [files.main], "--extra"))
             continue
-        named = inputs.named(reference, [inputs.main], "--extra")
+        named = files.named(reference, [files.main], "--extra")
         if isinstance(named, Source) or not named.shape:
             contents = named if isinstance(named, Source) else named.source
             raise InputError(
@@ -35,17 +35,19 @@ def find_stated_extras(inputs: Inputs) -> dict[str, list[Field]]:
                 f"{contents.contents()}"
             )
         carriers[named.name.removeprefix(EXTRA_PREFIX)] = [named]
-    inputs.used.update(field for fields in carriers.values() for field in fields)
+    files.used.update(field for fields in carriers.values() for field in fields)
     return carriers
 
 
-def find_named_extras(inputs: Inputs) -> dict[str, list[Field]]:
+def find_named_extras(files: OpenFiles) -> dict[str, list[Field]]:
     """The fields that no role has claimed, and whose names say that they are carriers."""
-    fields = [own for own in inputs.free(inputs.main) if is_extra(own.name, matrix=own.is_matrix)]
-    inputs.used.update(fields)
-    guessed = _by_stem(own for own in fields if not own.name.startswith(EXTRA_PREFIX))
+    fields = [
+        field for field in files.free(files.main) if is_extra(field.name, matrix=field.is_matrix)
+    ]
+    files.used.update(fields)
+    guessed = _by_stem(field for field in fields if not field.name.startswith(EXTRA_PREFIX))
     if guessed:
-        inputs.account.warn(
+        files.log.warn(
             "extra_guessed",
             f"Going by its name, the label head also reads {quoted(guessed)}, so that is audited "
             "with the scores. If it does not, leave it out with --ignore.",
@@ -53,14 +55,14 @@ def find_named_extras(inputs: Inputs) -> dict[str, list[Field]]:
     return _by_stem(fields)
 
 
-def warn_of_unread_embeddings(inputs: Inputs, scores: Field) -> None:
+def warn_of_unread_embeddings(files: OpenFiles, scores: Field) -> None:
     """An array with several values for each score is an embedding, whatever it is called."""
-    for own in inputs.free(inputs.main):
-        if len(own.shape) == 3 and own.shape[:2] == scores.shape[:2] and own.shape[2] > 2:
-            inputs.account.warn(
+    for field in files.free(files.main):
+        if len(field.shape) == 3 and field.shape[:2] == scores.shape[:2] and field.shape[2] > 2:
+            files.log.warn(
                 "extra_not_read",
-                f'"{own.name}" has the shape of embeddings, {own.shape}, and was left out. If the '
-                f"label head reads it, a leak there would go unseen: give --extra {own.name}.",
+                f'"{field.name}" has the shape of embeddings, {field.shape}, and was left out. If '
+                f"the label head reads it, a leak there would go unseen: give --extra {field.name}.",
             )
 
 
@@ -73,9 +75,9 @@ def _by_stem(fields: Iterable[Field]) -> dict[str, list[Field]]:
     return carriers
 
 
-def read_extra(fields: list[Field], rows: Rows, inputs: Inputs) -> Array:
+def read_extra(fields: list[Field], rows: KeptRows, files: OpenFiles) -> Array:
     if all(field.is_column for field in fields):
-        return read_numbers([Column(field) for field in fields], rows, inputs.account)
+        return read_numbers([FieldColumn(field) for field in fields], rows, files.log)
     blocks = [to_numbers(rows.take(field, field.load())) for field in fields]
     if len(blocks) == 1 and blocks[0].ndim <= 3:
         return blocks[0]

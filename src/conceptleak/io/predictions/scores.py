@@ -12,11 +12,11 @@ from conceptleak.data.scales import Scale, resolve_scale, to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.io import limits
-from conceptleak.io.account import Account
-from conceptleak.io.formats.source import Column
+from conceptleak.io.formats.fields import FieldColumn
+from conceptleak.io.log import ReadLog
 from conceptleak.io.predictions.columns.pairing import Pair
 from conceptleak.io.tables.cells import shown, to_numbers
-from conceptleak.io.tables.rows import Rows
+from conceptleak.io.tables.rows import KeptRows
 
 SCALE_NAMES = {"logit": "logits", "probability": "probabilities", "raw": "raw scores"}
 
@@ -25,7 +25,7 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_numbers(columns: Sequence[Column], rows: Rows, account: Account) -> Floats:
+def read_numbers(columns: Sequence[FieldColumn], rows: KeptRows, log: ReadLog) -> Floats:
     """The kept rows of some columns, as float32 or float64 with no NaN."""
     first = columns[0].field
     limits.check_shape((len(rows), len(columns)), first.source.name, item_bytes=4)
@@ -33,7 +33,7 @@ def read_numbers(columns: Sequence[Column], rows: Rows, account: Account) -> Flo
         matrix = _from_columns(columns, rows)
     else:
         rows.of(first)
-        matrix = to_numbers(first.load_matrix(lambda values: _from_two(values, account)))
+        matrix = to_numbers(first.load_matrix(lambda values: _from_two(values, log)))
         indices = [column.index or 0 for column in columns]
         matrix = rows.take(
             first, matrix if indices == list(range(first.width)) else matrix[:, indices]
@@ -56,11 +56,13 @@ def _float_type(values: Array) -> type[np.floating]:
     return np.float32 if values.dtype.kind == "f" and values.itemsize <= 4 else np.float64
 
 
-def _from_columns(columns: Sequence[Column], rows: Rows) -> Floats:
+def _from_columns(columns: Sequence[FieldColumn], rows: KeptRows) -> Floats:
     matrix: Floats = np.empty((len(rows), len(columns)), dtype=np.float32)
     for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-        block = [_column(own, rows) for own in columns[start : start + _COLUMNS_AT_ONCE]]
-        if matrix.dtype == np.float32 and any(_float_type(own) is np.float64 for own in block):
+        block = [_column(column, rows) for column in columns[start : start + _COLUMNS_AT_ONCE]]
+        if matrix.dtype == np.float32 and any(
+            _float_type(values) is np.float64 for values in block
+        ):
             narrow, matrix = matrix[:, :start], np.empty(matrix.shape)
             matrix[:, :start] = narrow
             del narrow
@@ -69,14 +71,14 @@ def _from_columns(columns: Sequence[Column], rows: Rows) -> Floats:
     return matrix
 
 
-def _column(column: Column, rows: Rows) -> Array:
+def _column(column: FieldColumn, rows: KeptRows) -> Array:
     values = rows.take(column.field, column.field.load())
     if values.dtype == object:
         _check_decimal_marks(values, column, rows)
     return to_numbers(values)
 
 
-def _check_decimal_marks(values: Array, column: Column, rows: Rows) -> None:
+def _check_decimal_marks(values: Array, column: FieldColumn, rows: KeptRows) -> None:
     """Beside 0.5, the cell 1,234 could be a thousand or one; so could 1.234 beside 0,5."""
     texts = {row: cell.strip() for row, cell in enumerate(values) if isinstance(cell, str)}
     commas = [row for row, text in texts.items() if "," in text and "." not in text]
@@ -90,15 +92,15 @@ def _check_decimal_marks(values: Array, column: Column, rows: Rows) -> None:
             )
 
 
-def _from_two(values: Array, account: Account) -> Array:
+def _from_two(values: Array, log: ReadLog) -> Array:
     """One score from a pair for (absent, present)."""
     values = to_numbers(values)
     absent, present = values[..., 0], values[..., 1]
     with np.errstate(invalid="ignore"):
         if np.nanmin(values) >= 0 and not (np.abs(absent + present - 1) > 0.02).any():
-            account.tell("Of the two probabilities per concept, the second was read as present.")
+            log.tell("Of the two probabilities per concept, the second was read as present.")
             return present
-        account.tell("Of the two logits per concept, the second minus the first was read.")
+        log.tell("Of the two logits per concept, the second minus the first was read.")
         difference: Array = np.subtract(present, absent, dtype=_float_type(values))
     return difference
 
@@ -108,7 +110,7 @@ def settle_scale(
     pairs: Sequence[Pair],
     truth: Array | None,
     stated: Scale | None,
-    account: Account,
+    log: ReadLog,
     *,
     is_for_model: bool,
 ) -> tuple[Scale, str]:
@@ -127,13 +129,13 @@ def settle_scale(
     kinds = set(named)
     if len(kinds) > 1 and stated in (None, "logit") and ("logit" in kinds or not is_bounded.all()):
         convert = [
-            j for j, own in enumerate(named) if is_bounded[j] and own in (None, "probability")
+            j for j, scale in enumerate(named) if is_bounded[j] and scale in (None, "probability")
         ]
         if convert and "raw" not in kinds:
             names = [pairs[j].name for j in convert]
             schema = ConceptSchema.infer(names, None if truth is None else truth[:, convert])
             scores[:, convert] = to_logits(scores[:, convert], "probability", schema)
-            account.warn(
+            log.warn(
                 "mixed_scales",
                 f"The scores of {quoted(names)} were read as probabilities and turned into logits, "
                 "as the other concepts' are. Save every score on one scale, as logits if you can.",
@@ -142,14 +144,15 @@ def settle_scale(
     if stated:
         return resolve_scale(stated, scores), "option"
     by_name = next(
-        (own for own in ("raw", "logit") if own in kinds), named[0] if len(kinds) == 1 else None
+        (scale for scale in ("raw", "logit") if scale in kinds),
+        named[0] if len(kinds) == 1 else None,
     )
     if by_name is None and not is_bounded.all():
-        _doubt_logits(scores, pairs, is_bounded & (lows < highs), account)
+        _warn_unless_logits(scores, pairs, is_bounded & (lows < highs), log)
     if by_name == "logit" and is_bounded.all() and len(scores) >= _FEWEST_ROWS_TO_JUDGE:
         if is_for_model:  # which knows whether its own logits were ever so small
             return "probability", "values"
-        account.warn(
+        log.warn(
             "logits_look_like_probabilities",
             "The scores are named as logits, but all lie between 0 and 1. If they are "
             "probabilities, give --scale probability.",
@@ -157,8 +160,8 @@ def settle_scale(
     return resolve_scale(by_name or "auto", scores), "names" if by_name else "values"
 
 
-def _doubt_logits(
-    scores: Floats, pairs: Sequence[Pair], is_bounded: Bools, account: Account
+def _warn_unless_logits(
+    scores: Floats, pairs: Sequence[Pair], is_bounded: Bools, log: ReadLog
 ) -> None:
     """Warn where scores are taken for logits only because they are not probabilities."""
     if len(scores) < _FEWEST_ROWS_TO_JUDGE:
@@ -167,21 +170,24 @@ def _doubt_logits(
     if np.mean((sample >= 0) & (sample <= 1)) > 0.95:
         column = int(np.argmax((scores.min(axis=0) < 0) | (scores.max(axis=0) > 1)))
         stray = scores[np.abs(scores[:, column] - 0.5).argmax(), column]
-        doubt = (
+        evidence = (
             f'nearly all lie between 0 and 1, while "{pairs[column].name}" holds {stray:g}. If '
             "they are probabilities, mend such values"
         )
     elif scores.min() >= 0 or scores.max() <= 0:
-        doubt = (
+        evidence = (
             "they never cross 0, so each concept reads the same in every row. If they are "
             "percentages or logarithms, turn them into probabilities"
         )
     elif is_bounded.any():
-        names = quoted(pair.name for pair, own in zip(pairs, is_bounded, strict=True) if own)
-        doubt = f"those of {names} lie between 0 and 1. Save every score on one scale"
+        names = quoted(
+            pair.name for pair, bounded in zip(pairs, is_bounded, strict=True) if bounded
+        )
+        evidence = f"those of {names} lie between 0 and 1. Save every score on one scale"
     else:
         return
-    account.warn(
+    log.warn(
         "scale_guessed",
-        f"The scores were read as logits, but {doubt}; or else give --scale logit or --scale raw.",
+        f"The scores were read as logits, but {evidence}; or else give --scale logit or "
+        "--scale raw.",
     )

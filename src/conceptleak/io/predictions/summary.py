@@ -10,12 +10,12 @@ import numpy as np
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.io.account import counted
-from conceptleak.io.formats.source import Field
+from conceptleak.io.formats.fields import Field
+from conceptleak.io.log import counted
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair
 from conceptleak.io.predictions.scores import SCALE_NAMES
-from conceptleak.io.tables.identity import Identity
-from conceptleak.io.tables.labels import Label
+from conceptleak.io.tables.ids import IdFields
+from conceptleak.io.tables.labels import LabelFields
 
 _MOST_CLASSES_SHOWN = 6
 
@@ -23,8 +23,8 @@ _MOST_CLASSES_SHOWN = 6
 def summarise(
     data: ConceptData,
     pairs: Sequence[Pair],
-    label: Label | None,
-    identity: Identity,
+    label: LabelFields | None,
+    id_fields: IdFields,
     remarks: Sequence[str],
     *,
     is_for_model: bool,
@@ -42,8 +42,10 @@ def summarise(
         first = candidates[0].column
         if first.index is not None:
             return origin(first.field)
-        patterns = Counter(own.column.field.name.replace(own.stem, "*", 1) for own in candidates)
-        shown = quoted(("NAME" if own == "*" else own for own in patterns), most=3)
+        patterns = Counter(
+            candidate.column.field.name.replace(candidate.stem, "*", 1) for candidate in candidates
+        )
+        shown = quoted(("NAME" if pattern == "*" else pattern for pattern in patterns), most=3)
         return f"columns {shown}" + (
             "" if first.field.source is home else f" of {first.field.source.name}"
         )
@@ -57,15 +59,15 @@ def summarise(
             f" and {len(label.fields) - 1} more" if label.classes else ""
         )
         counts = ", ".join(
-            f"{own}: {count:,}"
-            for own, count in zip(classes[:_MOST_CLASSES_SHOWN], np.bincount(codes), strict=False)
+            f"{name}: {count:,}"
+            for name, count in zip(classes[:_MOST_CLASSES_SHOWN], np.bincount(codes), strict=False)
         )
         detail = f" ({counts})" if len(classes) <= _MOST_CLASSES_SHOWN else ""
         lines.append(f"Label: {where}, {counted(len(classes), 'class')}{detail}.")
 
     concepts = data.schema.concepts
     levelled = f", {len(data.schema.categorical):,} categorical" if data.schema.categorical else ""
-    names = quoted((own.name for own in concepts), most=12)
+    names = quoted((concept.name for concept in concepts), most=12)
     lines.append(f"Concepts ({len(concepts):,}{levelled}): {names}.")
     reason = {
         "option": "as stated",
@@ -81,10 +83,10 @@ def summarise(
     lines.append(f"True concepts: {origins(truths) if data.concepts is not None else 'none'}.")
     if data.extra:
         lines.append(f"Read with the scores: {quoted(data.extra)}.")
-    if identity.id and data.ids is not None:
-        lines.append(f"Ids: {origin(identity.id)}.")
-    if identity.group and data.groups is not None:
+    if id_fields.id and data.ids is not None:
+        lines.append(f"Ids: {origin(id_fields.id)}.")
+    if id_fields.group and data.groups is not None:
         lines.append(
-            f"Groups: {origin(identity.group)}, {counted(len(encode(data.groups)[0]), 'group')}."
+            f"Groups: {origin(id_fields.group)}, {counted(len(encode(data.groups)[0]), 'group')}."
         )
     return [*lines, *remarks, f"Left out: {quoted(source['left_out'], most=20) or 'nothing'}."]

@@ -100,6 +100,13 @@ def distinct_texts(values: Array) -> tuple[list[str], Ints]:
     return list(position), codes.reshape(values.shape)
 
 
+def texts_of(values: Array) -> Array:
+    """Each cell as clean text, in an array of objects."""
+    distinct, codes = distinct_texts(values)
+    texts: Array = np.array(distinct, dtype=object)[codes]
+    return texts
+
+
 def count_distinct(values: Array) -> int:
     is_numeric = values.dtype.kind in "biuf"
     return len(np.unique(values) if is_numeric else set(map(text_of, values.ravel().tolist())))

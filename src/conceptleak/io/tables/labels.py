@@ -11,9 +11,10 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
-from conceptleak.io.account import Account, counted
-from conceptleak.io.formats.source import Field, Source
-from conceptleak.io.predictions.inputs import Inputs
+from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.log import ReadLog, counted
+from conceptleak.io.name_roles import LABEL_NAMES, interpretations, key_role, loose
+from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import (
     MISSING_WORDS,
     distinct_texts,
@@ -22,7 +23,8 @@ from conceptleak.io.tables.cells import (
     to_numbers,
     typed,
 )
-from conceptleak.io.words import LABEL_NAMES, interpretations, key_role, loose
+from conceptleak.io.tables.ids import check_filled
+from conceptleak.io.tables.open_files import OpenFiles
 
 _FEWEST_ROWS_TO_JUDGE = 20
 _MOST_FRACTIONAL_CLASSES = 20
@@ -30,7 +32,7 @@ _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
 
 
 @dataclass
-class Label:
+class LabelFields:
     """One field of classes, a one-hot matrix, or a one-hot column for each of `classes`."""
 
     fields: list[Field]
@@ -43,7 +45,9 @@ class Label:
     @cached_property
     def names(self) -> set[str]:
         """What the task is called, so that its own predictions are not taken for concepts."""
-        stems = (stem for stem, own, _ in interpretations(self.first.name) if own.role == "truth")
+        stems = (
+            stem for stem, meaning, _ in interpretations(self.first.name) if meaning.role == "truth"
+        )
         return set(map(loose, (self.first.name, *stems)))
 
     @cached_property
@@ -51,7 +55,7 @@ class Label:
         """The distinct classes as text, and each row's index among them. Empty text is missing."""
         if self.classes is not None:
             return _from_one_hot(
-                np.column_stack([own.load() for own in self.fields]), self.classes, self.first
+                np.column_stack([field.load() for field in self.fields]), self.classes, self.first
             )
         values = self.first.load()
         values = values.reshape(len(values), -1)
@@ -60,15 +64,15 @@ class Label:
         return _from_one_hot(values, list(map(str, range(values.shape[1]))), self.first)
 
 
-def find_label(inputs: Inputs) -> Label | None:
-    reference, sources = inputs.options.label, inputs.truth_first
-    if reference and "*" in reference and not any(own.find(reference) for own in sources):
-        stems = inputs.matching(reference, sources, "--label")
-        label = Label(list(stems), list(stems.values()))
+def find_label(files: OpenFiles) -> LabelFields | None:
+    reference, sources = files.options.label, files.truth_first
+    if reference and "*" in reference and not any(source.find(reference) for source in sources):
+        stems = files.matching(reference, sources, "--label")
+        label = LabelFields(list(stems), list(stems.values()))
     else:
-        named = inputs.named(reference, sources, "--label") if reference else None
+        named = files.named(reference, sources, "--label") if reference else None
         field = (
-            named if isinstance(named, Field) else _by_name(inputs, [named] if named else sources)
+            named if isinstance(named, Field) else _by_name(files, [named] if named else sources)
         )
         if field is None and isinstance(named, Source):
             raise InputError(
@@ -77,28 +81,28 @@ def find_label(inputs: Inputs) -> Label | None:
             )
         if field is None:
             return None
-        label = Label([field])
+        label = LabelFields([field])
     if not label.first.shape:
         raise InputError(f"The {label.first} is a single value. Give --label one value per row.")
-    inputs.used.update(label.fields)
+    files.used.update(label.fields)
     return label
 
 
-def _by_name(inputs: Inputs, sources: list[Source]) -> Field | None:
+def _by_name(files: OpenFiles, sources: list[Source]) -> Field | None:
     for names in (LABEL_NAMES[:2], None):
         for source in sources:
             found = [
-                own
-                for own in inputs.free(source)
-                if (loose(own.name) in names if names else _could_be_label(own))
-                and own.name not in (inputs.options.concepts, inputs.options.scores)
+                field
+                for field in files.free(source)
+                if (loose(field.name) in names if names else _could_be_label(field))
+                and field.name not in (files.options.concepts, files.options.scores)
             ]
             # "y" may be a coordinate and "classes" a list of names, so the others go first.
-            found = [own for own in found if loose(own.name) not in ("y", "classes")] or found
-            found = [own for own in found if own.is_column] or found
-            if len(found) > 1 and inputs.options.columns is None:
+            found = [field for field in found if loose(field.name) not in ("y", "classes")] or found
+            found = [field for field in found if field.is_column] or found
+            if len(found) > 1 and files.options.columns is None:
                 raise InputError(
-                    f"{source.name}: any of {quoted(own.name for own in found)} could be the "
+                    f"{source.name}: any of {quoted(field.name for field in found)} could be the "
                     "task's label.\nChoose one with --label."
                 )
             if len(found) == 1:
@@ -126,27 +130,23 @@ def _from_one_hot(values: Array, classes: list[str], field: Field) -> tuple[list
     return classes, numbers.argmax(axis=1)
 
 
-def read_labels(label: Label, rows: Ints | None, account: Account, *, judge: bool) -> Array:
-    """The classes of `rows`. With `judge`, refuse what looks like an id or a measurement."""
+def read_labels(
+    label: LabelFields, rows: Ints | None, log: ReadLog, *, check_classes: bool = True
+) -> Array:
+    """The classes of `rows`. `check_classes` refuses what looks like an id or a measurement."""
     texts, codes = label.coded
     codes = codes if rows is None else codes[rows]
     counts = np.bincount(codes, minlength=len(texts))
-    if "" in texts and counts[texts.index("")]:
-        row = int(np.argmax(codes == texts.index("")))
-        raise InputError(
-            f"{label.first.place(row if rows is None else int(rows[row]))}: the label is missing "
-            f"({counts[texts.index('')]:,} in all).\n"
-            f'Fill it in, or leave those rows out with --where "{label.first.name}!=".'
-        )
+    check_filled(label.first, texts, codes, rows, "label")
     seen = np.flatnonzero(counts)
     texts, codes = [texts[code] for code in seen], (np.cumsum(counts > 0) - 1)[codes]
-    if judge:
-        _check_classes(texts, len(codes), label.first, account)
+    if check_classes:
+        _check_classes(texts, len(codes), label.first, log)
     merged, position = np.unique(
-        np.array(_merge_spellings(texts, counts[seen], account), dtype=object), return_inverse=True
+        np.array(_merge_spellings(texts, counts[seen], log), dtype=object), return_inverse=True
     )
     if marks := _marks_of_missing(list(merged)):
-        account.warn(
+        log.warn(
             "label_may_be_missing",
             f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
             f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
@@ -166,27 +166,28 @@ def _marks_of_missing(classes: list[str]) -> list[str]:
     return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
 
 
-def _check_classes(texts: list[str], n_rows: int, field: Field, account: Account) -> None:
+def _check_classes(texts: list[str], n_rows: int, field: Field, log: ReadLog) -> None:
     numbers = [number_of(text) for text in texts[:1000]]
     is_fractional = None not in numbers and any(number % 1 for number in numbers if number)
     if (n_rows >= _FEWEST_ROWS_TO_JUDGE and len(texts) > 0.9 * n_rows) or (
         is_fractional and len(texts) > _MOST_FRACTIONAL_CLASSES
     ):
-        raise InputError(
+        raise OptionError(
             f"The labels in {field} take {len(texts):,} different values in "
-            f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.\n"
-            "Name the column of classes with --label, or cut a measurement into a few classes."
+            f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.",
+            "Name the column of classes with --label, or cut a measurement into a few classes.",
+            "label",
         )
     limits.check_count(len(texts), limits.MAX_CLASSES, "classes", f"The label in {field}")
     if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(texts) > n_rows:
-        account.warn(
+        log.warn(
             "many_classes",
             f"The labels in {field} take {len(texts):,} different values in {n_rows:,} rows. If "
             "they are an id or a regression target, name the column of classes with --label.",
         )
 
 
-def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[str]:
+def _merge_spellings(texts: list[str], counts: Ints, log: ReadLog) -> list[str]:
     """Give "Benign", "benign" and "benign." their commonest spelling. "a" and "A" stay apart."""
     spellings: dict[str, list[int]] = defaultdict(list)
     # Folds that different programs saved may spell one boolean as True and as 1.
@@ -201,7 +202,7 @@ def _merge_spellings(texts: list[str], counts: Ints, account: Account) -> list[s
             commonest = texts[max(indices, key=lambda index: counts[index])]
             for index in indices:
                 merged[index] = commonest
-            account.warn(
+            log.warn(
                 "labels_merged",
                 f"The labels {quoted(texts[index] for index in indices)} were read as one class, "
                 f'"{commonest}". If they differ, give them names that are less alike.',

@@ -1,8 +1,7 @@
-"""True concepts in their many spellings, and the policy for those that are not known."""
+"""The true concepts of the scored rows, and the policy for those that are not known."""
 
 from __future__ import annotations
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,83 +11,75 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import LEVEL_SEPARATOR
 from conceptleak.data.types import Array, Bools
-from conceptleak.io.account import Account, counted
-from conceptleak.io.formats.source import Column
+from conceptleak.io.formats.fields import FieldColumn
+from conceptleak.io.log import ReadLog, counted
 from conceptleak.io.options import UnknownPolicy
 from conceptleak.io.predictions.columns.pairing import Pair, level_key
-from conceptleak.io.tables.cells import MISSING_WORDS, distinct_texts, number_of, shown
-from conceptleak.io.tables.rows import Rows
+from conceptleak.io.tables.cells import distinct_texts, shown
+from conceptleak.io.tables.rows import KeptRows
+from conceptleak.io.tables.truth_cells import (
+    ABSENT,
+    BLANK,
+    MINUS,
+    PRESENT,
+    UNREADABLE,
+    UNSURE,
+    code_of_text,
+    means_unknown,
+    truth_codes,
+)
 
 UNKNOWN_SUFFIX = " unknown"
 
-# What a cell says. From _MINUS on, it is not yet a zero or a one.
-_ABSENT, _PRESENT, _MINUS, _BLANK, _UNSURE, _UNREADABLE = range(6)
-_WORDS = {
-    **dict.fromkeys(("false", "f", "no", "n", "absent", "negative", "neg"), _ABSENT),
-    **dict.fromkeys(("true", "t", "yes", "y", "present", "positive", "pos"), _PRESENT),
-    # How spreadsheets in other languages save a boolean.
-    **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "nein", "non"), _ABSENT),
-    **dict.fromkeys(
-        ("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui"), _PRESENT
-    ),
-    **dict.fromkeys((*MISSING_WORDS, "missing", "not mentioned"), _BLANK),
-    **dict.fromkeys(("?", "u", "unknown", "uncertain", "unsure", "maybe", "equivocal"), _UNSURE),
-}
 _POLICIES = "Choose what to do with it: --unknown drop | absent | present | state"
 
 
 @dataclass
-class Truth:
+class TruthMatrix:
     """`values` is (rows, pairs) uint8. `unknown` marks rows for each concept with a third state."""
 
     values: Array
     unknown: dict[str, Bools] = field(default_factory=dict)
 
 
-def could_be_truth(column: Column) -> bool:
-    """Whether a column holds yes and no in some spelling, perhaps with blanks."""
-    codes = truth_codes(column.load()[:2000])
-    return bool((codes <= _BLANK).all() and (codes <= _MINUS).any())
-
-
 def read_truth(
-    pairs: Sequence[Pair], rows: Rows, policy: UnknownPolicy | None, account: Account
-) -> Truth:
+    pairs: Sequence[Pair], rows: KeptRows, policy: UnknownPolicy | None, log: ReadLog
+) -> TruthMatrix:
     """The truth of the kept rows. The policy `drop` takes rows out of `rows`."""
     columns = [pair.truth.column for pair in pairs if pair.truth]
     codes, holds = _gather(pairs, columns, rows)
-    if codes.max() <= _PRESENT:
-        return Truth(codes)
+    if codes.max() <= PRESENT:
+        return TruthMatrix(codes)
 
     # CheXpert's -1 means uncertain, and CelebA's means absent. Only CheXpert also has zeros.
-    minus, zero, blank = holds[_MINUS], holds[_ABSENT], holds[_BLANK]
+    minus, zero, blank = holds[MINUS], holds[ABSENT], holds[BLANK]
     is_uncertain = bool((minus & zero).any() or ((minus & blank).any() and zero.any()))
     if minus.any() and not is_uncertain:
         for column in np.flatnonzero(minus).tolist():
-            codes[codes[:, column] == _MINUS, column] = _ABSENT
-        names = quoted(pair.name for pair, own in zip(pairs, minus, strict=True) if own)
+            codes[codes[:, column] == MINUS, column] = ABSENT
+        names = quoted(pair.name for pair, has_minus in zip(pairs, minus, strict=True) if has_minus)
         if zero.any() or (minus & blank).any():
-            account.warn(
+            log.warn(
                 "minus_one_as_absent",
                 f"In {names}, which hold no 0, -1 was read as absent. If it means uncertain, "
                 "blank those cells and choose a policy with --unknown.",
             )
         else:
-            account.tell("In the true concepts, -1 was read as absent and +1 as present.")
+            log.tell("In the true concepts, -1 was read as absent and +1 as present.")
 
     worst = codes.max(axis=0)
-    if worst.max() <= _PRESENT:
-        return Truth(codes)
-    if worst.max() == _UNREADABLE or policy is None:
+    if worst.max() <= PRESENT:
+        return TruthMatrix(codes)
+    if worst.max() == UNREADABLE or policy is None:
         column = int(
-            np.argmax(worst == _UNREADABLE if worst.max() == _UNREADABLE else worst > _PRESENT)
+            np.argmax(worst == UNREADABLE if worst.max() == UNREADABLE else worst > PRESENT)
         )
         raise _refusal(pairs[column], columns[column], codes[:, column], rows)
-    return _apply(policy, pairs, codes, rows, account)
+    return _apply(policy, pairs, codes, rows, log)
 
 
 def _gather(
-    pairs: Sequence[Pair], columns: list[Column], rows: Rows
+    pairs: Sequence[Pair], columns: list[FieldColumn], rows: KeptRows
 ) -> tuple[Array, dict[int, Bools]]:
     """The kept rows' codes, and for three codes, which columns hold them in any row at all."""
     first = columns[0].field
@@ -96,11 +87,11 @@ def _gather(
     is_whole = [column.index for column in columns] == list(range(first.width))
     if is_whole and not any(pair.level for pair in pairs):
         codes = truth_codes(first.load_matrix(_second_of_one_hot))
-        is_plain = codes.max() <= _PRESENT
+        is_plain = codes.max() <= PRESENT
         holds = (
             {}
             if is_plain
-            else {own: (codes == own).any(axis=0) for own in (_ABSENT, _MINUS, _BLANK)}
+            else {code: (codes == code).any(axis=0) for code in (ABSENT, MINUS, BLANK)}
         )
         return rows.take(first, codes), holds
 
@@ -110,16 +101,16 @@ def _gather(
             levels[column].append(level_key(pair.level))
     matrix = first.load_matrix(_second_of_one_hot) if columns[0].index is not None else None
     codes = np.empty((len(rows), len(pairs)), dtype=np.uint8)
-    holds = {own: np.zeros(len(pairs), dtype=bool) for own in (_ABSENT, _MINUS, _BLANK)}
+    holds = {code: np.zeros(len(pairs), dtype=bool) for code in (ABSENT, MINUS, BLANK)}
     for index, (pair, column) in enumerate(zip(pairs, columns, strict=True)):
         values = column.field.load() if matrix is None else matrix[:, column.index]
         if pair.level:
-            own = _level_codes(values, level_key(pair.level), levels[column])
+            column_codes = _level_codes(values, level_key(pair.level), levels[column])
         else:
-            own = truth_codes(values)
+            column_codes = truth_codes(values)
             for code, flags in holds.items():
-                flags[index] = (own == code).any()
-        codes[:, index] = rows.take(column.field, own)
+                flags[index] = (column_codes == code).any()
+        codes[:, index] = rows.take(column.field, column_codes)
     return codes, holds
 
 
@@ -130,72 +121,46 @@ def _second_of_one_hot(values: Array) -> Array:
     return present if agree.all() else np.where(agree, present, np.nan)
 
 
-def truth_codes(values: Array) -> Array:
-    """What each cell says, the same in any spelling: 0, 1, or a higher code for the rest."""
-    if values.dtype.kind not in "biuf":
-        texts, indices = distinct_texts(values)
-        spelt: Array = np.array([_code_of(text) for text in texts], dtype=np.uint8)[indices]
-        return spelt
-    if values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 1:
-        return values.view(np.uint8) if values.itemsize == 1 else values.astype(np.uint8)
-    codes = np.full(values.shape, _UNSURE, dtype=np.uint8)
-    for value, code in ((0, _ABSENT), (1, _PRESENT), (-1, _MINUS)):
-        codes[values == value] = code
-    if values.dtype.kind == "f":
-        codes[np.isnan(values)] = _BLANK
-    return codes
-
-
-def _code_of(text: str) -> int:
-    word = unicodedata.normalize("NFKC", text).casefold()
-    if (code := _WORDS.get(word, _WORDS.get(word.removesuffix(".")))) is not None:
-        return code
-    number = number_of(text)
-    if number is None:
-        return _UNREADABLE
-    return {0.0: _ABSENT, 1.0: _PRESENT, -1.0: _MINUS}.get(number, _UNSURE)
-
-
 def _level_codes(values: Array, level: str, levels: list[str]) -> Array:
     def code_of(text: str) -> int:
         key = level_key(text.removesuffix(".") if text[:1].isalpha() else text)
         if key in levels or level_key(text) in levels:
-            return _PRESENT if level in (key, level_key(text)) else _ABSENT
-        if _WORDS.get(text.casefold()) in (_BLANK, _UNSURE) or text == "-1":
-            return _BLANK
-        return _ABSENT if len(levels) == 1 else _UNREADABLE
+            return PRESENT if level in (key, level_key(text)) else ABSENT
+        if means_unknown(text) or text == "-1":
+            return BLANK
+        return ABSENT if len(levels) == 1 else UNREADABLE
 
     texts, indices = distinct_texts(values)
     codes: Array = np.array([code_of(text) for text in texts], dtype=np.uint8)[indices]
     return codes
 
 
-def _refusal(pair: Pair, column: Column, codes: Array, rows: Rows) -> InputError:
-    code = _UNREADABLE if _UNREADABLE in codes else codes[np.argmax(codes > _PRESENT)]
+def _refusal(pair: Pair, column: FieldColumn, codes: Array, rows: KeptRows) -> InputError:
+    code = UNREADABLE if UNREADABLE in codes else codes[np.argmax(codes > PRESENT)]
     row = rows.position(column.field, int(np.argmax(codes == code)))
     values = column.load()
     found = f"{column.place(row)}: found {shown(values[row])}"
     concept = pair.name.partition(LEVEL_SEPARATOR)[0]
-    if code == _UNREADABLE and pair.level:
+    if code == UNREADABLE and pair.level:
         return InputError(
             f'{found}, a level of "{concept}" that has no score column.\n'
             f'Mend its spelling, add its scores, or give --ignore "{concept}".'
         )
-    if code == _UNREADABLE:
+    if code == UNREADABLE:
         return InputError(
             f"{found}, which means neither present nor absent.\nWrite 1 and 0, or yes and no. "
             f'If it is a level, give each level a column such as "{pair.name}::LEVEL_logit".'
         )
-    if code == _UNSURE and len(distinct_texts(values[:1000])[0]) > max(
+    if code == UNSURE and len(distinct_texts(values[:1000])[0]) > max(
         12, min(len(values), 1000) // 2
     ):
         cause = (
             "Nearly every value differs, so these may be scores or measurements: check --truth and "
             f'--concepts, or use --ignore "{pair.name}". Graded truth counts as unknown.'
         )
-    elif code == _MINUS:
+    elif code == MINUS:
         cause = 'The true concepts also hold 0 and 1, so -1 probably means "uncertain".'
-    elif code == _BLANK:
+    elif code == BLANK:
         cause = "The concept's true value is not known there."
     else:
         cause = "A true concept is 0 or 1, so this is graded, uncertain, or one of several levels."
@@ -203,24 +168,22 @@ def _refusal(pair: Pair, column: Column, codes: Array, rows: Rows) -> InputError
 
 
 def _apply(
-    policy: UnknownPolicy, pairs: Sequence[Pair], codes: Array, rows: Rows, account: Account
-) -> Truth:
+    policy: UnknownPolicy, pairs: Sequence[Pair], codes: Array, rows: KeptRows, log: ReadLog
+) -> TruthMatrix:
     concepts = _uncertain_concepts(pairs, codes)
-    masks = {name: codes[:, columns[0]] > _PRESENT for name, columns in concepts.items()}
+    masks = {name: codes[:, columns[0]] > PRESENT for name, columns in concepts.items()}
     count = counted(sum(map(np.count_nonzero, masks.values())), "unknown value")
     told = f"{count} in {quoted(concepts)}"
     if policy == "drop":
-        known = codes.max(axis=1) <= _PRESENT
+        known = codes.max(axis=1) <= PRESENT
         if not known.any():
             raise InputError(
                 f"Every row has an unknown value ({told}), so --unknown drop leaves none.\n"
                 "Choose another policy, or leave concepts out with --ignore."
             )
-        account.tell(
-            f"Dropped {(~known).sum():,} of {len(known):,} rows for {told} (--unknown drop)."
-        )
+        log.tell(f"Dropped {(~known).sum():,} of {len(known):,} rows for {told} (--unknown drop).")
         rows.keep(known)
-        return Truth(codes[known])
+        return TruthMatrix(codes[known])
 
     for name, columns in concepts.items():
         marked = columns if policy == "present" else []
@@ -229,25 +192,25 @@ def _apply(
         for column in columns:
             codes[masks[name], column] = column in marked
     if policy != "state":
-        account.tell(f"Read {told} as {policy} (--unknown {policy}).")
-        return Truth(codes)
+        log.tell(f"Read {told} as {policy} (--unknown {policy}).")
+        return TruthMatrix(codes)
     added = {name + UNKNOWN_SUFFIX: mask for name, mask in masks.items()}
-    account.tell(
+    log.tell(
         f"Kept {told} as a state of its own (--unknown state): added {quoted(added)}, "
         "with constant scores."
     )
-    return Truth(codes, added)
+    return TruthMatrix(codes, added)
 
 
 def _uncertain_concepts(pairs: Sequence[Pair], codes: Array) -> dict[str, list[int]]:
     """The concepts with unknown values, and their columns: several for a categorical one."""
     families = defaultdict(list)
-    for column in np.flatnonzero(codes.max(axis=0) > _PRESENT).tolist():
+    for column in np.flatnonzero(codes.max(axis=0) > PRESENT).tolist():
         families[pairs[column].name.partition(LEVEL_SEPARATOR)[0]].append(column)
     concepts = {}
     for name, columns in families.items():
         block = codes[:, columns]
-        is_categorical = ((block > _PRESENT).all(axis=1) | (block.sum(axis=1) == 1)).all()
+        is_categorical = ((block > PRESENT).all(axis=1) | (block.sum(axis=1) == 1)).all()
         if len(columns) > 1 and is_categorical:
             concepts[name] = columns
         else:
@@ -257,10 +220,10 @@ def _uncertain_concepts(pairs: Sequence[Pair], codes: Array) -> dict[str, list[i
 
 def _level_for(policy: UnknownPolicy, concept: str, columns: dict[str, int]) -> int:
     """The level that a categorical concept takes where it is not known."""
-    meaning = _PRESENT if policy == "present" else _ABSENT
+    meaning = PRESENT if policy == "present" else ABSENT
     for name, column in columns.items():
         level = name.partition(LEVEL_SEPARATOR)[2].casefold()
-        if _code_of("absent" if level == "none" else level) == meaning:
+        if code_of_text("absent" if level == "none" else level) == meaning:
             return column
     if policy == "state":  # any level will do, as the added concept tells these rows apart
         return columns[min(columns)]

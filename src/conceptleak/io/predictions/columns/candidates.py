@@ -9,18 +9,15 @@ from dataclasses import dataclass
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import check_unique, default_names
 from conceptleak.io import limits
-from conceptleak.io.formats.opening import names_a_file, split_reference
-from conceptleak.io.formats.source import Column, Field, Source
+from conceptleak.io.formats.fields import Field, FieldColumn, Source
+from conceptleak.io.formats.opener import names_a_file, split_reference
 from conceptleak.io.formats.stacking import column_names
-from conceptleak.io.predictions.columns.pairing import Candidate, has_fractions
-from conceptleak.io.predictions.inputs import Inputs
-from conceptleak.io.tables.cells import clean, text_of
-from conceptleak.io.words import (
+from conceptleak.io.name_roles import (
     BARE_SCORE,
     BARE_TRUTH,
     NAMELESS,
     STATED_TRUTH,
-    Meaning,
+    NameMeaning,
     interpretations,
     key_role,
     loose,
@@ -28,12 +25,15 @@ from conceptleak.io.words import (
     score_meaning,
     words_of,
 )
+from conceptleak.io.predictions.columns.pairing import Candidate, has_fractions
+from conceptleak.io.tables.cells import clean, text_of
+from conceptleak.io.tables.open_files import OpenFiles
 
-_BARE_DOUBT = 1.5
+_BARE_PENALTY = 1.5
 
 
 @dataclass(frozen=True)
-class Side:
+class CandidateSet:
     """The scores or the truth. Without `is_named`, the stems are made up and order is all."""
 
     candidates: list[Candidate]
@@ -42,10 +42,10 @@ class Side:
     is_stated: bool = False
 
 
-def find_scores(inputs: Inputs) -> Side:
-    reference, main = inputs.options.scores, inputs.main
+def find_scores(files: OpenFiles) -> CandidateSet:
+    reference, main = files.options.scores, files.main
     if reference and "*" in reference:
-        stems = inputs.matching(reference, [main], "--scores")
+        stems = files.matching(reference, [main], "--scores")
         return _from_pattern(stems, score_meaning(reference))
     if reference:
         field = main.find(reference)
@@ -54,93 +54,97 @@ def find_scores(inputs: Inputs) -> Side:
                 f'--scores "{reference}" is neither a key nor a pattern such as "*_hat".\n'
                 f"{main.contents()}"
             )
-        return _from_matrix(field, inputs, score_meaning(field.name))
-    field = _score_matrix(inputs)
+        return _from_matrix(field, files, score_meaning(field.name))
+    field = _score_matrix(files)
     if field:
-        return _from_matrix(field, inputs, score_meaning(field.name))
-    candidates = _affixed(inputs.free(main), "score")
+        return _from_matrix(field, files, score_meaning(field.name))
+    candidates = _affixed(files.free(main), "score")
     # Before the slow pairing: columns with one affix are as many concepts.
-    affixes = Counter(own.column.field.name.replace(own.stem, "*", 1) for own in candidates)
+    affixes = Counter(
+        candidate.column.field.name.replace(candidate.stem, "*", 1) for candidate in candidates
+    )
     limits.check_count(max(affixes.values(), default=0), limits.MAX_CONCEPTS, "concepts", main.name)
-    return Side(candidates)
+    return CandidateSet(candidates)
 
 
-def bare_scores(inputs: Inputs, names: Container[str] = ()) -> list[Candidate]:
+def bare_scores(files: OpenFiles, names: Container[str] = ()) -> list[Candidate]:
     """The columns that hold fractions, whatever they are called, and those with these names."""
     return [
-        Candidate(own.name, Column(own), BARE_SCORE, _BARE_DOUBT)
-        for own in inputs.free(inputs.main)
-        if own.is_column
-        and not own.name.startswith(NAMELESS)
-        and (loose(own.name) in names or has_fractions(own))
+        Candidate(field.name, FieldColumn(field), BARE_SCORE, _BARE_PENALTY)
+        for field in files.free(files.main)
+        if field.is_column
+        and not field.name.startswith(NAMELESS)
+        and (loose(field.name) in names or has_fractions(field))
     ]
 
 
-def _score_matrix(inputs: Inputs) -> Field | None:
-    matrices = [own for own in inputs.free(inputs.main) if own.is_matrix]
-    if not matrices and inputs.main.noun == "column":
+def _score_matrix(files: OpenFiles) -> Field | None:
+    matrices = [field for field in files.free(files.main) if field.is_matrix]
+    if not matrices and files.main.noun == "column":
         return None
-    if _has_paired_columns(inputs):  # a list of "logits" in each row is then the task's
+    if _has_paired_columns(files):  # a list of "logits" in each row is then the task's
         return None
-    found = [own for own in matrices if key_role(own.name) == "score"]
+    found = [field for field in matrices if key_role(field.name) == "score"]
     # Beside "concept_probs", plain "logits" are the task's.
-    found = [own for own in found if names_concepts(own.name)] or found
-    truths = [own for own in matrices if key_role(own.name) == "truth"]
+    found = [field for field in found if names_concepts(field.name)] or found
+    truths = [field for field in matrices if key_role(field.name) == "truth"]
     if len(truths) == 1:
-        found = [own for own in found if own.shape[:2] == truths[0].shape[:2]] or found
+        found = [field for field in found if field.shape[:2] == truths[0].shape[:2]] or found
     if found:
-        wanted = inputs.options.scale[:4]
+        wanted = files.options.scale[:4]
         ranks = {
-            own: (not (meaning.scale or "-").startswith(wanted), meaning.rank)
-            for own in found
-            if (meaning := score_meaning(own.name))
+            field: (not (meaning.scale or "-").startswith(wanted), meaning.rank)
+            for field in found
+            if (meaning := score_meaning(field.name))
         }
-        return _only([own for own in found if ranks[own] == min(ranks.values())], "scores")
-    if _affixed(inputs.free(inputs.main), "score") and len(inputs.main.fields) > 1:
+        return _only([field for field in found if ranks[field] == min(ranks.values())], "scores")
+    if _affixed(files.free(files.main), "score") and len(files.main.fields) > 1:
         return None
     # Koh et al. write predictions over the true attributes, in a second file.
-    if truths and (inputs.truth or names_a_file(inputs.options.concepts or "")):
+    if truths and (files.truth or names_a_file(files.options.concepts or "")):
         return _only(truths, "scores")
-    if field := _unnamed_score_matrix(inputs, matrices, truths):
+    if field := _unnamed_score_matrix(files, matrices, truths):
         return field
-    vectors = [own for own in inputs.free(inputs.main) if key_role(own.name) == "score"]
-    return vectors[0] if len(vectors) == 1 and inputs.main.noun != "column" else None
+    vectors = [field for field in files.free(files.main) if key_role(field.name) == "score"]
+    return vectors[0] if len(vectors) == 1 and files.main.noun != "column" else None
 
 
 def _unnamed_score_matrix(
-    inputs: Inputs, matrices: list[Field], truths: list[Field]
+    files: OpenFiles, matrices: list[Field], truths: list[Field]
 ) -> Field | None:
     """The one matrix that could be the scores, where no key says so."""
-    if len(inputs.main.fields) > 1:
+    if len(files.main.fields) > 1:
         # Koh et al. keep the annotators' certainty, and graded truth, beside the truth.
         matrices = [
-            own
-            for own in matrices
-            if key_role(own.name) in (None, "truth") and "certain" not in own.name.lower()
+            field
+            for field in matrices
+            if key_role(field.name) in (None, "truth") and "certain" not in field.name.lower()
         ]
     if len(matrices) > 1 and truths:
         matrices = [
-            own for own in matrices if own not in truths and own.shape[:2] == truths[0].shape[:2]
+            field
+            for field in matrices
+            if field not in truths and field.shape[:2] == truths[0].shape[:2]
         ]
-        matrices = [own for own in matrices if has_fractions(own)] or truths
+        matrices = [field for field in matrices if has_fractions(field)] or truths
         if len(matrices) == 1 and matrices != truths:
-            inputs.account.warn(
+            files.log.warn(
                 "scores_guessed",
                 f'No key is named as the scores, so "{matrices[0].name}" was read, as it holds '
                 "fractions in the shape of the truth. Say which they are with --scores.",
             )
     if len(matrices) > 1:
         raise InputError(
-            f"The keys of {inputs.main.name} do not say which array is which. Name them with "
-            f"--scores, --concepts and --label.\n{inputs.main.contents()}"
+            f"The keys of {files.main.name} do not say which array is which. Name them with "
+            f"--scores, --concepts and --label.\n{files.main.contents()}"
         )
     return matrices[0] if matrices else None
 
 
-def _has_paired_columns(inputs: Inputs) -> bool:
-    scores, truths = (_affixed(inputs.free(inputs.main), role) for role in ("score", "truth"))
-    stems = {own.stem for own in scores} & {
-        own.stem for own in truths if own.meaning.is_plain_truth
+def _has_paired_columns(files: OpenFiles) -> bool:
+    scores, truths = (_affixed(files.free(files.main), role) for role in ("score", "truth"))
+    stems = {candidate.stem for candidate in scores} & {
+        candidate.stem for candidate in truths if candidate.meaning.is_plain_truth
     }
     return any(key_role(stem) is None for stem in stems)
 
@@ -148,76 +152,79 @@ def _has_paired_columns(inputs: Inputs) -> bool:
 def _only(fields: Sequence[Field], role: str) -> Field:
     if len(fields) > 1:
         raise InputError(
-            f"{fields[0].source.name}: any of {quoted(own.name for own in fields)} could be the "
-            f"{role}.\nChoose one with --{role}."
+            f"{fields[0].source.name}: any of {quoted(field.name for field in fields)} could be "
+            f"the {role}.\nChoose one with --{role}."
         )
     return fields[0]
 
 
-def find_truth(inputs: Inputs, scores: Side) -> Side:
-    reference, sources = inputs.options.concepts, inputs.truth_first
+def find_truth(files: OpenFiles, scores: CandidateSet) -> CandidateSet:
+    reference, sources = files.options.concepts, files.truth_first
     if reference and "*" in reference:
-        return _from_pattern(inputs.matching(reference, sources, "--concepts"), STATED_TRUTH)
+        return _from_pattern(files.matching(reference, sources, "--concepts"), STATED_TRUTH)
     if reference:
-        named = inputs.named(reference, sources, "--concepts")
+        named = files.named(reference, sources, "--concepts")
         if isinstance(named, Field):
-            return _from_matrix(named, inputs, STATED_TRUTH)
+            return _from_matrix(named, files, STATED_TRUTH)
         sources = [named]
     for source in sources:
-        if field := _truth_matrix(inputs, source, scores):
-            return _from_matrix(field, inputs, STATED_TRUTH)
-        if source is not inputs.main and source.noun == "column":
+        if field := _truth_matrix(files, source, scores):
+            return _from_matrix(field, files, STATED_TRUTH)
+        if source is not files.main and source.noun == "column":
             break
-    candidates = _affixed((own for source in sources for own in inputs.free(source)), "truth")
+    candidates = _affixed((field for source in sources for field in files.free(source)), "truth")
     candidates += [
-        Candidate(own.name, Column(own), BARE_TRUTH, _BARE_DOUBT)
-        for own in inputs.free(sources[0])
-        if own.is_column
+        Candidate(field.name, FieldColumn(field), BARE_TRUTH, _BARE_PENALTY)
+        for field in files.free(sources[0])
+        if field.is_column
     ]
-    return Side(candidates)
+    return CandidateSet(candidates)
 
 
-def _truth_matrix(inputs: Inputs, source: Source, scores: Side) -> Field | None:
-    free = [own for own in inputs.free(source) if own is not scores.matrix]
+def _truth_matrix(files: OpenFiles, source: Source, scores: CandidateSet) -> Field | None:
+    free = [field for field in files.free(source) if field is not scores.matrix]
     is_single = scores.matrix is not None and scores.matrix.is_column
-    matrices = [own for own in free if own.is_matrix or (is_single and key_role(own.name))]
-    found = [own for own in matrices if key_role(own.name) == "truth"]
-    found = [own for own in found if names_concepts(own.name)] or found
-    if not found and source is not inputs.main:
-        found = [own for own in matrices if len(source.fields) == 1 or not key_role(own.name)]
+    matrices = [field for field in free if field.is_matrix or (is_single and key_role(field.name))]
+    found = [field for field in matrices if key_role(field.name) == "truth"]
+    found = [field for field in found if names_concepts(field.name)] or found
+    if not found and source is not files.main:
+        found = [field for field in matrices if len(source.fields) == 1 or not key_role(field.name)]
     elif not found and scores.matrix and key_role(scores.matrix.name) != "truth":
         # Under a key that says nothing, the truth must not pass for "no true concepts".
-        for own in matrices:
+        for field in matrices:
             if (
-                own.shape[:2] == scores.matrix.shape[:2]
-                and not key_role(own.name)
-                and not has_fractions(own)
+                field.shape[:2] == scores.matrix.shape[:2]
+                and not key_role(field.name)
+                and not has_fractions(field)
             ):
                 raise InputError(
-                    f"The {own} has the shape of the scores, and may hold the true concepts.\n"
-                    f"Say so with --concepts {own.name}, or leave it out with --ignore {own.name}."
+                    f"The {field} has the shape of the scores, and may hold the true concepts.\n"
+                    f"Say so with --concepts {field.name}, or leave it out with "
+                    f"--ignore {field.name}."
                 )
     return _only(found, "concepts") if found else None
 
 
 def _affixed(fields: Iterable[Field], role: str) -> list[Candidate]:
     return [
-        Candidate(stem, Column(field), meaning, doubt)
+        Candidate(stem, FieldColumn(field), meaning, penalty)
         for field in fields
         if field.is_column
-        for stem, meaning, doubt in interpretations(field.name)
+        for stem, meaning, penalty in interpretations(field.name)
         if meaning.role == role
     ]
 
 
-def _from_pattern(stems: dict[Field, str], meaning: Meaning) -> Side:
+def _from_pattern(stems: dict[Field, str], meaning: NameMeaning) -> CandidateSet:
     columns = [
-        Candidate(stem, Column(own), meaning) for own, stem in stems.items() if own.is_column
+        Candidate(stem, FieldColumn(field), meaning)
+        for field, stem in stems.items()
+        if field.is_column
     ]
-    return Side(columns, is_stated=True)
+    return CandidateSet(columns, is_stated=True)
 
 
-def _from_matrix(field: Field, inputs: Inputs, meaning: Meaning) -> Side:
+def _from_matrix(field: Field, files: OpenFiles, meaning: NameMeaning) -> CandidateSet:
     if not field.shape or 0 in field.shape:
         raise InputError(f"The {field} has shape {field.shape}, and so holds no rows of concepts.")
     _check_rank(field, meaning)
@@ -225,16 +232,16 @@ def _from_matrix(field: Field, inputs: Inputs, meaning: Meaning) -> Side:
     limits.check_count(
         width, limits.MAX_CONCEPTS, "concepts (columns; is it transposed?)", str(field)
     )
-    names = _names(field, inputs, is_score=meaning.role == "score")
+    names = _names(field, files, is_score=meaning.role == "score")
     is_named = names is not None
     candidates = [
-        Candidate(name, Column(field, index, name if is_named else None), meaning)
+        Candidate(name, FieldColumn(field, index, name if is_named else None), meaning)
         for index, name in enumerate(names or default_names(width))
     ]
-    return Side(candidates, field, is_named, is_stated=True)
+    return CandidateSet(candidates, field, is_named, is_stated=True)
 
 
-def _check_rank(field: Field, meaning: Meaning) -> None:
+def _check_rank(field: Field, meaning: NameMeaning) -> None:
     if field.shape[2:] not in ((), (1,), (2,)) and not field.has_spare_axis:
         hint = (
             " If these are embeddings, give them with --extra." if meaning.role == "score" else ""
@@ -245,19 +252,19 @@ def _check_rank(field: Field, meaning: Meaning) -> None:
         )
 
 
-def _names(field: Field, inputs: Inputs, *, is_score: bool) -> list[str] | None:
+def _names(field: Field, files: OpenFiles, *, is_score: bool) -> list[str] | None:
     """The names of a matrix's columns. The truth has its own only if another file gives them."""
-    own = column_names(field.source)
-    if own:
-        inputs.used.add(own)
-    stated = inputs.options.names
+    names_field = column_names(field.source)
+    if names_field:
+        files.used.add(names_field)
+    stated = files.options.names
     if stated is not None and (
         is_score
-        or (own is None and field.source is not inputs.main and inputs.main.noun == "column")
+        or (names_field is None and field.source is not files.main and files.main.noun == "column")
     ):
-        names, origin = _stated_names(stated, inputs), "--names"
-    elif own and (is_score or field.source is not inputs.main):
-        names, origin = list(map(text_of, own.load())), f"The {own}"
+        names, origin = _stated_names(stated, files), "--names"
+    elif names_field and (is_score or field.source is not files.main):
+        names, origin = list(map(text_of, names_field.load())), f"The {names_field}"
     else:
         return None
     if len(names) != field.width:
@@ -271,27 +278,27 @@ def _names(field: Field, inputs: Inputs, *, is_score: bool) -> list[str] | None:
     return names
 
 
-def _stated_names(stated: str | Sequence[str], inputs: Inputs) -> list[str]:
+def _stated_names(stated: str | Sequence[str], files: OpenFiles) -> list[str]:
     if not isinstance(stated, str):
         return list(map(text_of, stated))
-    is_key = any(source.find(stated) for source in inputs.truth_first)
+    is_key = any(source.find(stated) for source in files.truth_first)
     if not is_key and not names_a_file(stated):
         if "," not in stated and words_of(stated)[-1:] in (["txt"], ["csv"], ["json"], ["npy"]):
             raise InputError(f"There is no file {stated}. Check its name and folder.")
         return list(map(clean, stated.split(",")))
     name, part = split_reference(stated)
     if is_key or part or name.lower().endswith((".npy", ".json", ".pkl", ".pt")):
-        named = inputs.named(stated, inputs.truth_first, "--names", is_per_row=False)
+        named = files.named(stated, files.truth_first, "--names", is_per_row=False)
         if isinstance(named, Source):
             raise InputError(f'Write --names "{stated}:KEY". {named.contents()}')
-        inputs.used.add(named)
+        files.used.add(named)
         return list(map(text_of, named.load().ravel()))
-    lines = inputs.opener.read_lines(name)
+    lines = files.opener.read_lines(name)
     if len(lines) == 1:
         return list(map(clean, lines[0].split(",")))
     numbered = [line.split(maxsplit=1) for line in lines]
-    if all(len(own) == 2 and own[0].isdigit() for own in numbered):  # CUB's attributes.txt
-        return [own[1] for own in numbered]
+    if all(len(parts) == 2 and parts[0].isdigit() for parts in numbered):  # CUB's attributes.txt
+        return [parts[1] for parts in numbered]
     return (
         lines[1:]
         if lines and lines[0].lower() in ("name", "names", "concept", "concepts")

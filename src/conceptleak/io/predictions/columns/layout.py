@@ -2,82 +2,107 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
-from conceptleak.data.schema import LEVEL_SEPARATOR
+from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.io import limits
-from conceptleak.io.predictions.columns.candidates import Side, find_scores, find_truth
+from conceptleak.io.name_roles import loose
+from conceptleak.io.predictions.columns.candidates import CandidateSet, find_scores, find_truth
 from conceptleak.io.predictions.columns.for_model import pairs_for_model
 from conceptleak.io.predictions.columns.matching import match
-from conceptleak.io.predictions.columns.pairing import Pair
+from conceptleak.io.predictions.columns.pairing import Pair, best_score
 from conceptleak.io.predictions.columns.rivals import warn_of_rivals
-from conceptleak.io.predictions.columns.task import Task
+from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
 from conceptleak.io.predictions.columns.unpaired import warn_of_leftovers, without_truth
-from conceptleak.io.predictions.inputs import Inputs
-from conceptleak.io.tables.labels import Label
-from conceptleak.io.words import JOINT_PREFIX, loose
+from conceptleak.io.tables.labels import LabelFields
+from conceptleak.io.tables.open_files import OpenFiles
 
 
 @dataclass
-class Layout:
-    """The columns to read. Either every pair has its truth, or none has."""
+class ColumnLayout:
+    """The columns to read. Either every pair has its truth, or none has.
+
+    `joint` has the columns of a second encoder, each with the truth of its twin in `pairs`.
+    """
 
     pairs: list[Pair]
-    joint_columns: list[str] = field(default_factory=list)
+    joint: list[Pair]
 
 
-def find_layout(inputs: Inputs, label: Label | None, scale: Scale | None) -> Layout:
-    scores = find_scores(inputs)
-    joint = [own for own in scores.candidates if own.stem.startswith(JOINT_PREFIX)]
-    if inputs.options.columns is not None:
-        pairs = pairs_for_model(inputs, scores, inputs.options.columns, scale)
+def find_layout(files: OpenFiles, label: LabelFields | None, scale: Scale | None) -> ColumnLayout:
+    scores = find_scores(files)
+    joint = [
+        candidate for candidate in scores.candidates if candidate.stem.startswith(JOINT_PREFIX)
+    ]
+    if files.options.columns is not None:
+        pairs = pairs_for_model(files, scores, files.options.columns, scale)
     else:
-        second = {own.column for own in joint}
+        second = {candidate.column for candidate in joint}
         first = replace(
-            scores, candidates=[own for own in scores.candidates if own.column not in second]
+            scores,
+            candidates=[
+                candidate for candidate in scores.candidates if candidate.column not in second
+            ],
         )
-        pairs = _discover(inputs, first, label, scale)
-    limits.check_count(len(pairs), limits.MAX_CONCEPTS, "concepts", inputs.main.name)
+        pairs = _discover(files, first, label, scale)
+    limits.check_count(len(pairs), limits.MAX_CONCEPTS, "concepts", files.main.name)
     for pair in pairs:
-        inputs.used.update(own.column.field for own in (pair.score, pair.truth) if own)
-    names = {pair.name for pair in pairs}
-    stems = (own.stem for own in joint if own.stem.removeprefix(JOINT_PREFIX) in names)
-    return Layout(pairs, list(dict.fromkeys(stems)))
+        files.used.update(
+            candidate.column.field for candidate in (pair.score, pair.truth) if candidate
+        )
+    rivals = defaultdict(list)
+    for candidate in joint if files.options.columns is None else []:
+        rivals[candidate.stem].append(candidate)
+    twins = [
+        replace(pair, name=name, score=best_score(rivals[name], scale))
+        for pair in pairs
+        if (name := JOINT_PREFIX + pair.name) in rivals
+    ]
+    return ColumnLayout(pairs, twins)
 
 
-def _discover(inputs: Inputs, scores: Side, label: Label | None, scale: Scale | None) -> list[Pair]:
-    task = Task(label)
+def _discover(
+    files: OpenFiles, scores: CandidateSet, label: LabelFields | None, scale: Scale | None
+) -> list[Pair]:
+    task = TaskOutputs(label)
     if not scores.matrix:
-        own_predictions = {own.column for own in scores.candidates if loose(own.stem) in task.names}
+        own_predictions = {
+            candidate.column
+            for candidate in scores.candidates
+            if loose(candidate.stem) in task.names
+        }
         scores = replace(
             scores,
-            candidates=[own for own in scores.candidates if own.column not in own_predictions],
+            candidates=[
+                candidate
+                for candidate in scores.candidates
+                if candidate.column not in own_predictions
+            ],
         )
-        if inputs.options.names is not None and not find_truth(inputs, scores).matrix:
+        if files.options.names is not None and not find_truth(files, scores).matrix:
             raise InputError(
-                f"--names is for the columns of an array, and those of {inputs.main.name} have "
+                f"--names is for the columns of an array, and those of {files.main.name} have "
                 "names. To leave concepts out, use --ignore."
             )
-    truth = find_truth(inputs, scores)
-    pairs = match(inputs, scores, truth, scale, task)
+    truth = find_truth(files, scores)
+    pairs = match(files, scores, truth, scale, task)
     pairs = [pair for pair in pairs if not task.is_repeated_by(pair)]
     if pairs:
-        warn_of_leftovers(inputs, scores, truth, pairs, task)
-        warn_of_rivals(inputs, scores, truth, pairs)
+        warn_of_leftovers(files, scores, truth, pairs, task)
+        warn_of_rivals(files, scores, truth, pairs)
     else:
-        pairs = without_truth(inputs, scores, truth, scale, task)
-    kept = [pair for pair in pairs if not _is_ignored(pair.name, inputs)]
+        pairs = without_truth(files, scores, truth, scale, task)
+    kept = [pair for pair in pairs if not _is_ignored(pair.name, files)]
     if not kept:
         raise InputError("--ignore leaves no concept to read.")
     if len(kept) < len(pairs):
         names = {pair.name for pair in kept}
-        inputs.account.tell(
-            f"Ignored: {quoted(own.name for own in pairs if own.name not in names)}."
-        )
+        files.log.tell(f"Ignored: {quoted(pair.name for pair in pairs if pair.name not in names)}.")
     return kept
 
 
-def _is_ignored(name: str, inputs: Inputs) -> bool:
-    return inputs.ignores(name) or inputs.ignores(name.partition(LEVEL_SEPARATOR)[0])
+def _is_ignored(name: str, files: OpenFiles) -> bool:
+    return files.ignores(name) or files.ignores(name.partition(LEVEL_SEPARATOR)[0])

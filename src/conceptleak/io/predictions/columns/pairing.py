@@ -11,9 +11,9 @@ import numpy as np
 
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import LEVEL_SEPARATOR
-from conceptleak.io.formats.source import Column, Field
+from conceptleak.io.formats.fields import Field, FieldColumn
+from conceptleak.io.name_roles import NameMeaning, interpretations, loose
 from conceptleak.io.tables.cells import distinct_texts, number_of, to_numbers
-from conceptleak.io.words import Meaning, interpretations, loose
 
 _SEPARATOR = re.compile(r"::|[_.=:/ \-]")
 _MOST_LEVELS = 1000
@@ -21,12 +21,15 @@ _MOST_LEVELS = 1000
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to read a column: as the score or the truth of the concept `stem`."""
+    """One way to read a column: as the score or the truth of the concept `stem`.
+
+    `penalty` is how far-fetched the reading is, in affixes stripped. The lowest is preferred.
+    """
 
     stem: str
-    column: Column
-    meaning: Meaning
-    doubt: float = 0.0
+    column: FieldColumn
+    meaning: NameMeaning
+    penalty: float = 0.0
 
     @property
     def is_score(self) -> bool:
@@ -59,14 +62,16 @@ def best_score(candidates: Iterable[Candidate], scale: Scale | None) -> Candidat
     Where no name gives a scale, a column of whole numbers is the thresholded copy of another.
     """
     candidates = list(candidates)
-    if len(candidates) > 1 and not any(own.meaning.scale for own in candidates):
-        candidates = [own for own in candidates if has_fractions(own.column.field)] or candidates
+    if len(candidates) > 1 and not any(candidate.meaning.scale for candidate in candidates):
+        candidates = [
+            candidate for candidate in candidates if has_fractions(candidate.column.field)
+        ] or candidates
     return min(
         candidates,
-        key=lambda own: (
-            own.meaning.scale != scale and scale is not None,
-            own.meaning.rank,
-            own.doubt,
+        key=lambda candidate: (
+            candidate.meaning.scale != scale and scale is not None,
+            candidate.meaning.rank,
+            candidate.penalty,
         ),
     )
 
@@ -74,9 +79,11 @@ def best_score(candidates: Iterable[Candidate], scale: Scale | None) -> Candidat
 def stem_keys(candidates: Iterable[Candidate]) -> Callable[[str], str]:
     """Stems match loosely, but for those that only case or punctuation tells apart: "a" and "A"."""
     spellings = defaultdict(set)
-    for own in candidates:
-        affix = own.column.field.name.replace(own.stem, "", 1)
-        spellings[loose(own.stem), affix, own.meaning, own.column.field.source].add(own.stem)
+    for candidate in candidates:
+        affix = candidate.column.field.name.replace(candidate.stem, "", 1)
+        spellings[
+            loose(candidate.stem), affix, candidate.meaning, candidate.column.field.source
+        ].add(candidate.stem)
     close = {key[0] for key, stems in spellings.items() if len(stems) > 1}
     return lambda stem: stem if loose(stem) in close else loose(stem)
 
@@ -86,18 +93,31 @@ def pair_by_name(
 ) -> list[Pair]:
     """The concepts that have both a score and a truth, in the order of their scores."""
     key = stem_keys([*scores, *truths])
-    viable = {key(own.stem) for own in scores} & {key(own.stem) for own in truths}
-    viable -= {key(own.stem) for own in scores if _is_prediction_of(own.stem, viable, key)}
+    viable = {key(candidate.stem) for candidate in scores} & {
+        key(candidate.stem) for candidate in truths
+    }
+    viable -= {
+        key(candidate.stem)
+        for candidate in scores
+        if _is_prediction_of(candidate.stem, viable, key)
+    }
 
-    taken = {own.column for own in scores if key(own.stem) in viable}
+    taken = {candidate.column for candidate in scores if key(candidate.stem) in viable}
     pairs = _pair_levels(
-        [own for own in scores if own.column not in taken], truths, viable, key, scale
+        [candidate for candidate in scores if candidate.column not in taken],
+        truths,
+        viable,
+        key,
+        scale,
     )
     viable -= {key(pair.truth.stem) for pair in pairs if pair.truth}
     for rivals in _settle([*scores, *truths], viable, key).values():
-        score = best_score((own for own in rivals if own.is_score), scale)
+        score = best_score((candidate for candidate in rivals if candidate.is_score), scale)
         pairs.append(Pair(score.stem, score, _best_truth(rivals, score)))
-    position = {column: j for j, column in enumerate(dict.fromkeys(own.column for own in scores))}
+    position = {
+        column: j
+        for j, column in enumerate(dict.fromkeys(candidate.column for candidate in scores))
+    }
     return sorted(pairs, key=lambda pair: position[pair.score.column])
 
 
@@ -105,15 +125,20 @@ def _best_truth(rivals: Iterable[Candidate], score: Candidate) -> Candidate:
     """A file that was given as the truth comes before the scores' own file."""
     home = score.column.field.source
     return min(
-        (own for own in rivals if not own.is_score),
-        key=lambda own: (own.column.field.source is home, own.meaning.rank, own.doubt),
+        (candidate for candidate in rivals if not candidate.is_score),
+        key=lambda candidate: (
+            candidate.column.field.source is home,
+            candidate.meaning.rank,
+            candidate.penalty,
+        ),
     )
 
 
 def _is_prediction_of(stem: str, concepts: set[str], key: Callable[[str], str]) -> bool:
     """In "mass_pred_label" beside "mass_pred_prob", "mass_pred" is no concept of its own."""
     return any(
-        own.is_prediction and key(inner) in concepts for inner, own, _ in interpretations(stem)
+        meaning.is_prediction and key(inner) in concepts
+        for inner, meaning, _ in interpretations(stem)
     )
 
 
@@ -121,20 +146,27 @@ def _settle(
     candidates: Sequence[Candidate], viable: set[str], key: Callable[[str], str]
 ) -> dict[str, list[Candidate]]:
     """Give each column to one concept, until every concept that is left has a score and a truth."""
-    stated = {key(own.stem) for own in candidates if own.meaning.is_plain_truth}
+    stated = {key(candidate.stem) for candidate in candidates if candidate.meaning.is_plain_truth}
     ranked = sorted(
-        candidates, key=lambda own: (own.stem.isdigit(), key(own.stem) not in stated, own.doubt)
+        candidates,
+        key=lambda candidate: (
+            candidate.stem.isdigit(),
+            key(candidate.stem) not in stated,
+            candidate.penalty,
+        ),
     )
     while True:
-        chosen: dict[Column, Candidate] = {}
-        for own in ranked:
-            if key(own.stem) in viable:
-                chosen.setdefault(own.column, own)
+        chosen: dict[FieldColumn, Candidate] = {}
+        for candidate in ranked:
+            if key(candidate.stem) in viable:
+                chosen.setdefault(candidate.column, candidate)
         concepts = defaultdict(list)
-        for own in chosen.values():
-            concepts[key(own.stem)].append(own)
-        with_truth = {key(own.stem) for own in chosen.values() if not own.is_score}
-        with_score = {key(own.stem) for own in chosen.values() if own.is_score}
+        for candidate in chosen.values():
+            concepts[key(candidate.stem)].append(candidate)
+        with_truth = {
+            key(candidate.stem) for candidate in chosen.values() if not candidate.is_score
+        }
+        with_score = {key(candidate.stem) for candidate in chosen.values() if candidate.is_score}
         incomplete = viable - with_truth or viable - with_score
         if not incomplete:
             return concepts
@@ -150,16 +182,16 @@ def _pair_levels(
 ) -> list[Pair]:
     """Pair "streaks", which holds "regular" and other levels, with "streaks_regular_prob"."""
     truths_of = defaultdict(list)
-    for own in truths:
-        truths_of[key(own.stem)].append(own)
+    for candidate in truths:
+        truths_of[key(candidate.stem)].append(candidate)
     families: dict[str, dict[str, list[tuple[str, Candidate]]]] = defaultdict(dict)
     placed = set()
-    for own in sorted(scores, key=lambda own: own.doubt):
-        for cut in reversed(list(_SEPARATOR.finditer(own.stem))):
-            head, level = key(own.stem[: cut.start()]), own.stem[cut.end() :].strip()
-            if level and head in truths_of and own.column not in placed:
-                placed.add(own.column)
-                families[head].setdefault(level_key(level), []).append((level, own))
+    for candidate in sorted(scores, key=lambda candidate: candidate.penalty):
+        for cut in reversed(list(_SEPARATOR.finditer(candidate.stem))):
+            head, level = key(candidate.stem[: cut.start()]), candidate.stem[cut.end() :].strip()
+            if level and head in truths_of and candidate.column not in placed:
+                placed.add(candidate.column)
+                families[head].setdefault(level_key(level), []).append((level, candidate))
 
     pairs = []
     for head, levels in families.items():
@@ -170,6 +202,6 @@ def _pair_levels(
         ):
             continue
         for rivals in levels.values():
-            level, score = rivals[0][0], best_score((own for _, own in rivals), scale)
+            level, score = rivals[0][0], best_score((rival for _, rival in rivals), scale)
             pairs.append(Pair(f"{truth.stem}{LEVEL_SEPARATOR}{level}", score, truth, level))
     return pairs

@@ -6,28 +6,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptleak.io.predictions.columns.candidates import Side
+from conceptleak.io.name_roles import loose
+from conceptleak.io.predictions.columns.candidates import CandidateSet
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair, has_fractions
-from conceptleak.io.predictions.inputs import Inputs
 from conceptleak.io.tables.cells import to_numbers
-from conceptleak.io.tables.truth import truth_codes
-from conceptleak.io.words import loose
+from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.truth_cells import truth_codes
 
 
-def warn_of_rivals(inputs: Inputs, scores: Side, truth: Side, pairs: Sequence[Pair]) -> None:
+def warn_of_rivals(
+    files: OpenFiles, scores: CandidateSet, truth: CandidateSet, pairs: Sequence[Pair]
+) -> None:
     """Warn once for the scores and once for the truth, if a column that was passed over differs."""
-    read = {own.column for pair in pairs for own in (pair.score, pair.truth) if own}
+    read = {
+        candidate.column for pair in pairs for candidate in (pair.score, pair.truth) if candidate
+    }
     for side, chosen, option in (
         (scores, [pair.score for pair in pairs], "--scores"),
         (truth, [pair.truth for pair in pairs if pair.truth], "--concepts"),
     ):
-        by_stem = {loose(own.stem): own for own in chosen}
+        by_stem = {loose(candidate.stem): candidate for candidate in chosen}
         for rival in side.candidates:
-            own = by_stem.get(loose(rival.stem))
-            if own and rival.column not in read and _conflict(own, rival):
-                name, other = own.column.field.name, rival.column.field.name
+            taken = by_stem.get(loose(rival.stem))
+            if taken and rival.column not in read and _conflict(taken, rival):
+                name, other = taken.column.field.name, rival.column.field.name
                 pattern = other.replace(rival.stem, "*", 1)
-                inputs.account.warn(
+                files.log.warn(
                     "rival_columns",
                     f'"{name}" was read, but "{other}" could be meant too, and its values differ. '
                     f'Choose with a pattern, such as {option} "{pattern}".',
@@ -35,15 +39,15 @@ def warn_of_rivals(inputs: Inputs, scores: Side, truth: Side, pairs: Sequence[Pa
                 break
 
 
-def _conflict(own: Candidate, rival: Candidate) -> bool:
-    ours, theirs = own.column.field, rival.column.field
+def _conflict(taken: Candidate, rival: Candidate) -> bool:
+    ours, theirs = taken.column.field, rival.column.field
     if ours is theirs or ours.source is not theirs.source:
         return False
-    if not own.is_score:
+    if not taken.is_score:
         return rival.meaning.is_plain_truth and not np.array_equal(
             truth_codes(ours.load()), truth_codes(theirs.load())
         )
     # Logits are meant to differ from probabilities, and scores from their thresholded copy.
-    if own.meaning.scale != rival.meaning.scale or not has_fractions(theirs):
+    if taken.meaning.scale != rival.meaning.scale or not has_fractions(theirs):
         return False
     return not np.array_equal(to_numbers(ours.load()), to_numbers(theirs.load()), equal_nan=True)

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptleak.io.formats.source import Column
+from conceptleak.io.formats.fields import FieldColumn
+from conceptleak.io.name_roles import TASK_WORDS, loose
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair
 from conceptleak.io.tables.cells import distinct_texts
-from conceptleak.io.tables.labels import Label
-from conceptleak.io.words import TASK_WORDS, loose
+from conceptleak.io.tables.labels import LabelFields
 
 
-class Task:
+class TaskOutputs:
     """Knows the task's own outputs, such as "p_Benign" and "y_pred", from concepts."""
 
-    def __init__(self, label: Label | None) -> None:
+    def __init__(self, label: LabelFields | None) -> None:
         self.label = label
         self.names = label.names if label else set()
         self.classes = (
@@ -34,16 +34,16 @@ class Task:
                 return rest
         return None
 
-    def outputs(self, candidates: Sequence[Candidate]) -> set[Column]:
+    def outputs(self, candidates: Sequence[Candidate]) -> set[FieldColumn]:
         # "logit_0" to "logit_9" are no class scores if the classes are 0 and 1.
-        numbered = {own.stem for own in candidates if own.stem.isdigit()}
+        numbered = {candidate.stem for candidate in candidates if candidate.stem.isdigit()}
         are_classes = numbered <= set(self.classes)
         return {
-            own.column
-            for own in candidates
-            if own.column.index is None
-            and self.class_of(own.stem) is not None
-            and (are_classes or not own.stem.isdigit())
+            candidate.column
+            for candidate in candidates
+            if candidate.column.index is None
+            and self.class_of(candidate.stem) is not None
+            and (are_classes or not candidate.stem.isdigit())
         }
 
     def is_repeated_by(self, pair: Pair) -> bool:
@@ -51,10 +51,10 @@ class Task:
         named = self.class_of(pair.name)
         if named is None or not self.label or not pair.truth or pair.truth.column.index is not None:
             return False
-        codes, own = self.label.coded[1], pair.truth.column.field
-        if own.source is not self.label.first.source or own.shape != codes.shape:
+        codes, field = self.label.coded[1], pair.truth.column.field
+        if field.source is not self.label.first.source or field.shape != codes.shape:
             return False
         expected = codes == self.classes[named] if named else codes
-        found = distinct_texts(own.load())[1]
+        found = distinct_texts(field.load())[1]
         together = len(np.unique(expected * len(codes) + found))
         return together == len(np.unique(expected)) == len(np.unique(found)) > 1

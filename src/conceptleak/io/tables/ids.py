@@ -8,17 +8,18 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
-from conceptleak.io.formats.source import Field, Source
-from conceptleak.io.predictions.inputs import Inputs
+from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, words_of
+from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import count_distinct, distinct_texts, text_of, typed
-from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, words_of
+from conceptleak.io.tables.open_files import OpenFiles
 
 # A column called "group" with fewer values than this is a study arm, not a patient.
 _FEWEST_GROUPS = 20
 
 
 @dataclass
-class Identity:
+class IdFields:
     """`their_id` is the id's name in the other files, where `--id A=B` gave one."""
 
     id: Field | None
@@ -27,22 +28,22 @@ class Identity:
     group: Field | None
 
 
-def find_identity(inputs: Inputs) -> Identity:
-    options, main = inputs.options, inputs.main
+def find_id_fields(files: OpenFiles) -> IdFields:
+    options, main = files.options, files.main
     own_id, their_id = options.id, None
     if own_id and "=" in own_id and not main.find(own_id):
         own_id, _, their_id = own_id.partition("=")
-    ids = _one_field(inputs, own_id, [main], "--id") if own_id else _guess_id(inputs)
+    ids = _one_field(files, own_id, [main], "--id") if own_id else _guess_id(files)
     if options.group:
-        group: Field | None = _one_field(inputs, options.group, inputs.truth_first, "--group")
+        group: Field | None = _one_field(files, options.group, files.truth_first, "--group")
     else:
-        group = _guess_group(inputs)
-    inputs.used.update(own for own in (ids, group) if own)
-    return Identity(ids, bool(own_id), their_id, group)
+        group = _guess_group(files)
+    files.used.update(field for field in (ids, group) if field)
+    return IdFields(ids, bool(own_id), their_id, group)
 
 
-def _one_field(inputs: Inputs, reference: str, sources: list[Source], option: str) -> Field:
-    named = inputs.named(reference, sources, option)
+def _one_field(files: OpenFiles, reference: str, sources: list[Source], option: str) -> Field:
+    named = files.named(reference, sources, option)
     if isinstance(named, Source):
         raise InputError(
             f'{option} "{reference}" does not say which {named.noun}: write "{reference}:NAME".\n'
@@ -51,25 +52,25 @@ def _one_field(inputs: Inputs, reference: str, sources: list[Source], option: st
     return named
 
 
-def _guess_id(inputs: Inputs) -> Field | None:
+def _guess_id(files: OpenFiles) -> Field | None:
     """A column called "id", or else the one with a usual name whose values repeat the least."""
-    free = set(inputs.free(inputs.main))
+    free = set(files.free(files.main))
     best, most = None, 0
     for name in (*ID_NAMES, f"{NAMELESS}0"):
-        field = inputs.main.find(name)
+        field = files.main.find(name)
         if field is None or field not in free or not field.is_column:
             continue
         if name in ID_NAMES[:2]:
             return field
         values = field.load()
-        if name.startswith(NAMELESS) and all(text_of(own).isdigit() for own in values[:100]):
+        if name.startswith(NAMELESS) and all(text_of(cell).isdigit() for cell in values[:100]):
             continue
         count = count_distinct(values)
         if count == len(values):
             return field
         if count > max(most, 0.4 * len(values)):
             best, most = field, count
-    return best or next(filter(_names_each_row, inputs.free(inputs.main)), None)
+    return best or next(filter(_names_each_row, files.free(files.main)), None)
 
 
 def _names_each_row(field: Field) -> bool:
@@ -79,9 +80,9 @@ def _names_each_row(field: Field) -> bool:
     return is_named and field.is_column and count_distinct(field.load()) == field.shape[0]
 
 
-def _guess_group(inputs: Inputs) -> Field | None:
-    for source in inputs.truth_first:
-        for field in inputs.free(source):
+def _guess_group(files: OpenFiles) -> Field | None:
+    for source in files.truth_first:
+        for field in files.free(source):
             name = field.name.lower()
             if name == "groups" and field.shape[1:] in ((), (1,)):
                 return field
@@ -99,45 +100,64 @@ def per_row(field: Field) -> Array:
     return field.load().reshape(-1)
 
 
-def check_ids(field: Field, texts: list[str], codes: Ints, rows: Ints | None) -> None:
+def check_ids(field: Field, rows: Ints | None) -> None:
     """Refuse ids that are missing or repeated among `rows`."""
+    texts, codes = distinct_texts(per_row(field))
     rows = np.arange(len(codes)) if rows is None else rows
     codes = codes[rows]
-    _check_filled(field, texts, codes, rows, "id")
+    check_filled(field, texts, codes, rows, "id")
     counts = np.bincount(codes)
     if counts.max(initial=0) > 1:
         code = codes[np.argmax(counts[codes] > 1)]
         first, second = rows[codes == code][:2]
-        raise InputError(
+        raise OptionError(
             f'{field.place(int(second))}: the id "{texts[code]}" is repeated, from '
-            f"{field.source.place(int(first))}. Repeated ids: {np.count_nonzero(counts > 1):,}.\n"
+            f"{field.source.place(int(first))}. Repeated ids: {np.count_nonzero(counts > 1):,}.",
             "Each row needs its own id. Remove the repeats, or pick rows with --where. If the "
-            "column names a patient, give it as --group."
+            "column names a patient, give it as --group.",
+            "group",
         )
 
 
-def _check_filled(
-    field: Field, texts: list[str], codes: Ints, rows: Ints | None, role: str
-) -> None:
+def check_filled(field: Field, texts: list[str], codes: Ints, rows: Ints | None, role: str) -> None:
+    """Refuse an empty cell. `codes` index `texts`, and stand for `rows` of the field."""
     if "" in texts and (missing := codes == texts.index("")).any():
         row = int(missing.argmax())
-        raise InputError(
-            f"{field.place(row if rows is None else int(rows[row]))}: the {role} is missing.\n"
-            f'Fill it in, or leave those rows out with --where "{field.name}!=".'
+        raise OptionError(
+            f"{field.place(row if rows is None else int(rows[row]))}: the {role} is missing "
+            f"({np.count_nonzero(missing):,} in all).",
+            f'Fill it in, or leave those rows out with --where "{field.name}!=".',
+            "where",
         )
 
 
-def read_groups(field: Field, rows: Ints | None) -> Array:
-    return _read_names(field, rows, "group")
+def match_ids(wanted: list[str], held: list[str]) -> Ints:
+    """Where each wanted id is among the distinct ids `held`, or -1.
+
+    007 matches 7 and 7.0 where that confuses nothing, as spreadsheets change them so.
+    """
+
+    def plain(texts: list[str]) -> list[str]:
+        wholes = (text.removesuffix(".0") for text in texts)
+        return [
+            whole.lstrip("0") or "0" if whole.isdigit() else text
+            for whole, text in zip(wholes, texts, strict=True)
+        ]
+
+    plain_wanted, plain_held = plain(wanted), plain(held)
+    if len(set(plain_wanted)) == len(set(wanted)) and len(set(plain_held)) == len(held):
+        wanted, held = plain_wanted, plain_held
+    position = {text: index for index, text in enumerate(held)}
+    return np.array([position.get(text, -1) for text in wanted], dtype=np.intp)
 
 
-def read_ids(identity: Identity, field: Field, rows: Ints | None, inputs: Inputs) -> Array:
-    ids = _read_names(field, rows, "id" if identity.id_stated else None)
-    is_group = identity.group is not None and loose(identity.group.name) == loose(field.name)
+def read_ids(id_fields: IdFields, field: Field, rows: Ints | None, files: OpenFiles) -> Array:
+    ids = read_names(field, rows, "id" if id_fields.id_stated else None)
+    is_group = id_fields.group is not None and loose(id_fields.group.name) == loose(field.name)
     if not is_group and (n_ids := len(np.unique(ids))) < len(ids):
-        if identity.id_stated:
-            check_ids(field, *distinct_texts(per_row(field)), rows)
-        inputs.account.warn(
+        if id_fields.id_stated:
+            check_ids(field, rows)
+        files.log.warn(
             "repeated_ids",
             f'"{field.name}" has {n_ids:,} different values in {len(ids):,} rows. If rows are '
             f"repeated, remove them; if they belong together, give --group {field.name}.",
@@ -145,13 +165,14 @@ def read_ids(identity: Identity, field: Field, rows: Ints | None, inputs: Inputs
     return ids
 
 
-def _read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
+def read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
+    """Ids or groups: integers if all are, else text. If `needed_as` a role, none may be empty."""
     values = per_row(field) if rows is None else per_row(field)[rows]
     if values.dtype.kind == "i":
         return values.astype(np.int64)
     texts, codes = distinct_texts(values)
     if needed_as:
-        _check_filled(field, texts, codes, rows, needed_as)
+        check_filled(field, texts, codes, rows, needed_as)
     names: Array = typed(texts, fractions=False)[codes]
     return names
 

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from os.path import realpath
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.io.account import Account
-from conceptleak.io.formats.opening import Opener, names_a_file, split_reference
-from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.formats.opener import Opener, names_a_file, split_reference
+from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import loose, match_pattern
 from conceptleak.io.options import ReadOptions
-from conceptleak.io.words import loose, match_pattern
 
 
 @dataclass
-class Inputs:
+class OpenFiles:
     """`main` holds the scores. `others` hold the truth, or whatever an option names a file for."""
 
     main: Source
     truth: Source | None
     options: ReadOptions
     opener: Opener
-    used: set[Field] = field(default_factory=set)
-    _opened: dict[str, Source] = field(default_factory=dict)
-    _heeded: set[str] = field(default_factory=set)
+    used: set[Field] = dataclasses.field(default_factory=set)
+    _opened: dict[str, Source] = dataclasses.field(default_factory=dict)
+    _ignores_used: set[str] = dataclasses.field(default_factory=set)
 
     @property
-    def account(self) -> Account:
-        return self.opener.account
+    def log(self) -> ReadLog:
+        return self.opener.log
 
     @property
     def truth_first(self) -> list[Source]:
@@ -41,30 +42,32 @@ class Inputs:
 
     def free(self, source: Source) -> Iterator[Field]:
         """The fields that have no role yet, and that the user did not leave out."""
-        for own in source.fields.values():
-            if own not in self.used and own.shape and not self.ignores(own.name):
-                yield own
+        for field in source.fields.values():
+            if field not in self.used and field.shape and not self.ignores(field.name):
+                yield field
 
     def ignores(self, name: str) -> bool:
         matches = [
-            own
-            for own in self.options.ignore
-            if loose(own) == loose(name) or match_pattern(own, name) is not None
+            pattern
+            for pattern in self.options.ignore
+            if loose(pattern) == loose(name) or match_pattern(pattern, name) is not None
         ]
-        self._heeded.update(matches)
+        self._ignores_used.update(matches)
         return bool(matches)
 
     def warn_of_idle_ignores(self) -> None:
-        if idle := [own for own in self.options.ignore if own not in self._heeded]:
-            self.account.warn(
+        if idle := [
+            pattern for pattern in self.options.ignore if pattern not in self._ignores_used
+        ]:
+            self.log.warn(
                 "nothing_ignored", f"--ignore {quoted(idle)} left nothing out. Check its spelling."
             )
 
     def matching(self, pattern: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
         """What a pattern matches in the first source where it does, and what `*` stands for."""
         for source in sources:
-            stems = {own: match_pattern(pattern, own.name) for own in self.free(source)}
-            if found := {own: stem for own, stem in stems.items() if stem is not None}:
+            stems = {field: match_pattern(pattern, field.name) for field in self.free(source)}
+            if found := {field: stem for field, stem in stems.items() if stem is not None}:
                 return found
         contents = " ".join(source.contents() for source in sources)
         raise InputError(f'{option} "{pattern}" matches nothing.\n{contents}')
@@ -94,7 +97,7 @@ class Inputs:
 
 
 def _not_found(name: str, sources: Sequence[Source], option: str) -> InputError:
-    known = [own for source in sources for own in source.fields]
+    known = [field_name for source in sources for field_name in source.fields]
     close = get_close_matches(name, known[:2000], n=1)
     hint = f' Did you mean "{close[0]}"?' if close else ""
     contents = " ".join(source.contents() for source in sources)
