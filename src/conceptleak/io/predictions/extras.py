@@ -62,7 +62,7 @@ def warn_of_unread_embeddings(files: OpenFiles, scores: Field) -> None:
             files.log.warn(
                 "extra_not_read",
                 f'"{field.name}" has the shape of embeddings, {field.shape}, and was left out. If '
-                f"the label head reads it, a leak there would go unseen: give --extra {field.name}.",
+                f"the label head reads it, a leak there goes unseen: give --extra {field.name}.",
             )
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.labels import are_classes
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, Source
@@ -27,7 +28,6 @@ from conceptleak.io.tables.ids import check_filled
 from conceptleak.io.tables.open_files import OpenFiles
 
 _FEWEST_ROWS_TO_JUDGE = 20
-_MOST_FRACTIONAL_CLASSES = 20
 _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
 
 
@@ -140,8 +140,6 @@ def read_labels(
     check_filled(label.first, texts, codes, rows, "label")
     seen = np.flatnonzero(counts)
     texts, codes = [texts[code] for code in seen], (np.cumsum(counts > 0) - 1)[codes]
-    if check_classes:
-        _check_classes(texts, len(codes), label.first, log)
     merged, position = np.unique(
         np.array(_merge_spellings(texts, counts[seen], log), dtype=object), return_inverse=True
     )
@@ -151,7 +149,10 @@ def read_labels(
             f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
             f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
         )
-    labels: Array = typed(list(merged), fractions=True)[position[codes]]
+    classes = typed(list(merged), fractions=True)
+    if check_classes:
+        _check_classes(classes, len(codes), label.first, log)
+    labels: Array = classes[position[codes]]
     return labels
 
 
@@ -166,23 +167,19 @@ def _marks_of_missing(classes: list[str]) -> list[str]:
     return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
 
 
-def _check_classes(texts: list[str], n_rows: int, field: Field, log: ReadLog) -> None:
-    numbers = [number_of(text) for text in texts[:1000]]
-    is_fractional = None not in numbers and any(number % 1 for number in numbers if number)
-    if (n_rows >= _FEWEST_ROWS_TO_JUDGE and len(texts) > 0.9 * n_rows) or (
-        is_fractional and len(texts) > _MOST_FRACTIONAL_CLASSES
-    ):
+def _check_classes(classes: Array, n_rows: int, field: Field, log: ReadLog) -> None:
+    if not are_classes(classes, n_rows):
         raise OptionError(
-            f"The labels in {field} take {len(texts):,} different values in "
+            f"The labels in {field} take {len(classes):,} different values in "
             f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.",
             "Name the column of classes with --label, or cut a measurement into a few classes.",
             "label",
         )
-    limits.check_count(len(texts), limits.MAX_CLASSES, "classes", f"The label in {field}")
-    if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(texts) > n_rows:
+    limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The label in {field}")
+    if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(classes) > n_rows:
         log.warn(
             "many_classes",
-            f"The labels in {field} take {len(texts):,} different values in {n_rows:,} rows. If "
+            f"The labels in {field} take {len(classes):,} different values in {n_rows:,} rows. If "
             "they are an id or a regression target, name the column of classes with --label.",
         )
 
