@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,13 +27,19 @@ def assert_holds(new, old, place="the file"):
         for index, pair in enumerate(zip(new, old, strict=True)):
             assert_holds(*pair, f"{place}[{index}]")
     else:
-        assert new == old, place
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), place
 
 
 @each_version
-def test_a_model_predicts_as_it_did(folder, tmp_path):
-    model, then = cl.load(folder / "model.json"), stored(folder / "model-predictions.json")
-    now = model.trace(pd.DataFrame(then["scores"], columns=then["columns"]))
+@pytest.mark.parametrize(("file", "load"), [("model.json", cl.load), ("model.joblib", joblib.load)])
+def test_a_model_predicts_as_it_did(folder, file, load, tmp_path):
+    """The pickle is of a model that had been used, and so holds what its release cached."""
+    model, then = load(folder / file), stored(folder / "model-predictions.json")
+    scores = pd.DataFrame(then["scores"], columns=then["columns"])
+    now = model.trace(scores)
+    assert [why.prediction for why in model.explain(scores)] == then["predictions"]
+    assert_holds(model.describe(), stored(folder / "model-description.json"))
+    assert cl.render(model.prune(0.1)).html()
     assert now.predictions.tolist() == then["predictions"]
     assert now.paths.tolist() == then["paths"]
     np.testing.assert_allclose(now.probabilities, then["probabilities"], atol=1e-9)

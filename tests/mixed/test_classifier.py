@@ -222,7 +222,7 @@ def spoilt(matrix, value):
             lambda d: (d.scores, d.labels, spoilt(d.concepts, 2)),
             '5, column "edema": found 2.*0 or 1',
         ),
-        (lambda d: (d.scores, d.scores[:, 0], d.concepts), "continuous.*into classes"),
+        (lambda d: (d.scores, d.scores[:, 0], d.concepts), "continuous.*into bins"),
         (lambda d: (d.scores, [None, *d.labels[1:]], d.concepts), "labels, row index 0.*missing"),
     ],
 )

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import conceptleak as cl
 from conceptleak import InputError, MixedTreeClassifier
+from conceptleak.findings import versions
 from tests.mixed import samples
 
 
@@ -86,7 +87,7 @@ def test_classes_that_json_cannot_hold_are_refused_not_changed(tmp_path):
         (lambda text: text.replace('"branches": [', '"branches": [0, '), "is damaged"),
         (lambda text: text.replace('"parent": [-1, 0', '"parent": [1, 0'), "precedes its parent"),
         (lambda text: text.replace('"counts": [[', '"counts": [[1'), "do not add up"),
-        (lambda text: text.replace('"uses"', '"used"'), "'uses' is missing"),
+        (lambda text: text.replace('"uses"', '"used"'), "uses is missing"),
     ],
 )
 def test_a_damaged_or_newer_file_gets_a_clear_error(saved, tmp_path, spoil, message):
@@ -123,3 +124,24 @@ def test_any_changed_value_is_refused_or_leaves_a_working_model(saved, tmp_path,
     np.testing.assert_allclose(shares.sum(axis=1), 1)
     assert len(model.explain(data)) == len(data)
     assert cl.render(model).text()
+
+
+def test_an_older_file_opens_through_a_migration(saved, tmp_path, monkeypatch):
+    data, path = saved
+    expected = cl.load(path).predict_proba(data)
+    older = json.loads(path.read_text())
+    older["forest"] = older.pop("subtrees")
+    (tmp_path / "older.json").write_text(json.dumps(older))
+
+    def rename_forest(content):
+        return {**content, "subtrees": content["forest"]}
+
+    before = versions.FORMATS["model"]
+    after = versions.Format(before.remake, (*before.migrations, rename_forest))
+    monkeypatch.setitem(versions.FORMATS, "model", after)
+    model = cl.load(tmp_path / "older.json")
+    np.testing.assert_array_equal(model.predict_proba(data), expected)
+    model.save(tmp_path / "newer.json")
+    newer = json.loads((tmp_path / "newer.json").read_text())
+    assert newer["format_version"] == older["format_version"] + 1
+    np.testing.assert_array_equal(cl.load(tmp_path / "newer.json").predict_proba(data), expected)

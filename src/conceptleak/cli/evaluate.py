@@ -29,30 +29,19 @@ def evaluate(
 ) -> None:
     """Score a mixed tree, overall and path by path.
 
-    Parameters
-    ----------
-    model
-        A saved mixed tree.
-    files
-        Concept scores and labels of rows that the model was not fitted on.
-    out
-        Write the model's report with these results: .html or .md.
-    json
-        Write the results as JSON. With -, standard output holds the JSON alone.
-    full
-        List every path and budget, and not only the main ones.
-    frontier
-        Also score the best pruning at each budget of tree gain.
-    interventions
-        Also score as more and more concepts are corrected, in this order. Needs true concepts.
-    train
-        The rows that the model was fitted on, to set a soft tree beside it in both.
-    joint
-        A joint encoder's scores for the same rows, if the model was fitted on two encoders.
-    train_joint
-        Its scores for the rows of --train.
-    seed
-        Seeds the random order of corrections.
+    Args:
+        model: A saved mixed tree.
+        files: Concept scores and labels of rows that the model was not fitted on.
+        out: Write the model's report with these results: .html or .md.
+        json: Write the results as JSON. With -, standard output holds the JSON alone.
+        full: List every path and budget, and not only the main ones.
+        frontier: Also score the best pruning at each budget of tree gain.
+        interventions: Also score as more and more concepts are corrected, in this order. Needs true
+            concepts.
+        train: The rows that the model was fitted on, to set a soft tree beside it in both.
+        joint: A joint encoder's scores for the same rows, if the model was fitted on two encoders.
+        train_joint: Its scores for the rows of --train.
+        seed: Seeds the random order of corrections.
     """
     from conceptleak.loading import load_model
     from conceptleak.report.rendering import check_format, render

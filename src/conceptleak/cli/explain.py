@@ -28,21 +28,15 @@ def explain(
 ) -> None:
     """Show a mixed tree's rules, or the rules behind each prediction.
 
-    Parameters
-    ----------
-    model
-        A saved mixed tree.
-    files
-        Concept scores of the rows to explain. Without them, the whole model is shown.
-    row
-        Explain only the row with this id (or position from 0, without ids). May be repeated.
-    limit
-        Explain at most this many rows. By default a terminal gets 20, and a file or pipe all.
-    out
-        Write the model's report: .html, .md, or a drawing of the tree. Labelled rows add each
-        leaky path's scores and examples to it.
-    json
-        Write the model's description, or the rows' explanations, as JSON; - prints it alone.
+    Args:
+        model: A saved mixed tree.
+        files: Concept scores of the rows to explain. Without them, the whole model is shown.
+        row: Explain only the row with this id (or position from 0, without ids). May be repeated.
+        limit: Explain at most this many rows. By default a terminal gets 20, and a file or pipe
+            all.
+        out: Write the model's report: .html, .md, or a drawing of the tree. Labelled rows add each
+            leaky path's scores and examples to it.
+        json: Write the model's description, or the rows' explanations, as JSON; - prints it alone.
     """
     from conceptleak.data.arrays import plain
     from conceptleak.loading import load_model
@@ -68,14 +62,15 @@ def explain(
         common.emit_json(json, {"format_version": 1, **fitted.describe()})
         return
 
-    ids = list(range(len(data))) if data.ids is None else [plain(own) for own in data.ids]
+    ids = list(range(len(data))) if data.ids is None else [plain(row_id) for row_id in data.ids]
     if limit is None and json is None and not row and sys.stdout.isatty():
         limit = _ROWS_ON_SCREEN
     wanted = _find(row, ids) if row else list(range(len(data)))
     rows = wanted[:limit]
     if corrections is not None:
         corrections = {
-            name: own if isinstance(own, str) else own[rows] for name, own in corrections.items()
+            name: given if isinstance(given, str) else given[rows]
+            for name, given in corrections.items()
         }
     explanations = fitted.explain(data.take(rows), corrections)
     if json is None:
@@ -84,7 +79,7 @@ def explain(
                 f"{'row ' if data.ids is None else ''}{printable(ids[position])}: {explanation}\n"
             )
     described = [
-        {"id": ids[at], **own.to_dict()} for at, own in zip(rows, explanations, strict=True)
+        {"id": ids[at], **why.to_dict()} for at, why in zip(rows, explanations, strict=True)
     ]
     common.emit_json(json, {"format_version": 1, "kind": "explanations", "rows": described})
     if len(rows) < len(wanted):
@@ -92,9 +87,7 @@ def explain(
 
 
 def _find(wanted: tuple[str, ...], ids: list[object]) -> list[int]:
-    position = {str(own): index for index, own in enumerate(ids)}
-    if strangers := [name for name in wanted if name not in position]:
-        raise InputError(
-            f"There is no row {quoted(strangers)}. The rows are {quoted(ids, most=3)}."
-        )
+    position = {str(row_id): index for index, row_id in enumerate(ids)}
+    if unknown := [name for name in wanted if name not in position]:
+        raise InputError(f"There is no row {quoted(unknown)}. The rows are {quoted(ids, most=3)}.")
     return [position[name] for name in wanted]

@@ -20,16 +20,12 @@ def fit(
 ) -> None:
     """Fit a mixed tree: hard rules, and the leakage that you admit.
 
-    Parameters
-    ----------
-    files
-        Predictions: concept scores, true concepts and labels. Several files are stacked.
-    out
-        Where to save the model, as JSON.
-    min_samples_leaf
-        The fewest rows in a leaf. auto is a fortieth of the rows, at most 150.
-    joint
-        A joint encoder's scores for the same rows. Sub-trees are then grown on both encoders.
+    Args:
+        files: Predictions: concept scores, true concepts and labels. Several files are stacked.
+        out: Where to save the model, as JSON.
+        min_samples_leaf: The fewest rows in a leaf. auto is a fortieth of the rows, at most 150.
+        joint: A joint encoder's scores for the same rows. Sub-trees are then grown on both
+            encoders.
     """
     from conceptleak.report.rendering import render
 

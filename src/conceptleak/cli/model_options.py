@@ -23,35 +23,23 @@ if TYPE_CHECKING:
 class ModelOptions:
     """How to grow the tree.
 
-    Parameters
-    ----------
-    algorithm
-        For the hard tree.
-    criterion
-        What a split maximises.
-    calibration
-        auto is Platt for binary concepts and temperature for categorical ones. Use none for a
-        joint encoder.
-    calibration_file
-        Separate rows to calibrate on.
-    significance
-        Keep only the leaky splits that pass a permutation test at this level, such as 0.05.
-    max_tree_gain
-        Keep the most useful leaky splits within this many bits.
-    class_weight
-        balanced, or CLASS=WEIGHT, which may be repeated.
-    threshold
-        CONCEPT=P: the probability above which a binary concept is present. May be repeated.
-    ordinal
-        CONCEPT=LOW,MIDDLE,HIGH: CHAID merges only neighbouring levels. May be repeated.
-    subtree_scores
-        Whose scores a sub-tree may read: those of its path's concepts, or all.
-    subtree_min_samples_leaf
-        A leaf size for the sub-trees alone.
-    routing
-        With two encoders, whose thresholded scores choose the path.
-    seed
-        Seeds the permutation tests.
+    Attributes:
+        algorithm: For the hard tree.
+        criterion: What a split maximises.
+        calibration: auto is Platt for binary concepts and temperature for categorical ones. Use
+            none for a joint encoder.
+        calibration_file: Separate rows to calibrate on.
+        significance: Keep only the leaky splits that pass a permutation test at this level, such as
+            0.05.
+        max_tree_gain: Keep the most useful leaky splits within this many bits.
+        class_weight: balanced, or CLASS=WEIGHT, which may be repeated.
+        threshold: CONCEPT=P: the probability above which a binary concept is present. May be
+            repeated.
+        ordinal: CONCEPT=LOW,MIDDLE,HIGH: CHAID merges only neighbouring levels. May be repeated.
+        subtree_scores: Whose scores a sub-tree may read: those of its path's concepts, or all.
+        subtree_min_samples_leaf: A leaf size for the sub-trees alone.
+        routing: With two encoders, whose thresholded scores choose the path.
+        seed: Seeds the permutation tests.
     """
 
     algorithm: Literal["cart", "chaid"] = "cart"
@@ -83,7 +71,8 @@ class ModelOptions:
             class_weight=self._class_weight(data),
             thresholds={name: number(p, "--threshold") for name, p in thresholds.items()} or None,
             ordinal={
-                name: [own.strip() for own in order.split(",")] for name, order in orders.items()
+                name: [level.strip() for level in order.split(",")]
+                for name, order in orders.items()
             }
             or None,
             subtree_scores=self.subtree_scores,
@@ -103,8 +92,8 @@ class ModelOptions:
         assert data.labels is not None
         classes = {str(label): label for label in dict.fromkeys(data.labels.tolist())}
         weights = pairs(self.class_weight, "--class-weight", "balanced, or as CLASS=WEIGHT")
-        if strangers := [name for name in weights if name not in classes]:
+        if unknown := [name for name in weights if name not in classes]:
             raise InputError(
-                f"--class-weight names {quoted(strangers)}, but the classes are {quoted(classes)}."
+                f"--class-weight names {quoted(unknown)}, but the classes are {quoted(classes)}."
             )
-        return {classes[name]: number(own, "--class-weight") for name, own in weights.items()}
+        return {classes[name]: number(weight, "--class-weight") for name, weight in weights.items()}

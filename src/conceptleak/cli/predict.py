@@ -22,14 +22,10 @@ def predict(
     Writes each row's id, prediction, probability of each class, path, and whether a leaky split
     changed its class.
 
-    Parameters
-    ----------
-    model
-        A saved mixed tree.
-    files
-        Concept scores. Columns are matched to the model's by name, and no truth is needed.
-    out
-        The table to write: .csv, .tsv, .jsonl or .parquet.
+    Args:
+        model: A saved mixed tree.
+        files: Concept scores. Columns are matched to the model's by name, and no truth is needed.
+        out: The table to write: .csv, .tsv, .jsonl or .parquet.
     """
     import numpy as np
 
@@ -48,7 +44,7 @@ def predict(
         {
             "id": np.arange(len(data)) if data.ids is None else data.ids,
             "prediction": trace.predictions,
-            **{f"probability_{label}": own for label, own in shares},
+            **{f"probability_{label}": share for label, share in shares},
             "path": trace.paths,
             "changed_by_leakage": trace.changed_by_leakage,
         },

@@ -23,20 +23,13 @@ def revise(
 ) -> None:
     """Veto leaky splits, set a budget, or choose each path's encoder.
 
-    Parameters
-    ----------
-    model
-        A saved mixed tree. It is left as it is.
-    out
-        Where to save the revised model.
-    use
-        hard, sequential or joint for every path, or PATH=USE for one. May be repeated.
-    veto_path
-        Drop this path's leaky splits. May be repeated.
-    veto_concept
-        Drop every leaky split on this concept. May be repeated.
-    max_tree_gain
-        Then keep the most useful leaky splits within this many bits.
+    Args:
+        model: A saved mixed tree. It is left as it is.
+        out: Where to save the revised model.
+        use: hard, sequential or joint for every path, or PATH=USE for one. May be repeated.
+        veto_path: Drop this path's leaky splits. May be repeated.
+        veto_concept: Drop every leaky split on this concept. May be repeated.
+        max_tree_gain: Then keep the most useful leaky splits within this many bits.
     """
     from conceptleak.loading import load_model
     from conceptleak.report.rendering import render
@@ -55,10 +48,10 @@ def revise(
         if "=" not in choice:
             uses |= dict.fromkeys(range(revised.n_paths_), choice)
             continue
-        ((path, own),) = pairs([choice], "--use", "PATH=USE").items()
+        ((path, path_use),) = pairs([choice], "--use", "PATH=USE").items()
         if not path.isdecimal():
             raise InputError(f'--use is "{choice}". Name a path by its number, as in 3=hard.')
-        uses[int(path)] = own
+        uses[int(path)] = path_use
     revised = revised.choose(uses)
     if max_tree_gain is not None:
         revised = revised.prune(max_tree_gain)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import Group, Parameter
 
 from conceptleak.cli.common import Repeated, pairs
-from conceptleak.cli.inputs import InputOptions, read_input, read_joint, read_quietly
+from conceptleak.cli.inputs import InputOptions, read_input, read_joint
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 
@@ -42,15 +42,17 @@ def read_rows(
             raise InputError("The model was fitted on one encoder, so it has no use for --joint.")
         if has_joint and joint is None:
             names = model.feature_names_in_.tolist()
-    data = read_input(files, options, need_labels=need_labels, names=names)
+    data = read_input(
+        files,
+        options,
+        need_labels=need_labels,
+        names=names,
+        with_joint=model is None and joint is None,
+    )
     for notice in data.notices:
         warnings.warn(notice.message, ConceptLeakWarning, stacklevel=2)
     if joint is not None:
         return with_joint(data, read_joint([joint], data, options))
-    if model is None and data.source.get("joint_columns"):
-        # Only now is it known that there is a second encoder, whose columns a first read skips.
-        columns = [*data.names, *data.source["joint_columns"]]
-        return read_quietly(files, options, need_labels, columns)
     return data
 
 
@@ -71,18 +73,13 @@ def read_training_rows(
 class PredictionOptions:
     """What to predict from.
 
-    Parameters
-    ----------
-    joint
-        A joint encoder's scores for the same rows, if the model was fitted on two encoders.
-        With --encoder, the joint encoder's folder.
-    encoder
-        A folder that conceptleak train wrote. The files are then raw images or records.
-    correct
-        CONCEPT=VALUE: a person's correction for all rows. May be repeated.
-    corrections
-        A table of corrections: a column for each corrected concept, blank where there is none,
-        and either an id column or one row for each case.
+    Attributes:
+        joint: A joint encoder's scores for the same rows, if the model was fitted on two encoders.
+            With --encoder, the joint encoder's folder.
+        encoder: A folder that conceptleak train wrote. The files are then raw images or records.
+        correct: CONCEPT=VALUE: a person's correction for all rows. May be repeated.
+        corrections: A table of corrections: a column for each corrected concept, blank where there
+            is none, and either an id column or one row for each case.
     """
 
     joint: Path | None = None
@@ -108,7 +105,9 @@ class PredictionOptions:
             from conceptleak.training.raw_inputs import score_raw_inputs
 
             defaults = vars(InputOptions())
-            flags = {name: own for name, own in vars(options).items() if own != defaults[name]}
+            flags = {
+                name: value for name, value in vars(options).items() if value != defaults[name]
+            }
             data = score_raw_inputs(self.encoder, files, self.joint, tree=model, flags=flags)
             for line in data.source["summary"]:
                 print(printable(line), file=sys.stderr)

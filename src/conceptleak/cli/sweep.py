@@ -25,21 +25,14 @@ def sweep(
 ) -> None:
     """Fit a mixed tree at several leaf sizes, and score each.
 
-    Parameters
-    ----------
-    files
-        Predictions to fit on.
-    held_out
-        Predictions to score on. Choose a size on validation rows, not on test rows.
-    sizes
-        The leaf sizes, with commas between them.
-    out
-        Also write a table (.csv, .tsv, .jsonl, .parquet), a report (.html, .md, .json) or a
-        chart (.svg, .pdf, .png).
-    joint
-        A joint encoder's scores for the rows to fit on.
-    held_out_joint
-        Its scores for the held-out rows.
+    Args:
+        files: Predictions to fit on.
+        held_out: Predictions to score on. Choose a size on validation rows, not on test rows.
+        sizes: The leaf sizes, with commas between them.
+        out: Also write a table (.csv, .tsv, .jsonl, .parquet), a report (.html, .md, .json) or a
+            chart (.svg, .pdf, .png).
+        joint: A joint encoder's scores for the rows to fit on.
+        held_out_joint: Its scores for the held-out rows.
     """
     from conceptleak.io.write import table_format, write_table
     from conceptleak.report.rendering import render

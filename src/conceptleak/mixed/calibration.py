@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp
 
 from conceptleak.data.errors import ConceptLeakWarning, quoted
 from conceptleak.data.scales import Scale, to_logits
-from conceptleak.data.schema import Concept, ConceptSchema
+from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
 
 # Past a factor of e^7 either way, a temperature says only that the rows are separable or useless.
@@ -41,9 +41,7 @@ def fit_calibration(
     unfit = []
     for concept in schema.concepts:
         columns = list(concept.columns)
-        alone = Concept(concept.name, tuple(range(len(columns))), concept.levels)
-        own_schema = ConceptSchema(tuple(schema.names[column] for column in columns), (alone,))
-        logits = to_logits(scores[:, columns], scale, own_schema)
+        logits = to_logits(scores[:, columns], scale, schema.only(concept))
         truth = concepts[:, columns]
         if method == "platt" or (method == "auto" and concept.is_binary):
             for index, column in enumerate(columns):

@@ -25,7 +25,7 @@ from conceptleak.mixed.corrections import read_corrections
 from conceptleak.mixed.growing import grow
 from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.pruning import within_budget
-from conceptleak.mixed.settings import Settings, check_budget
+from conceptleak.mixed.settings import TreeSettings, check_budget
 
 
 class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -116,7 +116,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `groups` mark rows of one patient, for `significance`. `calibration_data` is a pair of
         scores and true concepts, or a `ConceptData`, to calibrate on in place of these rows.
         """
-        settings = Settings(**self.get_params())
+        settings = TreeSettings(**self.get_params())
         data, joint_scores = inputs.training_data(X, y, concepts, groups, settings)
         if data.concepts is None:
             warnings.warn(
@@ -242,8 +242,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         write_bytes(path, to_onnx(self._model))
 
     @classmethod
-    def _from_stored(cls, stored: Json) -> Self:
-        model, parameters = model_file.restore(stored)
+    def _from_stored(cls, stored: Json, subject: str = "The model") -> Self:
+        model, parameters = model_file.restore(stored, subject)
         return cls(**parameters)._adopt(model)
 
     def __sklearn_tags__(self) -> Any:

@@ -53,8 +53,10 @@ def _by_name(corrections: Any, schema: ConceptSchema, n_rows: int) -> dict[str, 
         return dict(zip(schema.names, matrix.T, strict=True))
 
     columns = {}
-    for name, own in corrections.items():
-        values = np.array(own, dtype=object) if isinstance(own, list) else arrays.to_numpy(own)
+    for name, given in corrections.items():
+        values = (
+            np.array(given, dtype=object) if isinstance(given, list) else arrays.to_numpy(given)
+        )
         if values.shape not in ((), (n_rows,)):
             raise InputError(
                 f'corrections of "{name}" have shape {values.shape}. '

@@ -111,9 +111,7 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
             column = int(tree.column[split])
             _, score, score_text = model.word_score(column, float(confidences[row, column]))
         corrected = corrections is not None and bool(corrections[row, tree.concept[split]] != NONE)
-        return Rule(
-            condition["kind"], condition["concept"], condition["text"], score, score_text, corrected
-        )
+        return Rule(condition.kind, condition.concept, condition.text, score, score_text, corrected)
 
     def explanation(row: int, node: int) -> Explanation:
         path = int(model.path_of_node[node])

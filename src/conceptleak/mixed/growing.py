@@ -13,13 +13,15 @@ from scipy.special import logit
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.labels import encode_classes
 from conceptleak.data.scales import harden, resolve_scale, to_logits
+from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.mixed.calibration import Calibration, fit_calibration, fit_platt
 from conceptleak.mixed.encoder import Encoder
-from conceptleak.mixed.model import ENCODERS, JOINT_PREFIX, MixedTree
+from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.mixed.pruning import within_budget
-from conceptleak.mixed.settings import Settings
+from conceptleak.mixed.settings import TreeSettings
 from conceptleak.mixed.significance import significant_splits
 from conceptleak.trees.hard import grow_hard_tree
 from conceptleak.trees.routing import levels_of, route
@@ -34,7 +36,7 @@ def grow(
     data: ConceptData,
     joint_scores: Floats | None,
     calibration_data: ConceptData | None,
-    settings: Settings,
+    settings: TreeSettings,
 ) -> MixedTree:
     """Fit on checked rows. Without true concepts, only a hard tree on the thresholded scores."""
     assert data.labels is not None
@@ -43,8 +45,8 @@ def grow(
             f'routing is "joint", but there are no columns named {JOINT_PREFIX}NAME.\n'
             "Add a joint encoder's scores under such names (--joint on the command line)."
         )
-    classes, codes = encode(data.labels)
-    codes = codes.astype(np.intp, copy=False)
+    # scikit-learn's users know this mistake by its first words.
+    classes, codes = encode_classes(data.labels, "Unknown label type: the labels")
     weights = settings.class_weights(classes, codes)
     leaf_size = settings.leaf_size(len(codes), len(classes))
 
@@ -86,7 +88,11 @@ def grow(
 
 
 def _grow_forest(
-    model: MixedTree, sources: list[ConceptData], concepts: Array, codes: Ints, settings: Settings
+    model: MixedTree,
+    sources: list[ConceptData],
+    concepts: Array,
+    codes: Ints,
+    settings: TreeSettings,
 ) -> Tree:
     schema = model.schema
     allowed = model.hard.concepts_on_paths() | (settings.subtree_scores == "all")
@@ -96,7 +102,9 @@ def _grow_forest(
         settings.criterion, len(codes), len(model.classes), model.class_weights
     )
     path_of_row = model.hard.apply(concepts)
-    scores = sources[0].scores if len(sources) == 1 else np.hstack([own.scores for own in sources])
+    scores = (
+        sources[0].scores if len(sources) == 1 else np.hstack([part.scores for part in sources])
+    )
     confidences = model.confidences(scores)
 
     forests = []
@@ -143,7 +151,7 @@ def _test(
     codes: Ints,
     allowed: Bools,
     leaf_size: int,
-    settings: Settings,
+    settings: TreeSettings,
 ) -> Bools:
     assert data.concepts is not None
     assert settings.significance is not None
@@ -163,7 +171,7 @@ def _test(
     )
 
 
-def _calibrate(data: ConceptData, settings: Settings) -> Calibration | None:
+def _calibrate(data: ConceptData, settings: TreeSettings) -> Calibration | None:
     if settings.calibration is None or settings.calibration == "none" or data.concepts is None:
         return None
     return fit_calibration(
@@ -172,7 +180,7 @@ def _calibrate(data: ConceptData, settings: Settings) -> Calibration | None:
 
 
 def _read_encoder(
-    data: ConceptData, calibration: Calibration | None, settings: Settings
+    data: ConceptData, calibration: Calibration | None, settings: TreeSettings
 ) -> Encoder:
     sample = data.scores[:: max(1, len(data) // _SCALE_SAMPLE_ROWS)]
     unit_share = float(np.mean((sample >= 0) & (sample <= 1)))

@@ -19,7 +19,7 @@ from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema, default_names
 from conceptleak.data.types import Array, Floats
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import MixedTree
-from conceptleak.mixed.settings import Settings
+from conceptleak.mixed.settings import TreeSettings
 
 # Logits are taken for probabilities only if so many would fall within [0, 1] this seldom.
 _IMPLAUSIBLE = 1e-9
@@ -27,7 +27,7 @@ _MOST_LOGITS_WITHIN_UNIT = 0.7
 
 
 def training_data(
-    scores: Any, labels: Any, concepts: Any, groups: Any, settings: Settings
+    scores: Any, labels: Any, concepts: Any, groups: Any, settings: TreeSettings
 ) -> tuple[ConceptData, Floats | None]:
     """The rows to fit on, and a joint encoder's scores if the columns include them."""
     names, scale = settings.names, settings.scale
@@ -44,15 +44,15 @@ def training_data(
 
     joint_scores = None
     all_names = list(arrays.column_names(scores) or [] if names is None else map(str, names))
-    if own_names := _without_joint(all_names):
+    if first_names := _without_joint(all_names):
         both = ConceptData.from_arrays(scores, names=all_names).scores
-        joint_names = [JOINT_PREFIX + name for name in own_names]
+        joint_names = [JOINT_PREFIX + name for name in first_names]
         joint_scores = arrays.select_columns(both, all_names, joint_names, "scores")
-        scores, names = arrays.select_columns(both, all_names, own_names, "scores"), own_names
+        scores, names = arrays.select_columns(both, all_names, first_names, "scores"), first_names
         if concepts is not None and arrays.column_names(concepts) is None:
             concepts = arrays.as_matrix(concepts, "concepts")
             if concepts.shape[1] == len(all_names):
-                concepts = arrays.select_columns(concepts, all_names, own_names, "concepts")
+                concepts = arrays.select_columns(concepts, all_names, first_names, "concepts")
 
     data = ConceptData.from_arrays(
         scores, _labels(labels), concepts=concepts, names=names, groups=groups, scale=scale
@@ -87,19 +87,14 @@ def _refuse_infinite(scores: Floats) -> None:
 
 def _labels(labels: Any) -> Any:
     if isinstance(labels, list | tuple) and not any(
-        isinstance(own, float | list) for own in labels
+        isinstance(label, float | list) for label in labels
     ):
         return labels
     values = arrays.to_numpy(labels)
     if values.ndim == 2 and values.shape[1] == 1:
         values = column_or_1d(values, warn=True)
-    if values.dtype.kind == "f" and not np.isnan(values).any():
-        odd = values[np.isinf(values) | (values != np.rint(values))]
-        if len(odd):
-            raise InputError(
-                f"Unknown label type: continuous. The labels include {odd[0]:g}.\n"
-                "Cut a measurement into classes first, or pass the classes as text."
-            )
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise InputError("The labels include infinity, which is no class. Drop those rows.")
     return values
 
 
@@ -181,14 +176,14 @@ def _columns(given: Any, wanted: list[str], role: str) -> tuple[Floats, Scale | 
     stated = None
     if isinstance(given, ConceptData):
         matrix, names = given.scores, given.names
-        stated = given.scale if given.source.get("scale_stated") or given.scale == "raw" else None
+        stated = given.scale if given.is_scale_stated or given.scale == "raw" else None
     else:
         _refuse_as_scikit_learn_does(given)
-        own_names = arrays.column_names(given)
-        if own_names is not None and set(wanted) < set(own_names):
-            given, own_names = given[wanted], wanted  # the other columns may hold text
+        header = arrays.column_names(given)
+        if header is not None and set(wanted) < set(header):
+            given, header = given[wanted], wanted  # the other columns may hold text
         matrix = arrays.as_matrix(given, role)
-        names = own_names or default_names(matrix.shape[1])
+        names = header or default_names(matrix.shape[1])
 
     unnamed = default_names(len(wanted))
     if names != default_names(len(names)) and (wanted != unnamed or set(wanted) <= set(names)):

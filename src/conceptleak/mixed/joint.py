@@ -17,8 +17,8 @@ def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
     """The sequential encoder's rows, with the joint encoder's scores as columns `joint:NAME`."""
     same_rows = len(joint) == len(sequential)
     for role in ("ids", "labels"):
-        own, other = getattr(sequential, role), getattr(joint, role)
-        same_rows &= own is None or other is None or np.array_equal(own, other)
+        first, second = getattr(sequential, role), getattr(joint, role)
+        same_rows &= first is None or second is None or np.array_equal(first, second)
     if not same_rows:
         raise InputError(
             "The joint encoder's rows are not the sequential encoder's: their number, ids or "
@@ -33,7 +33,7 @@ def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
         if "raw" in (scale, joint.scale):
             raise InputError("Only one encoder's scores are raw. Put both on one scale.")
         scales = (scale, joint.scale)
-        parts = [to_logits(*own, sequential.schema) for own in zip(parts, scales, strict=True)]
+        parts = [to_logits(*part, sequential.schema) for part in zip(parts, scales, strict=True)]
         scale = "logit"
     names = [*sequential.names, *(JOINT_PREFIX + name for name in sequential.names)]
     concepts = None if sequential.concepts is None else np.tile(sequential.concepts, 2)

@@ -24,7 +24,7 @@ from conceptleak.mixed.encoder import Encoder
 from conceptleak.trees import rules
 from conceptleak.trees.hard import HardTree
 from conceptleak.trees.routing import route
-from conceptleak.trees.tree import NONE, Tree, graft
+from conceptleak.trees.tree import NONE, Tree, UnpicklesFields, graft
 
 ENCODERS = ("sequential", "joint")
 # A path's `use` is the index of an encoder, or this.
@@ -33,7 +33,7 @@ _ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class MixedTree:
+class MixedTree(UnpicklesFields):
     """All that prediction needs. Scores are (rows, columns), one encoder's after the other's.
 
     Attributes:

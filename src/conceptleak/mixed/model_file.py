@@ -2,52 +2,99 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import Concept, ConceptSchema
-from conceptleak.data.types import Array, Json
+from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
+from conceptleak.findings import codec, versions
+from conceptleak.findings.codec import Count
+from conceptleak.findings.versions import demand
 from conceptleak.mixed.calibration import Calibration
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import ENCODERS, HARD, MixedTree
-from conceptleak.mixed.settings import Settings
+from conceptleak.mixed.settings import TreeSettings
 from conceptleak.trees.hard import HardTree
-from conceptleak.trees.storage import demand, read_array, restore_tree, store_tree
+from conceptleak.trees.storage import check_tree
+from conceptleak.trees.tree import Tree
 
 FORMAT_VERSION = 1
+_CLASS_TYPES = re.compile(r"str|bool|(u?int|float)\d+")
+
+
+@dataclass(frozen=True)
+class _StoredConcept:
+    name: str
+    columns: tuple[Count, ...]
+    levels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _StoredEncoder:
+    scale: Scale
+    cutoffs: Floats
+    unit_share: float
+    calibration: Calibration | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ModelFile:
+    """docs/mixed-tree.md describes each field."""
+
+    format_version: int
+    kind: Literal["model"] = "model"
+    package_version: str = __version__
+    parameters: Json
+    names: tuple[str, ...]
+    concepts: list[_StoredConcept]
+    classes: list[Any]
+    class_type: str
+    class_weights: Floats | None
+    encoders: list[_StoredEncoder]
+    router: Count
+    leaf_size: Count
+    saw_true_concepts: bool
+    vetoes: tuple[str, ...]
+    input_columns: list[str]
+    uses: Ints
+    hard_tree: Tree
+    subtrees: Tree
 
 
 def store(model: MixedTree, parameters: Json) -> Json:
-    schema = model.schema
-    return {
-        "format_version": FORMAT_VERSION,
-        "kind": "model",
-        "package_version": __version__,
-        "parameters": store_parameters(parameters),
-        "names": list(schema.names),
-        "concepts": [
-            {"name": concept.name, "columns": list(concept.columns), "levels": list(concept.levels)}
-            for concept in schema.concepts
+    stored = _ModelFile(
+        format_version=versions.current_version("model"),
+        parameters=store_parameters(parameters),
+        names=model.schema.names,
+        concepts=[
+            _StoredConcept(concept.name, concept.columns, concept.levels)
+            for concept in model.schema.concepts
         ],
-        "classes": [_store_label(label) for label in model.classes.tolist()],
-        "class_type": "str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
-        "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
-        "encoders": [_store_encoder(encoder) for encoder in model.encoders],
-        "router": model.router,
-        "leaf_size": model.leaf_size,
-        "saw_true_concepts": model.saw_true_concepts,
-        "vetoes": list(model.vetoes),
-        "input_columns": model.input_columns,
-        "uses": model.uses.tolist(),
-        "hard_tree": store_tree(model.hard.tree),
-        "subtrees": store_tree(model.forest),
-    }
+        classes=[_store_label(label) for label in model.classes.tolist()],
+        class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
+        class_weights=model.class_weights,
+        encoders=[
+            _StoredEncoder(encoder.scale, encoder.cutoffs, encoder.unit_share, encoder.calibration)
+            for encoder in model.encoders
+        ],
+        router=model.router,
+        leaf_size=model.leaf_size,
+        saw_true_concepts=model.saw_true_concepts,
+        vetoes=model.vetoes,
+        input_columns=model.input_columns,
+        uses=model.uses,
+        hard_tree=model.hard.tree,
+        subtrees=model.forest,
+    )
+    content: Json = codec.encode(stored)
+    return content
 
 
 def store_parameters(parameters: Json) -> Json:
@@ -62,13 +109,13 @@ def store_parameters(parameters: Json) -> Json:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | int | float):
         return value
     # What remains is a sequence, None, or a generator, whose state is not kept.
-    return [_plain(own) for own in value] if hasattr(value, "__iter__") else None
+    return [_plain(item) for item in value] if hasattr(value, "__iter__") else None
 
 
 def _store_label(label: Any) -> Any:
@@ -88,118 +135,97 @@ def _restore_label(stored: Any) -> Any:
     return tuple(map(_restore_label, stored)) if isinstance(stored, list) else stored
 
 
-def _store_encoder(encoder: Encoder) -> Json:
-    calibration = encoder.calibration
-    return {
-        "scale": encoder.scale,
-        "cutoffs": encoder.cutoffs.tolist(),
-        "unit_share": encoder.unit_share,
-        "calibration": calibration
-        and {part.name: getattr(calibration, part.name).tolist() for part in fields(calibration)},
-    }
-
-
-def restore(stored: Json) -> tuple[MixedTree, Json]:
-    """The model and its classifier's parameters. A damaged file raises an InputError."""
-    try:
-        return _restore_model(stored), _restore_parameters(stored["parameters"])
-    except KeyError as error:
-        raise InputError(f"the field {error} is missing") from error
-    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
-        raise InputError(str(error)) from error
+def restore(content: Json, subject: str) -> tuple[MixedTree, Json]:
+    """The model and its classifier's parameters. `subject` names the file in an `InputError`."""
+    with versions.opened(content, "model", subject) as current:
+        stored = codec.decode(current, _ModelFile)
+        return _restore_model(stored), _restore_parameters(stored.parameters)
 
 
 def _restore_parameters(stored: Json) -> Json:
     parameters = dict(stored)
-    if isinstance(pairs := parameters["class_weight"], list):
+    if isinstance(parameters.get("class_weight"), list):
+        pairs = codec.decode(parameters["class_weight"], list[tuple[Any, float]], "class_weight")
         parameters["class_weight"] = {_restore_label(label): weight for label, weight in pairs}
-    Settings(**parameters)
+    known = {part.name for part in fields(TreeSettings)}
+    demand(known <= set(parameters), "a parameter is missing")
+    parameters = {name: value for name, value in parameters.items() if name in known}
+    TreeSettings(**parameters)
     return parameters
 
 
-def _restore_model(stored: Json) -> MixedTree:
-    schema = _restore_schema(stored)
-    classes = _restore_classes(stored)
-    encoders = tuple(_restore_encoder(own, schema) for own in stored["encoders"])
+def _restore_model(stored: _ModelFile) -> MixedTree:
+    schema, classes = _restore_schema(stored), _restore_classes(stored)
+    encoders = tuple(_restore_encoder(encoder, schema) for encoder in stored.encoders)
     demand(1 <= len(encoders) <= len(ENCODERS), "the encoders are missing")
-    hard = HardTree(restore_tree(stored["hard_tree"], schema, len(classes), 0), schema)
-    forest = restore_tree(stored["subtrees"], schema, len(classes), len(encoders))
+    demand(stored.router < len(encoders), "no known encoder routes")
+    hard, forest = HardTree(stored.hard_tree, schema), stored.subtrees
+    check_tree(hard.tree, schema, len(classes), 0)
+    check_tree(forest, schema, len(classes), len(encoders))
     demand(len(hard.tree.roots) == 1, "the hard tree has several roots")
     at_paths = np.tile(hard.tree.counts[hard.path_nodes], (len(encoders), 1))
     demand(np.array_equal(forest.counts[forest.roots], at_paths), "sub-trees and paths differ")
-
-    uses = read_array(stored, "uses", int, (hard.n_paths,))
-    demand(((uses >= HARD) & (uses < len(encoders))).all(), "a path uses no known encoder")
-    weights = None
-    if stored["class_weights"] is not None:
-        weights = read_array(stored, "class_weights", float, (len(classes),))
-        demand((weights > 0).all(), "a class weight is not positive")
-    router = int(read_array(stored, "router", int, ()))
-    demand(0 <= router < len(encoders), "no known encoder routes")
+    uses, weights = stored.uses, stored.class_weights
+    demand(
+        uses.shape == (hard.n_paths,) and ((uses >= HARD) & (uses < len(encoders))).all(),
+        "a path uses no known encoder",
+    )
+    demand(
+        weights is None or (weights.shape == classes.shape and (weights > 0).all()),
+        "a class has no positive weight",
+    )
     model = MixedTree(
         hard=hard,
         forest=forest,
         uses=uses,
         encoders=encoders,
-        router=router,
+        router=stored.router,
         classes=classes,
         class_weights=weights,
-        leaf_size=int(read_array(stored, "leaf_size", int, ())),
-        saw_true_concepts=bool(stored["saw_true_concepts"]),
-        vetoes=tuple(_texts(stored["vetoes"])),
+        leaf_size=stored.leaf_size,
+        saw_true_concepts=stored.saw_true_concepts,
+        vetoes=stored.vetoes,
     )
-    order = _texts(stored["input_columns"])
+    order = stored.input_columns
     demand(sorted(order) == sorted(model.columns), "the input columns are not the model's")
     return model.with_input_order(order)
 
 
-def _texts(stored: Any) -> list[str]:
-    demand(isinstance(stored, list) and all(isinstance(own, str) for own in stored), "a bad name")
-    return list(stored)
-
-
-def _restore_schema(stored: Json) -> ConceptSchema:
-    names = _texts(stored["names"])
-    concepts = tuple(
-        Concept(
-            _texts([own["name"]])[0],
-            tuple(read_array(own, "columns", int, (len(own["columns"]),)).tolist()),
-            tuple(_texts(own["levels"])),
-        )
-        for own in stored["concepts"]
-    )
+def _restore_schema(stored: _ModelFile) -> ConceptSchema:
+    names = stored.names
+    concepts = tuple(Concept(**vars(concept)) for concept in stored.concepts)
     columns = [column for concept in concepts for column in concept.columns]
-    firsts = [concept.columns[0] for concept in concepts]
+    firsts = [concept.columns[:1] for concept in concepts]
     whole = sorted(columns) == list(range(len(set(names)))) and len(columns) == len(names) > 0
-    demand(whole and firsts == sorted(firsts), "the concepts do not match the columns")
+    demand(
+        whole and all(firsts) and firsts == sorted(firsts), "the concepts do not match the columns"
+    )
     levelled = all(len(concept.levels) == max(2, len(concept.columns)) for concept in concepts)
     demand(levelled, "a concept's levels do not match its columns")
-    return ConceptSchema(tuple(names), concepts)
+    return ConceptSchema(names, concepts)
 
 
-def _restore_classes(stored: Json) -> Array:
-    labels = [_restore_label(label) for label in stored["classes"]]
+def _restore_classes(stored: _ModelFile) -> Array:
+    labels = [_restore_label(label) for label in stored.classes]
     demand(len(set(labels)) == len(labels) > 0, "the classes are missing or repeated")
-    name = stored["class_type"]
-    demand(isinstance(name, str) and name.isalnum(), "the classes have no known type")
-    if name == "object":
+    if stored.class_type == "object":
         return np.fromiter(labels, dtype=object, count=len(labels))
-    demand(name == "str" or np.dtype(name).kind in "biuf", "the classes have no known type")
-    classes = np.array(labels, dtype=name)
+    demand(_CLASS_TYPES.fullmatch(stored.class_type), "the classes have no known type")
+    try:
+        classes = np.array(labels, dtype=stored.class_type)
+    except (TypeError, ValueError, OverflowError):
+        classes = np.empty(0)
     demand(classes.tolist() == labels, "the classes do not match their type")
     return classes
 
 
-def _restore_encoder(stored: Json, schema: ConceptSchema) -> Encoder:
-    shape = (len(schema.names),)
-    demand(stored["scale"] in get_args(Scale), "an encoder has no known scale")
-    calibration = None
-    if (own := stored["calibration"]) is not None:
-        parts = (read_array(own, part.name, float, shape) for part in fields(Calibration))
-        calibration = Calibration(*parts)
+def _restore_encoder(stored: _StoredEncoder, schema: ConceptSchema) -> Encoder:
+    calibration, per_column = stored.calibration, [stored.cutoffs]
+    if calibration is not None:
+        per_column += vars(calibration).values()
         rising = (calibration.slope > 0).all() and (calibration.temperature > 0).all()
         demand(rising, "a calibration does not rise with its score")
-    unit_share = float(read_array(stored, "unit_share", float, ()))
-    demand(0 <= unit_share <= 1, "unit_share is not a share")
-    cutoffs = read_array(stored, "cutoffs", float, shape)
-    return Encoder(schema, stored["scale"], cutoffs, calibration, unit_share)
+    shapes = {part.shape for part in per_column}
+    demand(shapes == {(len(schema.names),)}, "an encoder does not match the columns")
+    demand(0 <= stored.unit_share <= 1, "unit_share is not a share")
+    return Encoder(schema, **vars(stored))

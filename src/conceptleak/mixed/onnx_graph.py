@@ -32,7 +32,7 @@ class _Graph:
 
     def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
         """Append a node. An input that is not another's output becomes a constant."""
-        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         output = output or f"{operator.lower()}_{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
         return output
@@ -79,8 +79,8 @@ class _Features:
         if key not in self._known:
             scores = self._level_scores(self._model.router, concept)
             winner = self._graph.add("ArgMax", scores, axis=1, keepdims=1)
-            own_levels = self._model.schema.level_of_column[self._level_columns(concept)]
-            outside = np.isin(own_levels, levels, invert=True).astype(np.float64)
+            candidates = self._model.schema.level_of_column[self._level_columns(concept)]
+            outside = np.isin(candidates, levels, invert=True).astype(np.float64)
             self._append(key, self._graph.add("Gather", outside, winner), 1)
         return self._known[key]
 
@@ -106,7 +106,7 @@ class _Features:
         logits = add("Div", logits, encoder.temperature(columns[0]))
 
         each = np.arange(len(columns), dtype=np.int64)
-        others = add("Gather", logits, np.array([np.delete(each, own) for own in each]), axis=1)
+        others = add("Gather", logits, np.array([np.delete(each, level) for level in each]), axis=1)
         last_axis = np.array([2], dtype=np.int64)
         shares = add("Exp", add("Sub", others, add("ReduceMax", others, last_axis)))
         odds = add("Sub", logits, add("ReduceMax", others, last_axis, keepdims=0))
@@ -123,9 +123,9 @@ def _tests(model: MixedTree, features: _Features, node: int) -> list[tuple[int, 
         column = features.confidence(int(tree.column[node]))
         return [(column, float(tree.threshold[node]), int(child)) for child in branches]
     if model.schema.concepts[concept].is_binary:
-        own = model.schema.concepts[concept].columns[0]
-        cutoff = float(model.encoders[model.router].cutoffs[own])
-        return [(features.given(model.router, own), cutoff, int(child)) for child in branches]
+        column = model.schema.concepts[concept].columns[0]
+        cutoff = float(model.encoders[model.router].cutoffs[column])
+        return [(features.given(model.router, column), cutoff, int(child)) for child in branches]
     *tested, last = tree.children(node)
     chain = [(features.is_outside(concept, np.flatnonzero(branches == c)), 0.5, c) for c in tested]
     return [*chain, (0, 0.0, last)]
@@ -216,5 +216,5 @@ def to_onnx(model: MixedTree) -> bytes:
         "scales": [encoder.scale for encoder in model.encoders],
         "classes": [plain(label) for label in model.classes.tolist()],
     }
-    helper.set_model_props(exported, {key: json.dumps(own) for key, own in metadata.items()})
+    helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
     return bytes(exported.SerializeToString())

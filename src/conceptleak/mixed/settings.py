@@ -11,6 +11,7 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.trees.leaf_size import default_leaf_size
 
 _CHOICES = {
     "algorithm": ("cart", "chaid"),
@@ -22,7 +23,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TreeSettings:
     """`MixedTreeClassifier` describes each."""
 
     min_samples_leaf: int | str
@@ -69,8 +70,7 @@ class Settings:
     def leaf_size(self, n_rows: int, n_classes: int) -> int:
         if not isinstance(self.min_samples_leaf, str):
             return int(self.min_samples_leaf)
-        # With many classes, a leaf must still be smaller than a class to tell two of them apart.
-        return int(np.clip(n_rows // max(40, 4 * n_classes), 1, 150))
+        return default_leaf_size(n_rows, n_classes)
 
     def class_weights(self, classes: Array, codes: Ints) -> Floats | None:
         if self.class_weight is None:
@@ -78,11 +78,11 @@ class Settings:
         if isinstance(self.class_weight, str):
             return len(codes) / (len(classes) * np.bincount(codes))
         known = classes.tolist()
-        strangers = [label for label in self.class_weight if label not in known]
+        unknown = [label for label in self.class_weight if label not in known]
         # A fold can lack a rare class; only weights that leave a class out can be misspelt.
-        if strangers and any(label not in self.class_weight for label in known):
+        if unknown and any(label not in self.class_weight for label in known):
             raise InputError(
-                f"class_weight names {quoted(strangers)}, but the classes are {quoted(known)}."
+                f"class_weight names {quoted(unknown)}, but the classes are {quoted(known)}."
             )
         weights = [self.class_weight.get(label, 1.0) for label in known]
         valid = all(isinstance(weight, Real) and 0 < float(weight) < np.inf for weight in weights)

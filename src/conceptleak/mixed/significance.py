@@ -18,7 +18,8 @@ from conceptleak.trees.repeated_scan import RepeatedScan, largest_gain, prepare_
 from conceptleak.trees.scan import TIE
 from conceptleak.trees.tree import Tree
 
-# Besag and Clifford's rule: a test ends once this many permutations match the real labels.
+# Besag and Clifford's rule: a test ends once this many permutations match the real labels. It is
+# valid for any number, which decides only power.
 _EXCEEDANCES = 5
 # Below this share of spare units, too few labels can move within strata for a test to have power.
 _LEAST_SPARE_SHARE = 0.2
@@ -74,13 +75,13 @@ def significant_splits(
     first_unit = np.searchsorted(leaf_of_row[units][by_leaf], np.arange(len(forest) + 1))
 
     def prepare(node: int) -> _Test:
-        own = by_leaf[first_unit[node] : first_unit[forest.end[node]]]
-        own = own[np.lexsort((own, strata[own]))]
-        values = residuals[np.ix_(own, allowed[forest.root_index[node]])].T
-        starts = np.flatnonzero(np.diff(strata[own], prepend=-1, append=-1))
-        own_leaf_size = max(1, leaf_size * len(own) // int(forest.n_rows[node]))
-        own_codes = codes[units[own]]
-        return _Test(node, prepare_scan(values, own_codes, own_leaf_size), own_codes, starts)
+        rows = by_leaf[first_unit[node] : first_unit[forest.end[node]]]
+        rows = rows[np.lexsort((rows, strata[rows]))]
+        values = residuals[np.ix_(rows, allowed[forest.root_index[node]])].T
+        starts = np.flatnonzero(np.diff(strata[rows], prepend=-1, append=-1))
+        test_leaf_size = max(1, leaf_size * len(rows) // int(forest.n_rows[node]))
+        test_codes = codes[units[rows]]
+        return _Test(node, prepare_scan(values, test_codes, test_leaf_size), test_codes, starts)
 
     keep = np.zeros(len(forest), dtype=np.bool_)
     nodes, at_roots = forest.roots, True
@@ -121,9 +122,9 @@ def _decide(tests: list[_Test], level: float, fdr: bool, seed: int, n_jobs: int 
 def _advance(tests: list[_Test], target: int, seed: int) -> list[tuple[int, int]]:
     tallies = []
     for test in tests:
-        own_seed = np.random.SeedSequence([seed, test.node, target]).generate_state(1)[0]
+        round_seed = np.random.SeedSequence([seed, test.node, target]).generate_state(1)[0]
         so_far = (test.n_permutations, test.n_exceeding)
-        tallies.append(_permute(test.scan, test.codes, test.starts, *so_far, target, own_seed))
+        tallies.append(_permute(test.scan, test.codes, test.starts, *so_far, target, round_seed))
     return tallies
 
 

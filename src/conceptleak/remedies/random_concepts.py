@@ -18,6 +18,7 @@ from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import check_finite, read_features
+from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
@@ -66,7 +67,7 @@ def random_concept_control(
     if not hasattr(head, "predict_proba"):
         raise InputError(f"The head {head!r} has no predict_proba. Pass a classifier that has.")
     points = _points(features, len(data))
-    codes = arrays.encode(data.labels)[1]
+    codes = encode_classes(data.labels)[1]
     folds = _folds(codes, data.groups, random_state)
 
     real = (data.concepts, to_logits(data.scores, data.scale, data.schema))

@@ -14,6 +14,7 @@ from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import check_finite, read_features
+from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.findings.refinement import (
@@ -23,7 +24,7 @@ from conceptleak.findings.refinement import (
     readable_scores,
     with_concept,
 )
-from conceptleak.findings.tree import HardCondition
+from conceptleak.findings.tree import HardCondition, inequality_text, rule_text
 from conceptleak.leakage.measure import estimate_only
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.fdr import q_values
@@ -32,8 +33,11 @@ from conceptleak.stats.parallel import serial_blas
 from conceptleak.stats.strata import Strata
 from conceptleak.stats.threshold_search import Cut, best_cut, held_out_p_value
 from conceptleak.trees.hard import grow_hard_tree
+from conceptleak.trees.leaf_size import coarse_leaf_size
 
+# The false discovery rate of proposals.
 _LEVEL = 0.05
+# These two decide only power.
 _FEWEST_UNITS = 60
 _MOST_ROWS = 100_000
 _N_EXAMPLES = 8
@@ -131,15 +135,15 @@ class _Study:
         self.data, self.concepts, self.ids, self.seed = data, data.concepts, data.ids, seed
         self.columns = {"feature": table, "examples": readable_scores(data)}
         self.names = {"feature": names, "examples": data.names}
-        classes, self.codes = arrays.encode(data.labels)
+        classes, self.codes = encode_classes(data.labels)
         self.n_classes = len(classes)
         keys = np.arange(len(data)) if data.groups is None else arrays.encode(data.groups)[1]
         groups = Strata.from_keys(keys)
-        if len(groups) < _FEWEST_UNITS or not 2 <= self.n_classes <= len(data) // 2:
+        if len(groups) < _FEWEST_UNITS or self.n_classes < 2:
             raise InputError(
                 f"There are {len(groups):,} {'rows' if data.groups is None else 'groups'} and "
                 f"{self.n_classes:,} different labels. Refinement needs {_FEWEST_UNITS} or more of "
-                "the former, and at least two classes that repeat."
+                "the former, and at least two classes."
             )
         random = np.random.default_rng(seed)
         self.held_out: Bools = assign_folds(self.codes, groups, 2, random) == 1
@@ -152,7 +156,7 @@ class _Study:
             self.codes[rows],
             self.n_classes,
             self.data.schema,
-            min_samples_leaf=leaf_size or max(30, len(rows) // max(20, self.n_classes)),
+            min_samples_leaf=leaf_size or coarse_leaf_size(len(rows), self.n_classes),
         )
         return [self._shortened(tree.conditions(path)) for path in range(tree.n_paths)]
 
@@ -192,7 +196,7 @@ class _Study:
         values = self.columns[kind][rows, cut.column].astype(np.float64)
         meets, order = values > cut.threshold, np.argsort(-values, kind="stable")
         # With two classes, the concept is the side on which the second is commoner.
-        is_below = self.n_classes == 2 and cut.leaning[1] < cut.leaning[0]
+        is_below = self.n_classes == 2 and cut.class_shift[1] < cut.class_shift[0]
         if is_below:
             meets, order = ~meets, order[::-1]
         operator: Literal[">", "<="] = "<=" if is_below else ">"
@@ -200,11 +204,11 @@ class _Study:
         column = subject = self.names[kind][cut.column]
         if kind == "examples":
             subject = self.data.schema.score_name(cut.column, probability=self.data.scale != "raw")
-        test = f"{subject} {operator} {cut.threshold!r}".removesuffix(".0")
+        test = inequality_text(subject, not is_below, repr(cut.threshold).removesuffix(".0"))
         label_bits, before, after = self._bits(rows, meets)
         ids = self.ids[rows]
         return Proposal(
-            name=" and ".join([*(condition.text for condition in candidate.conditions), test]),
+            name=rule_text([*candidate.conditions, test]),
             kind=kind,
             conditions=candidate.conditions,
             column=column,

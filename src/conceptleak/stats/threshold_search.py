@@ -10,8 +10,10 @@ from scipy.special import stdtr
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.stats.residuals import residualise
 
+# Decides validity: with fewer rows on a side, the held-out statistic is far from Student's t.
 _FEWEST_PER_SIDE = 5
 # Of the thresholds with this share of the best gain, the one with the fewest digits is taken.
+# It decides only power.
 _NEARLY_BEST = 0.995
 
 
@@ -21,18 +23,20 @@ class Cut:
 
     Attributes:
         gain: The sum of squares that it explains.
-        leaning: For each class, how much commoner it is above the threshold than below.
+        class_shift: For each class, how much commoner it is above the threshold than below.
     """
 
     column: int
     threshold: float
     gain: float
-    leaning: Floats
+    class_shift: Floats
 
 
 def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut | None:
     """The cut of (rows, columns) `values` that best explains what `concepts` leave of the labels.
 
+    With r the residuals of the one-hot labels, a cut after i of n sorted rows explains
+    |r_1 + ... + r_i|² · n / (i (n − i)) of their sum of squares.
     A feature that only restates a known concept explains nothing here.
     """
     n_rows, present = len(codes), np.unique(codes)
@@ -58,9 +62,9 @@ def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut
         first = worse[worse < top].max(initial=-1) + 1
         last = worse[worse > top].min(initial=len(gains)) - 1
         threshold = round_between(ordered[places[first]], ordered[places[last] + 1])
-        leaning = np.zeros(n_classes)
-        leaning[present] = -sums[places[top]]
-        best = Cut(column, threshold, float(gains[top]), leaning)
+        class_shift = np.zeros(n_classes)
+        class_shift[present] = -sums[places[top]]
+        best = Cut(column, threshold, float(gains[top]), class_shift)
     return best
 
 
@@ -76,13 +80,13 @@ def round_between(low: float, high: float) -> float:
 
 
 def held_out_p_value(cut: Cut, above: Bools, concepts: Array, codes: Ints) -> float:
-    """Whether new, independent rows lean as the cut says, given their true concepts.
+    """Whether new, independent rows differ as the cut says, given their true concepts.
 
     This is the generalised covariance test of Shah and Peters, one-sided.
     """
     if min(above.sum(), (~above).sum()) < _FEWEST_PER_SIDE:
         return 1.0
-    residuals = residualise(np.column_stack([above, cut.leaning[codes]]), concepts)
+    residuals = residualise(np.column_stack([above, cut.class_shift[codes]]), concepts)
     products = residuals.prod(axis=1, dtype=np.float64)
     # Uncentred, so that the statistic is at most √rows, and a few rows cannot prove much.
     spread = np.sqrt(products @ products)

@@ -14,6 +14,7 @@ from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.chisquare import log_bonferroni, pearson
 from conceptleak.trees.tree import NONE, Tree, in_order
 
+# Kass's level for merging and splitting. It shapes the tree; no finding's validity rests on it.
 ALPHA = 0.05
 _TIE = 1e-9
 

@@ -1,55 +1,29 @@
-"""A tree as JSON values, and back with every index checked: kernels trust what they are given."""
+"""Checks every index of a stored tree: kernels trust what they are given."""
 
 from __future__ import annotations
 
-from dataclasses import fields
-
 import numpy as np
 
-from conceptleak.data.errors import InputError
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Json
+from conceptleak.findings.versions import demand
 from conceptleak.trees.tree import NONE, Tree, in_order, sum_upwards
 
 
-def demand(holds: object, fault: str) -> None:
-    if not holds:
-        raise InputError(fault)
-
-
-def read_array(stored: Json, key: str, kind: type, shape: tuple[int, ...]) -> Array:
-    """A field's finite numbers, all whole if `kind` is int."""
-    values = np.asarray(stored[key])
-    is_numeric = values.size == 0 or values.dtype.kind in ("i" if kind is int else "if")
-    demand(is_numeric and values.shape == shape, f'"{key}" has the wrong type or length')
-    demand(np.isfinite(values).all(), f'"{key}" is not finite')
-    return values.astype(np.intp if kind is int else np.float64)
-
-
-def store_tree(tree: Tree) -> Json:
-    return {part.name: getattr(tree, part.name).tolist() for part in fields(tree)}
-
-
-def restore_tree(stored: Json, schema: ConceptSchema, n_classes: int, n_encoders: int) -> Tree:
+def check_tree(tree: Tree, schema: ConceptSchema, n_classes: int, n_encoders: int) -> None:
     """`n_encoders` says how many sets of score columns its leaky splits may read."""
-    n_nodes = len(stored["parent"])
-    demand(n_nodes, "a tree has no nodes")
-    per_node = {
-        key: read_array(stored, key, int, (n_nodes,))
-        for key in ("parent", "concept", "column", "n_branches")
-    }
-    tree = Tree(
-        **per_node,
-        threshold=read_array(stored, "threshold", float, (n_nodes,)),
-        branches=read_array(stored, "branches", int, (int(per_node["n_branches"].sum()),)),
-        counts=read_array(stored, "counts", int, (n_nodes, n_classes)),
+    per_node = (tree.parent, tree.concept, tree.column, tree.threshold, tree.n_branches)
+    demand(
+        len(tree)
+        and {part.shape for part in per_node} == {(len(tree),)}
+        and tree.branches.shape == (tree.n_branches.sum(),)
+        and tree.counts.shape == (len(tree), n_classes),
+        "a tree's arrays differ in length",
     )
     _check_splits(tree, schema, n_encoders)
     _check_links(tree)
     at_leaves = np.where(tree.is_leaf[:, None], tree.counts, 0)
     adds_up = np.array_equal(sum_upwards(tree.parent, at_leaves), tree.counts)
     demand(adds_up and (tree.counts >= 0).all() and (tree.n_rows > 0).all(), "counts do not add up")
-    return tree
 
 
 def _check_splits(tree: Tree, schema: ConceptSchema, n_encoders: int) -> None:

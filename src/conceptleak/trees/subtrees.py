@@ -78,9 +78,9 @@ def _grow_all(
                 features[n_features] = first_column + columns[index]
                 n_features += 1
         values = np.empty((n_features, len(rows)))
-        own_codes = np.empty(len(rows), dtype=np.int64)
+        path_codes = np.empty(len(rows), dtype=np.int64)
         for index, row in enumerate(rows):
-            own_codes[index] = codes[row]
+            path_codes[index] = codes[row]
             for feature in range(n_hard):
                 values[feature, index] = concepts[row, features[feature]]
             for feature in range(n_hard, n_features):
@@ -94,7 +94,9 @@ def _grow_all(
         waiting = [(path, 0, len(rows))]
         while waiting:
             node, start, stop = waiting.pop()
-            feature, size = _best_split(values, order, start, stop, own_codes, leaf_size, criterion)
+            feature, size = _best_split(
+                values, order, start, stop, path_codes, leaf_size, criterion
+            )
             if size == 0 or (node == path and feature < n_hard):
                 for index in range(start, stop):
                     leaf_of_row[rows[order[0, index]]] = node
@@ -170,8 +172,8 @@ def _best_split(
     if counts[codes[order[0, start]]] == stop - start:
         return best_feature, best_size
     for feature in range(len(values)):
-        own_order = order[feature, start:stop]
-        gain, size = best_cut(own_order, values[feature], codes, counts, leaf_size, criterion)
+        node_order = order[feature, start:stop]
+        gain, size = best_cut(node_order, values[feature], codes, counts, leaf_size, criterion)
         if gain > best_gain + TIE * (stop - start):
             best_gain, best_feature, best_size = gain, feature, size
     return best_feature, best_size

@@ -15,6 +15,14 @@ from conceptleak.data.types import Bools, Floats, Ints
 NONE = -1
 
 
+class UnpicklesFields:
+    """Keeps cached properties out of unpickled objects: earlier releases cached other types."""
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        cached = {name for name, part in vars(type(self)).items() if type(part) is cached_property}
+        vars(self).update({name: value for name, value in state.items() if name not in cached})
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     """Nodes in depth-first order, so that each node's descendants follow it in one block.
@@ -133,14 +141,14 @@ def from_pairs(
     parent[left[splits]] = parent[left[splits] + 1] = splits
 
     n_levels = np.array([len(concept.levels) for concept in schema.concepts])
-    own_column = column[splits] % len(schema.names)
+    concept_column = column[splits] % len(schema.names)
     concept = np.full(n_nodes, NONE)
-    concept[splits] = schema.concept_of_column[own_column]
+    concept[splits] = schema.concept_of_column[concept_column]
     n_branches = np.zeros(n_nodes, dtype=np.intp)
     n_branches[splits] = np.where(is_leaky[splits], 2, n_levels[concept[splits]])
     branches = np.repeat(left, n_branches)
     first_branch = np.cumsum(n_branches) - n_branches
-    rightward = np.where(is_leaky[splits], 1, schema.level_of_column[own_column])
+    rightward = np.where(is_leaky[splits], 1, schema.level_of_column[concept_column])
     branches[first_branch[splits] + rightward] += 1
 
     at_leaves = np.bincount(leaf_of_row * n_classes + codes, minlength=n_nodes * n_classes)
