@@ -21,8 +21,6 @@ from conceptleak.trees.tree import Tree
 # Besag and Clifford's rule: a test ends once this many permutations match the real labels. It is
 # valid for any number, which decides only power.
 _EXCEEDANCES = 5
-# Below this share of spare units, too few labels can move within strata for a test to have power.
-_LEAST_SPARE_SHARE = 0.2
 _TESTS_PER_TASK = 32
 
 
@@ -68,9 +66,8 @@ def significant_splits(
     if groups is not None:
         units = units[pick_units(groups[units], np.random.default_rng(seed))]
     residuals = residualise(logits[units], concepts[units])
-    strata = Strata.of(concepts[units]).ids
-    if 1 - (strata.max() + 1) / len(units) < _LEAST_SPARE_SHARE:
-        strata = np.zeros_like(strata)
+    equal_concepts = Strata.of(concepts[units])
+    strata = np.zeros_like(units) if equal_concepts.is_sparse else equal_concepts.ids
     by_leaf = np.argsort(leaf_of_row[units], kind="stable")
     first_unit = np.searchsorted(leaf_of_row[units][by_leaf], np.arange(len(forest) + 1))
 
