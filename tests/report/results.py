@@ -105,7 +105,8 @@ def large_audit():
     labels = np.array([f"Red_bellied_Woodpecker_{label}" for label in data.labels])
     found = cl.audit(data.scores, labels, concepts=data.concepts, names=names, n_jobs=1).to_dict()
     matrix = cl.leakage.purity_matrix(data.scores, data.concepts).tolist()
-    return {**found, "other_scores": {"purity": {"names": names, "matrix": matrix}}}
+    scores = dict.fromkeys(("ctl", "icl", "ois", "nis"))
+    return {**found, "other_scores": {**scores, "purity": {"names": names, "matrix": matrix}}}
 
 
 @cache

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from itertools import pairwise
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -18,10 +19,14 @@ from PIL import Image
 
 import conceptleak as cl
 from conceptleak.data.errors import MissingExtraError
+from conceptleak.findings.audit import Leakage
+from conceptleak.findings.concepts import ReliabilityBin
+from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.tree import Histogram
 from conceptleak.report import words
 from conceptleak.report.drawing import bars, curves
 from conceptleak.report.drawing.scene import HEATS, Boxes, Line, asset, print_colours
-from conceptleak.report.tree import Tree
+from conceptleak.report.tree import TreeView
 from conceptleak.studies.frontier import frontier
 from conceptleak.studies.interventions import intervention_curves
 from tests.report import results
@@ -87,13 +92,17 @@ def test_the_svg_tree_draws_leaky_splits_dashed_and_shades_their_paths(saved):
 
 def test_the_root_of_a_drawn_tree_adds_up_to_the_total():
     audit, model = results.audit(), results.model().describe()
-    assert Tree.of(audit).root.bits == pytest.approx(audit["leakage"]["bits"])
-    assert Tree.of(model).root.bits == pytest.approx(model["tree_gain_bits"])
+    assert TreeView.of(cl.AuditResult.from_dict(audit)).root.bits == pytest.approx(
+        audit["leakage"]["bits"]
+    )
+    assert TreeView.of(ModelDescription.from_dict(model)).root.bits == pytest.approx(
+        model["tree_gain_bits"]
+    )
 
 
 def test_an_audits_tree_shows_each_threshold_as_a_leaky_subtree():
     audit = results.audit()
-    tree = Tree.of(audit)
+    tree = TreeView.of(cl.AuditResult.from_dict(audit))
     assert any(path["split"] for path in audit["paths"])
     for path in audit["paths"]:
         drawn = [(node.is_leaky, node.n_rows) for node in tree.end(path["id"]).children]
@@ -169,14 +178,16 @@ def test_a_models_page_holds_its_frontier_and_its_intervention_curves():
 
 
 def test_the_gauge_is_to_scale():
-    leakage = {"bits": 1.0, "lower_bits": 0.5, "ceiling_bits": 4.0, "confidence": 0.95}
-    ceiling, estimate, bound = bars.gauge({"verdict": "leak", "leakage": leakage}).shapes[:3]
+    leakage = Leakage(bits=1.0, lower_bits=0.5, ceiling_bits=4.0, confidence=0.95)
+    ceiling, estimate, bound = bars.gauge(SimpleNamespace(verdict="leak", leakage=leakage)).shapes[
+        :3
+    ]
     assert (estimate.width / ceiling.width, bound.width / ceiling.width) == (0.25, 0.125)
 
 
 def test_a_histogram_changes_colour_at_the_threshold():
-    histogram = {"edges": [0.0, 0.1, 0.5, 1.0], "classes": [0], "counts": [[4, 2, 0]]}
-    split = {"score_name": "P(a)", "threshold": 0.3, "histogram": histogram}
+    histogram = Histogram(edges=[0.0, 0.1, 0.5, 1.0], classes=[0], counts=[[4, 2, 0]])
+    split = SimpleNamespace(score_name="P(a)", threshold=0.3, histogram=histogram)
     shapes = bars.distribution(split, ["yes"], "0.3").shapes
     below, above = (shape.places for shape in shapes if isinstance(shape, Boxes))
     cut = next(shape for shape in shapes if isinstance(shape, Line) and shape.dashed).points[0][0]
@@ -189,8 +200,10 @@ def test_a_histogram_changes_colour_at_the_threshold():
 
 def test_a_reliability_line_passes_by_bins_of_a_few_rows():
     bins = [(0.1, 0.1, 500), (0.5, 0.0, 2), (0.9, 0.9, 400)]
-    reliability = [dict(zip(("score", "frequency", "n_rows"), own, strict=True)) for own in bins]
-    scene = curves.reliability({"name": "a", "calibration_error": 0, "reliability": reliability})
+    reliability = [ReliabilityBin(score=s, frequency=f, n_rows=n) for s, f, n in bins]
+    scene = curves.reliability(
+        SimpleNamespace(name="a", calibration_error=0, reliability=reliability)
+    )
     _, line = (shape for shape in scene.shapes if isinstance(shape, Line))
     assert len(line.points) == 2
 

@@ -13,8 +13,9 @@ from markdown_it import MarkdownIt
 from scipy.special import expit
 
 import conceptleak as cl
+from conceptleak.findings.tree import HardCondition, threshold_text
 from conceptleak.report import markdown, words
-from conceptleak.report.blocks import Bullets, Column, Paragraph, Table
+from conceptleak.report.blocks import Bullets, Paragraph, Table, TableColumn
 from tests.report import results
 
 CASES = {
@@ -157,7 +158,7 @@ def test_of_two_classes_the_rarer_is_reported_whichever_comes_first():
 
 def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
     conditions = [
-        {"text": f"{'x' * 25}{at} = {level}", "levels": [level]}
+        HardCondition(concept=str(at), text=f"{'x' * 25}{at} = {level}", levels=[level])
         for at, level in enumerate(["absent", "present", "absent", "absent", "present", "absent"])
     ]
     texts = [condition["text"] for condition in conditions]
@@ -193,7 +194,7 @@ def test_a_sweep_names_its_best_size_and_gives_every_row():
     ("value", "text"), [(5.1e-05, "0.000051"), (0.99955, "0.99955"), (-0.0, "0"), (3e-12, "3e-12")]
 )
 def test_thresholds_keep_their_digits_and_avoid_exponents(value, text):
-    assert words.threshold(value) == text
+    assert threshold_text(value) == text
 
 
 @given(
@@ -202,7 +203,7 @@ def test_thresholds_keep_their_digits_and_avoid_exponents(value, text):
 )
 def test_markdown_renders_any_text_as_itself(text):
     text = f"{text}x"
-    table = Table([Column("Name", lambda record: text)], [{}])
+    table = Table([TableColumn("Name", lambda record: text)], [{}])
     source = markdown.to_markdown("Title", [Paragraph(text), Bullets([text]), table])
     rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(source)
 

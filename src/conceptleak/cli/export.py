@@ -11,15 +11,11 @@ from conceptleak.data.errors import InputError
 def export(model: Path, /, *, out: Path, path: int | None = None) -> None:
     """Write a mixed tree as ONNX, a drawing or a page.
 
-    Parameters
-    ----------
-    model
-        A saved mixed tree. A saved audit can be drawn too.
-    out
-        .onnx runs without this package; .svg, .pdf, .png and .dot draw the tree; .html and .md
-        are the whole report.
-    path
-        Draw only this path, with its sub-tree.
+    Args:
+        model: A saved mixed tree. A saved audit can be drawn too.
+        out: .onnx runs without this package; .svg, .pdf, .png and .dot draw the tree; .html and
+            .md are the whole report.
+        path: Draw only this path, with its sub-tree.
     """
     from conceptleak.loading import load, load_model
     from conceptleak.report.rendering import check_format, render

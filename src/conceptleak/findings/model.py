@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.codec import Count, Label, omitted_if_none
+from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
+from conceptleak.findings.evaluation import Evaluation, Frontier
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
+from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.findings.result import Result
 from conceptleak.findings.tree import (
     HardCondition,
+    Histogram,
     Node,
+    Side,
+    check_histogram,
     check_nodes,
 )
 from conceptleak.findings.versions import demand
@@ -23,6 +30,23 @@ if TYPE_CHECKING:
 class ModelConcept(Finding):
     name: str
     levels: list[str]
+
+
+class ScoredConcept(ConceptQuality, ModelConcept):
+    """A model's concept, with its quality on the rows that were given to `render`."""
+
+    # Having no default, this tells a stored one from a plain `ModelConcept`.
+    reliability: list[ReliabilityBin] = field()
+
+
+class SplitRows(Finding):
+    """Given rows on the two sides of a path's first leaky split."""
+
+    above: Side
+    below: Side
+    histogram: Histogram
+    score_name: str
+    threshold: float
 
 
 class LeakySplit(Finding):
@@ -51,6 +75,7 @@ class ModelPath(Finding):
     tree_gain_bits: float
     share_bits: float
     leaky_splits: list[LeakySplit]
+    split: SplitRows | None = omitted_if_none()
 
 
 class ModelSettings(Finding):
@@ -66,19 +91,22 @@ class ModelSettings(Finding):
 
 
 class ModelDescription(Result):
-    """The merged tree. `describe()` gives it as plain data."""
+    """The merged tree. `describe()` gives it as plain data, and `render` adds the studies."""
 
     stored_as: ClassVar[str | None] = "description"
 
     kind: Literal["model"] = "model"
     classes: list[Label]
-    concepts: list[ModelConcept]
+    concepts: list[ScoredConcept | ModelConcept]
     n_rows: Count
     tree_gain_bits: float
     vetoes: list[str]
     nodes: list[Node]
     paths: list[ModelPath]
     settings: ModelSettings
+    evaluation: Evaluation | None = omitted_if_none()
+    frontier: Frontier | None = omitted_if_none()
+    interventions: InterventionCurves | None = omitted_if_none()
 
     @classmethod
     def from_dict(cls, content: Any) -> Self:
@@ -94,6 +122,11 @@ class ModelDescription(Result):
             and all(path.node < len(self.nodes) for path in self.paths),
             "its paths do not match its tree",
         )
+        for path in self.paths:
+            if path.split:
+                check_histogram(path.split.histogram, len(self.classes))
+        for study in filter(None, (self.evaluation, self.frontier, self.interventions)):
+            study.check()
 
     def to_frame(self) -> pd.DataFrame:
         """The paths as a pandas table."""

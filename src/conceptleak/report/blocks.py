@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
-from conceptleak.data.types import Json
+from conceptleak.findings.tree import HardCondition, rule_text
 from conceptleak.report.words import rule_parts
 
 Tone: TypeAlias = Literal["plain", "leak", "clear", "unsure", "quiet"]
+Record = TypeVar("Record", contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Branches:
 
 
 @dataclass(frozen=True)
-class Column:
-    """One column of a table of plain records.
+class TableColumn(Generic[Record]):
+    """One column of a table.
 
     Attributes:
         value: picks a record's value, which is also what the column sorts by.
@@ -53,37 +54,52 @@ class Column:
         bar: whether a page also draws the figure as a bar.
         minor: whether a terminal leaves the column out for want of room.
         long: whether a terminal may put the text under a record's figures, not between them.
-        starred: whether a record's figure is marked as a flagged leak.
+        flagged: whether a record's figure is a flagged leak. If not, its bar is faint.
+        starred: whether a flagged figure has a star.
     """
 
     title: str
-    value: Callable[[Json], Any]
+    value: Callable[[Record], Any]
     spell: Callable[[Any], str] | None = None
     meaning: str = ""
     bar: bool = False
     minor: bool = False
     long: bool = False
-    starred: Callable[[Json], bool] | None = None
+    flagged: Callable[[Record], bool] = lambda _record: True
+    starred: bool = False
 
-    def text(self, record: Json) -> str:
-        star = "* " if self.starred and self.starred(record) else ""
+    def text(self, record: Record) -> str:
+        star = "* " if self.starred and self.flagged(record) else ""
         return star + (self.spell or str)(self.value(record))
 
 
-def rule_column(meaning: str = "", *, brief: bool = False) -> Column:
+class _Ruled(Protocol):
+    @property
+    def conditions(self) -> Sequence[HardCondition]: ...
+
+
+def rule_column(meaning: str = "", *, brief: bool = False) -> TableColumn[_Ruled]:
     """For paths: each one's rule, cut short if `brief`."""
 
-    def rule(path: Json) -> str:
-        return " and ".join(rule_parts(path["conditions"], brief=True)) if brief else path["rule"]
+    def rule(path: _Ruled) -> str:
+        return rule_text(rule_parts(path.conditions, brief=brief))
 
-    return Column("Rule", rule, meaning=meaning, long=True)
+    return TableColumn("Rule", rule, meaning=meaning, long=True)
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: Sequence[Column]
-    records: Sequence[Json]
+    """Build one with `Table.of`, which checks that the columns suit the records."""
+
+    columns: Sequence[TableColumn[Any]]
+    records: Sequence[Any]
     n_left_out: int = 0
+
+    @classmethod
+    def of(cls, records: Sequence[Record], *columns: TableColumn[Record]) -> Table:
+        """A column that is empty in every record is left out."""
+        filled = [c for c in columns if any(c.value(row) not in (None, "") for row in records)]
+        return cls(filled if records else columns, records)
 
     def head(self, most: int | None) -> Table:
         """The first records alone, or all of them if `most` is None."""
@@ -95,12 +111,6 @@ class Table:
         """The value that fills a bar. A table's bars share one scale."""
         barred = [column for column in self.columns if column.bar]
         return max((c.value(record) or 0.0 for c in barred for record in self.records), default=0.0)
-
-    def without_empty_columns(self) -> Table:
-        def is_filled(column: Column) -> bool:
-            return any(column.value(record) not in (None, "") for record in self.records)
-
-        return replace(self, columns=[column for column in self.columns if is_filled(column)])
 
 
 Block: TypeAlias = Heading | Paragraph | Bullets | Branches | Table

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 from conceptleak.report import words
 from conceptleak.report.drawing.scene import heat, print_colours
-from conceptleak.report.tree import Node, Tree
+from conceptleak.report.tree import NodeView, TreeView
 
 # Graphviz reads backslash codes and HTML entities even inside quotes.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 _LONGEST_LINE = 200
 
 
-def to_dot(tree: Tree, path: int | None = None) -> str:
+def to_dot(tree: TreeView, path: int | None = None) -> str:
     return "\n".join(_statements(tree, tree.alone(path))) + "\n"
 
 
-def _statements(tree: Tree, nodes: list[Node]) -> Iterator[str]:
+def _statements(tree: TreeView, nodes: list[NodeView]) -> Iterator[str]:
     colours = print_colours()
     yield "digraph tree {"
     yield '  graph [fontname="Helvetica", fontsize=10, ordering=out, nodesep=0.2, ranksep=0.35];'
@@ -29,35 +29,35 @@ def _statements(tree: Tree, nodes: list[Node]) -> Iterator[str]:
             leaky = f', style=dashed, color="{colours["leak"]}"' if node.is_leaky else ""
             yield f"  {_name(node.parent)} -> {_name(node)} [label={_quoted(node.text)}{leaky}];"
     for node in nodes:
-        if node.path and node.children:
+        if node.is_end and node.children:
             members = "; ".join(map(_name, node.walk()))
             look = f'style="rounded,dashed"; color="{colours["leak"]}"; labeljust=l'
             yield f'  subgraph cluster_{_name(node)} {{ label="leaky"; {look}; {members}; }}'
     yield "}"
 
 
-def _lines(tree: Tree, node: Node) -> Iterator[str]:
-    if node.path:
-        yield f"Path {node.path['id']}"
-    yield str(node.plain["concept"]) if node.children else tree.answer(node)
+def _lines(tree: TreeView, node: NodeView) -> Iterator[str]:
+    if node.is_end:
+        yield f"Path {node.path}"
+    yield str(node.finding.concept) if node.children else tree.answer(node.finding)
     yield words.counted(node.n_rows, "row")
-    if node.path and node.flagged:
+    if node.is_end and node.flagged:
         yield f"{tree.measure.lower()} {words.bits(node.bits)}"
 
 
-def _look(tree: Tree, node: Node) -> str:
-    kind = node.plain["kind"]
+def _look(tree: TreeView, node: NodeView) -> str:
+    kind = node.finding.kind
     stroke, fill = {"hard": ("hard", "hard-wash"), "leaky": ("leak", "leak-wash")}.get(
         kind, ("line", "paper")
     )
-    shade = heat(node.bits, tree.largest) if node.path and node.flagged else None
+    shade = heat(node.bits, tree.largest) if node.is_end and node.flagged else None
     style = ', style="filled,rounded,dashed"' if kind == "leaky" else ""
     colours = print_colours()
     return f'color="{colours[stroke]}", fillcolor="{colours[shade or fill]}"{style}'
 
 
-def _name(node: Node) -> str:
-    return f"n{node.plain['id']}"
+def _name(node: NodeView) -> str:
+    return f"n{node.finding.id}"
 
 
 def _quoted(*lines: str) -> str:

@@ -4,42 +4,63 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
-from conceptleak.data.types import Json
-from conceptleak.report import audit_text, comparison, model_text, study_text
+from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.comparison import Comparison
+from conceptleak.findings.control import ControlResult
+from conceptleak.findings.evaluation import Evaluation, Frontier, Sweep
+from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.refinement import Refinement
+from conceptleak.findings.result import Result
+from conceptleak.report import audit_text, comparison, model_text, remedy_text, study_text
 from conceptleak.report.blocks import Block
 from conceptleak.report.drawing import bars, curves
 from conceptleak.report.drawing.scene import Scene, stacked
 
+_Shown = TypeVar("_Shown", bound=Result)
+_Outlined = TypeVar("_Outlined", bound=Result, contravariant=True)
 
-class Outline(Protocol):
-    def __call__(self, content: Json, /, *, full: bool) -> Iterator[Block]: ...
+
+class Outline(Protocol[_Outlined]):
+    def __call__(self, result: _Outlined, /, *, full: bool) -> Iterator[Block]: ...
 
 
 @dataclass(frozen=True)
-class Kind:
-    """A kind without a `chart` is drawn as its tree. Its page is templates/KIND.html."""
+class Kind(Generic[_Shown]):
+    """Its page is templates/KIND.html, or else its outline under its chart."""
 
+    result_type: type[_Shown]
     title: str
-    outline: Outline
-    chart: Callable[[Json], Scene] | None = None
+    outline: Outline[_Shown]
+    chart: Callable[[_Shown], Scene] | None = None
 
 
-KINDS = {
-    "audit": Kind("Leakage audit", audit_text.outline),
-    "model": Kind("Mixed tree", model_text.outline),
-    "evaluation": Kind(
-        "Evaluation of a mixed tree", study_text.evaluation_outline, bars.accuracy_by_path
+_KINDS: list[Kind[Any]] = [
+    Kind[AuditResult](AuditResult, "Leakage audit", audit_text.outline),
+    Kind[ModelDescription](ModelDescription, "Mixed tree", model_text.outline),
+    Kind[Evaluation](
+        Evaluation,
+        "Evaluation of a mixed tree",
+        study_text.evaluation_outline,
+        bars.accuracy_by_path,
     ),
-    "frontier": Kind(
+    Kind[Frontier](
+        Frontier,
         "Accuracy against admitted tree gain",
         study_text.frontier_outline,
         lambda frontier: stacked(*curves.frontiers(frontier), gap=20),
     ),
-    "interventions": Kind(
-        "Accuracy as concepts are corrected", study_text.interventions_outline, curves.interventions
+    Kind[InterventionCurves](
+        InterventionCurves,
+        "Accuracy as concepts are corrected",
+        study_text.interventions_outline,
+        curves.interventions,
     ),
-    "sweep": Kind("Accuracy against leaf size", study_text.sweep_outline, curves.sweep),
-    "comparison": Kind("Audits side by side", comparison.outline, bars.gauges),
-}
+    Kind[Sweep](Sweep, "Accuracy against leaf size", study_text.sweep_outline, curves.sweep),
+    Kind[Comparison](Comparison, "Audits side by side", comparison.outline, bars.gauges),
+    Kind[Refinement](Refinement, "Proposed concepts", remedy_text.refinement_outline),
+    Kind[ControlResult](ControlResult, "Concepts against random ones", remedy_text.control_outline),
+]
+KINDS = {kind.result_type.kind: kind for kind in _KINDS}

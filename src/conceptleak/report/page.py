@@ -11,20 +11,22 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from conceptleak.data.types import Json
 from conceptleak.data.version import __version__
-from conceptleak.report import audit_text, comparison, model_text, study_text, words
+from conceptleak.findings.result import Result
+from conceptleak.report import audit_text, blocks, comparison, model_text, study_text, words
 from conceptleak.report.drawing import bars, curves, svg, trees
 from conceptleak.report.drawing.scene import asset
+from conceptleak.report.kinds import KINDS
 from conceptleak.report.path_view import path_views
-from conceptleak.report.tree import Tree
+from conceptleak.report.tree import TreeView
 
 _NOTEBOOK_HEIGHT = 820
 
 
-def to_html(content: Json, title: str) -> str:
-    template = _environment().get_template(f"{content['kind']}.html")
-    return template.render(content=content, title=title) + "\n"
+def to_html(result: Result) -> str:
+    kind = KINDS[result.kind]
+    template = _environment().select_template([f"{result.kind}.html", "outline.html"])
+    return template.render(content=result, kind=kind, title=kind.title) + "\n"
 
 
 def framed(page: str, title: str) -> str:
@@ -50,6 +52,11 @@ def _environment() -> Environment:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
     environment.filters["breakable"] = _breakable
+    environment.tests.update(
+        heading=lambda part: isinstance(part, blocks.Heading),
+        paragraph=lambda part: isinstance(part, blocks.Paragraph),
+        bullets=lambda part: isinstance(part, blocks.Bullets),
+    )
     environment.globals.update(
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
@@ -63,7 +70,7 @@ def _environment() -> Environment:
         bars=bars,
         curves=curves,
         trees=trees,
-        tree_of=Tree.of,
+        tree_of=TreeView.of,
         path_views=path_views,
     )
     return environment

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
-from conceptleak.data.types import Json
+from conceptleak.findings.audit import AuditedPath, AuditResult
+from conceptleak.findings.model import LeakySplit, ModelDescription, ModelPath
+from conceptleak.findings.tree import HardCondition
 from conceptleak.report import audit_text, model_text, words
-from conceptleak.report.blocks import Column, Table
+from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.scene import Scene
-from conceptleak.report.splits import Split
-from conceptleak.report.tree import Tree
+from conceptleak.report.splits import SplitView
+from conceptleak.report.tree import TreeView
 from conceptleak.report.words import bits, count, decimal, percent
 
 _MOST_CLASSES = 6
@@ -26,113 +27,128 @@ class PathView:
     """`share` is the path's part of the total. A `brief` view has no tables and no histogram."""
 
     id: int
-    conditions: Sequence[Json]
+    conditions: Sequence[HardCondition]
     flagged: bool
     n_rows: int
     share: float
     brief: bool
     facts: dict[str, str]
     finding: str
-    split: Split | None
+    split: SplitView | None
     classes: Table | None
     distribution: Scene | None
     leaky_splits: Table | None
 
 
-def path_views(content: Json, tree: Tree) -> list[PathView]:
-    """Every path, worst first."""
-    is_audit = content["kind"] == "audit"
-    ranked = audit_text.ranked_paths(content) if is_audit else model_text.scored_paths(content)
-    describe = _of_audit if is_audit else _of_model
-    total = sum(path["share_bits"] for path in ranked) or 1.0
+@dataclass(frozen=True)
+class _Summary:
+    path: AuditedPath | ModelPath
+    facts: dict[str, str]
+    finding: str
+    split: SplitView | None = None
+    leaky_splits: Sequence[LeakySplit] = ()
 
-    def view(path: Json, *, brief: bool) -> PathView:
-        facts, split, finding = describe(content, path)
-        counts, leaky = path["class_counts"], path.get("leaky_splits")
+
+def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[PathView]:
+    """Every path, worst first."""
+    if isinstance(result, AuditResult):
+        summaries = [_of_audit(result, path) for path in audit_text.ranked_paths(result)]
+    else:
+        summaries = [_of_model(result, path) for path in model_text.ranked_paths(result)]
+    total = sum(summary.path.share_bits for summary in summaries) or 1.0
+
+    def view(summary: _Summary, *, brief: bool) -> PathView:
+        path, split, facts = summary.path, summary.split, dict(summary.facts)
         if brief:
-            commonest = words.commonest(counts, 3)
             facts["Commonest classes"] = words.listed(
-                words.class_share(tree.classes, counts, index) for index in commonest
+                words.class_share(tree.classes, path.class_counts, index)
+                for index in words.commonest(path.class_counts, 3)
             )
         distribution = None
-        if split and not brief and path.get("split"):
-            distribution = bars.distribution(path["split"], tree.classes, split.threshold)
+        if split and path.split and not brief:
+            distribution = bars.distribution(path.split, tree.classes, split.threshold)
         return PathView(
-            id=path["id"],
-            conditions=path["conditions"],
-            flagged=tree.end(path["id"]).flagged,
-            n_rows=path["n_rows"],
-            share=path["share_bits"] / total,
+            id=path.id,
+            conditions=path.conditions,
+            flagged=tree.end(path.id).flagged,
+            n_rows=path.n_rows,
+            share=path.share_bits / total,
             brief=brief,
             facts={name: text for name, text in facts.items() if text},
-            finding=finding,
+            finding=summary.finding,
             split=split,
-            classes=None if brief else _class_table(counts, split, tree.classes),
+            classes=None if brief else _class_table(path.class_counts, split, tree.classes),
             distribution=distribution,
-            leaky_splits=_split_table(leaky) if leaky and not brief else None,
+            leaky_splits=None if brief else _split_table(summary.leaky_splits),
         )
 
-    return [view(path, brief=rank >= _MOST_IN_FULL) for rank, path in enumerate(ranked)]
+    return [view(summary, brief=rank >= _MOST_IN_FULL) for rank, summary in enumerate(summaries)]
 
 
-def _of_audit(audit: Json, path: Json) -> tuple[Json, Split | None, str]:
+def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
     facts = {
-        "Rows": count(path["n_rows"]),
-        "Leakage per row": path["bits"] is not None and bits(path["bits"]),
-        "Share of the total": bits(path["share_bits"]),
-        "q-value": path["q_value"] is not None and words.chance(path["q_value"]),
-        "Carriers": words.listed(path["carriers"], 6),
+        "Rows": count(path.n_rows),
+        "Leakage per row": "" if path.bits is None else bits(path.bits),
+        "Share of the total": bits(path.share_bits),
+        "q-value": "" if path.q_value is None else words.chance(path.q_value),
+        "Carriers": words.listed(path.carriers, 6),
     }
-    if path["split"]:
-        split = Split.of_audit(path["split"], audit["classes"])
-        return facts, split, split.finding
-    if path["detected"]:
-        return facts, None, "The scores leak here, but no single threshold shows it."
-    return facts, None, "This path is not flagged. That does not clear it: a leak can go unseen."
+    if path.split:
+        split = SplitView.of_audit(path.split, audit.classes)
+        return _Summary(path, facts, split.finding, split)
+    if path.detected:
+        return _Summary(path, facts, "The scores leak here, but no single threshold shows it.")
+    finding = "This path is not flagged. That does not clear it: a leak can go unseen."
+    return _Summary(path, facts, finding)
 
 
-def _of_model(model: Json, path: Json) -> tuple[Json, Split | None, str]:
-    leaky = path["leaky_splits"]
+def _of_model(model: ModelDescription, path: ModelPath) -> _Summary:
     facts = {
-        "Training rows": count(path["n_rows"]),
-        "Hard prediction": model_text.prediction(model, path),
-        "Tree gain per row": leaky and bits(path["tree_gain_bits"]),
-        "Scores from": leaky and f"the {path['use']} encoder",
+        "Training rows": count(path.n_rows),
+        "Hard prediction": words.predicted(model.classes, path),
     }
-    if path.get("hard_accuracy") is not None:
-        facts[f"Accuracy on {words.counted(path['n_scored'], 'held-out row')}"] = (
-            f"{percent(path['hard_accuracy'])} hard, {percent(path['mixed_accuracy'])} mixed"
+    if path.leaky_splits:
+        facts["Tree gain per row"] = bits(path.tree_gain_bits)
+        facts["Scores from"] = f"the {path.use} encoder"
+    if (scored := model_text.held_out(model, path)) and scored.hard_accuracy is not None:
+        facts[f"Accuracy on {words.counted(scored.n_rows, 'held-out row')}"] = (
+            f"{percent(scored.hard_accuracy)} hard, {percent(scored.mixed_accuracy)} mixed"
         )
-    if not leaky:
-        return facts, None, "This path uses no leaky split."
-    split = Split.of_model(model, path)
-    return facts, split, split.finding
+    if not path.leaky_splits:
+        return _Summary(path, facts, "This path uses no leaky split.")
+    split = SplitView.of_model(model, path)
+    return _Summary(path, facts, split.finding, split, path.leaky_splits)
 
 
-def _split_table(splits: Sequence[Json]) -> Table:
-    columns = [
-        Column("Leaky split", itemgetter("text")),
-        Column("Rows", itemgetter("n_rows"), count),
-        Column("Gain, bits", itemgetter("gain_bits"), decimal),
-    ]
-    return Table(columns, splits)
+def _split_table(splits: Sequence[LeakySplit]) -> Table | None:
+    table = Table.of(
+        splits,
+        TableColumn("Leaky split", lambda split: split.text),
+        TableColumn("Rows", lambda split: split.n_rows, count),
+        TableColumn("Gain, bits", lambda split: split.gain_bits, decimal),
+    )
+    return table if splits else None
 
 
-def _class_table(counts: Sequence[float], split: Split | None, classes: Sequence[Any]) -> Table:
-    def column(title: str, own: Sequence[float]) -> Column:
-        shares = words.shares(own)
+def _class_table(counts: Sequence[float], split: SplitView | None, classes: Sequence[Any]) -> Table:
+    """A record is the indices of one class, or of all the rare ones."""
 
-        def share(record: Json) -> float:
-            return sum(shares[index] for index in record["indices"])
+    def column(title: str, class_counts: Sequence[float]) -> TableColumn[list[int]]:
+        shares = words.shares(class_counts)
+        return TableColumn(
+            title,
+            lambda indices: sum(shares[at] for at in indices),
+            lambda share: percent(share, 0),
+            bar=True,
+        )
 
-        return Column(title, share, lambda value: percent(value, 0), bar=True)
+    def name(indices: list[int]) -> object:
+        return classes[indices[0]] if len(indices) == 1 else f"{len(indices):,} others"
 
     present = words.commonest(counts, len(counts))
     n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
-    records = [{"name": classes[index], "indices": [index]} for index in present[:n_named]]
-    if others := present[n_named:]:
-        records.append({"name": f"{len(others):,} others", "indices": others})
-    columns = [Column("Class", itemgetter("name")), column("Whole path", counts)]
+    records = [*([index] for index in present[:n_named]), present[n_named:]]
+    columns = [TableColumn("Class", name), column("Whole path", counts)]
     if split:
         columns += [column(side.name.capitalize(), side.class_counts) for side in split.sides]
-    return Table(columns, records)
+    return Table(columns, list(filter(None, records)))

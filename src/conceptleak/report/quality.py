@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from conceptleak.data.types import Json
-from conceptleak.report.blocks import Column
+from conceptleak.findings.concepts import ConceptQuality
+from conceptleak.report.blocks import TableColumn
 from conceptleak.report.words import decimal, percent
 
 
-def _prevalence(concept: Json) -> str:
-    prevalence = concept.get("prevalence")
+def _prevalence(concept: ConceptQuality) -> str:
+    prevalence = concept.prevalence
     if isinstance(prevalence, dict):
         return ", ".join(f"{level} {percent(share, 0)}" for level, share in prevalence.items())
     return "" if prevalence is None else percent(prevalence, 0)
 
 
-QUALITY_COLUMNS = (
-    Column("Accuracy", lambda concept: concept.get("accuracy"), percent),
-    Column("AUC", lambda concept: concept.get("auc"), decimal),
-    Column(
+QUALITY_COLUMNS: tuple[TableColumn[ConceptQuality], ...] = (
+    TableColumn("Accuracy", lambda concept: concept.accuracy, percent),
+    TableColumn("AUC", lambda concept: concept.auc, decimal),
+    TableColumn(
         "Calibration error",
-        lambda concept: concept.get("calibration_error"),
+        lambda concept: concept.calibration_error,
         decimal,
         "The mean gap between the stated probability and the observed frequency.",
     ),
-    Column("Prevalence", _prevalence, minor=True),
+    TableColumn("Prevalence", _prevalence, minor=True),
 )

@@ -2,51 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 from conceptleak.data.errors import InputError, quoted, require
-from conceptleak.data.types import Json
+from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.evaluation import Sweep
+from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.result import Result
 from conceptleak.io import atomic
 from conceptleak.report import markdown, terminal
-from conceptleak.report.comparison import side_by_side
 from conceptleak.report.dot import to_dot
 from conceptleak.report.drawing import svg, trees
 from conceptleak.report.drawing.scene import Scene
 from conceptleak.report.kinds import KINDS
-from conceptleak.report.tree import Tree
+from conceptleak.report.tree import TreeView
 
-_FORMAT_VERSION = 1
 _DOCUMENTS = ("html", "md", "json")
 _DRAWINGS = ("svg", "pdf", "png", "dot")
-_SWEEP_COLUMNS = {"min_samples_leaf", "n_paths", "n_nodes", "n_leaky_splits", "hard_accuracy"}
 _SPELLINGS = {"htm": "html", "markdown": "md", "gv": "dot"}
 
 
 class Rendering:
     """A result, ready to be shown or saved. As the last line of a notebook cell it shows itself."""
 
-    def __init__(self, content: Json) -> None:
-        self._content = content
-        self._kind = KINDS[content["kind"]]
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._kind = KINDS[result.kind]
 
     def text(self, *, full: bool = False, width: int = 100) -> str:
         """A plain summary. `full` lists every path and concept, and a model's whole tree."""
-        return terminal.to_text(self._kind.outline(self._content, full=full), width)
+        return terminal.to_text(self._kind.outline(self._result, full=full), width)
 
     def print(self, *, full: bool = False, file: TextIO | None = None) -> None:
         """Print `text`, in colour on a terminal."""
-        terminal.show(self._kind.outline(self._content, full=full), file)
+        terminal.show(self._kind.outline(self._result, full=full), file)
 
     def markdown(self) -> str:
-        return markdown.to_markdown(self._kind.title, self._kind.outline(self._content, full=True))
+        return markdown.to_markdown(self._kind.title, self._kind.outline(self._result, full=True))
 
     def html(self) -> str:
         """A whole page, which needs no other file and no network."""
         from conceptleak.report import page  # Jinja2 is slow to import, and a terminal needs none
 
-        return page.to_html(self._content, self._kind.title)
+        return page.to_html(self._result)
 
     def save(self, file: atomic.PathLike, *, path: int | None = None) -> None:
         """Write the format that the suffix names: .html, .md, .json, .svg, .pdf, .png or .dot.
@@ -61,8 +62,8 @@ class Rendering:
             )
         match file_format:
             case "json":
-                indent = None if self._content["kind"] == "audit" else 1
-                atomic.write_json(file, self._content, indent=indent)
+                indent = None if self._result.kind == "audit" else 1
+                atomic.write_json(file, self._result.to_dict(), indent=indent)
             case "html":
                 atomic.write_text(file, self.html())
             case "md":
@@ -78,19 +79,21 @@ class Rendering:
 
     def _scene(self, path: int | None) -> Scene:
         if self._kind.chart and path is None:
-            return self._kind.chart(self._content)
+            return self._kind.chart(self._result)
         return trees.figure(self._tree(), path)
 
-    def _tree(self) -> Tree:
-        if self._kind.chart:
+    def _tree(self) -> TreeView:
+        result = self._result
+        if not isinstance(result, AuditResult | ModelDescription):
+            formats = ".svg, .pdf, .png or .html" if self._kind.chart else ".html or .md"
             raise InputError(
                 f"Only an audit or a model has a tree to draw, and this is of kind "
-                f'"{self._content["kind"]}". Save it whole as .svg, .pdf, .png or .html.'
+                f'"{result.kind}". Save it whole as {formats}.'
             )
-        if not self._content["paths"]:
-            reason = self._content["inconclusive_reason"]
+        if isinstance(result, AuditResult) and not result.paths:
+            reason = result.inconclusive_reason
             raise InputError(f"This audit has no tree to draw. {reason} Save it as .html or .md.")
-        return Tree.of(self._content)
+        return TreeView.of(result)
 
     def _repr_html_(self) -> str:
         from conceptleak.report import page
@@ -109,47 +112,26 @@ def render(
     frontier: Any = None,
     interventions: Any = None,
 ) -> Rendering:
-    """Show an audit, a fitted model, an evaluation, a frontier, intervention curves or a sweep.
+    """Show any result, a fitted model, or the table of a sweep.
 
     Each may also be given as its plain dict. With a model, `evaluation`, `frontier` and
     `interventions` add those results of the same model to its report, and `data`, labelled rows,
     adds each leaky path's score histogram and example ids, and the quality of each concept.
     """
-    content = _plain(thing, KINDS, "The thing to render")
+    result = _result(thing, KINDS, "The thing to render")
     given = {"evaluation": evaluation, "frontier": frontier, "interventions": interventions}
-    parts = {
-        kind: _plain(part, [kind], f"{kind}=") for kind, part in given.items() if part is not None
+    studies = {
+        kind: _result(part, [kind], f"{kind}=") for kind, part in given.items() if part is not None
     }
-    if content["kind"] != "model" and (parts or data is not None):
-        raise InputError(f"{next(iter(parts), 'data')}= goes with a fitted model. Leave it out.")
+    if not studies and data is None:
+        return Rendering(result)
+    if not isinstance(result, ModelDescription):
+        raise InputError(f"{next(iter(studies), 'data')}= goes with a fitted model. Leave it out.")
     if data is not None:
         from conceptleak.report.model_rows import with_rows  # imports scikit-learn
 
-        content = with_rows(content, thing, data)
-    if "evaluation" in parts and _rules(parts["evaluation"]) != _rules(content):
-        raise InputError("evaluation= has other paths than this model. Evaluate this model itself.")
-    return Rendering({"format_version": _FORMAT_VERSION, **content, **parts})
-
-
-def compare(
-    results: Iterable[Any] | Mapping[str, Any], names: Sequence[str] | None = None
-) -> Rendering:
-    """Set two or more audits side by side, path by path. A mapping's keys serve as `names`."""
-    if not isinstance(results, Iterable) or isinstance(results, str):
-        raise InputError("Pass the audits to compare as a list, or as a dict by name.")
-    given = list(results.values() if isinstance(results, Mapping) else results)
-    if names is None:
-        numbered = [f"audit {number}" for number in range(1, len(given) + 1)]
-        names = list(results) if isinstance(results, Mapping) else numbered
-    names = [str(name) for name in names]
-    if len(given) < 2:
-        raise InputError(f"A comparison needs at least two audits; it got {len(given)}.")
-    if len(names) != len(given) or len(set(names)) != len(names):
-        raise InputError(
-            f"There are {len(given)} audits, named {quoted(names)}. Give each a name of its own."
-        )
-    audits = [_plain(own, ["audit"], f'"{name}"') for name, own in zip(names, given, strict=True)]
-    return Rendering(side_by_side(audits, names))
+        result = with_rows(result, thing, data)
+    return Rendering(_with_studies(result, studies))
 
 
 def check_format(file: atomic.PathLike) -> str:
@@ -167,29 +149,31 @@ def _any_of(formats: Sequence[str]) -> str:
     return f".{', .'.join(formats[:-1])} or .{formats[-1]}"
 
 
-def _rules(content: Json) -> dict[int, str]:
-    return {path["id"]: path["rule"] for path in content["paths"]}
+def _with_studies(model: ModelDescription, studies: Mapping[str, Any]) -> ModelDescription:
+    model = replace(model, **studies)
+    rules = [path.rule for path in model.paths]
+    if model.evaluation and [path.rule for path in model.evaluation.paths] != rules:
+        raise InputError("evaluation= has other paths than this model. Evaluate this model itself.")
+    return model
 
 
-def _sweep(table: Any) -> Json:
-    """The pandas table of `sweep_leaf_size`, whose undefined values are NaN."""
-    points = table.astype(object).where(table.notna(), None).to_dict("records")
-    return {"kind": "sweep", "points": points}
+def _result(thing: Any, kinds: Collection[str], role: str) -> Result:
+    """A result, from itself, its plain dict, a fitted model or a sweep's table."""
+    found = Sweep.from_frame(thing) or thing
+    if hasattr(thing, "prune"):
+        from conceptleak.mixed.classifier import description_of  # imports scikit-learn
 
-
-def _plain(thing: Any, kinds: Iterable[str], role: str) -> Json:
-    describe = getattr(thing, "to_dict", None) or getattr(thing, "describe", None)
-    if set(getattr(thing, "columns", ())) >= _SWEEP_COLUMNS and len(thing):
-        content = _sweep(thing)
-    else:
-        content = describe() if describe else thing
-    kind = content.get("kind") if isinstance(content, Mapping) else None
+        found = description_of(thing)
+    kind = found.kind if isinstance(found, Result) else None
+    if isinstance(found, Mapping):
+        kind = found.get("kind")
     if not isinstance(kind, str) or kind not in kinds:
-        found = f'of kind "{kind}"' if isinstance(kind, str) else f"of type {type(thing).__name__}"
+        named = f'of kind "{kind}"' if isinstance(kind, str) else f"of type {type(thing).__name__}"
         remedy = (
             " Open a saved file with conceptleak.load." if isinstance(thing, str | Path) else ""
         )
-        raise InputError(f"{role} is {found}. Pass a result of kind {quoted(kinds)}.{remedy}")
-    if content.get("format_version", _FORMAT_VERSION) > _FORMAT_VERSION:
-        raise InputError(f"{role} comes from a newer conceptleak. Upgrade to render it.")
-    return dict(content)
+        raise InputError(f"{role} is {named}. Pass a result of kind {quoted(kinds)}.{remedy}")
+    if isinstance(found, Result):
+        return found
+    result: Result = KINDS[kind].result_type.from_dict({"format_version": 1, **found})
+    return result

@@ -4,60 +4,68 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from conceptleak.data.types import Json
+from conceptleak.findings.model import ModelDescription, ModelPath
+from conceptleak.findings.tree import (
+    LeakyCondition,
+    ScoreSplit,
+    Side,
+    inequality_text,
+    threshold_text,
+)
 from conceptleak.report import words
 
 
-@dataclass(frozen=True)
-class Side:
-    name: str
+class SideView(Side):
+    name: Literal["below", "above"]
     condition: str
-    n_rows: int
-    class_counts: Sequence[float]
-    example_ids: Sequence[Any]
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitView:
     """`score` and `threshold` are spelt as in the sides' conditions."""
 
-    concept: str
     score: str
     threshold: str
-    below: Side
-    above: Side
+    below: SideView
+    above: SideView
     classes: Sequence[Any]
 
     @classmethod
-    def of_audit(cls, split: Json, classes: Sequence[Any]) -> Split:
-        score, threshold = split["score_name"], words.threshold(split["threshold"])
-
-        def side(name: str, sign: str) -> Side:
-            rows, condition = split[name], f"{score} {sign} {threshold}"
-            return Side(name, condition, rows["n_rows"], rows["class_counts"], rows["example_ids"])
-
-        below, above = side("below", "<="), side("above", ">")
-        return cls(split["concept"], score, threshold, below, above, classes)
+    def of_audit(cls, split: ScoreSplit, classes: Sequence[Any]) -> SplitView:
+        score, threshold = split.score_name, threshold_text(split.threshold)
+        below, above = (inequality_text(score, is_above, threshold) for is_above in (False, True))
+        sides = (
+            SideView(name="below", condition=below, **split.below),
+            SideView(name="above", condition=above, **split.above),
+        )
+        return cls(score, threshold, *sides, classes)
 
     @classmethod
-    def of_model(cls, model: Json, path: Json) -> Split:
+    def of_model(cls, model: ModelDescription, path: ModelPath) -> SplitView:
         """A path's first leaky split, with its training rows and any examples that came along."""
-        nodes, first = model["nodes"], path["leaky_splits"][0]
-        children = [nodes[child] for child in nodes[first["node"]]["children"]]
-        by_sign = {child["condition"]["operator"]: child for child in children}
-
-        def side(name: str, sign: str) -> Side:
-            node, ids = by_sign[sign], path["split"][name]["example_ids"] if "split" in path else []
-            return Side(name, node["condition"]["text"], node["n_rows"], node["class_counts"], ids)
-
-        below, above = side("below", "<="), side("above", ">")
-        score, _, threshold = above.condition.rpartition(" > ")
-        return cls(first["concept"], score, threshold, below, above, model["classes"])
+        sides = {}
+        for child in model.nodes[path.leaky_splits[0].node].children:
+            node = model.nodes[child]
+            condition = node.condition
+            assert isinstance(condition, LeakyCondition)
+            is_above = condition.operator == ">"
+            given = path.split and (path.split.above if is_above else path.split.below)
+            sides[is_above] = SideView(
+                name="above" if is_above else "below",
+                condition=condition.text,
+                n_rows=node.n_rows,
+                class_counts=node.class_counts,
+                example_ids=given.example_ids if given else [],
+            )
+        assert isinstance(condition, LeakyCondition)
+        score = condition.score_name or f"the score of {condition.column}"
+        threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
+        return cls(score, threshold, sides[False], sides[True], model.classes)
 
     @property
-    def sides(self) -> tuple[Side, Side]:
+    def sides(self) -> tuple[SideView, SideView]:
         return self.below, self.above
 
     @property
@@ -75,7 +83,7 @@ class Split:
         return max(range(len(self.classes)), key=rank)
 
     @property
-    def contrast(self) -> list[tuple[Side, float]]:
+    def contrast(self) -> list[tuple[SideView, float]]:
         """Each side with its share of the telling class, the larger share first."""
         telling = self.telling
         shares = [(side, words.shares(side.class_counts)[telling]) for side in self.sides]

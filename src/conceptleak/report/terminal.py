@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -12,8 +12,15 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from conceptleak.data.types import Json
-from conceptleak.report.blocks import Block, Branches, Bullets, Column, Heading, Paragraph, Table
+from conceptleak.report.blocks import (
+    Block,
+    Branches,
+    Bullets,
+    Heading,
+    Paragraph,
+    Table,
+    TableColumn,
+)
 from conceptleak.report.words import visible
 
 _STYLES = {
@@ -106,7 +113,7 @@ class _Writer:
             parts.append(self._text(f"… and {table.n_left_out:,} more", "dim"))
         return Group(*parts)
 
-    def _needed(self, columns: Sequence[Column], records: Sequence[Json]) -> list[int]:
+    def _needed(self, columns: Sequence[TableColumn[Any]], records: Sequence[Any]) -> list[int]:
         """The widths that keep every cell on one line. Titles may wrap between their words."""
         return [
             max(
@@ -119,7 +126,7 @@ class _Writer:
     def _excess(self, widths: Sequence[int]) -> int:
         return sum(widths) + _GAP * (len(widths) - 1) - self._width
 
-    def _fitted(self, columns: Sequence[Column], needed: Sequence[int]) -> list[int]:
+    def _fitted(self, columns: Sequence[TableColumn[Any]], needed: Sequence[int]) -> list[int]:
         """Titles wrap only for want of room. Figures stay whole, so the widest texts give way."""
         titles = [self._text(column.title).cell_len for column in columns]
         if self._excess(whole := list(map(max, needed, titles))) <= 0:
@@ -133,9 +140,9 @@ class _Writer:
 
     def _grid(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[TableColumn[Any]],
         widths: Sequence[int],
-        records: Sequence[Json],
+        records: Sequence[Any],
         *,
         titled: bool = True,
     ) -> Grid:

@@ -2,47 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.types import Json
+from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.tree import LeakyCondition, Node, rule_text
 from conceptleak.report import audit_text, words
-from conceptleak.report.splits import Split
+from conceptleak.report.splits import SplitView
 
 # A search for a class finds the leaves where it has at least this share of the rows.
 _NOTABLE_SHARE = 0.1
 
 
 @dataclass(eq=False)
-class Node:
+class NodeView:
     """One node. `bits` is leakage or tree gain per row, in the node and below it."""
 
-    plain: Json
-    parent: Node | None
+    finding: Node
+    parent: NodeView | None
     depth: int
-    children: list[Node]
-    path: Json | None = None  # only on the node where a path ends and its sub-tree begins
+    children: list[NodeView] = field(default_factory=list)
+    path: int | None = None  # only on the node where a path ends and its sub-tree begins
+    carriers: Sequence[str] = ()
     bits: float = 0.0
     flagged: bool = False
     n_paths: int = 0
 
     @property
+    def is_end(self) -> bool:
+        return self.path is not None
+
+    @property
     def n_rows(self) -> int:
-        return int(self.plain["n_rows"])
+        return self.finding.n_rows
 
     @property
     def text(self) -> str:
-        condition = self.plain["condition"]
-        return str(condition["text"]) if condition else "all rows"
+        return rule_text([self.finding.condition] if self.finding.condition else [])
 
     @property
     def is_leaky(self) -> bool:
         """Whether a score, not a concept, leads here."""
-        return self.parent is not None and self.parent.plain["kind"] == "leaky"
+        return isinstance(self.finding.condition, LeakyCondition)
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[NodeView]:
         """This node and all below it, in reading order."""
         waiting = [self]
         while waiting:
@@ -50,7 +57,7 @@ class Node:
             yield node
             waiting += reversed(node.children)
 
-    def ancestors(self) -> list[Node]:
+    def ancestors(self) -> list[NodeView]:
         """From the root down to the parent."""
         chain, node = [], self.parent
         while node is not None:
@@ -60,105 +67,120 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Tree:
-    """`measure` names what `bits` are; `largest` is the most on a flagged path, for shading."""
+class TreeView:
+    """`measure` names what `bits` are, and `answer` gives the class to show for a node."""
 
-    root: Node
-    ends: dict[int, Node]
+    root: NodeView
+    ends: dict[int, NodeView]
     classes: Sequence[Any]
     measure: str
-    largest: float
-    audit: Json | None  # None for a model's tree
+    answer_title: str
+    answer: Callable[[Node], str]
 
     @classmethod
-    def of(cls, content: Json) -> Tree:
-        is_audit = content["kind"] == "audit"
-        nodes = _linked(_with_splits(content) if is_audit else content["nodes"])
-        ends = {path["id"]: nodes[path["node"]] for path in content["paths"]}
-        for node in reversed(nodes):
-            below = sum(child.bits * child.n_rows for child in node.children)
-            node.bits = node.plain["gain_bits"] + below / (node.n_rows or 1)
-            node.flagged = node.bits > 0
-        for path in content["paths"]:
-            end = ends[path["id"]]
-            end.path, end.n_paths = path, 1
-            end.bits = (path["bits"] if is_audit else path["tree_gain_bits"]) or 0.0
-            end.flagged = bool(path["detected"] if is_audit else path["leaky_splits"])
-        for node in reversed(nodes):
-            if node.plain["path"] is None:
-                node.n_paths = sum(child.n_paths for child in node.children)
-                node.flagged = any(child.flagged for child in node.children)
-                below = sum(child.bits * child.n_rows for child in node.children)
-                node.bits = below / (node.n_rows or 1)
-        largest = max((end.bits for end in ends.values() if end.flagged), default=0.0)
-        measure = "Leakage" if is_audit else "Tree gain"
-        return cls(
-            nodes[0], ends, content["classes"], measure, largest, content if is_audit else None
-        )
+    def of(cls, result: AuditResult | ModelDescription) -> TreeView:
+        if isinstance(result, AuditResult):
+            nodes = _linked(_with_splits(result))
+            for path in result.paths:
+                end = nodes[path.node]
+                end.bits, end.flagged, end.carriers = path.bits or 0.0, path.detected, path.carriers
+            measure, title = "Leakage", audit_text.class_title(result)
+            answer: Callable[[Node], str] = partial(audit_text.class_summary, result)
+        else:
+            nodes = _linked(result.nodes)
+            for fitted in result.paths:
+                end = nodes[fitted.node]
+                end.bits, end.flagged = fitted.tree_gain_bits, bool(fitted.leaky_splits)
+            measure, title, answer = (
+                "Tree gain",
+                "Prediction",
+                partial(words.predicted, result.classes),
+            )
+        ends = {path.id: nodes[path.node] for path in result.paths}
+        for path_id, end in ends.items():
+            end.path, end.n_paths = path_id, 1
+        for view in reversed(nodes):
+            if view.is_end:
+                continue
+            view.bits = sum(child.bits * child.n_rows for child in view.children) / (
+                view.n_rows or 1
+            )
+            if view.finding.path is None:
+                view.n_paths = sum(child.n_paths for child in view.children)
+                view.flagged = any(child.flagged for child in view.children)
+            else:
+                view.bits += view.finding.gain_bits
+                view.flagged = view.bits > 0
+        return cls(nodes[0], ends, result.classes, measure, title, answer)
 
-    def end(self, path: int) -> Node:
+    @cached_property
+    def largest(self) -> float:
+        """The most bits on a flagged path, for shading."""
+        return max((end.bits for end in self.ends.values() if end.flagged), default=0.0)
+
+    def end(self, path: int) -> NodeView:
         if path not in self.ends:
             raise InputError(f"There is no path {path}. Use one from 0 to {len(self.ends) - 1}.")
         return self.ends[path]
 
-    def alone(self, path: int | None) -> list[Node]:
+    def alone(self, path: int | None) -> list[NodeView]:
         """The nodes that lead to a path and those of its sub-tree; all nodes for None."""
         if path is None:
             return list(self.root.walk())
         return [*self.end(path).ancestors(), *self.end(path).walk()]
 
-    @property
-    def answer_title(self) -> str:
-        return audit_text.class_title(self.audit) if self.audit else "Prediction"
-
-    def answer(self, node: Node) -> str:
-        if self.audit:
-            return audit_text.class_summary(self.audit, node.plain)
-        return words.class_share(self.classes, node.plain["class_counts"], node.plain["prediction"])
-
-    def search_terms(self, node: Node) -> str:
+    def search_terms(self, view: NodeView) -> str:
         """What finds a node on the page. Thresholds stay out, lest 0.7 pass for the class 7."""
-        terms = list(node.path.get("carriers", [])) if node.path else []
-        if condition := node.plain["condition"]:
-            terms += [condition["concept"], condition["column" if node.is_leaky else "text"]]
-        if node.path or not node.children:
-            counts = node.plain["class_counts"]
-            least = _NOTABLE_SHARE * sum(counts)
-            notable = [index for index, n_rows in enumerate(counts) if n_rows >= least > 0]
-            terms += [str(self.classes[index]) for index in (node.plain["prediction"], *notable)]
+        terms, node = list(view.carriers), view.finding
+        if condition := node.condition:
+            terms += [
+                condition.concept,
+                condition.column if isinstance(condition, LeakyCondition) else condition.text,
+            ]
+        if view.is_end or not view.children:
+            least = _NOTABLE_SHARE * sum(node.class_counts)
+            notable = [at for at, n_rows in enumerate(node.class_counts) if n_rows >= least > 0]
+            terms += [str(self.classes[index]) for index in (node.prediction, *notable)]
         return "|".join(dict.fromkeys(terms))
 
 
-def _with_splits(audit: Json) -> list[Json]:
+def _with_splits(audit: AuditResult) -> list[Node]:
     """An audit's hard tree, with the threshold that shows each path's leak as its sub-tree."""
-    nodes = list(audit["tree"]["nodes"])
-    for path in audit["paths"]:
-        if not path["split"]:
+    nodes = list(audit.tree.nodes)
+    for path in audit.paths:
+        if not (split := path.split):
             continue
-        split, end = Split.of_audit(path["split"], audit["classes"]), nodes[path["node"]]
-        children = [len(nodes), len(nodes) + 1]
-        nodes[end["id"]] = {**end, "kind": "leaky", "concept": split.concept, "children": children}
-        score = {"concept": split.concept, "column": path["split"]["column"]}
+        end, children = nodes[path.node], [len(nodes), len(nodes) + 1]
+        nodes[end.id] = replace(end, kind="leaky", concept=split.concept, children=children)
         nodes += [
-            {
-                **end,
-                "id": child,
-                "parent": end["id"],
-                "condition": {**score, "text": side.condition},
-                "n_rows": side.n_rows,
-                "class_counts": side.class_counts,
-                "prediction": side.class_counts.index(max(side.class_counts)),
-            }
-            for child, side in zip(children, split.sides, strict=True)
+            replace(
+                end,
+                id=child,
+                parent=end.id,
+                condition=LeakyCondition(
+                    concept=split.concept,
+                    column=split.column,
+                    encoder="sequential",
+                    operator=">" if side.name == "above" else "<=",
+                    threshold=split.threshold,
+                    text=side.condition,
+                ),
+                n_rows=side.n_rows,
+                class_counts=side.class_counts,
+                prediction=side.class_counts.index(max(side.class_counts)),
+            )
+            for child, side in zip(
+                children, SplitView.of_audit(split, audit.classes).sides, strict=True
+            )
         ]
     return nodes
 
 
-def _linked(plain_nodes: Sequence[Json]) -> list[Node]:
-    nodes: list[Node] = []
-    for plain in plain_nodes:
-        parent = None if plain["parent"] is None else nodes[plain["parent"]]
-        nodes.append(Node(plain, parent, parent.depth + 1 if parent else 0, []))
+def _linked(nodes: Sequence[Node]) -> list[NodeView]:
+    views: list[NodeView] = []
     for node in nodes:
-        node.children += [nodes[child] for child in node.plain["children"]]
-    return nodes
+        parent = None if node.parent is None else views[node.parent]
+        views.append(NodeView(node, parent, parent.depth + 1 if parent else 0))
+    for view in views:
+        view.children += [views[child] for child in view.finding.children]
+    return views

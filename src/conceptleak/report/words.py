@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
 from conceptleak.data.text import printable
-from conceptleak.data.types import Json
+from conceptleak.findings.model import ModelPath
+from conceptleak.findings.tree import HardCondition, Node, rule_text, threshold_text
 
 UNDEFINED = "–"
 _BRIEF_RULE = 120  # characters
@@ -91,21 +91,19 @@ def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> 
     return f"{classes[index]} ({percent(counts[index] / (sum(counts) or 1), 0)})"
 
 
-def rule_parts(conditions: Sequence[Json], *, brief: bool = False) -> list[str]:
+def predicted(classes: Sequence[Any], rows: Node | ModelPath) -> str:
+    return class_share(classes, rows.class_counts, rows.prediction)
+
+
+def rule_parts(conditions: Sequence[HardCondition], *, brief: bool = False) -> list[str]:
     """A rule's conditions. A `brief` rule gives up absent concepts first: they say the least."""
-    texts = [condition["text"] for condition in conditions]
-    by_worth = sorted(range(len(texts)), key=lambda at: conditions[at]["levels"] == ["absent"])
+    texts = [condition.text for condition in conditions]
+    by_worth = sorted(range(len(texts)), key=lambda at: conditions[at].levels == ["absent"])
     lengths = accumulate(len(texts[at]) for at in by_worth)
     n_kept = max(2, sum(length <= _BRIEF_RULE for length in lengths))
     if not brief or n_kept >= len(texts) - 1:
-        return texts or ["all rows"]
+        return texts or [rule_text([])]
     return [*(texts[at] for at in sorted(by_worth[:n_kept])), f"{len(texts) - n_kept} more"]
-
-
-def threshold(value: float) -> str:
-    """In all its digits, and without an exponent where few zeros take its place."""
-    text = f"{value:z.10g}"
-    return f"{Decimal(text):f}" if 1e-6 <= abs(value) < 1e9 else text
 
 
 def score(value: float) -> str:
@@ -113,4 +111,4 @@ def score(value: float) -> str:
     if 0.99 < value < 1:
         distance = float(f"{1 - value:.1g}")
         return f"{1 - distance:.10g}" if distance >= 1e-5 else f"1 - {distance:g}"
-    return threshold(float(f"{value:.2g}" if abs(value) < 1 else f"{value:.3g}"))
+    return threshold_text(float(f"{value:.2g}" if abs(value) < 1 else f"{value:.3g}"))

@@ -7,7 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from conceptleak.data.types import Json
+from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.comparison import ComparedAudit, Comparison
+from conceptleak.findings.evaluation import Evaluation
+from conceptleak.findings.model import ModelDescription, SplitRows
+from conceptleak.findings.tree import ScoreSplit
 from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.drawing.curves import ticks
 from conceptleak.report.drawing.scene import (
@@ -30,20 +34,21 @@ _MOST_NUMBERED_CELLS = 20
 _MOST_PATHS = 30
 
 
-def gauge(audit: Json) -> Scene:
+def gauge(audit: AuditResult) -> Scene:
     """The leakage, and the part of it that is certified, within the most that could leak."""
-    leakage = audit["leakage"]
-    confidence = words.percent(leakage["confidence"], 0)
+    leakage = audit.leakage
+    estimate, ceiling = leakage.bits or 0.0, leakage.ceiling_bits or 0.0
+    confidence = words.percent(leakage.confidence, 0)
     parts = [
-        ("Leakage", "the best estimate", words.bits(leakage["bits"]), _estimate_colour(audit)),
-        ("At least", f"with {confidence} confidence", words.bits(leakage["lower_bits"]), "leak"),
-        ("Ceiling", "the most that could leak", words.bits(leakage["ceiling_bits"]), "faint"),
+        ("Leakage", "the best estimate", words.bits(estimate), _estimate_colour(audit)),
+        ("At least", f"with {confidence} confidence", words.bits(leakage.lower_bits or 0), "leak"),
+        ("Ceiling", "the most that could leak", words.bits(ceiling), "faint"),
     ]
-    per_bit = _GAUGE_WIDTH / (max(leakage["ceiling_bits"], leakage["bits"]) or 1)
+    per_bit = _GAUGE_WIDTH / (max(ceiling, estimate) or 1)
     return _keyed_bar(list(_amount(audit, 0, 0, per_bit, _GAUGE_HEIGHT)), parts)
 
 
-def leaky_rows(model: Json) -> Scene:
+def leaky_rows(model: ModelDescription) -> Scene:
     """The share of a model's training rows that meet a leaky split."""
     share = model_text.leaky_share(model)
     parts = [
@@ -68,23 +73,24 @@ def _keyed_bar(filling: Sequence[Box], parts: Sequence[tuple[str, str, str, str]
     return Scene(_GAUGE_WIDTH, y + 12, description, shapes)
 
 
-def _estimate_colour(audit: Json) -> str:
-    return "leak-soft" if audit["verdict"] == "leak" else "line"
+def _estimate_colour(audit: AuditResult | ComparedAudit) -> str:
+    return "leak-soft" if audit.verdict == "leak" else "line"
 
 
-def _amount(audit: Json, x: float, y: float, per_bit: float, height: float) -> Iterator[Box]:
-    for key, colour in (("bits", _estimate_colour(audit)), ("lower_bits", "leak")):
-        if value := audit["leakage"][key]:
+def _amount(
+    audit: AuditResult | ComparedAudit, x: float, y: float, per_bit: float, height: float
+) -> Iterator[Box]:
+    leakage = audit.leakage
+    for value, colour in ((leakage.bits, _estimate_colour(audit)), (leakage.lower_bits, "leak")):
+        if value:
             yield Box(x, y, max(1.5, per_bit * value), height, colour)
 
 
-def gauges(comparison: Json) -> Scene:
+def gauges(comparison: Comparison) -> Scene:
     """Several audits on one scale."""
-    audits, span, step = comparison["audits"], 420, 30
-    left = min(240, max(text_width(audit["name"], 13) for audit in audits)) + 14
-    amounts = [
-        audit["leakage"].get(key) or 0 for audit in audits for key in ("bits", "ceiling_bits")
-    ]
+    audits, span, step = comparison.audits, 420, 30
+    left = min(240, max(text_width(audit.name, 13) for audit in audits)) + 14
+    amounts = [max(audit.leakage.bits or 0, audit.leakage.ceiling_bits or 0) for audit in audits]
     marks = ticks(0, max(amounts))
     per_bit = span / marks[-1]
     shapes: list[Shape] = []
@@ -93,12 +99,12 @@ def gauges(comparison: Json) -> Scene:
         shapes += [Box(x, 2, 12, 12, colour, radius=2), Label(x + 18, 8, name, "muted")]
         x += text_width(name) + 38
     for line, audit in enumerate(audits):
-        y, verdict = 28 + step * line, audit_text.VERDICTS[audit["verdict"]]
-        shapes.append(Label(left - 12, y + 10, fitted(audit["name"], 240, 13), "ink", "end", 13))
-        if audit_text.is_measured(audit):
-            shapes.append(Box(left, y, per_bit * audit["leakage"]["ceiling_bits"], 20, "faint"))
+        y, verdict = 28 + step * line, audit_text.VERDICTS[audit.verdict]
+        shapes.append(Label(left - 12, y + 10, fitted(audit.name, 240, 13), "ink", "end", 13))
+        if audit.leakage.bits is not None:
+            shapes.append(Box(left, y, per_bit * (audit.leakage.ceiling_bits or 0), 20, "faint"))
             shapes += _amount(audit, left, y, per_bit, 20)
-            verdict = f"{words.bits(audit['leakage']['bits'])}, {verdict.lower()}"
+            verdict = f"{words.bits(audit.leakage.bits)}, {verdict.lower()}"
         shapes.append(Label(left + span + 12, y + 10, verdict, size=13))
     floor = 28 + step * len(audits)
     shapes += _scale(
@@ -116,15 +122,15 @@ def _scale(y: float, marks: Sequence[tuple[float, str]], title: str) -> Iterator
     yield Label((left + right) / 2, y + 32, fitted(title, right - left), anchor="middle")
 
 
-def distribution(split: Json, classes: Sequence[Any], threshold: str) -> Scene:
+def distribution(split: ScoreSplit | SplitRows, classes: Sequence[Any], threshold: str) -> Scene:
     """A histogram of the carrier's score for each class, coloured by side of the threshold."""
-    histogram, width, top = split["histogram"], 480, 24
-    edges, by_class = histogram["edges"], histogram["counts"]
-    names = [fitted(words.class_name(classes[index]), 150) for index in histogram["classes"]]
+    histogram, width, top = split.histogram, 480, 24
+    edges, by_class = histogram.edges, histogram.counts
+    names = [fitted(words.class_name(classes[index]), 150) for index in histogram.classes]
     left, right = max(52, *(text_width(name, 13) for name in names)) + 12, width - 24
     bin_width = (right - left) / (len(edges) - 1)
     strip = max(36, min(80, 240 // len(by_class)))
-    cut = left + bin_width * _position(edges, split["threshold"])
+    cut = left + bin_width * _position(edges, split.threshold)
     sides: dict[str, list[tuple[float, float, float, float]]] = defaultdict(list)
     shapes: list[Shape] = []
     for line, (name, counts) in enumerate(zip(names, by_class, strict=True)):
@@ -149,9 +155,9 @@ def distribution(split: Json, classes: Sequence[Any], threshold: str) -> Scene:
         *(Boxes(places, colour) for colour, places in sides.items()),
         Line([(cut, top - 6), (cut, floor)], "ink", 1.5, dashed=True),
         Label(max(reach, min(cut, width - reach)), 8, caption, anchor="middle"),
-        *_scale(floor, marks, split["score_name"]),
+        *_scale(floor, marks, split.score_name),
     ]
-    return Scene(width, floor + 42, f"{split['score_name']} by class, with its {caption}.", shapes)
+    return Scene(width, floor + 42, f"{split.score_name} by class, with its {caption}.", shapes)
 
 
 def _position(edges: Sequence[float], value: float) -> float:
@@ -161,16 +167,16 @@ def _position(edges: Sequence[float], value: float) -> float:
     return at + (min(1.0, max(0.0, (value - edges[at]) / span)) if span else 0.5)
 
 
-def accuracy_by_path(evaluation: Json) -> Scene:
+def accuracy_by_path(evaluation: Evaluation) -> Scene:
     """Hard and mixed accuracy overall, and on the paths where they differ by the most rows."""
-
-    def change(path: Json) -> float:
-        return float(path["n_rows"] * abs(path["mixed_accuracy"] - path["hard_accuracy"]))
-
-    scored = [path for path in evaluation["paths"] if path["hard_accuracy"] is not None]
-    paths = sorted(filter(change, scored), key=change, reverse=True)[:_MOST_PATHS]
-    lines = [("All rows", evaluation["hard"]["accuracy"], evaluation["mixed"]["accuracy"])]
-    lines += [(f"Path {p['id']}", p["hard_accuracy"], p["mixed_accuracy"]) for p in paths]
+    changes = [
+        (path.n_rows * abs(mixed - hard), (f"Path {path.id}", hard, mixed))
+        for path in evaluation.paths
+        if (hard := path.hard_accuracy) is not None and (mixed := path.mixed_accuracy) is not None
+    ]
+    changes.sort(key=lambda change: -change[0])
+    lines = [("All rows", evaluation.hard.accuracy, evaluation.mixed.accuracy)]
+    lines += [line for n_changed, line in changes[:_MOST_PATHS] if n_changed]
     left, span, step = 80, 380, 18
     shapes: list[Shape] = [
         *(dot(left + 4, 8, "hard", 4, square=True), Label(left + 14, 8, "Hard CBM")),

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, cycle
 
-from conceptleak.data.types import Json
+from conceptleak.findings.concepts import AuditedConcept
+from conceptleak.findings.evaluation import Frontier, Performance, Sweep
+from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.report import study_text, words
 from conceptleak.report.drawing.scene import (
     Box,
@@ -30,7 +32,11 @@ _FEWEST_JOINED_ROWS = 10
 # by more than hue.
 _LOOKS = [("hard", False), ("leak", False), ("muted", True), ("third", True)]
 _LOOKS += [(colour, not dashed) for colour, dashed in _LOOKS]
-_METRICS = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+_METRICS: dict[str, Callable[[Performance], float | None]] = {
+    "Accuracy": lambda scored: scored.accuracy,
+    "Balanced accuracy": lambda scored: scored.balanced_accuracy,
+    "AUC": lambda scored: scored.auc,
+}
 
 
 @dataclass(frozen=True)
@@ -59,56 +65,60 @@ def ticks(low: float, high: float, *, whole: bool = False) -> list[float]:
     return [round(index * step, 12) for index in range(first, last + 1)]
 
 
-def frontiers(frontier: Json) -> list[Scene]:
+def frontiers(frontier: Frontier) -> list[Scene]:
     """A chart for each metric that is defined."""
     return [
         _frontier(frontier, metric)
         for metric in _METRICS
-        if all(point[metric] is not None for point in frontier["points"])
+        if all(_METRICS[metric](point) is not None for point in frontier.points)
     ]
 
 
-def _frontier(frontier: Json, metric: str) -> Scene:
-    points = [(point["tree_gain_bits"], point[metric]) for point in frontier["points"]]
+def _frontier(frontier: Frontier, metric: str) -> Scene:
+    measure = _METRICS[metric]
+    points = [(point.tree_gain_bits, measure(point) or 0.0) for point in frontier.points]
     ends = (0.0, points[-1][0] or 0.01)
     # A budget between two points buys the smaller tree, hence the steps.
     curves = [_Curve("Mixed tree", points, "leak", stepped=True)]
-    references = [("hard", points[0][1], "hard", False)]
-    references.append(("soft", (frontier.get("soft") or {}).get(metric), "muted", True))
+    references: list[tuple[str, float | None, str, bool]] = [("hard", points[0][1], "hard", False)]
+    references.append(("soft", measure(frontier.soft) if frontier.soft else None, "muted", True))
     curves += [
         _Curve(study_text.MODEL_NAMES[name], [(x, y) for x in ends], colour, dashed, marked=False)
         for name, y, colour, dashed in references
         if y is not None
     ]
-    description = f"{_METRICS[metric]} against admitted tree gain."
+    description = f"{metric} against admitted tree gain."
     marks = _marks(ticks(0, ends[1]))
-    return _chart(curves, marks, "Admitted tree gain, bits", _METRICS[metric], description)
+    return _chart(curves, marks, "Admitted tree gain, bits", metric, description)
 
 
-def interventions(curves: Json) -> Scene:
+def interventions(curves: InterventionCurves) -> Scene:
     looks = cycle(_LOOKS)
     lines = [
         _Curve(
             study_text.MODEL_NAMES.get(name, name),
-            list(zip(curves["n_corrected"], accuracy, strict=True)),
+            list(zip(curves.n_corrected, accuracy, strict=True)),
             *next(looks),
         )
-        for name, accuracy in curves["accuracy"].items()
+        for name, accuracy in curves.accuracy.items()
     ]
     description = study_text.interventions_headline(curves)
-    marks = _marks(ticks(0, curves["n_corrected"][-1], whole=True))
+    marks = _marks(ticks(0, curves.n_corrected[-1], whole=True))
     return _chart(lines, marks, "Concepts corrected", "Accuracy", description)
 
 
-def sweep(content: Json) -> Scene:
+def sweep(content: Sweep) -> Scene:
     """From the largest leaves to the smallest, evenly spaced, so that trees grow to the right."""
-    points = sorted(content["points"], key=lambda point: -point["min_samples_leaf"])
+    points = sorted(content.points, key=lambda point: -point.min_samples_leaf)
     lines = [
-        _Curve(study_text.MODEL_NAMES[name], list(enumerate(own[key] for own in points)), colour)
-        for name, key, colour in (("hard", "hard_accuracy", "hard"), ("mixed", "accuracy", "leak"))
+        _Curve(study_text.MODEL_NAMES[name], list(enumerate(accuracies)), colour)
+        for name, accuracies, colour in (
+            ("hard", [point.hard_accuracy for point in points], "hard"),
+            ("mixed", [point.accuracy for point in points], "leak"),
+        )
     ]
     named = range(0, len(points), math.ceil(len(points) / 8))
-    marks = {float(at): words.count(points[at]["min_samples_leaf"]) for at in named}
+    marks = {float(at): words.count(points[at].min_samples_leaf) for at in named}
     return _chart(lines, marks, "Leaf size", "Accuracy", study_text.sweep_headline(content))
 
 
@@ -187,20 +197,20 @@ def _key(curves: Sequence[_Curve]) -> tuple[list[Shape], float]:
     return shapes, y + 22
 
 
-def reliability(concept: Json) -> Scene:
+def reliability(concept: AuditedConcept) -> Scene:
     """Observed frequency against stated probability. A dot's area grows with its rows."""
     left, top, side = 16, 6, 112
-    bins = [each for each in concept["reliability"] if each["n_rows"]]
-    places = [(left + side * each["score"], top + side * (1 - each["frequency"])) for each in bins]
-    fullest = max(each["n_rows"] for each in bins)
+    bins = [each for each in concept.reliability if each.n_rows]
+    places = [(left + side * each.score, top + side * (1 - each.frequency)) for each in bins]
+    fullest = max(each.n_rows for each in bins)
     # A bin of a few rows is mostly chance: a line to it would look like a fault of the encoder.
-    firm = [each["n_rows"] >= min(fullest, _FEWEST_JOINED_ROWS) for each in bins]
+    firm = [each.n_rows >= min(fullest, _FEWEST_JOINED_ROWS) for each in bins]
     shapes: list[Shape] = [
         Box(left, top, side, side, stroke="faint"),
         Line([(left, top + side), (left + side, top)], dashed=True),
         Line(list(compress(places, firm)), "hard", 1.5),
         *(
-            dot(x, y, "hard" if is_firm else "line", 1.5 + 3 * math.sqrt(each["n_rows"] / fullest))
+            dot(x, y, "hard" if is_firm else "line", 1.5 + 3 * math.sqrt(each.n_rows / fullest))
             for (x, y), each, is_firm in zip(places, bins, firm, strict=True)
         ),
         Label(left - 8, top + side + 9, "0", "muted", "middle", 10),
@@ -209,6 +219,6 @@ def reliability(concept: Json) -> Scene:
         Label(left + side / 2, top + side + 9, "stated", "muted", "middle", 10),
         Label(left - 9, top + side / 2, "observed", "muted", "middle", 10, upright=False),
     ]
-    error = words.decimal(concept["calibration_error"])
-    description = f"Reliability of {concept['name']}: calibration error {error}."
+    error = words.decimal(concept.calibration_error)
+    description = f"Reliability of {concept.name}: calibration error {error}."
     return Scene(left + side + 6, top + side + 16, description, shapes)

@@ -23,7 +23,7 @@ from conceptleak.report.drawing.scene import (
     stacked,
     text_width,
 )
-from conceptleak.report.tree import Node, Tree
+from conceptleak.report.tree import NodeView, TreeView
 
 ROW = 26
 _INDENT = 20
@@ -36,12 +36,12 @@ _MAP_ROW, _MAP_HEIGHT = 24, 260
 _NARROWEST_BLOCK = 6
 
 
-def figure(tree: Tree, path: int | None = None) -> Scene:
+def figure(tree: TreeView, path: int | None = None) -> Scene:
     """The tree, or one path alone, under its legend."""
     return stacked(legend(tree), rows(tree, tree.alone(path), foldable=False))
 
 
-def rows(tree: Tree, nodes: Sequence[Node], *, foldable: bool) -> Scene:
+def rows(tree: TreeView, nodes: Sequence[NodeView], *, foldable: bool) -> Scene:
     sheet = _Sheet(tree, nodes, foldable)
     description = f"A tree of {words.counted(len(nodes), 'node')}, one on each row."
     shapes = [sheet.titles(), *map(sheet.row, nodes)]
@@ -49,7 +49,7 @@ def rows(tree: Tree, nodes: Sequence[Node], *, foldable: bool) -> Scene:
 
 
 class _Sheet:
-    def __init__(self, tree: Tree, nodes: Sequence[Node], foldable: bool) -> None:
+    def __init__(self, tree: TreeView, nodes: Sequence[NodeView], foldable: bool) -> None:
         self._tree, self._foldable = tree, foldable
         self._line = {node: line for line, node in enumerate(nodes, start=1)}
         self._shows_bits = any(node.bits for node in nodes)
@@ -60,7 +60,7 @@ class _Sheet:
             max(self._left(node) + self._pill_width(node) for node in nodes) + 24,
             76 + max(30, text_width(words.count(tree.root.n_rows))),
             22,
-            _column_width(map(tree.answer, nodes), least=110),
+            _column_width((tree.answer(node.finding) for node in nodes), least=110),
             _BAR + 60 if self._shows_bits else 0,
             _column_width(map(_carriers, nodes), least=50) if self._shows_carriers else 0,
         ]
@@ -87,8 +87,8 @@ class _Sheet:
         ]
         return Group(shapes, attributes={"class": "titles", "data-row-height": ROW})
 
-    def row(self, node: Node) -> Group:
-        shade = heat(node.bits, self._tree.largest) if node.path and node.flagged else None
+    def row(self, node: NodeView) -> Group:
+        shade = heat(node.bits, self._tree.largest) if node.is_end and node.flagged else None
         shapes = [
             Box(0, 1, self.width, ROW - 2, shade, radius=4, part="band"),
             *self._condition(node),
@@ -102,16 +102,16 @@ class _Sheet:
             attributes=self._for_script(node) if self._foldable else {},
         )
 
-    def _left(self, node: Node) -> float:
+    def _left(self, node: NodeView) -> float:
         return 6 + self._indent * node.depth
 
-    def _pill_width(self, node: Node) -> float:
+    def _pill_width(self, node: NodeView) -> float:
         handle = 12 if self._foldable and node.children else 0
         return round(min(text_width(node.text), _LONGEST_CONDITION)) + 16 + handle
 
-    def _condition(self, node: Node) -> Iterator[Shape]:
+    def _condition(self, node: NodeView) -> Iterator[Shape]:
         left, middle, leaky = self._left(node), ROW / 2, node.is_leaky
-        if node.path and node.children:
+        if node.is_end and node.children:
             height = ROW * (sum(1 for _ in node.walk()) - 1)
             room = self.width - left - 3
             yield Box(left + 2.5, ROW, room, height, "leak-wash", "leak", 6, True, "subtree")
@@ -138,44 +138,48 @@ class _Sheet:
             left += 12
         yield Label(left + 8, middle, fitted(node.text, _LONGEST_CONDITION))
 
-    def _figures(self, node: Node) -> Iterator[Shape]:
-        middle, is_final = ROW / 2, bool(node.path or not node.children)
+    def _figures(self, node: NodeView) -> Iterator[Shape]:
+        middle, is_final = ROW / 2, bool(node.is_end or not node.children)
         colour = "ink" if is_final else "muted"
-        if node.path:
-            name = Label(self._path_x, middle, f"Path {node.path['id']}", bold=True)
-            yield Group([name], link=f"#path-{node.path['id']}")
+        if node.is_end:
+            name = Label(self._path_x, middle, f"Path {node.path}", bold=True)
+            yield Group([name], link=f"#path-{node.path}")
         elif node.n_paths:
             yield Label(self._path_x, middle, words.counted(node.n_paths, "path"), "muted")
         yield Label(self._rows_x, middle, words.count(node.n_rows), colour, "end")
         if is_final:
-            yield Label(self._class_x, middle, fitted(self._tree.answer(node), _LONGEST_CELL))
+            yield Label(
+                self._class_x, middle, fitted(self._tree.answer(node.finding), _LONGEST_CELL)
+            )
         if node.bits and self._shows_bits:
             yield Label(self._bits_x + 34, middle, words.decimal(node.bits), colour, "end")
         if node.bits > 0 and node.flagged and self._tree.largest:
             length = max(1.0, self._bar * min(1.0, node.bits / self._tree.largest))
-            yield Box(self._bits_x + 42, middle - 4, length, 8, "leak" if node.path else "faint")
+            yield Box(self._bits_x + 42, middle - 4, length, 8, "leak" if node.is_end else "faint")
         if carriers := _carriers(node):
             yield Label(self._carriers_x, middle, fitted(carriers, _LONGEST_CELL))
 
-    def _for_script(self, node: Node) -> dict[str, object]:
+    def _for_script(self, node: NodeView) -> dict[str, object]:
         return {
             "class": "node leaky" if node.is_leaky else "node",
             "data-depth": node.depth,
-            "data-path": node.path["id"] if node.path else None,
-            "data-weight": f"{node.bits * node.n_rows:.3g}" if node.path and node.flagged else None,
+            "data-path": node.path,
+            "data-weight": f"{node.bits * node.n_rows:.3g}"
+            if node.is_end and node.flagged
+            else None,
             "data-find": self._tree.search_terms(node),
         }
 
 
-def _carriers(node: Node) -> str:
-    return words.listed(node.path.get("carriers", []), 2) if node.path and node.flagged else ""
+def _carriers(node: NodeView) -> str:
+    return words.listed(node.carriers, 2) if node.is_end and node.flagged else ""
 
 
 def _column_width(texts: Iterable[str], least: float) -> float:
     return max(least, min(max(map(text_width, texts)), _LONGEST_CELL)) + 18
 
 
-def legend(tree: Tree) -> Scene:
+def legend(tree: TreeView) -> Scene:
     middle, shapes, x = 11.0, list[Shape](), 1.0
 
     def explain(text: str) -> None:
@@ -198,14 +202,14 @@ def legend(tree: Tree) -> Scene:
     return Scene(x - 20, 22, "Legend.", shapes)
 
 
-def overview(tree: Tree) -> Scene:
+def overview(tree: TreeView) -> Scene:
     """The hard tree at a glance: each node is as wide as its share of rows, under its parent."""
-    blocks: list[tuple[Node, float, float, bool]] = []
+    blocks: list[tuple[NodeView, float, float, bool]] = []
     waiting = [(tree.root, 0.0)]
     while waiting:
         node, x = waiting.pop()
         width = _PAGE_WIDTH * node.n_rows / tree.root.n_rows
-        is_last = node.path is not None or width < 2 * _NARROWEST_BLOCK
+        is_last = node.is_end or width < 2 * _NARROWEST_BLOCK
         blocks.append((node, x, width, is_last))
         for child in [] if is_last else node.children:
             waiting.append((child, x))
@@ -224,7 +228,7 @@ def overview(tree: Tree) -> Scene:
     return Scene(_PAGE_WIDTH, height, description, shapes)
 
 
-def _inner_block(node: Node, x: float, y: float, width: float, height: float) -> Group:
+def _inner_block(node: NodeView, x: float, y: float, width: float, height: float) -> Group:
     shapes: list[Shape] = [Box(x, y, width - 1.5, height - 1.5, "hard-wash")]
     if height >= 13 and width >= min(160, text_width(node.text, 11) + 4):
         text = fitted(node.text, width - 4, 11)
@@ -232,12 +236,13 @@ def _inner_block(node: Node, x: float, y: float, width: float, height: float) ->
     return Group(shapes, hint=node.text)
 
 
-def _end_block(tree: Tree, node: Node, x: float, y: float, width: float, height: float) -> Group:
+def _end_block(
+    tree: TreeView, node: NodeView, x: float, y: float, width: float, height: float
+) -> Group:
     """A path, or a branch too narrow to divide, which then stands for its worst path."""
-    ends = [below for below in node.walk() if below.path]
+    ends = [below for below in node.walk() if below.is_end]
     worst = max(ends, key=lambda end: (end.flagged, end.bits, end.n_rows))
-    assert worst.path is not None
-    name, middle = str(worst.path["id"]), x + width / 2
+    name, middle = str(worst.path), x + width / 2
     shade = heat(worst.bits, tree.largest) if worst.flagged else None
     shapes: list[Shape] = [Box(x, y, width - min(1.5, width / 5), height - 1.5, shade or "faint")]
     if width >= 20:
