@@ -1,0 +1,38 @@
+"""What `train` stored opens in every later release. The rows are made up."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import conceptleak as cl
+from conceptleak.training.raw_inputs import TrainedEncoder
+from tests.formats.test_stored_files import assert_holds, stored
+
+FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*/training"))
+each_version = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.parent.name)
+
+
+@each_version
+def test_an_encoder_of_records_scores_as_it_did(folder):
+    then, now = cl.read(folder / "test.npz"), TrainedEncoder(folder).score(folder / "rows.csv")
+    assert now.schema == then.schema
+    np.testing.assert_allclose(now.scores[np.isin(now.ids, then.ids)], then.scores, atol=1e-5)
+
+
+@each_version
+def test_an_encoder_of_images_scores_as_it_did(folder):
+    with np.load(folder / "images.npz") as then:
+        now = TrainedEncoder(folder / "image-encoder.safetensors").score(then["pixels"])
+        np.testing.assert_allclose(now.scores, then["logits"], atol=1e-5)
+
+
+@each_version
+def test_a_checkpoint_resumes_to_the_run_that_was_never_stopped(folder, tmp_path, run):
+    shutil.copytree(folder / "checkpoints", tmp_path / "checkpoints")
+    assert "resuming after 3 epochs" in run("train", folder / "rows.toml", "--out", tmp_path).err
+    now, then = stored(tmp_path / "run.json"), stored(folder / "run.json")
+    assert_holds(now["settings"], then["settings"])
+    for name, losses in then["history"]["concepts"].items():
+        assert now["history"]["concepts"][name] == pytest.approx(losses, abs=1e-5)
