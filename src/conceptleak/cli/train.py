@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from conceptleak.data.text import printable
-from conceptleak.training.settings import Settings
+from conceptleak.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from conceptleak.training.run import TrainingRun
 
 _Flags = Annotated[
-    Settings,
+    TrainingSettings,
     Parameter(
         name="*", group=Group.create_ordered("Training"), negative_iterable="", show_default=False
     ),
@@ -34,20 +34,17 @@ def train(
     *,
     out: Path,
     data: Path | None = None,
-    settings: _Flags = Settings(),  # noqa: B008  (it is frozen)
+    settings: _Flags = TrainingSettings(),  # noqa: B008  (it is frozen)
 ) -> None:
     """Train a concept bottleneck model from raw data.
 
     Run the same command again to resume after a kill.
 
-    Parameters
-    ----------
-    source
-        morpho-mnist, cub, physionet-2012, mimic-iv, or a TOML file that describes your own table.
-    out
-        The folder for train.npz, validation.npz, test.npz and the encoder.
-    data
-        The folder that holds the data set, or that the TOML file's paths start from.
+    Args:
+        source: morpho-mnist, cub, physionet-2012, mimic-iv, or a TOML file that describes your own
+            table.
+        out: The folder for train.npz, validation.npz, test.npz and the encoder.
+        data: The folder that holds the data set, or that the TOML file's paths start from.
     """
     # This import comes first: without torch, it gives the install line.
     from conceptleak.nn import processes
@@ -62,10 +59,11 @@ def train(
 
 def _table(run: TrainingRun) -> list[str]:
     rows = {
-        title: [getattr(own, name) for own in run.metrics.values()] for name, title in _ROWS.items()
+        title: [getattr(metrics, name) for metrics in run.metrics.values()]
+        for name, title in _ROWS.items()
     }
     if run.black_box:
-        rows["Black box's task accuracy"] = [own.task_accuracy for own in run.black_box.values()]
+        rows["Black box's task accuracy"] = [box.task_accuracy for box in run.black_box.values()]
     return [" " * 26 + "".join(f"{split:>12}" for split in run.metrics)] + [
         f"{title:<26}" + "".join(f"{100 * share:>10.1f} %" for share in shares)
         for title, shares in rows.items()

@@ -37,6 +37,6 @@ def shape_concepts(images: Floats, training_rows: Array) -> dict[str, Array]:
     }
     strokes = images > _FULL_INK / 3
     concepts["has_loop"] = np.array(
-        [(ndimage.binary_fill_holes(own) > own).any() for own in strokes]
+        [(ndimage.binary_fill_holes(stroke) > stroke).any() for stroke in strokes]
     )
     return {name: values.astype(np.uint8) for name, values in concepts.items()}

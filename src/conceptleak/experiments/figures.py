@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.io.atomic import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -59,9 +59,7 @@ def figure(
     findings.attach(path, caption)
 
 
-def curve(
-    axes: Axes, x: Sequence[float], cells: Sequence[Measurement], label: str, colour: str
-) -> None:
+def curve(axes: Axes, x: Sequence[float], cells: Sequence[Cell], label: str, colour: str) -> None:
     """Means with a bar of one standard deviation, and the paper's values dotted beside them."""
     means, spreads = [cell.mean for cell in cells], [cell.spread or 0.0 for cell in cells]
     axes.errorbar(x, means, spreads, marker="o", capsize=2, color=colour, label=label)

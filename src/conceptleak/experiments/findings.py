@@ -14,7 +14,7 @@ _DIGITS = {"%": 1, "bits": 3, "": 3}
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Cell:
     """One cell of a table: a value for each seed, None where it is undefined."""
 
     table: str
@@ -72,7 +72,7 @@ class Claim:
 class Findings:
     """Filled by an experiment, in the order in which it should be read."""
 
-    measurements: list[Measurement] = field(default_factory=list)
+    measurements: list[Cell] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     files: dict[Path, str] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Findings:
         paper: float | None = None,
         unit: str = "",
         digits: int | None = None,
-    ) -> Measurement:
+    ) -> Cell:
         """Add a cell to a table. `values` holds one number per seed.
 
         With the unit "%", pass `values` as fractions and `paper` as the paper prints it; both
@@ -98,7 +98,7 @@ class Findings:
         numbers = np.array(list(values) if isinstance(values, Iterable) else [values], dtype=float)
         if unit == "%":
             numbers *= 100
-        measurement = Measurement(
+        measurement = Cell(
             table,
             row,
             column,

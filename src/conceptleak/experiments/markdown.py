@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from conceptleak.data.text import printable
 from conceptleak.data.types import Json
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.registry import Experiment
 
 _VERDICTS = {True: "confirmed", False: "**not confirmed**", None: "not tested"}
@@ -45,7 +45,7 @@ def page(experiment: Experiment, findings: Findings, run: Json, out: Path) -> st
     return "\n\n".join(blocks) + "\n"
 
 
-def _pivot(cells: Sequence[Measurement]) -> str:
+def _pivot(cells: Sequence[Cell]) -> str:
     columns = list(dict.fromkeys(cell.column for cell in cells))
     texts: dict[str, dict[str, str]] = {}
     for cell in cells:

@@ -120,8 +120,8 @@ class Backbone(nn.Module):
 
     def images(self, paths: Iterable[PathLike], *, augment: bool = False) -> ImageFiles:
         """The files as this network reads them. `augment` crops and mirrors them at random."""
-        own = self.trunk.preparation
-        return ImageFiles(paths, own.size, crop=own.crop, augment=augment)
+        preparation = self.trunk.preparation
+        return ImageFiles(paths, preparation.size, crop=preparation.crop, augment=augment)
 
     def features(self, paths: Iterable[PathLike]) -> Floats:
         """The trunk's float32 (rows, width) features, cached by its weights and the files."""

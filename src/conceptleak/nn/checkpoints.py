@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 
 from conceptleak.nn.examples import Feed
 from conceptleak.nn.seeding import seeded
-from conceptleak.nn.tensor_files import read_tensors, write_tensors
+from conceptleak.nn.tensor_files import opened_tensors, write_tensors
 
 _PROBED_ROWS = 16
 
@@ -26,6 +26,12 @@ class History:
     train_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     kept_epoch: int = 0
+
+
+@dataclass(frozen=True)
+class _Progress:
+    history: History
+    finished: bool
 
 
 @dataclass
@@ -48,19 +54,21 @@ class RunState:
                     for parameter, moments in optimiser.state_dict()["state"].items()
                     for name, value in moments.items()
                 }
-        tensors = {f"{part}/{name}": own[name] for part, own in parts.items() for name in own}
-        details = {"history": vars(self.history), "finished": self.finished}
-        write_tensors(path, "checkpoint", tensors, details)
+        tensors = {f"{part}/{name}": named[name] for part, named in parts.items() for name in named}
+        write_tensors(path, "checkpoint", tensors, _Progress(self.history, self.finished))
 
     def restore(self, path: Path) -> None:
-        tensors, details = read_tensors(path, "checkpoint", "Delete it to train from the start.")
+        with opened_tensors(path, "checkpoint", _Progress) as (tensors, progress):
+            self.history, self.finished = progress.history, progress.finished
+            self._load(tensors)
+
+    def _load(self, tensors: dict[str, Tensor]) -> None:
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = tensor
         self.modules.load_state_dict(parts["weights"])
-        self.best, self.finished = parts["best"], details["finished"]
-        self.history = History(**details["history"])
+        self.best = parts["best"]
         for index, optimiser in enumerate(self.optimisers):
             moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
             for key, tensor in parts[f"optimiser{index}"].items():

@@ -66,7 +66,7 @@ def _plain_step(model: Any, batch: Any) -> Mapping[str, Any]:
             'Say which part they are: step=lambda model, batch: {"scores": model(batch[0])[0], '
             '"concepts": batch[1], "labels": batch[2]}'
         )
-    if isinstance(concepts, list) and all(isinstance(own, Tensor) for own in concepts):
+    if isinstance(concepts, list) and all(isinstance(column, Tensor) for column in concepts):
         # A loader turns rows that are Python lists into a list of columns.
         concepts = torch.stack(concepts, dim=1)
     return {"scores": scores, "concepts": concepts, "labels": labels}

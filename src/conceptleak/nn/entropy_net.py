@@ -123,4 +123,4 @@ def _shorten(literals: list[Literal], evidence: Floats, wanted: Bools) -> Conjun
 
 def _best_prefix(terms: list[Conjunction], values: Floats, wanted: Bools) -> Formula:
     fired = np.logical_or.accumulate([holds(term, values) for term in terms])
-    return tuple(terms[: int(np.argmax([two_sided_f1(own, wanted) for own in fired])) + 1])
+    return tuple(terms[: int(np.argmax([two_sided_f1(prefix, wanted) for prefix in fired])) + 1])

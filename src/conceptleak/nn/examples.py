@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import match_truth
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
 from conceptleak.data.schema import ConceptSchema, default_names
 from conceptleak.data.types import Array, Ints
@@ -95,14 +96,14 @@ class Examples:
             raise InputError(_NO_LOADER)
         concepts, labels = [], []
         for row in track(range(_count_rows(dataset)), "Reading concepts and labels"):
-            _, own_concepts, label = split_item(dataset[row])
-            if own_concepts is None or label is None:
+            _, row_concepts, label = split_item(dataset[row])
+            if row_concepts is None or label is None:
                 raise InputError(
                     f"Item {row} of the data set lacks its concepts or its label. Yield "
                     "(input, concepts, label), or pass them apart: Examples(dataset, labels, "
                     "concepts=...)."
                 )
-            concepts.append(arrays.to_numpy(own_concepts).reshape(-1))
+            concepts.append(arrays.to_numpy(row_concepts).reshape(-1))
             is_array = isinstance(label, Tensor | np.ndarray)
             labels.append(arrays.to_numpy(label).squeeze().tolist() if is_array else label)
         return cls(_InputsOf(dataset), labels, concepts=concepts, names=names, workers=workers)
@@ -175,7 +176,7 @@ class Feed:
         self.concepts = torch.from_numpy(concepts.astype(np.float32))
         self.labels = torch.full((len(examples),), UNSEEN)
         if examples.labels is not None:
-            self.labels = torch.from_numpy(class_codes(examples.labels, train.classes))
+            self.labels = torch.from_numpy(class_codes(examples.labels, train.classes, UNSEEN))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -184,14 +185,6 @@ class Feed:
         for rows, inputs in zip(plan, self.examples.input_batches(plan), strict=True):
             index = torch.from_numpy(rows)
             yield Batch(inputs, self.concepts.index_select(0, index), self.labels[index])
-
-
-def class_codes(labels: Array, classes: Array) -> Ints:
-    """Each label's index in `classes`, or UNSEEN."""
-    position = {label: code for code, label in enumerate(classes.tolist())}
-    distinct, codes = arrays.encode(labels)
-    known = [position.get(label, UNSEEN) for label in distinct.tolist()]
-    return np.array(known, dtype=np.int64)[codes]
 
 
 def split_item(item: Any) -> tuple[Any, Any, Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats
+from conceptleak.findings.tree import inequality_text, rule_text, threshold_text
 
 
 class Literal(NamedTuple):
@@ -85,7 +86,7 @@ def tree_formulas(tree: Any, n_classes: int) -> list[Formula]:
         # A later bound on the same side of a column is always the tighter one.
         waiting.append((nodes.children_right[node], bounds | {(column, True): threshold}))
         waiting.append((nodes.children_left[node], bounds | {(column, False): threshold}))
-    return [tuple(own) for own in terms]
+    return [tuple(rules) for rules in terms]
 
 
 def spell(formula: Formula, names: Sequence[str]) -> str:
@@ -94,10 +95,10 @@ def spell(formula: Formula, names: Sequence[str]) -> str:
     def literal(column: int, above: bool, threshold: float) -> str:
         if threshold == 0.5:
             return names[column] if above else f"not {names[column]}"
-        return f"{names[column]} {'>' if above else '<='} {threshold:.6g}"
+        return inequality_text(names[column], above, threshold_text(threshold, digits=6))
 
     def conjunction(term: Conjunction) -> str:
-        text = " and ".join(literal(*own) for own in sorted(term)) or "always"
+        text = rule_text((literal(*part) for part in sorted(term)), empty="always")
         return f"({text})" if len(term) > 1 and len(formula) > 1 else text
 
     return " or ".join(map(conjunction, formula)) or "never"

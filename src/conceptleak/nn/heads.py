@@ -15,6 +15,7 @@ from torch.nn import functional
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.labels import class_codes
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
@@ -24,7 +25,7 @@ from conceptleak.nn.bottleneck import UNSUPERVISED
 from conceptleak.nn.checkpoints import History
 from conceptleak.nn.encoders import MLP
 from conceptleak.nn.entropy_net import EntropyNet
-from conceptleak.nn.examples import Examples, class_codes
+from conceptleak.nn.examples import UNSEEN, Examples
 from conceptleak.nn.formulas import Formula, spell, tree_formulas
 from conceptleak.nn.loop import fit_module
 from conceptleak.nn.processes import run_module
@@ -73,7 +74,7 @@ class Head:
         labels: Array = self.classes[self.predict_proba(data).argmax(axis=1)]
         return labels
 
-    def evaluate(self, data: ConceptData) -> metrics.Metrics:
+    def evaluate(self, data: ConceptData) -> metrics.HeadMetrics:
         """Task, concept and explanation accuracy, and fidelity."""
         values, codes = self.inputs(data), self._codes(data)
         predicted = self._probabilities(values).argmax(axis=1)
@@ -95,9 +96,9 @@ class Head:
         """What the model is given for these rows, as float32 (rows, units)."""
         if self.reads == "true" and data.concepts is None:
             raise InputError("These rows have no true concepts for the head to read.")
-        own = data.concepts if self.reads == "true" else data.scores
-        assert own is not None
-        values = arrays.select_columns(own, data.names, self.schema.names, "The head's input")
+        source = data.concepts if self.reads == "true" else data.scores
+        assert source is not None
+        values = arrays.select_columns(source, data.names, self.schema.names, "The head's input")
         if self.reads == "hard":
             values = harden(values, data.scale, self.schema)
         elif self.reads == "soft":
@@ -131,7 +132,7 @@ class Head:
         return np.asarray(self.model.predict_proba(values))
 
     def _codes(self, data: ConceptData) -> Ints:
-        return class_codes(_labels(data), self.classes)
+        return class_codes(_labels(data), self.classes, UNSEEN)
 
 
 def fit_head(

@@ -226,7 +226,7 @@ class _Run:
                 torch.distributed.broadcast(tensor.detach(), src=0)
 
     def _validate(self, feed: Feed) -> float:
-        plan = processes.own_batches(len(feed), processes.scoring_batch_size(feed.examples))
+        plan = processes.local_batches(len(feed), processes.scoring_batch_size(feed.examples))
         total = 0.0
         with processes.evaluating(self.state.modules):
             for batch in self._on_device(feed, plan):

@@ -11,10 +11,11 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import harden
 from conceptleak.data.types import Floats, Ints, Json
 from conceptleak.nn.formulas import Formula, fires, two_sided_f1
+from conceptleak.stats.metrics import balanced_accuracy
 
 
 @dataclass(frozen=True)
-class Metrics:
+class HeadMetrics:
     """Shares from 0 to 1, but for `n_literals`. What a model does not have is None.
 
     Attributes:
@@ -50,19 +51,20 @@ def concept_accuracy(data: ConceptData) -> float | None:
     if data.concepts is None:
         return None
     right = harden(data.scores, data.scale, data.schema) == data.concepts
-    each = [right[:, list(own.columns)].all(axis=1).mean() for own in data.schema.concepts]
+    each = [right[:, list(concept.columns)].all(axis=1).mean() for concept in data.schema.concepts]
     return float(np.mean(each))
 
 
-def task_metrics(predicted: Ints, codes: Ints) -> Metrics:
+def task_metrics(predicted: Ints, codes: Ints) -> HeadMetrics:
     right = predicted == codes
-    recalls = [right[codes == code].mean() for code in np.unique(codes)]
-    return Metrics(float(right.mean()), float(np.mean(recalls)))
+    present = np.unique(codes, return_inverse=True)[1]
+    balanced = balanced_accuracy(np.bincount(present, right), np.bincount(present))
+    return HeadMetrics(float(right.mean()), balanced)
 
 
 def explanation_metrics(
     formulas: Sequence[Formula], values: Floats, predicted: Ints, codes: Ints
-) -> Metrics:
+) -> HeadMetrics:
     """The task's metrics, and those of running each class's formula on the head's inputs."""
     by_column = np.asfortranarray(values)
     fired = np.array([fires(formula, by_column) for formula in formulas])

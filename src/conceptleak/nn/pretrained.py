@@ -125,7 +125,7 @@ def _timm_resnet(transformers: Any, source: str, config: Json) -> tuple[Any, Pre
     )
     weights = load_file(_fetch(source, "model.safetensors"))
     network.load_state_dict(
-        {_renamed(name): own for name, own in weights.items() if not name.startswith("fc.")}
+        {_renamed(name): tensor for name, tensor in weights.items() if not name.startswith("fc.")}
     )
     stated = config["pretrained_cfg"]
     mean, std = tuple(stated["mean"]), tuple(stated["std"])

@@ -48,7 +48,7 @@ def from_everyone(value: _Value) -> list[_Value]:
     return list(gather_object([value]))
 
 
-def own_batches(n_rows: int, batch_size: int) -> list[Ints]:
+def local_batches(n_rows: int, batch_size: int) -> list[Ints]:
     """This process's stretch of the rows, in batches. The stretches follow one another."""
     state = current()
     rows = np.array_split(np.arange(n_rows), state.num_processes)[state.process_index]
@@ -78,7 +78,7 @@ def run_module(module: nn.Module, examples: Examples, *, quiet: bool = False) ->
     """The module's output for every row, once each and in order, on every process."""
     device = current().device
     module.to(device)
-    plan = own_batches(len(examples), scoring_batch_size(examples))
+    plan = local_batches(len(examples), scoring_batch_size(examples))
     outputs = []
     with evaluating(module):
         batches = examples.input_batches(plan)

@@ -51,7 +51,7 @@ class _Reader:
         self.annotations = model.concept_annotations
         self.names = list(model.intermediate_concept_names)
         self.concepts = [self.annotations.concept(name) for name in self.names]
-        continuous = [own.name for own in self.concepts if own.type == "continuous"]
+        continuous = [concept.name for concept in self.concepts if concept.type == "continuous"]
         if continuous:
             raise InputError(
                 f"The concepts {quoted(continuous)} are continuous, and the audit takes binary or "
@@ -68,9 +68,9 @@ class _Reader:
 
     def columns(self) -> list[str]:
         return [
-            own.name if own.cardinality == 1 else f"{own.name}{LEVEL_SEPARATOR}{state}"
-            for own in self.concepts
-            for state in own.states[: own.cardinality]
+            concept.name if concept.cardinality == 1 else f"{concept.name}{LEVEL_SEPARATOR}{state}"
+            for concept in self.concepts
+            for state in concept.states[: concept.cardinality]
         ]
 
     def step(self, model: Any, batch: Any) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class _Reader:
         for variable, members in self.embedded.items():
             parts = _named(output.value, variable).chunk(len(members), dim=1)
             embeddings |= dict(zip(members, parts, strict=True))
-        return found | {f"{own} embedding": embeddings[own] for own in self.names if embeddings}
+        return found | {f"{name} embedding": embeddings[name] for name in self.names if embeddings}
 
     def _split(self, batch: Any) -> tuple[Any, Tensor | None, Any]:
         if not (isinstance(batch, Mapping) and isinstance(batch.get("inputs"), Mapping)):
@@ -108,16 +108,18 @@ class _Reader:
         if truth.ndim != 2 or truth.shape[1] != len(self.concepts):
             return truth
         columns = []
-        for values, own in zip(truth.T, self.concepts, strict=True):
-            if own.cardinality == 1:
+        for values, concept in zip(truth.T, self.concepts, strict=True):
+            if concept.cardinality == 1:
                 columns.append(values[:, None].float())
                 continue
-            if not torch.isin(values, torch.arange(own.cardinality, device=values.device)).all():
+            if not torch.isin(
+                values, torch.arange(concept.cardinality, device=values.device)
+            ).all():
                 raise InputError(
-                    f'The concept "{own.name}" has {own.cardinality} levels, but its true values '
-                    f"are not all indices from 0 to {own.cardinality - 1}. Check the column order."
+                    f'The concept "{concept.name}" has {concept.cardinality} levels, but its true values '
+                    f"are not all indices from 0 to {concept.cardinality - 1}. Check the column order."
                 )
-            columns.append(functional.one_hot(values.long(), own.cardinality).float())
+            columns.append(functional.one_hot(values.long(), concept.cardinality).float())
         return torch.cat(columns, dim=1)
 
 

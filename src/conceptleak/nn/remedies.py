@@ -148,8 +148,9 @@ class _FromTheOthers(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         hidden = functional.linear(inputs, self.hidden.weight * self.visible, self.hidden.bias)
-        own = hidden.relu().unflatten(1, (-1, self.output.in_features)).index_select(1, self.owners)
-        logits: Tensor = (own * self.output.weight).sum(dim=2) + self.output.bias
+        by_concept = hidden.relu().unflatten(1, (-1, self.output.in_features))
+        by_output = by_concept.index_select(1, self.owners)
+        logits: Tensor = (by_output * self.output.weight).sum(dim=2) + self.output.bias
         return logits
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,32 +15,43 @@ from safetensors.torch import save
 from torch import Tensor
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.types import Json
 from conceptleak.data.version import __version__
+from conceptleak.findings import codec, versions
 from conceptleak.io.atomic import write_bytes
 
-FORMAT_VERSION = 1
 _KEY = "conceptleak"
+_Details = TypeVar("_Details")
 
 
-def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], details: Json) -> None:
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "package_version": __version__}
-    write_bytes(path, save(snapshot(tensors), {_KEY: json.dumps(header | details)}))
+def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], details: object) -> None:
+    """`kind` names an entry of `versions.FORMATS`, and `details` is a dataclass."""
+    version = versions.current_version(kind)
+    header = {"format_version": version, "kind": kind, "package_version": __version__}
+    write_bytes(path, save(snapshot(tensors), {_KEY: json.dumps(header | codec.encode(details))}))
 
 
-def read_tensors(path: Path, kind: str, remedy: str) -> tuple[dict[str, Tensor], Json]:
+@contextmanager
+def opened_tensors(
+    path: Path, kind: str, details: type[_Details]
+) -> Iterator[tuple[dict[str, Tensor], _Details]]:
+    """A file's tensors and details. If the block cannot load them, the file is called damaged."""
     try:
         with safe_open(path, framework="pt") as stored:
-            details = json.loads((stored.metadata() or {})[_KEY])
+            header = json.loads((stored.metadata() or {})[_KEY])
             tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
-        is_newer, own_kind = details["format_version"] > FORMAT_VERSION, details["kind"]
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or is no {kind} ({error}).\n{remedy}") from error
-    if is_newer:
-        raise InputError(f"{path} was written by a newer conceptleak. Upgrade to read it.")
-    if own_kind != kind:
-        raise InputError(f'{path} is of the kind "{own_kind}", not "{kind}".\n{remedy}')
-    return tensors, details
+        found = header["kind"]
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged, or is no {kind} ({error}).\n"
+            f"Restore it from a copy, or {versions.FORMATS[kind].remake}."
+        ) from error
+    if found != kind:
+        raise InputError(f'{path} is of the kind "{found}", not "{kind}". Name another file.')
+    with versions.opened(header, kind, str(path)) as current:
+        try:
+            yield tensors, codec.decode(current, details)
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(str(error).strip().rstrip(".")) from error
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

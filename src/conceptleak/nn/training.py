@@ -10,16 +10,17 @@ from torch.utils.data import Dataset
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.labels import class_codes
 from conceptleak.data.types import Array, Floats
 from conceptleak.io.atomic import PathLike
 from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.checkpoints import History
 from conceptleak.nn.collecting import collect_scores
 from conceptleak.nn.entropy_net import EntropyNet
-from conceptleak.nn.examples import Batch, Examples, as_examples, class_codes
+from conceptleak.nn.examples import UNSEEN, Batch, Examples, as_examples
 from conceptleak.nn.heads import Form, Head, build_head, fit_head, task_loss
 from conceptleak.nn.loop import Penalty, fit_module
-from conceptleak.nn.metrics import Metrics, task_metrics
+from conceptleak.nn.metrics import HeadMetrics, task_metrics
 from conceptleak.nn.processes import current, run_module
 from conceptleak.nn.schedule import Schedule, check_amount
 
@@ -155,11 +156,11 @@ class BlackBox:
         labels: Array = self.classes[self.predict_proba(rows).argmax(axis=1)]
         return labels
 
-    def evaluate(self, rows: Examples) -> Metrics:
+    def evaluate(self, rows: Examples) -> HeadMetrics:
         if rows.labels is None:
             raise InputError("These rows have no labels to score the predictions against.")
         predicted = self.predict_proba(rows).argmax(axis=1)
-        return task_metrics(predicted, class_codes(rows.labels, self.classes))
+        return task_metrics(predicted, class_codes(rows.labels, self.classes, UNSEEN))
 
 
 def train_black_box(

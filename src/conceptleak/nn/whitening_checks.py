@@ -127,12 +127,16 @@ def probe_maps(
     accuracy, auc = [], []
     targets = torch.from_numpy(truth[training]).float()
     for channel in track(range(maps.shape[1]), "Probing channels"):
-        own = maps[:, channel : channel + 1]
-        own = (own - own[training].mean()) / own[training].std().clamp(min=1e-12)
+        channel_maps = maps[:, channel : channel + 1]
+        channel_maps = (channel_maps - channel_maps[training].mean()) / channel_maps[
+            training
+        ].std().clamp(min=1e-12)
         with seeded(random_state):
-            probe = _fit_probe(own[training], targets, epochs)
+            probe = _fit_probe(channel_maps[training], targets, epochs)
         with torch.no_grad():
-            logits = torch.cat([probe(batch) for batch in own[held_out].split(_BATCH_ROWS)]).numpy()
+            logits = torch.cat(
+                [probe(batch) for batch in channel_maps[held_out].split(_BATCH_ROWS)]
+            ).numpy()
         accuracy.append(((logits > 0) == truth[held_out]).mean(axis=0))
         auc.append([roc_auc_score(*pair) for pair in zip(truth[held_out].T, logits.T, strict=True)])
     prevalence = truth[held_out].mean(axis=0)

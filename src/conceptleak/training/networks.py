@@ -15,27 +15,27 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.nn.backbone import RESNET_18
-from conceptleak.nn.encoder_file import Encoder
 from conceptleak.nn.images import ImageFiles
 from conceptleak.nn.processes import counted
-from conceptleak.training.settings import Settings
+from conceptleak.training.encoder_file import Network
+from conceptleak.training.settings import TrainingSettings
 
 _USUAL_ENCODER = {"images": "lenet", "image_paths": "backbone", "table": "mlp"}
 _DEFAULTS = {
-    "lenet": Settings(learning_rate=2e-3, batch_size=128),
-    "mlp": Settings(learning_rate=1e-2, batch_size=128, hidden=[128, 64], dropout=0.0),
-    "backbone": Settings(
+    "lenet": TrainingSettings(learning_rate=2e-3, batch_size=128),
+    "mlp": TrainingSettings(learning_rate=1e-2, batch_size=128, hidden=[128, 64], dropout=0.0),
+    "backbone": TrainingSettings(
         learning_rate=1e-3, batch_size=128, hidden=[512], dropout=0.5, backbone=RESNET_18
     ),
 }
-_FINE_TUNING = Settings(learning_rate=1e-4, batch_size=32, epochs=20, augment=False)
-_COMMON = Settings(mode="sequential", head="linear", weight_decay=1e-5, workers=0, seed=0)
+_FINE_TUNING = TrainingSettings(learning_rate=1e-4, batch_size=32, epochs=20, augment=False)
+_COMMON = TrainingSettings(mode="sequential", head="linear", weight_decay=1e-5, workers=0, seed=0)
 _SMALL_IMAGE_SIDE = 28
 # Unless told, training takes about this many steps, within these bounds on the epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 5000, 10, 100
 
 
-def complete(settings: Settings, dataset: Dataset) -> Settings:
+def complete(settings: TrainingSettings, dataset: Dataset) -> TrainingSettings:
     """The settings, with a value for each one that applies to this data set."""
     name = settings.encoder or ("backbone" if settings.backbone else _USUAL_ENCODER[dataset.kind])
     has_files = dataset.kind == "image_paths"
@@ -52,9 +52,9 @@ def complete(settings: Settings, dataset: Dataset) -> Settings:
     if settings.fine_tune:
         # A bird in a mirror keeps its concepts. A user's images may not.
         settings = settings.over(replace(_FINE_TUNING, augment=dataset.name == "cub"))
-    settings = settings.over(_DEFAULTS[name].over(_COMMON)).over(Settings(encoder=name))  # type: ignore[arg-type]
+    settings = settings.over(_DEFAULTS[name].over(_COMMON)).over(TrainingSettings(encoder=name))  # type: ignore[arg-type]
     epochs = settings.epochs or _usual_epochs(len(dataset.train), settings.batch_size or 1)
-    implied = Settings(epochs=epochs, patience=max(5, epochs // 4))
+    implied = TrainingSettings(epochs=epochs, patience=max(5, epochs // 4))
     if has_files and name != "backbone":
         implied = replace(implied, image_size=_SMALL_IMAGE_SIDE)
     if settings.mode == "joint":
@@ -84,23 +84,25 @@ class Stage:
 class Networks:
     """Builds networks of one kind for one data set, whose inputs it prepares only once."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, classes: Array) -> None:
+    def __init__(self, dataset: Dataset, settings: TrainingSettings, classes: Array) -> None:
         self.dataset, self.classes = dataset, classes
         self.settings: Any = settings
         self.inputs = {name: split.inputs for name, split in dataset.splits.items()}
         if settings.encoder == "backbone":
             assert settings.backbone is not None
             self.backbone = nn.Backbone(1, settings.backbone, size=settings.image_size)
-            self.inputs = {name: self.backbone.features(own) for name, own in self.inputs.items()}
+            self.inputs = {
+                name: self.backbone.features(paths) for name, paths in self.inputs.items()
+            }
         elif dataset.kind == "image_paths":
-            self.inputs = {name: self._pixels(own) for name, own in self.inputs.items()}
+            self.inputs = {name: self._pixels(paths) for name, paths in self.inputs.items()}
 
     def _pixels(self, paths: Array) -> Array:
         files = ImageFiles(paths, self.settings.image_size)
         rows = counted(range(len(files)), "Reading images", len(files))
         return np.stack([files[row].numpy() for row in rows])
 
-    def build(self, shares: Array) -> tuple[Encoder, list[Stage]]:
+    def build(self, shares: Array) -> tuple[Network, list[Stage]]:
         """A new network whose outputs start near these shares, and the stages of its training.
 
         A backbone's new layers always learn from frozen features first: their early gradients
@@ -117,7 +119,7 @@ class Networks:
             first = nn.MLP(sample[0].size, len(shares), **layers)
         # Adam moves a bias so slowly that a rare concept would take most of the run to find it.
         first.output.bias.data = torch.tensor(shares, dtype=torch.float32).logit(eps=1e-3)
-        rows = {name: self._examples(name, own) for name, own in self.inputs.items()}
+        rows = {name: self._examples(name, inputs) for name, inputs in self.inputs.items()}
         schedule = self._schedule(settings)
         if settings.encoder != "backbone":
             return first, [Stage(first, rows["train"], rows, schedule)]
@@ -127,7 +129,7 @@ class Networks:
         whole.top = first.standardise(sample)
         if not settings.fine_tune:
             return whole, [Stage(first, rows["train"], rows, schedule)]
-        frozen = complete(Settings(encoder="backbone", seed=settings.seed), self.dataset)
+        frozen = complete(TrainingSettings(encoder="backbone", seed=settings.seed), self.dataset)
         images = {
             name: self._examples(name, whole.images(split.inputs))
             for name, split in self.dataset.splits.items()
@@ -151,7 +153,7 @@ class Networks:
         )
 
     @staticmethod
-    def _schedule(settings: Settings) -> nn.Schedule:
+    def _schedule(settings: TrainingSettings) -> nn.Schedule:
         given = settings.given()
         names = ("epochs", "batch_size", "learning_rate", "weight_decay", "patience", "seed")
         return nn.Schedule(anneal=True, **{name: given[name] for name in names})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,41 +15,39 @@ from conceptleak import nn
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
-from conceptleak.data.types import Array, Floats, Json
+from conceptleak.data.schema import JOINT_PREFIX
+from conceptleak.data.types import Array, Floats
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.objects import from_records
 from conceptleak.io.formats.opening import expand
 from conceptleak.io.formats.source import Field, Source
-from conceptleak.io.words import ID_NAMES, JOINT_PREFIX, loose
+from conceptleak.io.words import ID_NAMES, loose
 from conceptleak.loading import load_model
-from conceptleak.nn.encoder_file import load_encoder
 from conceptleak.nn.images import IMAGE_SUFFIXES, ImageFiles, is_image
 from conceptleak.training import records
+from conceptleak.training.encoder_file import ENCODER_FILE, InputFormat, load_encoder
 from conceptleak.training.table import image_paths, read_names
 
 if TYPE_CHECKING:
     from conceptleak.mixed.classifier import MixedTreeClassifier
     from conceptleak.mixed.explanation import Explanation
 
-ENCODER_FILE = "encoder.safetensors"
-
 _IMAGE_COLUMNS = ("image", "image_path", "img_path", "path", "file", "filename", "file_name")
 
 
-def describe_inputs(dataset: Dataset, image_size: int | None) -> Json:
+def describe_inputs(dataset: Dataset, image_size: int | None) -> InputFormat:
     """All that `TrainedEncoder` needs to prepare new inputs as this data set's were."""
     details = dataset.details
     if dataset.kind == "table":
-        coding = details.get("coding") or [
-            asdict(own) for own in records.features_of_dataset(dataset.features, details)
-        ]
-        return {"kind": "records", "id": details.get("id"), "features": coding}
-    spec = {key: details.get(key) for key in ("id", "image", "image_folder")} | {"kind": "images"}
+        features = details.get("coding") or records.features_of_dataset(dataset.features, details)
+        return InputFormat(kind="records", id=details.get("id"), features=features)
+    named = {key: details.get(key) for key in ("id", "image", "image_folder")}
+    images = replace(InputFormat(kind="images", size=image_size), **named)
     if dataset.kind == "image_paths":
-        return spec | {"size": image_size, "channels": 3}
+        return images
     pixels = dataset.train.inputs
-    return spec | {"size": pixels.shape[-1], "channels": 1, "is_dark": _is_dark(pixels[:100])}
+    return replace(images, size=pixels.shape[-1], channels=1, is_dark=_is_dark(pixels[:100]))
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class TrainedEncoder:
         self._reading = reading
         path = Path(folder)
         self.path = path if path.is_file() else path / ENCODER_FILE
-        self.module, self.schema, self._spec = load_encoder(self.path)
+        self.module, self.schema, self.inputs = load_encoder(self.path)
 
     def score(self, inputs: Any) -> ConceptData:
         """The concept logits of new inputs, with an id for each row.
@@ -93,24 +91,23 @@ class TrainedEncoder:
         scores = nn.collect_scores(
             self.module, nn.Examples(values, ids=ids), names=self.schema.names
         )
-        noun = self._spec["kind"].removesuffix("s" if len(scores) == 1 else "")
+        noun = self.inputs.kind.removesuffix("s" if len(scores) == 1 else "")
         summary = [f"Scored {len(scores):,} {noun} with the encoder {self.path}."]
         return replace(scores, schema=self.schema, source={"summary": summary})
 
     def _from_files(self, references: Sequence[PathLike]) -> tuple[Any, Array | None]:
         files = [file for name in expand(references) for file in _files_in(Path(name))]
         images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-        if images and self._spec["kind"] == "records":
+        if images and self.inputs.kind == "records":
             raise InputError(f"{images[0]} is an image, but {self.path} reads a table's records.")
         if len(images) == len(files):
             return self._images(images), np.array([str(file) for file in images])
-        if images or (len(files) > 1 and self._spec["kind"] == "images"):
+        if images or (len(files) > 1 and self.inputs.kind == "images"):
             raise InputError(
                 f"Of {quoted(files)}, some are no images. Give images and folders of them, or one "
                 "table of image paths."
             )
-        features = self._spec.get("features", ())
-        words = [own["column"] for own in features if own["level"] is not None]
+        words = [feature.column for feature in self.inputs.features if feature.level is not None]
         as_text = {loose(name) for name in (*words, *self._id_names(), *self._image_names())}
         sheet, encoding = self._reading.sheet, self._reading.encoding
         with records.open_table(
@@ -122,9 +119,8 @@ class TrainedEncoder:
         if self._reading.id is not None:
             records.column(table, self._reading.id, "the id")
         named = _first(table, self._id_names())
-        if self._spec["kind"] == "records":
-            features = [records.Feature(**own) for own in self._spec["features"]]
-            values = records.encode_records(table, features)
+        if self.inputs.kind == "records":
+            values = records.encode_records(table, self.inputs.features)
             return values, None if named is None else read_names(named, np.arange(len(values)))
         paths, skipped = _first(table, self._image_names()), 0
         if paths is None:
@@ -140,11 +136,11 @@ class TrainedEncoder:
                 f"{quoted(self._image_names(), most=3)}. {table.contents()}"
             )
         rows = np.arange(skipped, paths.shape[0])
-        folders = [folder / (self._spec["image_folder"] or ""), folder]
+        folders = [folder / (self.inputs.image_folder or ""), folder]
         return self._images(image_paths(paths, folders, rows)), read_names(named or paths, rows)
 
     def _from_pixels(self, items: Any) -> ImageFiles:
-        if self._spec["kind"] == "records":
+        if self.inputs.kind == "records":
             raise InputError(
                 "This encoder reads records by their column names. Pass a frame or a dictionary."
             )
@@ -163,8 +159,8 @@ class TrainedEncoder:
     def _images(self, sources: Any) -> ImageFiles:
         if isinstance(self.module, nn.Backbone):
             return self.module.images(sources)
-        images = ImageFiles(sources, self._spec["size"], channels=self._spec["channels"])
-        if self._spec.get("is_dark") and not _is_dark(images[0].numpy()):
+        images = ImageFiles(sources, self.inputs.size or 0, channels=self.inputs.channels)
+        if self.inputs.is_dark and not _is_dark(images[0].numpy()):
             warnings.warn(
                 "The encoder learnt from bright ink on black, but the first image is mostly "
                 "bright. Invert such images first.",
@@ -174,10 +170,10 @@ class TrainedEncoder:
         return images
 
     def _id_names(self) -> list[str]:
-        return [name for name in (self._reading.id, self._spec["id"], *ID_NAMES) if name]
+        return [name for name in (self._reading.id, self.inputs.id, *ID_NAMES) if name]
 
     def _image_names(self) -> list[str]:
-        return [name for name in (self._spec.get("image"), *_IMAGE_COLUMNS) if name]
+        return [name for name in (self.inputs.image, *_IMAGE_COLUMNS) if name]
 
 
 def score_raw_inputs(
@@ -249,10 +245,10 @@ def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None
             else "The tree was fitted on one encoder, so it has no use for a joint one."
         )
     for name in needed:
-        own = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
-        if name.removeprefix(JOINT_PREFIX) not in own.schema.names:
+        scorer = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
+        if name.removeprefix(JOINT_PREFIX) not in scorer.schema.names:
             raise InputError(
-                f'The tree reads "{name}", but {own.path} predicts {quoted(own.schema.names)}.\n'
+                f'The tree reads "{name}", but {scorer.path} predicts {quoted(scorer.schema.names)}.\n'
                 "Give the encoder on whose scores the tree was fitted."
             )
 
@@ -287,7 +283,7 @@ def _files_in(path: Path) -> list[Path]:
 
 def _as_table(items: Any) -> Source | None:
     """A frame, a dictionary of columns, a record or a list of records. Anything else is None."""
-    if isinstance(items, Mapping) and not all(np.ndim(own) for own in items.values()):
+    if isinstance(items, Mapping) and not all(np.ndim(values) for values in items.values()):
         items = [items]
     if isinstance(items, list | tuple) and isinstance(items[0], Mapping):
         return from_records(items, "The input")
@@ -299,13 +295,13 @@ def _as_table(items: Any) -> Source | None:
         values = arrays.to_numpy(items[name])
         if values.dtype == object:
             values = values.copy()
-            values[[type(own).__name__ == "NAType" for own in values]] = None
+            values[[type(cell).__name__ == "NAType" for cell in values]] = None
         table.hold(str(name), values)
     return table
 
 
 def _first(table: Source, names: Sequence[str]) -> Field | None:
-    return next((own for own in map(table.find, names) if own and own.is_column), None)
+    return next((found for found in map(table.find, names) if found and found.is_column), None)
 
 
 def _is_dark(pixels: Array) -> bool:

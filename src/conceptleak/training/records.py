@@ -164,8 +164,8 @@ def _is_empty(values: Array) -> Array:
 def _numbers(field: Field) -> Floats:
     values = field.load()
     numbers = cells.to_numbers(values).astype(np.float64)
-    doubtful = np.flatnonzero(~np.isfinite(numbers))
-    faulty = doubtful[~_is_empty(values[doubtful])] if len(doubtful) else doubtful
+    not_finite = np.flatnonzero(~np.isfinite(numbers))
+    faulty = not_finite[~_is_empty(values[not_finite])] if len(not_finite) else not_finite
     if len(faulty):
         raise InputError(
             f"{field.place(int(faulty[0]))}: found {cells.shown(values[faulty[0]])}, but this "

@@ -15,23 +15,28 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.text import printable
 from conceptleak.data.types import Json
-from conceptleak.data.version import __version__
 from conceptleak.datasets.dataset import SPLITS, Dataset
+from conceptleak.findings import codec
 from conceptleak.io.atomic import PathLike, check_output, write_json
 from conceptleak.io.tables.cells import typed
 from conceptleak.io.write import write_predictions
 from conceptleak.nn import processes
-from conceptleak.nn.encoder_file import Encoder, holds_another, save_encoder
 from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
-from conceptleak.nn.metrics import Metrics
+from conceptleak.nn.metrics import HeadMetrics
+from conceptleak.training.encoder_file import (
+    ENCODER_FILE,
+    InputFormat,
+    Network,
+    holds_another,
+    save_encoder,
+)
 from conceptleak.training.networks import Networks, Stage, complete
-from conceptleak.training.raw_inputs import ENCODER_FILE, describe_inputs
-from conceptleak.training.settings import Recipe, Settings, checked, read_recipe
+from conceptleak.training.raw_inputs import describe_inputs
+from conceptleak.training.run_record import RECORD_FILE, RunRecord
+from conceptleak.training.settings import Recipe, TrainingSettings, checked, read_recipe
 from conceptleak.training.table import load_table, within
 
-FORMAT_VERSION = 1
-RECORD_FILE = "run.json"
 CHECKPOINTS = "checkpoints"
 
 # What the label head is fitted on, and what it reads when it predicts.
@@ -58,30 +63,30 @@ class TrainingRun:
     """
 
     dataset: str
-    settings: Settings
-    encoder: Encoder
+    settings: TrainingSettings
+    encoder: Network
     head: nn.Head
     scores: dict[str, ConceptData]
-    metrics: dict[str, Metrics]
-    black_box: dict[str, Metrics]
+    metrics: dict[str, HeadMetrics]
+    black_box: dict[str, HeadMetrics]
     history: dict[str, nn.History]
 
     def __repr__(self) -> str:
         return f"TrainingRun({self.dataset}, {self.settings.mode}, {self.settings.encoder})"
 
     def to_dict(self) -> Json:
-        return {
-            "format_version": FORMAT_VERSION,
-            "kind": "training",
-            "package_version": __version__,
-            "dataset": self.dataset,
-            "settings": self.settings.given(),
-            "n_rows": {name: len(own) for name, own in self.scores.items()},
-            "metrics": {name: own.to_dict() for name, own in self.metrics.items()},
-            "black_box": {name: own.to_dict() for name, own in self.black_box.items()} or None,
-            "rules": {str(label): rule for label, rule in self.head.rules().items()} or None,
-            "history": {name: vars(own) for name, own in self.history.items()},
-        }
+        """What run.json holds."""
+        record = RunRecord(
+            dataset=self.dataset,
+            settings=self.settings.given(),
+            n_rows={name: len(scores) for name, scores in self.scores.items()},
+            metrics=self.metrics,
+            black_box=self.black_box or None,
+            rules={str(label): rule for label, rule in self.head.rules().items()} or None,
+            history=self.history,
+        )
+        content: Json = codec.encode(record)
+        return content
 
 
 def train(
@@ -97,7 +102,7 @@ def train(
         **settings: The command's flags, as keywords. They override the TOML file.
     """
     folder, recipe = Path(out), _recipe(source)
-    chosen = checked(Settings, settings).over(recipe.settings)
+    chosen = checked(TrainingSettings, settings).over(recipe.settings)
     chosen.check()
     with processes.current().main_process_first():  # the first fills the cache for the others
         dataset = _load(source, recipe, data, chosen.max_rows, folder)
@@ -123,10 +128,10 @@ def train(
 
 def _recipe(source: PathLike | Dataset) -> Recipe:
     if isinstance(source, Dataset):
-        return Recipe(Settings())
+        return Recipe(TrainingSettings())
     name = os.fspath(source)
     if name in datasets.NAMES:
-        return Recipe(Settings(), dataset=name)
+        return Recipe(TrainingSettings(), dataset=name)
     if not name.lower().endswith(".toml"):
         raise InputError(
             f'"{name}" is neither a data set ({quoted(datasets.NAMES)}) nor a .toml file.\n'
@@ -159,7 +164,7 @@ def _load(
     return datasets.load(str(recipe.dataset), data, **options)
 
 
-def _announce(dataset: Dataset, settings: Settings) -> None:
+def _announce(dataset: Dataset, settings: TrainingSettings) -> None:
     for name, split in dataset.splits.items():
         if not len(split):
             raise InputError(f"{dataset.name} has no {name} rows. Train on a larger cohort.")
@@ -168,8 +173,8 @@ def _announce(dataset: Dataset, settings: Settings) -> None:
     for notice in dataset.notices:
         warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
     concepts = [
-        own.name if own.is_binary else f"{own.name} ({', '.join(own.levels)})"
-        for own in dataset.schema.concepts
+        concept.name if concept.is_binary else f"{concept.name} ({', '.join(concept.levels)})"
+        for concept in dataset.schema.concepts
     ]
     rows = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     state = processes.current()
@@ -186,7 +191,7 @@ def _announce(dataset: Dataset, settings: Settings) -> None:
 
 
 def _train_encoder(
-    encoder: Encoder, stages: list[Stage], settings: Any, checkpoints: Path
+    encoder: Network, stages: list[Stage], settings: Any, checkpoints: Path
 ) -> tuple[dict[str, nn.History], nn.Head | None]:
     """Returns the losses of each stage, and the head if it was trained with the encoder."""
     history = {}
@@ -226,7 +231,7 @@ def _fit_head(scores: dict[str, ConceptData], settings: Any, checkpoints: Path) 
     )
 
 
-def _black_box(networks: Networks, checkpoints: Path) -> dict[str, Metrics]:
+def _black_box(networks: Networks, checkpoints: Path) -> dict[str, HeadMetrics]:
     _, counts = np.unique(networks.classes[networks.dataset.train.labels], return_counts=True)
     # Odds in this proportion make the softmax start at the classes' shares.
     _, stages = networks.build(counts / (counts + counts.sum()))
@@ -235,7 +240,7 @@ def _black_box(networks: Networks, checkpoints: Path) -> dict[str, Metrics]:
     return {name: baseline.evaluate(stages[-1].rows[name]) for name in _HELD_OUT}
 
 
-def _write(run: TrainingRun, folder: Path, inputs: Json) -> None:
+def _write(run: TrainingRun, folder: Path, inputs: InputFormat) -> None:
     if holds_another(folder / ENCODER_FILE, run.encoder):
         warnings.warn(
             f"{folder} held another encoder, which is now replaced. A mixed tree that was fitted "

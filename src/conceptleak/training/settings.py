@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import difflib
-import math
 import os
 import tomllib
-import types
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.findings import codec
 
-_Record = TypeVar("_Record", "Settings", "TableLayout")
+_Record = TypeVar("_Record", "TrainingSettings", "TableLayout")
 
 _MAY_BE_ZERO = ("concept_weight", "dropout", "extra_units", "seed", "weight_decay", "workers")
 _ONLY_JOINT = ("concept_weight", "joint_epochs", "from_scratch", "extra_units")
@@ -21,58 +20,35 @@ _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TrainingSettings:
     """How to train. What is left out is chosen to suit the data.
 
-    Parameters
-    ----------
-    mode
-        How the label head is trained; sequential by default. Only joint changes the encoder.
-    head
-        The label head; linear by default.
-    encoder
-        By default lenet for digits, backbone for image files and mlp for a table.
-    backbone
-        A pretrained image model: its name on the Hugging Face Hub, or a folder. ResNet-18 by
-        default.
-    fine_tune
-        Train the backbone too. Otherwise it is frozen, and its features are cached.
-    augment
-        Crop and mirror the images at random while a backbone is fine-tuned.
-    image_size
-        The side of the square that image files are scaled to.
-    hidden
-        The widths of the hidden layers of the MLP, or of those on top of the backbone.
-    dropout
-        The share of those layers' units that each step drops.
-    concept_weight
-        Joint mode: lambda, the weight of the concept loss beside the task loss; 1 by default.
-    joint_epochs
-        Joint mode: the epochs that follow training on the concepts alone.
-    from_scratch
-        Joint mode: skip training on the concepts alone.
-    extra_units
-        Joint mode: bottleneck units that no concept supervises.
-    black_box
-        Also train the same network on the labels alone, as a baseline.
-    epochs
-        The most passes over the training rows.
-    batch_size
-        Rows per step, over all processes together.
-    learning_rate
-        Adam's rate at the start. It falls to 0 along a cosine.
-    weight_decay
-        Adam's L2 penalty.
-    patience
-        Stop after this many epochs without a better validation loss.
-    min_samples_leaf
-        The leaf size of a tree head.
-    max_rows
-        Use at most this many rows of each split, for a quick trial.
-    workers
-        Background processes that read image files.
-    seed
-        Decides the first weights and the order of the rows, but not the splits.
+    Args:
+        mode: How the label head is trained; sequential by default. Only joint changes the encoder.
+        head: The label head; linear by default.
+        encoder: By default lenet for digits, backbone for image files and mlp for a table.
+        backbone: A pretrained image model: its name on the Hugging Face Hub, or a folder. ResNet-18
+            by default.
+        fine_tune: Train the backbone too. Otherwise it is frozen, and its features are cached.
+        augment: Crop and mirror the images at random while a backbone is fine-tuned.
+        image_size: The side of the square that image files are scaled to.
+        hidden: The widths of the hidden layers of the MLP, or of those on top of the backbone.
+        dropout: The share of those layers' units that each step drops.
+        concept_weight: Joint mode: lambda, the weight of the concept loss beside the task loss; 1
+            by default.
+        joint_epochs: Joint mode: the epochs that follow training on the concepts alone.
+        from_scratch: Joint mode: skip training on the concepts alone.
+        extra_units: Joint mode: bottleneck units that no concept supervises.
+        black_box: Also train the same network on the labels alone, as a baseline.
+        epochs: The most passes over the training rows.
+        batch_size: Rows per step, over all processes together.
+        learning_rate: Adam's rate at the start. It falls to 0 along a cosine.
+        weight_decay: Adam's L2 penalty.
+        patience: Stop after this many epochs without a better validation loss.
+        min_samples_leaf: The leaf size of a tree head.
+        max_rows: Use at most this many rows of each split, for a quick trial.
+        workers: Background processes that read image files.
+        seed: Decides the first weights and the order of the rows, but not the splits.
     """
 
     mode: Literal["hard", "independent", "sequential", "joint"] | None = None
@@ -102,7 +78,7 @@ class Settings:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def over(self, defaults: Settings) -> Settings:
+    def over(self, defaults: TrainingSettings) -> TrainingSettings:
         """These settings, and `defaults` where they are silent."""
         return replace(defaults, **self.given())
 
@@ -111,7 +87,7 @@ class Settings:
         for name, value in self.given().items():
             if isinstance(value, int | float) and not isinstance(value, bool):
                 may_be_zero = name in _MAY_BE_ZERO
-                if not 0 <= value < math.inf or (value == 0 and not may_be_zero):
+                if value < 0 or (value == 0 and not may_be_zero):
                     least = "of at least 0" if may_be_zero else "above 0"
                     raise InputError(f"{name} is {value}. Give a number {least}.")
         self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
@@ -150,7 +126,7 @@ class TableLayout:
 class Recipe:
     """A TOML file: a user's table, or one of the papers' data sets with its options."""
 
-    settings: Settings
+    settings: TrainingSettings
     layout: TableLayout | None = None
     dataset: str | None = None
     options: dict[str, Any] | None = None
@@ -172,14 +148,14 @@ def read_recipe(path: Path) -> Recipe:
                 f"{path} has a section [{key}]. Delete that line: settings stand at the top, and "
                 "the only section is [options]."
             )
-    layout_keys = [own.name for own in fields(TableLayout)]
-    settings_keys = [own.name for own in fields(Settings)]
+    layout_keys = [key.name for key in fields(TableLayout)]
+    settings_keys = [key.name for key in fields(TrainingSettings)]
     _check_keys(content, ["dataset", "options", *layout_keys, *settings_keys], f"{path}: ")
 
     def part(keys: list[str]) -> dict[str, Any]:
         return {key: content[key] for key in keys if key in content}
 
-    settings = checked(Settings, part(settings_keys), f"{path}: ")
+    settings = checked(TrainingSettings, part(settings_keys), f"{path}: ")
     if settings.backbone and (path.parent / settings.backbone).is_dir():
         settings = replace(settings, backbone=str(path.parent / settings.backbone))
     if "dataset" in content:
@@ -202,14 +178,14 @@ def read_recipe(path: Path) -> Recipe:
 
 def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _Record:
     """Build a record from values whose keys and types have not been checked yet."""
-    hints = get_type_hints(record)
-    _check_keys(values, list(hints), place)
-    values = {key: _plain(own) for key, own in values.items()}
-    for key, value in values.items():
-        if not _fits(value, hints[key]):
-            wanted = _describe(get_args(hints[key])[0])
-            raise InputError(f"{place}{key} is {value!r}. Give {wanted}.")
-    return record(**values)
+    _check_keys(values, [key.name for key in fields(record)], place)
+    plain = {key: _plain(value) for key, value in values.items()}
+    try:
+        return codec.decode(plain, record)
+    except codec.MisfitError as error:
+        key = error.place.partition("[")[0]
+        wanted = _describe(get_args(get_type_hints(record)[key])[0])
+        raise InputError(f"{place}{key} is {plain[key]!r}. Give {wanted}.") from error
 
 
 def _plain(value: Any) -> Any:
@@ -230,19 +206,6 @@ def _check_keys(values: dict[str, Any], known: list[str], place: str) -> None:
                 f'{place}there is no setting "{key}". '
                 + (f'Did you mean "{close[0]}"?' if close else remedy)
             )
-
-
-def _fits(value: Any, hint: Any) -> bool:
-    origin, parts = get_origin(hint), get_args(hint)
-    if origin in (Union, types.UnionType):
-        return any(_fits(value, part) for part in parts)
-    if origin is Literal:
-        return value in parts
-    if origin is list:
-        return isinstance(value, list) and all(_fits(item, parts[0]) for item in value)
-    if isinstance(value, bool):
-        return hint is bool
-    return isinstance(value, int | float if hint is float else hint)
 
 
 def _describe(hint: Any) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +80,7 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
             fields = _feature_fields(table, layout, [*named.values(), *concept_fields])
             features = records.learn_features(fields, kept[parts[_TRAIN]])
             inputs = records.encode_records(table, features)[kept]
-            details["coding"] = [asdict(feature) for feature in features]
+            details["coding"] = features
             columns = [field.name for field in fields]
             if layout.features is None:
                 notices += _names_among_features(columns)
@@ -157,7 +156,9 @@ def _feature_fields(table: Source, layout: TableLayout, taken: list[Field]) -> l
         fields = [column(table, name, "a feature") for name in names]
     else:
         fields = _matching(table, layout.features, "a feature")
-        clashes = [own.name for own in fields if own in taken and own.name in layout.features]
+        clashes = [
+            field.name for field in fields if field in taken and field.name in layout.features
+        ]
         if clashes:
             raise InputError(
                 f"{quoted(clashes)} cannot be a feature and also the label, a concept, the id, "
@@ -241,7 +242,7 @@ def _positions(units: Ints, labels: Ints) -> Array:
     generator = np.random.default_rng(0)
     position = np.empty(len(first))
     for label in np.unique(labels[first]):
-        own = np.flatnonzero(labels[first] == label)
-        position[own] = (generator.permutation(len(own)) + 0.5) / len(own)
+        members = np.flatnonzero(labels[first] == label)
+        position[members] = (generator.permutation(len(members)) + 0.5) / len(members)
     rows: Array = position[unit_of_row]
     return rows

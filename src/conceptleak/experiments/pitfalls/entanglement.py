@@ -13,7 +13,7 @@ from conceptleak.datasets import toys
 from conceptleak.datasets.dataset import Dataset, Split
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import COLOURS, GREY, curve, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
@@ -39,9 +39,9 @@ def run(context: Context) -> Findings:
     tests = [toys.signs(seed).test for seed in seeds]
     sweep: dict[float, _Runs] = {}
     for weight in weights:
-        own = seeds if weight == PAPER_WEIGHT else context.seeds(3)
+        used_seeds = seeds if weight == PAPER_WEIGHT else context.seeds(3)
         sweep[weight] = {
-            model: each(signs.train(context, model, own, weight), "test") for model in MODELS
+            model: each(signs.train(context, model, used_seeds, weight), "test") for model in MODELS
         }
     findings = Findings()
     findings.note(
@@ -68,7 +68,10 @@ def _train_references(data: Dataset, schedule: Schedule) -> Json:
 
 
 def _task_auc(probabilities: list[Floats], tests: list[Split]) -> list[float]:
-    return [roc_auc_score(t.labels, own) for t, own in zip(tests, probabilities, strict=False)]
+    return [
+        roc_auc_score(t.labels, predicted)
+        for t, predicted in zip(tests, probabilities, strict=False)
+    ]
 
 
 def _purity(runs: list[Json], tests: list[Split]) -> Floats:
@@ -97,22 +100,22 @@ def _judge_task(findings: Findings, context: Context, runs: _Runs, tests: list[S
         for seed in range(len(tests))
     ]
     references = context.map(_train_references, cases)
-    predictions = {model: each(own, "probabilities") for model, own in runs.items()}
+    predictions = {model: each(by_seed, "probabilities") for model, by_seed in runs.items()}
     predictions |= {source: each(references, source) for source in references[0]}
     paper = {"M2": (0.999, None), "true x+ and y+": (0.875, 75), "features": (0.99, None)}
     auc = {}
-    for row, own in predictions.items():
+    for row, by_seed in predictions.items():
         paper_auc, paper_accuracy = paper.get(row, (None, None))
         auc[row] = findings.measure(
-            _SUMMARY, row, "task AUC", _task_auc(own, tests), paper=paper_auc
+            _SUMMARY, row, "task AUC", _task_auc(by_seed, tests), paper=paper_auc
         )
-        accuracy = [parts.accuracy(p, test.labels) for p, test in zip(own, tests, strict=True)]
+        accuracy = [parts.accuracy(p, test.labels) for p, test in zip(by_seed, tests, strict=True)]
         findings.measure(_SUMMARY, row, "accuracy", accuracy, paper=paper_accuracy, unit="%")
-    for model, own in runs.items():
+    for model, by_seed in runs.items():
         names = CONCEPTS[: MODELS[model].n_concepts]
         bits = [
             audit(parts.as_data(units[:, : len(names)], test, names), n_jobs=1).leakage.bits
-            for units, test in zip(each(own, "units"), tests, strict=True)
+            for units, test in zip(each(by_seed, "units"), tests, strict=True)
         ]
         findings.measure(_SUMMARY, model, "leakage", bits, unit="bits")
     findings.claim(
@@ -123,7 +126,7 @@ def _judge_task(findings: Findings, context: Context, runs: _Runs, tests: list[S
 
 
 def _judge_purity(findings: Findings, runs: _Runs, tests: list[Split]) -> None:
-    purity = {model: _purity(own, tests) for model, own in runs.items()}
+    purity = {model: _purity(by_seed, tests) for model, by_seed in runs.items()}
     for number, (model, auc) in enumerate(purity.items(), start=1):
         for concept, unit in np.ndindex(auc.shape[1:]):
             findings.measure(
@@ -164,12 +167,12 @@ def _judge_importance(findings: Findings, runs: _Runs, tests: list[Split]) -> No
             signs.importance(lambda truth: truth.mean(axis=1), test.concepts.astype(float))
             for test in tests
         ],
-        **{model: each(own, "importance") for model, own in runs.items()},
+        **{model: each(by_seed, "importance") for model, by_seed in runs.items()},
     }
     cells = {
         (row, unit): findings.measure(table, row, f"unit {unit + 1}", values, unit="%")
-        for row, own in shares.items()
-        for unit, values in enumerate(np.transpose(own))
+        for row, by_seed in shares.items()
+        for unit, values in enumerate(np.transpose(by_seed))
     }
     gaps = {
         model: np.abs(np.array(shares[model])[:, :2] - np.array(shares["the true rule"])[:, :2])
@@ -188,18 +191,18 @@ def _draw_sweep(
     findings: Findings, context: Context, sweep: dict[float, _Runs], tests: list[Split]
 ) -> None:
     titles = ["task", *(f"unit {j + 1} for {name}" for j, name in enumerate(CONCEPTS))]
-    curves: dict[tuple[int, str], list[Measurement]] = {}
+    curves: dict[tuple[int, str], list[Cell]] = {}
     for model in MODELS:
         for weight, runs in sweep.items():
-            own = runs[model]
-            aligned = _purity(own, tests).diagonal(axis1=1, axis2=2).T
+            by_seed = runs[model]
+            aligned = _purity(by_seed, tests).diagonal(axis1=1, axis2=2).T
             for panel, values in enumerate(
-                [_task_auc(each(own, "probabilities"), tests), *aligned]
+                [_task_auc(each(by_seed, "probabilities"), tests), *aligned]
             ):
                 row = f"{model}, λ = {weight:g}"
                 cell = findings.measure(_SWEEP, row, titles[panel], values)
                 curves.setdefault((panel, model), []).append(cell)
-            foreign = _foreign(_purity(own, tests), MODELS[model].n_concepts).mean(axis=1)
+            foreign = _foreign(_purity(by_seed, tests), MODELS[model].n_concepts).mean(axis=1)
             findings.measure(_SWEEP, row, "a supervised unit for another concept", foreign)
     task = curves[0, "M2"]
     small = min((c for w, c in zip(sweep, task, strict=True) if w <= 0.1), key=lambda c: c.mean)

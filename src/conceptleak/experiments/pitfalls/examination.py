@@ -45,7 +45,7 @@ def impurity(data: ConceptData) -> float:
     bits = []
     for concept in data.schema.concepts:
         others = [column for column in range(len(data.names)) if column not in concept.columns]
-        truth, own = data.concepts[:, others], data.concepts[:, list(concept.columns)]
+        truth, one_hot = data.concepts[:, others], data.concepts[:, list(concept.columns)]
         rest = ConceptData.from_arrays(
             data.scores[:, others],
             concepts=truth,
@@ -53,7 +53,7 @@ def impurity(data: ConceptData) -> float:
             extra=data.extra or None,
             scale=data.scale,
         )
-        levels = own[:, 0] if concept.is_binary else own.argmax(axis=1)
+        levels = one_hot[:, 0] if concept.is_binary else one_hot.argmax(axis=1)
         random = np.random.default_rng(0)
         bits.append(estimate_only(Sample.of(rest, truth, levels, random), random, 1))
     return float(np.mean(bits))
@@ -76,8 +76,8 @@ def train_readers(units: dict[str, Floats], data: Dataset, epochs: int) -> Json:
         schedule = Schedule(epochs=epochs, batch_size=batch_size, learning_rate=0.01, anneal=True)
         reader = train_black_box(model, Examples(known, data.validation.labels), None, schedule)
         predicted, labels = reader.predict_proba(Examples(fresh)), data.test.labels
-        doubt = -np.log2(predicted[np.arange(len(labels)), labels].clip(1e-6)).mean()
-        return float(doubt), float(np.mean(predicted.argmax(axis=1) == labels))
+        log_loss = -np.log2(predicted[np.arange(len(labels)), labels].clip(1e-6)).mean()
+        return float(log_loss), float(np.mean(predicted.argmax(axis=1) == labels))
 
     both = [np.hstack(pair) for pair in zip(scores, truth, strict=True)]
     return {"second probe": read(truth)[0] - read(both)[0], "task accuracy": read(whole)[1]}

@@ -58,12 +58,12 @@ def run(context: Context) -> Findings:
     )
     task = {}
     for source, (paper, concept_paper) in _PAPER.items():
-        row, own = f"from {source}", each(runs, source)
+        row, by_seed = f"from {source}", each(runs, source)
         task[source] = findings.measure(
-            "Accuracy", row, "task", each(own, "accuracy"), paper=paper, unit="%"
+            "Accuracy", row, "task", each(by_seed, "accuracy"), paper=paper, unit="%"
         )
-        if "concept_accuracy" in own[0]:
-            values = each(own, "concept_accuracy")
+        if "concept_accuracy" in by_seed[0]:
+            values = each(by_seed, "concept_accuracy")
             findings.measure("Accuracy", row, "concepts", values, paper=concept_paper, unit="%")
     for text, higher, lower in _CLAIMS:
         findings.claim(
@@ -111,7 +111,7 @@ def _encode(
     encoder = MLP(len(data.features), len(data.names), hidden=_HIDDEN, seed=schedule.seed)
     fit_module(encoder, loss, Examples.from_split(data.train, data.names), None, schedule)
     outputs = [run_module(encoder, Examples(rows)).numpy() for rows in features]
-    return [expit(own) for own in outputs] if sigmoid else outputs
+    return [expit(logits) for logits in outputs] if sigmoid else outputs
 
 
 def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> None:

@@ -77,7 +77,7 @@ def _train_parity_model(
     rows = [Examples.from_split(split, _NAMES) for split in (train, test)]
     encoder = MLP(train.inputs[0].size, len(_NAMES), hidden=PARITY_HIDDEN, seed=seed)
     train_encoder(encoder, rows[0], None, Schedule(epochs=epochs, seed=seed))
-    known, fresh = (collect_scores(encoder, own) for own in rows)
+    known, fresh = (collect_scores(encoder, examples) for examples in rows)
     forms = {
         "true concepts": (train.concepts.astype(np.float32), test.concepts.astype(np.float32)),
         "probabilities": (expit(known.scores), expit(fresh.scores)),
@@ -151,7 +151,10 @@ def _judge_correlation(findings: Findings, models: dict[str, list[Json]], plane:
             _CORRELATION,
             f'logit of "{name}", absolute value',
             title,
-            [abs(np.corrcoef(plane[:, 0], own[:, column])[0, 1]) for own in each(runs, "logits")],
+            [
+                abs(np.corrcoef(plane[:, 0], logits[:, column])[0, 1])
+                for logits in each(runs, "logits")
+            ],
             paper=paper,
             digits=2,
         )

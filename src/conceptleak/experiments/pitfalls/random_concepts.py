@@ -11,7 +11,7 @@ from conceptleak.data.types import Array, Json
 from conceptleak.datasets.dataset import Split
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
 from conceptleak.nn.collecting import collect_scores
@@ -44,7 +44,7 @@ def run(context: Context) -> Findings:
         "mostly asks how much ink there is. One schedule serves every number of concepts, where "
         "the paper tuned each."
     )
-    hard, soft, lift = (list[Measurement]() for _ in range(3))
+    hard, soft, lift = (list[Cell]() for _ in range(3))
     for count in counts:
         runs = context.map(_train_on_hyperplanes, seeds, n_concepts=count, **shared)
         row = f"{count} concept" + "s" * (count > 1)
@@ -78,7 +78,7 @@ def hyperplane_concepts(train: Array, test: Array, n_concepts: int, seed: int) -
     coefficients = random.random((train[0].size, n_concepts))
     sums = [images.reshape(len(images), -1) @ coefficients for images in (train, test)]
     offsets = random.uniform(sums[0].min(axis=0), sums[0].max(axis=0))
-    return [(own < offsets).astype(np.uint8) for own in sums]
+    return [(projections < offsets).astype(np.uint8) for projections in sums]
 
 
 def _train_on_hyperplanes(
@@ -93,10 +93,10 @@ def _train_on_hyperplanes(
     ]
     encoder = MLP(train.inputs[0].size, n_concepts, hidden=PARITY_HIDDEN, seed=seed)
     train_encoder(encoder, rows[0], None, schedule)
-    scored = [collect_scores(encoder, own) for own in rows]
+    scored = [collect_scores(encoder, examples) for examples in rows]
     forms = {
-        "hard": [own.astype(np.float32) for own in truth],
-        "soft": [to_probabilities(own.scores, own.scale, own.schema) for own in scored],
+        "hard": [concepts.astype(np.float32) for concepts in truth],
+        "soft": [to_probabilities(data.scores, data.scale, data.schema) for data in scored],
     }
     return {
         form: parts.accuracy(
@@ -114,10 +114,10 @@ def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> Json:
 
 def _judge(
     findings: Findings,
-    hard: list[Measurement],
-    soft: list[Measurement],
-    lift: list[Measurement],
-    pixels: Measurement,
+    hard: list[Cell],
+    soft: list[Cell],
+    lift: list[Cell],
+    pixels: Cell,
 ) -> None:
     least = min(lift, key=lambda cell: cell.mean)
     findings.claim(

@@ -11,7 +11,7 @@ from conceptleak.datasets import toys
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, ORANGE, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.mixed.classifier import MixedTreeClassifier
@@ -65,19 +65,21 @@ def _train_fruit_encoder(data: Dataset, epochs: int, seed: int) -> Json:
     encoder = MLP(len(data.features), len(data.names), hidden=(32,), seed=seed)
     schedule = Schedule(epochs=epochs, learning_rate=0.01, seed=seed)
     train_encoder(encoder.standardise(data.train.inputs), rows["train"], None, schedule)
-    return {name: collect_scores(encoder, own).scores for name, own in rows.items()}
+    return {name: collect_scores(encoder, examples).scores for name, examples in rows.items()}
 
 
 def _refine_until_done(data: Dataset, units: dict[str, Floats]) -> Json:
     splits = data.splits
-    scored = {name: parts.as_data(units[name], own, data.names) for name, own in splits.items()}
+    scored = {name: parts.as_data(units[name], split, data.names) for name, split in splits.items()}
     before, accepted = _assess(scored), []
     for _ in range(_MOST_ROUNDS):
         found = refine(scored["validation"], data.validation.inputs, feature_names=data.features)
         if not found.proposals or found.proposals[0].kind != "feature":
             break
         best = found.proposals[0]
-        scored = {name: best.accept(own, splits[name].inputs) for name, own in scored.items()}
+        scored = {
+            name: best.accept(unrefined, splits[name].inputs) for name, unrefined in scored.items()
+        }
         accepted.append(best.to_dict())
     truth = scored["test"].concepts
     assert truth is not None
@@ -97,7 +99,7 @@ def _assess(scored: dict[str, ConceptData]) -> Json:
 
 def _tabulate(
     findings: Findings, table: str, runs: list[Json], paper: tuple[float, float | None]
-) -> dict[tuple[str, str], Measurement]:
+) -> dict[tuple[str, str], Cell]:
     cells = {}
     for stage, quoted in zip(_STAGES, paper, strict=True):
         for key, row, unit in (
@@ -111,7 +113,7 @@ def _tabulate(
             )
     counts = [len(accepted) for accepted in each(runs, "accepted")]
     findings.measure(table, "concepts added", "after", counts, digits=1)
-    explained = [sum(each(own, "explained_bits")) for own in each(runs, "accepted")]
+    explained = [sum(each(proposals, "explained_bits")) for proposals in each(runs, "accepted")]
     row = "leakage that the proposals said they would explain"
     findings.measure(table, row, "after", explained, unit="bits")
     return cells

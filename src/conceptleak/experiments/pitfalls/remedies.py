@@ -16,7 +16,7 @@ from conceptleak.datasets import toys
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.examination import examine, train_readers
 from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
@@ -41,7 +41,7 @@ _UNITS = {
 
 # One model's bottleneck logits, by the name of a split.
 _Units: TypeAlias = dict[str, Floats]
-_Cells: TypeAlias = dict[tuple[str, str], Measurement]
+_Cells: TypeAlias = dict[tuple[str, str], Cell]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def run(context: Context) -> Findings:
         "the logits of all units."
     )
     subjects = [_lenet(context, findings), _m3(context, findings)]
-    (lenet, lenet_sweep), (m3, m3_sweep) = (_treat(context, findings, own) for own in subjects)
+    (lenet, lenet_sweep), (m3, m3_sweep) = (
+        _treat(context, findings, subject) for subject in subjects
+    )
     _judge(findings, lenet, m3)
     _draw(findings, context, {subjects[0].title: lenet_sweep, subjects[1].title: m3_sweep})
     return findings
@@ -154,9 +156,9 @@ def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Ce
     table = f"{subject.title}: before and after, on test rows"
     for row, units in models.items():
         pairs = list(zip(units, subject.datasets, strict=True))
-        cases = [{"units": own["test"], "split": data.test} for own, data in pairs]
+        cases = [{"units": logits["test"], "split": data.test} for logits, data in pairs]
         cells |= _tabulate(findings, table, row, context.map(examine, cases, names=names))
-        cases = [{"units": own, "data": data} for own, data in pairs]
+        cases = [{"units": logits, "data": data} for logits, data in pairs]
         readers = context.map(train_readers, cases, epochs=context.size(15, quick=2))
         cells |= _tabulate(findings, table, row, readers)
         if row in chosen:
@@ -167,7 +169,7 @@ def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Ce
 def choose_strength(found: dict[float, Json], before: Json, target: str) -> float:
     """The lowest `target` within the allowed loss of concept accuracy, or else the mildest."""
     floor = before["concept accuracy"] - _ALLOWED_LOSS
-    allowed = [strength for strength, own in found.items() if own["concept accuracy"] >= floor]
+    allowed = [strength for strength, trial in found.items() if trial["concept accuracy"] >= floor]
     return min(allowed, key=lambda strength: found[strength][target], default=min(found))
 
 
@@ -176,9 +178,9 @@ def _thresholded(units: _Units, data: Dataset) -> _Units:
     n_columns = len(data.names)
     return {
         name: np.hstack(
-            [40.0 * harden(own[:, :n_columns], "logit", data.schema) - 20, own[:, n_columns:]]
+            [40.0 * harden(logits[:, :n_columns], "logit", data.schema) - 20, logits[:, n_columns:]]
         )
-        for name, own in units.items()
+        for name, logits in units.items()
     }
 
 
@@ -225,10 +227,12 @@ def _draw(findings: Findings, context: Context, sweeps: dict[str, _Cells]) -> No
                 for row, _ in sweep
             }
             for kind, colour in ((MUTUAL_INFORMATION, BLUE), (LEAKAGE, RED)):
-                own = {row.split()[-1]: at for row, at in points.items() if row.startswith(kind)}
-                line = np.array([points[_NONE], *own.values()])
+                by_strength = {
+                    row.split()[-1]: at for row, at in points.items() if row.startswith(kind)
+                }
+                line = np.array([points[_NONE], *by_strength.values()])
                 axes.plot(*line.T, "o-", color=colour, label=kind)
-                for strength, at in own.items():
+                for strength, at in by_strength.items():
                     axes.annotate(strength, at, (-5, 5), textcoords="offset points", ha="right")
             axes.plot(*points[_NONE], "s", color=GREY, markersize=7, label=_NONE)
             axes.set(title=title, xlabel="concept accuracy (%)", ylabel="leakage (bits)")

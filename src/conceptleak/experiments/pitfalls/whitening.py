@@ -80,7 +80,7 @@ def run(context: Context) -> Findings:
     probe = context.step(_probe_channels, state=state, test=test, epochs=epochs)
     _judge_probe(findings, probe, passes[probed])
     _judge_weights(findings, runs[_WHITENED])
-    _draw(findings, context, {title: own[probed] for title, own in runs.items()}, probe)
+    _draw(findings, context, {title: by_seed[probed] for title, by_seed in runs.items()}, probe)
     return findings
 
 
@@ -112,7 +112,7 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
     found = asdict(check_whitening(network, layer, test.inputs, aligned, activation="mean"))
     found["accuracy"] = parts.accuracy(probabilities, test.labels)
     found["weights"] = network.head.weight[0].tolist()
-    found["state"] = {name: own.cpu().numpy() for name, own in network.state_dict().items()}
+    found["state"] = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
     return found
 
 
@@ -131,16 +131,16 @@ def _off_diagonal(matrices: list[Floats]) -> Floats:
 def _judge_checks(findings: Findings, runs: dict[str, list[Json]]) -> list[bool]:
     """Returns whether each whitened run passes all three checks."""
     correlation, similarity = (
-        {title: _off_diagonal(each(own, key)) for title, own in runs.items()}
+        {title: _off_diagonal(each(by_seed, key)) for title, by_seed in runs.items()}
         for key in ("correlation", "similarity")
     )
     table = "The three checks"
-    for title, own in runs.items():
-        findings.measure(table, "task accuracy", title, each(own, "accuracy"), unit="%")
+    for title, by_seed in runs.items():
+        findings.measure(table, "task accuracy", title, each(by_seed, "accuracy"), unit="%")
         findings.measure(table, "mean correlation between channels", title, correlation[title])
         for j, digit in enumerate(_CONCEPT_DIGITS[:_N_ALIGNED]):
             row = f'AUC of channel {j + 1} for "is {digit}"'
-            findings.measure(table, row, title, each(own, "auc", j))
+            findings.measure(table, row, title, each(by_seed, "auc", j))
         findings.measure(table, "similarity of the two concepts", title, similarity[title])
     checks = {
         "less correlation than the twin": correlation[_WHITENED] < correlation[_TWIN],
@@ -195,10 +195,10 @@ def _draw(findings: Findings, context: Context, runs: dict[str, Json], probed: J
     path = context.out / "whitening.png"
     with figure(findings, path, caption, columns=3, panel=(3.1, 3.0)) as (*matrices, probe):
         labels = [str(channel + 1) for channel in range(_N_CHANNELS)]
-        for axes, (title, own) in zip(matrices, runs.items(), strict=True):
-            image = axes.imshow(np.abs(own["correlation"]), vmin=0, vmax=1, cmap="Blues")
+        for axes, (title, result) in zip(matrices, runs.items(), strict=True):
+            image = axes.imshow(np.abs(result["correlation"]), vmin=0, vmax=1, cmap="Blues")
             axes.set_title(
-                f"{title.capitalize()}\nconcept similarity {own['similarity'][0, 1]:.2f}"
+                f"{title.capitalize()}\nconcept similarity {result['similarity'][0, 1]:.2f}"
             )
             axes.set_xticks(range(_N_CHANNELS), labels)
         probe.figure.colorbar(image, ax=matrices, label="absolute correlation", shrink=0.75)

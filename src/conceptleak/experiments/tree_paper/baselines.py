@@ -10,7 +10,7 @@ import numpy as np
 from conceptleak import nn
 from conceptleak.data.types import Json
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.tree_paper import models, rules
 from conceptleak.experiments.tree_paper.encoders import Scores, black_boxes
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN, claim_rise
@@ -96,10 +96,10 @@ class _Tables:
             return None, None
         return pairs[_PAPERS_DATASETS.index(self.task.dataset.name)]
 
-    def accuracy(self, row: str, column: str = _TASK) -> Measurement:
+    def accuracy(self, row: str, column: str = _TASK) -> Cell:
         return models.cell(self.findings, self.accuracy_table, row, column)
 
-    def explanation(self, row: str, column: str) -> Measurement:
+    def explanation(self, row: str, column: str) -> Cell:
         return models.cell(self.findings, self.explanation_table, row, column)
 
 
@@ -217,8 +217,8 @@ def _judge(tables: _Tables) -> None:
     fidelities = [explanation(row, "Fidelity") for row in (tree, mixed)]
     findings.claim(
         on + "the trees' rules have perfect fidelity.",
-        all(min(own.defined) == 100 for own in fidelities),
-        "; ".join(f"{own.row}: {own}" for own in fidelities),
+        all(min(cell.defined) == 100 for cell in fidelities),
+        "; ".join(f"{cell.row}: {cell}" for cell in fidelities),
     )
     by_row, by_class = explanation(net, "Fidelity"), explanation(net, "Fidelity by class")
     findings.claim(

@@ -142,13 +142,13 @@ def _judge(findings: Findings, task: Task, groups: list[_Twins]) -> None:
 def _draw(
     context: Context, findings: Findings, task: Task, groups: list[_Twins], probabilities: Floats
 ) -> None:
-    scores = [probabilities[:, task.dataset.names.index(own.split["column"])] for own in groups]
+    scores = [probabilities[:, task.dataset.names.index(twins.split["column"])] for twins in groups]
     caption = "Figure 15: each species' test images along the score that the leaky split reads."
     with figure(
         findings, context.out / "splits.png", caption, rows=len(groups), panel=(7, 1.4)
     ) as grid:
-        for axes, twins, own in zip(grid, groups, scores, strict=True):
-            _draw_scores(axes, task, twins, own)
+        for axes, twins, split_scores in zip(grid, groups, scores, strict=True):
+            _draw_scores(axes, task, twins, split_scores)
 
     width = 2 * _EXAMPLES_PER_SIDE
     caption = (
@@ -157,14 +157,20 @@ def _draw(
     )
     file = context.out / "examples.png"
     with figure(findings, file, caption, rows=len(groups), columns=width, panel=(1.7, 2.1)) as grid:
-        for index, (twins, own) in enumerate(zip(groups, scores, strict=True)):
-            _draw_examples(grid[index * width : (index + 1) * width], task, twins, own)
+        for index, (twins, split_scores) in enumerate(zip(groups, scores, strict=True)):
+            _draw_examples(grid[index * width : (index + 1) * width], task, twins, split_scores)
 
 
 def _draw_scores(axes: Axes, task: Task, twins: _Twins, scores: Floats) -> None:
     for line, label in enumerate(twins.species):
-        own = scores[task.dataset.test.labels == label]
-        axes.plot(own, np.full(len(own), line), "o", color=COLOURS[line % len(COLOURS)], alpha=0.5)
+        of_species = scores[task.dataset.test.labels == label]
+        axes.plot(
+            of_species,
+            np.full(len(of_species), line),
+            "o",
+            color=COLOURS[line % len(COLOURS)],
+            alpha=0.5,
+        )
     axes.axvline(twins.split["threshold"], color=GREY, linestyle="--")
     axes.set_yticks(range(len(twins.species)), list(twins.species.values()))
     axes.set(title=twins.rule, xscale="logit", ylim=(-0.6, len(twins.species) - 0.4))

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 from conceptleak.data.types import Array
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.tree_paper import models
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
@@ -32,7 +32,7 @@ def run(context: Context) -> Findings:
     for task in tasks:
         _measure(context, findings, table, task)
 
-    def column(name: str) -> list[Measurement]:
+    def column(name: str) -> list[Cell]:
         return [models.cell(findings, table, f"{count} concepts", name) for count in _COUNTS]
 
     for text, name in (
@@ -42,9 +42,9 @@ def run(context: Context) -> Findings:
     ):
         # Two sets of concepts may tell the same species apart, so a step may be level.
         cells = column(name)
-        values = np.array([own.values for own in cells], dtype=float)
+        values = np.array([cell.values for cell in cells], dtype=float)
         falls = (np.diff(values, axis=0) <= 0).all() and (values[-1] < values[0]).all()
-        findings.claim(text, falls, "; ".join(f"{own.row}: {own}" for own in cells))
+        findings.claim(text, falls, "; ".join(f"{cell.row}: {cell}" for cell in cells))
 
     caption = f"Figure 4 on {whole.title}: the paper's measure, and the audit's."
     with figure(findings, context.out / "completeness.png", caption, columns=2) as (left, right):

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, RED, curve, figure
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.tree_paper import models
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.mixed.classifier import MixedTreeClassifier
@@ -79,7 +79,7 @@ def _row(method: str, size: int) -> str:
 
 def _column(
     findings: Findings, task: Task, method: str, sizes: tuple[int, ...], name: str
-) -> list[Measurement]:
+) -> list[Cell]:
     return [models.cell(findings, task.title, _row(method, size), name) for size in sizes]
 
 
@@ -135,13 +135,14 @@ def _inspect_icu_trees(
         f"{task.title}: the leaf size changes which concepts seem to leak.",
         len(set(split_columns.values())) > 1,
         "; ".join(
-            f"{size}: {', '.join(sorted(own)) or 'none'}" for size, own in split_columns.items()
+            f"{size}: {', '.join(sorted(concepts)) or 'none'}"
+            for size, concepts in split_columns.items()
         ),
     )
     counts = _column(findings, task, _SEQUENTIAL, _ICU_SIZES, _RULES)
     findings.claim(
         f"{task.title}: at a middling leaf size, hard splits replace the leaky ones.",
-        min(own.mean for own in counts[1:-1]) < counts[0].mean,
+        min(count.mean for count in counts[1:-1]) < counts[0].mean,
         "Leaky rules: "
-        + "; ".join(f"{own} at {size}" for size, own in zip(_ICU_SIZES, counts, strict=True)),
+        + "; ".join(f"{count} at {size}" for size, count in zip(_ICU_SIZES, counts, strict=True)),
     )

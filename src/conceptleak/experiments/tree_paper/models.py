@@ -12,7 +12,7 @@ from conceptleak.auditing.audit import audit
 from conceptleak.data.errors import ConceptLeakWarning
 from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.findings import Findings, Measurement
+from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.report.rendering import render
@@ -59,7 +59,7 @@ def output_leakage(
     context: Context, encoders: Sequence[Scores], outputs: Sequence[Floats]
 ) -> list[float]:
     """The bits that each head's class probabilities tell beyond the true concepts."""
-    cases = [{"scores": s, "output": own} for s, own in zip(encoders, outputs, strict=True)]
+    cases = [{"scores": s, "output": output} for s, output in zip(encoders, outputs, strict=True)]
     return [one["bits"] for one in context.map(_audit_output, cases)]
 
 
@@ -83,7 +83,7 @@ def measure_leakage(
     row: str,
     models: Sequence[MixedTreeClassifier],
     audited: Sequence[Json],
-) -> tuple[Measurement, Measurement]:
+) -> tuple[Cell, Cell]:
     """The tree gain, and beside it the audit's leakage."""
     gains = [model.tree_gain_ for model in models]
     bits = [one["leakage"]["bits"] for one in audited]
@@ -93,12 +93,12 @@ def measure_leakage(
     )
 
 
-def cell(findings: Findings, table: str, row: str, column: str) -> Measurement:
+def cell(findings: Findings, table: str, row: str, column: str) -> Cell:
     place = (table, row, column)
     return next(m for m in findings.measurements if (m.table, m.row, m.column) == place)
 
 
-def rises(*cells: Measurement) -> bool:
+def rises(*cells: Cell) -> bool:
     """Whether each is greater than the one before, for every seed."""
     return all(
         low is not None and high is not None and low < high
@@ -107,9 +107,11 @@ def rises(*cells: Measurement) -> bool:
     )
 
 
-def claim_rise(findings: Findings, text: str, *cells: Measurement) -> None:
+def claim_rise(findings: Findings, text: str, *cells: Cell) -> None:
     """Judge the claim that these measurements rise in this order."""
-    findings.claim(text, rises(*cells), "; ".join(f"{own.row}: {own}" for own in cells))
+    findings.claim(
+        text, rises(*cells), "; ".join(f"{measured.row}: {measured}" for measured in cells)
+    )
 
 
 def draw(

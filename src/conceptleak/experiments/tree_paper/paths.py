@@ -63,7 +63,12 @@ def run(context: Context) -> Findings:
         models.measure_leakage(findings, _TOTALS, row, fitted[use], audited[use])
     _tabulate_paths(findings, scored, audited)
     _judge(findings, scored, audited["sequential"])
-    _draw(context, findings, {use: own[0] for use, own in fitted.items()}, scored["sequential"][0])
+    _draw(
+        context,
+        findings,
+        {use: by_seed[0] for use, by_seed in fitted.items()},
+        scored["sequential"][0],
+    )
     _compare_naively(context, findings, task, encoders["sequential"])
     return findings
 
@@ -99,7 +104,7 @@ def _tabulate_paths(
         return [next(p[key] for p in one["paths"] if p["id"] == path) for one in results]
 
     first = scored["sequential"]
-    for path, rule in ((own["id"], own["rule"]) for own in first[0]["paths"]):
+    for path, rule in ((described["id"], described["rule"]) for described in first[0]["paths"]):
         row = f"{path}: {rule}"
         findings.measure(_TABLE, row, "Test rows", values(first, path, "n_rows"), digits=0)
         findings.measure(_TABLE, row, "Hard", values(first, path, "hard_accuracy"), unit="%")
@@ -137,7 +142,7 @@ def _judge(findings: Findings, scored: dict[str, list[Json]], audited: list[Json
     findings.claim(
         "Leakage is confined to the paths that MCBM-Seq extends.",
         max(missed) == 0,
-        f"Paths without a sub-tree, by seed: {[n_paths - len(own) for own in sequential]} of "
+        f"Paths without a sub-tree, by seed: {[n_paths - len(paths) for paths in sequential]} of "
         f"{n_paths}. The audit detects leakage in {missed} of those.",
     )
 
@@ -163,7 +168,7 @@ def _compare_naively(
         ).model
 
     hard, soft = grow(encoders[0], "true"), [grow(scores, "soft") for scores in encoders]
-    shares = [len(_splits(own) & _splits(hard)) / max(1, len(_splits(own))) for own in soft]
+    shares = [len(_splits(tree) & _splits(hard)) / max(1, len(_splits(tree))) for tree in soft]
     shared = findings.measure(
         "Figure 6",
         "Soft tree",
@@ -179,11 +184,11 @@ def _compare_naively(
     caption = "Figure 6: the tops of a tree on the true concepts and of one on their probabilities."
     with figure(findings, context.out / "hard-and-soft.png", caption, rows=2, panel=(9, 3)) as axes:
         FigureCanvasAgg(axes[0].get_figure(root=True))  # plot_tree measures its text on a canvas
-        for own, tree, title in zip(axes, (hard, soft[0]), ("Hard", "Soft"), strict=True):
+        for panel, tree, title in zip(axes, (hard, soft[0]), ("Hard", "Soft"), strict=True):
             # Soft thresholds can be tiny, and would print as 0.0.
             style = {"impurity": False, "precision": 7, "fontsize": 7}
-            plot_tree(tree, max_depth=2, feature_names=list(task.dataset.names), ax=own, **style)
-            own.set_title(title)
+            plot_tree(tree, max_depth=2, feature_names=list(task.dataset.names), ax=panel, **style)
+            panel.set_title(title)
 
 
 def _splits(model: Any, node: int = 0, place: tuple[int, ...] = ()) -> set[tuple[int, ...]]:

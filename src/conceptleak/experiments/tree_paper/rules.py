@@ -38,7 +38,7 @@ def formulas(model: MixedTreeClassifier) -> list[Formula]:
         terms[node["id"]] = terms[node["parent"]].union(_literals(model, node["condition"]))
         if node["kind"] == "leaf":
             by_class[node["prediction"]].append(terms[node["id"]])
-    return [tuple(own) for own in by_class]
+    return [tuple(rules) for rules in by_class]
 
 
 def _literals(model: MixedTreeClassifier, condition: Json | None) -> list[Literal]:
