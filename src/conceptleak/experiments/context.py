@@ -44,6 +44,11 @@ class Context:
     fresh: bool = False
     cpu_seconds: dict[Path, float] = field(default_factory=dict)
 
+    @property
+    def runs(self) -> Path:
+        """The folder for the networks' checkpoints."""
+        return self.cache / "runs"
+
     def size(self, full: _Value, *, quick: _Value) -> _Value:
         """A setting that a quick run shrinks."""
         return quick if self.quick else full

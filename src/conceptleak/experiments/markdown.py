@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from urllib.parse import quote
 
-from conceptleak.data.text import printable
 from conceptleak.data.types import Json
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.registry import Experiment
+from conceptleak.report.blocks import Column, Table
+from conceptleak.report.markdown import block_markdown
 
-_VERDICTS = {True: "confirmed", False: "**not confirmed**", None: "not tested"}
+_VERDICTS = {True: "confirmed", False: "NOT confirmed", None: "not tested"}
 _PICTURES = (".png", ".svg")
 
 
@@ -51,12 +53,10 @@ def _pivot(cells: Sequence[Cell]) -> str:
     for cell in cells:
         paper = "" if cell.paper is None else f" (paper: {cell.paper:g})"
         texts.setdefault(cell.row, {})[cell.column] = f"{cell}{paper}"
-    rows = [(row, *(own.get(column, "") for column in columns)) for row, own in texts.items()]
+    rows = [(row, *(line.get(column, "") for column in columns)) for row, line in texts.items()]
     return _table(("", *columns), rows)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(printable(cell).replace("|", r"\|") for cell in cells) + " |"
-
-    return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    columns = [Column(title, itemgetter(index)) for index, title in enumerate(header)]
+    return block_markdown(Table(columns, rows))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import shlex
+import shutil
 import sys
 import time
 from dataclasses import asdict
@@ -29,6 +30,8 @@ def reproduce(experiment: Experiment, context: Context) -> str:
         require(module, extra="torch", purpose="Reproducing an experiment")
     context.out.mkdir(parents=True, exist_ok=True)
 
+    if context.fresh:
+        shutil.rmtree(context.runs, ignore_errors=True)
     started = time.monotonic()
     findings: Findings = import_module(experiment.module).run(context)
     run = {

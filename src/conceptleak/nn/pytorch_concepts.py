@@ -116,8 +116,8 @@ class _Reader:
                 values, torch.arange(concept.cardinality, device=values.device)
             ).all():
                 raise InputError(
-                    f'The concept "{concept.name}" has {concept.cardinality} levels, but its true values '
-                    f"are not all indices from 0 to {concept.cardinality - 1}. Check the column order."
+                    f'The concept "{concept.name}" has {concept.cardinality} levels, but its true '
+                    "values are not all indices of those, from 0. Check the column order."
                 )
             columns.append(functional.one_hot(values.long(), concept.cardinality).float())
         return torch.cat(columns, dim=1)

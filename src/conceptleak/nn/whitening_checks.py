@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from conceptleak.data import arrays
@@ -16,6 +15,7 @@ from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Floats
 from conceptleak.nn.seeding import seeded
 from conceptleak.nn.whitening import Activation, ConceptWhitening, check_activation, summarise, tap
+from conceptleak.stats import metrics
 
 _BATCH_ROWS = 128
 _PROBE_RATE = 5e-3
@@ -90,7 +90,7 @@ def check_whitening(
         rows = truth.any(axis=1)
         if present[rows].all():
             rows = np.ones_like(rows)
-        auc.append(roc_auc_score(present[rows], activations[rows, concept]))
+        auc.append(metrics.auc(activations[rows, concept], present[rows]))
     return WhiteningChecks(
         correlation=torch.atleast_2d(observations.T.corrcoef()).nan_to_num().numpy(),
         auc=np.array(auc),
@@ -138,7 +138,7 @@ def probe_maps(
                 [probe(batch) for batch in channel_maps[held_out].split(_BATCH_ROWS)]
             ).numpy()
         accuracy.append(((logits > 0) == truth[held_out]).mean(axis=0))
-        auc.append([roc_auc_score(*pair) for pair in zip(truth[held_out].T, logits.T, strict=True)])
+        auc.append([metrics.auc(*pair) for pair in zip(logits.T, truth[held_out].T, strict=True)])
     prevalence = truth[held_out].mean(axis=0)
     return MapProbe(np.array(accuracy), np.array(auc), np.maximum(prevalence, 1 - prevalence))
 

@@ -24,6 +24,7 @@ from conceptleak.io.formats.opening import expand
 from conceptleak.io.formats.source import Field, Source
 from conceptleak.io.words import ID_NAMES, loose
 from conceptleak.loading import load_model
+from conceptleak.mixed.joint import with_joint
 from conceptleak.nn.images import IMAGE_SUFFIXES, ImageFiles, is_image
 from conceptleak.training import records
 from conceptleak.training.encoder_file import ENCODER_FILE, InputFormat, load_encoder
@@ -248,8 +249,8 @@ def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None
         scorer = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
         if name.removeprefix(JOINT_PREFIX) not in scorer.schema.names:
             raise InputError(
-                f'The tree reads "{name}", but {scorer.path} predicts {quoted(scorer.schema.names)}.\n'
-                "Give the encoder on whose scores the tree was fitted."
+                f'The tree reads "{name}", but {scorer.path} predicts '
+                f"{quoted(scorer.schema.names)}.\nGive the encoder on whose scores the tree was fitted."
             )
 
 
@@ -258,13 +259,8 @@ def _score(encoder: TrainedEncoder, joint: TrainedEncoder | None, inputs: Any) -
     if joint is None:
         return first
     second = joint.score(inputs)
-    both = ConceptData.from_arrays(
-        np.hstack([first.scores, second.scores]),
-        names=[*first.names, *(JOINT_PREFIX + name for name in second.names)],
-        ids=first.ids,
-        scale="logit",
-    )
-    return replace(both, source={"summary": first.source["summary"] + second.source["summary"]})
+    summary = first.source["summary"] + second.source["summary"]
+    return replace(with_joint(first, second), source={"summary": summary})
 
 
 def _files_in(path: Path) -> list[Path]:

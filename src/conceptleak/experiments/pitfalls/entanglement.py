@@ -5,19 +5,18 @@ from __future__ import annotations
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-from conceptleak.auditing.audit import audit
+from conceptleak import audit
 from conceptleak.data.types import Floats, Json
-from conceptleak.datasets import toys
-from conceptleak.datasets.dataset import Dataset, Split
+from conceptleak.datasets import Dataset, Split, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import COLOURS, GREY, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
-from conceptleak.nn.schedule import Schedule
+from conceptleak.nn import Schedule
+from conceptleak.stats.metrics import auc
 
 # Tables 1 to 3: a row for each concept, and a column for each unit.
 _PAPER_PURITY = {
@@ -68,17 +67,14 @@ def _train_references(data: Dataset, schedule: Schedule) -> Json:
 
 
 def _task_auc(probabilities: list[Floats], tests: list[Split]) -> list[float]:
-    return [
-        roc_auc_score(t.labels, predicted)
-        for t, predicted in zip(tests, probabilities, strict=False)
-    ]
+    return [auc(predicted, t.labels) for t, predicted in zip(tests, probabilities, strict=False)]
 
 
 def _purity(runs: list[Json], tests: list[Split]) -> Floats:
     """AUCs, (seeds, concepts, units)."""
     return np.array(
         [
-            [[roc_auc_score(truth, unit) for unit in units.T] for truth in test.concepts.T]
+            [[auc(unit, truth) for unit in units.T] for truth in test.concepts.T]
             for units, test in zip(each(runs, "units"), tests, strict=False)
         ]
     )

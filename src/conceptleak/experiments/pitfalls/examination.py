@@ -7,19 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from conceptleak.auditing.audit import audit
-from conceptleak.data.concept_data import ConceptData
+from conceptleak import ConceptData, audit
 from conceptleak.data.scales import to_logits
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.datasets.dataset import Dataset, Split
+from conceptleak.datasets import Dataset, Split
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.leakage.measure import estimate_only
-from conceptleak.leakage.sample import Sample
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
+from conceptleak.nn import MLP, Examples, Schedule, train_black_box
 from conceptleak.nn.metrics import concept_accuracy
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_black_box
 
 _IMPURITY_ROWS = 2000
 
@@ -46,16 +40,16 @@ def impurity(data: ConceptData) -> float:
     for concept in data.schema.concepts:
         others = [column for column in range(len(data.names)) if column not in concept.columns]
         truth, one_hot = data.concepts[:, others], data.concepts[:, list(concept.columns)]
+        levels = one_hot[:, 0] if concept.is_binary else one_hot.argmax(axis=1)
         rest = ConceptData.from_arrays(
             data.scores[:, others],
+            levels,
             concepts=truth,
             names=[data.names[column] for column in others],
             extra=data.extra or None,
             scale=data.scale,
         )
-        levels = one_hot[:, 0] if concept.is_binary else one_hot.argmax(axis=1)
-        random = np.random.default_rng(0)
-        bits.append(estimate_only(Sample.of(rest, truth, levels, random), random, 1))
+        bits.append(audit(rest, n_jobs=1).leakage.bits)
     return float(np.mean(bits))
 
 

@@ -11,18 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from conceptleak.data.types import Floats, Json
-from conceptleak.datasets import toys
-from conceptleak.datasets.dataset import Dataset
+from conceptleak.datasets import Dataset, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREEN, ORANGE, PINK, SKY, figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import each
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Batch, Examples
+from conceptleak.nn import MLP, Batch, Examples, Schedule, collect_scores
 from conceptleak.nn.loop import fit_module
-from conceptleak.nn.processes import run_module
-from conceptleak.nn.schedule import Schedule
 
 _HIDDEN = (32, 32, 32)
 _TRUE, _LINEAR, _SIGMOID, _FEATURES = "true concepts", "linear scores", "sigmoid scores", "features"
@@ -110,7 +106,7 @@ def _encode(
 
     encoder = MLP(len(data.features), len(data.names), hidden=_HIDDEN, seed=schedule.seed)
     fit_module(encoder, loss, Examples.from_split(data.train, data.names), None, schedule)
-    outputs = [run_module(encoder, Examples(rows)).numpy() for rows in features]
+    outputs = [collect_scores(encoder, Examples(rows)).scores for rows in features]
     return [expit(logits) for logits in outputs] if sigmoid else outputs
 
 

@@ -6,22 +6,15 @@ import numpy as np
 from scipy.special import expit
 from sklearn.decomposition import PCA
 
-from conceptleak.auditing.audit import audit
-from conceptleak.data.concept_data import ConceptData
+from conceptleak import ConceptData, MixedTreeClassifier, audit, random_concept_control
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.datasets.dataset import Split
+from conceptleak.datasets import Split
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.nn.collecting import collect_scores
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_encoder
-from conceptleak.remedies.random_concepts import random_concept_control
+from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 _NAMES = ("is 4", "is 5")
 _BRIEF, _LONG = "encoder after 1 epoch", "encoder after 10 epochs"

@@ -7,18 +7,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from conceptleak.data.concept_data import ConceptData
+from conceptleak import ConceptData
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.datasets.dataset import Split
+from conceptleak.datasets import Split
 from conceptleak.datasets.mnist import read_mnist
 from conceptleak.experiments.context import Context
-from conceptleak.nn.bottleneck import UNSUPERVISED
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
-from conceptleak.nn.loop import Penalty
-from conceptleak.nn.remedies import LeakagePenalty, MutualInformationPenalty
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_black_box
+from conceptleak.nn import (
+    MLP,
+    Examples,
+    LeakagePenalty,
+    MutualInformationPenalty,
+    Penalty,
+    Schedule,
+    train_black_box,
+)
 
 PARITY_DIGITS = (0, 1, 6, 7)
 PARITY_HIDDEN = (128, 128)
@@ -86,7 +88,7 @@ def as_data(units: Floats, split: Split, names: Sequence[str]) -> ConceptData:
         split.labels,
         concepts=split.concepts[:, : len(names)],
         names=names,
-        extra={UNSUPERVISED: units[:, len(names) :]} if units.shape[1] > len(names) else None,
+        extra={"unsupervised": units[:, len(names) :]} if units.shape[1] > len(names) else None,
         scale="logit",
     )
 

@@ -8,17 +8,13 @@ import numpy as np
 
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Json
-from conceptleak.datasets.dataset import Split
+from conceptleak.datasets import Split
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
-from conceptleak.nn.collecting import collect_scores
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_encoder
+from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 # The paper's hard and soft accuracy for each number of concepts.
 _PAPER = {

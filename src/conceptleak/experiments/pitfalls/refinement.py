@@ -4,23 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from conceptleak.auditing.audit import audit
-from conceptleak.data.concept_data import ConceptData
+from conceptleak import ConceptData, MixedTreeClassifier, audit, refine
 from conceptleak.data.types import Floats, Json
-from conceptleak.datasets import toys
-from conceptleak.datasets.dataset import Dataset
+from conceptleak.datasets import Dataset, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, ORANGE, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.nn.collecting import collect_scores
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_encoder
-from conceptleak.remedies.refinement import refine
+from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 _MOST_ROUNDS = 4
 _AGREES = 0.98

@@ -12,8 +12,7 @@ import torch
 
 from conceptleak.data.scales import harden
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.datasets import toys
-from conceptleak.datasets.dataset import Dataset
+from conceptleak.datasets import Dataset, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, GREY, RED, figure
 from conceptleak.experiments.findings import Cell, Findings
@@ -22,9 +21,7 @@ from conceptleak.experiments.pitfalls.examination import examine, train_readers
 from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
 from conceptleak.experiments.tree_paper import encoders
 from conceptleak.experiments.tree_paper.tasks import load_task
-from conceptleak.nn.collecting import collect_scores
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_encoder
+from conceptleak.nn import Schedule, collect_scores, train_encoder
 
 _NONE, _HARD = "no remedy", "thresholded scores"
 _TARGETS = {MUTUAL_INFORMATION: "impurity", LEAKAGE: "leakage"}

@@ -8,16 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptleak.data.types import Floats, Json
-from conceptleak.datasets import toys
-from conceptleak.datasets.dataset import Dataset, Split
+from conceptleak.datasets import Dataset, Split, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import Remedy
-from conceptleak.nn.collecting import collect_scores
-from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Examples
-from conceptleak.nn.schedule import Schedule
-from conceptleak.nn.training import train_joint
+from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_joint
 
 CONCEPTS = ("x+", "y+", "z+")
 PAPER_WEIGHT = 0.1

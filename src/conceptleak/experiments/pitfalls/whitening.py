@@ -6,23 +6,28 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.datasets.dataset import Split
+from conceptleak.datasets import Split
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import each
-from conceptleak.nn.examples import Batch, Examples
+from conceptleak.nn import (
+    Batch,
+    ConceptWhitening,
+    Examples,
+    Schedule,
+    check_whitening,
+    collect_scores,
+    probe_maps,
+)
 from conceptleak.nn.loop import fit_module
-from conceptleak.nn.processes import run_module
-from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.seeding import seeded
-from conceptleak.nn.whitening import ConceptWhitening
-from conceptleak.nn.whitening_checks import check_whitening, probe_maps
 
 _CONCEPT_DIGITS = (1, 2, 3)
 _N_ALIGNED = 2
@@ -107,7 +112,7 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
 
     rows = Examples(train.inputs, train.labels)
     fit_module(network, loss, rows, None, schedule, after_step=align)
-    probabilities = run_module(network, Examples(test.inputs))[:, 0].sigmoid().numpy()
+    probabilities = expit(collect_scores(network, Examples(test.inputs)).scores[:, 0])
     aligned = test.concepts[:, :_N_ALIGNED]
     found = asdict(check_whitening(network, layer, test.inputs, aligned, activation="mean"))
     found["accuracy"] = parts.accuracy(probabilities, test.labels)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from conceptleak import nn
+from conceptleak import MixedTreeClassifier, nn
 from conceptleak.data.types import Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Cell, Findings
+from conceptleak.experiments.networks import Scores
 from conceptleak.experiments.tree_paper import models, rules
-from conceptleak.experiments.tree_paper.encoders import Scores, black_boxes
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN, claim_rise
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import concept_accuracy, explanation_metrics
 
 _DATASETS = ("morpho-mnist", "cub", "physionet-2012")
@@ -113,7 +112,8 @@ def run(context: Context) -> Findings:
         joint = {weight: task.encode(context, weight) for weight in _WEIGHTS}
         _add_mixed_trees(context, tables, sequential, joint)
         _add_heads(context, tables, sequential, joint)
-        tables.add("Black box", black_boxes(context, task.recipe, task.label_schedule))
+        runs = task.train(context, black_box=True)
+        tables.add("Black box", [run["black_box"]["test"] for run in runs])
         _judge(tables)
     findings.note(_HEADS_NOTE)
     findings.note(models.HOW_MEASURED)
@@ -168,7 +168,7 @@ def _add_heads(
     context: Context, tables: _Tables, sequential: list[Scores], joint: dict[float, list[Scores]]
 ) -> None:
     for head, name in (("tree", "tree"), ("entropy", "Entropy-Net")):
-        fits: list[tuple[list[Scores], Form, dict[Form, str]]] = [
+        fits: list[tuple[list[Scores], Any, dict[Any, str]]] = [
             (sequential, "true", {"hard": "Hard", "soft": "Independent"}),
             (sequential, "soft", {"soft": "Sequential"}),
         ]
@@ -192,8 +192,8 @@ def _fit_head(
     scores: Scores,
     seed: int,
     head: str,
-    fit_on: Form,
-    readings: list[Form],
+    fit_on: Any,
+    readings: list[Any],
     leaf_size: int,
     epochs: int | None,
 ) -> Json:

@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image, ImageOps
 
+from conceptleak import MixedTreeClassifier
 from conceptleak.data.types import Floats, Ints, Json
 from conceptleak.datasets.sources import reading
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import COLOURS, GREY, figure
 from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.networks import Scores
 from conceptleak.experiments.tree_paper import models, rules
-from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
-from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.nn.formulas import fires
 
 # The paper's woodpeckers share the first 29 of Koh et al.'s concepts, and differ in the 30th.

@@ -6,12 +6,12 @@ from functools import partial
 
 from matplotlib.ticker import NullLocator
 
+from conceptleak import MixedTreeClassifier
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, RED, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.tree_paper import models
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
-from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.nn.metrics import concept_accuracy
 
 _DATASETS = ("morpho-mnist", "physionet-2012")

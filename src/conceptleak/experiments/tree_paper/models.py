@@ -8,14 +8,11 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
-from conceptleak.auditing.audit import audit
-from conceptleak.data.errors import ConceptLeakWarning
+from conceptleak import ConceptLeakWarning, MixedTreeClassifier, audit, render
 from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Cell, Findings
-from conceptleak.experiments.tree_paper.encoders import Scores
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.report.rendering import render
+from conceptleak.experiments.networks import Scores
 
 TREE_GAIN, LEAKAGE = "Tree gain", "Leakage (audit)"
 HOW_MEASURED = (

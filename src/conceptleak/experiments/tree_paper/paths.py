@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sklearn.tree import plot_tree
 
-from conceptleak import nn
+from conceptleak import MixedTreeClassifier, nn, with_joint
 from conceptleak.data.types import Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.networks import Scores
 from conceptleak.experiments.tree_paper import models
-from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
-from conceptleak.mixed.classifier import MixedTreeClassifier
-from conceptleak.mixed.model import JOINT_PREFIX
 
 _WEIGHT = 1.0
 _TABLE, _TOTALS = "Table 3, path by path", "All paths"
@@ -47,8 +44,8 @@ def run(context: Context) -> Findings:
     audited = {use: models.audits(context, encoders[use], tree) for use in _METHODS}
     scored = {
         use: [
-            model.evaluate(_side_by_side(*pair, "test"), pair[0].labels["test"]).to_dict()
-            for model, pair in zip(fitted[use], pairs, strict=True)
+            model.evaluate(with_joint(sequential["test"], joint["test"])).to_dict()
+            for model, (sequential, joint) in zip(fitted[use], pairs, strict=True)
         ]
         for use in _METHODS
     }
@@ -73,22 +70,11 @@ def run(context: Context) -> Findings:
     return findings
 
 
-def _side_by_side(sequential: Scores, joint: Scores, split: str) -> Any:
-    return np.hstack([sequential.logits[split], joint.logits[split]])
-
-
 def _fit_both(task: Task, sequential: Scores, joint: Scores) -> MixedTreeClassifier:
     """One hard tree, with each encoder's sub-trees below it."""
-    names = [*sequential.names, *(JOINT_PREFIX + name for name in joint.names)]
-    model = MixedTreeClassifier(
-        min_samples_leaf=task.leaf_size, algorithm=task.algorithm, names=names, scale="logit"
-    )
-    return model.fit(
-        _side_by_side(sequential, joint, "train"),
-        sequential.labels["train"],
-        concepts=sequential.concepts["train"],
-        calibration_data=sequential["validation"],
-    )
+    model = MixedTreeClassifier(min_samples_leaf=task.leaf_size, algorithm=task.algorithm)
+    rows = with_joint(sequential["train"], joint["train"])
+    return model.fit(rows, calibration_data=sequential["validation"])
 
 
 def _extended(evaluation: Json) -> set[int]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from conceptleak import MixedTreeClassifier
 from conceptleak.data.scales import harden, to_probabilities
 from conceptleak.data.types import Floats, Json
-from conceptleak.experiments.tree_paper.encoders import Scores
+from conceptleak.experiments.networks import Scores
 from conceptleak.experiments.tree_paper.models import allowing_constant_concepts
 from conceptleak.mixed.calibration import fit_calibration
-from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.nn.formulas import Formula, Literal
 
 

@@ -1,25 +1,17 @@
-"""The paper's three tasks, with the settings of its Table 4."""
+"""The paper's three tasks. Their networks get `train`'s defaults, but for what stands here."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from conceptleak import datasets, nn
-from conceptleak.data.errors import InputError
+from conceptleak import InputError, datasets
+from conceptleak.data.types import Json
 from conceptleak.datasets import Dataset
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.tree_paper.encoders import (
-    Recipe,
-    Scores,
-    joint_encoders,
-    sequential_encoders,
-)
-from conceptleak.nn.backbone import RESNET_18
+from conceptleak.experiments.networks import Scores, train_networks
 
-BACKBONE = RESNET_18
+BACKBONE = "timm/resnet18.a1_in1k"
 _N_SPECIES = 200
 
 
@@ -28,19 +20,29 @@ class Task:
     """A data set, and how its encoders and trees are fitted.
 
     Attributes:
-        label_schedule: For training that sees the labels: the joint stage, and the black box.
         is_papers: Whether this is the paper's own task, so that the figures can be compared.
-        about: The set-up, for the reader of the results.
+        network: The encoder, for the reader of the results.
+        settings: Keywords of `conceptleak.train`.
+        joint_settings: Those that joint training adds or changes.
     """
 
     title: str
     dataset: Dataset
-    recipe: Recipe
-    label_schedule: nn.Schedule
     leaf_size: int
     algorithm: str
     is_papers: bool
-    about: str
+    network: str
+    settings: Json
+    joint_settings: Json = field(default_factory=dict)
+
+    @property
+    def about(self) -> str:
+        def spelt(settings: Json) -> str:
+            return ", ".join(f"`{name} = {value}`" for name, value in settings.items())
+
+        changes = f" but for {spelt(self.settings)}" if self.settings else ""
+        joint = f"; in joint mode, {spelt(self.joint_settings)}" if self.joint_settings else ""
+        return f"{self.network}, with the defaults of `conceptleak train`{changes}{joint}."
 
     @property
     def note(self) -> str:
@@ -56,18 +58,15 @@ class Task:
             sentences.append("This is not the paper's set-up, so its figures are not quoted.")
         return " ".join(sentences)
 
-    def encode(self, context: Context, concept_weight: float | None = None) -> list[Scores]:
-        """For each seed, the sequential encoder's scores, or the joint one's at this λ."""
-        if concept_weight is None:
-            trained = sequential_encoders(context, self.recipe)
-        else:
-            trained = joint_encoders(context, self.recipe, self.label_schedule, concept_weight)
-        splits, classes = self.dataset.splits, np.array(self.dataset.classes)
-        concepts = {name: split.concepts for name, split in splits.items()}
-        labels = {name: classes[split.labels] for name, split in splits.items()}
-        is_joint = concept_weight is not None
-        names = self.dataset.names
-        return [Scores(names, one["logits"], concepts, labels, is_joint) for one in trained]
+    def train(self, context: Context, weight: float | None = None, **more: Any) -> list[Json]:
+        """For each seed, the sequential run, or the joint one at λ = `weight`."""
+        joint = {"mode": "joint", "concept_weight": weight} | self.joint_settings
+        settings = self.settings | ({} if weight is None else joint) | more
+        return train_networks(context, self.dataset, **settings)
+
+    def encode(self, context: Context, weight: float | None = None) -> list[Scores]:
+        """The scores of those runs."""
+        return [Scores.of(self.dataset, run) for run in self.train(context, weight)]
 
 
 def load_task(context: Context, name: str, **options: Any) -> Task:
@@ -77,58 +76,35 @@ def load_task(context: Context, name: str, **options: Any) -> Task:
     return _birds(context, options) if name == "cub" else _icu(context, name)
 
 
-def _digits(context: Context, options: dict[str, Any]) -> Task:
+def _digits(context: Context, options: Json) -> Task:
     max_rows = context.size(None, quick=1200)
-    dataset = datasets.load("morpho-mnist", context.data, max_rows=max_rows, **options)
-    schedule = nn.Schedule(epochs=context.size(20, quick=6), weight_decay=1e-5)
-    joint = replace(schedule, epochs=context.size(6, quick=2), patience=None)
     return Task(
         title="Morpho-MNIST",
-        dataset=dataset,
-        recipe=Recipe(dataset, "lenet", schedule),
-        label_schedule=joint,
+        dataset=datasets.load("morpho-mnist", context.data, max_rows=max_rows, **options),
         leaf_size=context.size(150, quick=20),
         algorithm="chaid",
         is_papers=not context.quick,
-        about=f"A LeNet, {_epochs(schedule, joint)}.",
+        network="A LeNet",
+        settings=context.size({}, quick={"epochs": 8}),
     )
 
 
-def _birds(context: Context, options: dict[str, Any]) -> Task:
+def _birds(context: Context, options: Json) -> Task:
     small = context.size({}, quick={"classes": 12, "max_rows": 60})
     dataset = datasets.load("cub", context.data, **{"concepts": 45, **small, **options})
-    schedule = nn.Schedule(
-        epochs=context.size(100, quick=20), weight_decay=1e-5, anneal=True, patience=20
-    )
+    settings: Json = context.size({}, quick={"epochs": 20})
     if context.fine_tune:
-        epochs = context.size(100, quick=1)
-        schedule = replace(schedule, epochs=epochs, learning_rate=1e-4, batch_size=32)
-    joint = replace(schedule, epochs=max(1, schedule.epochs // 2))
-    if context.fine_tune:
-        checkpoints = None if context.fresh else context.cache / "checkpoints"
-        recipe = Recipe(dataset, "backbone", schedule, BACKBONE, checkpoints)
-    else:
-        recipe = Recipe(_frozen_features(dataset), "top", schedule)
+        settings = {"fine_tune": True, "epochs": context.size(100, quick=1)}
     state = "fine-tuned" if context.fine_tune else "frozen"
-    network = "A ResNet-18" if context.fine_tune else "One hidden layer on a frozen ResNet-18"
     return Task(
         title=f"CUB ({len(dataset.classes)} species, {state} backbone)",
         dataset=dataset,
-        recipe=recipe,
-        label_schedule=joint,
         leaf_size=1,
         algorithm="cart",
         is_papers=context.fine_tune and len(dataset.classes) == _N_SPECIES,
-        about=f"{network} (`{BACKBONE}`), {_epochs(schedule, joint)}.",
+        network=f"One hidden layer on a {state} ResNet-18",
+        settings={"backbone": BACKBONE} | settings,
     )
-
-
-def _frozen_features(birds: Dataset) -> Dataset:
-    backbone = nn.Backbone(1, BACKBONE)
-    train, validation, test = (
-        replace(split, inputs=backbone.features(split.inputs)) for split in birds.splits.values()
-    )
-    return replace(birds, kind="table", train=train, validation=validation, test=test)
 
 
 def _icu(context: Context, name: str) -> Task:
@@ -138,23 +114,14 @@ def _icu(context: Context, name: str) -> Task:
             f"This {name} cohort is too small: a split lacks deaths or survivors. The open demo "
             "can only test the loader.\nName the full data with --data, or use physionet-2012."
         )
-    schedule = nn.Schedule(epochs=context.size(50, quick=8), learning_rate=0.01, patience=10)
     is_mimic = name == "mimic-iv"
     is_small = any(notice.code == "small_cohort" for notice in dataset.notices)
     return Task(
         title="MIMIC-IV" if is_mimic else "PhysioNet 2012",
         dataset=dataset,
-        recipe=Recipe(dataset, "mlp", schedule),
-        label_schedule=schedule,
         leaf_size=30,
         algorithm="chaid",
         is_papers=is_mimic and not is_small and not context.quick,
-        about=f"An MLP on the worst values that SOFA reads, {_epochs(schedule, schedule)}.",
-    )
-
-
-def _epochs(schedule: nn.Schedule, joint: nn.Schedule) -> str:
-    return (
-        f"trained for up to {schedule.epochs} epochs on the concepts; the joint stage after that, "
-        f"and the black box, get up to {joint.epochs}"
+        network="An MLP on the worst values that SOFA reads",
+        settings={"epochs": context.size(50, quick=8)},
     )
