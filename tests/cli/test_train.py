@@ -88,8 +88,8 @@ def test_a_slice_of_each_data_set_trains_and_is_audited(run, real_data, tmp_path
     assert losses[-1] < losses[0]
     assert json.loads(run("audit", out / "test.npz", "--json", "-").out)["n_rows"] == 150
     if name == "physionet-2012":
-        measured = [own for own in TrainedEncoder(out)._spec["features"] if not own["is_flag"]]
-        stay = {own["column"]: own["median"] for own in measured}
+        measured = [one for one in TrainedEncoder(out).inputs.features if not one.is_flag]
+        stay = {feature.column: feature.median for feature in measured}
         assert np.isfinite(TrainedEncoder(out).score(stay).scores).all()
 
 

@@ -108,7 +108,7 @@ def test_the_command_writes_results_table_and_figure(run, tmp_path, monkeypatch)
     assert saved["command"] == "conceptleak reproduce parity --seeds 2 --out OUT"
     assert outcome.out == (tmp_path / "results.md").read_text(encoding="utf-8")
     assert r"| a\|b | 60.0 ± 14.1 % (paper: 69) | undefined |" in outcome.out
-    assert "not confirmed" in outcome.out
+    assert "NOT confirmed" in outcome.out
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -9,8 +9,8 @@ import pytest
 from conceptleak.cli import main
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings
+from conceptleak.experiments.networks import Scores
 from conceptleak.experiments.tree_paper import baselines, birds, models, rules, tasks
-from conceptleak.experiments.tree_paper.encoders import Scores
 from conceptleak.nn.formulas import fires
 from tests.datasets.made_mimic import event, write_tables
 from tests.nn.helpers import tiny_backbone
@@ -166,13 +166,12 @@ def test_the_papers_figures_go_only_beside_its_own_tasks(real_data, tmp_path):
     assert quoted == [None, 92.74]
 
 
-def test_a_joint_encoder_starts_from_the_cached_sequential_one(real_data, tmp_path):
+def test_a_joint_encoder_starts_from_the_cached_sequential_one(real_data, tmp_path, capsys):
     context = Context(tmp_path, tmp_path, real_data, quick=True, n_seeds=2)
     task = tasks.load_task(context, "physionet-2012")
     first, second = task.encode(context)
     joint = task.encode(replace(context, cpu_seconds={}), 0.1)
-    steps = sorted(file.name.partition("-")[0] for file in tmp_path.glob("*.npz"))
-    assert steps == ["train_encoder"] * 2 + ["train_jointly"] * 2
+    assert capsys.readouterr().err.count("Encoder: trained already") == 2
     assert not np.allclose(first.logits["test"], second.logits["test"])
     assert not np.allclose(first.logits["test"], joint[0].logits["test"])
 

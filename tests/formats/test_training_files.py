@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
+from conceptleak.findings import codec
 from conceptleak.training.raw_inputs import TrainedEncoder
+from conceptleak.training.run_record import RunRecord
 from tests.formats.test_stored_files import assert_holds, stored
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*/training"))
@@ -36,3 +38,25 @@ def test_a_checkpoint_resumes_to_the_run_that_was_never_stopped(folder, tmp_path
     assert_holds(now["settings"], then["settings"])
     for name, losses in then["history"]["concepts"].items():
         assert now["history"]["concepts"][name] == pytest.approx(losses, abs=1e-5)
+
+
+@each_version
+def test_a_record_keeps_every_field(folder):
+    then = stored(folder / "run.json")
+    assert_holds(codec.encode(RunRecord.from_dict(then)), then)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'format_version\\": 1', b'format_version\\": 9', "from a newer conceptleak"),
+        (b'n_inputs\\": 5', b'n_inputs\\": 6', "is damaged"),
+        (b"records", b"rec0rds", "inputs.kind cannot be 'rec0rds'"),
+        (b"encoder", b"decoder", 'of the kind "decoder"'),
+    ],
+)
+def test_an_altered_encoder_is_refused(tmp_path, old, new, message):
+    content = (FOLDERS[0] / "encoder.safetensors").read_bytes()
+    (tmp_path / "encoder.safetensors").write_bytes(content.replace(old, new))
+    with pytest.raises(cl.InputError, match=message):
+        TrainedEncoder(tmp_path)

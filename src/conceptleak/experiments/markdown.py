@@ -11,7 +11,7 @@ from conceptleak.data.types import Json
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.registry import Experiment
 from conceptleak.report.blocks import Column, Table
-from conceptleak.report.markdown import block_markdown
+from conceptleak.report.markdown import to_markdown
 
 _VERDICTS = {True: "confirmed", False: "NOT confirmed", None: "not tested"}
 _PICTURES = (".png", ".svg")
@@ -27,10 +27,10 @@ def page(experiment: Experiment, findings: Findings, run: Json, out: Path) -> st
         blocks.append("**A quick run on small slices: it checks the code, not the paper.**")
     blocks += findings.notes
     for title in dict.fromkeys(cell.table for cell in findings.measurements):
-        blocks += [f"## {title}", _pivot([c for c in findings.measurements if c.table == title])]
+        blocks.append(_pivot(title, [c for c in findings.measurements if c.table == title]))
     if findings.claims:
         rows = [(c.text, _VERDICTS[c.confirmed], c.evidence) for c in findings.claims]
-        blocks += ["## Claims", _table(("Claim", "Result", "Evidence"), rows)]
+        blocks.append(_section("Claims", ("Claim", "Result", "Evidence"), rows))
     if findings.files:
         blocks.append("## Figures")
     for path, caption in findings.files.items():
@@ -47,16 +47,17 @@ def page(experiment: Experiment, findings: Findings, run: Json, out: Path) -> st
     return "\n\n".join(blocks) + "\n"
 
 
-def _pivot(cells: Sequence[Cell]) -> str:
+def _pivot(title: str, cells: Sequence[Cell]) -> str:
     columns = list(dict.fromkeys(cell.column for cell in cells))
     texts: dict[str, dict[str, str]] = {}
     for cell in cells:
         paper = "" if cell.paper is None else f" (paper: {cell.paper:g})"
         texts.setdefault(cell.row, {})[cell.column] = f"{cell}{paper}"
     rows = [(row, *(line.get(column, "") for column in columns)) for row, line in texts.items()]
-    return _table(("", *columns), rows)
+    return _section(title, ("", *columns), rows)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    columns = [Column(title, itemgetter(index)) for index, title in enumerate(header)]
-    return block_markdown(Table(columns, rows))
+def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table under a heading of the second level."""
+    columns = [Column(name, itemgetter(index)) for index, name in enumerate(header)]
+    return "#" + to_markdown(title, [Table(columns, rows)]).rstrip()

@@ -30,6 +30,7 @@ from conceptleak.nn.formulas import Formula, spell, tree_formulas
 from conceptleak.nn.loop import fit_module
 from conceptleak.nn.processes import run_module
 from conceptleak.nn.schedule import Schedule, check_count, check_seed
+from conceptleak.trees.leaf_size import default_leaf_size
 
 Form: TypeAlias = Literal["true", "hard", "soft", "logit"]
 HEADS = ("linear", "mlp", "tree", "entropy")
@@ -239,7 +240,7 @@ def _grow_tree(values: Floats, codes: Ints, n_classes: int, leaf: int | None, se
     from sklearn.tree import DecisionTreeClassifier
 
     if leaf is None:
-        leaf = int(np.clip(len(codes) // max(40, 4 * n_classes), 1, 150))
+        leaf = default_leaf_size(len(codes), n_classes)
     check_count("min_samples_leaf", leaf, 1)
     tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=leaf, random_state=seed)
     return tree.fit(values, codes)

@@ -15,20 +15,25 @@ from conceptleak import nn
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
+from conceptleak.data.progress import say
 from conceptleak.data.schema import JOINT_PREFIX
+from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Floats
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.io.atomic import PathLike
+from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.objects import from_records
-from conceptleak.io.formats.opening import expand
-from conceptleak.io.formats.source import Field, Source
-from conceptleak.io.words import ID_NAMES, loose
+from conceptleak.io.formats.opener import expand, open_table
+from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import ID_NAMES, loose
+from conceptleak.io.tables.cells import text_of
+from conceptleak.io.tables.ids import read_names
 from conceptleak.loading import load_model
 from conceptleak.mixed.joint import with_joint
 from conceptleak.nn.images import IMAGE_SUFFIXES, ImageFiles, is_image
 from conceptleak.training import records
 from conceptleak.training.encoder_file import ENCODER_FILE, InputFormat, load_encoder
-from conceptleak.training.table import image_paths, read_names
+from conceptleak.training.table import image_paths
 
 if TYPE_CHECKING:
     from conceptleak.mixed.classifier import MixedTreeClassifier
@@ -111,10 +116,14 @@ class TrainedEncoder:
         words = [feature.column for feature in self.inputs.features if feature.level is not None]
         as_text = {loose(name) for name in (*words, *self._id_names(), *self._image_names())}
         sheet, encoding = self._reading.sheet, self._reading.encoding
-        with records.open_table(
-            files, lambda name: loose(name) in as_text, sheet, encoding
-        ) as table:
-            return self._from_table(table, files[0].parent)
+        log = ReadLog()
+        with open_table(files, log, lambda name: loose(name) in as_text, sheet, encoding) as table:
+            found = self._from_table(table, files[0].parent)
+        for line in log.lines:
+            say(printable(line))
+        for notice in log.notices:
+            warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
+        return found
 
     def _from_table(self, table: Source, folder: Path) -> tuple[Any, Array | None]:
         if self._reading.id is not None:
@@ -122,7 +131,7 @@ class TrainedEncoder:
         named = _first(table, self._id_names())
         if self.inputs.kind == "records":
             values = records.encode_records(table, self.inputs.features)
-            return values, None if named is None else read_names(named, np.arange(len(values)))
+            return values, None if named is None else read_names(named, None, "id")
         paths, skipped = _first(table, self._image_names()), 0
         if paths is None:
             first, *others = table.fields.values()
@@ -130,7 +139,7 @@ class TrainedEncoder:
                 return self._from_pixels(first.load()), None
             if first.is_column and not others:
                 # One column of words has no header that a reader could tell from its cells.
-                paths, skipped = first, int(records.texts(first)[0] in self._image_names())
+                paths, skipped = first, int(text_of(first.load()[0]) in self._image_names())
         if paths is None:
             raise InputError(
                 f"{self.path} reads images, but there is no column of image paths, such as "
@@ -138,7 +147,9 @@ class TrainedEncoder:
             )
         rows = np.arange(skipped, paths.shape[0])
         folders = [folder / (self.inputs.image_folder or ""), folder]
-        return self._images(image_paths(paths, folders, rows)), read_names(named or paths, rows)
+        return self._images(image_paths(paths, folders, rows)), read_names(
+            named or paths, rows, "id"
+        )
 
     def _from_pixels(self, items: Any) -> ImageFiles:
         if self.inputs.kind == "records":
@@ -250,7 +261,8 @@ def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None
         if name.removeprefix(JOINT_PREFIX) not in scorer.schema.names:
             raise InputError(
                 f'The tree reads "{name}", but {scorer.path} predicts '
-                f"{quoted(scorer.schema.names)}.\nGive the encoder on whose scores the tree was fitted."
+                f"{quoted(scorer.schema.names)}.\n"
+                "Give the encoder on whose scores the tree was fitted."
             )
 
 

@@ -3,41 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
-from conceptleak.data.progress import say
-from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.io.account import Account
-from conceptleak.io.atomic import PathLike
-from conceptleak.io.formats.opening import Opener
-from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.tables import cells
 
 MOST_LEVELS = 100
 _FLAG = "_missing"
-
-
-@contextmanager
-def open_table(
-    files: Sequence[PathLike],
-    keeps_text: Callable[[str], bool],
-    sheet: str | None,
-    encoding: str | None,
-) -> Iterator[Source]:
-    account = Account()
-    with ExitStack() as resources:
-        yield Opener(resources, account, keeps_text, sheet, encoding).open_all(files)
-    for line in account.lines:
-        say(printable(line))
-    for notice in account.notices:
-        warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
 
 
 def column(table: Source, name: str, role: str) -> Field:
@@ -50,11 +28,6 @@ def column(table: Source, name: str, role: str) -> Field:
             "Save a table with a column for each, or train on arrays with conceptleak.nn."
         )
     return found
-
-
-def texts(field: Field) -> Array:
-    distinct, codes = cells.distinct_texts(field.load())
-    return np.array(distinct, dtype=object)[codes]
 
 
 @dataclass(frozen=True)
@@ -78,7 +51,7 @@ def learn_features(fields: Sequence[Field], train: Ints) -> list[Feature]:
     features = []
     for field in fields:
         if _is_text(field):
-            levels = sorted(set(texts(field)[train]))
+            levels = sorted(set(cells.texts_of(field.load())[train]))
             if len(levels) > MOST_LEVELS:
                 raise InputError(
                     f"The {field} holds {len(levels):,} different texts, too many for a feature.\n"
@@ -125,7 +98,7 @@ def encode_records(table: Source, features: Sequence[Feature]) -> Floats:
     columns = {}
     for name in wanted:
         field = column(table, name, "a feature")
-        columns[name] = texts(field) if name in levels else _numbers(field)
+        columns[name] = cells.texts_of(field.load()) if name in levels else _numbers(field)
         if name in levels and (unseen := sorted(set(columns[name]) - levels[name])):
             warnings.warn(
                 f"The {field} holds {quoted(unseen)}, which no training row has. "

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 import numpy as np
 
-from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.labels import encode_classes
+from conceptleak.data.progress import say
+from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Ints, Json
 from conceptleak.datasets.dataset import SPLITS, Dataset, Split, first_rows
-from conceptleak.io.formats.source import Field, Source
+from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.formats.opener import open_table
+from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, match_pattern
+from conceptleak.io.options import OptionError
 from conceptleak.io.tables import cells
-from conceptleak.io.words import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, match_pattern
+from conceptleak.io.tables.concept_columns import complete_rows, read_concept_columns
+from conceptleak.io.tables.ids import check_ids, read_names
+from conceptleak.io.tables.labels import LabelFields, read_labels
 from conceptleak.training import records
-from conceptleak.training.records import column, texts
+from conceptleak.training.records import column
 from conceptleak.training.settings import TableLayout
-from conceptleak.training.truth import complete_rows, read_concepts, read_labels
 
 _TRAIN, _VALIDATION, _TEST = range(3)
 _SPLIT_WORDS = {
@@ -26,18 +33,23 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), _TEST),
 }
 _HELD_OUT_SHARE = 0.2
+# The readers' remedies, in the TOML file's words.
+_REMEDIES = {
+    "sheet": 'In the TOML file, write sheet = "...".',
+    "encoding": 'In the TOML file, write encoding = "...".',
+    "unknown": 'Fill them in, or drop such rows: unknown = "drop"',
+    "group": "Give a column as id that differs in every row. If this one names a patient with "
+    "several rows, give it as group.",
+}
+_OTHERWISE = "Correct the table, or delete those rows."
 
 
 def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -> Dataset:
     """Read the table that `layout` describes. Its relative paths start from `folder`."""
     try:
         return _load(layout, folder, max_rows)
-    except InputError as error:
-        # The readers name the flags of the other commands.
-        flag = re.search("--(sheet|encoding)", str(error))
-        if flag is None:
-            raise
-        raise InputError(f'{error}\nIn the TOML file, write {flag[1]} = "...".') from error
+    except OptionError as error:
+        raise InputError(f"{error.problem}\n{_REMEDIES.get(error.option, _OTHERWISE)}") from error
 
 
 def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
@@ -45,27 +57,27 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
     path = within(folder, layout.table)
     roles = {role: getattr(layout, role) for role in ("label", "image", "id", "group", "split")}
     as_text = {loose(name) for name in roles.values() if name}
-    with records.open_table(
-        [path], lambda name: loose(name) in as_text, layout.sheet, layout.encoding
+    log = ReadLog()
+    with open_table(
+        [path], log, lambda name: loose(name) in as_text, layout.sheet, layout.encoding
     ) as table:
         named = {role: column(table, name, f"the {role}") for role, name in roles.items() if name}
         concept_fields = _matching(table, layout.concepts, "the concepts")
         if named["label"] in concept_fields:
             raise InputError(f"The {named['label']} is both the label and a concept. Choose one.")
-        notices: list[Notice] = []
-        kept = complete_rows(named["label"], concept_fields, layout.unknown == "drop", notices)
-        names, concepts = read_concepts(concept_fields, kept, notices)
-        classes, labels = read_labels(named["label"], kept)
-        groups = read_names(named["group"], kept) if "group" in named else None
-        parts = _split(named.get("split"), kept, labels, groups, notices)
+        kept = complete_rows(named["label"], concept_fields, log, drop=layout.unknown == "drop")
+        names, concepts = read_concept_columns(concept_fields, kept, log)
+        classes, labels = _read_classes(named["label"], kept, log)
+        groups = read_names(named["group"], kept, "group") if "group" in named else None
+        parts = _split(named.get("split"), kept, labels, groups, log)
         parts = [rows[first_rows(labels[rows], max_rows)] for rows in parts]
         if unseen := np.setdiff1d(labels[np.concatenate(parts)], labels[parts[_TRAIN]]).tolist():
             message = (
                 f"No training row is of the class {quoted(classes[code] for code in unseen)}, "
                 "so the label head never predicts it."
             )
-            notices.append(Notice("unseen_classes", message))
-        ids = _read_ids(named.get("id"), named.get("image"), kept)
+            log.warn("unseen_classes", message)
+        ids = _read_ids(named.get("id") or named.get("image"), kept)
         details: Json = {"id": layout.id and named["id"].name}
         if "image" in named:
             if layout.features or layout.ignore:
@@ -83,7 +95,9 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
             details["coding"] = features
             columns = [field.name for field in fields]
             if layout.features is None:
-                notices += _names_among_features(columns)
+                _warn_of_names(columns, log)
+    for line in log.lines:
+        say(printable(line))
     train, validation, test = map(Split(inputs, concepts, labels, ids, groups).take, parts)
     return Dataset(
         name=path.name,
@@ -95,7 +109,7 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
         test=test,
         features=tuple(columns),
         details=details,
-        notices=tuple(notices),
+        notices=tuple(log.notices),
     )
 
 
@@ -110,7 +124,7 @@ def _seen_from(folder: Path, target: Path) -> str:
         return target.absolute().as_posix()
 
 
-def _names_among_features(columns: list[str]) -> list[Notice]:
+def _warn_of_names(columns: list[str], log: ReadLog) -> None:
     """A patient's number is no feature, and it shows that some rows may belong together."""
     people = {word + end for word in PATIENT_WORDS if word != "group" for end in ("", "_id", "id")}
     suspects = [
@@ -122,13 +136,14 @@ def _names_among_features(columns: list[str]) -> list[Notice]:
         f"{quoted(suspects)} will be read as a feature. If it names a patient, give it as group, "
         "so that a patient's rows stay in one split. If it names a row, give it as id."
     )
-    return [Notice("name_as_feature", message)] if suspects else []
+    if suspects:
+        log.warn("name_as_feature", message)
 
 
 def image_paths(field: Field, folders: list[Path], rows: Ints) -> Array:
     """The file that each row names, in the first of `folders` that has it."""
     paths = []
-    for row, text in zip(rows.tolist(), texts(field)[rows], strict=True):
+    for row, text in zip(rows.tolist(), cells.texts_of(field.load())[rows], strict=True):
         found = next((own / text for own in folders if os.path.isfile(own / text)), None)  # noqa: PTH113
         if found is None:
             raise InputError(
@@ -170,39 +185,29 @@ def _feature_fields(table: Source, layout: TableLayout, taken: list[Field]) -> l
     return fields
 
 
-def read_names(field: Field, rows: Ints) -> Array:
-    """Ids or groups: integers if all are, and otherwise text."""
-    values = texts(field)[rows]
-    if (values == "").any():
-        row = int(rows[(values == "").argmax()])
-        raise InputError(f"{field.place(row)}: the cell is empty. Fill it in.")
-    distinct, codes = np.unique(values, return_inverse=True)
-    return cells.typed(list(distinct), fractions=False)[codes]
-
-
-def _read_ids(stated: Field | None, image: Field | None, rows: Ints) -> Array:
-    field = stated or image
+def _read_ids(field: Field | None, rows: Ints) -> Array:
     if field is None:
         return rows
-    ids = read_names(field, rows)
-    _, first = np.unique(ids, return_index=True)
-    if len(first) < len(ids):
-        again = int(np.setdiff1d(np.arange(len(ids)), first)[0])
-        remedy = "If it names a patient with several rows, give it as group, not id."
-        raise InputError(
-            f"{field.place(int(rows[again]))}: {cells.shown(ids[again])} is in an earlier row too."
-            f"\n{remedy if stated else 'Keep one row per image, or give a column as id.'}"
-        )
-    return ids
+    check_ids(field, rows)
+    return read_names(field, rows, "id")
+
+
+def _read_classes(field: Field, rows: Ints, log: ReadLog) -> tuple[list[str], Ints]:
+    labels = read_labels(LabelFields([field]), rows, log, check_classes=False)
+    remedy = "The label is a class: cut a measurement into bins first."
+    classes, codes = encode_classes(labels, f"The values of the {field}", remedy)
+    if len(classes) < 2:
+        raise InputError(f"The {field} holds one value.\nThe label is a class: give at least two.")
+    return [str(label) for label in classes], codes
 
 
 def _split(
-    field: Field | None, rows: Ints, labels: Ints, groups: Array | None, notices: list[Notice]
+    field: Field | None, rows: Ints, labels: Ints, groups: Array | None, log: ReadLog
 ) -> list[Ints]:
     """The stated splits. One that is not stated is cut from the training rows."""
     split = np.full(len(rows), _TRAIN)
     if field is not None:
-        values = texts(field)[rows]
+        values = cells.texts_of(field.load())[rows]
         split = np.array([_SPLIT_WORDS.get(value.lower(), -1) for value in values])
         if split.min() < 0:
             at = int(split.argmin())
@@ -217,7 +222,7 @@ def _split(
             f"{len(shared):,} groups have rows in both the training and the test split, so the "
             "test rows are not new to the encoder, and an audit of them may overstate leakage."
         )
-        notices.append(Notice("groups_cross_splits", message))
+        log.warn("groups_cross_splits", message)
     train = np.flatnonzero(split == _TRAIN)
     position = _positions(units[train], labels[train])
     edge = 1.0

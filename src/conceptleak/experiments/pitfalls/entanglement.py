@@ -16,7 +16,7 @@ from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
 from conceptleak.nn import Schedule
-from conceptleak.stats.metrics import auc
+from conceptleak.stats import metrics
 
 # Tables 1 to 3: a row for each concept, and a column for each unit.
 _PAPER_PURITY = {
@@ -67,14 +67,16 @@ def _train_references(data: Dataset, schedule: Schedule) -> Json:
 
 
 def _task_auc(probabilities: list[Floats], tests: list[Split]) -> list[float]:
-    return [auc(predicted, t.labels) for t, predicted in zip(tests, probabilities, strict=False)]
+    return [
+        metrics.auc(predicted, t.labels) for t, predicted in zip(tests, probabilities, strict=False)
+    ]
 
 
 def _purity(runs: list[Json], tests: list[Split]) -> Floats:
     """AUCs, (seeds, concepts, units)."""
     return np.array(
         [
-            [[auc(unit, truth) for unit in units.T] for truth in test.concepts.T]
+            [[metrics.auc(unit, truth) for unit in units.T] for truth in test.concepts.T]
             for units, test in zip(each(runs, "units"), tests, strict=False)
         ]
     )
