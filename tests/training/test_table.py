@@ -119,7 +119,7 @@ def test_patterns_choose_features_but_never_the_truth(tmp_path):
         ("", altered("heat", 3, "high"), 'row 5, column "heat": found "high"'),
         ("", altered("heat", 3, "inf"), "finite number"),
         ("", altered("case", 3, "c0001"), "give it as group"),
-        ("", altered("patient", 3, ""), "the cell is empty"),
+        ("", altered("patient", 3, ""), "the group is missing"),
         ("", {"round": np.linspace(0, 1, N_ROWS)}, "Cut a measurement into levels"),
         ("", {"outcome": np.linspace(0, 1, N_ROWS)}, "The label is a class"),
         ("", {"outcome": ["ill"] * N_ROWS}, "The label is a class"),
