@@ -1,6 +1,6 @@
 """Why some Morpho-MNIST figures differ from the tree paper's: one change at a time.
 
-    python benchmarks/tree_paper_gaps.py DATA [soft-tree|leaf-size|joint|long-joint|entropy-net ...]
+    python benchmarks/tree_paper_gaps.py DATA [soft-tree|leaf-size|joint|entropy-net ...]
 
 It reuses the encoders that `conceptleak reproduce baselines` cached, and scores on the
 validation rows. "The authors'" marks what their released code does, as we read it.
@@ -8,11 +8,9 @@ validation rows. "The authors'" marks what their released code does, as we read 
 
 import argparse
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
@@ -20,7 +18,6 @@ from conceptleak import nn
 from conceptleak.data.scales import to_probabilities
 from conceptleak.datasets.cache import cache_folder
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.tree_paper.encoders import sequential_encoders
 from conceptleak.experiments.tree_paper.models import fit_mixed
 from conceptleak.experiments.tree_paper.tasks import load_task
 from conceptleak.nn.formulas import fires
@@ -103,28 +100,6 @@ def leaf_size(context, task):
             yield f"{size}, MCBM-Joint at λ = 1", 100 * scored.mixed.accuracy
 
 
-def with_deep_head(context, task, concept_weight, schedule, *, fine_tune):
-    """The first seed's joint scores, with the authors' three hidden layers in the head."""
-    recipe, n_columns = task.recipe, len(task.dataset.names)
-    encoder = recipe.build(n_columns, 0)
-    if fine_tune:
-        weights = sequential_encoders(context, recipe)[0]["weights"]
-        encoder.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
-    nn.train_joint(
-        encoder,
-        recipe.rows(encoder, "train"),
-        schedule=schedule,
-        concept_weight=concept_weight,
-        head=nn.MLP(n_columns, len(task.dataset.classes), hidden=(100, 100, 100)),
-        fine_tune=fine_tune,
-    )
-    logits = {
-        name: nn.collect_scores(encoder, recipe.rows(encoder, name)).scores
-        for name in ("train", "validation")
-    }
-    return replace(task.encode(context)[0], logits=logits, is_joint=True)
-
-
 def joint_accuracies(name, task, scores):
     fresh = scores["validation"]
     mixed = fit_mixed(scores, task.leaf_size, task.algorithm)
@@ -136,15 +111,8 @@ def joint_accuracies(name, task, scores):
 
 def joint(context, task):
     for weight in (1.0, 0.1):
-        deep = with_deep_head(context, task, weight, task.label_schedule, fine_tune=True)
-        for head, scores in (("linear", task.encode(context, weight)[0]), ("deep", deep)):
-            yield from joint_accuracies(f"λ = {weight:g}, {head} head", task, scores)
-
-
-def long_joint(context, task):
-    schedule = replace(task.label_schedule, epochs=40)
-    scores = with_deep_head(context, task, 1.0, schedule, fine_tune=False)
-    yield from joint_accuracies("λ = 1, deep head, 40 epochs from scratch", task, scores)
+        for scores in task.encode(context, weight):
+            yield from joint_accuracies(f"λ = {weight:g}", task, scores)
 
 
 def entropy_net(context, task):
@@ -161,7 +129,6 @@ STUDIES = {
     "soft-tree": soft_tree,
     "leaf-size": leaf_size,
     "joint": joint,
-    "long-joint": long_joint,
     "entropy-net": entropy_net,
 }
 
