@@ -57,7 +57,7 @@ def _pivot(title: str, cells: Sequence[Cell]) -> str:
     return _section(title, ("", *columns), rows)
 
 
-def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def _section(title: str, header: Sequence[str], rows: Sequence[Any]) -> str:
     """A table under a heading of the second level."""
     columns = [Column(name, itemgetter(index)) for index, name in enumerate(header)]
     return "#" + to_markdown(title, [Table(columns, rows)]).rstrip()

@@ -45,7 +45,7 @@ class Scores:
 
 
 def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[Json]:
-    """For each seed, what run.json holds, and each split's `logits`.
+    """For each seed, what run.json holds, each split's `logits`, and a LeNet's `weights`.
 
     A seed's runs share a folder, so one that starts as another did reuses its checkpoints.
     """
@@ -60,4 +60,8 @@ def _train(dataset: Dataset, out: Path, seed: int, settings: Json) -> Json:
         # The results' notes give the data set's notices, and the folder is meant to be reused.
         warnings.simplefilter("ignore", ConceptLeakWarning)
         run = train(dataset, out, seed=seed, **settings)
-    return run.to_dict() | {"logits": {name: data.scores for name, data in run.scores.items()}}
+    found = run.to_dict() | {"logits": {name: data.scores for name, data in run.scores.items()}}
+    if run.settings.encoder == "lenet":
+        weights = run.encoder.state_dict()
+        found["weights"] = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
+    return found

@@ -75,7 +75,7 @@ class Head:
         labels: Array = self.classes[self.predict_proba(data).argmax(axis=1)]
         return labels
 
-    def evaluate(self, data: ConceptData) -> metrics.HeadMetrics:
+    def evaluate(self, data: ConceptData) -> metrics.TaskMetrics:
         """Task, concept and explanation accuracy, and fidelity."""
         values, codes = self.inputs(data), self._codes(data)
         predicted = self._probabilities(values).argmax(axis=1)

@@ -15,7 +15,7 @@ from conceptleak.stats.metrics import balanced_accuracy
 
 
 @dataclass(frozen=True)
-class HeadMetrics:
+class TaskMetrics:
     """Shares from 0 to 1, but for `n_literals`. What a model does not have is None.
 
     Attributes:
@@ -55,16 +55,16 @@ def concept_accuracy(data: ConceptData) -> float | None:
     return float(np.mean(each))
 
 
-def task_metrics(predicted: Ints, codes: Ints) -> HeadMetrics:
+def task_metrics(predicted: Ints, codes: Ints) -> TaskMetrics:
     right = predicted == codes
     present = np.unique(codes, return_inverse=True)[1]
     balanced = balanced_accuracy(np.bincount(present, right), np.bincount(present))
-    return HeadMetrics(float(right.mean()), balanced)
+    return TaskMetrics(float(right.mean()), balanced)
 
 
 def explanation_metrics(
     formulas: Sequence[Formula], values: Floats, predicted: Ints, codes: Ints
-) -> HeadMetrics:
+) -> TaskMetrics:
     """The task's metrics, and those of running each class's formula on the head's inputs."""
     by_column = np.asfortranarray(values)
     fired = np.array([fires(formula, by_column) for formula in formulas])

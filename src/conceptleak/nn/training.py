@@ -20,7 +20,7 @@ from conceptleak.nn.entropy_net import EntropyNet
 from conceptleak.nn.examples import UNSEEN, Batch, Examples, as_examples
 from conceptleak.nn.heads import Form, Head, build_head, fit_head, task_loss
 from conceptleak.nn.loop import Penalty, fit_module
-from conceptleak.nn.metrics import HeadMetrics, task_metrics
+from conceptleak.nn.metrics import TaskMetrics, task_metrics
 from conceptleak.nn.processes import current, run_module
 from conceptleak.nn.schedule import Schedule, check_amount
 
@@ -156,7 +156,7 @@ class BlackBox:
         labels: Array = self.classes[self.predict_proba(rows).argmax(axis=1)]
         return labels
 
-    def evaluate(self, rows: Examples) -> HeadMetrics:
+    def evaluate(self, rows: Examples) -> TaskMetrics:
         if rows.labels is None:
             raise InputError("These rows have no labels to score the predictions against.")
         predicted = self.predict_proba(rows).argmax(axis=1)

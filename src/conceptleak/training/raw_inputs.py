@@ -48,7 +48,7 @@ def describe_inputs(dataset: Dataset, image_size: int | None) -> InputFormat:
     if dataset.kind == "table":
         features = details.get("coding") or records.features_of_dataset(dataset.features, details)
         return InputFormat(kind="records", id=details.get("id"), features=features)
-    named = {key: details.get(key) for key in ("id", "image", "image_folder")}
+    named: Json = {key: details.get(key) for key in ("id", "image", "image_folder")}
     images = replace(InputFormat(kind="images", size=image_size), **named)
     if dataset.kind == "image_paths":
         return images

@@ -23,7 +23,7 @@ from conceptleak.io.write import write_predictions
 from conceptleak.nn import processes
 from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
-from conceptleak.nn.metrics import HeadMetrics
+from conceptleak.nn.metrics import TaskMetrics
 from conceptleak.training.encoder_file import (
     ENCODER_FILE,
     InputFormat,
@@ -67,8 +67,8 @@ class TrainingRun:
     encoder: Network
     head: nn.Head
     scores: dict[str, ConceptData]
-    metrics: dict[str, HeadMetrics]
-    black_box: dict[str, HeadMetrics]
+    metrics: dict[str, TaskMetrics]
+    black_box: dict[str, TaskMetrics]
     history: dict[str, nn.History]
 
     def __repr__(self) -> str:
@@ -231,7 +231,7 @@ def _fit_head(scores: dict[str, ConceptData], settings: Any, checkpoints: Path) 
     )
 
 
-def _black_box(networks: Networks, checkpoints: Path) -> dict[str, HeadMetrics]:
+def _black_box(networks: Networks, checkpoints: Path) -> dict[str, TaskMetrics]:
     _, counts = np.unique(networks.classes[networks.dataset.train.labels], return_counts=True)
     # Odds in this proportion make the softmax start at the classes' shares.
     _, stages = networks.build(counts / (counts + counts.sum()))

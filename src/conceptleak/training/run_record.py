@@ -9,7 +9,7 @@ from conceptleak.data.types import Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, versions
 from conceptleak.nn.checkpoints import History
-from conceptleak.nn.metrics import HeadMetrics
+from conceptleak.nn.metrics import TaskMetrics
 
 RECORD_FILE = "run.json"
 
@@ -24,8 +24,8 @@ class RunRecord:
     dataset: str
     settings: Json
     n_rows: dict[str, codec.Count]
-    metrics: dict[str, HeadMetrics]
-    black_box: dict[str, HeadMetrics] | None
+    metrics: dict[str, TaskMetrics]
+    black_box: dict[str, TaskMetrics] | None
     rules: dict[str, str] | None
     history: dict[str, History]
 

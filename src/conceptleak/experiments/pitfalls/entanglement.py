@@ -66,7 +66,7 @@ def _train_references(data: Dataset, schedule: Schedule) -> Json:
     return {"true x+ and y+": from_truth(fresh), "features": direct(data.test.inputs)}
 
 
-def _task_auc(probabilities: list[Floats], tests: list[Split]) -> list[float]:
+def _task_auc(probabilities: list[Floats], tests: list[Split]) -> list[float | None]:
     return [
         metrics.auc(predicted, t.labels) for t, predicted in zip(tests, probabilities, strict=False)
     ]

@@ -49,7 +49,7 @@ def impurity(data: ConceptData) -> float:
             extra=data.extra or None,
             scale=data.scale,
         )
-        bits.append(audit(rest, n_jobs=1).leakage.bits)
+        bits.append(audit(rest, n_jobs=1).leakage.bits or 0.0)
     return float(np.mean(bits))
 
 

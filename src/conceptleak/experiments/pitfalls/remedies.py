@@ -19,9 +19,8 @@ from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.examination import examine, train_readers
 from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
-from conceptleak.experiments.tree_paper import encoders
 from conceptleak.experiments.tree_paper.tasks import load_task
-from conceptleak.nn import Schedule, collect_scores, train_encoder
+from conceptleak.nn import Examples, LeNet, Schedule, collect_scores, train_encoder
 
 _NONE, _HARD = "no remedy", "thresholded scores"
 _TARGETS = {MUTUAL_INFORMATION: "impurity", LEAKAGE: "leakage"}
@@ -75,8 +74,8 @@ def run(context: Context) -> Findings:
 
 
 def _lenet(context: Context, findings: Findings) -> _Subject:
-    recipe = load_task(context, "morpho-mnist").recipe
-    trained = encoders.sequential_encoders(context, recipe)
+    task = load_task(context, "morpho-mnist")
+    trained = task.train(context)
     starts = [{"seed": seed, "weights": one["weights"]} for seed, one in enumerate(trained)]
     schedule = Schedule(
         epochs=context.size(8, quick=4), batch_size=256, learning_rate=2e-3, anneal=True
@@ -88,23 +87,23 @@ def _lenet(context: Context, findings: Findings) -> _Subject:
 
     def train(remedy: Remedy | None, n_seeds: int) -> list[_Units]:
         cases = starts[:n_seeds]
-        return context.map(_fine_tune, cases, recipe=recipe, schedule=schedule, remedy=remedy)
+        return context.map(_fine_tune, cases, data=task.dataset, schedule=schedule, remedy=remedy)
 
     strengths = {MUTUAL_INFORMATION: (0.5, 2.0), LEAKAGE: (0.5, 1.0, 2.0)}
-    return _Subject("LeNet", [recipe.dataset] * len(starts), train, strengths)
+    return _Subject("LeNet", [task.dataset] * len(starts), train, strengths)
 
 
 def _fine_tune(
-    recipe: encoders.Recipe,
+    data: Dataset,
     weights: dict[str, Array],
     schedule: Schedule,
     remedy: Remedy | None,
     seed: int,
 ) -> Json:
-    n_units = len(recipe.dataset.names)
-    encoder = recipe.build(n_units, seed)
+    n_units = len(data.names)
+    encoder = LeNet(n_units)
     encoder.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-    rows = {name: recipe.rows(encoder, name) for name in recipe.dataset.splits}
+    rows = {name: Examples.from_split(split, data.names) for name, split in data.splits.items()}
     penalty = parts.penalty_for(remedy, rows["train"], n_units, seed)
     train_encoder(encoder, rows["train"], None, replace(schedule, seed=seed), penalty=penalty)
     return {name: collect_scores(encoder, rows[name]).scores for name in ("validation", "test")}
