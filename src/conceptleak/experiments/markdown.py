@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from conceptleak.data.types import Json
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.registry import Experiment
-from conceptleak.report.blocks import Column, Table
+from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.markdown import to_markdown
 
 _VERDICTS = {True: "confirmed", False: "NOT confirmed", None: "not tested"}
@@ -59,5 +60,5 @@ def _pivot(title: str, cells: Sequence[Cell]) -> str:
 
 def _section(title: str, header: Sequence[str], rows: Sequence[Any]) -> str:
     """A table under a heading of the second level."""
-    columns = [Column(name, itemgetter(index)) for index, name in enumerate(header)]
+    columns = [TableColumn(name, itemgetter(index)) for index, name in enumerate(header)]
     return "#" + to_markdown(title, [Table(columns, rows)]).rstrip()

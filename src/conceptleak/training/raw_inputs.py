@@ -18,7 +18,7 @@ from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.progress import say
 from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.text import printable
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
