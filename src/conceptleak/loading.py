@@ -52,19 +52,5 @@ def _read(path: PathLike) -> Json:
 
 def _restore_model(stored: Json, path: PathLike) -> MixedTreeClassifier:
     from conceptleak.mixed.classifier import MixedTreeClassifier
-    from conceptleak.mixed.model_file import FORMAT_VERSION
 
-    version = stored.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, from a newer conceptleak; this one reads up to "
-            f"version {FORMAT_VERSION}.\nUpgrade conceptleak to open it."
-        )
-    try:
-        if version != FORMAT_VERSION:
-            raise InputError("it has no format version")
-        return MixedTreeClassifier._from_stored(stored)
-    except InputError as error:
-        raise InputError(
-            f"{path} is damaged: {error}.\nRestore it from a copy, or fit the model again."
-        ) from error
+    return MixedTreeClassifier._from_stored(stored, str(path))

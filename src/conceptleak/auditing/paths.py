@@ -19,11 +19,9 @@ from conceptleak.leakage.detection import LEVEL
 from conceptleak.leakage.measure import Measurement
 from conceptleak.leakage.readable_split import readable_split
 from conceptleak.trees.hard import HardTree, grow_hard_tree
+from conceptleak.trees.leaf_size import coarse_leaf_size, default_leaf_size
 from conceptleak.trees.scan import make_criterion
 from conceptleak.trees.subtrees import grow_subtrees
-
-_SMALLEST_PATH = 30
-_USUAL_PATHS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class Paths:
 def grow_paths(data: ConceptData, truth: Array, codes: Ints, sampled: Ints) -> Paths:
     """A tree coarse enough to read and to test. Its gain is measured on the `sampled` rows."""
     n_classes = int(codes.max()) + 1
-    leaf_size = max(_SMALLEST_PATH, len(data) // max(_USUAL_PATHS, n_classes))
+    leaf_size = coarse_leaf_size(len(data), n_classes)
     tree = grow_hard_tree(truth, codes, n_classes, data.schema, min_samples_leaf=leaf_size)
     of_row = tree.apply(truth)
 
@@ -53,7 +51,7 @@ def grow_paths(data: ConceptData, truth: Array, codes: Ints, sampled: Ints) -> P
         of_row[sampled],
         tree.concepts_on_paths(),
         data.schema,
-        int(np.clip(len(sampled) // 40, 1, 150)),
+        default_leaf_size(len(sampled), n_classes),
         make_criterion("entropy", len(sampled), n_classes),
     )
     totals = np.bincount(forest.root_index, forest.gain_bits * forest.n_rows)
@@ -72,12 +70,14 @@ def hard_tree_of(model: Any) -> HardTree:
 
 
 def paths_of_model(model: Any, data: ConceptData, truth: Array) -> Paths:
+    from conceptleak.mixed.classifier import fitted_tree  # imports scikit-learn
+
     tree = hard_tree_of(model)
     wanted, unnamed = list(tree.schema.names), default_names(len(data.names))
     by_position = len(wanted) == len(unnamed) and unnamed in (wanted, data.names)
     if not by_position or set(wanted) == set(data.names):
         truth = select_columns(truth, data.names, wanted, "The audited data")
-    gains = np.array([path["tree_gain_bits"] for path in model.describe()["paths"]])
+    gains = np.array([path.tree_gain_bits for path in fitted_tree(model).describe_paths()])
     return Paths(tree, tree.apply(np.ascontiguousarray(truth)), gains, float(model.tree_gain_))
 
 

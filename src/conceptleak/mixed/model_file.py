@@ -25,7 +25,6 @@ from conceptleak.trees.hard import HardTree
 from conceptleak.trees.storage import check_tree
 from conceptleak.trees.tree import Tree
 
-FORMAT_VERSION = 1
 _CLASS_TYPES = re.compile(r"str|bool|(u?int|float)\d+")
 
 
