@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Users' text, made safe to show, and counts in words."""
 
 from __future__ import annotations
 
@@ -16,3 +16,9 @@ def printable(text: object, *, keep_lines: bool = False) -> str:
         return character if keep_lines and character == "\n" else ascii(character)[1:-1]
 
     return _UNSAFE.sub(spell, str(text))
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 row`, `2,000 rows`, `3 classes`."""
+    plural = plural or noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -12,12 +12,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import harden, to_logits
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.stats.folds import pick_units
+from conceptleak.stats.strata import AMPLE_SPARE_SHARE as AMPLE_SPARE_SHARE
 from conceptleak.stats.strata import Strata
 
-# Validity: with this many spare units, or this share of them, the test shuffles within strata,
-# which is exact. With fewer it has no power, and must trust a regression instead.
-_EXACT_SPARE_UNITS = 300
-AMPLE_SPARE_SHARE = 0.2
 # Power only: extra carriers wider than this in all are cut to their principal components.
 _MOST_EXTRA_CELLS = 40_000_000
 _MOST_EXTRA_COLUMNS = 2048
@@ -89,12 +86,12 @@ class Sample:
     @cached_property
     def spare_units(self) -> int:
         """Units less strata: how many comparisons of like with like the rows allow."""
-        return len(self.units) - len(self.strata.take(self.units))
+        return self.strata.take(self.units).n_spare
 
-    @property
+    @cached_property
     def is_exact(self) -> bool:
         """Whether true concept vectors repeat often enough for shuffling within them to tell."""
-        return self.spare_units >= min(_EXACT_SPARE_UNITS, AMPLE_SPARE_SHARE * len(self.units))
+        return not self.strata.take(self.units).is_sparse
 
     def only_units(self) -> Sample:
         if not self.is_grouped:
