@@ -101,17 +101,6 @@ def read_joint(
     return joint
 
 
-def read_quietly(
-    files: Sequence[Path] | Path,
-    options: InputOptions,
-    need_labels: bool,
-    names: Sequence[str] | None,
-) -> ConceptData:
-    from conceptleak.io.predictions.reader import read_files
-
-    return read_files(_listed(files), _for_reader(options, names), need_labels=need_labels)
-
-
 def _listed(files: Sequence[Path] | Path) -> Sequence[Path]:
     return [files] if isinstance(files, str | Path) else files
 

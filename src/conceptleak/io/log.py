@@ -22,7 +22,3 @@ class ReadLog:
         notice = Notice(code, message)
         if notice not in self.notices:
             self.notices.append(notice)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

@@ -13,11 +13,12 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
+from conceptleak.data.text import counted
 from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Source
 from conceptleak.io.formats.header import SAMPLE_ROWS, Header, Row, find_header
-from conceptleak.io.log import ReadLog, counted
+from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import NAMELESS, loose
 from conceptleak.io.tables.cells import clean, number_of, text_of
 

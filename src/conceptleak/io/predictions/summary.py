@@ -10,8 +10,8 @@ import numpy as np
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
+from conceptleak.data.text import counted
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.log import counted
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair
 from conceptleak.io.predictions.scores import SCALE_NAMES
 from conceptleak.io.tables.ids import IdFields

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.text import counted
 from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.log import counted
 from conceptleak.io.name_roles import ID_NAMES, NAMELESS, loose
 from conceptleak.io.options import RowFilter
 from conceptleak.io.tables.cells import count_distinct, distinct_texts, spelling_key

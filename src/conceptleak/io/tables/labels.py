@@ -10,10 +10,11 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.labels import are_classes
+from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.log import ReadLog, counted
+from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import LABEL_NAMES, interpretations, key_role, loose
 from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import (

@@ -10,9 +10,10 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import LEVEL_SEPARATOR
+from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Bools
 from conceptleak.io.formats.fields import FieldColumn
-from conceptleak.io.log import ReadLog, counted
+from conceptleak.io.log import ReadLog
 from conceptleak.io.options import UnknownPolicy
 from conceptleak.io.predictions.columns.pairing import Pair, level_key
 from conceptleak.io.tables.cells import distinct_texts, shown

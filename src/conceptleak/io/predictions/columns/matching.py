@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
+from conceptleak.data.text import counted
 from conceptleak.io.formats.fields import FieldColumn
-from conceptleak.io.log import counted
 from conceptleak.io.name_roles import BARE_TRUTH
 from conceptleak.io.predictions.columns.candidates import CandidateSet, bare_scores
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair, pair_by_name
