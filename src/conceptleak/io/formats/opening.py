@@ -1,3 +1,0 @@
-"""Moved to `opener`."""
-
-from conceptleak.io.formats.opener import *  # noqa: F403

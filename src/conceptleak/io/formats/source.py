@@ -1,3 +1,0 @@
-"""Moved to `fields`."""
-
-from conceptleak.io.formats.fields import *  # noqa: F403
