@@ -29,16 +29,27 @@ class _Pruning(Finding):
 
 
 class FrontierPoint(Performance, _Pruning):
-    """What `model.prune(max_tree_gain=tree_gain_bits)` scores."""
+    """What `model.prune(max_tree_gain)` scores.
+
+    Attributes:
+        max_tree_gain: the shortest budget that gives exactly this tree. Rounded, it gives another.
+    """
+
+    max_tree_gain: float | None = None
 
 
 class Frontier(Result):
-    """The first point is the hard CBM and the last the whole model. `soft` is the soft tree."""
+    """The first point is the hard CBM and the last the whole model. `soft` is the soft tree.
+
+    `model_digest` and `on_training_rows` are as in an `Evaluation`.
+    """
 
     kind: Literal["frontier"] = "frontier"
     n_rows: Count
     points: list[FrontierPoint]
     soft: Performance | None
+    model_digest: str | None = None
+    on_training_rows: bool = False
 
     def check(self) -> None:
         demand(self.points, "it has no points")
@@ -67,6 +78,8 @@ class Evaluation(Result):
 
     Attributes:
         true_concepts: the hard tree given the true concepts, where those were passed.
+        model_digest: the `digest` in the description of the model that was scored.
+        on_training_rows: whether these are known to be the rows that it was fitted on.
         frontier: with `interventions`, what the command `evaluate` adds when asked.
     """
 
@@ -77,6 +90,8 @@ class Evaluation(Result):
     true_concepts: Performance | None
     tree_gain_bits: float
     paths: list[PathEvaluation]
+    model_digest: str | None = None
+    on_training_rows: bool = False
     frontier: Frontier | None = omitted_if_none()
     interventions: InterventionCurves | None = omitted_if_none()
 

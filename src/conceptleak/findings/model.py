@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from conceptleak.data.scales import Scale
 from conceptleak.findings.codec import Count, Label, omitted_if_none
 from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
 from conceptleak.findings.evaluation import Evaluation, Frontier
@@ -50,7 +51,11 @@ class SplitRows(Finding):
 
 
 class LeakySplit(Finding):
-    """`threshold` and `text` are those of its upper branch. The gain is per row that reaches it."""
+    """`threshold` and `text` are those of its upper branch. The gain is per row that reaches it.
+
+    Attributes:
+        share_above: of the training rows that reach it, the share above its threshold.
+    """
 
     node: Count
     concept: str
@@ -59,10 +64,16 @@ class LeakySplit(Finding):
     text: str
     n_rows: Count
     gain_bits: float
+    encoder: str = "sequential"
+    share_above: float | None = None
 
 
 class ModelPath(Finding):
-    """A path and its sub-tree. `tree_gain_bits` is per row of the path; `share_bits` adds up."""
+    """A path and its sub-tree. `tree_gain_bits` is per row of the path; `share_bits` adds up.
+
+    Attributes:
+        gain_by_encoder: with two encoders, the tree gain of each one's sub-tree, in use or not.
+    """
 
     id: Count
     node: Count
@@ -75,6 +86,7 @@ class ModelPath(Finding):
     tree_gain_bits: float
     share_bits: float
     leaky_splits: list[LeakySplit]
+    gain_by_encoder: dict[str, float] | None = None
     split: SplitRows | None = omitted_if_none()
 
 
@@ -88,10 +100,69 @@ class ModelSettings(Finding):
     significance: float | None
     max_tree_gain: float | None
     true_concepts: bool
+    subtree_scores: str | None = None
+    subtree_min_samples_leaf: Count | None = None
+    routing: str | None = None
+    class_weight: str | None = None
+    thresholds: dict[str, float] | None = None
+    ordinal: dict[str, list[str]] | None = None
+
+
+class ModelEncoder(Finding):
+    """How one encoder's scores are read.
+
+    Attributes:
+        cutoffs: by column, the score above which its concept is present, where not 0 or 0.5.
+        digest: of the encoder's weights, if its scores came with one.
+    """
+
+    name: str
+    scale: Scale
+    is_calibrated: bool
+    cutoffs: dict[str, float]
+    digest: str | None
+
+
+class DerivedRule(Finding):
+    """A concept from an accepted proposal: the model computes it, and no encoder predicts it."""
+
+    name: str
+    rule: str
+
+
+class RemovedSplit(Finding):
+    """A leaky split that a revision took. `is_below_removed` if one above it went too."""
+
+    path: Count
+    text: str
+    n_rows: Count
+    share_bits: float
+    is_below_removed: bool
+
+
+class Revision(Finding):
+    """One decision about a fitted model, and what it did to the leaky splits in use.
+
+    Attributes:
+        subject: what was vetoed (`path 3`), the budget (`0.05`), or the choice (`path 3: hard`).
+        n_added: the splits that a choice of sub-tree brought into use.
+    """
+
+    action: Literal["veto", "budget", "use"]
+    subject: str
+    gain_before_bits: float
+    gain_after_bits: float
+    removed: list[RemovedSplit]
+    n_added: Count = 0
 
 
 class ModelDescription(Result):
-    """The merged tree. `describe()` gives it as plain data, and `render` adds the studies."""
+    """The merged tree. `describe()` gives it as plain data, and `render` adds the studies.
+
+    Attributes:
+        class_weights: by class. A node predicts the class whose count × weight is largest.
+        digest: names the merged tree, so that a study of another model can be told from its own.
+    """
 
     stored_as: ClassVar[str | None] = "description"
 
@@ -104,6 +175,11 @@ class ModelDescription(Result):
     nodes: list[Node]
     paths: list[ModelPath]
     settings: ModelSettings
+    class_weights: list[float] | None = None
+    encoders: list[ModelEncoder] = field(default_factory=list)
+    derived: list[DerivedRule] = field(default_factory=list)
+    revisions: list[Revision] = field(default_factory=list)
+    digest: str | None = None
     evaluation: Evaluation | None = omitted_if_none()
     frontier: Frontier | None = omitted_if_none()
     interventions: InterventionCurves | None = omitted_if_none()
@@ -122,6 +198,8 @@ class ModelDescription(Result):
             and all(path.node < len(self.nodes) for path in self.paths),
             "its paths do not match its tree",
         )
+        weights = self.class_weights or self.classes
+        demand(len(weights) == len(self.classes), "its weights do not match its classes")
         for path in self.paths:
             if path.split:
                 check_histogram(path.split.histogram, len(self.classes))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
 from conceptleak.findings.result import Result
-from conceptleak.findings.tree import HardCondition
+from conceptleak.findings.tree import HardCondition, Histogram, Side, check_histogram
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,9 +46,11 @@ class Proposal(Finding):
         explained_bits: How much of that is gone once the concept is known. It is a difference of
             two estimates, and can be negative. All three are means over all rows, not the path's
             alone, so that proposals compare.
-        examples_with: Ids, or row indices, of the rows that meet the test by the widest margin.
+        examples_with: The rows that meet the test by the widest margin.
         examples_without: Those on the path that fail it by the widest.
         features: The names of the features that were searched, in order.
+        above: With `below`, the path's rows on the two sides of the threshold.
+        histogram: Those rows by class, in the feature's own units.
     """
 
     name: str
@@ -65,6 +67,9 @@ class Proposal(Finding):
     examples_with: tuple[Label, ...]
     examples_without: tuple[Label, ...]
     features: tuple[str, ...]
+    above: Side | None = None
+    below: Side | None = None
+    histogram: Histogram | None = None
 
     def accept(
         self,
@@ -136,11 +141,22 @@ class Proposal(Finding):
 
 
 class Refinement(Result):
-    """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`."""
+    """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`.
+
+    Attributes:
+        examples_are: what names an example: its id, its row in the file, or its index in the data.
+    """
 
     kind: Literal["refinement"] = "refinement"
     n_held_out: Count
     proposals: tuple[Proposal, ...]
+    classes: list[Label] = field(default_factory=list)
+    examples_are: Literal["ids", "row_numbers", "positions"] = "ids"
+
+    def check(self) -> None:
+        for proposal in self.proposals:
+            if proposal.histogram:
+                check_histogram(proposal.histogram, len(self.classes))
 
     def to_frame(self) -> pd.DataFrame:
         """The proposals as a pandas table."""
