@@ -17,6 +17,8 @@ from conceptleak.findings.versions import demand
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
 Basis: TypeAlias = Literal["exact", "model_based"]
 
+# The level of every test. It decides verdicts.
+LEVEL = 0.05
 # The leak that an audit must be able to see before it says `not_detected`. It decides verdicts.
 SMALL_BITS = 0.05
 

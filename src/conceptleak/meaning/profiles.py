@@ -1,0 +1,72 @@
+"""Which classes an impure score follows, and its spread by class within each true state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conceptleak.findings.meaning import ClassShift, ScoreProfile, ScoreSpread
+from conceptleak.meaning.known import KnownConcept
+
+# These decide only what is shown.
+_MOST_FOLLOWED = 3
+_CLEAR_ERRORS = 2.5
+_MOST_CLASSES_SHOWN = 10
+_FEWEST_ROWS_SHOWN = 3
+
+
+def followed_classes(known: KnownConcept) -> list[ClassShift]:
+    """The classes that move the score most, each in the state where it does so."""
+    residuals, cells = known.residuals[_least_pure_column(known)], known.cells
+    labels, states = known.labels[cells.first_rows], known.states[cells.first_rows]
+    shifts = np.bincount(cells.ids, residuals) / cells.sizes
+    variances = np.bincount(known.states, residuals**2) / known.strata.sizes
+    clear = np.flatnonzero(shifts**2 * cells.sizes > _CLEAR_ERRORS**2 * variances[states])
+    clear = clear[np.argsort(-np.abs(shifts[clear]), kind="stable")]
+    firsts = np.sort(np.unique(labels[clear], return_index=True)[1])
+    return [
+        ClassShift(
+            label=int(labels[cell]),
+            state=known.state_names[states[cell]],
+            shift=float(shifts[cell]),
+            n_rows=int(cells.sizes[cell]),
+        )
+        for cell in clear[firsts][:_MOST_FOLLOWED]
+    ]
+
+
+def score_profile(known: KnownConcept, names: Sequence[str]) -> ScoreProfile:
+    """`names` are those of all columns."""
+    column = _least_pure_column(known)
+    by_state: list[list[ScoreSpread]] = [[] for _ in known.state_names]
+    for rows in known.cells.members():
+        if len(rows) >= _FEWEST_ROWS_SHOWN:
+            state = known.states[rows[0]]
+            low, median, high = np.quantile(known.logits[column, rows], [0.25, 0.5, 0.75]).tolist()
+            by_state[state].append(
+                ScoreSpread(
+                    state=known.state_names[state],
+                    label=int(known.labels[rows[0]]),
+                    n_rows=len(rows),
+                    low=low,
+                    median=median,
+                    high=high,
+                )
+            )
+    return ScoreProfile(
+        concept=known.concept.name,
+        column=names[known.concept.columns[column]],
+        states=known.state_names,
+        spreads=[spread for spreads in by_state for spread in _extremes(spreads)],
+    )
+
+
+def _extremes(spreads: list[ScoreSpread]) -> list[ScoreSpread]:
+    ordered, half = sorted(spreads, key=lambda spread: spread.median), _MOST_CLASSES_SHOWN // 2
+    return ordered if len(ordered) <= _MOST_CLASSES_SHOWN else ordered[:half] + ordered[-half:]
+
+
+def _least_pure_column(known: KnownConcept) -> int:
+    sums = known.cells.sums(known.residuals)
+    return int(np.argmax((sums**2 / known.cells.sizes).sum(axis=1)))
