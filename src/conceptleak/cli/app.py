@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from cyclopts import App, CycloptsError
@@ -20,6 +22,7 @@ BAD_INPUT = 2
 OUR_FAULT = 4
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 _COMMANDS = {
     "demo": "Audit a small encoder that is trained on the spot.",
@@ -51,6 +54,10 @@ def _build() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if sys.stderr is None:
+        sys.stderr = io.StringIO()
+    if sys.stdout is None:
+        return _refuse("Standard output is closed. To discard it, send it to the null device.")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -66,14 +73,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes again as it exits, and would complain of the same closed pipe.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return _PIPE_CLOSED
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+            _discard_output()
+            return _refuse(f"Cannot write {error.filename or 'the output'}: {error.strerror}.")
         print(printable(traceback.format_exc(), keep_lines=True), file=sys.stderr)
         print("This is a fault in conceptleak, not in your input.", file=sys.stderr)
         return OUR_FAULT
     return status if isinstance(status, int) else 0
+
+
+def _discard_output() -> None:
+    """Python flushes again as it exits, and would complain of the same stream."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _refuse(message: str) -> int:
