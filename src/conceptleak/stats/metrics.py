@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Ints
+
+
+def dense_ranks(values: Floats) -> Ints:
+    """How many distinct values lie below each."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def weight_below(ranks: Ints, weights: Array | None = None) -> Floats:
+    """The count or the weight of the rows of lower rank, with ties (itself among them) as half."""
+    counts = np.bincount(ranks, weights)
+    return np.asarray((np.cumsum(counts) - counts / 2)[ranks])
 
 
 def mid_ranks(values: Floats, weights: Array | None = None) -> Floats:
-    """The count or the weight of the values below each, with ties (itself among them) as half."""
-    which = np.unique(values, return_inverse=True)[1]
-    counts = np.bincount(which, weights)
-    return np.asarray((np.cumsum(counts) - counts / 2)[which])
+    return weight_below(dense_ranks(values), weights)
 
 
 def auc(scores: Floats, positive: Array, negative: Array | None = None) -> float | None:

@@ -1,0 +1,239 @@
+"""A model's head, in whatever form the user has it, as a function of a `ConceptData`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from conceptleak.data import arrays
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError
+from conceptleak.data.scales import to_logits, to_probabilities
+from conceptleak.data.types import Array, Floats
+
+Reading: TypeAlias = Literal["scores", "probabilities", "logits"]
+# Which of a row's values a head takes: its scores, its extras side by side, or one after the other.
+Parts: TypeAlias = Literal["scores", "extra", "both"]
+
+_BATCH_CELLS = 2**23
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearHead:
+    """The head `inputs @ weight.T + bias`.
+
+    Its inputs are the scores. A weight as wide as the data's `extra` reads that, flattened, and
+    one as wide as both reads the scores and then `extra`.
+
+    Attributes:
+        weight: (classes, columns), with the classes in sorted order. One row serves for the second
+            of two classes, or for a numeric target.
+        bias: one for each row of `weight`; by default, zeros.
+        reads: the `scores` as they are, or turned into `probabilities` or `logits`.
+    """
+
+    weight: Any
+    bias: Any = None
+    reads: Reading = "scores"
+
+    def __post_init__(self) -> None:
+        weight = np.atleast_2d(_numbers(self.weight, "weight"))
+        if weight.ndim != 2 or not weight.size:
+            raise InputError(
+                f"The head's weight has shape {weight.shape}. Pass (classes, columns)."
+            )
+        bias = np.zeros(len(weight)) if self.bias is None else _numbers(self.bias, "bias").ravel()
+        if len(bias) != len(weight):
+            remedy = "Transpose it" if len(bias) == weight.shape[1] else "Pass one for each class"
+            raise InputError(
+                f"The head has {len(bias):,} biases, and its weight has shape {weight.shape}.\n"
+                f"{remedy}: the weight is (classes, columns)."
+            )
+        if self.reads not in get_args(Reading):
+            raise InputError(
+                f'A head cannot read "{self.reads}". Use scores, probabilities or logits.'
+            )
+        object.__setattr__(self, "weight", weight)
+        object.__setattr__(self, "bias", bias.astype(weight.dtype))
+
+    def __repr__(self) -> str:
+        return f"LinearHead(weight of shape {self.weight.shape}, reads={self.reads!r})"
+
+
+def _numbers(values: Any, role: str) -> Floats:
+    array = arrays.to_numpy(values.toarray() if hasattr(values, "toarray") else values)
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise InputError(f"The head's {role} must hold finite numbers only.")
+    return array if array.dtype == np.float32 else array.astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptedHead:
+    """Any head, as a function from a `ConceptData` to one output or one row of them for each row.
+
+    Attributes:
+        forward: from `inputs`, and the rows that they came from, to the outputs.
+        weight: (outputs, inputs), if the head is known to be linear.
+        classes: those of the outputs' columns, if the head names them.
+    """
+
+    forward: Callable[[Floats, ConceptData], Any]
+    parts: Parts = "scores"
+    reads: Reading = "scores"
+    weight: Floats | None = None
+    classes: Array | None = None
+
+    def inputs(self, data: ConceptData) -> Floats:
+        """The (rows, inputs) matrix that the head is given."""
+        scores = data.scores
+        if self.reads == "probabilities":
+            scores = to_probabilities(scores, data.scale, data.schema)
+        elif (self.reads == "logits" and data.scale == "probability") or np.isinf(scores).any():
+            scores = to_logits(scores, data.scale, data.schema)
+        if self.parts == "scores":
+            return scores
+        return np.hstack([*([scores] if self.parts == "both" else []), *data.extra.values()])
+
+    def __call__(self, data: ConceptData) -> Array:
+        return arrays.to_numpy(self.forward(self.inputs(data), data))
+
+    def for_target(self, index: int) -> AdaptedHead:
+        """The part of a multi-label head that answers for one target."""
+
+        def forward(inputs: Floats, data: ConceptData) -> Array:
+            return arrays.to_numpy(self.forward(inputs, data))[:, [index]]
+
+        weight = None if self.weight is None else self.weight[[index]]
+        return replace(self, forward=forward, weight=weight, classes=None)
+
+
+def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
+    """Adapt a `LinearHead`, a fitted estimator, a torch module or a function to rows like these.
+
+    A function is given a copy of the scores, and `data.extra` too if it needs two arguments.
+    """
+    torch = sys.modules.get("torch")
+    if isinstance(head, AdaptedHead):
+        return head
+    if hasattr(head, "adapted"):
+        adapted: AdaptedHead = head.adapted(data)
+        return adapted
+    if isinstance(head, LinearHead):
+        parts = _parts(head.weight.shape[1], data, head.weight.shape[0])
+        return AdaptedHead(partial(_run_linear, head), parts, head.reads, head.weight)
+    if torch is not None and isinstance(head, torch.nn.Module):
+        return _adapt_module(head, data, torch)
+    if hasattr(head, "predict") and not isinstance(head, type):
+        return _adapt_estimator(head, data)
+    if callable(head) and not isinstance(head, type):
+        if _needs_two_arguments(head):
+            return AdaptedHead(
+                lambda inputs, rows: head(
+                    inputs.copy(), {name: part.copy() for name, part in rows.extra.items()}
+                )
+            )
+        # The predict method of an estimator belongs to that estimator's classes.
+        classes = _classes_of(getattr(head, "__self__", None))
+        return AdaptedHead(lambda inputs, _: head(inputs.copy()), classes=classes)
+    raise InputError(
+        f"The head is of type {type(head).__name__}. Pass a conceptleak.LinearHead(weight, bias), "
+        "a fitted scikit-learn estimator, a torch module, or a function of the scores."
+    )
+
+
+def _parts(width: int, data: ConceptData, n_outputs: int | None = None) -> Parts:
+    n_scores, n_extra = data.scores.shape[1], sum(part.shape[1] for part in data.extra.values())
+    widths: dict[int, Parts] = {n_scores + n_extra: "both", n_extra: "extra", n_scores: "scores"}
+    if width in widths:
+        return widths[width]
+    if n_outputs and n_outputs in widths:
+        remedy = "Transpose the weight: it is (classes, columns)."
+    elif width > n_scores:
+        remedy = "Give all its concepts' scores, and any embeddings or side channel as extra."
+    else:
+        remedy = "Leave out the columns that it does not read."
+    extra = f" and {n_extra:,} extra columns" if n_extra else ""
+    raise InputError(
+        f"The head reads {width:,} columns, but the rows have {n_scores:,} scores{extra}.\n{remedy}"
+    )
+
+
+def _run_linear(head: LinearHead, inputs: Floats, _: ConceptData) -> Floats:
+    outputs: Floats = inputs @ head.weight.T.astype(inputs.dtype, copy=False)
+    outputs += head.bias
+    return outputs
+
+
+def _needs_two_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # A built-in function may have no signature.
+        return False
+    named = (one for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD)
+    return sum(one.default is one.empty for one in named) == 2
+
+
+def _classes_of(estimator: Any) -> Array | None:
+    classes = getattr(estimator, "classes_", None)
+    return classes if isinstance(classes, np.ndarray) else None
+
+
+def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
+    parts = _parts(getattr(estimator, "n_features_in_", data.scores.shape[1]), data)
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    by_name = parts == "scores" and set(names) == set(data.names)
+    position = {name: column for column, name in enumerate(data.names)}
+    order = [position[name] for name in names] if by_name else slice(None)
+    # A support vector machine's probabilities can disagree with its decisions.
+    methods = ("predict",) if hasattr(estimator, "support_") else ("predict_proba", "predict")
+    method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
+
+    def forward(inputs: Any, _: ConceptData) -> Any:
+        inputs = inputs[:, order].copy()
+        # An estimator that learnt from a pandas table may pick its columns by name.
+        if by_name and (pandas := sys.modules.get("pandas")) is not None:
+            inputs = pandas.DataFrame(inputs, columns=names)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            outputs = method(inputs)
+        if isinstance(outputs, list):  # One array of probabilities for each target.
+            return np.column_stack([target[:, -1] for target in outputs])
+        return outputs
+
+    weight = None
+    if hasattr(estimator, "coef_") and not hasattr(estimator, "support_"):
+        weight = np.atleast_2d(_numbers(estimator.coef_, "weight"))
+        weight = weight[:, np.argsort(order)] if isinstance(order, list) else weight
+    return AdaptedHead(forward, parts, weight=weight, classes=_classes_of(estimator))
+
+
+def _adapt_module(module: Any, data: ConceptData, torch: Any) -> AdaptedHead:
+    layers = [layer for layer in module.modules() if not list(layer.children())]
+    linear = next((layer for layer in layers if isinstance(layer, torch.nn.Linear)), None)
+    parts: Parts = "scores"
+    if linear is not None and (data.extra or linear is module):
+        parts = _parts(linear.in_features, data)
+    like = next(module.parameters(), torch.zeros(0))
+
+    def forward(inputs: Floats, _: ConceptData) -> Array:
+        modes = {layer: layer.training for layer in module.modules()}
+        module.eval()
+        try:
+            with torch.no_grad():
+                batches = np.array_split(inputs, 1 + inputs.size // _BATCH_CELLS)
+                outputs = (module(torch.tensor(batch).to(like)) for batch in batches)
+                return np.concatenate([arrays.to_numpy(output) for output in outputs])
+        finally:
+            for layer, was_training in modes.items():
+                layer.training = was_training
+
+    is_linear = len(layers) == 1 and isinstance(module, torch.nn.Linear | torch.nn.Sequential)
+    weight = arrays.to_numpy(linear.weight) if is_linear and linear is not None else None
+    return AdaptedHead(forward, parts, weight=weight)
