@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -49,14 +50,15 @@ def test_each_path_has_each_audits_own_figure(run, audits, tmp_path):
 
 def test_paths_are_matched_by_meaning_and_not_by_number_or_wording(tmp_path):
     other = copy.deepcopy(results.audit())
-    other["paths"].reverse()
     for path in other["paths"]:
         path["conditions"].reverse()
         path["rule"] = "reworded"
+    other = cl.AuditResult.from_dict(other)
+    other = replace(other, paths=other.paths[::-1])
     cl.compare({"a": results.audit(), "b": other}).save(tmp_path / "out.json")
 
     paths = json.loads((tmp_path / "out.json").read_text(encoding="utf-8"))["paths"]
-    assert len(paths) == len(other["paths"])
+    assert len(paths) == len(other.paths)
     assert all(path["audits"][0] == path["audits"][1] for path in paths)
 
 

@@ -79,7 +79,7 @@ def side_by_side(named: Mapping[str, AuditResult]) -> Comparison:
 
 def _copy(kind: Any, source: Any, **given: Any) -> Any:
     """A `kind` whose other fields are those of the same name in `source`."""
-    names = (part.name for part in fields(kind) if part.name not in given)
+    names = (part.name for part in fields(kind) if part.name in source.__dict__.keys() - given)
     return kind(**{name: getattr(source, name) for name in names}, **given)
 
 
