@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -11,24 +12,42 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import check_unique
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Array, Bools, Floats, Ints
+
+
+def collected(values: Any) -> Any:
+    """A lazy frame as an eager one, and anything else as it is."""
+    return values.collect() if nw.dependencies.is_polars_lazyframe(values) else values
 
 
 def to_numpy(values: Any) -> Array:
-    """An array for a list, frame, series or tensor. torch is not imported."""
+    """An array for a list, frame, series, sparse matrix or tensor. Masked cells are missing."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        is_numeric = values.dtype.kind in "biuf"
+        filled = np.array(values.data, np.result_type(values, np.float32) if is_numeric else object)
+        filled[np.ma.getmaskarray(values)] = np.nan
+        return filled
     if isinstance(values, np.ndarray):
-        return np.asarray(values)
-    torch = sys.modules.get("torch")
+        # NumPy 2's variable-width text sorts and saves only as Python's own.
+        return np.asarray(values, dtype=object if values.dtype.kind == "T" else None)
+    # Neither library is imported here: whoever holds one of its objects has done so.
+    torch, sparse = sys.modules.get("torch"), sys.modules.get("scipy.sparse")
     if torch is not None and isinstance(values, torch.Tensor):
-        tensor = values.detach().cpu()
+        tensor = values.detach().cpu().to_dense().resolve_neg()
         return np.asarray((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
-    if hasattr(values, "to_numpy"):
-        return np.asarray(values.to_numpy())
-    return np.asarray(values)
+    if sparse is not None and sparse.issparse(values):
+        return np.asarray(values.toarray())
+    if type(values).__module__.startswith("pyarrow") and hasattr(values, "type"):
+        is_nested = values.type.num_fields > 0
+        return np.asarray(values.to_pylist() if is_nested else values.to_numpy(False))
+    values = collected(values)
+    return np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
 
 
 def column_names(values: Any) -> list[str] | None:
     """A frame's column names. Other inputs, and frames with numbered columns, have none."""
+    if nw.dependencies.is_polars_lazyframe(values):
+        return list(values.collect_schema().names())
     if not nw.dependencies.is_into_dataframe(values):
         return None
     names = list(getattr(values, "column_names", None) or values.columns)
@@ -38,12 +57,22 @@ def column_names(values: Any) -> list[str] | None:
     return [str(name) for name in names]
 
 
+def frame_columns(frame: Any, names: Sequence[str]) -> Any:
+    """Some columns of any library's frame, as such a frame."""
+    return frame[list(names)] if hasattr(frame, "iloc") else frame.select(list(names))
+
+
 def as_matrix(values: Any, role: str) -> Array:
     """A numeric (rows, columns) array with at least one of each."""
     try:
         matrix = to_numpy(values)
     except ValueError as error:
         raise InputError(f"The rows of {role} differ in length. Pass a full table.") from error
+    if matrix.ndim == 0:
+        raise InputError(
+            f"{role} is of type {type(values).__name__}, which is no table. Pass an array, a frame "
+            "or a tensor, or read a file with conceptleak.read."
+        )
     if matrix.ndim == 3 and matrix.shape[2] == 1:
         matrix = matrix[:, :, 0]
     if matrix.ndim != 2 or 0 in matrix.shape:
@@ -69,7 +98,7 @@ def _as_numbers(matrix: Array, role: str, names: Sequence[str] | None) -> Floats
             numbers[row, column] = np.nan if is_missing(value) else value
         except (TypeError, ValueError):
             raise InputError(
-                f"{_place(role, row, column, names)}: found {str(value)!r}, "
+                f"{place(role, row, column, names)}: found {str(value)!r}, "
                 "which is not a number.\nPass numbers only, or read the file with conceptleak.read."
             ) from None
     return numbers
@@ -82,14 +111,14 @@ def check_scores(matrix: Array, names: Sequence[str] | None, role: str = "scores
     if np.isnan(matrix.min()):
         missing = np.argwhere(np.isnan(matrix))
         raise InputError(
-            f"{_place(role, missing[0][0], missing[0][1], names)}: found NaN "
+            f"{place(role, missing[0][0], missing[0][1], names)}: found NaN "
             f"({len(missing):,} in all).\nDrop those rows, or compute their scores again."
         )
     return matrix
 
 
 def check_truth(matrix: Array, names: Sequence[str] | None, role: str = "concepts") -> Array:
-    """True concepts as uint8 zeros and ones. A column of -1 and +1 is binary too."""
+    """Truth that must be zeros and ones, as uint8. A column of -1 and +1 is binary too."""
     if matrix.dtype == np.bool_:
         return matrix.view(np.uint8)
     if matrix.dtype == np.uint8 and matrix.max() <= 1:
@@ -108,14 +137,14 @@ def _check_signs(values: Array, role: str, column: int, names: Sequence[str] | N
     row = int(np.flatnonzero((values != 0) & (values != 1))[0])
     found = "NaN" if np.isnan(values[row]) else f"{values[row]:g}"
     raise InputError(
-        f"{_place(role, row, column, names)}: found {found}, but a true concept is 0 or 1.\n"
+        f"{place(role, row, column, names)}: found {found}, but here a true concept is 0 or 1.\n"
         "Drop the rows where it is unknown, or give each level a one-hot column named "
         "concept::level. If these are predictions, pass them as the scores."
     )
 
 
-def as_vector(values: Any, role: str, n_rows: int) -> Array:
-    """One hashable value per row, none of them missing: labels, groups or ids."""
+def as_vector(values: Any, role: str, n_rows: int, *, may_miss: bool = False) -> Array:
+    """One hashable value per row: labels, groups or ids."""
     if isinstance(values, list | tuple) and _needs_objects(values):
         vector = np.fromiter(values, dtype=object, count=len(values))
     else:
@@ -127,14 +156,40 @@ def as_vector(values: Any, role: str, n_rows: int) -> Array:
             f"{role} has shape {vector.shape}, but the scores have {n_rows:,} rows.\n"
             "Pass one value per row, in the order of the scores."
         )
-    if vector.dtype.kind in "fO":
-        missing = np.isnan(vector) if vector.dtype.kind == "f" else [is_missing(v) for v in vector]
-        if np.any(missing):
-            raise InputError(
-                f"{role}, row index {np.argmax(missing)}: the value is missing (NaN or None).\n"
-                "Drop such rows, or fill them in."
-            )
+    if not may_miss and (missing := find_missing(vector)).any():
+        raise InputError(
+            f"{role}, row index {np.argmax(missing)}: the value is missing (NaN, None or masked).\n"
+            "Drop such rows, or fill them in."
+        )
+    if vector.dtype.kind in "fO" and (infinite := _find_infinite(vector)).any():
+        raise InputError(
+            f"{role}, row index {np.argmax(infinite)}: the value is infinite.\n"
+            "Drop such rows, or give them a finite value."
+        )
     return vector
+
+
+def find_missing(vector: Array) -> Bools:
+    if vector.dtype.kind in "fmM":
+        return np.asarray(np.isnan(vector))
+    if vector.dtype.kind == "O":
+        return np.fromiter(map(is_missing, vector), dtype=np.bool_, count=len(vector))
+    return np.zeros(len(vector), dtype=np.bool_)
+
+
+def _find_infinite(vector: Array) -> Bools:
+    if vector.dtype.kind == "O":
+        vector = np.array([value if isinstance(value, float) else 0.0 for value in vector])
+    return np.asarray(np.isinf(vector))
+
+
+def numbers_in(vector: Array) -> Floats | None:
+    """Float64 values with NaN for the missing, if each is a number. Text never is."""
+    if vector.dtype.kind in "biuf":
+        return vector.astype(np.float64, copy=False)
+    if vector.dtype.kind != "O" or not all(isinstance(v, Real) or is_missing(v) for v in vector):
+        return None
+    return np.where(find_missing(vector), np.nan, vector).astype(np.float64)
 
 
 def _needs_objects(values: Sequence[Any]) -> bool:
@@ -189,6 +244,6 @@ def select_columns(matrix: Array, names: Sequence[str], wanted: Sequence[str], r
     return matrix[:, [position[name] for name in wanted]]
 
 
-def _place(role: str, row: int, column: int, names: Sequence[str] | None) -> str:
+def place(role: str, row: int, column: int, names: Sequence[str] | None) -> str:
     where = f'column "{names[column]}"' if names else f"column index {column}"
     return f"{role}, row index {row}, {where}"

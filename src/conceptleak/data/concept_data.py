@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data import arrays
+from conceptleak.data.alignment import align_frames, index_of
+from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs
 from conceptleak.data.errors import InputError, Notice
+from conceptleak.data.inputs import read_extra, read_given, read_scores
+from conceptleak.data.labels import LabelKind, Labels, read_labels
+from conceptleak.data.predictions import label_kind_shown_by, read_predictions
 from conceptleak.data.scales import Scale, resolve_scale
-from conceptleak.data.schema import ConceptSchema, default_names
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.truth import read_truth
 from conceptleak.data.types import Array, Floats, Json
+
+_VECTORS = ("groups", "ids", "row_numbers", "image_paths")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,17 +29,29 @@ class ConceptData:
 
     Attributes:
         scores: (rows, columns) float32 or float64, as the encoder gave them.
-        concepts: the true values, (rows, columns) uint8, where they are known.
-        labels: the task's classes, one per row, where they are known.
-        schema: the column names, and the concepts that they form.
+        concepts: the true values in the same columns: uint8 if all are known zeros and ones, and
+            else floats, with NaN for unknown.
+        labels: a class or a number for each row, or uint8 (rows, targets): see `label_kind`.
+        schema: the column names, the concepts that they form, and their cutoffs.
         scale: `probability`, `logit` or `raw`.
         groups: a value per row; rows that share it belong together (one patient).
         ids: a value per row that names it in reports.
         extra: embeddings or side channels that the label head also reads, each (rows, width).
         source: what a reader understood of its files, as plain data. It is shown, never obeyed.
-        notices: what a reader guessed or was unsure of.
+        notices: what was guessed in reading the data, or is unsure.
         is_scale_stated: whether the user or the file gave the scale, which is otherwise a guess.
         joint_columns: a second encoder's columns (`joint:NAME`) that the file also holds.
+        label_kind: `classes`, `numeric` or `multi_label`.
+        target_names: of the columns of `multi_label` labels.
+        predictions: the model's output: a label or number for each row; (rows, classes)
+            probabilities or logits; (rows, 1) for the second of two classes; or (rows, targets).
+        prediction_classes: the classes, in sorted order, that such columns choose among.
+        given: more to condition on, each with a value per row.
+        row_numbers: each row's number in its file, as its reader's messages give it.
+        image_paths: each row's image.
+        encoder_digests: of the encoders that gave the scores, where known.
+        derived: the rules behind columns that an accepted proposal added.
+        cutoff_rule: what moved the binary concepts' cutoffs from 0 or 0.5, if anything did.
     """
 
     scores: Floats
@@ -46,6 +66,19 @@ class ConceptData:
     notices: tuple[Notice, ...] = ()
     is_scale_stated: bool = False
     joint_columns: tuple[str, ...] = ()
+    label_kind: LabelKind = "classes"
+    target_names: tuple[str, ...] = ()
+    predictions: Array | None = None
+    prediction_classes: Array | None = None
+    given: Mapping[str, Array] = field(default_factory=dict)
+    row_numbers: Array | None = None
+    image_paths: Array | None = None
+    encoder_digests: tuple[str, ...] = ()
+    derived: tuple[Any, ...] = ()
+    cutoff_rule: CutoffRule | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"given": {}} | state)  # Older pickles lack it.
 
     @classmethod
     def from_arrays(
@@ -59,41 +92,147 @@ class ConceptData:
         ids: Any = None,
         extra: Any = None,
         scale: str = "auto",
+        predictions: Any = None,
+        given: Any = None,
+        target_names: Sequence[str] | None = None,
+        row_numbers: Any = None,
+        image_paths: Any = None,
+        label_kind: str = "auto",
+        concept_kinds: str | Mapping[str, str] | None = None,
+        cutoffs: Any = None,
     ) -> ConceptData:
-        """Check arrays, frames or tensors. Frames are matched by column name.
+        """Check arrays, frames or tensors. Frames are matched by column name, and by index.
 
-        `extra` is a mapping from names to (rows,) or (rows, width) arrays, one such array, or
-        embeddings of shape (rows, columns, width).
+        Args:
+            scores: (rows, columns); or (rows, concepts, levels), beside level numbers as the truth.
+            labels: classes, one-hot classes, numbers, or a (rows, targets) table of zeros and ones.
+            concepts: zeros and ones, grades or measurements, with NaN for unknown. A frame may hold
+                only some concepts or rows, and a concept's level in place of its one-hot columns.
+                A (classes, concepts) matrix is looked up by label.
+            extra: a mapping from names to (rows,) or (rows, width) arrays, one such array, or
+                embeddings of shape (rows, columns, width).
+            predictions: a class for each row; (rows, classes) probabilities or logits, in sorted
+                class order unless the columns are named; one column for the second of two
+                classes; or numbers, for a numeric target.
+            given: a mapping, a frame or an array of measurements or kinds, such as a site.
+            label_kind: `classes`, `numeric` or `multi_label`, where `auto` judges wrongly.
+            concept_kinds: `binary`, `categorical`, `ordinal` or `continuous`, for every concept or
+                in a mapping from names, where the values mislead.
+            cutoffs: the score above which a concept reads as present: one, or one for each column.
         """
-        matrix = arrays.as_matrix(scores, "scores")
+        inputs = {"scores": scores, "concepts": concepts, "labels": labels, "groups": groups}
+        inputs |= {"ids": ids, "extra": extra, "predictions": predictions, "given": given}
+        inputs |= {"row_numbers": row_numbers, "image_paths": image_paths}
+        inputs, notices = align_frames({key: arrays.collected(v) for key, v in inputs.items()})
+        scores, concepts = inputs["scores"], inputs["concepts"]
+        matrix, names = read_scores(scores, names, concepts)
         n_rows = len(matrix)
-        score_names = arrays.column_names(scores)
-        names = _choose_names(names, score_names, arrays.column_names(concepts), matrix.shape[1])
-        if score_names is not None and set(names) <= set(score_names):
-            matrix = arrays.select_columns(matrix, score_names, names, "scores")
-        elif len(names) != matrix.shape[1]:
-            raise InputError(
-                f"There are {len(names)} names for the {matrix.shape[1]} columns of the scores. "
-                "Give one name per column."
+        vectors = {
+            role: None if inputs[role] is None else arrays.as_vector(inputs[role], role, n_rows)
+            for role in _VECTORS
+        }
+        task = Labels(np.empty(0), "classes")
+        if labels is not None:
+            if label_kind == "auto":
+                label_kind = label_kind_shown_by(inputs["predictions"], inputs["labels"])
+            task = read_labels(
+                inputs["labels"], matrix, label_kind, target_names, vectors["groups"]
             )
-        matrix = arrays.check_scores(matrix, names)
-        truth = None if concepts is None else match_truth(concepts, names, n_rows, score_names)
+            labels = task.values
 
-        def vector(values: Any, role: str) -> Array | None:
-            return None if values is None else arrays.as_vector(values, role, n_rows)
-
+        found_scale = resolve_scale(scale, matrix)
+        row_ids = (vectors["ids"], index_of(scores), index_of(inputs["labels"]), range(n_rows))
+        truth = read_truth(
+            concepts,
+            matrix,
+            found_scale,
+            names,
+            aliases=arrays.column_names(scores),
+            labels=labels if task.kind == "classes" else None,
+            row_ids=next(option for option in row_ids if option is not None),
+            kinds=concept_kinds,
+        )
+        chosen = choose_cutoffs(matrix, found_scale, truth.schema, truth.values, cutoffs)
+        classes = None
+        if predictions is not None:
+            predictions, classes, guesses = read_predictions(
+                inputs["predictions"], labels, task.kind, task.names, n_rows=n_rows
+            )
+            notices += guesses
         return cls(
             scores=matrix,
-            concepts=truth,
-            labels=vector(labels, "labels"),
-            schema=ConceptSchema.infer(names, truth),
-            scale=resolve_scale(scale, matrix),
-            groups=vector(groups, "groups"),
-            ids=vector(ids, "ids"),
-            extra=_check_extra(extra, names, n_rows),
+            concepts=truth.values,
+            labels=labels,
+            schema=replace(truth.schema, cutoffs=chosen.values),
+            scale=found_scale,
+            extra=read_extra(inputs["extra"], names, n_rows),
             source={} if scale == "auto" else {"scale_stated": True},
+            notices=(*notices, *task.notices, *truth.notices, *chosen.notices),
             is_scale_stated=scale != "auto",
+            label_kind=task.kind,
+            target_names=task.names if task.kind == "multi_label" else (),
+            predictions=predictions,
+            prediction_classes=classes,
+            given=read_given(inputs["given"], n_rows),
+            cutoff_rule=chosen.rule,
+            groups=vectors["groups"],
+            ids=vectors["ids"],
+            row_numbers=vectors["row_numbers"],
+            image_paths=vectors["image_paths"],
         )
+
+    def with_inputs(self, **inputs: Any) -> ConceptData:
+        """The same rows with some arguments of `from_arrays` given anew. None and `auto` keep.
+
+        What was decided about the other inputs stands. Predictions go with their labels.
+        """
+        new = {
+            key: value
+            for key, value in inputs.items()
+            if value is not None and not (isinstance(value, str) and value == "auto")
+        }
+        if not new:
+            return self
+        kept: Json = {key: getattr(self, key) for key in (*_VECTORS, "labels", "concepts", "names")}
+        kept |= {"extra": self.extra, "given": self.given, "scale": self.scale}
+        if "labels" not in new:
+            kept |= {"label_kind": self.label_kind, "target_names": self.target_names or None}
+        is_schema_kept = not new.keys() & {"concepts", "names", "concept_kinds"}
+        if is_schema_kept:
+            kept["concept_kinds"] = {concept.name: concept.kind for concept in self.schema.concepts}
+        if self.labels is None or "label_kind" in new:
+            kept["predictions"] = self.predictions
+        data = ConceptData.from_arrays(self.scores, **(kept | new))
+
+        stale = {"cutoff_moved"}
+        stale |= {"numeric_labels"} if new.keys() & {"labels", "label_kind"} else set()
+        stale |= set() if is_schema_kept else {"levels_assumed", "odd_grade", "truth_by_class"}
+        if "cutoffs" not in new and (
+            self.cutoff_rule == "stated" or (is_schema_kept and "scale" not in new)
+        ):
+            notices = tuple(notice for notice in data.notices if notice.code != "cutoff_moved")
+            schema = replace(data.schema, cutoffs=self.schema.cutoffs)
+            data = replace(data, schema=schema, cutoff_rule=self.cutoff_rule, notices=notices)
+            stale.remove("cutoff_moved")
+        if data.predictions is None and np.array_equal(data.labels, self.labels):  # type: ignore[arg-type]
+            data = replace(
+                data, predictions=self.predictions, prediction_classes=self.prediction_classes
+            )
+        notices = (*(notice for notice in self.notices if notice.code not in stale), *data.notices)
+        return replace(
+            data,
+            source=self.source,
+            notices=tuple(dict.fromkeys(notices)),
+            is_scale_stated=self.is_scale_stated or "scale" in new,
+            joint_columns=self.joint_columns,
+            encoder_digests=self.encoder_digests,
+            derived=self.derived,
+        )
+
+    @property
+    def is_plain_truth(self) -> bool:
+        """Whether every true concept is a known 0 or 1."""
+        return self.concepts is not None and self.concepts.dtype.kind != "f"
 
     @property
     def names(self) -> list[str]:
@@ -117,6 +256,10 @@ class ConceptData:
             groups=pick(self.groups),
             ids=pick(self.ids),
             extra={name: values[rows] for name, values in self.extra.items()},
+            predictions=pick(self.predictions),
+            given={name: values[rows] for name, values in self.given.items()},
+            row_numbers=pick(self.row_numbers),
+            image_paths=pick(self.image_paths),
         )
 
     def __repr__(self) -> str:
@@ -127,25 +270,10 @@ class ConceptData:
         )
 
 
-def _choose_names(
-    given: Sequence[str] | None,
-    of_scores: list[str] | None,
-    of_truth: list[str] | None,
-    n_columns: int,
-) -> list[str]:
-    if given is not None:
-        return [str(name) for name in given]
-    if of_scores is not None:
-        return of_scores
-    if of_truth is not None and len(of_truth) == n_columns:
-        return of_truth
-    return default_names(n_columns)
-
-
 def match_truth(
     concepts: Any, names: Sequence[str], n_rows: int, aliases: Sequence[str] | None = None
 ) -> Array:
-    """The true concepts as uint8, with a column for each of `names`, in that order.
+    """Truth that must be zeros and ones, as uint8, with a column for each of `names` in turn.
 
     `aliases` are the scores' own column names, where the user's `names` replaced them.
     """
@@ -167,26 +295,3 @@ def match_truth(
             f"concepts has shape {truth.shape}, but the scores have shape {expected}.\n{remedy}"
         )
     return arrays.check_truth(truth, names)
-
-
-def _check_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:
-    if extra is None:
-        return {}
-    checked = {}
-    for name, given in (extra if isinstance(extra, Mapping) else {"extra": extra}).items():
-        values = arrays.to_numpy(given)
-        if values.ndim not in (1, 2, 3) or len(values) != n_rows:
-            raise InputError(
-                f'extra "{name}" has shape {values.shape}, but the scores have {n_rows:,} rows.\n'
-                "Pass (rows,), (rows, width) or (rows, concepts, width)."
-            )
-        parts = {str(name): values.reshape(n_rows, -1)}
-        if values.ndim == 3 and values.shape[1] == len(names):
-            kind = name if isinstance(extra, Mapping) else "embedding"
-            parts = {f"{stem} {kind}": values[:, column] for column, stem in enumerate(names)}
-        for part_name, part in parts.items():
-            role = f'extra "{part_name}"'
-            checked[part_name] = arrays.check_scores(arrays.as_matrix(part, role), None, role)
-            if not np.isfinite(checked[part_name]).all():
-                raise InputError(f"{role} holds infinite values. Clip them, or drop those rows.")
-    return checked

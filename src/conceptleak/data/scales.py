@@ -50,11 +50,11 @@ def to_logits(scores: Floats, scale: Scale, schema: ConceptSchema) -> Floats:
     logits = np.array(scores, dtype=np.float64)
     if scale == "probability":
         np.clip(logits, 0.0, 1.0, out=logits)
-        binary = [concept.columns[0] for concept in schema.concepts if concept.is_binary]
+        single = schema.columns_of_kind("binary", "ordinal", "continuous")
         with np.errstate(divide="ignore"):
-            complements = np.log1p(-logits[:, binary])
+            complements = np.log1p(-logits[:, single])
             np.log(logits, out=logits)
-        logits[:, binary] -= complements
+        logits[:, single] -= complements
     _bound_infinities(logits)
     for concept in schema.categorical:
         columns = list(concept.columns)
@@ -82,9 +82,18 @@ def to_probabilities(scores: Floats, scale: Scale, schema: ConceptSchema) -> Flo
     return probabilities
 
 
+def usual_cutoff(scale: Scale) -> float:
+    return 0.5 if scale == "probability" else 0.0
+
+
+def cutoffs_of(scale: Scale, schema: ConceptSchema) -> Floats:
+    """For each column, the score above which it reads as present."""
+    return np.array(schema.cutoffs or [usual_cutoff(scale)] * len(schema.names))
+
+
 def harden(scores: Floats, scale: Scale, schema: ConceptSchema) -> Array:
-    """Thresholded scores as uint8: above 0.5 (or 0), and the arg-max of a categorical concept."""
-    hard = (scores > (0.5 if scale == "probability" else 0.0)).view(np.uint8)
+    """Thresholded scores as uint8: above their cutoffs, and a categorical concept's arg-max."""
+    hard: Array = (scores > cutoffs_of(scale, schema)).view(np.uint8)
     for concept in schema.categorical:
         # A tie goes to the first level by name, so that column order never matters.
         columns = sorted(concept.columns, key=schema.names.__getitem__)

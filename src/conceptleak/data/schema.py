@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -16,6 +16,8 @@ from conceptleak.data.types import Array, Ints
 LEVEL_SEPARATOR = "::"
 # Marks the columns of a second, jointly trained encoder beside those of the first.
 JOINT_PREFIX = "joint:"
+# "NAME unknown", with a constant score, marks where NAME has no truth, for what cannot take NaN.
+UNKNOWN_SUFFIX = " unknown"
 BINARY_LEVELS = ("absent", "present")
 
 ConceptKind: TypeAlias = Literal["binary", "categorical", "ordinal", "continuous"]
@@ -26,7 +28,9 @@ class Concept:
     """One concept, and the columns of scores and truth that it owns.
 
     Attributes:
-        kind: `binary` has one column; `categorical` has a one-hot column for each level.
+        levels: what its states are called. An ordinal concept's are its grades, rising.
+        kind: `categorical` has a one-hot column for each level. `binary`, `ordinal` (a few grades)
+            and `continuous` (a measurement, or soft truth) have one column.
     """
 
     name: str
@@ -50,28 +54,35 @@ class Concept:
 
 @dataclass(frozen=True)
 class ConceptSchema:
-    """The names of the columns, and the concepts that they form, in order of first column."""
+    """The names of the columns, and the concepts that they form, in order of first column.
+
+    Attributes:
+        cutoffs: for each column, the score above which it reads as present. None is the usual
+            0, or 0.5 for probabilities.
+    """
 
     names: tuple[str, ...]
     concepts: tuple[Concept, ...]
+    cutoffs: tuple[float, ...] | None = field(default=None, compare=False)
 
     @classmethod
     def infer(cls, names: Sequence[str], truth: Array | None) -> ConceptSchema:
         """Join `concept::level` columns where `truth` (rows, columns) is one-hot in every row."""
-        check_unique(names)
-        families: dict[str, list[int]] = defaultdict(list)
-        for column, name in enumerate(names):
-            stem, separator, _ = name.partition(LEVEL_SEPARATOR)
-            if separator and stem:
-                families[stem].append(column)
+        one_hot = [
+            stem
+            for stem, columns in level_families(names).items()
+            if truth is not None and (truth[:, columns].sum(axis=1) == 1).all()
+        ]
+        return cls.joining(names, one_hot)
 
-        concepts = []
-        for stem, columns in families.items():
-            if truth is None or len(columns) < 2 or stem in names:
-                continue
-            if (truth[:, columns].sum(axis=1) == 1).all():
-                levels = tuple(names[column].partition(LEVEL_SEPARATOR)[2] for column in columns)
-                concepts.append(Concept(stem, tuple(columns), levels, "categorical"))
+    @classmethod
+    def joining(cls, names: Sequence[str], stems: Iterable[str]) -> ConceptSchema:
+        """The `stem::level` columns of each stem as a categorical concept, and the rest binary."""
+        check_unique(names)
+        families, concepts = level_families(names), []
+        for stem in stems:
+            levels = tuple(names[column].partition(LEVEL_SEPARATOR)[2] for column in families[stem])
+            concepts.append(Concept(stem, tuple(families[stem]), levels, "categorical"))
         joined = {column for concept in concepts for column in concept.columns}
         concepts += [Concept(name, (j,)) for j, name in enumerate(names) if j not in joined]
         return cls(tuple(names), tuple(sorted(concepts, key=lambda concept: concept.columns[0])))
@@ -111,8 +122,21 @@ class ConceptSchema:
 
     def only(self, concept: Concept) -> ConceptSchema:
         """The schema of one concept's columns alone."""
-        names = tuple(self.names[column] for column in concept.columns)
-        return ConceptSchema(names, (replace(concept, columns=tuple(range(len(names)))),))
+        return self.select([concept])[0]
+
+    def select(self, concepts: Sequence[Concept]) -> tuple[ConceptSchema, list[int]]:
+        """The schema of some concepts' columns alone, and those columns."""
+        columns = sorted(column for concept in concepts for column in concept.columns)
+        position = {column: index for index, column in enumerate(columns)}
+        schema = ConceptSchema(
+            tuple(self.names[column] for column in columns),
+            tuple(replace(c, columns=tuple(position[j] for j in c.columns)) for c in concepts),
+            self.cutoffs and tuple(self.cutoffs[column] for column in columns),
+        )
+        return schema, columns
+
+    def columns_of_kind(self, *kinds: ConceptKind) -> list[int]:
+        return [j for concept in self.concepts if concept.kind in kinds for j in concept.columns]
 
     def score_name(self, column: int, *, probability: bool = True) -> str:
         """How a rule spells a column's score: `P(slant = large)`, or `score(edema)` if raw."""
@@ -121,6 +145,17 @@ class ConceptSchema:
         if concept.kind == "categorical":
             subject += f" = {concept.levels[concept.columns.index(column)]}"
         return f"P({subject})" if probability else f"score({subject})"
+
+
+def level_families(names: Sequence[str]) -> dict[str, list[int]]:
+    """The columns that could form each categorical concept: two or more named `stem::level`."""
+    families: dict[str, list[int]] = defaultdict(list)
+    for column, name in enumerate(names):
+        stem, separator, _ = name.partition(LEVEL_SEPARATOR)
+        if separator and stem:
+            families[stem].append(column)
+    taken = set(names)
+    return {stem: found for stem, found in families.items() if len(found) > 1 and stem not in taken}
 
 
 def default_names(n_columns: int) -> list[str]:

@@ -9,12 +9,21 @@ import numpy as np
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.scales import harden, to_logits
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.conditioning import Conditions, conditions_of
+from conceptleak.data.scales import Scale, harden, to_logits
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.stats.folds import pick_units
+from conceptleak.stats.metrics import mid_ranks
 from conceptleak.stats.strata import AMPLE_SPARE_SHARE as AMPLE_SPARE_SHARE
 from conceptleak.stats.strata import Strata
 
+# Grades and measurements get the spread of a fair coin, so that one ridge suits all conditions.
+_SPREAD = 0.5
+# Validity: a bend in a measurement that the curves cannot follow, and that both a score and the
+# label do, can pass for a leak.
+_MOST_CURVES = 8
+_UNITS_PER_CURVE = 20
 # Power only: extra carriers wider than this in all are cut to their principal components.
 _MOST_EXTRA_CELLS = 40_000_000
 _MOST_EXTRA_COLUMNS = 2048
@@ -27,9 +36,16 @@ class Sample:
     Attributes:
         values: float32 (columns, rows): the logits, then the columns of the extra carriers.
         carriers: for each column, the index of its concept; extra carriers follow the concepts.
-        concepts: the true values, (rows, columns of logits).
+        concepts: (rows, conditions), all that is held fixed, as terms to regress on. Column j is
+            score j's own truth. After the scores' come indicators of grades, unknown cells and
+            discrete `given`; the measurements in `given`; and curves of every measurement. It is
+            uint8 if it can be.
         labels: class indices, from 0 and without gaps.
         units: one row of each group.
+        n_scores: how many of the first `values` are scores.
+        n_curves: how many of the last conditions are curves.
+        has_measurements: whether some condition is continuous, so that no test can be exact (Shah
+            and Peters, "The Hardness of Conditional Independence Testing", 2020).
     """
 
     values: Floats
@@ -39,37 +55,47 @@ class Sample:
     n_classes: int
     groups: Strata
     units: Ints
+    n_scores: int
+    n_curves: int = 0
+    has_measurements: bool = False
 
     @classmethod
     def of(cls, data: ConceptData, truth: Array, codes: Ints, rng: np.random.Generator) -> Sample:
-        order = _column_order(data, truth)
-        logits = to_logits(_unsaturated(data), data.scale, data.schema)
+        """The problem I(codes; scores and extra | truth and given). `truth` may be of any kind."""
+        conditions = conditions_of(data, truth)
+        order = _column_order(conditions.scores, conditions.paired)
+        logits = to_logits(_unsaturated(conditions.scores, data.scale), data.scale, data.schema)
         values = [_rescaled(logits.T[order], keep_logits=True)]
         carriers = [data.schema.concept_of_column[order]]
         width = _extra_width([extra.shape[1] for extra in data.extra.values()], len(data))
-        for carrier, extra in enumerate(data.extra.values(), start=len(data.schema.concepts)):
+        for carrier, extra in enumerate(conditions.extra.values(), start=len(data.schema.concepts)):
             values.append(_principal_components(_rescaled(extra.T), width))
             carriers.append(np.full(len(values[-1]), carrier))
         classes = Strata.from_keys(codes)
         groups = Strata.from_keys(
             np.arange(len(data)) if data.groups is None else encode(data.groups)[1]
         )
+        terms, n_curves = _terms(conditions, order, data.schema, len(groups))
         return cls(
             values=np.vstack(values),
             carriers=np.concatenate(carriers),
-            concepts=np.ascontiguousarray(truth[:, order]),
+            concepts=terms,
             labels=classes.ids,
             n_classes=len(classes),
             groups=groups,
             units=pick_units(groups.ids, rng),
+            n_scores=len(order),
+            n_curves=n_curves,
+            has_measurements=conditions.measurements.shape[1] > 0,
         )
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
-    def n_scores(self) -> int:
-        return int(self.concepts.shape[1])
+    def curves(self) -> Bools:
+        """Which conditions are curves. They only bend another, and need no products."""
+        return np.arange(self.concepts.shape[1])[::-1] < self.n_curves
 
     @property
     def n_carriers(self) -> int:
@@ -81,7 +107,11 @@ class Sample:
 
     @cached_property
     def strata(self) -> Strata:
-        return Strata.of(self.concepts)
+        """The rows that are equal in every condition."""
+        terms = self.concepts
+        if terms.dtype.kind != "f":
+            return Strata.of(terms)
+        return Strata.from_keys(terms.view(f"V{terms.shape[1] * terms.itemsize}")[:, 0])
 
     @cached_property
     def spare_units(self) -> int:
@@ -91,34 +121,75 @@ class Sample:
     @cached_property
     def is_exact(self) -> bool:
         """Whether true concept vectors repeat often enough for shuffling within them to tell."""
-        return not self.strata.take(self.units).is_sparse
+        return not (self.has_measurements or self.strata.take(self.units).is_sparse)
 
-    def only_units(self) -> Sample:
-        if not self.is_grouped:
-            return self
-        rows = np.arange(len(self.units))
+    def take(self, rows: Ints) -> Sample:
+        """Some rows, with the classes numbered as they are. A group keeps its unit if it can."""
+        groups = self.groups.take(rows)
+        by_rank = np.argsort(~np.isin(rows, self.units), kind="stable")
         return replace(
             self,
-            values=self.values.take(self.units, axis=1),
-            concepts=self.concepts[self.units],
-            labels=self.labels[self.units],
-            groups=Strata(rows),
-            units=rows,
+            values=self.values.take(rows, axis=1),
+            concepts=self.concepts[rows],
+            labels=self.labels[rows],
+            groups=groups,
+            units=np.sort(by_rank[np.unique(groups.ids[by_rank], return_index=True)[1]]),
         )
+
+    def only_units(self) -> Sample:
+        return self.take(self.units) if self.is_grouped else self
 
     def thresholded(self, data: ConceptData, truth: Array) -> Sample:
         """The same rows as a hard model sees them: zeros and ones, and no extra carrier."""
-        hard = harden(data.scores, data.scale, data.schema).T[_column_order(data, truth)]
+        conditions = conditions_of(data, truth)
+        order = _column_order(conditions.scores, conditions.paired)
+        hard = harden(conditions.scores, data.scale, data.schema).T[order]
         values = np.ascontiguousarray(hard, dtype=np.float32)
         return replace(self, values=values, carriers=self.carriers[: self.n_scores])
 
 
-def _column_order(data: ConceptData, truth: Array) -> Ints:
+def _column_order(scores: Array, truth: Array) -> Ints:
     """An order that depends only on what the columns hold."""
     positions = np.arange(min(len(truth), 4096))
-    head = data.scores[: len(positions)]
+    head, states = scores[: len(positions)], truth > 0
     rises = positions[1:] @ (head[1:] > head[:-1])
-    return np.lexsort((rises, positions @ truth[: len(positions)], truth.sum(axis=0)))
+    return np.lexsort((rises, positions @ states[: len(positions)], states.sum(axis=0)))
+
+
+def _terms(
+    conditions: Conditions, order: Ints, schema: ConceptSchema, n_units: int
+) -> tuple[Array, int]:
+    """`Sample.concepts`, and how many of its last columns are curves."""
+    paired, indicators = conditions.paired[:, order], conditions.indicators
+    indicators = indicators[:, _column_order(indicators, indicators)]
+    if paired.dtype.kind != "f" and not conditions.given.size:
+        return np.ascontiguousarray(np.hstack([paired, indicators])), 0
+    paired = paired.astype(np.float32)
+    paired[:, np.isin(order, schema.columns_of_kind("ordinal", "continuous"))] *= _SPREAD
+    given = _SPREAD * conditions.given
+    measured = np.hstack([paired[:, np.isin(order, schema.columns_of_kind("continuous"))], given])
+    curves = _curves(measured, n_units)
+    terms = np.hstack([paired, indicators, given, curves])
+    # Adding 0 turns -0.0 into 0.0, so that equal rows have equal bytes.
+    return np.ascontiguousarray(terms + 0.0, dtype=np.float32), curves.shape[1]
+
+
+def _curves(measured: Floats, n_units: int) -> Floats:
+    """Smooth functions of each (rows, columns) measurement: its square, and a cosine series.
+
+    The series is cos(πku) ÷ √k for k = 1, 2…, on the ranks u in (0, 1). No skew or outlier bends
+    ranks, and under one ridge the falling scale prefers the smoother functions.
+    """
+    n_rows, n_measured = measured.shape
+    count = min(_MOST_CURVES, n_units // (_UNITS_PER_CURVE * max(1, n_measured)))
+    curves: list[Array] = [np.empty((n_rows, 0))]
+    for values in measured.T if count else ():
+        square = np.square(values.astype(np.float64))
+        curves.append(_SPREAD * square[:, None] / max(2 * square.std(), 1e-6))
+        frequencies = np.arange(1, count)
+        waves = np.cos(np.pi * np.outer(mid_ranks(values) / n_rows, frequencies))
+        curves.append(_SPREAD * waves / np.sqrt(frequencies))
+    return np.hstack(curves)
 
 
 def without_infinities(scores: Floats) -> Floats:
@@ -130,10 +201,9 @@ def without_infinities(scores: Floats) -> Floats:
     return np.asarray(np.clip(scores, -reach, reach))
 
 
-def _unsaturated(data: ConceptData) -> Floats:
+def _unsaturated(scores: Floats, scale: Scale) -> Floats:
     """Saturated scores moved to just past the others, where they are not wild outliers."""
-    scores = data.scores
-    if data.scale != "probability":
+    if scale != "probability":
         return without_infinities(scores)
     low = float(scores.min(initial=0.01, where=scores > 0))
     high = float(scores.max(initial=0.99, where=scores < 1))

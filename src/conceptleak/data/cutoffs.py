@@ -1,0 +1,116 @@
+"""The one check that scores cross 0, or 0.5, and where to cut those that do not.
+
+The constants decide only what "thresholded" means. No label is used, and no test depends on them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from conceptleak.data.errors import InputError, Notice
+from conceptleak.data.known import known_extent
+from conceptleak.data.scales import Scale, usual_cutoff
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.types import Array, Floats
+
+CutoffRule: TypeAlias = Literal["stated", "percent", "log_probability", "learnt", "median"]
+
+_FEWEST_ROWS = 20
+_MOST_CELLS = 4_000_000
+_FEWEST_SAMPLED_ROWS = 2000
+# Cosine similarities dip below 0 now and then. Concepts are often rare, but never all so common.
+_MOST_SHARE_PRESENT = 0.99
+
+_EXPLANATIONS: dict[CutoffRule, str] = {
+    "percent": "They look like percentages, and are cut at 50",
+    "log_probability": "They look like log-probabilities, and are cut at log 0.5",
+    "learnt": "Each is cut where it reads as present as often as its true concept is",
+    "median": "Each is cut at its median",
+}
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """`ConceptSchema.cutoffs`, the rule that set those of the binary concepts, and its notice."""
+
+    values: tuple[float, ...] | None
+    rule: CutoffRule | None = None
+    notices: tuple[Notice, ...] = ()
+
+
+def choose_cutoffs(
+    scores: Floats, scale: Scale, schema: ConceptSchema, truth: Array | None, stated: Any = None
+) -> Cutoffs:
+    """A grade's or a measurement's score has no usual cutoff, and is always cut at its median."""
+    if stated is not None:
+        return Cutoffs(_checked(stated, len(schema.names)), "stated")
+    usual = usual_cutoff(scale)
+    cutoffs = np.full(len(schema.names), usual)
+    binary, graded = (
+        schema.columns_of_kind("binary"),
+        schema.columns_of_kind("ordinal", "continuous"),
+    )
+    step = max(1, min(scores.size // _MOST_CELLS, len(scores) // _FEWEST_SAMPLED_ROWS))
+    sample = np.clip(scores[::step], -1e30, 1e30)
+    if graded:
+        cutoffs[graded] = np.median(sample[:, graded], axis=0)
+    sample = sample[:, binary]
+    if not _never_cross(scores, sample, usual, binary, truth):
+        return Cutoffs(tuple(cutoffs.tolist()) if graded else None)
+
+    rule: CutoffRule = "median"
+    if sample.min() >= 0 and sample.max() <= 100 and _has_both_ends(sample, 10, 90):
+        rule, cutoffs[binary] = "percent", 50.0
+    elif sample.max() <= 0 and _has_both_ends(sample, np.log(0.1), np.log(0.9)):
+        rule, cutoffs[binary] = "log_probability", np.log(0.5)
+    else:
+        cutoffs[binary] = np.median(sample, axis=0)
+        if truth is not None:
+            rows, has_truth = known_extent(truth)
+            for index in np.flatnonzero(has_truth[binary]):
+                prevalence = np.nanmean(truth[rows, binary[index]], dtype=np.float64)
+                rule, cutoffs[binary[index]] = (
+                    "learnt",
+                    np.quantile(sample[:, index], 1 - prevalence),
+                )
+    message = (
+        f"The scores run from {sample.min():.3g} to {sample.max():.3g}, so cut at {usual:g}, each "
+        f"concept would read the same in every row. {_EXPLANATIONS[rule]} instead. For another "
+        "cutoff, pass cutoffs to ConceptData.from_arrays, or rescale the scores."
+    )
+    return Cutoffs(tuple(cutoffs.tolist()), rule, (Notice("cutoff_moved", message),))
+
+
+def _never_cross(
+    scores: Floats, sample: Floats, usual: float, binary: list[int], truth: Array | None
+) -> bool:
+    if len(sample) < _FEWEST_ROWS or not binary or not np.ptp(sample, axis=0).any():
+        return False
+    # Rounding and ReLUs put scores at exactly 0, which is no crossing.
+    is_high = np.mean(sample >= usual if usual == 0 else sample > usual) > _MOST_SHARE_PRESENT
+    if is_high and usual == 0 and np.mean(sample == 0) > 0.25 and sample.max() < 50:
+        return False  # A sparse activation is present wherever it is above 0.
+    if not is_high and (sample.max() > usual or scores.max(axis=0)[binary].max() > usual):
+        return False
+    # The scores may be right: perhaps no true concept changes either.
+    return truth is None or bool((truth == int(not is_high)).any(axis=0)[binary].any())
+
+
+def _has_both_ends(sample: Floats, low: float, high: float) -> bool:
+    """Whether some scores are sure of absence and some of presence, as probabilities are."""
+    return bool(min(np.mean(sample < low), np.mean(sample > high)) > 0.005)
+
+
+def _checked(stated: Any, n_columns: int) -> tuple[float, ...]:
+    try:
+        cutoffs = np.broadcast_to(np.asarray(stated, dtype=np.float64), n_columns)
+    except (TypeError, ValueError):
+        cutoffs = np.array([np.nan])
+    if not np.isfinite(cutoffs).all():
+        raise InputError(
+            f"cutoffs must be one finite number, or one for each of {n_columns} scores."
+        )
+    return tuple(cutoffs.tolist())

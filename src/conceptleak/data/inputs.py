@@ -1,0 +1,108 @@
+"""The scores, further carriers (`extra`) and further conditions (`given`), checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data import arrays
+from conceptleak.data.errors import InputError
+from conceptleak.data.labels import are_classes
+from conceptleak.data.schema import LEVEL_SEPARATOR, default_names
+from conceptleak.data.types import Array, Floats
+
+
+def read_scores(
+    scores: Any, names: Sequence[str] | None, concepts: Any
+) -> tuple[Floats, list[str]]:
+    """The checked matrix, and the name of each column."""
+    score_names, truth_names = arrays.column_names(scores), arrays.column_names(concepts)
+    shape = tuple(getattr(scores, "shape", ()))
+    if len(shape) == 3 and shape[2] > 1 and tuple(getattr(concepts, "shape", ()))[1:] == shape[1:2]:
+        scores = arrays.to_numpy(scores).reshape(shape[0], -1)
+        if names is None or len(names) == shape[1]:
+            stems = _choose_names(names, None, truth_names, shape[1])
+            names = [f"{stem}{LEVEL_SEPARATOR}{k}" for stem in stems for k in range(shape[2])]
+    matrix = arrays.as_matrix(scores, "scores")
+    names = _choose_names(names, score_names, truth_names, matrix.shape[1])
+    if score_names is not None and set(names) <= set(score_names):
+        matrix = arrays.select_columns(matrix, score_names, names, "scores")
+    elif len(names) != matrix.shape[1]:
+        raise InputError(
+            f"There are {len(names)} names for the {matrix.shape[1]} columns of the scores. "
+            "Give one name per column."
+        )
+    return arrays.check_scores(matrix, names), names
+
+
+def _choose_names(
+    given: Sequence[str] | None,
+    of_scores: list[str] | None,
+    of_truth: list[str] | None,
+    n_columns: int,
+) -> list[str]:
+    if given is not None:
+        return [str(name) for name in given]
+    if of_scores is not None:
+        return of_scores
+    if of_truth is not None and len(of_truth) == n_columns:
+        return of_truth
+    return default_names(n_columns)
+
+
+def read_given(given: Any, n_rows: int) -> dict[str, Array]:
+    """One value per row under each name, from a mapping, a frame, a series or an array."""
+    if given is None:
+        return {}
+    if (names := arrays.column_names(given)) is not None:
+        given = {name: given[name] for name in names}
+    elif not isinstance(given, Mapping):
+        name = getattr(given, "name", None)
+        given = {name if isinstance(name, str) and name else "given": given}
+    checked = {}
+    for name, values in given.items():
+        table = arrays.to_numpy(values)
+        parts = {str(name): values}
+        if table.ndim == 2 and table.shape[1] > 1:
+            parts = {f"{name} {index}": column for index, column in enumerate(table.T)}
+        for part_name, part in parts.items():
+            role = "given" if part_name == "given" else f'given "{part_name}"'
+            vector = arrays.as_vector(part, role, n_rows, may_miss=True)
+            if vector.dtype.kind in "mM":
+                vector = (vector - vector[np.argmin(np.isnan(vector))]) / np.timedelta64(1, "D")
+            if arrays.numbers_in(vector) is None:
+                distinct = arrays.encode(vector[~arrays.find_missing(vector)])[0]
+                if not are_classes(distinct, n_rows):
+                    raise InputError(
+                        f"{role} has {len(distinct):,} different texts in {n_rows:,} rows, so no "
+                        "two rows could be compared.\nPass a measurement, or a few kinds such as "
+                        "sites. Patients belong in groups."
+                    )
+            checked[part_name] = vector
+    return checked
+
+
+def read_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:
+    """Finite (rows, width) arrays by name. Embeddings become one for each column of scores."""
+    if extra is None:
+        return {}
+    checked = {}
+    for name, given in (extra if isinstance(extra, Mapping) else {"extra": extra}).items():
+        values = arrays.to_numpy(given)
+        if values.ndim not in (1, 2, 3) or len(values) != n_rows:
+            raise InputError(
+                f'extra "{name}" has shape {values.shape}, but the scores have {n_rows:,} rows.\n'
+                "Pass (rows,), (rows, width) or (rows, concepts, width)."
+            )
+        parts = {str(name): values.reshape(n_rows, -1)}
+        if values.ndim == 3 and values.shape[1] == len(names):
+            kind = name if isinstance(extra, Mapping) else "embedding"
+            parts = {f"{stem} {kind}": values[:, column] for column, stem in enumerate(names)}
+        for part_name, part in parts.items():
+            role = f'extra "{part_name}"'
+            checked[part_name] = arrays.check_scores(arrays.as_matrix(part, role), None, role)
+            if not np.isfinite(checked[part_name]).all():
+                raise InputError(f"{role} holds infinite values. Clip them, or drop those rows.")
+    return checked

@@ -1,0 +1,189 @@
+"""What a model output for the label, in any usual form, checked against the labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conceptleak.data import arrays
+from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.labels import LabelKind, are_classes
+from conceptleak.data.types import Array, Floats
+
+
+def label_kind_shown_by(predictions: Any, labels: Any) -> str:
+    """A column for each class shows classes, and numbers between the labels show a measurement."""
+    if predictions is None:
+        return "auto"
+    try:
+        outputs, values = arrays.to_numpy(predictions), arrays.to_numpy(labels)
+    except ValueError:
+        return "auto"
+    if values.ndim != 1 or not outputs.size or outputs.dtype.kind != "f":
+        return "auto"
+    if outputs.ndim == 2 and outputs.shape[1] > 1:
+        return "classes" if are_classes(arrays.encode(values)[0], len(values)) else "auto"
+    is_between = np.isfinite(outputs).all() and (outputs % 1).any() and outputs.max() > 1
+    has_steps = values.dtype.kind in "iuf" and len(np.unique(values)) > 2
+    return "numeric" if is_between and has_steps else "auto"
+
+
+def read_predictions(
+    values: Any,
+    labels: Array | None,
+    label_kind: LabelKind,
+    target_names: Sequence[str] = (),
+    *,
+    classes: Array | None = None,
+    n_rows: int | None = None,
+    role: str = "predictions",
+) -> tuple[Array, Array | None, list[Notice]]:
+    """`ConceptData.predictions`, the classes of its columns if it has any, and what was guessed.
+
+    Args:
+        target_names: of a multi-label task's targets, or of the columns of one-hot labels.
+        classes: the model's own, in the order of its columns, where it states them.
+        n_rows: needed only without labels.
+        role: what errors call the values.
+    """
+    n_rows = n_rows if labels is None else len(labels)
+    try:
+        table = arrays.to_numpy(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {role} differ in length. Pass a full table.") from error
+    if table.ndim not in (1, 2) or len(table) != n_rows:
+        raise InputError(
+            f"{role} has shape {table.shape}, but the scores have {n_rows:,} rows.\n"
+            "Pass a class or a number for each row, or (rows, classes) probabilities or logits."
+        )
+    names = arrays.column_names(values)
+    if table.ndim == 1 or table.shape[1] == 1:
+        if label_kind == "multi_label":
+            raise InputError(f"{role} has one column. Pass one for each of the targets.")
+        return _one_column(arrays.as_vector(table, role, len(table)), labels, label_kind, role)
+    matrix = arrays.check_scores(arrays.as_matrix(table, role), names, role)
+    if classes is not None and label_kind == "classes" and len(classes) == matrix.shape[1]:
+        classes, places = arrays.encode(np.asarray(classes))
+        return matrix[:, np.argsort(places)], classes, []
+    if labels is None:
+        return matrix, None, []
+    if label_kind == "numeric":
+        raise InputError(
+            f"{role} has {matrix.shape[1]} columns, but the labels were read as a measurement.\n"
+            'Pass one number per row, or label_kind="classes".'
+        )
+    if label_kind == "multi_label":
+        order = _named_columns(names, target_names)
+        if order is None and matrix.shape[1] != len(target_names):
+            raise InputError(
+                f"{role} has {matrix.shape[1]} columns, for {len(target_names)} targets.\n"
+                f"Pass one for each of {quoted(target_names)}."
+            )
+        return matrix if order is None else matrix[:, order], None, []
+    if names is None and len(target_names) == matrix.shape[1]:
+        names = list(target_names)
+    return _class_columns(matrix, names, arrays.encode(labels)[0], role)
+
+
+def _named_columns(names: Sequence[str] | None, wanted: Sequence[Any]) -> list[int] | None:
+    """The column of each wanted name: its own, or the one that adds what all add (`p_benign`)."""
+    if names is None:
+        return None
+    texts = [(f"{name:g}" if isinstance(name, float) else str(name)).lower() for name in wanted]
+    lowered = [name.lower() for name in names]
+    position = {name: column for column, name in enumerate(lowered)}
+    affixes = [
+        (name[: found.start()], name[found.end() :])
+        for name in lowered
+        for found in re.finditer(re.escape(texts[0]), name)
+    ]
+    for before, after in sorted(affixes, key=lambda pair: len("".join(pair))):
+        columns = [position.get(before + text + after, -1) for text in texts]
+        if min(columns) >= 0 and len(set(columns)) == len(columns):
+            return columns
+    return None
+
+
+def _class_columns(
+    matrix: Floats, names: Sequence[str] | None, classes: Array, role: str
+) -> tuple[Array, Array | None, list[Notice]]:
+    width = matrix.shape[1]
+    if (order := _named_columns(names, classes.tolist())) is not None:
+        assert names is not None
+        if len(order) == width:
+            return matrix[:, order], classes, []
+        if classes.dtype.kind in "OU":  # The model knows classes that these rows lack.
+            others = [column for column in range(width) if column not in order]
+            every = np.array([*classes.tolist(), *(names[column] for column in others)], object)
+            every, places = arrays.encode(every)
+            return matrix[:, np.array(order + others)[np.argsort(places)]], every, []
+    if width == len(classes):
+        message = (
+            f"The columns of {role} ({quoted(names or (), most=3)}) do not name the classes, and "
+            f"were taken for them in sorted order ({quoted(classes, most=3)})."
+        )
+        return matrix, classes, [Notice("prediction_order", message)] * (names is not None)
+    numbers = arrays.numbers_in(classes)
+    if numbers is not None and not (numbers % 1).any() and width > len(classes):
+        first = int(numbers[0] > 0 and (numbers[0] == 1 or numbers[-1] == width))
+        if numbers[0] >= first and numbers[-1] < first + width:
+            message = (
+                f"{role} has {width} columns and the labels have {len(classes)} classes, so the "
+                f"columns were taken for the classes {first} to {first + width - 1}."
+            )
+            every = np.arange(first, first + width)
+            return matrix, every, [Notice("prediction_order", message)]
+    raise InputError(
+        f"{role} has {width} columns, but the labels have {len(classes)} classes: "
+        f"{quoted(classes)}.\nPass a column for each in that order, or name the columns after them."
+    )
+
+
+def _one_column(
+    vector: Array, labels: Array | None, label_kind: LabelKind, role: str
+) -> tuple[Array, Array | None, list[Notice]]:
+    if labels is None:
+        return vector, None, []
+    numbers = arrays.numbers_in(vector)
+    if label_kind == "numeric":
+        if numbers is None:
+            raise InputError(f"{role} holds text, but the labels are numbers. Pass numbers.")
+        return numbers, None, []
+    classes, codes = arrays.encode(labels)
+    distinct, predicted = arrays.encode(vector)
+    # By text too, since a file may give one side 3 and the other "3".
+    position = {str(label): index for index, label in enumerate(classes.tolist())}
+    position |= {label: index for index, label in enumerate(classes.tolist())}
+    found = np.array([position.get(v, position.get(str(v), -1)) for v in distinct.tolist()])
+    as_labels = found[predicted]
+
+    if numbers is not None and np.isin(numbers, np.arange(len(classes))).all():
+        indices = numbers.astype(np.intp)
+        n_right, margin = (as_labels == codes).sum(), 2 * np.sqrt(len(codes))
+        n_as_indices = (indices == codes).sum()
+        if found.max() < 0 or n_as_indices > n_right + (margin if found.min() >= 0 else 0):
+            message = (
+                f"{role} was read as positions among the classes in sorted order: 0 is "
+                f'"{classes[0]}". If that is wrong, pass the classes themselves.'
+            )
+            return classes[indices], None, [Notice("prediction_order", message)]
+    if found.min() >= 0:
+        return classes[as_labels], None, []
+    is_score = numbers is not None and bool((numbers % 1).any() or np.mean(as_labels < 0) > 0.5)
+    if numbers is not None and is_score and len(classes) == 2:
+        return numbers[:, None], classes, []
+    if not is_score and np.mean(as_labels < 0) <= 0.5:
+        # A model may predict a class that these rows lack.
+        if vector.dtype.kind != classes.dtype.kind:
+            vector = np.where(
+                as_labels < 0, vector.astype(object), classes.astype(object)[as_labels]
+            )
+        return vector, None, []
+    raise InputError(
+        f"{role} holds {quoted(distinct[found < 0][:50], most=3)}, but the classes are "
+        f"{quoted(classes)}.\nPass a class for each row, or a column for each class. For a "
+        'regression, pass label_kind="numeric".'
+    )
