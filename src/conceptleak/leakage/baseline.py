@@ -56,7 +56,8 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
     regression.add(_INTERACTION_SCALE * products(centred, known))
     regression.add(_INTERACTION_SCALE * span.learned.take(strata.first_rows, axis=1))
     fitted = regression.fit()
-    pairs = [pair for pair in _screen_pairs(centred, unit_counts, fitted) if pair not in known]
+    screened = _screen_pairs(centred[: span.n_factors], unit_counts, fitted)
+    pairs = [pair for pair in screened if pair not in known]
     regression.add(_INTERACTION_SCALE * products(centred, pairs))
     regression.tune()
     fitted = regression.fit()

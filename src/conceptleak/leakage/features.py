@@ -86,17 +86,17 @@ class Features:
 
 def fit_span(sample: Sample, rng: np.random.Generator) -> ConceptSpan:
     values = sample.values[: max(sample.n_scores, _MOST_FOR_SPAN)]
-    span = ConceptSpan.fit(values, sample.concepts, sample.strata, sample.units)
-    return span.with_learned_terms(values, sample.concepts, rng)
+    span = ConceptSpan.fit(values, sample.concepts, sample.strata, sample.units, sample.n_curves)
+    return span.with_learned_terms(values, sample.concepts[:, : sample.n_scores], rng)
 
 
 def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) -> Features:
     """`curves=False` leaves out what zeros and ones have no use for."""
-    linear = standardise(span.residuals(_soft_clipped(span.residuals(sample.values))))
+    linear = standardise(span.residuals(soft_clipped(span.residuals(sample.values))))
     for carrier in np.unique(sample.carriers[sample.n_scores :]):
         columns = sample.carriers == carrier
         if columns.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[columns]) > 1.5:
-            linear[columns] = _whitened(linear[columns])
+            linear[columns] = whitened(linear[columns])
     parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
     parts += _derived(sample, span, linear, curves)
     values = np.vstack([values for _, values, _ in parts])
@@ -111,7 +111,7 @@ def _derived(
     k = sample.n_scores
     width = len(linear) if len(linear) - k <= _MOST_CURVED_EXTRAS else k
     r, owners = linear[:width], np.stack([sample.carriers[:width]] * 2, axis=1)
-    truth = np.ascontiguousarray(sample.concepts.T, dtype=np.float32)
+    truth = np.array(sample.concepts[:, :k].T, dtype=np.float32, order="C")
     truth -= truth.mean(axis=1, keepdims=True)
     earlier = [r]
 
@@ -128,7 +128,7 @@ def _derived(
     yield Block.UNIQUE, unique, np.full((len(unique), 2), NOBODY)
     yield Block.OWN_STATE, new_part(r[:k] * truth), owners[:k]
     if curves:
-        earlier.append(new_part(_normal_scores(sample.values[:width], sample.concepts)))
+        earlier.append(new_part(_normal_scores(sample.values[:width], sample.concepts[:, :k])))
         yield Block.CURVE, earlier[-1], owners
         earlier.append(new_part(r * r))
         yield Block.SQUARE, earlier[-1], owners
@@ -152,7 +152,7 @@ def _derived(
         yield Block.PRODUCT, standardise(span.residuals(r[first] * r[second])), both
 
 
-def _soft_clipped(residuals: Floats) -> Floats:
+def soft_clipped(residuals: Floats) -> Floats:
     """Standardise, and pull in values past three deviations, so that no few rows rule a fit."""
     for _ in range(3):
         residuals = standardise(residuals)
@@ -169,7 +169,7 @@ def _normal_scores(values: Floats, concepts: Array) -> Floats:
     normal = np.empty_like(values)
     for column, scores in enumerate(values):
         states = concepts[:, column] if column < concepts.shape[1] else np.zeros(len(scores))
-        for rows in (states == 0, states != 0):
+        for rows in (states <= 0, states > 0):
             normal[column, rows] = ndtri(mid_ranks(scores[rows]) / max(1, rows.sum()))
     return normal
 
@@ -197,7 +197,7 @@ def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:
     return np.setdiff1d(np.arange(len(carriers)), last[categorical])
 
 
-def _whitened(values: Floats) -> Floats:
+def whitened(values: Floats) -> Floats:
     """Standardised principal components, of which the few strong ones can stand out alone."""
     eigenvalues, directions = np.linalg.eigh((values @ values.T).astype(np.float64))
     directions[:, eigenvalues < 1e-5 * eigenvalues[-1]] = 0.0

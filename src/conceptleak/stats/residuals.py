@@ -35,13 +35,15 @@ class ConceptSpan:
 
     Attributes:
         centred: the concept columns that vary, less their means, (columns, rows).
-        interactions: the products of those columns that the scores were found to follow.
+        n_factors: how many of those, from the first, are not mere curves of another.
+        interactions: the products of factors that the scores were found to follow.
         learned: further functions of the concepts, (functions, rows), from `with_learned_terms`.
         basis: orthonormal rows that span a constant and all of those.
         units: rows that are independent of each other.
     """
 
     centred: Floats
+    n_factors: int
     interactions: tuple[tuple[int, ...], ...]
     learned: Floats
     basis: Floats
@@ -49,23 +51,33 @@ class ConceptSpan:
     units: Ints
 
     @classmethod
-    def fit(cls, values: Floats, concepts: Array, strata: Strata, units: Ints) -> ConceptSpan:
-        """Screen pairs, then triples, of (rows, columns) concepts on (columns, rows) values."""
-        varying = concepts[:, concepts.min(axis=0) != concepts.max(axis=0)]
-        centred = np.ascontiguousarray(varying.T, dtype=np.float32)
+    def fit(
+        cls, values: Floats, concepts: Array, strata: Strata, units: Ints, n_curves: int = 0
+    ) -> ConceptSpan:
+        """Screen pairs, then triples, of (rows, columns) concepts on (columns, rows) values.
+
+        The last `n_curves` columns are curves of measurements, and enter no product.
+        """
+        varies = concepts.min(axis=0) != concepts.max(axis=0)
+        n_factors = int(varies[: len(varies) - n_curves].sum())
+        centred = np.ascontiguousarray(concepts[:, varies].T, dtype=np.float32)
         centred -= centred.mean(axis=1, keepdims=True)
-        span = cls(centred, (), centred[:0], _orthonormal(centred), strata, units)
+        span = cls(centred, n_factors, (), centred[:0], orthonormal(centred), strata, units)
         for order in (2, 3):
             found = span._screen(values, order)
             if found:
                 pairs = [pair for term in found for pair in combinations(term, 2)]
                 terms = tuple(dict.fromkeys([*span.interactions, *pairs, *found]))
-                basis = _orthonormal(np.vstack([centred, products(centred, terms)]))
+                basis = orthonormal(np.vstack([centred, products(centred, terms)]))
                 span = replace(span, interactions=terms, basis=basis)
         return span
 
+    @property
+    def factors(self) -> Floats:
+        return self.centred[: self.n_factors]
+
     def _screen(self, values: Floats, order: int) -> list[tuple[int, ...]]:
-        cost_per_row = comb(len(self.centred), order) * (len(values) + 20)
+        cost_per_row = comb(self.n_factors, order) * (len(values) + 20)
         affordable = int(_SCREENING_BUDGET / max(cost_per_row, 1))
         if not cost_per_row or affordable < _FEWEST_SCREENING_ROWS:
             return []
@@ -74,7 +86,7 @@ class ConceptSpan:
             rows = rows[:: -(-len(rows) // affordable)]
         strata = self.strata.take(rows)
         residuals = standardise(self.project_out(values))[:, rows]
-        centred = self.centred[:, rows[strata.first_rows]]
+        centred = self.factors[:, rows[strata.first_rows]]
         return screen_interactions(
             centred, strata.sums(residuals), strata.sums(residuals**2), order
         )
@@ -87,10 +99,11 @@ class ConceptSpan:
         Real encoders follow the concepts in ways that no few products describe, and where strata
         seldom repeat, that would pass for a leak. Each stratum is predicted by a network that has
         not seen it, so that no row's own score comes back as a function of its concepts.
+        Column j of `concepts` is the truth of row j of `values`.
         """
         if len(self.strata.take(self.units)) < _FEWEST_STRATA_TO_LEARN:
             return self
-        inputs = np.ascontiguousarray(2 * self.centred.T)
+        inputs = np.ascontiguousarray(2 * self.factors.T)
         residuals, target = self._regression_target(values, concepts)
         folds = (rng.permutation(len(self.strata)) % _FOLDS)[self.strata.ids]
         predicted = np.zeros_like(values)
@@ -112,7 +125,7 @@ class ConceptSpan:
         return replace(
             self,
             learned=learned,
-            basis=_orthonormal(
+            basis=orthonormal(
                 np.vstack([self.centred, products(self.centred, self.interactions), learned])
             ),
         )
@@ -189,7 +202,7 @@ def _drop_rounding(residuals: Floats, before: Floats) -> Floats:
     return residuals
 
 
-def _orthonormal(terms: Floats) -> Floats:
+def orthonormal(terms: Floats) -> Floats:
     spanning = np.vstack([np.ones((1, terms.shape[1])), terms])
     eigenvalues, directions = np.linalg.eigh(spanning @ spanning.T)
     kept = eigenvalues > 1e-9 * eigenvalues[-1]
