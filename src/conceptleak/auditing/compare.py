@@ -59,11 +59,11 @@ def _as_audit(thing: Any, name: str) -> AuditResult:
 def side_by_side(named: Mapping[str, AuditResult]) -> Comparison:
     audits = list(named.values())
     paths = [
-        ComparedPath(rule=first.rule, audits=[path and _copy(PathFigures, path) for path in row])
+        ComparedPath(rule=first.rule, audits=[_copy(PathFigures, path) for path in row])
         for first, row in _matched([audit.paths for audit in audits], _allowed_levels)
     ]
     concepts = [
-        ComparedConcept(name=first.name, audits=[one and _copy(ConceptFigures, one) for one in row])
+        ComparedConcept(name=first.name, audits=[_copy(ConceptFigures, one) for one in row])
         for first, row in _matched([audit.concepts for audit in audits], lambda one: one.name)
     ]
     return Comparison(
@@ -78,7 +78,9 @@ def side_by_side(named: Mapping[str, AuditResult]) -> Comparison:
 
 
 def _copy(kind: Any, source: Any, **given: Any) -> Any:
-    """A `kind` whose other fields are those of the same name in `source`."""
+    """A `kind` whose other fields are those of the same name in `source`, if there is one."""
+    if source is None:
+        return None
     names = (part.name for part in fields(kind) if part.name in source.__dict__.keys() - given)
     return kind(**{name: getattr(source, name) for name in names}, **given)
 

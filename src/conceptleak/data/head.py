@@ -186,7 +186,7 @@ def _classes_of(estimator: Any) -> Array | None:
 
 
 def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
-    parts = _parts(getattr(estimator, "n_features_in_", data.scores.shape[1]), data)
+    parts = _parts(getattr(estimator, "n_features_in_", None) or len(data.names), data)
     names = list(getattr(estimator, "feature_names_in_", ()))
     by_name = parts == "scores" and set(names) == set(data.names)
     position = {name: column for column, name in enumerate(data.names)}

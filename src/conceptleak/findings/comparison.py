@@ -127,7 +127,10 @@ class Comparison(Result):
     leading_metric: MetricName | None = None
 
     def check(self) -> None:
-        columns = [*(path.audits for path in self.paths), *(row.audits for row in self.concepts)]
+        columns: list[list[Any]] = [
+            *(path.audits for path in self.paths),
+            *(row.audits for row in self.concepts),
+        ]
         demand(
             self.audits and all(len(row) == len(self.audits) and any(row) for row in columns),
             "its paths and concepts do not match its audits",

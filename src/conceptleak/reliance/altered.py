@@ -1,0 +1,149 @@
+"""What a head decides on altered scores: made pure, or cut down to what a reader is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conceptleak.data.annotated import owner_of
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.head import AdaptedHead
+from conceptleak.data.known import known_extent
+from conceptleak.data.scales import harden, to_logits
+from conceptleak.data.schema import Concept
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.head import MetricName
+from conceptleak.reliance.running import run
+
+# The rows that are shuffled in all, and in at most how many repeats. These decide only precision.
+_ROWS_TO_SHUFFLE = 10_000
+_MOST_REPEATS = 10
+# No two measurements are equal, so this many neighbours in their order count as one state.
+_NEIGHBOURS = 4
+
+
+@dataclass(frozen=True)
+class IfPure:
+    """Each metric on pure scores, and its change from the same rows' own scores."""
+
+    values: dict[MetricName, float]
+    changes: dict[MetricName, float]
+    n_rows: int
+    n_concepts: int
+
+
+def editable(data: ConceptData) -> ConceptData:
+    """A copy whose scores are finite, and whose scores and extras may be overwritten."""
+    scores = data.scores
+    scores = to_logits(scores, data.scale, data.schema) if np.isinf(scores).any() else scores.copy()
+    return replace(data, scores=scores, extra={name: x.copy() for name, x in data.extra.items()})
+
+
+def embeddings_of(data: ConceptData) -> dict[str, int]:
+    """The concept that each embedding belongs to, by name. The other extras are side channels."""
+    columns = {name: owner_of(name, data.schema) for name in data.extra}
+    owners = data.schema.concept_of_column
+    return {name: int(owners[column]) for name, column in columns.items() if column is not None}
+
+
+def if_pure(head: AdaptedHead, data: ConceptData, rng: np.random.Generator) -> IfPure:
+    """Shuffle each concept's scores, on their own, among the rows with its true state.
+
+    A concept keeps its accuracy, AUC and calibration, and loses all else. Its embedding goes with
+    it. A score whose truth is unknown stays. A side channel has no concept, so it is shuffled
+    among all rows.
+    """
+    assert data.concepts is not None
+    has_truth = known_extent(data.concepts)[1]
+    states = {
+        index: _true_states(data.concepts, concept)
+        for index, concept in enumerate(data.schema.concepts)
+        if has_truth[concept.columns[0]]
+    }
+    before, owners = run(head, data), embeddings_of(data)
+    repeats = []
+    for _ in range(int(np.clip(_ROWS_TO_SHUFFLE // len(data), 1, _MOST_REPEATS))):
+        pure = editable(data)
+        sources = {index: _partners(state, rng) for index, state in states.items()}
+        for index, source in sources.items():
+            columns = list(data.schema.concepts[index].columns)
+            pure.scores[:, columns] = pure.scores[:, columns][source]
+        for name, values in pure.extra.items():
+            if name not in owners:
+                values[:] = rng.permutation(values)
+            elif owners[name] in sources:
+                values[:] = values[sources[owners[name]]]
+        after = run(head, pure)
+        repeats.append([after.value(metric) for metric in before.metrics])
+    means = dict(zip(before.metrics, np.mean(repeats, axis=0).tolist(), strict=True))
+    changes = {metric: value - before.value(metric) for metric, value in means.items()}
+    return IfPure(means, changes, len(data), len(states))
+
+
+def _true_states(truth: Array, concept: Concept) -> Ints:
+    """Rows that may exchange this concept's scores share a number. An unknown has its own."""
+    values = truth[:, list(concept.columns)]
+    known = np.flatnonzero(~np.isnan(values[:, 0]))
+    states = -1 - np.arange(len(truth))
+    if concept.kind == "categorical":
+        states[known] = values[known].argmax(axis=1)
+    elif concept.kind == "continuous":
+        states[known[np.argsort(values[known, 0])]] = np.arange(len(known)) // _NEIGHBOURS
+    else:
+        states[known] = np.unique(values[known, 0], return_inverse=True)[1]
+    return states
+
+
+def _partners(states: Ints, rng: np.random.Generator) -> Ints:
+    """For each row, another of its state if there is one: the next in a random circle."""
+    order = np.lexsort((rng.random(len(states)), states))
+    starts = np.flatnonzero(np.diff(states[order], prepend=states.min() - 1))
+    following = np.arange(1, len(order) + 1)
+    following[np.append(starts[1:], len(order)) - 1] = starts
+    partners = np.empty_like(order)
+    partners[order] = order[following]
+    return partners
+
+
+def share_as_shown(head: AdaptedHead, data: ConceptData) -> float | None:
+    """The decisions that stay when each score is the mean of those with its predicted state.
+
+    That state is all that a reader of "wing is black" is told. An embedding is averaged in the
+    same way, and a side channel over all rows. A measurement is shown as a number, so it stays.
+    """
+    states = dict(_shown_states(data))
+    if data.label_kind == "numeric" or not (states or data.extra):
+        return None
+    shown, owners = editable(data), embeddings_of(data)
+    by_column = np.ascontiguousarray(shown.scores.T)
+    for index, state in states.items():
+        for column in data.schema.concepts[index].columns:
+            by_column[column] = _state_means(by_column[column], state)
+    for name, values in shown.extra.items():
+        state = states.get(owners.get(name, -1), np.zeros(len(data), dtype=np.intp))
+        for column_values in values.T:
+            column_values[:] = _state_means(column_values, state)
+    before, after = run(head, data), run(head, replace(shown, scores=by_column.T))
+    return float(np.mean(before.decided_labels == after.decided_labels))
+
+
+def _shown_states(data: ConceptData) -> Iterator[tuple[int, Ints]]:
+    hard = np.ascontiguousarray(harden(data.scores, data.scale, data.schema).T)
+    for index, concept in enumerate(data.schema.concepts):
+        first = concept.columns[0]
+        if concept.kind == "binary":
+            yield index, hard[first]
+        elif concept.kind == "categorical":
+            yield index, hard[list(concept.columns)].argmax(axis=0)
+        elif concept.kind == "ordinal" and data.concepts is not None:
+            # The score may be on any scale, so grades are shown as often as they are true.
+            grades, scores = data.concepts[:, first], data.scores[:, first]
+            counts = np.unique(grades[~np.isnan(grades)], return_counts=True)[1]
+            cuts = np.quantile(scores, np.cumsum(counts)[:-1] / max(counts.sum(), 1))
+            yield index, np.searchsorted(cuts, scores)
+
+
+def _state_means(values: Floats, states: Ints) -> Floats:
+    return np.asarray((np.bincount(states, values) / np.maximum(np.bincount(states), 1))[states])

@@ -1,0 +1,172 @@
+"""Where reliance lies: in which paths, classes and rows, and through which carriers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from conceptleak.data.arrays import plain
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.head import AdaptedHead
+from conceptleak.data.progress import track
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.codec import Label
+from conceptleak.findings.head import (
+    CarrierReliance,
+    ClassReliance,
+    MetricName,
+    PathReliance,
+    RelyingRow,
+)
+from conceptleak.reliance.altered import editable
+from conceptleak.reliance.estimate import estimate_reliance
+from conceptleak.reliance.outcomes import Outcomes
+from conceptleak.reliance.running import run
+from conceptleak.reliance.swaps import Conditioning, Swaps
+from conceptleak.reliance.weights import concept_use
+from conceptleak.stats.influence import Estimate
+from conceptleak.stats.strata import Strata
+
+N_LISTED_ROWS = 20
+# With fewer rows, a path's interval cannot be trusted. Decides validity.
+_FEWEST_PATH_ROWS = 10
+# Of more concepts than this, only those that the head uses most are tried.
+MOST_CARRIERS = 128
+
+
+class Figures(TypedDict):
+    value: float
+    swapped: float
+    reliance: float
+    low: float
+    high: float
+
+
+def figures(value: float, reliance: Estimate) -> Figures:
+    low, high = reliance.interval()
+    return Figures(
+        value=value, swapped=value - reliance.value, reliance=reliance.value, low=low, high=high
+    )
+
+
+def by_class(
+    outcomes: Outcomes, recalls: Mapping[int, Estimate], classes: Sequence[Label]
+) -> Iterator[ClassReliance]:
+    """`classes` are those of all the rows, of which the covered ones may lack some."""
+    position = {label: index for index, label in enumerate(classes)}
+    for code, reliance in recalls.items():
+        decisions = outcomes.decisions[outcomes.labels == code]
+        recall = float(np.mean(decisions == code))
+        label = position[(outcomes.classes or [])[code]]
+        yield ClassReliance(label=label, n_rows=len(decisions), **figures(recall, reliance))
+
+
+def by_path(
+    outcomes: Outcomes, given: Conditioning, paths: Ints, metric: MetricName
+) -> Iterator[PathReliance]:
+    for members in sorted(Strata.from_keys(paths).members(), key=lambda rows: paths[rows[0]]):
+        kept, within = given.among(members)
+        path, part = int(paths[members[0]]), outcomes.take(kept)
+        if path >= 0 and len(kept) >= _FEWEST_PATH_ROWS and metric in part.metrics:
+            reliance = estimate_reliance(part, within, [metric])[0][metric]
+            yield PathReliance(path=path, n_rows=len(kept), **figures(part.value(metric), reliance))
+
+
+def by_carrier(
+    head: AdaptedHead,
+    data: ConceptData,
+    given: Conditioning,
+    metric: MetricName,
+    rng: np.random.Generator,
+) -> list[CarrierReliance]:
+    """Replace each carrier in turn by what the true concepts lead one to expect of it.
+
+    The head's predictions are then still a function of the scores and the truth, so a model that
+    does not leak has no reliance before or after, however its scores' errors are related.
+    """
+    work = editable(data)
+
+    def reliance() -> Estimate:
+        return estimate_reliance(run(head, work), given, [metric])[0][metric]
+
+    carriers: dict[str, list[Floats]] = {}
+    if head.parts != "extra":
+        concepts = data.schema.concepts
+        if len(concepts) > MOST_CARRIERS:
+            most_used = np.argsort(-concept_use(head, data, rng))[:MOST_CARRIERS]
+            concepts = tuple(concepts[index] for index in most_used)
+        carriers = {one.name: [work.scores[:, j] for j in one.columns] for one in concepts}
+    if head.parts != "scores":
+        carriers |= {name: list(values.T) for name, values in work.extra.items()}
+
+    whole, found = reliance(), []
+    for name, columns in track(carriers.items(), "Tracing reliance"):
+        originals = [column.copy() for column in columns]
+        for column in columns:
+            column -= given.residuals(column, ("score", 0))
+        if data.scale == "probability":
+            np.clip(work.scores, 0, 1, out=work.scores)
+        lost = whole - reliance()
+        low, high = lost.interval()
+        found.append(CarrierReliance(name=name, reliance=lost.value, low=low, high=high))
+        for column, original in zip(columns, originals, strict=True):
+            column[:] = original
+    return sorted(found, key=lambda carrier: -carrier.reliance)
+
+
+def relying_rows(
+    data: ConceptData, covered: Ints, outcomes: Outcomes, given: Conditioning, paths: Ints | None
+) -> Iterator[RelyingRow]:
+    """The rows decided rightly whose label and decision are both least expected.
+
+    All arguments are of the covered rows, and `covered` says where those lie among all rows.
+    """
+    usual: Array
+    if outcomes.classes is None:
+        decision = given.residuals(outcomes.decisions, ("decision", 0))
+        label = given.residuals(outcomes.labels, ("label", 0))
+        usual, swapped = outcomes.decisions - decision, None
+        # How much nearer to the label the prediction is than the usual one.
+        surprise = (outcomes.labels - usual) ** 2 - (outcomes.labels - outcomes.decisions) ** 2
+        surprise[label * decision <= 0] = 0
+    else:
+        surprise, swapped, usual = _surprises(outcomes, given)
+
+    def worded(values: Array, row: int) -> Any:
+        return plain(values[row]) if outcomes.classes is None else outcomes.classes[values[row]]
+
+    candidates = np.flatnonzero(surprise > 1e-9)
+    for row in candidates[np.argsort(-surprise[candidates], kind="stable")[:N_LISTED_ROWS]]:
+        yield RelyingRow(
+            index=int(covered[row]),
+            id=None if data.ids is None else plain(data.ids[row]),
+            row_number=None if data.row_numbers is None else int(data.row_numbers[row]),
+            image_path=None if data.image_paths is None else str(data.image_paths[row]),
+            label=worded(outcomes.labels, row),
+            prediction=worded(outcomes.decisions, row),
+            usual_prediction=worded(usual, row),
+            swapped=None if swapped is None else float(swapped[row]),
+            path=None if paths is None or paths[row] < 0 else int(paths[row]),
+        )
+
+
+def _surprises(outcomes: Outcomes, given: Conditioning) -> tuple[Floats, Floats, Ints]:
+    """For a right decision, the product of the residuals; the chance of that decision on swapping;
+    and each row's usual decision."""
+    surprise, swapped, largest = np.zeros((3, len(outcomes)))
+    usual = np.zeros(len(outcomes), dtype=np.intp)
+    for code in np.unique(outcomes.decisions).tolist():
+        is_decided = outcomes.decisions == code
+        decision = given.residuals(is_decided, ("decision", code))
+        share = is_decided - decision
+        if isinstance(given, Swaps):
+            share = (share - is_decided * given.leverage) / (1 - given.leverage)
+        is_usual = share > largest
+        usual[is_usual], largest[is_usual] = code, share[is_usual]
+        right = np.flatnonzero(is_decided & (outcomes.labels == code))
+        label = given.residuals(outcomes.labels == code, ("label", code)) if len(right) else share
+        surprise[right], swapped[right] = label[right] * decision[right], share[right]
+    surprise[usual == outcomes.decisions] = 0
+    return surprise, swapped.clip(0, 1), usual

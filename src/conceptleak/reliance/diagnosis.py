@@ -1,0 +1,192 @@
+"""Whether a head is the one behind the predictions, and is given what it was trained on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
+
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import Notice
+from conceptleak.data.head import AdaptedHead
+from conceptleak.data.scales import harden, to_logits, to_probabilities
+from conceptleak.data.types import Floats
+from conceptleak.reliance.outcomes import Outcomes
+from conceptleak.reliance.running import at_most, run
+from conceptleak.stats.metrics import auc, mid_ranks
+
+_ROWS = 2000
+# Below the first, rounding no longer explains the difference; below the second, the head says
+# too little about the model for its figures to be given.
+_SAME_MODEL, _LIKE_MODEL = 0.98, 0.9
+# What another reading must gain, in the leading metric and in standard errors, to be named.
+_CLEAR_GAIN, _CLEAR_ERRORS = 0.03, 3.0
+_OTHER_CAUSES = (
+    "Check that the head is from the same training run, that its bias is given, and that the "
+    "scores are in the order of its columns."
+)
+_CLASS_ORDER = "Its classes seem to be in another order: put them in the labels' sorted order."
+
+
+def check_head(
+    head: AdaptedHead, data: ConceptData, rng: np.random.Generator
+) -> tuple[bool, list[Notice]]:
+    """Whether the head can stand for the model that made `data.predictions`, and what is amiss."""
+    data = data.take(at_most(_ROWS, np.arange(len(data)), rng))
+    given, found = Outcomes.of(data), run(head, data)
+    agreement = partial(_agreement, given)
+    if (share := agreement(found)) >= _SAME_MODEL:
+        return True, list(_bad_fit(head, data, found))
+    best, cause = max(
+        ((agreement(other), cause) for cause, other in _other_readings(head, data, found, given)),
+        default=(0.0, ""),
+    )
+    if _is_another_cutoff(given, found):
+        cause = "They seem to be cut at another threshold: move the head's bias to match."
+    elif best < max(_LIKE_MODEL, (1 + share) / 2):
+        cause = _OTHER_CAUSES
+    message = f"The head does not give the predictions: they agree to {max(share, 0):.0%}. {cause}"
+    if share < _LIKE_MODEL:
+        message += " Reliance is that of the predictions; what needs the head is left out."
+    return share >= _LIKE_MODEL, [Notice("head_disagrees", message)]
+
+
+def _agreement(given: Outcomes, found: Outcomes) -> float:
+    """The share of equal decisions, or R² for numbers. With a rare outcome decisions always agree,
+    so there the scores' rank correlation counts too."""
+    if given.classes is None:
+        error = np.mean((given.decisions - found.decisions) ** 2)
+        return float(1 - error / max(given.decisions.var(), 1e-30))
+    share = float(np.mean(given.decided_labels == found.decided_labels))
+    scores = [*given.scores.values(), *found.scores.values()]
+    if len(given.scores) == len(found.scores) == 1 and all(map(np.ptp, scores)):
+        return min(share, float(np.min(np.corrcoef([mid_ranks(one) for one in scores]))))
+    return share
+
+
+def _is_another_cutoff(given: Outcomes, found: Outcomes) -> bool:
+    if given.scores or len(found.scores) != 1:
+        return False
+    ((code, scores),) = found.scores.items()
+    return (auc(scores, given.decisions == code) or 0.0) > 0.999
+
+
+def _bad_fit(head: AdaptedHead, data: ConceptData, found: Outcomes) -> Iterator[Notice]:
+    metric = found.leading_metric
+    if metric not in found.metrics or len(np.unique(found.labels)) < 2:
+        return
+    value, by_labels = found.value(metric), replace(found, decisions=found.labels)
+    n_rarest = len(found) if metric in ("accuracy", "r2") else _effective_rows(found)
+    margin = max(_CLEAR_GAIN, _CLEAR_ERRORS * 0.5 / n_rarest**0.5)
+    causes = [
+        (other.value(metric), cause)
+        for cause, other in _other_readings(head, data, found, by_labels)
+        if metric in other.metrics
+        and (other.value(metric) > value + margin or _cures_overconfidence(found, other, margin))
+    ]
+    name = {"auc": "AUC", "r2": "R²"}.get(metric, metric.replace("_", " "))
+    if causes:
+        better, cause = max(causes)
+        change = f"That would take its {name} from about {value:.2f} to {better:.2f}."
+        yield Notice("head_fits_badly", f"The head fits these scores badly. {cause} {change}")
+    elif value < _chance(found) + margin / _CLEAR_ERRORS:
+        message = f"The head does no better than chance: its {name} is {value:.2f}."
+        yield Notice("head_fits_badly", f"{message} {_OTHER_CAUSES}")
+
+
+def _effective_rows(outcomes: Outcomes) -> float:
+    """As many rows as would give an accuracy the variance of a mean over the classes."""
+    counts = outcomes.class_counts[outcomes.class_counts > 0]
+    return float(len(counts) ** 2 / np.sum(1 / counts))
+
+
+def _chance(outcomes: Outcomes) -> float:
+    if outcomes.classes is None:
+        return 0.0
+    return 0.5 if outcomes.leading_metric == "auc" else 1 / np.count_nonzero(outcomes.class_counts)
+
+
+def _cures_overconfidence(found: Outcomes, other: Outcomes, margin: float) -> bool:
+    """A head for probabilities that is given logits can decide well, yet be far too sure."""
+    metric = found.leading_metric
+    if (
+        not (found.scores and other.scores)
+        or other.value(metric) < found.value(metric) - margin / _CLEAR_ERRORS
+    ):
+        return False
+    shares = found.class_counts[found.class_counts > 0] / len(found)
+    entropy = float(-shares @ np.log(shares))
+    return _log_loss(found) > 1.5 * entropy and _log_loss(other) < 0.95 * entropy
+
+
+def _log_loss(outcomes: Outcomes) -> float:
+    """In nats. Scores are probabilities, their logarithms, or the logit of one of two classes."""
+    chances = np.zeros(len(outcomes))
+    are_probabilities = all(one.min() >= 0 and one.max() <= 1 for one in outcomes.scores.values())
+    for code, scores in outcomes.scores.items():
+        is_label = outcomes.labels == code
+        if len(outcomes.scores) == 1:
+            second = scores if are_probabilities else expit(scores)
+            chances = np.where(is_label, second, 1 - second)
+        else:
+            chances[is_label] = scores[is_label] if are_probabilities else np.exp(scores[is_label])
+    return float(-np.log(np.maximum(chances, 1e-12)).mean())
+
+
+def _other_readings(
+    head: AdaptedHead, data: ConceptData, found: Outcomes, wanted: Outcomes
+) -> Iterator[tuple[str, Outcomes]]:
+    """Each likely mistake's remedy, and what the head gives once that is applied."""
+    for remedy, convert in _conversions(head, data) if head.parts != "extra" else ():
+        # A user's function may refuse values that it was never meant to read.
+        with suppress(Exception), np.errstate(all="ignore"):
+            other = run(replace(head, reads="scores"), replace(data, scores=convert()))
+            yield remedy, other
+    if found.classes is not None:
+        yield _CLASS_ORDER, _reordered(found, wanted)
+
+
+def _conversions(
+    head: AdaptedHead, data: ConceptData
+) -> Iterator[tuple[str, Callable[[], Floats]]]:
+    arguments = (data.scores, data.scale, data.schema)
+    natural = "probabilities" if data.scale == "probability" else "logits"
+    current = natural if head.reads == "scores" else head.reads
+    for reading, convert in {"probabilities": to_probabilities, "logits": to_logits}.items():
+        if reading != current:
+            setting = "scores" if reading == natural else reading
+            yield (
+                f"It seems to read {reading}, and is given {current}: make a LinearHead with "
+                f'reads="{setting}" (--head-reads {setting}), or convert them in a function.',
+                data.scores.copy if reading == natural else partial(convert, *arguments),
+            )
+
+    def standardised() -> Floats:
+        return np.asarray((data.scores - data.scores.mean(0)) / (data.scores.std(0) + 1e-12))
+
+    conversions: dict[str, Callable[[], Floats]] = {
+        "thresholded scores": lambda: harden(*arguments).astype(np.float32),
+        "standardised scores": standardised,
+        "standardised scores after a ReLU": lambda: np.maximum(standardised(), 0),
+    }
+    for form, conversion in conversions.items():
+        yield f"It seems to read {form}: give it those, or convert them in a function.", conversion
+
+
+def _reordered(found: Outcomes, wanted: Outcomes) -> Outcomes:
+    """The decisions under the best renaming of classes, which each half learns for the other."""
+    size = 1 + int(max(found.decisions.max(), wanted.decisions.max()))
+    decisions, is_even = found.decisions.copy(), np.arange(len(found)) % 2 == 0
+    for half in (is_even, ~is_even):
+        counts = np.eye(size) / 2
+        np.add.at(counts, (found.decisions[half], wanted.decisions[half]), 1)
+        decisions[~half] = linear_sum_assignment(counts, maximize=True)[1][found.decisions[~half]]
+    is_reversed = len(found.scores) == 1 and np.mean(decisions != found.decisions) > 0.5
+    scores = {code: -values for code, values in found.scores.items()} if is_reversed else {}
+    classes = max(found.classes or [], wanted.classes or [], key=len)
+    return replace(found, decisions=decisions, scores=scores, classes=classes)

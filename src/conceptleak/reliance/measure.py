@@ -1,0 +1,123 @@
+"""Reliance, from a model's predictions alone: which rows it covers, and on what basis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptleak.data.annotated import annotated
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.conditioning import conditions_of
+from conceptleak.data.schema import UNKNOWN_SUFFIX
+from conceptleak.data.text import counted
+from conceptleak.data.types import Ints
+from conceptleak.findings.audit import Basis
+from conceptleak.findings.head import MetricName
+from conceptleak.reliance.estimate import estimate_reliance
+from conceptleak.reliance.outcomes import Outcomes
+from conceptleak.reliance.running import group_codes
+from conceptleak.reliance.swap_test import swap_p_values
+from conceptleak.reliance.swaps import Conditioning, Swaps
+from conceptleak.stats.folds import pick_units
+from conceptleak.stats.influence import Estimate
+from conceptleak.stats.strata import Strata
+
+# With fewer independent rows that can swap, no interval can be trusted. Decides validity.
+_FEWEST_UNITS = 20
+
+
+@dataclass(frozen=True)
+class NoAnswer:
+    reason: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredReliance:
+    """Reliance on the rows that it covers.
+
+    Attributes:
+        rows: where those lie in the data. `data`, `outcomes` and `given` are of them alone.
+        recalls: by the codes of `outcomes`.
+    """
+
+    basis: Basis
+    rows: Ints
+    data: ConceptData
+    outcomes: Outcomes
+    given: Conditioning
+    estimates: dict[MetricName, Estimate]
+    recalls: dict[int, Estimate]
+    p_values: dict[MetricName, float]
+
+
+def complete_rows(data: ConceptData) -> Ints | NoAnswer:
+    """The rows whose every true concept is known.
+
+    A prediction reads all the scores. Where some truth is unknown, it rightly knows more than the
+    known concepts do, and that cannot be told from leakage.
+    """
+    known = annotated(data)
+    truth = known.data.concepts
+    n_concepts = sum(not one.name.endswith(UNKNOWN_SUFFIX) for one in data.schema.concepts)
+    if truth is None:
+        return NoAnswer("There are no true concepts.", "Annotate some rows: conceptleak annotate.")
+    rows = known.rows if truth.dtype.kind != "f" else known.rows[~np.isnan(truth).any(axis=1)]
+    if len(known.concepts) < n_concepts:
+        lacking = f"{n_concepts - len(known.concepts):,} of {n_concepts:,} concepts have no truth"
+    elif len(rows) < min(_FEWEST_UNITS, len(known.rows)):
+        lacking = f"only {counted(len(rows), 'row')} of {len(data):,} have every true concept"
+    else:
+        return rows
+    return NoAnswer(
+        f"The predictions read every score, but {lacking}, so what they rightly know cannot be "
+        "told from leakage.",
+        "Give the truth of every concept, for a few hundred rows or more.",
+    )
+
+
+def subset(data: ConceptData, rows: Ints) -> ConceptData:
+    """`take`, without a copy when the rising `rows` are all of them."""
+    return data if len(rows) == len(data) else data.take(rows)
+
+
+def swaps_of(data: ConceptData, groups: Ints) -> Swaps:
+    conditions = conditions_of(data)
+    strata = Strata.of(conditions.states)
+    if conditions.measurements.shape[1]:
+        keys = np.column_stack([strata.ids, conditions.measurements])
+        strata = Strata.from_keys(np.unique(keys, axis=0, return_inverse=True)[1].ravel())
+    return Swaps(strata, groups)
+
+
+def measure_reliance(data: ConceptData, rng: np.random.Generator) -> MeasuredReliance | NoAnswer:
+    rows = complete_rows(data)
+    if isinstance(rows, NoAnswer):
+        return rows
+    data, groups = subset(data, rows), group_codes(data)[rows]
+    swaps = swaps_of(data, groups)
+    units = np.arange(len(data)) if data.groups is None else pick_units(swaps.groups, rng)
+    unit_strata = swaps.strata if data.groups is None else swaps.strata.take(units)
+    if unit_strata.is_sparse:
+        return NoAnswer("Too few rows share their true concepts.", "Audit more rows.")
+
+    covered, given = swaps.among(np.arange(len(data)))
+    if (n_units := np.count_nonzero(np.bincount(given.groups))) < _FEWEST_UNITS:
+        kind = "rows" if data.groups is None else "groups"
+        reason = f"Only {n_units} {kind} share their true concepts with another."
+        return NoAnswer(reason, "Audit more rows.")
+    part = subset(data, covered)
+    outcomes = Outcomes.of(part)
+    if (outcomes.labels == outcomes.labels[given.strata.first_rows][given.strata.ids]).all():
+        return NoAnswer(
+            "The true concepts decide the label, so swapping predictions cannot change the score."
+        )
+    estimates, recalls = estimate_reliance(outcomes, given, outcomes.metrics)
+    if data.groups is None:
+        p_values = swap_p_values(outcomes, given.strata, outcomes.metrics, rng)
+    else:
+        p_values = swap_p_values(Outcomes.of(data.take(units)), unit_strata, outcomes.metrics, rng)
+    return MeasuredReliance(
+        "exact", rows[covered], part, outcomes, given, estimates, recalls, p_values
+    )

@@ -1,0 +1,76 @@
+"""Running a head: its outputs as predictions, on as many rows as can be afforded."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from conceptleak.data.arrays import encode
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.head import AdaptedHead
+from conceptleak.data.predictions import read_predictions
+from conceptleak.data.types import Array, Ints
+from conceptleak.reliance.outcomes import Outcomes
+
+# What one run of a head on altered scores may take. These decide only precision.
+_MOST_ROWS = 50_000
+_MOST_CELLS = 20_000_000
+_ROLE = "the head's output"
+
+
+def with_outputs(data: ConceptData, outputs: Array, head: AdaptedHead | None) -> ConceptData:
+    """The same rows, with a head's outputs as their predictions."""
+    is_column = outputs.ndim == 2 and outputs.shape[1] == 1 and outputs.dtype.kind == "f"
+    if is_column and head and head.weight is not None and data.label_kind == "classes":
+        # Alone, logits that happen to lie between 0 and 1 would pass for probabilities.
+        outputs = np.hstack([np.zeros_like(outputs), outputs])
+    for classes in (head.classes if head else None, data.prediction_classes):
+        if (
+            classes is not None
+            and outputs.shape == (len(data), len(classes))
+            and _names(classes, data)
+        ):
+            break
+    else:
+        classes = None
+    predictions, classes, notices = read_predictions(
+        outputs,
+        data.labels,
+        data.label_kind,
+        data.target_names,
+        classes=classes,
+        n_rows=len(data),
+        role=_ROLE,
+    )
+    notices = list(dict.fromkeys([*data.notices, *notices]))
+    return replace(
+        data, predictions=predictions, prediction_classes=classes, notices=tuple(notices)
+    )
+
+
+def _names(classes: Array, data: ConceptData) -> bool:
+    """Whether these are the labels' classes. A head may have been fitted on their indices."""
+    if data.labels is None or data.label_kind != "classes":
+        return False
+    present, known = set(encode(data.labels)[0].tolist()), set(classes.tolist())
+    return present <= known or (len(present) != len(known) and bool(present & known))
+
+
+def run(head: AdaptedHead, data: ConceptData) -> Outcomes:
+    return Outcomes.of(with_outputs(data, head(data), head))
+
+
+def affordable_rows(data: ConceptData, rows: Ints, rng: np.random.Generator) -> Ints:
+    """All of `rows`, or a sample whose scores can be copied and altered quickly."""
+    width = data.scores.shape[1] + sum(part.shape[1] for part in data.extra.values())
+    return at_most(min(_MOST_ROWS, _MOST_CELLS // width), rows, rng)
+
+
+def at_most(count: int, rows: Ints, rng: np.random.Generator) -> Ints:
+    return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))
+
+
+def group_codes(data: ConceptData) -> Ints:
+    """Without groups, each row is its own."""
+    return np.arange(len(data)) if data.groups is None else encode(data.groups)[1]
