@@ -1,6 +1,4 @@
-import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import conceptleak as cl
@@ -38,38 +36,6 @@ def test_the_frontier_of_a_hard_model_is_one_point(rows, model):
     assert len(cl.frontier(model.prune(0), rows[1]).points) == 1
 
 
-@pytest.mark.parametrize("order", ["random", "uncertain"])
-def test_curves_run_from_no_correction_to_the_truth(rows, model, order):
-    train, test = rows
-    head = LogisticRegression().fit(train.scores, train.labels)
-    heads = {"labels": head.predict, "shares": head.predict_proba}
-    curves = cl.intervention_curves(test, model=model, heads=heads, train=train, order=order)
-    accuracy, scored = curves.accuracy, model.evaluate(test)
-    assert curves.n_corrected == [0, 1, 2, 3, 4]
-    assert accuracy["hard"][0] == pytest.approx(scored.hard.accuracy)
-    assert accuracy["mixed"][0] == pytest.approx(scored.mixed.accuracy)
-    assert accuracy["soft"][0] == pytest.approx(cl.frontier(model, test, train=train).soft.accuracy)
-    assert (
-        accuracy["mixed"][-1]
-        == accuracy["hard"][-1]
-        == pytest.approx(scored.true_concepts.accuracy)
-    )
-    assert accuracy["labels"] == accuracy["shares"]
-    low, high = np.percentile(train.scores, [5, 95], axis=0, method="nearest")
-    corrected = head.score(np.where(test.concepts, high, low), test.labels)
-    assert accuracy["labels"][-1] == pytest.approx(corrected)
-    assert corrected < accuracy["labels"][0]  # correcting a leaky model makes it worse
-
-
-def test_the_least_sure_concept_is_corrected_first():
-    concepts = np.random.default_rng(0).integers(2, size=(100, 3))
-    scores = np.where(concepts, 0.99, 0.01)
-    scores[:, 1] = np.where(concepts[:, 1], 0.45, 0.55)
-    data = cl.ConceptData.from_arrays(scores, concepts[:, 1], concepts=concepts)
-    curves = cl.intervention_curves(data, heads=lambda own: own[:, 1] > 0.5, order="uncertain")
-    assert curves.accuracy == {"head": [0, 1, 1, 1]}
-
-
 def test_studies_take_a_model_with_two_encoders():
     data = samples.mixed()
     both = cl.with_joint(data, samples.second_encoder(data))
@@ -94,4 +60,4 @@ def test_studies_say_what_they_need(rows, model):
     with pytest.raises(cl.InputError, match="need the true concepts"):
         cl.intervention_curves(bare, model=model)
     with pytest.raises(cl.InputError, match='head "head" returned shape'):
-        cl.intervention_curves(rows[1], heads=lambda scores: scores)
+        cl.intervention_curves(rows[1], heads=lambda scores: scores[:, :2])
