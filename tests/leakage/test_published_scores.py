@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.calibration import calibration_curve
-from sklearn.feature_selection import mutual_info_regression
-from sklearn.metrics import roc_auc_score
+from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
+from sklearn.metrics import normalized_mutual_info_score, roc_auc_score
 
 import conceptleak as cl
 from conceptleak import leakage
-from conceptleak.leakage.neighbours import continuous_information
+from conceptleak.leakage.neighbours import continuous_information, mixed_information
 
 RNG = np.random.default_rng(0)
 CONCEPTS = RNG.integers(2, size=(1500, 3))
@@ -83,7 +84,10 @@ def test_enormous_scores_do_not_overflow():
         (lambda: leakage.purity_matrix(PURE[:5], CONCEPTS[:5]), "at least 10"),
         (lambda: leakage.interconcept_leakage(PURE[:, :1], CONCEPTS[:, :1]), "two columns"),
         (lambda: leakage.concepts_task_leakage(PURE, [0] * 1500, concepts=CONCEPTS), "two classes"),
-        (lambda: leakage.concepts_task_leakage(PURE, range(1500), concepts=CONCEPTS), "not ids"),
+        (
+            lambda: leakage.concepts_task_leakage(PURE, range(1500), concepts=CONCEPTS),
+            "look like ids",
+        ),
     ],
 )
 def test_bad_input(call, message):
@@ -104,3 +108,42 @@ def test_concept_quality_is_scikit_learns():
     assert found.calibration_error == pytest.approx(
         np.average(np.abs(frequencies - means), weights=sizes[sizes > 0])
     )
+
+
+def test_information_about_classes_is_scikit_learns():
+    classes = np.digitize(NOISE[:, 0] + NOISE[:, 1], [-1, 0, 1])
+    twin = mutual_info_classif(NOISE[:, :1], classes, random_state=0)[0]
+    assert mixed_information(NOISE[:, 0], classes) == pytest.approx(twin, abs=1e-3)
+
+
+@pytest.mark.parametrize("constant", [2.0, 0.3, 0.0])
+def test_constant_scores_tell_nothing_of_a_rare_label(constant):
+    scores, labels = np.full(CONCEPTS.shape, constant), np.arange(1500) < 6
+    assert leakage.concepts_task_leakage(scores, labels, concepts=CONCEPTS) == 0
+    assert leakage.interconcept_leakage(scores, CONCEPTS) == 0
+
+
+def test_icl_counts_hard_scores():
+    hard = np.column_stack([CONCEPTS[:, 0], CONCEPTS[:, 0] & (NOISE[:, 0] > -1)])
+    expected = [
+        normalized_mutual_info_score(*pair.T, average_method="geometric")
+        for pair in (hard, CONCEPTS[:, :2])
+    ]
+    found = leakage.interconcept_leakage(hard, CONCEPTS[:, :2])
+    assert found == pytest.approx(expected[0] - expected[1])
+
+
+def test_icl_of_saturated_probabilities_is_its_authors(real_data):
+    """Their code gives 0.0121 on these rows."""
+    data = cl.read(real_data / "lenet-outputs" / "joint" / "test.npz").take(slice(2000))
+    probabilities = softmax(data.scores.reshape(-1, 6, 3), axis=2).reshape(-1, 18)
+    found = leakage.interconcept_leakage(probabilities, data.concepts)
+    assert found == pytest.approx(0.0121, abs=2e-4)
+
+
+def test_only_annotated_rows_count_and_grades_are_refused():
+    partly = np.where(np.arange(1500)[:, None] < 500, CONCEPTS, np.nan)
+    expected = leakage.purity_matrix(PURE[:500], CONCEPTS[:500])
+    np.testing.assert_allclose(leakage.purity_matrix(PURE, partly), expected)
+    with pytest.raises(cl.InputError, match="are grades"):
+        leakage.purity_matrix(PURE, CONCEPTS + CONCEPTS[::-1])

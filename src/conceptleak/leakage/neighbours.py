@@ -1,4 +1,4 @@
-"""Mutual information between two scores, by Kraskov, Stögbauer and Grassberger's first estimator.
+"""Mutual information from the distances to nearest neighbours.
 
 scikit-learn gives the same values, but takes minutes over the pairs of a hundred concepts.
 """
@@ -6,26 +6,68 @@ scikit-learn gives the same values, but takes minutes over the pairs of a hundre
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import digamma
 
 from conceptleak.data.compiled import kernel
-from conceptleak.data.types import Floats
+from conceptleak.data.types import Floats, Ints
 
 NEIGHBOURS = 3
 
 
 def continuous_information(first: Floats, second: Floats) -> float:
-    """In nats, for two vectors without repeated values."""
+    """In nats, for vectors without ties: Kraskov, Stögbauer and Grassberger's first estimator."""
     order = np.argsort(first)
     first, second = first[order], second[order]
-    # Just inside the radius, so that rounding does not count the neighbour that set it.
-    radii = _radii(first, second) * (1 - 1e-4)
+    radii = _radii(first, second)
     information = digamma(len(first)) + digamma(NEIGHBOURS)
     for values in (first, second):
-        ordered = np.sort(values)
-        upper = np.searchsorted(ordered, values + radii, "right")
-        information -= digamma(upper - np.searchsorted(ordered, values - radii)).mean()
+        information -= digamma(_count_nearer(np.sort(values), values, radii)).mean()
     return max(0.0, float(information))
+
+
+def mixed_information(values: Floats, codes: Ints) -> float:
+    """I(values; classes) in nats, as ψ(n) + mean of ψ(k) − ψ(rows of the class) − ψ(m).
+
+    m rows of any class are nearer to a row than the k-th of its own (Ross, "Mutual Information
+    between Discrete and Continuous Data Sets", 2014). scikit-learn's version loses the distances
+    between near-equal values of a rare class, and then finds information in a constant.
+    """
+    has_peers = np.bincount(codes)[codes] > 1
+    values, codes = values[has_peers], codes[has_peers]
+    ordered, terms = np.sort(values), []
+    for code in np.unique(codes):
+        members = np.sort(values[codes == code])
+        k = min(NEIGHBOURS, len(members) - 1)
+        around = sliding_window_view(np.pad(members, k, constant_values=np.inf), 2 * k + 1)
+        radii = np.sort(np.abs(around - members[:, None]), axis=1)[:, k]
+        nearer = _count_nearer(ordered, members, radii)
+        terms.append(digamma(k) - digamma(len(members)) - digamma(nearer))
+    return max(0.0, float(digamma(len(values)) + np.concatenate(terms).mean())) if terms else 0.0
+
+
+@kernel
+def _count_nearer(ascending: Floats, points: Floats, radii: Floats) -> Ints:
+    """How many values are strictly within each point's radius, itself always among them.
+
+    The bisection compares differences, as the radii are: point ± radius would round, and saturated
+    probabilities lie close enough together for that to change the estimate.
+    """
+    counts = np.empty(len(points), dtype=np.int64)
+    for index in range(len(points)):
+        ends = [0, 0]
+        for side in range(2):
+            low, high = 0, len(ascending)
+            while low < high:
+                middle = (low + high) // 2
+                gap = ascending[middle] - points[index]
+                if gap < radii[index] if side else gap <= -radii[index]:
+                    low = middle + 1
+                else:
+                    high = middle
+            ends[side] = low
+        counts[index] = max(1, ends[1] - ends[0])
+    return counts
 
 
 @kernel

@@ -8,20 +8,25 @@ reads the scores on the scale that they come on. Only the logits of a categorica
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, entr
+from scipy.integrate import trapezoid
+from scipy.special import entr
 
+from conceptleak.data.annotated import annotated
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.kinds import require_plain
+from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.leakage.neighbours import NEIGHBOURS, continuous_information
+from conceptleak.leakage.neighbours import continuous_information, mixed_information
 from conceptleak.leakage.sample import without_infinities
 from conceptleak.stats.metrics import auc, mid_ranks
 
@@ -51,45 +56,56 @@ def concepts_task_leakage(
     From Parisini et al., "Leakage and Interpretability in Concept-Based Models". It looks at one
     score at a time, and so misses a leak that acts through an interaction.
     """
-    from sklearn.feature_selection import mutual_info_classif
-
     data = _checked(scores, concepts, labels)
-    if data.labels is None or len(classes := encode(data.labels)[0]) < 2:
+    codes = None if data.labels is None else encode_classes(data.labels)[1]
+    if codes is None or not codes.any():
         raise InputError("CTL needs labels with at least two classes.")
-    codes = encode(data.labels)[1]
-    if len(classes) == len(codes):
-        raise InputError("Every row has a label of its own. CTL needs classes, not ids.")
-    soft = mutual_info_classif(
-        _finite(data.scores),
-        codes,
-        discrete_features=False,
-        n_neighbors=NEIGHBOURS,
-        random_state=random_state,
-    )
-    hard = [_discrete_information(column, codes) for column in _truth(data).T]
-    return float(np.maximum(soft - hard, 0.0).mean() / _entropy(codes))
+    rng, is_counted = np.random.default_rng(random_state), _are_whole(data.scores)
+    excesses = [
+        (
+            _discrete_information(encode(score)[1], codes)
+            if is_counted or not np.ptp(score)
+            else mixed_information(_jittered(score, rng), codes)
+        )
+        - _discrete_information(state, codes)
+        for score, state in zip(_finite(data.scores).T, _truth(data).T, strict=True)
+    ]
+    return float(np.maximum(excesses, 0.0).mean() / _entropy(codes))
 
 
 def interconcept_leakage(scores: Any, concepts: Any, *, random_state: int | None = 0) -> float:
     """ICL: how much more two scores tell about each other than their concepts do, on average.
 
-    From Parisini et al., as CTL is. Values do not compare across sample sizes.
+    From Parisini et al., as CTL is: the mean over pairs of max(0, N(scores) − N(concepts)), where
+    N(a, b) = I(a; b) ÷ √(I(a; a)·I(b; b)). Whole-number scores are counted. For others I(a; a) is
+    measured too, and grows with the rows, so values do not compare across sample sizes.
     """
     data = _checked(scores, concepts)
-    values, truth = _finite(data.scores).T, _truth(data).T
+    values, rng = _finite(data.scores).T, np.random.default_rng(random_state)
     if len(values) < 2:
         raise InputError("ICL compares pairs of scores. Pass at least two columns.")
-    values = values / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
-    # The estimator needs distinct values.
-    values += 1e-10 * np.random.default_rng(random_state).normal(size=values.shape)
-    self_information = digamma(len(data)) - digamma(NEIGHBOURS)
-    entropies = [_entropy(column) for column in truth]
-    excesses = []
-    for i, j in track(list(combinations(range(len(values)), 2)), "Interconcept leakage"):
-        scale = np.sqrt(entropies[i] * entropies[j])
-        hard = _discrete_information(truth[i], truth[j]) / scale if scale else 0.0
-        excesses.append(continuous_information(values[i], values[j]) / self_information - hard)
-    return float(np.maximum(excesses, 0.0).mean())
+
+    def by_neighbours(first: Floats, second: Floats) -> float:
+        return continuous_information(_jittered(first, rng), _jittered(second, rng))
+
+    if _are_whole(values):
+        soft = _normalised_pairs([encode(score)[1] for score in values], _discrete_information)
+    else:
+        soft = _normalised_pairs(list(values), by_neighbours)
+    hard = _normalised_pairs(list(_truth(data).T), _discrete_information)
+    return float(np.maximum(soft - hard, 0.0).mean())
+
+
+def _normalised_pairs(columns: list[Array], information: Callable[[Any, Any], float]) -> Floats:
+    """I(a; b) ÷ √(I(a; a)·I(b; b)) for each pair of columns, and 0 beside a constant one."""
+    roots = [np.sqrt(information(column, column)) if np.ptp(column) else 0.0 for column in columns]
+    pairs = track(list(combinations(range(len(columns)), 2)), "Interconcept leakage")
+    return np.array(
+        [
+            information(columns[i], columns[j]) / scale if (scale := roots[i] * roots[j]) else 0.0
+            for i, j in pairs
+        ]
+    )
 
 
 def oracle_impurity_score(scores: Any, concepts: Any, *, random_state: int | None = 0) -> float:
@@ -97,6 +113,9 @@ def oracle_impurity_score(scores: Any, concepts: Any, *, random_state: int | Non
 
     From Espinosa Zarlenga et al., "Towards Robust Metrics for Concept Representation Evaluation".
     One 32-unit network reads each score and predicts every concept. Labels play no part.
+
+    This follows the formula, and the variant for 2-D scores in the authors' `cem`. Their own
+    versions disagree with each other, so values do not compare with published tables.
     """
     values, truth, training, test = _split(scores, concepts, random_state)
     k = values.shape[1]
@@ -118,6 +137,9 @@ def niche_impurity_score(scores: Any, concepts: Any, *, random_state: int | None
     """NIS: how well each concept is predicted once the scores that correlate with it are zeroed.
 
     From Espinosa Zarlenga et al., as OIS is. Chance gives 0.475. Labels play no part.
+
+    The authors' own versions disagree with each other, so values do not compare with published
+    tables. NIS can rank a leaky model below a pure one.
     """
     values, truth, training, test = _split(scores, concepts, random_state)
     predict = _fit_network(values[training], truth[training], (20, 20), random_state)
@@ -130,11 +152,13 @@ def niche_impurity_score(scores: Any, concepts: Any, *, random_state: int | None
         distinct, which = np.unique(masks, axis=0, return_inverse=True)
         areas = [auc(predict(values[test] * mask)[:, j], truth[test, j]) for mask in distinct]
         curves.append(np.array([0.5 if area is None else area for area in areas])[which.ravel()])
-    return float(np.trapezoid(np.mean(curves, axis=0), _NICHE_THRESHOLDS))
+    return float(trapezoid(np.mean(curves, axis=0), _NICHE_THRESHOLDS))
 
 
 def _checked(scores: Any, concepts: Any, labels: Any = None) -> ConceptData:
-    data = ConceptData.from_arrays(scores, labels, concepts=concepts)
+    whole = ConceptData.from_arrays(scores, labels, concepts=concepts, label_kind="classes")
+    data = annotated(whole).data
+    require_plain(data, "This score")
     if len(data) < _FEWEST_ROWS:
         raise InputError(f"There are {len(data)} rows. This score needs at least {_FEWEST_ROWS}.")
     return replace(data, scores=standalone_scores(data))
@@ -162,12 +186,21 @@ def _finite(scores: Floats) -> Floats:
 
 
 def _entropy(codes: Ints) -> float:
-    return float(entr(np.bincount(codes) / len(codes)).sum())
+    return float(entr(np.unique(codes, return_counts=True)[1] / len(codes)).sum())
 
 
-def _discrete_information(states: Array, codes: Ints) -> float:
-    joint = 2 * codes.astype(np.intp) + states
-    return _entropy(states) + _entropy(codes) - _entropy(joint)
+def _discrete_information(first: Ints, second: Ints) -> float:
+    joint = first.astype(np.int64) * (int(second.max()) + 1) + second
+    return _entropy(first) + _entropy(second) - _entropy(joint)
+
+
+def _are_whole(scores: Floats) -> bool:
+    return bool((scores == np.rint(scores)).all() and np.abs(scores).max() < 2**24)
+
+
+def _jittered(values: Floats, rng: np.random.Generator) -> Floats:
+    """Neighbours need distinct values. This much noise is what the scores' authors add."""
+    return np.asarray(values + 1e-10 * np.abs(values).mean() * rng.normal(size=len(values)))
 
 
 def _split(scores: Any, concepts: Any, seed: int | None) -> tuple[Floats, Floats, Ints, Ints]:
