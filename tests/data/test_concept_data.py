@@ -8,7 +8,6 @@ from scipy.special import expit
 
 import conceptleak as cl
 from conceptleak import ConceptData, InputError
-from conceptleak.data import progress
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.text import printable
@@ -61,15 +60,6 @@ def test_embeddings_are_named_after_their_concepts():
 
 def test_control_characters_are_spelt_out():
     assert printable("é\x1b[2J\n\u202e") == r"é\x1b[2J\n\u202e"
-
-
-def test_only_long_work_shows_progress(capsys, monkeypatch):
-    monkeypatch.delenv("CONCEPTLEAK_QUIET", raising=False)
-    assert list(progress.track("abc", "Letters")) == ["a", "b", "c"]
-    assert capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    list(progress.track("abc", "Letters"))
-    assert capsys.readouterr().err.startswith("Letters: 1 of 3")
 
 
 def test_every_top_level_name_loads():

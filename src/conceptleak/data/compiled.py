@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from conceptleak.data.progress import say
 
@@ -16,11 +18,28 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, free of the GIL, and cached on disk wherever a folder is writable."""
-    try:
-        compiled = numba.njit(cache=True, nogil=True)(function)
-    except RuntimeError:  # numba found no folder to cache in
-        compiled = numba.njit(nogil=True)(function)
+    compiled = numba.njit(nogil=True)(function)
+    with suppress(RuntimeError, OSError):  # numba found no folder to cache in
+        compiled._cache = _ForgivingCache(function)
     return cast(_Function, compiled)
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """What numba's `cache=True` sets up, except that a cache can only ever cost a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # Damaged pickles raise errors of every kind.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(
+            Exception
+        ):  # The disk is full or read-only, or the damage could not be undone.
+            super().save_overload(*arguments)
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]
