@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import field
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.codec import Count, Label, unstored
+from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.examples import Example
 from conceptleak.findings.frozen import Finding
 from conceptleak.findings.versions import demand
 
@@ -34,8 +36,8 @@ class LeakyCondition(Finding):
     operator: Literal[">", "<="]
     threshold: float
     text: str
-    score_name: str = unstored("")
-    threshold_text: str = unstored("")
+    score_name: str = ""
+    threshold_text: str = ""
 
 
 Condition: TypeAlias = HardCondition | LeakyCondition
@@ -56,6 +58,17 @@ def threshold_text(value: float, digits: int = 10) -> str:
     """To `digits` significant digits, and without an exponent where few zeros take its place."""
     text = f"{value:z.{digits}g}"
     return f"{Decimal(text):f}" if 1e-6 <= abs(value) < 1e9 else text
+
+
+def rank_text(is_above: bool, n_rows: float, n_all: float) -> str:
+    """Where a threshold lies, for a reader to whom its value means nothing: `top 30%`."""
+    return f"{'top' if is_above else 'bottom'} {share_text(n_rows / (n_all or 1))}"
+
+
+def share_text(share: float) -> str:
+    """In whole per cent, but never 0% for some or 100% for nearly all."""
+    text = f"{share:z.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < share < 1 else text
 
 
 def probability_text(log_odds: float) -> str:
@@ -87,11 +100,12 @@ class Node(Finding):
 
 
 class Side(Finding):
-    """The rows on one side of a threshold."""
+    """The rows on one side of a threshold. `example_ids` are the references of `examples`."""
 
     n_rows: Count
     class_counts: list[Count]
     example_ids: list[Label]
+    examples: list[Example] = field(default_factory=list)
 
 
 class Histogram(Finding):
@@ -113,6 +127,20 @@ class ScoreSplit(Finding):
     above: Side
     below: Side
     histogram: Histogram
+
+
+def telling_class(above: Sequence[float], below: Sequence[float]) -> int:
+    """The class whose share differs most between two sides, from their class counts.
+
+    Of two classes, which differ equally, it is the rarer: death rather than survival.
+    """
+    n_above, n_below = sum(above) or 1, sum(below) or 1
+
+    def rank(label: int) -> tuple[float, float]:
+        gap = abs(above[label] / n_above - below[label] / n_below)
+        return round(gap, 9), -above[label] - below[label]
+
+    return max(range(len(above)), key=rank)
 
 
 def check_nodes(nodes: list[Node], n_classes: int) -> None:

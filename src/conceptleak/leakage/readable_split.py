@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, expit, logit
 
-from conceptleak.data.arrays import plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.findings.tree import Histogram, ScoreSplit, Side
+from conceptleak.findings.examples import examples_at
+from conceptleak.findings.tree import (
+    Histogram,
+    ScoreSplit,
+    Side,
+    inequality_text,
+    telling_class,
+    threshold_text,
+)
 from conceptleak.leakage.sample import without_infinities
 
 _QUANTILES = np.linspace(0.1, 0.9, 33)
@@ -55,22 +62,24 @@ def readable_split(
     gain, threshold, score = max(options, key=lambda option: option[0])
     if gain <= 0:
         return None
-    ids = rows if data.ids is None else data.ids[rows]
     above, below, histogram = describe_sides(
-        score.values, threshold, labels, ids, len(classes), is_probability=score.is_probability
+        score.values,
+        threshold,
+        data,
+        rows,
+        codes,
+        len(classes),
+        is_probability=score.is_probability,
     )
-    up, down = (np.divide(side.class_counts, side.n_rows) for side in (above, below))
-    # Where two classes differ equally, as they must if there are only two, name the one that rises.
-    telling = int(np.argmax(np.abs(up - down) + 1e-9 * (up > down)))
+    telling = telling_class(above.class_counts, below.class_counts)
+    up, down = (side.class_counts[telling] / side.n_rows for side in (above, below))
+    condition = inequality_text(score.name, True, threshold_text(threshold))
     return ScoreSplit(
         concept=score.concept,
         column=score.column,
         score_name=score.name,
         threshold=threshold,
-        text=(
-            f"where {score.name} > {threshold:.10g}, {up[telling]:.0%} are class "
-            f"{classes[telling]}; elsewhere {down[telling]:.0%}"
-        ),
+        text=f"where {condition}, {up:.0%} are class {classes[telling]}; elsewhere {down:.0%}",
         above=above,
         below=below,
         histogram=histogram,
@@ -80,27 +89,42 @@ def readable_split(
 def describe_sides(
     values: Floats,
     threshold: float,
-    labels: Ints,
-    ids: Array,
+    data: ConceptData,
+    rows: Ints,
+    codes: Ints,
     n_classes: int,
     *,
     is_probability: bool,
+    telling: int | None = None,
 ) -> tuple[Side, Side, Histogram]:
-    """The rows above and below a threshold, and their histogram. One side may be empty."""
-    is_above = values > threshold
+    """The rows above and below a threshold, and their histogram. One side may be empty.
+
+    Args:
+        values: one for each of `rows`, which are positions in `data`.
+        codes: the class of every row of `data`.
+        telling: the class to draw first, if other rows have chosen it.
+    """
+    labels, is_above = codes[rows], values > threshold
     above, below = (np.bincount(labels[is_above == s], minlength=n_classes) for s in (1, 0))
     rise = above / max(1, above.sum()) - below / max(1, below.sum())
 
     def side(members: Bools, counts: Ints, sign: int) -> Side:
         """Its examples are its most extreme rows of the class that sets it apart."""
         order = np.lexsort((-sign * values[members], labels[members] != np.argmax(sign * rise)))
+        examples = examples_at(data, rows[members][order[:_EXAMPLES]], codes)
         return Side(
             n_rows=int(counts.sum()),
             class_counts=counts.tolist(),
-            example_ids=[plain(row_id) for row_id in ids[members][order[:_EXAMPLES]]],
+            example_ids=[example.reference for example in examples],
+            examples=examples,
         )
 
-    histogram = _histogram(without_infinities(values), threshold, labels, is_probability)
+    if telling is None:
+        telling = telling_class(above.tolist(), below.tolist())
+    counts = above + below
+    by_worth = [telling, rise.argmax(), rise.argmin(), *np.argsort(-counts, kind="stable")]
+    drawn = [int(label) for label in dict.fromkeys(by_worth) if counts[label]][:_HISTOGRAM_CLASSES]
+    histogram = _histogram(without_infinities(values), threshold, labels, drawn, is_probability)
     return side(is_above, above, 1), side(~is_above, below, -1), histogram
 
 
@@ -179,7 +203,9 @@ def _rounded(value: float, spread: float, is_probability: bool) -> float:
     return round(value, 1 - int(np.floor(np.log10(size))))
 
 
-def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: bool) -> Histogram:
+def _histogram(
+    values: Floats, threshold: float, labels: Ints, drawn: list[int], is_probability: bool
+) -> Histogram:
     """Over the central 99 % of the rows, with the rest in the end bins.
 
     Bins are even in logits: even in probability, nearly every row would be in the outer two.
@@ -194,10 +220,5 @@ def _histogram(values: Floats, threshold: float, labels: Ints, is_probability: b
     else:
         edges = np.linspace(low, high, _HISTOGRAM_BINS + 1)
     values = np.clip(values, edges[0], edges[-1])
-    counts = np.bincount(labels)
-    commonest = [c for c in np.argsort(-counts, kind="stable")[:_HISTOGRAM_CLASSES] if counts[c]]
-    return Histogram(
-        edges=edges.tolist(),
-        classes=[int(label) for label in commonest],
-        counts=[np.histogram(values[labels == c], edges)[0].tolist() for c in commonest],
-    )
+    counts = [np.histogram(values[labels == label], edges)[0].tolist() for label in drawn]
+    return Histogram(edges=edges.tolist(), classes=drawn, counts=counts)

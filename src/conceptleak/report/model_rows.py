@@ -8,13 +8,12 @@ import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import class_codes
-from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.model import ModelDescription, ModelPath, ScoredConcept, SplitRows
 from conceptleak.leakage.readable_split import describe_sides
 from conceptleak.meaning.quality import concept_quality
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.inputs import labels_of, model_scores
-from conceptleak.mixed.model import MixedTree
+from conceptleak.report.splits import SplitView
 
 
 def with_rows(
@@ -25,7 +24,6 @@ def with_rows(
     codes = class_codes(labels_of(data, "data"), tree.classes)
     scores = model_scores(data, tree)
     confidences, path_of_row = tree.confidences(scores), tree.path_of_node[tree.apply(scores)]
-    ids = np.arange(len(data)) if data.ids is None else data.ids
     has_class = codes < len(tree.classes)
 
     def path_with_rows(path: ModelPath) -> ModelPath:
@@ -35,7 +33,26 @@ def with_rows(
         if not len(rows):
             return path
         node = path.leaky_splits[0].node
-        return replace(path, split=_split(tree, node, confidences[rows], codes[rows], ids[rows]))
+        column, threshold = int(tree.tree.column[node]), float(tree.tree.threshold[node])
+        encoder, score_column = divmod(column, len(tree.schema.names))
+        # Rows are divided on the model's own scale, and only then worded as calibrated scores.
+        above, below, histogram = describe_sides(
+            confidences[rows, column].astype(np.float64),
+            threshold,
+            data,
+            rows,
+            codes,
+            len(tree.classes),
+            is_probability=tree.encoders[encoder].confidence_scale(score_column) == "probability",
+            telling=SplitView.of_model(described, path).telling,
+        )
+        name, worded, _ = tree.word_score(column, threshold)
+        edges = [tree.word_score(column, edge)[1] for edge in histogram.edges]
+        histogram = replace(histogram, edges=edges)
+        split = SplitRows(
+            above=above, below=below, histogram=histogram, score_name=name, threshold=worded
+        )
+        return replace(path, split=split)
 
     given = {concept.name: concept for concept in data.schema.concepts}
     concepts = [
@@ -47,22 +64,3 @@ def with_rows(
         for concept in described.concepts
     ]
     return replace(described, paths=list(map(path_with_rows, described.paths)), concepts=concepts)
-
-
-def _split(model: MixedTree, node: int, confidences: Floats, codes: Ints, ids: Array) -> SplitRows:
-    """Rows are divided on the model's own scale, and only then worded as calibrated scores."""
-    column, threshold = int(model.tree.column[node]), float(model.tree.threshold[node])
-    encoder, score_column = divmod(column, len(model.schema.names))
-    above, below, histogram = describe_sides(
-        confidences[:, column].astype(np.float64),
-        threshold,
-        codes,
-        ids,
-        len(model.classes),
-        is_probability=model.encoders[encoder].confidence_scale(score_column) == "probability",
-    )
-    name, worded, _ = model.word_score(column, threshold)
-    histogram = replace(histogram, edges=[model.word_score(column, e)[1] for e in histogram.edges])
-    return SplitRows(
-        above=above, below=below, histogram=histogram, score_name=name, threshold=worded
-    )
