@@ -1,51 +1,137 @@
-"""A lower bound that holds however wrong the probe is: conditional InfoNCE on held-out halves."""
+"""Lower bounds that hold however wrong the probes are, where true concepts repeat."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import digamma, ndtri
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
-from conceptleak.leakage.estimate import logits_of
+from conceptleak.leakage.estimate import N_FOLDS
+from conceptleak.leakage.experts import Expert, members_of
 from conceptleak.leakage.features import Features
-from conceptleak.leakage.probe import predict_held_out
+from conceptleak.leakage.probe import critic_logits, smoothed
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.folds import stratified_split
 from conceptleak.stats.parallel import run_tasks
-from conceptleak.stats.score_tests import N_PERMUTATIONS, batch_sizes
-from conceptleak.stats.softmax import of_labels
+from conceptleak.stats.softmax import logits_of, of_labels, softmax
 from conceptleak.stats.strata import Strata
 
-# These two decide validity.
+# These decide validity.
 CONFIDENCE = 0.95
-# 1.645·√2: each half's critic learned from the other half, so the two are not independent.
+# 1.645·√2. Under cross-fitting, a row both judges a model and teaches the one that judges others,
+# which can double the variance of a mean.
 MARGIN_ERRORS = 2.33
-_SHUFFLES_AT_ONCE = 21
+# The chance of error is divided between two bounds, of which the larger is reported.
+_ENTROPY_ALPHA = 0.015
+_ENTROPY_ERRORS = -ndtri(_ENTROPY_ALPHA)
+_CONTRAST_ERRORS = -np.sqrt(2) * ndtri(1 - CONFIDENCE - _ENTROPY_ALPHA)
+# These two decide only how tight the bound is.
+_LARGEST_KEPT_WHOLE = 32
+_SMALLEST_FOR_ENTROPY = 4
 
 
-@dataclass(frozen=True)
-class Bound:
-    """The bound with its margin taken off, and the smaller of the critics' two p-values."""
+@dataclass(frozen=True, eq=False)
+class Half:
+    """Held-out units, and their (classes, rows) probabilities from a critic fitted on the rest."""
 
-    bits: float
-    p_value: float
+    rows: Ints
+    critic: Floats
 
 
-def bound_leakage(
-    units: Sample, features: Features, rng: np.random.Generator, n_jobs: int | None
-) -> Bound:
-    halves = stratified_split(units.strata.ids, 2, rng)
+def fit_critics(
+    units: Sample,
+    features: Features,
+    experts: list[Expert],
+    n_splits: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> list[Half]:
+    """Two halves for each split. They cover every unit that shares its stratum."""
+    splits = [_halve(units.strata, rng) for _ in range(n_splits)]
+    held = [halves == half for halves in splits for half in (0, 1) if (halves == half).any()]
     tasks = [
-        partial(_judge_half, units, features, halves == half, seed)
-        for half, seed in enumerate(rng.spawn(2))
+        partial(_fit_critic, units, features, experts, is_held, seed)
+        for is_held, seed in zip(held, rng.spawn(len(held)), strict=True)
     ]
-    results = run_tasks(tasks, "Fitting critics", n_jobs)
-    terms = np.concatenate([terms for terms, _ in results])
-    margin = MARGIN_ERRORS * terms.std(ddof=1) / np.sqrt(len(terms))
-    return Bound(float(terms.mean() - margin), min(p_value for _, p_value in results))
+    return run_tasks(tasks, "Fitting critics", n_jobs)
+
+
+def _halve(strata: Strata, rng: np.random.Generator) -> Ints:
+    """Each row's half, or -1 for one alone in its stratum, which can only teach.
+
+    A contrast needs rows of one stratum, so small strata go whole to one half.
+    """
+    largest_whole = min(_LARGEST_KEPT_WHOLE, len(strata.ids) // 8)
+    sizes = strata.sizes[strata.ids]
+    whole = stratified_split(strata.sizes, 2, rng)[strata.ids]
+    halves = np.where(sizes > largest_whole, stratified_split(strata.ids, 2, rng), whole)
+    return np.where(sizes > 1, halves, -1)
+
+
+def _fit_critic(
+    units: Sample,
+    features: Features,
+    experts: list[Expert],
+    is_held: Bools,
+    rng: np.random.Generator,
+) -> Half:
+    """The experts go first, as far as the training rows bear them out. A probe learns the rest."""
+    training, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    baseline = fit_baseline(units, features.span, training)
+    offset = logits_of(baseline.probabilities)
+    members = [member for kind in members_of(experts, offset) for member in kind]
+    seen = [member.take(training, axis=1) for member in members]
+    weights = blend_weights(seen, offset.take(training, axis=1), units.labels[training])
+    offset = blend(members, weights, offset)
+    terms = baseline.terms.take(units.strata.ids, axis=1)
+    logits = offset[:, held] + critic_logits(units, features, terms, offset, training, held, rng)
+    return Half(held, smoothed(softmax(logits), baseline.probabilities[:, held]))
+
+
+def lower_bound(units: Sample, halves: Sequence[Half], losses: Floats, ceiling: float) -> float:
+    """In bits, with the margin taken off, so it may be negative.
+
+    Contrasts suit a weak leak, since what the concepts tell cancels in them. But n rows can show
+    no more than log n bits, so in strata of several rows a strong leak is better bounded by
+    H(label | concepts) less a probe's log-loss (Barber and Agakov).
+
+    Args:
+        halves: of any number of splits. The mean of their contrasts is a bound, as each is.
+        losses: each unit's log-loss in bits, under a probe that did not learn from it.
+        ceiling: another estimate of H(label | concepts), used where it is the smaller.
+    """
+    contrasts, repetition, n_times = np.zeros((3, len(units)))
+    for half in halves:
+        strata = units.strata.take(half.rows)
+        contrasts[half.rows] += contrast(half.critic, units.labels[half.rows], strata)
+        # The m contrasts of a stratum have m − 1 degrees of freedom.
+        repetition[half.rows] += (strata.sizes / np.maximum(strata.sizes - 1, 1))[strata.ids]
+        n_times[half.rows] += 1
+    contrasts /= np.maximum(n_times, 1)
+    repetition = np.maximum(repetition / np.maximum(n_times, 1), 1.0)
+
+    def error(terms: Floats, more_squares: float = 0.0) -> float:
+        squares = repetition @ np.square(terms - terms.mean()) + more_squares
+        return float(np.sqrt(squares)) / (len(terms) - 1)
+
+    entropies = surprisals(units.labels, units.strata)
+    entropies -= max(0.0, entropies.mean() - ceiling)
+    is_large = units.strata.sizes[units.strata.ids] >= _SMALLEST_FOR_ENTROPY
+    terms = np.where(is_large, entropies - losses, contrasts)
+    # Beside its rows' own variance, an entropy has half a chi-square's for each free cell.
+    counts = units.strata.class_counts(units.labels, units.n_classes)
+    n_free = (np.count_nonzero(counts, axis=0) - 1)[units.strata.sizes >= _SMALLEST_FOR_ENTROPY]
+    margin = _ENTROPY_ERRORS * error(terms, n_free.sum() / 2 / np.log(2) ** 2)
+    # However the folds depend on each other, probes beat the true posterior by more than
+    # folds × ln(1/α) nats in all with a chance of at most α (Markov's and Hölder's inequalities).
+    margin += N_FOLDS * np.log2(1 / _ENTROPY_ALPHA) / len(units)
+    return float(max(contrasts.mean() - _CONTRAST_ERRORS * error(contrasts), terms.mean() - margin))
 
 
 def contrast(critic: Floats, labels: Ints, strata: Strata) -> Floats:
@@ -58,24 +144,19 @@ def contrast(critic: Floats, labels: Ints, strata: Strata) -> Floats:
     return np.log2(of_labels(critic, labels).astype(np.float64) / typical)
 
 
-def _judge_half(
-    units: Sample, features: Features, is_held: Bools, rng: np.random.Generator
-) -> tuple[Floats, float]:
-    training, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-    baseline = fit_baseline(units, features.span, training)
-    terms = baseline.terms.take(units.strata.ids, axis=1)
-    offset = logits_of(baseline.probabilities)
-    critic = predict_held_out(units, features, terms, offset, training, held, rng).probe
-    labels, strata = units.labels[held], units.strata.take(held)
-    return contrast(critic, labels, strata), _p_value(np.log(critic), labels, strata, rng)
+def surprisals(labels: Ints, strata: Strata) -> Floats:
+    """Terms whose mean estimates H(label | stratum) in bits, and never too high on average.
 
+    This is Grassberger's estimator (2003). For a row whose label has n of its stratum's N rows it
+    is ψ(N) − ψ(n) − (−1)ⁿ·b(n), with b(n) = ∫₀¹ xⁿ⁻¹/(1 + x) dx. Its bias is
+    −Σₖ pₖ ∫ tᴺ⁻¹/(1 − t) dt, from 0 to 1 − 2pₖ (Schürmann 2004). That is positive only for odd N,
+    and then at most b(N), which is taken off.
+    """
+    cells = Strata.from_keys(strata.ids * (labels.max() + 1) + labels)
+    total, count = strata.sizes[strata.ids], cells.sizes[cells.ids]
 
-def _p_value(log_critic: Floats, labels: Ints, strata: Strata, rng: np.random.Generator) -> float:
-    rows = np.arange(len(labels))
-    observed = of_labels(log_critic, labels)
-    exceedances = 0
-    for count in batch_sizes(N_PERMUTATIONS, _SHUFFLES_AT_ONCE):
-        changes = log_critic[strata.shuffle(labels, count, rng), rows] - observed
-        # A shuffle that ties within rounding counts against the critic.
-        exceedances += int((changes.sum(axis=1, dtype=np.float64) >= -1e-3).sum())
-    return (1 + exceedances) / (1 + N_PERMUTATIONS)
+    def b(n: Ints) -> Floats:
+        return np.asarray((digamma((n + 1) / 2) - digamma(n / 2)) / 2)
+
+    nats = digamma(total) - digamma(count) - (-1.0) ** count * b(count) - total % 2 * b(total)
+    return np.asarray(nats / np.log(2))

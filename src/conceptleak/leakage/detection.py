@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtri, chndtr
 
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.findings.audit import SMALL_BITS
+from conceptleak.findings.audit import LEVEL, SMALL_BITS
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.parallel import run_tasks
@@ -22,11 +22,16 @@ from conceptleak.stats.score_tests import (
 )
 from conceptleak.stats.softmax import errors_of, softmax
 
-# The rate of false alarms that every test of the audit is held to. It decides validity.
-LEVEL = 0.05
 # Most leaks are linear, so other blocks must stand out by this many more standard deviations. It
 # decides only power.
 _HANDICAP = 1.0
+# Of the label's entropy, the most that counts as a small leak. It decides verdicts.
+_SMALL_SHARE = 0.1
+# These decide only how finely a small p-value is told.
+_PROMISING = 0.12
+_EXCEEDANCES_AT_LEVEL = 4
+_MOST_TO_STEADY = 2000
+_CELLS_TO_STEADY = 1_000_000_000
 _TASKS = 7
 
 
@@ -54,17 +59,38 @@ class Detection:
     carriers: Bools
 
 
-def detect(evidence: Evidence, rng: np.random.Generator, n_jobs: int | None) -> Detection:
-    """Westfall and Young's max-T test, over each feature's chi-square and over sums of them."""
+def detect(
+    evidence: Evidence, rng: np.random.Generator, n_jobs: int | None, level: float = LEVEL
+) -> Detection:
+    """Westfall and Young's max-T test, over each feature's chi-square and over sums of them.
+
+    More permutations are drawn where the seed could decide the verdict and they are cheap, and
+    where the p-value must be able to reach a smaller `level`.
+    """
     features, n_carriers = evidence.features, evidence.units.n_carriers
     if not len(features.values):
         return Detection(1.0, np.zeros(n_carriers, dtype=np.bool_))
     test = evidence.test(np.arange(len(evidence.units)))
-    counts = batch_sizes(N_PERMUTATIONS, -(-N_PERMUTATIONS // _TASKS))
-    tasks = [partial(test.draw, *job) for job in zip(counts, rng.spawn(len(counts)), strict=True)]
-    # The observed row is scaled along with the others, which keeps them exchangeable.
-    chi_squares = np.vstack([test.observed, *run_tasks(tasks, "Permuting", n_jobs)], dtype=float)
 
+    def draw(count: int) -> list[Floats]:
+        sizes = batch_sizes(count, -(-count // _TASKS))
+        tasks = [partial(test.draw, *job) for job in zip(sizes, rng.spawn(len(sizes)), strict=True)]
+        return run_tasks(tasks, "Permuting", n_jobs)
+
+    # The observed row is scaled along with the others, which keeps them exchangeable.
+    chi_squares = np.vstack([test.observed, *draw(N_PERMUTATIONS)], dtype=float)
+    found = _max_t(chi_squares, features, n_carriers)
+    wanted = int(_EXCEEDANCES_AT_LEVEL / level)
+    if found.p_value > 1.5 / len(chi_squares):
+        wanted = max(wanted, min(_MOST_TO_STEADY, _CELLS_TO_STEADY // features.values.size))
+    if found.p_value > _PROMISING or wanted <= len(chi_squares):
+        return found
+    more = draw(wanted - len(chi_squares))
+    return _max_t(np.vstack([chi_squares, *more]), features, n_carriers)
+
+
+def _max_t(chi_squares: Floats, features: Features, n_carriers: int) -> Detection:
+    """`chi_squares` is (draws, features), the observed first."""
     scaled = np.empty(chi_squares.shape)
     for block in np.unique(features.blocks):
         in_block = features.blocks == block
@@ -89,11 +115,27 @@ def _scaled_by_maximum(statistics: Floats) -> Floats:
     return np.asarray((statistics - largest.mean()) / max(largest.std(), 1e-2))
 
 
-def power_to_see_a_small_leak(n_comparisons: int, n_classes: int, n_columns: int) -> float:
-    """The chance that a score test finds `SMALL_BITS` in one of `n_columns` scores.
+def small_leak_bits(labels: Ints) -> float:
+    """The leak that must be visible before finding none means anything.
+
+    It is `SMALL_BITS`, or less for a rare label, whose whole entropy can be smaller than that.
+    """
+    return min(SMALL_BITS, _SMALL_SHARE * entropy_bits(labels))
+
+
+def entropy_bits(labels: Ints) -> float:
+    """H(label), of class indices without gaps."""
+    shares = np.bincount(labels) / len(labels)
+    return float(-shares @ np.log2(shares))
+
+
+def power_to_see_a_small_leak(
+    n_comparisons: int, n_classes: int, n_columns: int, bits: float = SMALL_BITS
+) -> float:
+    """The chance that a score test finds a leak of `bits` in one of `n_columns` scores.
 
     The statistic is then chi-square with noncentrality 2 × comparisons × the leak in nats. It must
     pass Bonferroni at 1 %, which leaves the rest of the level to the other features.
     """
     critical = chdtri(n_classes - 1, 0.01 / n_columns)
-    return float(1 - chndtr(critical, n_classes - 1, 2 * np.log(2) * SMALL_BITS * n_comparisons))
+    return float(1 - chndtr(critical, n_classes - 1, 2 * np.log(2) * bits * n_comparisons))

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
+from conceptleak.leakage.detection import entropy_bits
 from conceptleak.leakage.features import Features, build_features, fit_span
-from conceptleak.leakage.probe import gains_in_bits, predict_held_out, smoothed
+from conceptleak.leakage.linear_probe import LinearProbe
+from conceptleak.leakage.probe import Inputs, NetworkProbe, gains_in_bits, is_clear_gain
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import ConceptSpan
-from conceptleak.stats.softmax import of_labels, softmax
+from conceptleak.stats.softmax import logits_of, of_labels, softmax
 
-# These decide only the accuracy of the estimate.
+# It decides only the accuracy of the estimate.
 N_FOLDS = 5
-_LOWEST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +41,49 @@ class CrossFit:
 
 
 @dataclass(frozen=True, eq=False)
+class Probes:
+    """What each model adds to the baseline's logits, for rows that it did not learn from.
+
+    Attributes:
+        linear, network: (classes, rows). There is no network unless it gains by the scores.
+        carrier_bits: each carrier's mean gain alone, by the linear probe.
+        controls: the logits of models that read the concepts alone.
+    """
+
+    linear: Floats
+    network: Floats | None
+    carrier_bits: Floats
+    controls: tuple[Floats, ...] = ()
+
+    @property
+    def members(self) -> list[Floats]:
+        return [self.linear] if self.network is None else [self.linear, self.network]
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
-    """All in bits: each row's gain, each carrier's mean gain alone, and H(label | concepts)."""
+    """A blend of probes against the reference, which is the baseline with its controls.
+
+    Attributes:
+        gains: each row's log-loss under the reference less that under the blend, in bits.
+        reference_losses: the first of those.
+        ceiling_bits: H(label | concepts).
+        weights: of `probes.members` in the blend.
+    """
 
     gains: Floats
-    carrier_bits: Floats
+    reference_losses: Floats
     ceiling_bits: float
+    probes: Probes
+    weights: Floats
 
     @property
     def bits(self) -> float:
         return float(self.gains.mean())
+
+    @property
+    def carrier_bits(self) -> Floats:
+        return self.probes.carrier_bits
 
     def standard_error(self, groups: Ints) -> float:
         """Of `bits`, clustered by each row's group (Liang and Zeger)."""
@@ -65,7 +101,7 @@ class Fit:
 
 
 def fit_estimate(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
-    """Estimate I(labels; values | concepts) from nothing but the sample."""
+    """Estimate I(labels; values | concepts) from one split of nothing but the sample."""
     for_span, for_folds, for_probes = rng.spawn(3)
     features = build_features(sample, fit_span(sample, for_span))
     folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_folds)
@@ -78,12 +114,8 @@ def cross_fit_baseline(
     sample: Sample, span: ConceptSpan, folds: Ints, n_jobs: int | None
 ) -> CrossFit:
     tasks = [partial(_baseline_fold, sample, span, folds == fold) for fold in range(N_FOLDS)]
-    offset = np.empty((sample.n_classes, len(sample)), dtype=np.float32)
-    terms = []
-    for fold, (fold_terms, logits) in enumerate(run_tasks(tasks, "Fitting baselines", n_jobs)):
-        offset[:, folds == fold] = logits
-        terms.append(fold_terms)
-    return CrossFit(folds, offset, terms)
+    terms, logits = zip(*run_tasks(tasks, "Fitting baselines", n_jobs), strict=True)
+    return CrossFit(folds, _in_row_order(logits, folds), list(terms))
 
 
 def _baseline_fold(sample: Sample, span: ConceptSpan, held: Bools) -> tuple[Floats, Floats]:
@@ -91,8 +123,9 @@ def _baseline_fold(sample: Sample, span: ConceptSpan, held: Bools) -> tuple[Floa
     return baseline.terms, logits_of(baseline.probabilities[:, held])
 
 
-def logits_of(probabilities: Floats) -> Floats:
-    return np.log(np.maximum(probabilities, _LOWEST_PROBABILITY))
+def _in_row_order(by_fold: Sequence[Floats], folds: Ints) -> Floats:
+    """Join each fold's (classes, its rows) logits."""
+    return np.hstack(by_fold).take(np.argsort(np.argsort(folds, kind="stable")), axis=1)
 
 
 def estimate_leakage(
@@ -103,41 +136,114 @@ def estimate_leakage(
     n_jobs: int | None,
 ) -> Estimate:
     """Without `rng` this is the quick estimate: no network, and no figure for each carrier."""
-    seeds = [None] * N_FOLDS if rng is None else rng.spawn(N_FOLDS)
-    tasks = [
-        partial(_probe_fold, sample, features, cross_fit, fold, seed)
-        for fold, seed in enumerate(seeds)
-    ]
-    gains, losses = np.empty((2, len(sample)))
-    carrier_bits = np.zeros(sample.n_carriers)
-    for fold, result in enumerate(run_tasks(tasks, "Fitting probes", n_jobs)):
-        held = cross_fit.folds == fold
-        gains[held], losses[held] = result[:2]
-        carrier_bits += result[2] / len(sample)
+    offset, groups = cross_fit.offset, sample.groups.ids
+    probes = fit_linear(sample, features, cross_fit, n_jobs, by_carrier=rng is not None)
+    straight = weigh(sample, offset, probes)
+    trainings = (_sides(cross_fit, fold)[0] for fold in range(N_FOLDS))
+    if rng is None or not all(NetworkProbe.suits(sample, features, rows) for rows in trainings):
+        return straight
+    network, scrambled = fit_networks(sample, features, cross_fit, rng, n_jobs)
+    gains = gains_in_bits(softmax(offset + network), softmax(offset + scrambled), sample.labels)
+    if not is_clear_gain(gains, groups):
+        return straight
+    probes = replace(probes, network=network)
+    curved = weigh(sample, offset, probes)
+    # A control can take no more from the estimate than the network gave, so it is seldom needed.
+    if not is_clear_gain(curved.gains - straight.gains, groups):
+        return curved
+    control = fit_networks(sample, features, cross_fit, rng, n_jobs, reads="concepts")[0]
+    return weigh(sample, offset, replace(probes, controls=(control,)))
+
+
+def weigh(
+    sample: Sample, offset: Floats, probes: Probes, experts: Sequence[Floats] = ()
+) -> Estimate:
+    """Stack the probes and `experts`, which are further logits to add to `offset`.
+
+    The weights are fitted on the rows that they are judged on. So each that is used pays
+    Akaike's price, one nat in all, and where no probe pays its way every gain is 0.
+    """
+    labels, controls = sample.labels, list(probes.controls)
+    control_weights = blend_weights(controls, offset, labels)
+    reference = softmax(blend(controls, control_weights, offset))
+    losses = -np.log2(of_labels(reference, labels).astype(np.float64))
+    members = [*probes.members, *experts]
+    weights = blend_weights([*members, *controls], offset, labels)
+    gains: Floats = np.zeros(len(sample))
+    if weights[: len(members)].any():
+        n_weights = np.count_nonzero(weights) - np.count_nonzero(control_weights)
+        probe = softmax(blend([*members, *controls], weights, offset))
+        gains = gains_in_bits(probe, reference, labels)
+        gains -= max(1, n_weights) / (len(sample.units) * np.log(2))
+        if gains.sum() <= 0:
+            gains[:] = 0.0
     # Knowing the concepts cannot add entropy, though a baseline fitted on few rows can add loss.
-    shares = np.bincount(sample.labels) / len(sample)
-    return Estimate(gains, carrier_bits, float(min(losses.mean(), -shares @ np.log2(shares))))
+    ceiling = min(float(losses.mean()), entropy_bits(labels))
+    return Estimate(gains, losses, ceiling, probes, weights[: len(probes.members)])
 
 
-def _probe_fold(
+def fit_linear(
     sample: Sample,
     features: Features,
     cross_fit: CrossFit,
-    fold: int,
-    rng: np.random.Generator | None,
-) -> tuple[Floats, Floats, Floats]:
-    """The held-out rows' gains and baseline log-losses, and each carrier's summed gain alone."""
-    training, held = (np.flatnonzero((cross_fit.folds == fold) == side) for side in (False, True))
-    terms = cross_fit.terms[fold].take(sample.strata.ids, axis=1)
-    prediction = predict_held_out(sample, features, terms, cross_fit.offset, training, held, rng)
-    labels, offset = sample.labels[held], cross_fit.offset.take(held, axis=1)
+    n_jobs: int | None,
+    *,
+    by_carrier: bool = False,
+) -> Probes:
+    """The linear probe's logits for each fold, from the other folds."""
+    task = partial(_linear_fold, sample, features, cross_fit, by_carrier)
+    tasks = [partial(task, fold) for fold in range(N_FOLDS)]
+    logits, gains = zip(*run_tasks(tasks, "Fitting probes", n_jobs), strict=True)
+    return Probes(_in_row_order(logits, cross_fit.folds), None, np.sum(gains, 0) / len(sample))
 
+
+def fit_networks(
+    sample: Sample,
+    features: Features,
+    cross_fit: CrossFit,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    *,
+    reads: Inputs = "residuals",
+) -> tuple[Floats, Floats]:
+    """The same of a network, and then its logits with the scores scrambled."""
+    task = partial(_network_fold, sample, features, cross_fit, reads)
+    tasks = [partial(task, fold, seed) for fold, seed in enumerate(rng.spawn(N_FOLDS))]
+    logits, scrambled = zip(*run_tasks(tasks, "Fitting networks", n_jobs), strict=True)
+    return _in_row_order(logits, cross_fit.folds), _in_row_order(scrambled, cross_fit.folds)
+
+
+def _sides(cross_fit: CrossFit, fold: int) -> tuple[Ints, Ints]:
+    return np.flatnonzero(cross_fit.folds != fold), np.flatnonzero(cross_fit.folds == fold)
+
+
+def _linear_fold(
+    sample: Sample, features: Features, cross_fit: CrossFit, by_carrier: bool, fold: int
+) -> tuple[Floats, Floats]:
+    """The held-out rows' logits, and their summed gain from each carrier alone."""
+    training, held = _sides(cross_fit, fold)
+    terms = cross_fit.terms[fold].take(sample.strata.ids, axis=1)
+    probe = LinearProbe(sample, features, terms, cross_fit.offset, training)
     alone = np.zeros(sample.n_carriers)
-    if rng is not None and not prediction.linear.is_empty:
+    if by_carrier and not probe.is_empty:
+        offset = cross_fit.offset.take(held, axis=1)
         baseline = softmax(offset)
         for carrier in range(sample.n_carriers):
-            if (logits := prediction.linear.logits_from(carrier, held)) is not None:
-                probe = smoothed(softmax(offset + logits), baseline)
-                alone[carrier] = gains_in_bits(probe, baseline, labels).sum()
-    gains = gains_in_bits(prediction.probe, prediction.reference, labels)
-    return gains, -np.log2(of_labels(prediction.reference, labels)), alone
+            if (logits := probe.logits_from(carrier, held)) is not None:
+                gains = gains_in_bits(softmax(offset + logits), baseline, sample.labels[held])
+                alone[carrier] = gains.sum()
+    return probe.logits(held), alone
+
+
+def _network_fold(
+    sample: Sample,
+    features: Features,
+    cross_fit: CrossFit,
+    reads: Inputs,
+    fold: int,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    training, held = _sides(cross_fit, fold)
+    offset = cross_fit.offset
+    network = NetworkProbe(sample, features, offset, training, rng, reads=reads)
+    return network.logits(held), network.scrambled_logits(held, rng)

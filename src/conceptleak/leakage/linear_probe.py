@@ -8,11 +8,13 @@ from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.screening import prior_variances
-from conceptleak.stats.softmax import errors_of, fit_softmax, softmax
+from conceptleak.stats.softmax import TOLERANCE_NATS, errors_of, fit_softmax, of_labels, softmax
 
 # These decide only how much of a leak the probe finds.
 _TERM_VARIANCE = 1.0
 _STAGES = 3
+# The more a probe has gained, the less its last thousandths of a bit are worth.
+_RELATIVE_TOLERANCE = 5e-4
 _MOST_TERMS_FOR_ONE_CARRIER = 40
 
 
@@ -42,9 +44,12 @@ class LinearProbe:
 
         feature_variances = self._variances[len(terms) :]
         first = features.blocks <= Block.UNIQUE
+        without, self._tolerance = of_labels(fitted, labels), TOLERANCE_NATS
         for stage in range(_STAGES):
             if stage:
                 fitted = softmax(self._offset + self.logits(rows))
+                gain = float(np.log(of_labels(fitted, labels) / without).mean())
+                self._tolerance = max(TOLERANCE_NATS, _RELATIVE_TOLERANCE * gain)
             found = prior_variances(features, values, labels, fitted, groups)
             # Linear features go first. The others are judged on what those leave unexplained.
             if stage == 0 and found[first].any():
@@ -91,6 +96,7 @@ class LinearProbe:
             self._offset,
             variances,
             start=start[chosen],
+            tolerance=self._tolerance,
         )
         return weights
 

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.detection import LEVEL, Evidence
+from conceptleak.findings.audit import LEVEL
+from conceptleak.leakage.detection import Evidence
 from conceptleak.leakage.features import Block, Features
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.parallel import run_tasks

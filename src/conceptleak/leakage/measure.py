@@ -7,42 +7,54 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.findings.audit import SMALL_BITS, Basis, Verdict
-from conceptleak.leakage.bound import bound_leakage
-from conceptleak.leakage.detection import LEVEL, Evidence, detect, power_to_see_a_small_leak
+from conceptleak.findings.audit import LEVEL, Basis, Verdict
+from conceptleak.leakage.detection import small_leak_bits
 from conceptleak.leakage.estimate import estimate_leakage, fit_estimate
-from conceptleak.leakage.features import Features, build_features, fit_span
-from conceptleak.leakage.judgement import Judgement
+from conceptleak.leakage.exact import judge_exactly
+from conceptleak.leakage.experts import Expert, learn_expert
+from conceptleak.leakage.features import build_features, fit_span
 from conceptleak.leakage.location import PathFinding, locate
 from conceptleak.leakage.model_based import judge_by_model
 from conceptleak.leakage.sample import Sample
+from conceptleak.leakage.sharpening import sharpen
 
 FEWEST_UNITS = 10
 # With less power than this, finding nothing is `inconclusive`. It decides verdicts.
 _ENOUGH_POWER = 0.8
-# Bonferroni weights of the main test and of each half's critic. Validity needs their sum, with
-# the critics' counted twice, to be 1; how it is divided decides only power.
-_MAIN_SHARE, _CRITIC_SHARE = 0.8, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """What an audit found. `gains` holds each row's part of the estimate, in bits."""
+    """What an audit found.
+
+    Attributes:
+        power: the chance of seeing a leak of `small_bits` in one score. None where the concepts
+            leave no room for one.
+        small_bits: `SMALL_BITS`, or a tenth of the label's entropy if that is less.
+        is_unmeasured: whether a leak was found whose estimate is within its own noise.
+        gains: each row's part of the estimate, in bits.
+    """
 
     verdict: Verdict
     inconclusive_reason: str | None
     basis: Basis
     p_value: float
-    power: float
+    power: float | None
+    small_bits: float
     bits: float
     lower_bits: float
     ceiling_bits: float
     thresholded_bits: float
     allowance_bits: float
+    is_unmeasured: bool
     gains: Floats
     carrier_bits: Floats
     carrier_detected: Bools
     paths: list[PathFinding]
+
+    @property
+    def concepts_decide_label(self) -> bool:
+        return self.ceiling_bits < self.small_bits
 
 
 def measure(
@@ -52,38 +64,64 @@ def measure(
     n_paths: int,
     rng: np.random.Generator,
     n_jobs: int | None,
+    *,
+    pooled: Sample | None = None,
+    head: Expert | None = None,
+    level: float = LEVEL,
 ) -> Measurement:
-    """`thresholded` holds the same rows as `sample`, and `paths` each row's path."""
-    for_estimate, for_tests, for_paths = rng.spawn(3)
+    """Test for a leak, measure it, and find where it is.
+
+    Args:
+        thresholded: the same rows as `sample`, as a hard model sees them.
+        paths: each row's path.
+        pooled: the same rows and then training rows, from `experts.pool_rows`.
+        head: from `experts.head_expert`.
+        level: the p-value is told finely enough to reach this. The verdict is at `LEVEL`.
+    """
+    for_estimate, for_tests, for_paths, for_training, for_splits = rng.spawn(5)
     fit = fit_estimate(sample, for_estimate, n_jobs)
     features, estimate = fit.features, fit.estimate
-    hard_features = build_features(thresholded, features.span, curves=False)
-    hard = estimate_leakage(thresholded, hard_features, fit.cross_fit, None, n_jobs)
-    units = sample.only_units()
     if sample.is_grouped:
+        units = sample.only_units()
         features = build_features(units, fit_span(units, for_tests))
+
+    def experts() -> list[Expert]:
+        learnt = None if pooled is None else learn_expert(pooled, len(sample), for_training, n_jobs)
+        return [expert for expert in (learnt, head) if expert is not None]
+
     if sample.is_exact:
-        judged = _judge_exactly(units, features, for_tests, n_jobs)
+        judged, estimate = judge_exactly(sample, fit, features, experts(), level, for_tests, n_jobs)
     else:
         judged = judge_by_model(sample, fit, features, for_tests, n_jobs)
-
     p_value = float(np.clip(round(judged.p_value, 12), 1e-12, 1.0))
-    leaks, ceiling = p_value <= LEVEL, estimate.ceiling_bits
+    leaks = p_value <= LEVEL
+    # A model-based verdict rests on one split of the audited rows. Only its figure is sharpened.
+    if leaks and not sample.is_exact:
+        estimate = sharpen(sample, fit, experts(), for_splits, n_jobs)[0]
+
+    ceiling, small = estimate.ceiling_bits, small_leak_bits(sample.labels)
     lower = float(np.clip(judged.lower_bits, 0.0, ceiling)) if leaks else 0.0
-    bits = float(np.clip(estimate.bits, lower, ceiling))
-    reason = None if leaks else _inconclusive_reason(bits, ceiling, judged.power)
+    bits, hard_bits = float(np.clip(estimate.bits, lower, ceiling)), 0.0
+    if bits:
+        hard = build_features(thresholded, fit.features.span, curves=False)
+        hard_bits = estimate_leakage(thresholded, hard, fit.cross_fit, None, n_jobs).bits
+    power = None if ceiling < small else judged.power
+    reason = None if leaks else _inconclusive_reason(bits, small, power)
+    is_within_noise = estimate.bits <= estimate.standard_error(sample.groups.ids)
     return Measurement(
         verdict="leak" if leaks else "inconclusive" if reason else "not_detected",
         inconclusive_reason=reason,
         basis="exact" if sample.is_exact else "model_based",
         p_value=p_value,
-        power=judged.power,
+        power=power,
+        small_bits=small,
         bits=bits,
         lower_bits=lower,
         ceiling_bits=ceiling,
         # Neither thresholding nor leaving scores out can add information.
-        thresholded_bits=float(np.clip(hard.bits, 0.0, bits)),
+        thresholded_bits=min(hard_bits, bits),
         allowance_bits=judged.allowance_bits,
+        is_unmeasured=leaks and not lower and is_within_noise,
         gains=estimate.gains,
         carrier_bits=np.clip(estimate.carrier_bits, 0.0, bits),
         carrier_detected=judged.carriers & leaks,
@@ -93,32 +131,21 @@ def measure(
 
 def estimate_only(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> float:
     """The bits that the scores tell about the label beyond `sample.concepts`, without any test."""
-    return max(0.0, fit_estimate(sample, rng, n_jobs).estimate.bits)
+    return fit_estimate(sample, rng, n_jobs).estimate.bits
 
 
-def _judge_exactly(
-    units: Sample, features: Features, rng: np.random.Generator, n_jobs: int | None
-) -> Judgement:
-    evidence = Evidence(units, features, None)
-    bound = bound_leakage(units, features, rng, n_jobs)
-    detection = detect(evidence, rng, n_jobs)
-    p_value = min(detection.p_value / _MAIN_SHARE, bound.p_value / _CRITIC_SHARE)
-    power = power_to_see_a_small_leak(units.spare_units, units.n_classes, len(units.values))
-    return Judgement(p_value, bound.bits, power, detection.carriers, evidence)
-
-
-def _inconclusive_reason(bits: float, ceiling_bits: float, power: float) -> str | None:
+def _inconclusive_reason(bits: float, small_bits: float, power: float | None) -> str | None:
     """Why finding no leak is not enough, if it is not."""
-    if ceiling_bits < SMALL_BITS:
+    if power is None:
         return None
-    if bits >= SMALL_BITS:
+    if bits >= small_bits:
         return (
-            f"The estimate is {bits:.2f} bits, but the test could not tell it from chance. "
+            f"The estimate is {bits:.2g} bits, but the test could not tell it from chance. "
             "Audit more rows."
         )
     if power < _ENOUGH_POWER:
         return (
             f"No leak was found, but these rows had only a {power:.0%} chance of showing one of "
-            f"{SMALL_BITS} bits. Audit more rows."
+            f"{small_bits:.2g} bits. Audit more rows."
         )
     return None

@@ -12,11 +12,12 @@ import numpy as np
 
 from conceptleak.data.types import Floats, Ints
 
-_TOLERANCE_NATS = 2e-5
+TOLERANCE_NATS = 2e-5
 _MOST_STEPS = 100
 _MEMORY = 8
 # exp() of less is denormal in float32, which makes every later product slow.
 _LOWEST_LOGIT = -40.0
+_LOWEST_PROBABILITY = 1e-7
 
 
 def normalise(logits: Floats) -> Floats:
@@ -33,6 +34,10 @@ def softmax(logits: Floats) -> Floats:
     probabilities = logits.copy()
     normalise(probabilities)
     return probabilities
+
+
+def logits_of(probabilities: Floats) -> Floats:
+    return np.log(np.maximum(probabilities, _LOWEST_PROBABILITY))
 
 
 def errors_of(probabilities: Floats, labels: Ints) -> Floats:
@@ -55,6 +60,7 @@ def fit_softmax(
     *,
     totals: Floats | None = None,
     start: Floats | None = None,
+    tolerance: float = TOLERANCE_NATS,
 ) -> Floats:
     """The most probable weights, (features, classes), under independent normal priors.
 
@@ -65,6 +71,7 @@ def fit_softmax(
         variances: each weight's prior variance. Zero keeps a weight at zero.
         totals: how many cases each row stands for.
         start: weights to begin from.
+        tolerance: the fit ends once a step promises less than this, in nats for each case.
     """
     weights = np.zeros(variances.shape, dtype=np.float32)
     used = variances.any(axis=0)
@@ -96,7 +103,7 @@ def fit_softmax(
     initial = weights[:, used] if start is None else start[:, used] * free
     first = probabilities_at(initial)[0]
     curvature = np.square(features) @ (first * (1.0 - first) * counts).T + precisions
-    weights[:, used] = _minimise(objective, initial, 1.0 / curvature, _TOLERANCE_NATS * n_cases)
+    weights[:, used] = _minimise(objective, initial, 1.0 / curvature, tolerance * n_cases)
     return weights
 
 

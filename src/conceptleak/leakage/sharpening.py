@@ -1,0 +1,75 @@
+"""A steadier and a fuller estimate: more splits where rows are few, and the experts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from conceptleak.data.types import Floats
+from conceptleak.leakage.estimate import N_FOLDS, Estimate, Fit, fit_linear, fit_networks, weigh
+from conceptleak.leakage.experts import Expert, members_of
+from conceptleak.leakage.probe import gains_in_bits
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.blending import blend
+from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.softmax import softmax
+
+# These decide only how steady the estimate is, and its cost. Splits are added until the seed
+# moves the estimate by about this share of its standard error.
+_SEED_SHARE = 0.15
+_LEAST_WEIGHT_TO_REPEAT = 0.02
+_MOST_SPLITS = 8
+_MOST_ROWS_IN_ALL_SPLITS = 32_000
+_MOST_CELLS_IN_ALL_SPLITS = 50_000_000
+
+
+def sharpen(
+    sample: Sample, fit: Fit, experts: list[Expert], rng: np.random.Generator, n_jobs: int | None
+) -> tuple[Estimate, int]:
+    """The estimate, and how many splits of the linear probe went into it.
+
+    A row's logits are averaged over the splits. None of them learnt from that row, so the average
+    is as honest as each, and it is a better probe. The baseline hardly varies, and is kept.
+    """
+    first, features, offset = fit.estimate, fit.features, fit.cross_fit.offset
+    controls, members = members_of(experts, offset)
+    if experts:
+        probes = replace(first.probes, controls=(*first.probes.controls, *controls))
+        first = weigh(sample, offset, probes, members)
+    most = min(_MOST_SPLITS, _MOST_ROWS_IN_ALL_SPLITS // len(sample))
+    most_linear = _MOST_CELLS_IN_ALL_SPLITS // max(1, features.values.size * sample.n_classes)
+    linear, networks = [first.probes.linear], first.probes.members[1:]
+    repeats_network = bool(networks) and first.weights[1] > _LEAST_WEIGHT_TO_REPEAT
+    n_splits, wanted = 1, min(2, most) if repeats_network or most_linear > 1 else 1
+    while n_splits < wanted:
+        folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
+        cross_fit, n_splits = replace(fit.cross_fit, folds=folds), n_splits + 1
+        if n_splits <= most_linear:
+            linear.append(fit_linear(sample, features, cross_fit, n_jobs).linear)
+        if repeats_network:
+            networks.append(fit_networks(sample, features, cross_fit, rng, n_jobs)[0])
+        if n_splits == 2:
+            second = [linear[-1], *networks[-1:]]
+            wanted = min(most, _splits_needed(sample, offset, first, second))
+    if n_splits == 1:
+        return first, 1
+    probes = replace(
+        first.probes,
+        linear=np.mean(linear, axis=0),
+        network=np.mean(networks, axis=0) if networks else None,
+    )
+    return weigh(sample, offset, probes, members), len(linear)
+
+
+def _splits_needed(sample: Sample, offset: Floats, first: Estimate, second: list[Floats]) -> int:
+    """From how much a row's gain differs between two splits, beside how much rows differ."""
+    baseline = softmax(offset)
+    weights = first.weights if first.weights.any() else np.ones(len(second))
+    one, other = (
+        gains_in_bits(softmax(blend(members, weights, offset)), baseline, sample.labels)
+        for members in (first.probes.members, second)
+    )
+    between_splits = np.var(one - other) / 2
+    between_rows = max(np.var(one + other) / 4, np.var(first.gains))
+    return int(np.ceil(between_splits / (_SEED_SHARE**2 * between_rows + 1e-12)))
