@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData as ConceptData
     from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
     from conceptleak.data.errors import InputError as InputError
+    from conceptleak.data.head import LinearHead as LinearHead
     from conceptleak.findings.audit import AuditResult as AuditResult
     from conceptleak.io.read import read as read
     from conceptleak.loading import load as load
@@ -40,6 +41,7 @@ _HOMES = {
     "ConceptData": "data.concept_data",
     "ConceptLeakWarning": "data.errors",
     "InputError": "data.errors",
+    "LinearHead": "data.head",
     "MixedCBM": "training.raw_inputs",
     "MixedTreeClassifier": "mixed.classifier",
     "audit": "auditing.audit",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,24 +15,48 @@ if TYPE_CHECKING:
     from conceptleak.mixed.classifier import MixedTreeClassifier
 
 
-def load(path: PathLike) -> Any:
-    """Open a saved `MixedTreeClassifier` or `AuditResult`. The file is JSON, and runs no code."""
-    stored = _read(path)
-    if stored["kind"] == "model":
-        return _restore_model(stored, path)
-    from conceptleak.findings.audit import AuditResult
+# The module of `findings` and the class for each kind. They load on first use.
+_RESULTS = {
+    "audit": ("audit", "AuditResult"),
+    "comparison": ("comparison", "Comparison"),
+    "control": ("control", "ControlResult"),
+    "evaluation": ("evaluation", "Evaluation"),
+    "frontier": ("evaluation", "Frontier"),
+    "interventions": ("interventions", "InterventionCurves"),
+    "model": ("model", "ModelDescription"),
+    "refinement": ("refinement", "Refinement"),
+    "sweep": ("evaluation", "Sweep"),
+}
 
+
+def load(path: PathLike) -> Any:
+    """Open a saved `MixedTreeClassifier`, or an audit or another result. No code is run."""
+    stored = _read(path)
+    if _is_model(stored):
+        return _restore_model(stored, path)
+    module, name = _RESULTS[stored["kind"]]
     try:
-        return AuditResult.from_dict(stored)
+        return getattr(import_module(f"conceptleak.findings.{module}"), name).from_dict(stored)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def load_model(path: PathLike) -> MixedTreeClassifier:
     stored = _read(path)
-    if stored["kind"] != "model":
-        raise InputError(f"{path} is an audit, not a model. Make a model with conceptleak fit.")
-    return _restore_model(stored, path)
+    if _is_model(stored):
+        return _restore_model(stored, path)
+    if stored["kind"] == "model":
+        raise InputError(
+            f"{path} describes a model, but cannot predict. Use the file that conceptleak fit or "
+            "model.save wrote."
+        )
+    found = "an audit" if stored["kind"] == "audit" else f"a result ({stored['kind']})"
+    raise InputError(f"{path} is {found}, not a model. Make a model with conceptleak fit.")
+
+
+def _is_model(stored: Json) -> bool:
+    """A model's description has the same kind, and lists its nodes."""
+    return stored["kind"] == "model" and "nodes" not in stored
 
 
 def _read(path: PathLike) -> Json:
@@ -45,7 +70,7 @@ def _read(path: PathLike) -> Json:
             f"{path} is damaged, or is not a saved model or audit: it is not whole JSON.\n"
             "Name a .json file that conceptleak wrote, or write it again."
         ) from error
-    if not isinstance(stored, dict) or stored.get("kind") not in ("model", "audit"):
+    if not isinstance(stored, dict) or stored.get("kind") not in list(_RESULTS):
         raise InputError(f"{path} is JSON, but not a model or an audit that conceptleak saved.")
     return stored
 

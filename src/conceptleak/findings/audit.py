@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import field
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from conceptleak.data.labels import LabelKind
 from conceptleak.data.scales import Scale
 from conceptleak.data.types import Json
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.findings.frozen import Finding
+from conceptleak.findings.frames import frame_of
+from conceptleak.findings.head import HeadFindings, Sparsity
+from conceptleak.findings.meaning import Meaning
 from conceptleak.findings.result import Result
 from conceptleak.findings.tree import HardCondition, Node, ScoreSplit, check_histogram, check_nodes
 from conceptleak.findings.versions import demand
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
 Basis: TypeAlias = Literal["exact", "model_based"]
@@ -79,6 +87,27 @@ class AuditWarning(Finding):
     message: str
 
 
+class GivenSplit(Finding):
+    """How much of a leak is explained by `given`. The audit's own `leakage` is the rest.
+
+    Attributes:
+        bits_without: the leakage beyond the true concepts alone.
+        degree_bits: the part of that which goes once `given` is known too.
+    """
+
+    names: list[str]
+    bits_without: float
+    degree_bits: float
+
+
+class Unanswered(Finding):
+    """One of the three questions that this data cannot answer: why, and what to add."""
+
+    question: Literal["reliance", "leakage", "meaning"]
+    reason: str
+    remedy: str
+
+
 class AuditResult(Result):
     """What `conceptleak.audit` found. The attributes are the fields of its JSON, and so are those
     of the findings inside: `result.leakage.bits`, or `result.paths[0]["rule"]`.
@@ -111,6 +140,48 @@ class AuditResult(Result):
     other_scores: OtherScores | None = None
     assumptions: list[str]
     warnings: list[AuditWarning]
+    head: HeadFindings | None = None
+    meaning: Meaning | None = None
+    sparsity: Sparsity | None = None
+    given: GivenSplit | None = None
+    targets: list[TargetAudit] | None = None
+    unanswered: list[Unanswered] = field(default_factory=list)
+    target_kind: LabelKind = "classes"
+    concepts_decide_label: bool = False
+    cutoff: str | None = None
+    n_train_rows: Count | None = None
+    rows_digest: str | None = None
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each figure of the three questions, with its interval and p-value."""
+        audits = self.targets or [self]
+        return frame_of(
+            ({"target": audit.name} if isinstance(audit, TargetAudit) else {})
+            | dict(zip(("measure", "estimate", "low", "high", "p_value"), figure, strict=True))
+            for audit in audits
+            for figure in audit._figures()
+        )
+
+    def _figures(self) -> Iterator[tuple[str, float, float | None, float | None, float | None]]:
+        for name, metric in self.head.metrics.items() if self.head else ():
+            if metric is not None:
+                yield name, metric.value, None, None, None
+                if metric.reliance is not None:
+                    yield (
+                        f"reliance.{name}",
+                        metric.reliance,
+                        metric.low,
+                        metric.high,
+                        metric.p_value,
+                    )
+        if self.leakage.bits is not None:
+            yield "bits", self.leakage.bits, self.leakage.lower_bits, None, self.p_value
+        if self.beyond_signs_bits is not None:
+            yield "beyond_signs_bits", self.beyond_signs_bits, None, None, None
+        if self.meaning and (share := self.meaning.named_share):
+            yield "named_share", share.estimate, share.low, share.high, self.meaning.p_value
+        if self.meaning and (area := self.meaning.within_class_auc):
+            yield "within_class_auc", area.estimate, area.low, area.high, None
 
     def check(self) -> None:
         nodes, n_classes = self.tree.nodes, len(self.classes)
@@ -126,7 +197,8 @@ class AuditResult(Result):
         )
         is_missing = {amount is None for amount in self.leakage.values()}
         demand(
-            is_missing == {False} or (is_missing == {True} and self.verdict == "inconclusive"),
+            is_missing == {False}
+            or (is_missing == {True} and (self.verdict == "inconclusive" or self.targets)),
             "its verdict lacks the amounts of leakage",
         )
         check_nodes(nodes, n_classes)
@@ -143,8 +215,37 @@ class AuditResult(Result):
                 {len(purity.matrix), *map(len, purity.matrix)} == {len(purity.names)},
                 "its purity matrix does not match its names",
             )
+        self._check_references()
+        for target in self.targets or ():
+            demand(target.targets is None, "a target has targets of its own")
+            target.check()
+
+    def _check_references(self) -> None:
+        labels = [shift.label for concept in self.concepts for shift in concept.follows]
+        if self.meaning:
+            names = {concept.name for concept in self.concepts}
+            demand(names.issuperset(self.meaning.worst), "its worst concepts are not its concepts")
+            for profile in self.meaning.profiles:
+                labels += [
+                    row.label for row in (*profile.spreads, *profile.too_high, *profile.too_low)
+                ]
+                states = {spread.state for spread in profile.spreads}
+                demand(states <= set(profile.states), "a score's profile lacks one of its states")
+        if self.head:
+            labels += [found.label for found in self.head.classes]
+            demand(self.head.metrics[self.head.leading_metric], "its leading metric is missing")
+            is_known = all(found.path < len(self.paths) for found in self.head.paths)
+            demand(is_known, "its reliance does not match its paths")
+        demand(max(labels, default=0) < len(self.classes), "it names a class that it lacks")
 
     def __repr__(self) -> str:
         amounts = {"bits": self.leakage.bits, "lower_bits": self.leakage.lower_bits}
         shown = "".join(f", {key}={bits:.3f}" for key, bits in amounts.items() if bits is not None)
         return f"AuditResult(verdict={self.verdict!r}{shown}, n_rows={self.n_rows})"
+
+
+class TargetAudit(AuditResult):
+    """The audit of one of several targets. `adjusted_p_value` is Holm's, over all the targets."""
+
+    name: str
+    adjusted_p_value: float | None = None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import field
 
+from conceptleak.data.schema import ConceptKind
 from conceptleak.findings.codec import Count
 from conceptleak.findings.frozen import Finding
+from conceptleak.findings.meaning import ConceptMeaning
 
 
 class ReliabilityBin(Finding):
@@ -34,5 +36,7 @@ class Carrier(Finding):
     detected: bool
 
 
-class AuditedConcept(ConceptQuality, Carrier):
-    """A concept as a carrier, with its quality."""
+class AuditedConcept(ConceptMeaning, ConceptQuality, Carrier):
+    """A concept as a carrier, with its quality and its meaning."""
+
+    kind: ConceptKind | None = None

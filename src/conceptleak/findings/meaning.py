@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from conceptleak.findings.codec import Count
+from conceptleak.findings.examples import Example
 from conceptleak.findings.frozen import Finding
 
 
@@ -49,12 +50,16 @@ class ScoreProfile(Finding):
         states: in their own order. A measurement is cut into ranges.
         spreads: as logits, or raw scores as they are. With many classes, the highest and the
             lowest of each state.
+        too_high: the rows with the highest scores among those without the concept, and `too_low`
+            those with the lowest among those with it.
     """
 
     concept: str
     column: str
     states: list[str]
     spreads: list[ScoreSpread]
+    too_high: list[Example] = field(default_factory=list)
+    too_low: list[Example] = field(default_factory=list)
 
 
 class ConceptMeaning(Finding):

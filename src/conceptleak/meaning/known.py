@@ -84,7 +84,16 @@ class KnownConcept:
 
 
 def known_rows(truth: Array, concept: Concept) -> Ints:
-    return np.flatnonzero(~np.isnan(truth[:, list(concept.columns)]).any(axis=1))
+    """A categorical concept is unknown in all its columns at once."""
+    if truth.dtype.kind != "f":
+        return np.arange(len(truth))
+    return np.flatnonzero(~np.isnan(truth[:, concept.columns[0]]))
+
+
+def upper_half(values: Floats) -> Bools:
+    """The grades or measurements above the median; or at it, if none is above."""
+    median = np.median(values)
+    return np.asarray(values > median if median < values.max() else values == median)
 
 
 def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownConcept:
@@ -100,8 +109,7 @@ def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownCon
         names = [concept.levels[level] for level in present]
     else:
         values = truth[0].astype(np.float64)
-        median = np.median(values)
-        is_present = truth > median if median < values.max() else truth == median
+        is_present = upper_half(values)[None]
         if concept.kind == "continuous":
             measured, (states, names) = values, _ranges(values)
         else:

@@ -37,6 +37,7 @@ class _Units:
     """Independent rows that have some truth, and the concepts that they have it for."""
 
     data: ConceptData
+    rows: Ints
     labels: Ints
     folds: Ints
     concepts: list[Concept]
@@ -91,7 +92,9 @@ def measure_meaning(
         n_concepts=len(q_values),
         worst=[concept.name for concept in impure],
         profiles=[
-            score_profile(known_concept(units.data, concept, units.labels), data.schema.names)
+            score_profile(
+                known_concept(units.data, concept, units.labels), data, labels, units.rows
+            )
             for concept in impure[:_MOST_PROFILES]
         ],
     )
@@ -135,7 +138,7 @@ def _units(data: ConceptData, labels: Ints, seed: int) -> _Units | None:
         for concept in data.schema.concepts
         if has_truth[concept.columns[0]] and len(known_rows(part.concepts, concept))
     ]
-    return _Units(part, labels[rows], rng.permutation(len(rows)) % N_FOLDS, concepts)
+    return _Units(part, rows, labels[rows], rng.permutation(len(rows)) % N_FOLDS, concepts)
 
 
 def _judge_all(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.types import Ints
+from conceptleak.findings.examples import examples_at
 from conceptleak.findings.meaning import ClassShift, ScoreProfile, ScoreSpread
 from conceptleak.meaning.known import KnownConcept
 
@@ -14,6 +15,7 @@ _MOST_FOLLOWED = 3
 _CLEAR_ERRORS = 2.5
 _MOST_CLASSES_SHOWN = 10
 _FEWEST_ROWS_SHOWN = 3
+_EXAMPLES = 5
 
 
 def followed_classes(known: KnownConcept) -> list[ClassShift]:
@@ -36,8 +38,8 @@ def followed_classes(known: KnownConcept) -> list[ClassShift]:
     ]
 
 
-def score_profile(known: KnownConcept, names: Sequence[str]) -> ScoreProfile:
-    """`names` are those of all columns."""
+def score_profile(known: KnownConcept, data: ConceptData, labels: Ints, rows: Ints) -> ScoreProfile:
+    """`rows` are the positions in `data` of the rows that `known` was drawn from."""
     column = _least_pure_column(known)
     by_state: list[list[ScoreSpread]] = [[] for _ in known.state_names]
     for rows in known.cells.members():
@@ -54,11 +56,15 @@ def score_profile(known: KnownConcept, names: Sequence[str]) -> ScoreProfile:
                     high=high,
                 )
             )
+    order = np.argsort(known.logits[column], kind="stable")
+    ranked, is_present = rows[known.rows[order]], known.is_present[column, order]
     return ScoreProfile(
         concept=known.concept.name,
-        column=names[known.concept.columns[column]],
+        column=data.schema.names[known.concept.columns[column]],
         states=known.state_names,
         spreads=[spread for spreads in by_state for spread in _extremes(spreads)],
+        too_high=examples_at(data, ranked[~is_present][::-1][:_EXAMPLES], labels),
+        too_low=examples_at(data, ranked[is_present][:_EXAMPLES], labels),
     )
 
 

@@ -11,6 +11,7 @@ from conceptleak.data.scales import harden, to_probabilities
 from conceptleak.data.schema import Concept
 from conceptleak.data.types import Array, Floats
 from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
+from conceptleak.meaning.known import known_rows, upper_half
 from conceptleak.stats.metrics import auc
 
 _BINS = 10
@@ -18,12 +19,17 @@ _BINS = 10
 
 def concept_quality(data: ConceptData, concept: Concept) -> ConceptQuality:
     """A categorical concept's AUC is the mean over its levels, and its calibration that of the
-    level that it picks. Raw scores have no calibration."""
-    if data.concepts is None:
+    level that it picks. That of a grade or measurement is for its upper half. Raw scores have no
+    calibration."""
+    if data.concepts is None or not len(rows := known_rows(data.concepts, concept)):
         return ConceptQuality()
-    columns = list(concept.columns)
-    schema = data.schema.only(concept)
+    columns, schema = list(concept.columns), data.schema.only(concept)
     scores, truth = data.scores[:, columns], data.concepts[:, columns]
+    if len(rows) < len(data):
+        scores, truth = scores[rows], truth[rows]
+    if concept.kind in ("ordinal", "continuous"):
+        return ConceptQuality(auc=auc(scores[:, 0], upper_half(truth[:, 0])))
+    truth = truth.astype(np.uint8, copy=False)
     is_right = (harden(scores, data.scale, schema) == truth).all(axis=1)
     probabilities = to_probabilities(scores, data.scale, schema)
     ranked = scores if concept.is_binary else probabilities
@@ -38,7 +44,7 @@ def concept_quality(data: ConceptData, concept: Concept) -> ConceptQuality:
         if concept.is_binary
         else dict(zip(concept.levels, shares, strict=True)),
     )
-    if data.scale == "raw":
+    if data.scale == "raw" or data.cutoff_rule is not None:
         return quality
     if concept.is_binary:
         return _with_calibration(quality, probabilities[:, 0], truth[:, 0])
