@@ -86,6 +86,7 @@ def test_without_true_concepts_nothing_is_said_about_leakage(data):
 def test_a_path_is_chosen_by_the_scores_as_given_and_a_users_threshold():
     concepts = np.repeat([[0], [1]], 50, axis=0)
     scores = 0.1 + 0.2 * concepts + np.linspace(0, 0.01, 100)[:, None]  # calibration would lift 0.3
+    scores[-1] = 0.9  # Scores that never cross 0.5 would get a cutoff of their own.
     model = MixedTreeClassifier().fit(scores, concepts[:, 0], concepts=concepts)
     assert model.predict([[0.31], [0.5], [0.51]]).tolist() == [0, 0, 1]
     model.set_params(thresholds={"c0": 0.2}).fit(scores, concepts[:, 0], concepts=concepts)
@@ -220,9 +221,9 @@ def spoilt(matrix, value):
         ),
         (
             lambda d: (d.scores, d.labels, spoilt(d.concepts, 2)),
-            '5, column "edema": found 2.*0 or 1',
+            '0 or 1.*"edema" are grades',
         ),
-        (lambda d: (d.scores, d.scores[:, 0], d.concepts), "continuous.*into bins"),
+        (lambda d: (d.scores, d.scores[:, 0], d.concepts), "continuous.*few classes"),
         (lambda d: (d.scores, [None, *d.labels[1:]], d.concepts), "labels, row index 0.*missing"),
     ],
 )
@@ -234,7 +235,7 @@ def test_bad_arrays_get_the_place_and_the_remedy(data, spoil, message):
 
 def test_a_missing_column_is_named(data, model):
     scores, concepts = (pd.DataFrame(m, columns=data.names) for m in (data.scores, data.concepts))
-    with pytest.raises(InputError, match=r'(?s)concepts lacks the column "mass".*add or rename'):
+    with pytest.warns(ConceptLeakWarning, match='has no true concepts: "mass"'):
         MixedTreeClassifier().fit(scores, data.labels, concepts=concepts.drop(columns="mass"))
     with pytest.raises(InputError, match='X lacks the column "mass"'):
         model.predict(scores.rename(columns={"mass": "lump"}))

@@ -79,7 +79,7 @@ def test_random_concepts_are_as_frequent_as_the_real_ones():
 def test_bad_input_is_explained():
     data, features = task([0], n_rows=40)
     holed = features.copy()
-    holed[3, 2] = np.nan
+    holed[3, 2] = np.inf
     cases = {
         "with labels": (ConceptData.from_arrays(data.scores), features, {}),
         "same rows": (data, features[:5], {}),
@@ -88,6 +88,6 @@ def test_bad_input_is_explained():
         "predict_proba": (data, features, {"head": LinearSVC()}),
         "two classes": (data.take(slice(6)), features[:6], {}),
     }
-    for message, (own, table, options) in cases.items():
+    for message, (rows, table, options) in cases.items():
         with pytest.raises(InputError, match=message):
-            random_concept_control(own, table, **options)
+            random_concept_control(rows, table, **options)

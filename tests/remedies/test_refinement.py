@@ -150,7 +150,7 @@ def test_bad_input_is_explained():
     cases = {
         "true concepts": lambda: refine(replace(data, concepts=None), features),
         "same rows": lambda: refine(data, features[:9]),
-        'column "weight": found nan': lambda: refine(data, features.assign(weight=np.nan)),
+        'column "weight": found inf': lambda: refine(data, features.assign(weight=np.inf)),
         "not a number": lambda: refine(data, features.assign(farm="north")),
         "2 names for 3": lambda: refine(data, features.to_numpy(), feature_names=["a", "b"]),
         "60 or more": lambda: refine(data.take(slice(30)), features[:30]),

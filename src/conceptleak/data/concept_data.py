@@ -11,6 +11,7 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.alignment import align_frames, index_of
 from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs
+from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.inputs import read_extra, read_given, read_scores
 from conceptleak.data.labels import LabelKind, Labels, read_labels
@@ -74,7 +75,7 @@ class ConceptData:
     row_numbers: Array | None = None
     image_paths: Array | None = None
     encoder_digests: tuple[str, ...] = ()
-    derived: tuple[Any, ...] = ()
+    derived: tuple[DerivedConcept, ...] = ()
     cutoff_rule: CutoffRule | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.errors import InputError
+from conceptleak.data.alignment import counts_rows, index_of
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.schema import check_unique
-from conceptleak.data.types import Array
+from conceptleak.data.types import Array, Floats
 
 
 def read_features(
-    features: Any, n_rows: int, names: Sequence[str] | None = None
+    features: Any, data: ConceptData, names: Sequence[str] | None = None
 ) -> tuple[Array, list[str]]:
-    """A (rows, features) matrix, and the names: those given, a frame's own, or numbered ones."""
-    matrix = arrays.as_matrix(features, "features")
-    if len(matrix) != n_rows:
+    """A (rows, features) matrix with NaN for blanks, and the names: given, its own, or numbered."""
+    matrix = arrays.as_matrix(_in_order_of_ids(features, data.ids), "features")
+    if len(matrix) != len(data):
         raise InputError(
-            f"features has {len(matrix):,} rows, but the scores have {n_rows:,}. "
+            f"features has {len(matrix):,} rows, but the scores have {len(data):,}. "
             "Pass the features of the same rows, in the same order."
         )
     if names is None:
@@ -30,14 +33,38 @@ def read_features(
             f"There are {len(names)} names for {matrix.shape[1]} features. Give one name each."
         )
     check_unique(names)
-    return matrix, [str(name) for name in names]
-
-
-def check_finite(matrix: Array, names: Sequence[str]) -> None:
-    faults = np.argwhere(~np.isfinite(matrix))
-    if len(faults):
+    if len(faults := np.argwhere(np.isinf(matrix))):
         row, column = faults[0]
         raise InputError(
             f'features, row index {row}, column "{names[column]}": found {matrix[row, column]} '
-            f"({len(faults):,} such values in all).\nFill them in, or leave the feature out."
+            f"({len(faults):,} such values in all).\nReplace them, or leave the feature out."
         )
+    return matrix, [str(name) for name in names]
+
+
+def one_feature(features: Any, name: str, data: ConceptData) -> Floats:
+    """A named column of a frame or a mapping, whose other columns may hold anything."""
+    names = list(features) if isinstance(features, Mapping) else arrays.column_names(features) or []
+    if name not in names:
+        raise InputError(f'features lacks the column "{name}". It has {quoted(names)}.')
+    column = arrays.to_numpy(_in_order_of_ids(features[name], data.ids)).reshape(-1, 1)
+    return read_features(column, data, [name])[0][:, 0].astype(np.float64)
+
+
+def _in_order_of_ids(features: Any, ids: Array | None) -> Any:
+    """A frame whose index holds the rows' ids in another order, put in theirs."""
+    index = index_of(features)
+    if ids is None or index is None or len(index) != len(ids):
+        return features
+    if counts_rows(index) or not index.is_unique:
+        return features
+    rows = index.get_indexer(ids)
+    if counts_rows(rows) or not counts_rows(np.sort(rows)):
+        return features
+    warnings.warn(
+        "The features' index holds the rows' ids in another order, so they were aligned by id. "
+        "To match rows by position instead, reset the index.",
+        ConceptLeakWarning,
+        stacklevel=4,
+    )
+    return features.iloc[rows]

@@ -1,22 +1,19 @@
-"""Proposed concepts, and the data that has one once it is accepted."""
+"""Proposed concepts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import field, replace
+from collections.abc import Mapping
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
-
-import numpy as np
-from scipy.special import expit
 
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError
-from conceptleak.data.features import check_finite, read_features
-from conceptleak.data.scales import harden, to_probabilities
-from conceptleak.data.schema import Concept, ConceptSchema
+from conceptleak.data.features import one_feature
+from conceptleak.data.kinds import require_plain
 from conceptleak.data.text import printable
-from conceptleak.data.types import Array, Bools, Floats
+from conceptleak.data.types import Floats
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
@@ -25,9 +22,6 @@ from conceptleak.findings.tree import HardCondition, Histogram, Side, check_hist
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# An accepted concept's score is a plain yes or no, given as a logit that is sure but not saturated.
-_SURE_LOGIT = 4.0
 
 
 class Proposal(Finding):
@@ -49,7 +43,8 @@ class Proposal(Finding):
         examples_with: The rows that meet the test by the widest margin.
         examples_without: Those on the path that fail it by the widest.
         features: The names of the features that were searched, in order.
-        above: With `below`, the path's rows on the two sides of the threshold.
+        if_blank: Whether a blank meets the test. None if the feature had no blanks.
+        above: With `below`, the path's rows on the two sides of the threshold, less any blanks.
         histogram: Those rows by class, in the feature's own units.
     """
 
@@ -67,6 +62,7 @@ class Proposal(Finding):
     examples_with: tuple[Label, ...]
     examples_without: tuple[Label, ...]
     features: tuple[str, ...]
+    if_blank: bool | None = None
     above: Side | None = None
     below: Side | None = None
     histogram: Histogram | None = None
@@ -81,9 +77,9 @@ class Proposal(Finding):
     ) -> ConceptData:
         """`data` with this concept as its last column, ready to fit, audit or refine again.
 
-        Call it on every split. The new score is the rule applied to the thresholded scores, so
-        predicting needs the feature but no true concept. To predict it from raw inputs instead,
-        train the encoder again on the new `concepts`.
+        The new score is the rule applied to the thresholded scores. A tree that is fitted on the
+        result remembers the rule, so it predicts from the encoder's scores and the feature, and in
+        a `MixedCBM` from raw records.
 
         Args:
             features: The features of these rows, laid out as they were for `refine`.
@@ -96,48 +92,42 @@ class Proposal(Finding):
         name = self.name if name is None else name
         if name in (*data.names, *(concept.name for concept in data.schema.concepts)):
             raise InputError(f'There is already a concept "{name}". Give this one another name=.')
-        above = self._tested_values(data, features) > self.threshold
-        meets = above if self.operator == ">" else ~above
-        thresholded = harden(data.scores, data.scale, data.schema)
-        predicted = meets & on_path(self.conditions, data.schema, thresholded)
-        logits = np.where(predicted, _SURE_LOGIT, -_SURE_LOGIT)
-        score = expit(logits) if data.scale == "probability" else logits
-        concepts = data.concepts
-        if concepts is not None:
-            by_rule = meets & on_path(self.conditions, data.schema, concepts)
-            concepts = np.column_stack([concepts, self._true_values(by_rule, truth)]).astype(
-                np.uint8
-            )
-        return replace(
-            data,
-            scores=np.column_stack([data.scores, score.astype(data.scores.dtype)]),
-            concepts=concepts,
-            schema=with_concept(data.schema, name),
-        )
-
-    def _tested_values(self, data: ConceptData, features: Any) -> Floats:
-        if self.kind == "examples":
-            matrix, names, role = readable_scores(data), data.names, "scores"
-        elif features is None:
-            raise InputError(f'"{self.name}" needs the features of these rows. Pass them too.')
-        else:
-            given = None if arrays.column_names(features) else self.features
-            matrix, names = read_features(features, len(data), given)
-            role = "features"
-        values = arrays.select_columns(matrix, names, [self.column], role)
-        check_finite(values, [self.column])
-        return values[:, 0].astype(np.float64)
-
-    def _true_values(self, by_rule: Bools, truth: Any) -> Array:
+        require_plain(data, "accept", labels=False)
         if truth is not None:
-            column = arrays.as_vector(truth, "truth", len(by_rule))[:, None]
-            return arrays.check_truth(arrays.as_matrix(column, "truth"), None, "truth")
-        if self.kind == "examples":
+            column = arrays.as_vector(truth, "truth", len(data))[:, None]
+            truth = arrays.check_truth(arrays.as_matrix(column, "truth"), None, "truth")
+        elif self.kind == "examples" and data.concepts is not None:
             raise InputError(
                 f'"{self.name}" is a split on a score, so it has no true values yet.\n'
                 "Name what sets its examples apart, label the rows, and pass name= and truth=."
             )
-        return by_rule
+        rule = DerivedConcept(
+            name=name,
+            rule=self.name,
+            conditions={part.concept: tuple(part.levels) for part in self.conditions},
+            reads="feature" if self.kind == "feature" else "score",
+            column=self.column,
+            is_above=self.operator == ">",
+            threshold=self.threshold,
+            if_blank=self.if_blank,
+        )
+        return rule.added_to(data, self._feature(data, features), truth)
+
+    def _feature(self, data: ConceptData, features: Any) -> Floats | None:
+        if self.kind == "examples":
+            arrays.select_columns(data.scores[:1], data.names, [self.column], "scores")
+            return None
+        if features is None:
+            raise InputError(f'"{self.name}" needs the features of these rows. Pass them too.')
+        if not (isinstance(features, Mapping) or arrays.column_names(features)):
+            matrix = arrays.as_matrix(features, "features")
+            if matrix.shape[1] != len(self.features):
+                raise InputError(
+                    f"There are {matrix.shape[1]} features, but refine had {len(self.features)}. "
+                    "Pass the same columns, or a frame."
+                )
+            features = dict(zip(self.features, matrix.T, strict=True))
+        return one_feature(features, self.column, data)
 
 
 class Refinement(Result):
@@ -178,27 +168,3 @@ class Refinement(Result):
                 sides = (", ".join(map(str, ids)) for ids in examples)
                 lines.append("    To name: what sets rows {} apart from {}?".format(*sides))
         return "\n".join(map(printable, lines))
-
-
-def with_concept(schema: ConceptSchema, name: str) -> ConceptSchema:
-    """The schema with one more binary concept, in a last column."""
-    concept = Concept(name, (len(schema.names),))
-    return ConceptSchema((*schema.names, name), (*schema.concepts, concept))
-
-
-def on_path(conditions: Sequence[HardCondition], schema: ConceptSchema, concepts: Array) -> Bools:
-    """Which rows of (rows, columns) zeros and ones meet every hard condition."""
-    inside = np.ones(len(concepts), dtype=np.bool_)
-    for condition in conditions:
-        concept = schema.concepts[schema.index(condition.concept)]
-        cells = concepts[:, list(concept.columns)]
-        levels = cells[:, 0] if concept.is_binary else cells.argmax(axis=1)
-        inside &= np.isin(concept.levels, condition.levels)[levels]
-    return inside
-
-
-def readable_scores(data: ConceptData) -> Floats:
-    """The scores as rules quote them: probabilities, unless they are raw."""
-    if data.scale == "raw":
-        return np.nan_to_num(data.scores)
-    return to_probabilities(data.scores, data.scale, data.schema)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,19 +14,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from conceptleak.data import arrays
+from conceptleak.data.alignment import align_frames
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.findings.evaluation import Evaluation
-from conceptleak.findings.model import ModelDescription, ModelSettings
+from conceptleak.findings.model import ModelDescription
 from conceptleak.io.atomic import PathLike, write_bytes, write_json
-from conceptleak.mixed import evaluation, explanation, inputs, model_file, revision
+from conceptleak.mixed import (
+    checks,
+    description,
+    evaluation,
+    explanation,
+    inputs,
+    model_file,
+    revision,
+)
 from conceptleak.mixed.corrections import read_corrections
 from conceptleak.mixed.growing import grow
 from conceptleak.mixed.model import MixedTree
-from conceptleak.mixed.pruning import within_budget
 from conceptleak.mixed.settings import TreeSettings, check_budget
+from conceptleak.mixed.training_rows import calibration_rows, training_rows
 
 
 class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -117,17 +127,16 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scores and true concepts, or a `ConceptData`, to calibrate on in place of these rows.
         """
         settings = TreeSettings(**self.get_params())
-        data, joint_scores = inputs.training_data(X, y, concepts, groups, settings)
-        if data.concepts is None:
+        sources = training_rows(X, y, concepts, groups, settings)
+        if sources[0].concepts is None:
             warnings.warn(
                 "No true concepts were given, so the tree is grown on the thresholded scores, "
                 "has no leaky splits, and says nothing about leakage. Pass concepts= to fit.",
                 ConceptLeakWarning,
                 stacklevel=2,
             )
-        calibration_rows = inputs.calibration_rows(calibration_data, data)
         given_names = X.names if isinstance(X, ConceptData) else arrays.column_names(X)
-        model = grow(data, joint_scores, calibration_rows, settings)
+        model = grow(sources, calibration_rows(calibration_data, sources[0]), settings)
         order = given_names if self.names is None else list(self.names)
         return self._adopt(model.with_input_order(order))
 
@@ -153,6 +162,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # Infinity is a saturated logit only where X is known to hold concept scores.
         known = self._model.saw_true_concepts or self.scale != "auto"
         scores = inputs.model_scores(X, self._model, allow_infinite=known)
+        checks.check_ranges(self._model, scores)
+        corrections = align_frames({"X": X, "corrections": corrections})[0]["corrections"]
         return scores, read_corrections(corrections, self.schema_, len(scores))
 
     def apply(self, X: Any, corrections: Any = None) -> Ints:
@@ -188,7 +199,9 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def evaluate(self, X: Any, y: Any = None, concepts: Any = None) -> Evaluation:
         """Hard and mixed accuracy on these rows, overall and for each path."""
         scores, _ = self._read(X)
-        y = X.labels if y is None and isinstance(X, ConceptData) else y
+        _, y, concepts = align_frames({"X": X, "y": y, "concepts": concepts})[0].values()
+        if y is None and isinstance(X, ConceptData) and X.labels is not None:
+            y = inputs.labels_of(X, "X")
         if y is None:
             raise InputError("There are no labels to evaluate against. Pass them as y.")
         labels = arrays.as_vector(y, "labels", len(scores))
@@ -204,7 +217,10 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._revised(self._model, budget)
 
     def veto(self, *, paths: int | Iterable[int] = (), concepts: str | Iterable[str] = ()) -> Self:
-        """A new model without these paths' leaky splits, nor any leaky split on these concepts."""
+        """A new model without these paths' leaky splits, nor any leaky split on these concepts.
+
+        A veto that finds no such split in use warns. `describe()["revisions"]` lists what went.
+        """
         check_is_fitted(self)
         path_ids = [int(paths)] if isinstance(paths, int | Integral) else paths
         names = [concepts] if isinstance(concepts, str) else concepts
@@ -221,7 +237,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _revised(self, model: MixedTree, budget: float | None) -> Self:
         revised = copy.copy(self)
         revised.max_tree_gain = budget
-        return revised._adopt(within_budget(model, budget))
+        return revised._adopt(revision.limit(model, budget))
 
     def describe(self) -> Json:
         """The merged tree, its paths and its leaky splits as plain data."""
@@ -232,14 +248,18 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, path: PathLike) -> None:
         """Write the model as versioned JSON, which `conceptleak.load` opens."""
         check_is_fitted(self)
+        model_file.check_name(path)
         write_json(path, model_file.store(self._model, self.get_params()), indent=None)
 
     def export_onnx(self, path: PathLike) -> None:
-        """Write an ONNX model from float64 `scores` to `label`, `probabilities` and `path`."""
-        from conceptleak.mixed.onnx_graph import to_onnx
+        """Write an ONNX model from float64 `scores` to `label`, `probabilities` and `path`.
+
+        It needs onnxruntime 1.21 or later.
+        """
+        from conceptleak.mixed.onnx_graph import tree_model
 
         check_is_fitted(self)
-        write_bytes(path, to_onnx(self._model))
+        write_bytes(path, tree_model(self._model).SerializeToString())
 
     @classmethod
     def _from_stored(cls, stored: Json, subject: str = "The model") -> Self:
@@ -263,12 +283,9 @@ def fitted_tree(model: object) -> MixedTree:
 
 def description_of(model: MixedTreeClassifier) -> ModelDescription:
     """What `describe` gives, typed."""
-    tree, parameters = fitted_tree(model), model_file.store_parameters(model.get_params())
-    shown = ("algorithm", "criterion", "calibration", "significance", "max_tree_gain")
-    return tree.describe(
-        ModelSettings(
-            min_samples_leaf=tree.leaf_size,
-            **{name: parameters[name] for name in shown},
-            true_concepts=tree.saw_true_concepts,
-        )
-    )
+    return description.describe(fitted_tree(model), TreeSettings(**model.get_params()))
+
+
+def remember_reading(model: MixedTreeClassifier, flags: dict[str, str]) -> None:
+    """Keep in a fitted model the flags by which a command read its rows."""
+    model._adopt(replace(fitted_tree(model), reading=flags or None))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from conceptleak.data.compiled import kernel
+from conceptleak.data.cutoffs import CutoffRule
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
@@ -32,6 +33,9 @@ class Encoder:
         cutoffs: for each binary column, the score above which its concept counts as present.
         unit_share: the share of training scores within [0, 1], which tells logits from
             probabilities later.
+        cutoff_rule: what moved the cutoffs from 0 or 0.5, if anything did.
+        ranges: (2, columns), the least and greatest training score. Older models have none.
+        digest: of the encoder's weights, where its scores came with one.
     """
 
     schema: ConceptSchema
@@ -39,6 +43,9 @@ class Encoder:
     cutoffs: Floats
     calibration: Calibration | None
     unit_share: float
+    cutoff_rule: CutoffRule | None = None
+    ranges: Floats | None = None
+    digest: str | None = None
 
     @cached_property
     def level_columns(self) -> list[Ints]:
@@ -90,7 +97,8 @@ class Encoder:
     def word(self, column: int, confidence: float) -> tuple[str, float, str]:
         """A confidence for people: the score's name, its calibrated value, and that as text."""
         scale = self.confidence_scale(column)
-        if self.calibration is None and scale == "raw":
+        is_moved = self.cutoff_rule is not None and scale == self.scale == "logit"
+        if self.calibration is None and (scale == "raw" or is_moved):
             name = self.schema.score_name(column, probability=False)
             return name, confidence, threshold_text(confidence, digits=4)
         log_odds = float(logit(np.clip(confidence, 0, 1))) if scale == "probability" else confidence

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from conceptleak.data.labels import class_codes as class_codes
+from conceptleak.data.labels import class_codes
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.evaluation import Evaluation, PathEvaluation, Performance
+from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.stats.metrics import auc, balanced_accuracy
 
@@ -66,6 +67,8 @@ def evaluate(model: MixedTree, scores: Floats, labels: Array, concepts: Array | 
         mixed=measure(model.probabilities, nodes, codes),
         true_concepts=given_truth,
         tree_gain_bits=model.tree_gain,
+        model_digest=model.digest,
+        on_training_rows=check_held_out(model, scores),
         paths=[
             PathEvaluation(
                 id=path.id,

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from conceptleak.data.arrays import plain
+from conceptleak.data.errors import quoted
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Bools, Floats, Ints, Json
 from conceptleak.mixed.model import MixedTree
 from conceptleak.trees.rules import deciding_steps
 from conceptleak.trees.tree import NONE
+
+# Weighted counts that are equal on paper can differ by this share.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,7 @@ class Rule:
         score: for a leaky rule, the row's own calibrated score.
         score_text: that score in enough digits to tell it from 0 and from 1.
         corrected: whether a person gave the concept's value.
+        among: for a leaky rule, where it puts the row among the training scores: `top 30%`.
     """
 
     kind: str
@@ -55,6 +61,7 @@ class Rule:
     score: float | None = None
     score_text: str | None = None
     corrected: bool = False
+    among: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,11 @@ class Explanation:
     """One row's rules, from the root down. `str` gives them in plain words.
 
     Attributes:
+        probability: the class's share where the row ends, by class weight if the model has any.
         hard_prediction: what the row's path predicts without its leaky splits.
         stopped_at: a corrected concept whose leaky split was therefore not taken.
+        observed_share: with class weights, the class's plain share of the training rows there.
+        tied_with: the classes that are as likely. The first in sorted order is predicted.
     """
 
     prediction: Any
@@ -73,20 +83,32 @@ class Explanation:
     hard_prediction: Any
     changed_by_leakage: bool
     stopped_at: str | None = None
+    observed_share: float | None = None
+    tied_with: tuple[Any, ...] = ()
 
     def to_dict(self) -> Json:
         return {
             **asdict(self),
             "prediction": plain(self.prediction),
             "hard_prediction": plain(self.hard_prediction),
+            "tied_with": [plain(label) for label in self.tied_with],
             "rules": [asdict(rule) for rule in self.rules],
         }
 
     def __str__(self) -> str:
-        lines = [f"Predicted {self.prediction} ({self.probability:.0%}), on path {self.path}."]
+        share = f"{self.probability:.0%}"
+        if self.observed_share is not None:
+            share += f" by class weight; {self.observed_share:.0%} of the training rows there"
+        lines = [f"Predicted {self.prediction} ({share}), on path {self.path}."]
+        if self.tied_with:
+            lines.append(f"  It is a tie with {quoted(self.tied_with)}: the first class is given.")
         for rule in self.rules:
             aside = " (corrected)" if rule.corrected else ""
-            aside += "" if rule.score is None else f" (here {rule.score_text})"
+            aside += (
+                ""
+                if rule.score is None
+                else f" (here {rule.score_text}; the {rule.among} at this split)"
+            )
             lines.append(f"  {rule.kind + ':':<7}{rule.text}{aside}")
         if self.stopped_at is not None:
             lines.append(f"  Stopped at a leaky split on {self.stopped_at}, which was corrected.")
@@ -106,12 +128,20 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
     def rule(row: int, node: int) -> Rule:
         condition, split = model.edges[node], tree.parent[node]
         assert condition is not None
-        score, score_text = None, None
-        if tree.is_leaky[split]:
-            column = int(tree.column[split])
-            _, score, score_text = model.word_score(column, float(confidences[row, column]))
         corrected = corrections is not None and bool(corrections[row, tree.concept[split]] != NONE)
-        return Rule(condition.kind, condition.concept, condition.text, score, score_text, corrected)
+        if condition.kind == "hard":
+            return Rule("hard", condition.concept, condition.text, corrected=corrected)
+        column = int(tree.column[split])
+        _, score, score_text = model.word_score(column, float(confidences[row, column]))
+        side = "top" if condition.operator == ">" else "bottom"
+        among = f"{side} {model.share_of_parent(node):.0%}"
+        return Rule("leaky", condition.concept, condition.text, score, score_text, corrected, among)
+
+    @cache
+    def ties(node: int) -> tuple[Any, ...]:
+        shares, code = model.probabilities[node], model.predictions[node]
+        level = np.flatnonzero(shares >= shares[code] * (1 - _ROUNDING))
+        return tuple(classes[other] for other in level if other != code)
 
     def explanation(row: int, node: int) -> Explanation:
         path = int(model.path_of_node[node])
@@ -126,6 +156,10 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
             stopped_at=None
             if tree.is_leaf[node]
             else model.schema.concepts[tree.concept[node]].name,
+            observed_share=None
+            if model.class_weights is None
+            else float(tree.counts[node, code] / tree.n_rows[node]),
+            tied_with=ties(node),
         )
 
     return [explanation(row, node) for row, node in enumerate(nodes.tolist())]

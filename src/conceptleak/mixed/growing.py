@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 
 import numpy as np
@@ -12,15 +12,16 @@ from scipy.special import logit
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.derived import are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import encode_classes
-from conceptleak.data.scales import harden, resolve_scale, to_logits
+from conceptleak.data.scales import cutoffs_of, harden, to_logits
 from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.mixed import checks, revision
 from conceptleak.mixed.calibration import Calibration, fit_calibration, fit_platt
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import ENCODERS, MixedTree
-from conceptleak.mixed.pruning import within_budget
 from conceptleak.mixed.settings import TreeSettings
 from conceptleak.mixed.significance import significant_splits
 from conceptleak.trees.hard import grow_hard_tree
@@ -30,17 +31,18 @@ from conceptleak.trees.subtrees import grow_subtrees
 from conceptleak.trees.tree import Tree, concatenate
 
 _SCALE_SAMPLE_ROWS = 2_000
+_FROM_PROBABILITY = {"percent": partial(np.multiply, 100), "log_probability": np.log}
 
 
 def grow(
-    data: ConceptData,
-    joint_scores: Floats | None,
+    sources: list[ConceptData],
     calibration_data: ConceptData | None,
     settings: TreeSettings,
 ) -> MixedTree:
-    """Fit on checked rows. Without true concepts, only a hard tree on the thresholded scores."""
+    """Fit on each encoder's rows. Without truth, only a hard tree on the thresholded scores."""
+    data = sources[0]
     assert data.labels is not None
-    if settings.routing == "joint" and joint_scores is None:
+    if settings.routing == "joint" and len(sources) == 1:
         raise InputError(
             f'routing is "joint", but there are no columns named {JOINT_PREFIX}NAME.\n'
             "Add a joint encoder's scores under such names (--joint on the command line)."
@@ -50,15 +52,12 @@ def grow(
     weights = settings.class_weights(classes, codes)
     leaf_size = settings.leaf_size(len(codes), len(classes))
 
-    sources = [data]
     encoders = [_read_encoder(data, _calibrate(calibration_data or data, settings), settings)]
-    if joint_scores is not None:
-        scale = resolve_scale("raw" if data.scale == "raw" else "auto", joint_scores)
-        sources.append(replace(data, scores=joint_scores, scale=scale))
-        encoders.append(_read_encoder(sources[1], None, settings))
+    encoders += [_read_encoder(joint, None, settings) for joint in sources[1:]]
     concepts = data.concepts
     if concepts is None:
-        concepts = encoders[0].levels(np.ascontiguousarray(data.scores))
+        cut = replace(data.schema, cutoffs=tuple(encoders[0].cutoffs.tolist()))
+        concepts = harden(data.scores, data.scale, cut)
     concepts = np.ascontiguousarray(concepts)
 
     hard = grow_hard_tree(
@@ -82,9 +81,11 @@ def grow(
         class_weights=weights,
         leaf_size=leaf_size,
         saw_true_concepts=data.concepts is not None,
+        derived=data.derived if are_last(data.derived, data.schema) else (),
     )
     forest = _grow_forest(model, sources, concepts, codes, settings)
-    return within_budget(replace(model, forest=forest), settings.max_tree_gain)
+    model = replace(model, forest=forest, rows_digest=checks.rows_digest(model, data.scores))
+    return revision.limit(model, settings.max_tree_gain)
 
 
 def _grow_forest(
@@ -185,14 +186,17 @@ def _read_encoder(
     sample = data.scores[:: max(1, len(data) // _SCALE_SAMPLE_ROWS)]
     unit_share = float(np.mean((sample >= 0) & (sample <= 1)))
     cutoffs = _cutoffs(data, settings.thresholds or {})
-    return Encoder(data.schema, data.scale, cutoffs, calibration, unit_share)
+    ranges, digest = checks.score_ranges(data.scores), next(iter(data.encoder_digests), None)
+    return Encoder(
+        data.schema, data.scale, cutoffs, calibration, unit_share, data.cutoff_rule, ranges, digest
+    )
 
 
 def _cutoffs(data: ConceptData, thresholds: Mapping[str, float]) -> Floats:
     schema = data.schema
-    cutoffs = np.full(len(schema.names), 0.5 if data.scale == "probability" else 0.0)
+    cutoffs = cutoffs_of(data.scale, schema)
     if data.scale == "raw" and data.concepts is not None:
-        # Similarities that never change sign have no cutoff of their own: learn one.
+        # One similarity among others may never cross its cutoff: learn another.
         signs = harden(data.scores, "raw", schema)
         for column in np.flatnonzero(signs.min(axis=0) == signs.max(axis=0)):
             values = np.nan_to_num(data.scores[:, column].astype(np.float64), posinf=0, neginf=0)
@@ -211,5 +215,6 @@ def _cutoffs(data: ConceptData, thresholds: Mapping[str, float]) -> Floats:
                 f'The threshold of "{name}" cannot be {threshold!r}. Give a probability between '
                 "0 and 1, also for logits; for raw scores, any finite number."
             )
-        cutoffs[concept.columns[0]] = logit(threshold) if data.scale == "logit" else threshold
+        on_scale = _FROM_PROBABILITY.get(data.cutoff_rule or "", logit)
+        cutoffs[concept.columns[0]] = on_scale(threshold) if data.scale == "logit" else threshold
     return cutoffs

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logit
 
 from conceptleak.data.arrays import select_columns
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
-from conceptleak.data.scales import to_logits
+from conceptleak.data.scales import cutoffs_of, to_logits
 from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
 
 
@@ -28,19 +29,38 @@ def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
         sequential.scores,
         select_columns(joint.scores, joint.names, sequential.names, "The joint encoder"),
     ]
-    scale = sequential.scale
-    if joint.scale != scale:
+    cutoffs = [
+        cutoffs_of(sequential.scale, sequential.schema),
+        cutoffs_of(joint.scale, joint.schema)[[joint.names.index(n) for n in sequential.names]],
+    ]
+    scale, is_converted = sequential.scale, joint.scale != sequential.scale
+    if is_converted:
         if "raw" in (scale, joint.scale):
             raise InputError("Only one encoder's scores are raw. Put both on one scale.")
         scales = (scale, joint.scale)
         parts = [to_logits(*part, sequential.schema) for part in zip(parts, scales, strict=True)]
+        cutoffs = [
+            logit(cut) if was == "probability" else cut
+            for cut, was in zip(cutoffs, scales, strict=True)
+        ]
         scale = "logit"
-    names = [*sequential.names, *(JOINT_PREFIX + name for name in sequential.names)]
-    concepts = None if sequential.concepts is None else np.tile(sequential.concepts, 2)
+    first, width = sequential.schema, len(sequential.names)
+    seconds = (
+        replace(c, name=JOINT_PREFIX + c.name, columns=tuple(j + width for j in c.columns))
+        for c in first.concepts
+    )
+    is_moved = first.cutoffs or joint.schema.cutoffs
+    digests = (*sequential.encoder_digests, "")[:1] + joint.encoder_digests[:1]
     return replace(
         sequential,
         scores=np.hstack(parts),
-        concepts=concepts,
-        schema=ConceptSchema.infer(names, concepts),
+        concepts=None if sequential.concepts is None else np.tile(sequential.concepts, 2),
+        schema=ConceptSchema(
+            (*first.names, *(JOINT_PREFIX + name for name in first.names)),
+            (*first.concepts, *seconds),
+            tuple(np.concatenate(cutoffs).tolist()) if is_moved else None,
+        ),
         scale=scale,
+        is_scale_stated=is_converted or sequential.is_scale_stated,
+        encoder_digests=digests if any(digests) else (),
     )

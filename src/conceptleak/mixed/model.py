@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from conceptleak.data.arrays import plain
-from conceptleak.data.schema import JOINT_PREFIX as JOINT_PREFIX
-from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.derived import DerivedConcept
+from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.findings.model import (
     LeakySplit,
-    ModelConcept,
-    ModelDescription,
     ModelPath,
-    ModelSettings,
+    Revision,
 )
 from conceptleak.findings.tree import Condition, LeakyCondition, inequality_text, rule_text
 from conceptleak.mixed.encoder import Encoder
@@ -42,6 +41,10 @@ class MixedTree(UnpicklesFields):
         router: the encoder whose thresholded scores choose the path.
         vetoes: what the owner struck out, in words.
         input_order: the columns of an unnamed array, where two encoders' came interleaved.
+        revisions: what each veto, budget and choice did, in order.
+        derived: the rules behind the last concepts, which no encoder predicts.
+        rows_digest: names the set of training rows.
+        reading: the flags by which a command read those rows.
     """
 
     hard: HardTree
@@ -55,6 +58,10 @@ class MixedTree(UnpicklesFields):
     saw_true_concepts: bool
     vetoes: tuple[str, ...] = ()
     input_order: tuple[str, ...] | None = None
+    revisions: tuple[Revision, ...] = ()
+    derived: tuple[DerivedConcept, ...] = ()
+    rows_digest: str | None = None
+    reading: dict[str, str] | None = None
 
     @property
     def schema(self) -> ConceptSchema:
@@ -69,9 +76,21 @@ class MixedTree(UnpicklesFields):
     def input_columns(self) -> list[str]:
         return list(self.input_order or self.columns)
 
+    @property
+    def encoder_names(self) -> list[str]:
+        """The columns that each encoder must give."""
+        return list(self.schema.names[: len(self.schema.names) - len(self.derived)])
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The raw features that the derived concepts read."""
+        return list(dict.fromkeys(rule.column for rule in self.derived if rule.reads == "feature"))
+
     def with_input_order(self, names: list[str] | None) -> MixedTree:
-        differs = names is not None and names != self.columns and len(self.encoders) > 1
-        return replace(self, input_order=tuple(names or ())) if differs else self
+        wanted = set(self.columns)
+        order = [name for name in names or () if name in wanted]
+        differs = order and order != self.columns and len(self.encoders) > 1
+        return replace(self, input_order=tuple(order)) if differs else self
 
     @cached_property
     def _merged(self) -> tuple[Tree, Ints]:
@@ -121,6 +140,15 @@ class MixedTree(UnpicklesFields):
     def predictions(self) -> Ints:
         codes: Ints = self.probabilities.argmax(axis=1)
         return codes
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the merged tree by its shape, and by what each node asks, holds and predicts."""
+        tree, names = self.tree, [*(concept.name for concept in self.schema.concepts), ""]
+        asked = [names[concept] for concept in tree.concept.tolist()]
+        parts = (tree.parent, tree.is_leaky, tree.n_rows, tree.counts.max(axis=1), self.predictions)
+        nodes = list(zip(asked, *(part.tolist() for part in parts), strict=True))
+        return hashlib.sha256(json.dumps(nodes).encode()).hexdigest()[:16]
 
     def share_bits(self, tree: Tree) -> Floats:
         """Each node's gain, weighted by its share of all rows."""
@@ -185,25 +213,19 @@ class MixedTree(UnpicklesFields):
     def edges(self) -> list[Condition | None]:
         return rules.edge_conditions(self.tree, self.schema, self._leaky_condition)
 
-    def describe(self, settings: ModelSettings) -> ModelDescription:
-        return ModelDescription(
-            classes=[plain(label) for label in self.classes],
-            concepts=[
-                ModelConcept(name=concept.name, levels=list(concept.levels))
-                for concept in self.schema.concepts
-            ],
-            n_rows=int(self.tree.n_rows[0]),
-            tree_gain_bits=self.tree_gain,
-            vetoes=list(self.vetoes),
-            nodes=rules.describe_nodes(
-                self.tree, self.schema, self.edges, self.path_of_node, self.predictions
-            ),
-            paths=self.describe_paths(),
-            settings=settings,
-        )
+    def upper_condition(self, node: int) -> LeakyCondition:
+        """What sends a row up at this leaky split."""
+        column, threshold = int(self.tree.column[node]), float(self.tree.threshold[node])
+        return self._leaky_condition(column, threshold, True)
+
+    def share_of_parent(self, node: int) -> float:
+        return float(self.tree.n_rows[node] / self.tree.n_rows[self.tree.parent[node]])
 
     def describe_paths(self) -> list[ModelPath]:
         tree, share_bits = self.tree, self.share_bits(self.tree)
+        forest = self.forest
+        totals = np.bincount(forest.root_index, forest.gain_bits * forest.n_rows)
+        gains = (totals / forest.n_rows[forest.roots]).reshape(len(self.encoders), -1).T.tolist()
         paths = []
         for path, node in enumerate(self.path_nodes.tolist()):
             leaky = node + np.flatnonzero(tree.is_leaky[node : tree.end[node]])
@@ -222,13 +244,15 @@ class MixedTree(UnpicklesFields):
                     tree_gain_bits=float(share * tree.n_rows[0] / tree.n_rows[node]),
                     share_bits=share,
                     leaky_splits=[self._describe_split(split) for split in leaky.tolist()],
+                    gain_by_encoder=dict(zip(ENCODERS, gains[path], strict=True))
+                    if len(self.encoders) > 1
+                    else None,
                 )
             )
         return paths
 
     def _describe_split(self, node: int) -> LeakySplit:
-        above = self.edges[self.tree.branches_of(node)[1]]
-        assert isinstance(above, LeakyCondition)
+        above = self.upper_condition(node)
         return LeakySplit(
             node=node,
             concept=above.concept,
@@ -237,4 +261,6 @@ class MixedTree(UnpicklesFields):
             text=above.text,
             n_rows=int(self.tree.n_rows[node]),
             gain_bits=float(self.tree.gain_bits[node]),
+            encoder=above.encoder,
+            share_above=self.share_of_parent(int(self.tree.branches_of(node)[1])),
         )

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from conceptleak.data.cutoffs import CutoffRule
+from conceptleak.data.derived import DerivedConcept, are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import Concept, ConceptSchema
@@ -16,7 +19,9 @@ from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, versions
 from conceptleak.findings.codec import Count
+from conceptleak.findings.model import Revision
 from conceptleak.findings.versions import demand
+from conceptleak.io.atomic import PathLike
 from conceptleak.mixed.calibration import Calibration
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import ENCODERS, HARD, MixedTree
@@ -25,6 +30,7 @@ from conceptleak.trees.hard import HardTree
 from conceptleak.trees.storage import check_tree
 from conceptleak.trees.tree import Tree
 
+_EXPORTS = (".html", ".htm", ".md", ".svg", ".pdf", ".png", ".dot", ".onnx")
 _CLASS_TYPES = re.compile(r"str|bool|(u?int|float)\d+")
 
 
@@ -41,6 +47,9 @@ class _StoredEncoder:
     cutoffs: Floats
     unit_share: float
     calibration: Calibration | None
+    cutoff_rule: CutoffRule | None = None
+    ranges: Floats | None = None
+    digest: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,24 +74,32 @@ class _ModelFile:
     uses: Ints
     hard_tree: Tree
     subtrees: Tree
+    revisions: tuple[Revision, ...] = ()
+    derived: tuple[DerivedConcept, ...] = ()
+    rows_digest: str | None = None
+    reading: dict[str, str] | None = None
+
+
+def check_name(path: PathLike) -> None:
+    """Refuse a name that promises a page, a drawing or a graph."""
+    if (suffix := Path(path).suffix.lower()) in _EXPORTS:
+        method = "model.export_onnx" if suffix == ".onnx" else "conceptleak.render(model).save"
+        raise InputError(
+            f"A model is saved as JSON, not as {suffix}. End the name in .json.\nThen make "
+            f"{Path(path).name} with conceptleak export, or in Python with {method}."
+        )
 
 
 def store(model: MixedTree, parameters: Json) -> Json:
     stored = _ModelFile(
         format_version=versions.current_version("model"),
-        parameters=store_parameters(parameters),
+        parameters=_store_parameters(parameters),
         names=model.schema.names,
-        concepts=[
-            _StoredConcept(concept.name, concept.columns, concept.levels)
-            for concept in model.schema.concepts
-        ],
+        concepts=[_copied(concept, _StoredConcept) for concept in model.schema.concepts],
         classes=[_store_label(label) for label in model.classes.tolist()],
         class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
         class_weights=model.class_weights,
-        encoders=[
-            _StoredEncoder(encoder.scale, encoder.cutoffs, encoder.unit_share, encoder.calibration)
-            for encoder in model.encoders
-        ],
+        encoders=[_copied(encoder, _StoredEncoder) for encoder in model.encoders],
         router=model.router,
         leaf_size=model.leaf_size,
         saw_true_concepts=model.saw_true_concepts,
@@ -91,12 +108,20 @@ def store(model: MixedTree, parameters: Json) -> Json:
         uses=model.uses,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
+        revisions=model.revisions,
+        derived=model.derived,
+        rows_digest=model.rows_digest,
+        reading=model.reading,
     )
     content: Json = codec.encode(stored)
     return content
 
 
-def store_parameters(parameters: Json) -> Json:
+def _copied(source: object, kind: Any) -> Any:
+    return kind(**{part.name: getattr(source, part.name) for part in fields(kind)})
+
+
+def _store_parameters(parameters: Json) -> Json:
     stored = {name: _plain(value) for name, value in parameters.items()}
     if isinstance(weights := parameters["class_weight"], Mapping):
         # JSON's keys are text, and classes need not be.
@@ -184,7 +209,12 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
         leaf_size=stored.leaf_size,
         saw_true_concepts=stored.saw_true_concepts,
         vetoes=stored.vetoes,
+        revisions=stored.revisions,
+        derived=stored.derived,
+        rows_digest=stored.rows_digest,
+        reading=stored.reading,
     )
+    demand(are_last(stored.derived, schema), "a derived concept's rule reads no known concept")
     order = stored.input_columns
     demand(sorted(order) == sorted(model.columns), "the input columns are not the model's")
     return model.with_input_order(order)
@@ -224,6 +254,8 @@ def _restore_encoder(stored: _StoredEncoder, schema: ConceptSchema) -> Encoder:
         per_column += vars(calibration).values()
         rising = (calibration.slope > 0).all() and (calibration.temperature > 0).all()
         demand(rising, "a calibration does not rise with its score")
+    if stored.ranges is not None:
+        demand(stored.ranges.shape == (2, len(schema.names)), "an encoder's ranges are not pairs")
     shapes = {part.shape for part in per_column}
     demand(shapes == {(len(schema.names),)}, "an encoder does not match the columns")
     demand(0 <= stored.unit_share <= 1, "unit_share is not a share")

@@ -8,48 +8,28 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.arrays import plain
-from conceptleak.data.errors import require
+from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Ints
 from conceptleak.data.version import __version__
 from conceptleak.mixed.encoder import LARGEST_LOGIT, LEAST_PROBABILITY, LOG_ODDS_STEP
 from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.onnx_builder import Graph
+from conceptleak.mixed.onnx_encoder import scores_from_logits
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
+# The first that has TreeEnsemble.
+RUNTIME = "onnxruntime>=1.21"
 _AT_MOST = 0  # TreeEnsemble's BRANCH_LEQ
-
-
-class _Graph:
-    """Collects nodes and constants, and names their outputs."""
-
-    def __init__(self) -> None:
-        self.onnx = require("onnx", extra="onnx", purpose="Exporting to ONNX")
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def tensor(self, values: Any, name: str | None = None) -> Any:
-        return self.onnx.numpy_helper.from_array(np.asarray(values), name)
-
-    def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
-        """Append a node. An input that is not another's output becomes a constant."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        output = output or f"{operator.lower()}_{len(self.nodes)}"
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def _constant(self, values: Any) -> str:
-        name = f"constant_{len(self.constants)}"
-        self.constants.append(self.tensor(values, name))
-        return name
 
 
 class _Features:
     """The columns that the tree tests, each computed once and only if it is needed."""
 
-    def __init__(self, graph: _Graph, model: MixedTree) -> None:
-        self._graph, self._model = graph, model
+    def __init__(self, graph: Graph, model: MixedTree, scores: str) -> None:
+        self._graph, self._model, self._scores = graph, model, scores
         self._position = {name: index for index, name in enumerate(model.input_columns)}
-        self._blocks = ["scores"]
+        self._blocks = [scores]
         self._width = len(self._position)
         self._known: dict[tuple[Any, ...], int] = {}
 
@@ -71,7 +51,7 @@ class _Features:
 
     def _level_scores(self, encoder: int, concept: int) -> str:
         places = [self.given(encoder, column) for column in self._level_columns(concept)]
-        return self._graph.add("Gather", "scores", np.array(places, dtype=np.int64), axis=1)
+        return self._graph.add("Gather", self._scores, np.array(places, dtype=np.int64), axis=1)
 
     def is_outside(self, concept: int, levels: Ints) -> int:
         """A column that is 0 where a categorical concept's arg-max is among `levels`, else 1."""
@@ -131,9 +111,9 @@ def _tests(model: MixedTree, features: _Features, node: int) -> list[tuple[int, 
     return [*chain, (0, 0.0, last)]
 
 
-def _find_leaves(graph: _Graph, model: MixedTree) -> str:
+def _find_leaves(graph: Graph, model: MixedTree, scores: str) -> str:
     """Add the nodes that give each row's leaf, as its index among the leaves."""
-    tree, features = model.tree, _Features(graph, model)
+    tree, features = model.tree, _Features(graph, model, scores)
     chains = {
         node: _tests(model, features, node) for node in np.flatnonzero(~tree.is_leaf).tolist()
     }
@@ -170,8 +150,7 @@ def _find_leaves(graph: _Graph, model: MixedTree) -> str:
         leaf_targetids=[0] * n_leaves,
         leaf_weights=graph.tensor(np.arange(n_leaves, dtype=np.float64)),
     )
-    whole = graph.add("Cast", leaves, to=graph.onnx.TensorProto.INT64)
-    return graph.add("Reshape", whole, np.array([-1], dtype=np.int64))
+    return graph.add("Reshape", graph.as_index(leaves), np.array([-1], dtype=np.int64))
 
 
 def _onnx_classes(classes: Array) -> Array:
@@ -182,11 +161,17 @@ def _onnx_classes(classes: Array) -> Array:
     return np.array([str(label) for label in classes.tolist()], dtype=object)
 
 
-def to_onnx(model: MixedTree) -> bytes:
-    """The serialised graph, from `scores` to `label`, `probabilities`, `path` and more."""
-    graph = _Graph()
+def tree_model(model: MixedTree, *, after_encoder: bool = False) -> Any:
+    """The `onnx.ModelProto` from `scores` to `label`, `probabilities`, `path` and more.
+
+    Args:
+        after_encoder: let `scores` be each encoder's logits for `model.encoder_names`, whatever
+            the tree was fitted on. Any `model.feature_names` are then a float32 input `features`.
+    """
+    graph = Graph()
     helper = graph.onnx.helper
-    leaf_of_row = _find_leaves(graph, model)
+    scores = scores_from_logits(graph, model) if after_encoder else "scores"
+    leaf_of_row = _find_leaves(graph, model, scores)
     leaves = np.flatnonzero(model.tree.is_leaf)
     codes, paths = model.predictions[leaves], model.path_of_node[leaves]
     by_leaf = {
@@ -202,7 +187,14 @@ def to_onnx(model: MixedTree) -> bytes:
 
     for name, table in by_leaf.items():
         graph.add("Gather", table, leaf_of_row, output=name)
-    inputs = [declare("scores", np.float64, (len(model.columns),))]
+    columns, scales = model.input_columns, [encoder.scale for encoder in model.encoders]
+    if after_encoder:
+        derived = {rule.name for rule in model.derived}
+        columns = [name for name in model.columns if name.removeprefix(JOINT_PREFIX) not in derived]
+        scales = ["logit"] * len(scales)
+    inputs = [declare("scores", np.float64, (len(columns),))]
+    if after_encoder and model.feature_names:
+        inputs.append(declare("features", np.float32, (len(model.feature_names),)))
     outputs = [declare(name, table.dtype, table.shape[1:]) for name, table in by_leaf.items()]
     exported = helper.make_model(
         helper.make_graph(graph.nodes, "mixed_tree", inputs, outputs, graph.constants),
@@ -212,9 +204,10 @@ def to_onnx(model: MixedTree) -> bytes:
         producer_version=__version__,
     )
     metadata = {
-        "columns": model.input_columns,
-        "scales": [encoder.scale for encoder in model.encoders],
+        "columns": columns,
+        "scales": scales,
+        "runtime": RUNTIME,
         "classes": [plain(label) for label in model.classes.tolist()],
     }
     helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
-    return bytes(exported.SerializeToString())
+    return exported

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from decimal import ROUND_CEILING, Context, Decimal
 
 import numpy as np
 
@@ -76,18 +77,30 @@ class Pruner:
         costs = {math.fsum(self._costs[self._choice(worth)]) for worth in set(worths.tolist())}
         return sorted({0.0, *costs, self._model.tree_gain})
 
+    def shortest_budget(self, budget: float) -> float:
+        """The number with the fewest digits, but at least two, that prunes as `budget` does."""
+        wanted = self._kept(budget)
+        for digits in range(2, 17):
+            rounded = float(Context(digits, ROUND_CEILING).plus(Decimal(budget)))
+            if np.array_equal(self._kept(rounded), wanted):
+                return rounded
+        return budget
+
     def prune(self, budget: float) -> MixedTree:
+        keep = ~self._model.in_use
+        keep[self._splits[self._kept(budget)]] = True
+        return self._model.cut(keep)
+
+    def _kept(self, budget: float) -> Bools:
         if budget >= self._model.tree_gain:
-            return self._model
+            return np.ones(len(self._splits), dtype=np.bool_)
         # The table's sums are rounded: look slightly past the budget, and check with exact sums.
         for worth in np.flatnonzero(self._least_cost <= budget * (1 + 1e-9))[::-1].tolist():
             chosen = self._choice(worth)
             if math.fsum(self._costs[chosen]) <= budget:
                 break
         self._spend_rest(chosen, budget)
-        keep = ~self._model.in_use
-        keep[self._splits[chosen]] = True
-        return self._model.cut(keep)
+        return chosen
 
     def _spend_rest(self, chosen: Bools, budget: float) -> None:
         """Add splits that move risk without changing a class, most informative first."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from conceptleak.data.compiled import kernel
+from conceptleak.data.errors import ConceptLeakWarning
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.folds import pick_units
@@ -67,7 +69,16 @@ def significant_splits(
         units = units[pick_units(groups[units], np.random.default_rng(seed))]
     residuals = residualise(logits[units], concepts[units])
     equal_concepts = Strata.of(concepts[units])
-    strata = np.zeros_like(units) if equal_concepts.is_sparse else equal_concepts.ids
+    strata = equal_concepts.ids
+    if equal_concepts.is_sparse:
+        strata = np.zeros_like(strata)
+        warnings.warn(
+            f"Only {equal_concepts.n_spare:,} of {len(units):,} rows share their true concepts "
+            "with an earlier row: too few for an exact test of leaky splits. It rests on a model "
+            "of the scores instead, and may keep splits that only echo other concepts.",
+            ConceptLeakWarning,
+            stacklevel=6,
+        )
     by_leaf = np.argsort(leaf_of_row[units], kind="stable")
     first_unit = np.searchsorted(leaf_of_row[units][by_leaf], np.arange(len(forest) + 1))
 

@@ -17,13 +17,14 @@ from sklearn.preprocessing import StandardScaler
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
-from conceptleak.data.features import check_finite, read_features
+from conceptleak.data.features import read_features
 from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.control import CONTROL_LEVEL, AgainstRandom, ControlResult
+from conceptleak.mixed.training_rows import plain_rows
 
 _N_FOLDS = 5
 _FEWEST_DRAWS = 19
@@ -48,7 +49,8 @@ def random_concept_control(
     Args:
         data: Scores, labels and, if known, true concepts, for rows that the encoder has not seen.
         features: What the encoder reads, or an embedding of it, for the same rows. A table's
-            columns are standardised; images and other arrays of 3 or more axes are flattened.
+            columns are standardised; images and other arrays of 3 or more axes are flattened. A
+            blank counts as its column's mean.
         head: Any scikit-learn classifier with `predict_proba`. By default logistic regression,
             which sees no interactions between concepts. It is cross-validated, groups kept whole.
         n_draws: How many sets of random concepts; at least 19, for a p-value of 0.05.
@@ -66,7 +68,10 @@ def random_concept_control(
         head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
     if not hasattr(head, "predict_proba"):
         raise InputError(f"The head {head!r} has no predict_proba. Pass a classifier that has.")
-    points = _points(features, len(data))
+    points = _points(features, data)
+    data, rows = plain_rows(data, "The control")
+    assert data.labels is not None
+    points = points[rows]
     codes = encode_classes(data.labels)[1]
     folds = _folds(codes, data.groups, random_state)
 
@@ -111,13 +116,14 @@ def draw_concepts(
     return concepts, projections
 
 
-def _points(features: Any, n_rows: int) -> Floats:
+def _points(features: Any, data: ConceptData) -> Floats:
     is_table = np.ndim(features) <= 2
     if not is_table:
         features = arrays.to_numpy(features).reshape(len(features), -1)
-    matrix, names = read_features(features, n_rows)
-    check_finite(matrix, names)
-    points: Floats = StandardScaler(with_std=is_table).fit_transform(matrix)
+    matrix = read_features(features, data)[0]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # of a column that is wholly blank
+        points: Floats = np.nan_to_num(StandardScaler(with_std=is_table).fit_transform(matrix))
     return points
 
 

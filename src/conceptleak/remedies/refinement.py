@@ -12,21 +12,21 @@ import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.derived import meets, readable_scores, with_concept
 from conceptleak.data.errors import InputError
-from conceptleak.data.features import check_finite, read_features
+from conceptleak.data.features import read_features
 from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Bools, Ints
+from conceptleak.findings.codec import Label
 from conceptleak.findings.refinement import (
     Proposal,
     Refinement,
-    on_path,
-    readable_scores,
-    with_concept,
 )
 from conceptleak.findings.tree import HardCondition, inequality_text, rule_text
 from conceptleak.leakage.measure import estimate_only
 from conceptleak.leakage.sample import Sample
+from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.folds import assign_folds, pick_units
 from conceptleak.stats.parallel import serial_blas
@@ -65,6 +65,7 @@ def refine(
         data: Scores, true concepts and labels, for rows that the encoder has not seen. Groups are
             kept whole. Past 100,000 rows, a seeded sample is used.
         features: A frame or (rows, features) array of things that a person could read off a case.
+            Blanks (NaN) go to the side of a threshold whose labels theirs are more like.
         feature_names: For an array's columns.
         min_samples_leaf: The fewest rows of a path, in the half that is searched. By default a
             twentieth of them, and at least 30.
@@ -79,13 +80,15 @@ def refine(
             raise InputError(f"{option} is {value!r}. Pass a whole number of at least 1.")
     table, names = np.empty((len(data), 0)), list[str]()
     if features is not None:
-        table, names = read_features(features, len(data), feature_names)
-        check_finite(table, names)
-    if data.ids is None:
-        data = replace(data, ids=np.arange(len(data)))
+        table, names = read_features(features, data, feature_names)
+    examples_are = _kind_of_reference(data)
+    whole, (data, rows) = data, plain_rows(data, "refine")
     if len(data) > _MOST_ROWS:
-        rows = np.random.default_rng(random_state).choice(len(data), _MOST_ROWS, replace=False)
-        data, table = data.take(rows), table[rows]
+        sample = np.random.default_rng(random_state).choice(len(data), _MOST_ROWS, replace=False)
+        data, rows = data.take(sample), rows[sample]
+    if len(data) < len(whole):
+        table = table[rows]
+        data = replace(data, ids=rows) if examples_are == "positions" else data
 
     with serial_blas():
         study = _Study(data, table, names, random_state)
@@ -99,7 +102,18 @@ def refine(
         ][:max_proposals]
         proposals = [study.measure(candidate) for candidate in track(chosen, "Measuring proposals")]
     proposals.sort(key=lambda proposal: (proposal.kind != "feature", -proposal.label_bits))
-    return Refinement(proposals=tuple(proposals), n_held_out=int(study.held_out.sum()))
+    return Refinement(
+        proposals=tuple(proposals),
+        n_held_out=int(study.held_out.sum()),
+        classes=[arrays.plain(label) for label in study.classes],
+        examples_are=examples_are,
+    )
+
+
+def _kind_of_reference(data: ConceptData) -> Literal["ids", "row_numbers", "positions"]:
+    if data.ids is not None:
+        return "ids"
+    return "positions" if data.row_numbers is None else "row_numbers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +145,11 @@ class _Study:
     """The rows, divided into a half to search and a half to hold out."""
 
     def __init__(self, data: ConceptData, table: Array, names: list[str], seed: int) -> None:
-        assert data.concepts is not None and data.labels is not None and data.ids is not None
-        self.data, self.concepts, self.ids, self.seed = data, data.concepts, data.ids, seed
-        self.columns = {"feature": table, "examples": readable_scores(data)}
+        assert data.concepts is not None and data.labels is not None
+        self.data, self.concepts, self.seed = data, data.concepts, seed
         self.names = {"feature": names, "examples": data.names}
-        classes, self.codes = encode_classes(data.labels)
-        self.n_classes = len(classes)
+        self.classes, self.codes = encode_classes(data.labels)
+        self.n_classes = len(self.classes)
         keys = np.arange(len(data)) if data.groups is None else arrays.encode(data.groups)[1]
         groups = Strata.from_keys(keys)
         if len(groups) < _FEWEST_UNITS or self.n_classes < 2:
@@ -147,6 +160,7 @@ class _Study:
             )
         random = np.random.default_rng(seed)
         self.held_out: Bools = assign_folds(self.codes, groups, 2, random) == 1
+        self.columns = {"feature": table, "examples": readable_scores(data)}
         self.is_unit = np.isin(np.arange(len(data)), pick_units(groups.ids, random))
 
     def paths(self, leaf_size: int | None) -> list[tuple[HardCondition, ...]]:
@@ -162,16 +176,20 @@ class _Study:
 
     def _shortened(self, conditions: Sequence[HardCondition]) -> tuple[HardCondition, ...]:
         """Without the conditions that the others imply in every row, the longest going first."""
-        kept, schema = list(conditions), self.data.schema
-        n_rows = on_path(kept, schema, self.concepts).sum()
+        kept = list(conditions)
+        n_rows = self._on_path(kept).sum()
         for condition in sorted(conditions, key=lambda condition: -len(condition.text)):
             others = [other for other in kept if other is not condition]
-            if on_path(others, schema, self.concepts).sum() == n_rows:
+            if self._on_path(others).sum() == n_rows:
                 kept = others
         return tuple(kept)
 
+    def _on_path(self, conditions: Sequence[HardCondition]) -> Bools:
+        levels = {condition.concept: condition.levels for condition in conditions}
+        return meets(levels, self.data.schema, self.concepts)
+
     def _rows(self, conditions: Sequence[HardCondition], among: Bools) -> Ints:
-        return np.flatnonzero(among & on_path(conditions, self.data.schema, self.concepts))
+        return np.flatnonzero(among & self._on_path(conditions))
 
     def holding(self, kind: _Kind, paths: Sequence[tuple[HardCondition, ...]]) -> list[_Candidate]:
         """Each path's best cut, where it holds at a false discovery rate of 5 %."""
@@ -181,7 +199,7 @@ class _Study:
             cut = best_cut(values[rows], self.concepts[rows], self.codes[rows], self.n_classes)
             if cut is not None:
                 rows = self._rows(path, self.held_out & self.is_unit)
-                above = values[rows, cut.column].astype(np.float64) > cut.threshold
+                above = cut.is_above(values[rows, cut.column])
                 p_values.append(held_out_p_value(cut, above, self.concepts[rows], self.codes[rows]))
                 tried.append((path, cut))
         return [
@@ -194,19 +212,26 @@ class _Study:
         cut, kind = candidate.cut, candidate.kind
         rows = self._rows(candidate.conditions, self.held_out)
         values = self.columns[kind][rows, cut.column].astype(np.float64)
-        meets, order = values > cut.threshold, np.argsort(-values, kind="stable")
+        known = np.flatnonzero(~np.isnan(values))
+        passes, order = cut.is_above(values), known[np.argsort(-values[known], kind="stable")]
         # With two classes, the concept is the side on which the second is commoner.
-        is_below = self.n_classes == 2 and cut.class_shift[1] < cut.class_shift[0]
+        is_below = bool(self.n_classes == 2 and cut.class_shift[1] < cut.class_shift[0])
         if is_below:
-            meets, order = ~meets, order[::-1]
+            passes, order = ~passes, order[::-1]
         operator: Literal[">", "<="] = "<=" if is_below else ">"
 
         column = subject = self.names[kind][cut.column]
+        is_probability = (
+            kind == "examples" and self.data.scale != "raw" and not self.data.cutoff_rule
+        )
         if kind == "examples":
-            subject = self.data.schema.score_name(cut.column, probability=self.data.scale != "raw")
+            subject = self.data.schema.score_name(cut.column, probability=is_probability)
         test = inequality_text(subject, not is_below, repr(cut.threshold).removesuffix(".0"))
-        label_bits, before, after = self._bits(rows, meets)
-        ids = self.ids[rows]
+        if_blank = None
+        if np.isnan(self.columns[kind][:, cut.column]).any():
+            if_blank = cut.blank_is_above != is_below
+            test = f"({test} or blank)" if if_blank else test
+        label_bits, before, after = self._bits(rows, passes)
         return Proposal(
             name=rule_text([*candidate.conditions, test]),
             kind=kind,
@@ -219,14 +244,17 @@ class _Study:
             label_bits=label_bits,
             leakage_bits=before,
             explained_bits=before - after,
-            examples_with=tuple(map(arrays.plain, ids[order[meets[order]]][:_N_EXAMPLES])),
-            examples_without=tuple(
-                map(arrays.plain, ids[order[~meets[order]]][::-1][:_N_EXAMPLES])
-            ),
+            examples_with=self._references(rows[order[passes[order]]]),
+            examples_without=self._references(rows[order[~passes[order]]][::-1]),
             features=tuple(self.names["feature"]),
+            if_blank=if_blank,
         )
 
-    def _bits(self, rows: Ints, meets: Bools) -> list[float]:
+    def _references(self, rows: Ints) -> tuple[Label, ...]:
+        ids = np.arange(len(self.data)) if self.data.ids is None else self.data.ids
+        return tuple(map(arrays.plain, ids[rows[:_N_EXAMPLES]]))
+
+    def _bits(self, rows: Ints, passes: Bools) -> list[float]:
         """What the new concept tells of the label, and the leakage before and after it is known."""
         before = self.data.take(rows)
         blank = np.zeros((len(rows), 1), dtype=np.uint8)
@@ -237,13 +265,13 @@ class _Study:
                 before,
                 scores=np.column_stack([scores, new_score]).astype(scores.dtype),
                 concepts=np.column_stack([self.concepts[rows], new_truth]).astype(np.uint8),
-                schema=with_concept(before.schema, name),
+                schema=with_concept(before.schema, name, before.scale),
             )
 
-        alone = replace(widened(np.ones_like(before.scores), meets, blank), extra={}, scale="raw")
+        alone = replace(widened(np.ones_like(before.scores), passes, blank), extra={}, scale="raw")
         share = len(rows) / self.held_out.sum()
         bits = []
-        for variant in (alone, before, widened(before.scores, blank, meets)):
+        for variant in (alone, before, widened(before.scores, blank, passes)):
             assert variant.concepts is not None
             random = np.random.default_rng(self.seed)
             sample = Sample.of(variant, variant.concepts, self.codes[rows], random)

@@ -24,12 +24,19 @@ class Cut:
     Attributes:
         gain: The sum of squares that it explains.
         class_shift: For each class, how much commoner it is above the threshold than below.
+        blank_is_above: The side of a blank (NaN): the one whose labels the blanks' are more like.
     """
 
     column: int
     threshold: float
     gain: float
     class_shift: Floats
+    blank_is_above: bool = False
+
+    def is_above(self, values: Array) -> Bools:
+        return np.where(
+            np.isnan(values), self.blank_is_above, values.astype(float) > self.threshold
+        )
 
 
 def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut | None:
@@ -37,22 +44,27 @@ def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut
 
     With r the residuals of the one-hot labels, a cut after i of n sorted rows explains
     |r_1 + ... + r_i|² · n / (i (n − i)) of their sum of squares.
-    A feature that only restates a known concept explains nothing here.
+    A feature that only restates a known concept explains nothing here. Blanks are left out.
     """
     n_rows, present = len(codes), np.unique(codes)
     if len(present) < 2 or n_rows < 2 * _FEWEST_PER_SIDE:
         return None
     residuals = residualise(codes[:, None] == present, concepts).astype(np.float64)
     residuals -= residuals.mean(axis=0)
-    below = np.arange(1, n_rows)
-    weights = n_rows / (below * (n_rows - below))
-    weights[np.minimum(below, n_rows - below) < _FEWEST_PER_SIDE] = 0.0
 
     best = None
     for column in range(values.shape[1]):
         order = np.argsort(values[:, column], kind="stable")
-        ordered = values[order, column].astype(np.float64)
-        sums = np.cumsum(residuals[order], axis=0)[:-1]
+        n_known = n_rows - int(np.isnan(values[:, column]).sum())
+        if n_known < 2 * _FEWEST_PER_SIDE:
+            continue
+        known, blank = residuals[order[:n_known]], residuals[order[n_known:]]
+        centre = known.mean(axis=0) if len(blank) else 0.0
+        ordered = values[order[:n_known], column].astype(np.float64)
+        sums = np.cumsum(known - centre, axis=0)[:-1]
+        below = np.arange(1, n_known)
+        weights = n_known / (below * (n_known - below))
+        weights[np.minimum(below, n_known - below) < _FEWEST_PER_SIDE] = 0.0
         places = np.flatnonzero(ordered[:-1] < ordered[1:])
         gains = (sums[places] ** 2).sum(axis=1) * weights[places]
         if not len(gains) or gains.max() <= (best.gain * (1 + 1e-9) if best else 1e-6):
@@ -64,7 +76,14 @@ def best_cut(values: Array, concepts: Array, codes: Ints, n_classes: int) -> Cut
         threshold = round_between(ordered[places[first]], ordered[places[last] + 1])
         class_shift = np.zeros(n_classes)
         class_shift[present] = -sums[places[top]]
-        best = Cut(column, threshold, float(gains[top]), class_shift)
+        lower, upper = np.split(known, [places[top] + 1])
+        blank_is_above = len(upper) > len(lower)
+        if len(blank):
+            to_lower, to_upper = (
+                np.linalg.norm(side.mean(0) - blank.mean(0)) for side in (lower, upper)
+            )
+            blank_is_above = bool(to_upper < to_lower)
+        best = Cut(column, threshold, float(gains[top]), class_shift, blank_is_above)
     return best
 
 

@@ -7,6 +7,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
 from conceptleak.findings.evaluation import Frontier, FrontierPoint
+from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.evaluation import measure
 from conceptleak.mixed.inputs import labels_of, model_scores
@@ -37,10 +38,19 @@ def frontier(
         metrics = measure(pruned.probabilities, pruned.apply(scores), codes)
         n_splits = int(pruned.tree.is_leaky.sum())
         points[pruned.tree_gain] = FrontierPoint(
-            tree_gain_bits=pruned.tree_gain, n_leaky_splits=n_splits, **metrics
+            tree_gain_bits=pruned.tree_gain,
+            n_leaky_splits=n_splits,
+            max_tree_gain=pruner.shortest_budget(budget),
+            **metrics,
         )
     soft_metrics = None
     if train is not None:
         soft = SoftTree(tree, train, model.criterion)
         soft_metrics = measure(soft.probabilities, soft.apply(scores), codes)
-    return Frontier(n_rows=len(codes), points=list(points.values()), soft=soft_metrics)
+    return Frontier(
+        n_rows=len(codes),
+        points=list(points.values()),
+        soft=soft_metrics,
+        model_digest=tree.digest,
+        on_training_rows=check_held_out(tree, scores),
+    )

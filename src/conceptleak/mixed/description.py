@@ -1,0 +1,84 @@
+"""A fitted tree and its parameters, as findings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from conceptleak.data.arrays import plain
+from conceptleak.data.scales import usual_cutoff
+from conceptleak.findings.model import (
+    DerivedRule,
+    ModelConcept,
+    ModelDescription,
+    ModelEncoder,
+    ModelSettings,
+)
+from conceptleak.mixed.encoder import Encoder
+from conceptleak.mixed.model import ENCODERS, MixedTree
+from conceptleak.mixed.settings import TreeSettings
+from conceptleak.trees import rules
+
+
+def describe(model: MixedTree, settings: TreeSettings) -> ModelDescription:
+    return ModelDescription(
+        classes=[plain(label) for label in model.classes],
+        concepts=[
+            ModelConcept(name=concept.name, levels=list(concept.levels))
+            for concept in model.schema.concepts
+        ],
+        n_rows=int(model.tree.n_rows[0]),
+        tree_gain_bits=model.tree_gain,
+        vetoes=list(model.vetoes),
+        nodes=rules.describe_nodes(
+            model.tree, model.schema, model.edges, model.path_of_node, model.predictions
+        ),
+        paths=model.describe_paths(),
+        settings=_describe_settings(model, settings),
+        class_weights=None if model.class_weights is None else model.class_weights.tolist(),
+        encoders=list(map(_describe_encoder, ENCODERS, model.encoders)),
+        derived=[DerivedRule(name=concept.name, rule=concept.rule) for concept in model.derived],
+        revisions=list(model.revisions),
+        digest=model.digest,
+    )
+
+
+def _describe_settings(model: MixedTree, settings: TreeSettings) -> ModelSettings:
+    budget, weights = settings.max_tree_gain, settings.class_weight
+    if isinstance(weights, Mapping):
+        weights = ", ".join(f"{label}: {weight:g}" for label, weight in weights.items())
+    thresholds = {name: float(value) for name, value in (settings.thresholds or {}).items()}
+    orders = {name: list(map(str, order)) for name, order in (settings.ordinal or {}).items()}
+    subtree_size = settings.subtree_min_samples_leaf
+    return ModelSettings(
+        min_samples_leaf=model.leaf_size,
+        algorithm=settings.algorithm,
+        criterion=settings.criterion,
+        calibration=settings.calibration,
+        significance=settings.significance and float(settings.significance),
+        max_tree_gain=None if budget in (None, np.inf) else plain(budget),
+        true_concepts=model.saw_true_concepts,
+        subtree_scores=settings.subtree_scores,
+        subtree_min_samples_leaf=subtree_size and int(subtree_size),
+        routing=ENCODERS[model.router] if len(model.encoders) > 1 else None,
+        class_weight=weights or None,
+        thresholds=thresholds or None,
+        ordinal=orders or None,
+    )
+
+
+def _describe_encoder(name: str, encoder: Encoder) -> ModelEncoder:
+    usual = usual_cutoff(encoder.scale)
+    binary = (concept.columns[0] for concept in encoder.schema.concepts if concept.is_binary)
+    return ModelEncoder(
+        name=name,
+        scale=encoder.scale,
+        is_calibrated=encoder.calibration is not None,
+        cutoffs={
+            encoder.schema.names[column]: float(encoder.cutoffs[column])
+            for column in binary
+            if encoder.cutoffs[column] != usual
+        },
+        digest=encoder.digest,
+    )
