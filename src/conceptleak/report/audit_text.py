@@ -1,34 +1,45 @@
-"""What an audit says, in words and tables that every format shares."""
+"""What an audit says of leakage, in words and tables that every format shares."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from pathlib import PureWindowsPath
 
+from conceptleak.data.errors import quoted
 from conceptleak.findings.audit import SMALL_BITS, AuditedPath, AuditResult
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.findings.tree import Node
 from conceptleak.report import words
-from conceptleak.report.blocks import (
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    TableColumn,
-    Tone,
-    rule_column,
-)
+from conceptleak.report.blocks import Table, TableColumn, Tone, rule_column
+from conceptleak.report.metrics import METRICS
 from conceptleak.report.quality import QUALITY_COLUMNS
-from conceptleak.report.splits import SplitView
 from conceptleak.report.words import bits, count, counted, decimal, listed, percent
 
 VERDICTS = {"leak": "Leak", "not_detected": "Not detected", "inconclusive": "Inconclusive"}
 TONES: dict[str, Tone] = {"leak": "leak", "not_detected": "clear", "inconclusive": "unsure"}
-_PATH_KEY = (
+PATH_KEY = (
     "Leakage and tree gain are in bits per row of the path; the shares add up to the leakage. Tree "
     "gain is what leaky splits gain on the rows that they were fitted to, and is not leakage."
 )
+PUBLISHED_KEY = (
+    "OIS and NIS follow the published formulas, but their authors' own versions disagree, so do "
+    "not compare them with published tables. NIS can rank a leaky model below a pure one."
+)
+_MEANING_COLUMNS: list[TableColumn[AuditedConcept]] = [
+    TableColumn(
+        "Named share",
+        lambda concept: concept.named_share.estimate if concept.named_share else None,
+        lambda share: percent(share, 0),
+        "Of what the score follows, the part that is its own concept and not the label.",
+    ),
+    TableColumn("Impure", lambda concept: "impure" if concept.is_impure else "", minor=True),
+    TableColumn(
+        "Within-class AUC",
+        lambda concept: concept.within_class_auc.estimate if concept.within_class_auc else None,
+        decimal,
+        "0.5 for a score that only recognises the class.",
+    ),
+]
 
 
 def is_measured(audit: AuditResult) -> bool:
@@ -37,53 +48,106 @@ def is_measured(audit: AuditResult) -> bool:
 
 
 def has_truth(audit: AuditResult) -> bool:
-    return any(concept.accuracy is not None for concept in audit.concepts)
+    return is_measured(audit) or any(map(_is_known, audit.concepts))
+
+
+def _is_known(concept: AuditedConcept) -> bool:
+    return bool(concept.n_known) or concept.accuracy is not None
+
+
+def concepts_decide(audit: AuditResult) -> bool:
+    """Whether the true concepts leave next to nothing of the label open."""
+    ceiling = audit.leakage.ceiling_bits
+    if audit.concepts_decide_label or ceiling is None or audit.verdict != "not_detected":
+        return audit.concepts_decide_label
+    # An earlier release did not store this.
+    entropy = -sum(share * math.log2(share) for share in words.shares(audit.class_counts) if share)
+    return ceiling < SMALL_BITS * min(1.0, entropy)
+
+
+def has_paths(audit: AuditResult) -> bool:
+    """Whether the tree could show anything but zeros."""
+    return bool(audit.paths) and (audit.verdict == "leak" or not concepts_decide(audit))
+
+
+def is_unmeasured_leak(audit: AuditResult) -> bool:
+    return any(warning.code == "unmeasured_leak" for warning in audit.warnings)
+
+
+def known(audit: AuditResult) -> str:
+    """What the scores were judged against."""
+    n_known = sum(map(_is_known, audit.concepts))
+    some = 0 < n_known < len(audit.concepts)
+    concepts = f"the {counted(n_known, 'annotated concept')}" if some else "the true concepts"
+    return f"{concepts} and {listed(audit.given.names, 2)}" if audit.given else concepts
+
+
+def carriers(audit: AuditResult) -> tuple[list[str], list[str]]:
+    """The concepts, and the side channels, that were found to leak."""
+    named = [part.name for part in [*ranked_concepts(audit), *audit.extra] if part.detected]
+    named += [name for path in flagged_paths(audit) for name in path.carriers[:1] if not named]
+    extras = {extra.name for extra in audit.extra}
+    names = list(dict.fromkeys(named))
+    return [n for n in names if n not in extras], [n for n in names if n in extras]
+
+
+def _leaking(audit: AuditResult) -> tuple[str, str]:
+    """What leaks, and the ending of a verb that goes with it."""
+    concepts, channels = carriers(audit)
+    if not audit.extra or (concepts and not channels):
+        return "The concept scores", ""
+    names = channels or [extra.name for extra in audit.extra]
+    named = f"side channel{'s' * (len(names) > 1)} {quoted(names, most=3)}"
+    if channels and not concepts:
+        return f"The {named}", "s" * (len(names) == 1)
+    return f"The concept scores and the {named}{'' if channels else ', taken together,'}", ""
 
 
 def headline(audit: AuditResult) -> str:
     """The verdict in a sentence."""
     if audit.verdict == "leak":
-        return "The concept scores tell more about the label than the true concepts do."
+        leaking, ending = _leaking(audit)
+        return f"{leaking} tell{ending} more about the {target(audit)} than {known(audit)} do."
     if audit.verdict == "not_detected":
-        return "The audit found no sign that the scores tell more than the true concepts do."
+        return f"The audit found no sign that the scores tell more than {known(audit)} do."
     if not has_truth(audit):
         return "Without the true concepts, the audit cannot tell whether the scores leak."
     return "These rows cannot settle whether the concept scores leak."
 
 
+def target(audit: AuditResult) -> str:
+    return "target" if audit.target_kind == "numeric" else "label"
+
+
 def explanation(audit: AuditResult) -> str:
     """The amounts behind the verdict, for a reader who has not met them before."""
-    leakage = audit.leakage
+    estimate, ceiling = audit.leakage.bits or 0.0, audit.leakage.ceiling_bits or 0.0
+    left = f"{words.capital(known(audit))} leave {bits(ceiling)} of doubt about the {target(audit)}"
     if audit.verdict == "inconclusive":
-        reason = words.sentence(audit.inconclusive_reason or "The evidence is too weak")
-        beyond = audit.beyond_signs_bits
-        if beyond is None:
-            return reason
-        return (
-            f"{reason} The scores tell {bits(beyond)} more about the label than their yes-or-no "
-            "readings do; that may be leakage, or just honest doubt about the concepts."
-        )
-    estimate, ceiling = leakage.bits or 0.0, leakage.ceiling_bits or 0.0
-    if any(warning.code == "unmeasured_leak" for warning in audit.warnings):
-        return (
-            f"The true concepts leave {bits(ceiling)} of doubt about the label. The test finds "
-            "that the scores remove some of it, but these rows cannot measure how much."
-        )
+        return words.sentence(audit.inconclusive_reason or "The evidence is too weak")
+    if is_unmeasured_leak(audit):
+        return f"{left}. The test finds a leak, but these rows cannot measure how much."
     if audit.verdict == "leak":
         share = percent(min(1, estimate / ceiling) if ceiling else 1, 0)
         return (
-            f"The true concepts leave {bits(ceiling)} of doubt about the label. The scores "
-            f"remove about {bits(estimate)} of it ({share}), so a model that reads them "
-            "can decide on grounds that its concepts do not name."
+            f"{left}. The leak can remove about {bits(estimate)} of it ({share}), so a model can "
+            "decide on grounds that its concepts do not name."
         )
-    if ceiling < SMALL_BITS:
-        return (
-            f"The true concepts all but decide the label (they leave {bits(ceiling)} of doubt), "
-            "so by this definition there is next to nothing that could leak."
-        )
+    if concepts_decide(audit):
+        return "The true concepts all but decide the label, so there is next to nothing to leak."
     return (
-        f"The estimate is {bits(estimate)}, of the {bits(ceiling)} of doubt that the true "
-        "concepts leave about the label. A small leak, or one of an unusual form, can go unseen."
+        f"{left}, and the leakage is estimated at {bits(estimate)}. A small leak, or one of an "
+        "unusual form, can go unseen."
+    )
+
+
+def degree(audit: AuditResult) -> str:
+    """How a leak divides into what `given` explains, and the rest."""
+    if not (given := audit.given):
+        return ""
+    return (
+        f"Against the concepts alone, {bits(given.bits_without)} leak; {listed(given.names, 2)} "
+        f"account{'s' * (len(given.names) == 1)} for {bits(given.degree_bits)} of that."
     )
 
 
@@ -93,7 +157,12 @@ def facts(audit: AuditResult) -> str:
     if audit.n_groups:
         parts[0] += f" in {counted(audit.n_groups, 'group')}"
     parts.append(counted(len(audit.concepts), "concept"))
-    parts.append(counted(len(audit.classes), "class", "classes"))
+    if audit.targets:
+        parts.append(counted(len(audit.targets), "target"))
+    elif audit.target_kind == "numeric":
+        parts.append(f"a numeric target in {counted(len(audit.classes), 'range')}")
+    else:
+        parts.append(counted(len(audit.classes), "class", "classes"))
     return ", ".join(parts)
 
 
@@ -103,18 +172,29 @@ def subject(audit: AuditResult) -> str:
     return f"{listed(names, 2)}: {facts(audit)}" if names else facts(audit)
 
 
+def bound_words(audit: AuditResult) -> tuple[str, str]:
+    """Only the exact test gives a guarantee."""
+    if audit.basis == "model_based":
+        return "Cautious estimate", "no guarantee: it rests on a model"
+    return "Lower bound", f"at least this, with {percent(audit.leakage.confidence, 0)} confidence"
+
+
 def amounts(audit: AuditResult) -> Table:
     leakage = audit.leakage
-    confidence = percent(leakage.confidence, 0)
+    bound, meaning = bound_words(audit)
     rows = [
         ("Leakage", leakage.bits, "the best estimate; it errs mostly low"),
-        ("Lower bound", leakage.lower_bits, f"at least this, with {confidence} confidence"),
+        (bound, leakage.lower_bits, meaning),
         ("Ceiling", leakage.ceiling_bits, "the most that could leak"),
         ("After thresholding", leakage.thresholded_bits, "left in yes-or-no scores"),
-        ("Beyond the signs", audit.beyond_signs_bits, "not leakage: the truth is unknown"),
+        (
+            "Beyond the signs",
+            audit.beyond_signs_bits,
+            "more than yes-or-no scores tell; leakage, or honest doubt",
+        ),
     ]
     return Table.of(
-        [row for row in rows if row[1] is not None],
+        [row for row in (rows if has_paths(audit) else rows[-1:]) if row[1] is not None],
         TableColumn("Amount", lambda row: row[0]),
         TableColumn("Bits", lambda row: row[1], decimal),
         TableColumn("Meaning", lambda row: row[2]),
@@ -123,16 +203,20 @@ def amounts(audit: AuditResult) -> Table:
 
 def evidence(audit: AuditResult) -> list[str]:
     """How sure the verdict is."""
-    if not is_measured(audit):
-        return []
-    test = "Exact permutation test" if audit.basis == "exact" else "Model-based test"
-    lines = []
-    if (p_value := audit.p_value) is not None:
-        lines.append(f"{test}: p {'<' if p_value < 0.001 else '='} {decimal(max(p_value, 0.001))}.")
-    if audit.verdict == "leak" and not audit.leakage.lower_bits:
-        lines.append("The bound is 0: the leak is present, but its size is not certified.")
+    lines, leakage, is_exact = [], audit.leakage, audit.basis == "exact"
+    if audit.verdict == "leak" and is_exact:
+        confidence = percent(leakage.confidence, 0)
+        lines.append(
+            f"At least {bits(leakage.lower_bits)}, with {confidence} confidence."
+            if leakage.lower_bits
+            else "The bound is 0: the leak is present, but its size is not certified."
+        )
+    if audit.p_value is not None:
+        test = "Exact permutation test" if is_exact else "Model-based test, which is no guarantee"
+        lines.append(f"{test}: {words.p_text(audit.p_value)}.")
     if audit.verdict != "leak" and audit.power is not None:
-        lines.append(f"Chance of seeing a leak of {SMALL_BITS} bits: {percent(audit.power, 0)}.")
+        chance = "over 99%" if audit.power >= 0.995 else percent(audit.power, 0)
+        lines.append(f"Chance of seeing a leak of {SMALL_BITS} bits in one score: {chance}.")
     return lines
 
 
@@ -164,55 +248,19 @@ def location(audit: AuditResult) -> str:
 
 
 def ranked_concepts(audit: AuditResult) -> list[AuditedConcept]:
-    return sorted(audit.concepts, key=lambda concept: (not concept.detected, -(concept.bits or 0)))
+    """Those with any figure: the leaking first, then the impure."""
+    ranks = {name: at for at, name in enumerate(audit.meaning.worst if audit.meaning else [])}
 
+    def rank(concept: AuditedConcept) -> tuple[float, ...]:
+        leakage = (concept.bits or 0) if audit.verdict == "leak" or not ranks else 0
+        return not concept.detected, -leakage, ranks.get(concept.name, len(ranks))
 
-def next_steps(audit: AuditResult) -> list[str]:
-    if audit.verdict == "leak":
-        return _steps_after_a_leak(audit)
-    if not has_truth(audit):
-        return [
-            "Record the true concepts for a few hundred held-out rows, and audit those.",
-            "Until then, do not present the scores as meaning only what their names say.",
-        ]
-    if audit.verdict == "inconclusive":
-        return [
-            "Do not read this as a pass. Audit more held-out rows, from more cases.",
-            "Meanwhile, prefer a model that reads yes-or-no concepts (conceptleak fit "
-            "--max-tree-gain 0).",
-        ]
-    return [
-        "Check that the encoder was not trained on these rows: that can distort the result.",
-        "Audit again when the encoder or the population changes (--fail-above makes it a gate).",
-    ]
-
-
-def _steps_after_a_leak(audit: AuditResult) -> list[str]:
-    carriers = [
-        carrier.name for carrier in [*ranked_concepts(audit), *audit.extra] if carrier.detected
-    ]
-    carriers += [name for path in flagged_paths(audit) for name in path.carriers[:1]]
-    carriers = list(dict.fromkeys(carriers))
-    scores = f"the scores of {listed(carriers, 2)}" if carriers else "the concept scores"
-    ask = (
-        "Show an expert the example rows of the worst paths. What sets the high and low scores "
-        "apart may be a concept that the model lacks."
-        if flagged_paths(audit)
-        else "Ask an expert what else in the input predicts the label: it may be a missing concept."
-    )
-    ship = (
-        "Use yes-or-no rules, plus only the leakage you accept (conceptleak fit --max-tree-gain)."
-    )
-    if (left := audit.leakage.thresholded_bits or 0) >= 0.01:
-        ship += f" Even yes-or-no scores leak about {bits(left)}."
-    return [
-        f"Do not explain decisions by {scores} as if they meant only what their names say.",
-        ask,
-        ship,
-    ]
+    return sorted((c for c in audit.concepts if _is_known(c) or c.bits is not None), key=rank)
 
 
 def class_title(audit: AuditResult) -> str:
+    if audit.target_kind == "numeric":
+        return "Commonest range"
     return "Rarer class" if len(audit.classes) == 2 else "Commonest class"
 
 
@@ -230,7 +278,7 @@ def path_table(audit: AuditResult, *, brief: bool = False) -> Table:
     return Table.of(
         ranked_paths(audit),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column("The true concepts that its rows share.", brief=brief),
+        rule_column(audit.paths, "The true concepts that its rows share.", brief=brief),
         TableColumn("Rows", lambda path: path.n_rows, count),
         TableColumn(class_title(audit), lambda path: class_summary(audit, path), minor=True),
         _leakage_column("Bits per row of the path."),
@@ -241,11 +289,15 @@ def path_table(audit: AuditResult, *, brief: bool = False) -> Table:
             "Bits per row that leaky splits gain on their own rows; not an estimate of leakage.",
         ),
         TableColumn(
-            "Share", lambda path: path.share_bits, decimal, "Bits that it adds to the leakage."
+            "Share",
+            lambda path: path.share_bits if audit.leakage.bits else None,
+            decimal,
+            "Bits that it adds to the leakage.",
         ),
         TableColumn(
             "q", lambda path: path.q_value, words.chance, "The p-value, allowing for many paths."
         ),
+        *_reliance_column(audit),
         TableColumn("Flagged", _flag, minor=True),
         TableColumn(
             "Carriers",
@@ -260,8 +312,11 @@ def concept_table(audit: AuditResult) -> Table:
         TableColumn("Concept", lambda concept: concept.name),
         _leakage_column("Bits in its scores alone."),
         TableColumn("Flagged", _flag),
+        *_MEANING_COLUMNS,
         *QUALITY_COLUMNS,
     ]
+    if len({concept.n_known for concept in ranked_concepts(audit)}) > 1:
+        columns.append(TableColumn("Rows with truth", lambda c: c.n_known, count, minor=True))
     return Table.of(ranked_concepts(audit), *columns)
 
 
@@ -275,7 +330,12 @@ def extra_table(audit: AuditResult) -> Table:
 
 
 def other_scores_table(audit: AuditResult) -> Table:
-    rows = [("Tree gain (bits; not an estimate of leakage)", audit.tree_gain_bits)]
+    rows = [
+        (
+            "Tree gain (bits; not an estimate of leakage)",
+            audit.tree_gain_bits if has_paths(audit) else None,
+        )
+    ]
     if published := audit.other_scores:
         rows[:0] = [
             ("Concepts-task leakage (CTL)", published.ctl),
@@ -288,6 +348,15 @@ def other_scores_table(audit: AuditResult) -> Table:
         TableColumn("Score", lambda row: row[0]),
         TableColumn("Value", lambda row: row[1], decimal),
     )
+
+
+def _reliance_column(audit: AuditResult) -> list[TableColumn[AuditedPath]]:
+    if not audit.head:
+        return []
+    metric = METRICS[audit.head.leading_metric]
+    by_path = {part.path: part.reliance for part in audit.head.paths}
+    meaning = f"The model's {metric.name} there that rests on leakage{metric.unit}."
+    return [TableColumn("Reliance", lambda path: by_path.get(path.id), metric.gap, meaning)]
 
 
 def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
@@ -303,42 +372,3 @@ def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
 
 def _flag(part: AuditedPath | Carrier) -> str:
     return "leak" if part.detected else ""
-
-
-def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
-    verdict = audit.verdict
-    yield Paragraph(f"{VERDICTS[verdict]}. {headline(audit)}", TONES[verdict])
-    yield Paragraph(explanation(audit))
-    if (table := amounts(audit)).records:
-        yield table
-    yield Paragraph(" ".join([f"{facts(audit)}.", *evidence(audit)]), "quiet")
-
-    if is_measured(audit):
-        yield Heading("Where")
-        yield Paragraph(location(audit))
-        if findings := [
-            f"Path {path.id}. {SplitView.of_audit(path.split, audit.classes).finding}"
-            for path in flagged_paths(audit)[:3]
-            if path.split
-        ]:
-            yield Bullets(findings)
-        yield path_table(audit, brief=not full).head(None if full else 15)
-        yield Paragraph(_PATH_KEY, "quiet")
-    if has_truth(audit):
-        yield Heading("Concepts")
-        yield concept_table(audit).head(None if full else 8)
-    if audit.extra and is_measured(audit):
-        yield extra_table(audit).head(None if full else 8)
-    if (full or audit.other_scores) and (table := other_scores_table(audit)).records:
-        yield table
-
-    lists = {
-        "What to do next": next_steps(audit),
-        "Warnings": [warning.message for warning in audit.warnings],
-        "Assumptions": audit.assumptions,
-        "Input": audit.input.get("summary") if full else None,
-    }
-    for title, items in lists.items():
-        if items:
-            yield Heading(title)
-            yield Bullets(items)

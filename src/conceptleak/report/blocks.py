@@ -6,11 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
+from conceptleak.findings.examples import Example
 from conceptleak.findings.tree import HardCondition, rule_text
-from conceptleak.report.words import rule_parts
+from conceptleak.report import words
+from conceptleak.report.drawing.scene import Scene
+from conceptleak.report.shortening import brief_rules
 
 Tone: TypeAlias = Literal["plain", "leak", "clear", "unsure", "quiet"]
 Record = TypeVar("Record", contravariant=True)
+_LEAST_SHOWN = 0.0005
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,59 @@ class Paragraph:
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A question, its answer in a few words, and how sure that is or why there is none."""
+
+    question: str
+    short: str
+    detail: str
+    tone: Tone = "quiet"
+
+
+@dataclass(frozen=True)
+class Answers:
+    items: Sequence[Answer]
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Steps:
+    items: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Scenes by their captions. Only a page shows them."""
+
+    scenes: Sequence[tuple[str, Scene]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Rows to look at, as (`words.row_name`, caption). A page adds their images, if it has any."""
+
+    title: str
+    rows: Sequence[tuple[str, str]]
+
+    @classmethod
+    def of(cls, title: str, examples: Sequence[Example], classes: Sequence[Any]) -> Cases:
+        return cls(
+            title, [(words.row_name(e), words.class_name(classes[e.label])) for e in examples]
+        )
+
+    @property
+    def text(self) -> str:
+        rows = (f"{name} ({caption})" if caption else name for name, caption in self.rows)
+        return f"{self.title}: {', '.join(rows)}."
 
 
 @dataclass(frozen=True)
@@ -55,6 +112,7 @@ class TableColumn(Generic[Record]):
         minor: whether a terminal leaves the column out for want of room.
         long: whether a terminal may put the text under a record's figures, not between them.
         flagged: whether a record's figure is a flagged leak. If not, its bar is faint.
+        is_kept: whether it stays even if it says nothing.
         starred: whether a flagged figure has a star.
     """
 
@@ -66,25 +124,34 @@ class TableColumn(Generic[Record]):
     minor: bool = False
     long: bool = False
     flagged: Callable[[Record], bool] = lambda _record: True
+    is_kept: bool = False
     starred: bool = False
+
+    def says_something(self, records: Sequence[Record]) -> bool:
+        """A column of blanks does not, and nor do bars that are all of no length."""
+        values = (self.value(record) for record in records)
+        if self.bar:
+            return any(value is not None and abs(value) >= _LEAST_SHOWN for value in values)
+        return any(value not in (None, "") for value in values)
 
     def text(self, record: Record) -> str:
         star = "* " if self.starred and self.flagged(record) else ""
         return star + (self.spell or str)(self.value(record))
 
 
-class _Ruled(Protocol):
+class _Path(Protocol):
+    @property
+    def id(self) -> int: ...
+
     @property
     def conditions(self) -> Sequence[HardCondition]: ...
 
 
-def rule_column(meaning: str = "", *, brief: bool = False) -> TableColumn[_Ruled]:
-    """For paths: each one's rule, cut short if `brief`."""
-
-    def rule(path: _Ruled) -> str:
-        return rule_text(rule_parts(path.conditions, brief=brief))
-
-    return TableColumn("Rule", rule, meaning=meaning, long=True)
+def rule_column(paths: Sequence[_Path], meaning: str = "", *, brief: bool) -> TableColumn[_Path]:
+    """Each path's rule, cut short if `brief`. The paths are in the order of their ids."""
+    rules = [path.conditions for path in paths]
+    texts = list(map(rule_text, brief_rules(rules) if brief else rules))
+    return TableColumn("Rule", lambda path: texts[path.id], meaning=meaning, long=True)
 
 
 @dataclass(frozen=True)
@@ -97,8 +164,8 @@ class Table:
 
     @classmethod
     def of(cls, records: Sequence[Record], *columns: TableColumn[Record]) -> Table:
-        """A column that is empty in every record is left out."""
-        filled = [c for c in columns if any(c.value(row) not in (None, "") for row in records)]
+        """A column that says nothing is left out."""
+        filled = [column for column in columns if column.is_kept or column.says_something(records)]
         return cls(filled if records else columns, records)
 
     def head(self, most: int | None) -> Table:
@@ -113,4 +180,6 @@ class Table:
         return max((c.value(record) or 0.0 for c in barred for record in self.records), default=0.0)
 
 
-Block: TypeAlias = Heading | Paragraph | Bullets | Branches | Table
+Block: TypeAlias = (
+    Heading | Paragraph | Bullets | Answers | Steps | Pictures | Cases | Branches | Table
+)

@@ -5,13 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from conceptleak.findings.comparison import ComparedConcept, ComparedPath, Comparison
-from conceptleak.report import audit_text, words
-from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph, Table, TableColumn
+from conceptleak.findings.audit import Basis
+from conceptleak.findings.comparison import ComparedAudit, ComparedConcept, ComparedPath, Comparison
+from conceptleak.report import audit_text, differences, method_text, words
+from conceptleak.report.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Pictures,
+    Table,
+    TableColumn,
+)
+from conceptleak.report.drawing import ranges
 from conceptleak.report.words import bits, count, decimal, percent
 
 _Compared: TypeAlias = ComparedPath | ComparedConcept
 
+_DIFFERENCE_KEY = (
+    "Paired on the same rows. Each interval is for one difference; p allows for all the pairs."
+)
 KEY = (
     "Leakage in bits per row. A star marks a flagged leak, and a dash what an audit does not have."
 )
@@ -30,11 +43,11 @@ def headline(comparison: Comparison) -> str:
 
 
 def warnings(comparison: Comparison) -> list[str]:
-    by_audit = [
-        f"{audit.name}: {warning.message}"
-        for audit in comparison.audits
-        for warning in audit.warnings
-    ]
+    names_of: dict[str, list[str]] = {}
+    for audit in comparison.audits:
+        for warning in audit.warnings:
+            names_of.setdefault(warning.message, []).append(audit.name)
+    by_audit = [f"{words.listed(names)}: {message}" for message, names in names_of.items()]
     return [*comparison.notes, *by_audit]
 
 
@@ -46,7 +59,8 @@ def audit_table(comparison: Comparison) -> Table:
         TableColumn("Verdict", lambda audit: audit_text.VERDICTS[audit.verdict]),
         TableColumn("Rows", lambda audit: audit.n_rows, count),
         TableColumn("Leakage", lambda audit: audit.leakage.bits, decimal, unit),
-        TableColumn("Lower bound", lambda audit: audit.leakage.lower_bits, decimal, unit),
+        TableColumn("Lower bound", lambda audit: _bound(audit, "exact"), decimal, unit),
+        TableColumn("Cautious estimate", lambda audit: _bound(audit, "model_based"), decimal, unit),
         TableColumn("Ceiling", lambda audit: audit.leakage.ceiling_bits, decimal, unit),
         TableColumn(
             "After thresholding", lambda audit: audit.leakage.thresholded_bits, decimal, unit
@@ -55,6 +69,10 @@ def audit_table(comparison: Comparison) -> Table:
             "Concept accuracy", lambda audit: audit.concept_accuracy, percent, "The concepts' mean."
         ),
     )
+
+
+def _bound(audit: ComparedAudit, basis: Basis) -> float | None:
+    return audit.leakage.lower_bits if audit.basis == basis else None
 
 
 def path_table(comparison: Comparison) -> Table:
@@ -102,6 +120,7 @@ def _leakage_columns(comparison: Comparison) -> list[TableColumn[_Compared]]:
             lambda part: figures.bits if (figures := part.audits[at]) else None,
             decimal,
             bar=True,
+            is_kept=True,
             flagged=lambda part: figures.detected if (figures := part.audits[at]) else False,
             starred=True,
         )
@@ -120,12 +139,37 @@ def _leakage_columns(comparison: Comparison) -> list[TableColumn[_Compared]]:
     return [*columns, TableColumn("Change", change, signed, "The second minus the first.")]
 
 
-def outline(comparison: Comparison, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(headline(comparison))
+def summary(comparison: Comparison, *, full: bool) -> Iterator[Block]:
+    is_tested = bool(differences.main_differences(comparison))
+    text, sureness = differences.headline(comparison) if is_tested else (headline(comparison), "")
+    yield Paragraph(text, "unsure")
+    yield Paragraph(sureness or "Each figure is an estimate, and no difference has been tested.")
+    if set(differences.main_measures(comparison)) - {"bits"} or is_tested:
+        yield differences.method_table(comparison)
+    if full:
+        charts = differences.charts(comparison).values()
+        yield Pictures([("", ranges.draw(chart)) for chart in charts])
+    if is_tested:
+        yield from (Heading("Differences"), differences.difference_table(comparison, full=full))
+        yield Paragraph(_DIFFERENCE_KEY, "quiet")
+        yield from (Heading("Audits"), Paragraph(headline(comparison)))
     yield audit_table(comparison)
+    yield Paragraph("Leakage, its bound and its ceiling are in bits.", "quiet")
+
+
+def has_parts(comparison: Comparison) -> bool:
+    """Whether the tables of paths and concepts could show anything but zeros."""
+    return any(audit.leakage.bits for audit in comparison.audits)
+
+
+def outline(comparison: Comparison, *, full: bool) -> Iterator[Block]:
+    yield from summary(comparison, full=full)
     if notes := warnings(comparison):
         yield from (Heading("Warnings"), Bullets(notes))
-    most = None if full else 8
-    yield from (Heading("Paths"), path_table(comparison).head(most))
-    yield from (Heading("Concepts"), concept_table(comparison).head(most))
-    yield Paragraph(KEY, "quiet")
+    if has_parts(comparison):
+        most = None if full else 8
+        yield from (Heading("Paths"), path_table(comparison).head(most))
+        yield from (Heading("Concepts"), concept_table(comparison).head(most))
+        yield Paragraph(KEY, "quiet")
+    if full:
+        yield from (Heading("Method"), Paragraph(method_text.of_comparison(comparison)))

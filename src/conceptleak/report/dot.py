@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 
 from conceptleak.report import words
@@ -10,7 +11,7 @@ from conceptleak.report.tree import NodeView, TreeView
 
 # Graphviz reads backslash codes and HTML entities even inside quotes.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-_LONGEST_LINE = 200
+_LONGEST_LINE = 80
 
 
 def to_dot(tree: TreeView, path: int | None = None) -> str:
@@ -27,7 +28,8 @@ def _statements(tree: TreeView, nodes: list[NodeView]) -> Iterator[str]:
         yield f"  {_name(node)} [label={_quoted(*_lines(tree, node))}, {_look(tree, node)}];"
         if node.parent is not None:
             leaky = f', style=dashed, color="{colours["leak"]}"' if node.is_leaky else ""
-            yield f"  {_name(node.parent)} -> {_name(node)} [label={_quoted(node.text)}{leaky}];"
+            label = _quoted(node.text, node.rank)
+            yield f"  {_name(node.parent)} -> {_name(node)} [label={label}{leaky}];"
     for node in nodes:
         if node.is_end and node.children:
             members = "; ".join(map(_name, node.walk()))
@@ -61,5 +63,5 @@ def _name(node: NodeView) -> str:
 
 
 def _quoted(*lines: str) -> str:
-    safe = (words.shortened(words.visible(line), _LONGEST_LINE) for line in lines)
+    safe = (part for line in lines for part in textwrap.wrap(words.visible(line), _LONGEST_LINE))
     return '"' + "\\n".join(line.translate(_ESCAPES) for line in safe) + '"'

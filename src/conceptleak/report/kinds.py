@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -14,10 +14,20 @@ from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.findings.model import ModelDescription
 from conceptleak.findings.refinement import Refinement
 from conceptleak.findings.result import Result
-from conceptleak.report import audit_text, comparison, model_text, remedy_text, study_text
+from conceptleak.report import (
+    audit_outline,
+    comparison,
+    differences,
+    method_text,
+    model_text,
+    path_view,
+    remedy_text,
+    study_charts,
+    study_text,
+)
 from conceptleak.report.blocks import Block
-from conceptleak.report.drawing import bars, curves
-from conceptleak.report.drawing.scene import Scene, stacked
+from conceptleak.report.drawing.charts import Chart
+from conceptleak.report.thumbnails import Row
 
 _Shown = TypeVar("_Shown", bound=Result)
 _Outlined = TypeVar("_Outlined", bound=Result, contravariant=True)
@@ -29,38 +39,78 @@ class Outline(Protocol[_Outlined]):
 
 @dataclass(frozen=True)
 class Kind(Generic[_Shown]):
-    """Its page is templates/KIND.html, or else its outline under its chart."""
+    """Its page is templates/KIND.html, or else its outline under its charts.
+
+    Attributes:
+        charts: by the names that `plot` takes, the main one first.
+        example_rows: those whose images its page can show, the most telling first.
+        method: one sentence to cite.
+    """
 
     result_type: type[_Shown]
     title: str
     outline: Outline[_Shown]
-    chart: Callable[[_Shown], Scene] | None = None
+    charts: Callable[[_Shown], Mapping[str, Chart]]
+    example_rows: Callable[[_Shown], Iterable[Row]] = lambda _result: ()
+    method: Callable[[_Shown], str] | None = None
 
 
 _KINDS: list[Kind[Any]] = [
-    Kind[AuditResult](AuditResult, "Leakage audit", audit_text.outline),
-    Kind[ModelDescription](ModelDescription, "Mixed tree", model_text.outline),
+    Kind[AuditResult](
+        AuditResult,
+        "Leakage audit",
+        audit_outline.outline,
+        audit_outline.charts,
+        audit_outline.example_rows,
+        method_text.of_audit,
+    ),
+    Kind[ModelDescription](
+        ModelDescription,
+        "Mixed tree",
+        model_text.outline,
+        study_charts.of_model,
+        path_view.example_rows,
+    ),
     Kind[Evaluation](
         Evaluation,
         "Evaluation of a mixed tree",
         study_text.evaluation_outline,
-        bars.accuracy_by_path,
+        study_charts.of_evaluation,
     ),
     Kind[Frontier](
         Frontier,
         "Accuracy against admitted tree gain",
         study_text.frontier_outline,
-        lambda frontier: stacked(*curves.frontiers(frontier), gap=20),
+        study_charts.of_frontier,
     ),
     Kind[InterventionCurves](
         InterventionCurves,
         "Accuracy as concepts are corrected",
         study_text.interventions_outline,
-        curves.interventions,
+        study_charts.of_interventions,
     ),
-    Kind[Sweep](Sweep, "Accuracy against leaf size", study_text.sweep_outline, curves.sweep),
-    Kind[Comparison](Comparison, "Audits side by side", comparison.outline, bars.gauges),
-    Kind[Refinement](Refinement, "Proposed concepts", remedy_text.refinement_outline),
-    Kind[ControlResult](ControlResult, "Concepts against random ones", remedy_text.control_outline),
+    Kind[Sweep](
+        Sweep, "Accuracy against leaf size", study_text.sweep_outline, study_charts.of_sweep
+    ),
+    Kind[Comparison](
+        Comparison,
+        "Audits side by side",
+        comparison.outline,
+        differences.charts,
+        method=method_text.of_comparison,
+    ),
+    Kind[Refinement](
+        Refinement,
+        "Proposed concepts",
+        remedy_text.refinement_outline,
+        remedy_text.refinement_charts,
+        remedy_text.refinement_rows,
+    ),
+    Kind[ControlResult](
+        ControlResult,
+        "Concepts against random ones",
+        remedy_text.control_outline,
+        remedy_text.control_charts,
+    ),
 ]
 KINDS = {kind.result_type.kind: kind for kind in _KINDS}

@@ -5,7 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from conceptleak.report.blocks import Block, Branches, Bullets, Heading, Paragraph, Table
+from conceptleak.report.blocks import (
+    Answers,
+    Block,
+    Branches,
+    Bullets,
+    Cases,
+    Heading,
+    Paragraph,
+    Pictures,
+    Steps,
+    Table,
+)
 from conceptleak.report.words import visible
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;"}
@@ -30,7 +41,7 @@ def escape(text: str) -> str:
 
 
 def to_markdown(title: str, blocks: Iterable[Block]) -> str:
-    return "\n\n".join([f"# {escape(title)}", *map(_block, blocks)]) + "\n"
+    return "\n\n".join([f"# {escape(title)}", *filter(None, map(_block, blocks))]) + "\n"
 
 
 def _block(block: Block) -> str:
@@ -43,6 +54,21 @@ def _block(block: Block) -> str:
             return f"**{escape(block.text)}**"
         case Bullets():
             return "\n".join(f"- {escape(item)}" for item in block.items)
+        case Answers():
+            return "\n".join(
+                f"- {escape(answer.question)} **{escape(answer.short)}.** {escape(answer.detail)}"
+                for answer in block.items
+            )
+        case Steps():
+            # An indented block of code has no fence that its text could close.
+            return "\n\n".join(
+                f"{number}. {escape(step.text)}\n\n       {visible(step.command)}".rstrip()
+                for number, step in enumerate(block.items, start=1)
+            )
+        case Cases():
+            return escape(block.text)
+        case Pictures():
+            return ""
         case Branches():
             return "\\\n".join(
                 line.guides.replace(" ", "\N{EN SPACE}") + escape(line.text) for line in block.lines

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from conceptleak.findings.concepts import ConceptQuality
 from conceptleak.findings.evaluation import PathEvaluation
-from conceptleak.findings.model import ModelDescription, ModelPath
+from conceptleak.findings.model import ModelDescription, ModelPath, Revision
 from conceptleak.findings.tree import Node
 from conceptleak.report import study_text, words
 from conceptleak.report.blocks import (
@@ -22,13 +22,9 @@ from conceptleak.report.blocks import (
     rule_column,
 )
 from conceptleak.report.quality import QUALITY_COLUMNS
-from conceptleak.report.tree import TreeView
+from conceptleak.report.tree import TreeView, prediction
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
-TREE_GAIN_CAVEAT = (
-    "Tree gain is what the leaky splits gain on the rows that they were fitted to. It is not an "
-    "estimate of leakage: for that, run an audit."
-)
 _UNTRUE = (
     "This model was fitted without true concepts, on thresholded scores in their place. Its leaky "
     "splits say nothing about leakage."
@@ -83,8 +79,14 @@ def facts(model: ModelDescription) -> str:
             counted(len(model.concepts), "concept"),
             counted(len(model.classes), "class", "classes"),
             counted(len(model.nodes), "node"),
+            *["2 encoders"] * (len(model.encoders) > 1),
         ]
     )
+
+
+def scored_rows(model: ModelDescription) -> str:
+    is_training = model.evaluation and model.evaluation.on_training_rows
+    return "scored training row" if is_training else "held-out row"
 
 
 def held_out(model: ModelDescription, path: ModelPath) -> PathEvaluation | None:
@@ -105,11 +107,11 @@ def path_table(model: ModelDescription, *, brief: bool = False) -> Table:
     return Table.of(
         ranked_paths(model),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column(brief=brief),
+        rule_column(model.paths, brief=brief),
         TableColumn("Rows", lambda path: path.n_rows, count, "Training rows."),
         TableColumn(
             "Hard prediction",
-            lambda path: words.predicted(model.classes, path),
+            lambda path: prediction(model, path),
             meaning="With its share of the training rows.",
         ),
         study_text.PATH_GAIN,
@@ -117,7 +119,12 @@ def path_table(model: ModelDescription, *, brief: bool = False) -> Table:
             "Share", lambda path: path.share_bits, decimal, "Bits that it adds to the total."
         ),
         TableColumn("Leaky splits on", carriers),
-        scored(TableColumn("Held-out rows", lambda path: path.n_rows, count, minor=True)),
+        TableColumn("Encoder", lambda path: path.use if len(model.encoders) > 1 else ""),
+        scored(
+            TableColumn(
+                words.capital(f"{scored_rows(model)}s"), lambda path: path.n_rows, count, minor=True
+            )
+        ),
         *map(scored, study_text.PATH_ACCURACIES),
     )
 
@@ -154,12 +161,66 @@ def concept_table(model: ModelDescription) -> Table:
 
 
 def settings(model: ModelDescription) -> list[str]:
-    given = [f"{name} = {value}" for name, value in model.settings.items() if value is not None]
-    return given + [f"vetoed: {veto}" for veto in model.vetoes]
+    lines = [f"{name} = {value}" for name, value in model.settings.items() if value is not None]
+    for encoder in model.encoders:
+        cutoffs = [f"{name} above {value:g}" for name, value in encoder.cutoffs.items()]
+        lines.append(
+            f"{encoder.name + ' ' if len(model.encoders) > 1 else ''}encoder: {encoder.scale} "
+            f"scores, {'calibrated' if encoder.is_calibrated else 'not calibrated'}"
+            + f"; present means {words.listed(cutoffs, 4)}"
+            * bool(cutoffs)
+        )
+    lines += [f"{derived.name} is computed, as {derived.rule}" for derived in model.derived]
+    return lines + [f"vetoed: {veto}" for veto in model.vetoes]
 
 
 def cautions(model: ModelDescription) -> list[str]:
-    return [] if model.settings.true_concepts else [_UNTRUE]
+    notes = [] if model.settings.true_concepts else [_UNTRUE]
+    if weights := model.class_weights:
+        pairs = (
+            f"{name}: {weight:.3g}" for name, weight in zip(model.classes, weights, strict=True)
+        )
+        notes.append(
+            f"Classes have weights ({words.listed(pairs, 4)}). Predictions and probabilities "
+            "follow the weighted shares, which are not risks; the observed share is given first."
+        )
+    return notes
+
+
+def revisions(model: ModelDescription, *, full: bool) -> Iterator[Block]:
+    """What each veto, budget and choice took from the model, and why."""
+    if model.revisions:
+        yield Heading("Revisions")
+    for revision in model.revisions:
+        yield Paragraph(_revision(revision))
+        if revision.removed:
+            yield _removed(revision).head(None if full else 5)
+
+
+def _revision(revision: Revision) -> str:
+    name = {"veto": "The veto of {}", "budget": "The budget of {} bits", "use": "The choice {}"}
+    did = f"removed {counted(len(revision.removed), 'leaky split')}"
+    did = did if revision.removed else "removed nothing"
+    did += f" and added {revision.n_added:,}" if revision.n_added else ""
+    before, after = map(decimal, (revision.gain_before_bits, revision.gain_after_bits))
+    gain = f"stays at {after}" if before == after else f"went from {before} to {after}"
+    return f"{name[revision.action].format(revision.subject)} {did}. The tree gain {gain} bits."
+
+
+def _removed(revision: Revision) -> Table:
+    reason = {"veto": "vetoed", "budget": "over the budget", "use": "another choice"}[
+        revision.action
+    ]
+    return Table.of(
+        revision.removed,
+        TableColumn("Path", lambda split: split.path, str),
+        TableColumn("Removed split", lambda split: split.text),
+        TableColumn("Rows", lambda split: split.n_rows, count),
+        TableColumn("Share, bits", lambda split: split.share_bits, decimal),
+        TableColumn(
+            "Why", lambda split: "below a removed split" if split.is_below_removed else reason
+        ),
+    )
 
 
 def branches(model: ModelDescription) -> Branches:
@@ -172,7 +233,7 @@ def branches(model: ModelDescription) -> Branches:
             branch, below = ("└─ ", "   ") if node is node.parent.children[-1] else ("├─ ", "│  ")
             guides = guides_below[node.parent] + branch
             guides_below[node] = guides_below[node.parent] + below
-        text = node.text + (" [leaky]" if node.is_leaky else "")
+        text = node.text + (f" [leaky] [{node.rank}]" if node.is_leaky else "")
         if node.is_end:
             text += f" [path {node.path}]"
         if not node.children:
@@ -185,12 +246,15 @@ def outline(model: ModelDescription, *, full: bool) -> Iterator[Block]:
     leaky = leaky_paths(model)
     yield Paragraph(headline(model), "leak" if leaky else "clear")
     yield Paragraph(explanation(model))
-    yield Paragraph(f"{facts(model)}. {TREE_GAIN_CAVEAT if leaky else ''}".strip(), "quiet")
+    yield Paragraph(
+        f"{facts(model)}. {study_text.TREE_GAIN_CAVEAT if leaky else ''}".strip(), "quiet"
+    )
     yield from (Paragraph(caution, "unsure") for caution in cautions(model))
     if model.evaluation:
-        yield Heading("On held-out rows")
+        yield Heading(f"On {scored_rows(model)}s")
         yield Paragraph(study_text.evaluation_headline(model.evaluation))
         yield study_text.metrics_table(model.evaluation)
+    yield from revisions(model, full=full)
     if full or leaky:
         yield Heading("Paths, by their share of the tree gain")
         yield path_table(model, brief=not full).head(None if full else min(5, len(leaky)))

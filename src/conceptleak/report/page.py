@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from functools import cache
 from html import escape
 from typing import Any
@@ -13,20 +14,35 @@ from markupsafe import Markup
 
 from conceptleak.data.version import __version__
 from conceptleak.findings.result import Result
-from conceptleak.report import audit_text, blocks, comparison, model_text, study_text, words
+from conceptleak.report import (
+    advice,
+    answers,
+    audit_outline,
+    audit_text,
+    comparison,
+    head_text,
+    meaning_text,
+    method_text,
+    model_text,
+    study_charts,
+    study_text,
+    words,
+)
 from conceptleak.report.drawing import bars, curves, svg, trees
 from conceptleak.report.drawing.scene import asset
 from conceptleak.report.kinds import KINDS
 from conceptleak.report.path_view import path_views
+from conceptleak.report.thumbnails import Gallery
 from conceptleak.report.tree import TreeView
 
 _NOTEBOOK_HEIGHT = 820
+_UNBROKEN = re.compile(r".*?(?:_|[^\s_]{32}|$)")
 
 
-def to_html(result: Result) -> str:
+def to_html(result: Result, gallery: Gallery) -> str:
     kind = KINDS[result.kind]
     template = _environment().select_template([f"{result.kind}.html", "outline.html"])
-    return template.render(content=result, kind=kind, title=kind.title) + "\n"
+    return template.render(content=result, kind=kind, title=kind.title, gallery=gallery) + "\n"
 
 
 def framed(page: str, title: str) -> str:
@@ -52,24 +68,16 @@ def _environment() -> Environment:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
     environment.filters["breakable"] = _breakable
-    environment.tests.update(
-        heading=lambda part: isinstance(part, blocks.Heading),
-        paragraph=lambda part: isinstance(part, blocks.Paragraph),
-        bullets=lambda part: isinstance(part, blocks.Bullets),
-    )
+    environment.filters["chart"] = lambda chart: Markup(svg.inline(curves.draw(chart)))
+    environment.filters["type_name"] = lambda part: type(part).__name__
+    modules = [advice, answers, audit_outline, audit_text, bars, comparison, curves, head_text]
+    modules += [meaning_text, method_text, model_text, study_charts, study_text, trees, words]
     environment.globals.update(
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
         script_digest=digest,
         version=__version__,
-        words=words,
-        audit_text=audit_text,
-        model_text=model_text,
-        study_text=study_text,
-        comparison=comparison,
-        bars=bars,
-        curves=curves,
-        trees=trees,
+        **{module.__name__.rpartition(".")[2]: module for module in modules},
         tree_of=TreeView.of,
         path_views=path_views,
     )
@@ -77,8 +85,8 @@ def _environment() -> Environment:
 
 
 def _breakable(text: str) -> Markup:
-    """Let a long name wrap at its underscores."""
-    return Markup("_<wbr>").join(words.visible(text).split("_"))
+    """Let a long name wrap at its underscores, and an endless one anywhere. Words stay whole."""
+    return Markup("<wbr>").join(filter(None, _UNBROKEN.findall(words.visible(text))))
 
 
 def _spell_out_controls(value: Any) -> Any:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from conceptleak.findings.audit import AuditedPath, AuditResult
+from conceptleak.findings.examples import Example
 from conceptleak.findings.model import LeakySplit, ModelDescription, ModelPath
-from conceptleak.findings.tree import HardCondition
 from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.scene import Scene
+from conceptleak.report.metrics import METRICS
+from conceptleak.report.shortening import brief_rules
 from conceptleak.report.splits import SplitView
-from conceptleak.report.tree import TreeView
+from conceptleak.report.tree import TreeView, prediction
 from conceptleak.report.words import bits, count, decimal, percent
 
 _MOST_CLASSES = 6
@@ -27,7 +29,8 @@ class PathView:
     """`share` is the path's part of the total. A `brief` view has no tables and no histogram."""
 
     id: int
-    conditions: Sequence[HardCondition]
+    rule: Sequence[str]
+    brief_rule: Sequence[str]
     flagged: bool
     n_rows: int
     share: float
@@ -55,6 +58,7 @@ def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[P
         summaries = [_of_audit(result, path) for path in audit_text.ranked_paths(result)]
     else:
         summaries = [_of_model(result, path) for path in model_text.ranked_paths(result)]
+    briefs = brief_rules([path.conditions for path in result.paths])
     total = sum(summary.path.share_bits for summary in summaries) or 1.0
 
     def view(summary: _Summary, *, brief: bool) -> PathView:
@@ -66,10 +70,17 @@ def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[P
             )
         distribution = None
         if split and path.split and not brief:
-            distribution = bars.distribution(path.split, tree.classes, split.threshold)
+            distribution = bars.distribution(
+                path.split.histogram,
+                tree.classes,
+                split.score,
+                path.split.threshold,
+                split.threshold,
+            )
         return PathView(
             id=path.id,
-            conditions=path.conditions,
+            rule=[condition.text for condition in path.conditions] or briefs[path.id],
+            brief_rule=briefs[path.id],
             flagged=tree.end(path.id).flagged,
             n_rows=path.n_rows,
             share=path.share_bits / total,
@@ -85,6 +96,12 @@ def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[P
     return [view(summary, brief=rank >= _MOST_IN_FULL) for rank, summary in enumerate(summaries)]
 
 
+def example_rows(model: ModelDescription) -> Iterator[Example]:
+    for path in model_text.ranked_paths(model):
+        if path.split:
+            yield from (*path.split.below.examples, *path.split.above.examples)
+
+
 def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
     facts = {
         "Rows": count(path.n_rows),
@@ -93,6 +110,10 @@ def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
         "q-value": "" if path.q_value is None else words.chance(path.q_value),
         "Carriers": words.listed(path.carriers, 6),
     }
+    for part in audit.head.paths if audit.head else []:
+        if audit.head and part.path == path.id and part.reliance is not None:
+            metric = METRICS[audit.head.leading_metric]
+            facts["Reliance"] = f"{metric.amount(part.reliance)} of {metric.name}"
     if path.split:
         split = SplitView.of_audit(path.split, audit.classes)
         return _Summary(path, facts, split.finding, split)
@@ -105,13 +126,15 @@ def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
 def _of_model(model: ModelDescription, path: ModelPath) -> _Summary:
     facts = {
         "Training rows": count(path.n_rows),
-        "Hard prediction": words.predicted(model.classes, path),
+        "Hard prediction": prediction(model, path),
     }
     if path.leaky_splits:
         facts["Tree gain per row"] = bits(path.tree_gain_bits)
         facts["Scores from"] = f"the {path.use} encoder"
+    if gains := path.gain_by_encoder:
+        facts["Tree gain by encoder"] = ", ".join(f"{name} {bits(gains[name])}" for name in gains)
     if (scored := model_text.held_out(model, path)) and scored.hard_accuracy is not None:
-        facts[f"Accuracy on {words.counted(scored.n_rows, 'held-out row')}"] = (
+        facts[f"Accuracy on {words.counted(scored.n_rows, model_text.scored_rows(model))}"] = (
             f"{percent(scored.hard_accuracy)} hard, {percent(scored.mixed_accuracy)} mixed"
         )
     if not path.leaky_splits:
@@ -125,6 +148,7 @@ def _split_table(splits: Sequence[LeakySplit]) -> Table | None:
         splits,
         TableColumn("Leaky split", lambda split: split.text),
         TableColumn("Rows", lambda split: split.n_rows, count),
+        TableColumn("Above it", lambda split: split.share_above, words.share),
         TableColumn("Gain, bits", lambda split: split.gain_bits, decimal),
     )
     return table if splits else None
@@ -146,6 +170,8 @@ def _class_table(counts: Sequence[float], split: SplitView | None, classes: Sequ
         return classes[indices[0]] if len(indices) == 1 else f"{len(indices):,} others"
 
     present = words.commonest(counts, len(counts))
+    if split and split.telling in present[_MOST_CLASSES:]:
+        present.insert(_MOST_CLASSES - 1, present.pop(present.index(split.telling)))
     n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
     records = [*([index] for index in present[:n_named]), present[n_named:]]
     columns = [TableColumn("Class", name), column("Whole path", counts)]

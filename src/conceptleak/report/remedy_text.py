@@ -5,31 +5,130 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import fmean
 
-from conceptleak.findings.control import ControlResult
-from conceptleak.findings.refinement import Refinement
-from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph
-from conceptleak.report.words import decimal, percent
+from conceptleak.findings.control import AgainstRandom, ControlResult
+from conceptleak.findings.examples import Example
+from conceptleak.findings.refinement import Proposal, Refinement
+from conceptleak.findings.tree import threshold_text
+from conceptleak.report import words
+from conceptleak.report.blocks import (
+    Block,
+    Cases,
+    Heading,
+    Paragraph,
+    Pictures,
+    Step,
+    Steps,
+    Table,
+    TableColumn,
+)
+from conceptleak.report.drawing import bars
+from conceptleak.report.drawing.charts import Chart, Range, RangeChart
+from conceptleak.report.splits import SplitView
+from conceptleak.report.words import counted, decimal, percent
 
 
 def refinement_outline(refinement: Refinement, *, full: bool) -> Iterator[Block]:
-    held = f"held on {refinement.n_held_out:,} held-out rows"
-    yield Paragraph(f"Proposals that {held}:" if refinement.proposals else f"No proposal {held}.")
-    for index, proposal in enumerate(refinement.proposals):
+    held, proposals = f"held on {refinement.n_held_out:,} held-out rows", refinement.proposals
+    if not proposals:
+        yield Paragraph(f"No proposal {held}.", "unsure")
+        yield Paragraph(
+            "Nothing was shown to add to the concepts. Try other features, or more rows."
+        )
+        return
+    yield Paragraph(f"{counted(len(proposals), 'proposal')} {held}.", "clear")
+    for index, proposal in enumerate(proposals):
         yield Heading(f"[{index}] {proposal.name}")
         yield Paragraph(
             f"Tells {decimal(proposal.label_bits)} bits of the label, and explains "
             f"{decimal(proposal.explained_bits)} of the {decimal(proposal.leakage_bits)} bits "
-            f"that leak in its {proposal.n_rows:,} rows."
+            f"that leak in its {proposal.n_rows:,} rows ({words.p_text(proposal.q_value, 'q')})."
         )
+        yield from _proposal(refinement, proposal, full=full)
+    if rules := [at for at, proposal in enumerate(proposals) if proposal.kind == "feature"]:
+        command = f"conceptleak fit FILE --accept refinement.json --proposal {rules[0]}"
+        step = Step(
+            "If an expert agrees with a rule, save these proposals as refinement.json, and fit a "
+            "model that has it as a concept.",
+            f"{command} --features FEATURES --out model.json",
+        )
+        yield from (Heading("What to do next"), Steps([step]))
+
+
+def _proposal(refinement: Refinement, proposal: Proposal, *, full: bool) -> Iterator[Block]:
+    is_unnamed, classes = proposal.kind == "examples", refinement.classes
+    if proposal.above and proposal.below and proposal.histogram:
+        column, spelt = proposal.column, threshold_text(proposal.threshold)
+        split = SplitView.of(column, spelt, proposal.below, proposal.above, classes)
+        cases = [split.cases(side, f"Where {side.condition}") for side in split.sides]
+        if full:
+            scene = bars.distribution(
+                proposal.histogram, classes, column, proposal.threshold, spelt
+            )
+            yield from (Paragraph(split.contrast_text), Pictures([("", scene)]))
+    else:
+        sides = {"With it": proposal.examples_with, "Without it": proposal.examples_without}
+        cases = [Cases(title, [(str(row), "") for row in rows]) for title, rows in sides.items()]
+    if is_unnamed:
+        yield Paragraph("To name: what sets these two groups of rows apart?")
+    if full or is_unnamed:
+        yield from cases
+
+
+def refinement_rows(refinement: Refinement) -> Iterator[Example]:
+    for proposal in refinement.proposals:
+        for side in filter(None, (proposal.below, proposal.above)):
+            yield from side.examples
+
+
+def refinement_charts(refinement: Refinement) -> dict[str, Chart]:
+    rows = [
+        Range(f"[{at}] {rule.column}", rule.explained_bits, text=decimal(rule.explained_bits))
+        for at, rule in enumerate(refinement.proposals)
+    ]
+    return {"explained": RangeChart(rows, "Leakage explained, bits", 0.0)} if rows else {}
+
+
+def _compared(control: ControlResult) -> list[tuple[str, AgainstRandom]]:
+    parts = (("True concepts", control.hard), ("Scores", control.soft))
+    return [(name, part) for name, part in parts if part]
 
 
 def control_outline(control: ControlResult, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(f"Against {len(control.soft.random_bits)} random sets:")
-    yield Bullets(
-        [
-            f"{title}: {'better' if part.beats_random else 'no better'} than random. Accuracy "
-            f"{percent(part.accuracy)} against {percent(fmean(part.random_accuracy))}."
-            for title, part in (("True concepts", control.hard), ("Scores", control.soft))
-            if part
-        ]
+    parts = _compared(control)
+    verdicts = [
+        f"{name}: {'better' if part.beats_random else 'no better'} than random "
+        f"({words.p_text(part.p_value)})."
+        for name, part in parts
+    ]
+    yield Paragraph(
+        " ".join(verdicts), "clear" if all(p.beats_random for _, p in parts) else "unsure"
     )
+    yield Paragraph(
+        f"Against {len(control.soft.random_bits)} random sets, on {control.n_rows:,} rows, under "
+        "the same head. Where random concepts do as well, accuracy says nothing of what yours mean."
+    )
+    yield Table.of(
+        parts,
+        TableColumn("The head reads", lambda row: row[0]),
+        TableColumn("Accuracy", lambda row: row[1].accuracy, percent),
+        TableColumn("Random accuracy", lambda row: fmean(row[1].random_accuracy), percent),
+        TableColumn("Bits", lambda row: row[1].bits, decimal),
+        TableColumn("Random bits", lambda row: fmean(row[1].random_bits), decimal),
+    )
+    yield Paragraph("Random figures are means. The test is on the bits told of the label.", "quiet")
+
+
+def control_charts(control: ControlResult) -> dict[str, Chart]:
+    def rows(name: str, value: float, draws: tuple[float, ...]) -> list[Range]:
+        random = Range(
+            "random, all draws", fmean(draws), (min(draws), max(draws)), "line", group=name
+        )
+        return [Range("yours", value, group=name), random]
+
+    parts = _compared(control)
+    accuracy = [row for name, p in parts for row in rows(name, p.accuracy, p.random_accuracy)]
+    bits = [row for name, p in parts for row in rows(name, p.bits, p.random_bits)]
+    return {
+        "accuracy": RangeChart(accuracy, "Accuracy", is_percent=True),
+        "bits": RangeChart(bits, "Bits of the label"),
+    }

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
+from conceptleak.data.types import Json
 from conceptleak.findings.model import ModelDescription, ModelPath
 from conceptleak.findings.tree import (
     LeakyCondition,
     ScoreSplit,
     Side,
     inequality_text,
+    rank_text,
+    telling_class,
     threshold_text,
 )
 from conceptleak.report import words
+from conceptleak.report.blocks import Cases
 
 
 class SideView(Side):
+    """`rank` says where its rows lie among the path's: `top 30%`."""
+
     name: Literal["below", "above"]
     condition: str
+    rank: str
 
 
 @dataclass(frozen=True)
@@ -33,14 +41,23 @@ class SplitView:
     classes: Sequence[Any]
 
     @classmethod
+    def of(
+        cls, score: str, threshold: str, below: Side, above: Side, classes: Sequence[Any]
+    ) -> SplitView:
+        def view(side: Side, is_above: bool) -> SideView:
+            return SideView(
+                name="above" if is_above else "below",
+                condition=inequality_text(score, is_above, threshold),
+                rank=rank_text(is_above, side.n_rows, below.n_rows + above.n_rows),
+                **side,
+            )
+
+        return cls(score, threshold, view(below, False), view(above, True), classes)
+
+    @classmethod
     def of_audit(cls, split: ScoreSplit, classes: Sequence[Any]) -> SplitView:
-        score, threshold = split.score_name, threshold_text(split.threshold)
-        below, above = (inequality_text(score, is_above, threshold) for is_above in (False, True))
-        sides = (
-            SideView(name="below", condition=below, **split.below),
-            SideView(name="above", condition=above, **split.above),
-        )
-        return cls(score, threshold, *sides, classes)
+        threshold = threshold_text(split.threshold)
+        return cls.of(split.score_name, threshold, split.below, split.above, classes)
 
     @classmethod
     def of_model(cls, model: ModelDescription, path: ModelPath) -> SplitView:
@@ -50,50 +67,52 @@ class SplitView:
             node = model.nodes[child]
             condition = node.condition
             assert isinstance(condition, LeakyCondition)
-            is_above = condition.operator == ">"
-            given = path.split and (path.split.above if is_above else path.split.below)
-            sides[is_above] = SideView(
-                name="above" if is_above else "below",
-                condition=condition.text,
-                n_rows=node.n_rows,
-                class_counts=node.class_counts,
-                example_ids=given.example_ids if given else [],
+            given = path.split and (
+                path.split.above if condition.operator == ">" else path.split.below
+            )
+            counts: Json = {"n_rows": node.n_rows, "class_counts": node.class_counts}
+            sides[condition.operator] = (
+                replace(given, **counts) if given else Side(example_ids=[], **counts)
             )
         assert isinstance(condition, LeakyCondition)
         score = condition.score_name or f"the score of {condition.column}"
         threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
-        return cls(score, threshold, sides[False], sides[True], model.classes)
+        return cls.of(score, threshold, sides["<="], sides[">"], model.classes)
 
     @property
     def sides(self) -> tuple[SideView, SideView]:
         return self.below, self.above
 
-    @property
+    @cached_property
     def telling(self) -> int:
-        """The class whose share differs most between the sides.
-
-        Of two classes, which differ equally, it is the rarer: death rather than survival.
-        """
-        below, above = (words.shares(side.class_counts) for side in self.sides)
-
-        def rank(index: int) -> tuple[float, float]:
-            total = self.below.class_counts[index] + self.above.class_counts[index]
-            return round(abs(above[index] - below[index]), 9), -total
-
-        return max(range(len(self.classes)), key=rank)
+        return telling_class(self.above.class_counts, self.below.class_counts)
 
     @property
     def contrast(self) -> list[tuple[SideView, float]]:
         """Each side with its share of the telling class, the larger share first."""
-        telling = self.telling
-        shares = [(side, words.shares(side.class_counts)[telling]) for side in self.sides]
+        shares = [(side, words.shares(side.class_counts)[self.telling]) for side in self.sides]
         return sorted(shares, key=lambda pair: -pair[1])
 
     @property
-    def finding(self) -> str:
+    def contrast_text(self) -> str:
         (side, high), (_, low) = self.contrast
         name = words.class_name(self.classes[self.telling], quote='"')
         return (
             f"The share of {name} is {words.percent(high, 0)} where {side.condition}, "
             f"and {words.percent(low, 0)} in the rest of the path."
         )
+
+    @property
+    def finding(self) -> str:
+        rank = self.contrast[0][0].rank
+        return f"{self.contrast_text} The threshold marks off the {rank} of this path's scores."
+
+    def examples(self, side: Side, source: str) -> Cases:
+        has_ids = not side.examples or side.examples[0].id is not None
+        return self.cases(side, f"Example {'ids' if has_ids else 'rows'}{source}")
+
+    def cases(self, side: Side, title: str) -> Cases:
+        """An earlier release stored only the ids of the examples."""
+        if side.examples:
+            return Cases.of(title, side.examples, self.classes)
+        return Cases(title, [(str(row_id), "") for row_id in side.example_ids])

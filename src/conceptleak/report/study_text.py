@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 from conceptleak.findings.evaluation import Evaluation, Frontier, PathEvaluation, Performance, Sweep
 from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.findings.model import ModelPath
 from conceptleak.report import words
-from conceptleak.report.blocks import Block, Heading, Paragraph, Table, TableColumn
+from conceptleak.report.blocks import Block, Heading, Paragraph, Step, Steps, Table, TableColumn
+from conceptleak.report.metrics import METRICS
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
 MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
@@ -24,18 +27,32 @@ _PERFORMANCE: list[TableColumn[Performance]] = [
     TableColumn("Balanced accuracy", lambda scored: scored.balanced_accuracy, percent),
     TableColumn("AUC", lambda scored: scored.auc, decimal),
 ]
+_BUDGET_KEY = (
+    "Each row is the best tree within a budget of tree gain. A budget does not remove what leaks "
+    "through the encoder's wrong yes-or-no answers; an audit measures that."
+)
+TREE_GAIN_CAVEAT = (
+    "Tree gain is what the leaky splits gain on the rows that they were fitted to. It is not an "
+    "estimate of leakage: for that, run an audit."
+)
 
 
 class _NamedModel(Performance):
     name: str
     tree_gain_bits: float | None = None
     n_leaky_splits: int | None = None
+    max_tree_gain: float | None = None
+
+
+def _rows(study: Evaluation | Frontier) -> str:
+    rows = counted(study.n_rows, "row")
+    return f"the {rows} that it was fitted on" if study.on_training_rows else rows
 
 
 def evaluation_headline(evaluation: Evaluation) -> str:
     hard, mixed = percent(evaluation.hard.accuracy), percent(evaluation.mixed.accuracy)
     return (
-        f"On {counted(evaluation.n_rows, 'row')}, accuracy is {hard} with the hard rules alone, "
+        f"On {_rows(evaluation)}, accuracy is {hard} with the hard rules alone, "
         f"and {mixed} with the leaky splits."
     )
 
@@ -83,13 +100,15 @@ def evaluation_table(evaluation: Evaluation) -> Table:
 def evaluation_outline(evaluation: Evaluation, *, full: bool) -> Iterator[Block]:
     yield Paragraph(evaluation_headline(evaluation))
     yield metrics_table(evaluation)
+    if full:
+        yield Paragraph(TREE_GAIN_CAVEAT, "quiet")
     yield Heading("Paths, by their share of the tree gain")
     yield evaluation_table(evaluation).head(None if full else 10)
 
 
 def frontier_headline(frontier: Frontier) -> str:
     first, last = frontier.points[0], frontier.points[-1]
-    start = f"On {counted(frontier.n_rows, 'row')}, the hard CBM's accuracy is "
+    start = f"On {_rows(frontier)}, the hard CBM's accuracy is "
     if len(frontier.points) == 1:
         return f"{start}{percent(first.accuracy)}. The model has no leaky split to admit."
     return (
@@ -110,44 +129,77 @@ def frontier_table(frontier: Frontier, most: int | None = None) -> Table:
     return Table.of(
         models,
         TableColumn("Model", lambda model: model.name),
-        TableColumn(
-            "Tree gain",
-            lambda model: model.tree_gain_bits,
-            lambda gain: decimal(gain, 4),
-            "In bits.",
-        ),
+        TableColumn("Tree gain", lambda model: model.tree_gain_bits, _rounded_up, "In bits."),
+        TableColumn("Budget", _budget, _exactly, "Gives exactly this row's tree."),
         TableColumn("Leaky splits", lambda model: model.n_leaky_splits, count),
         *_PERFORMANCE,
     )
 
 
+def _budget(model: _NamedModel) -> float | None:
+    """A tree's own gain buys it too, in more digits."""
+    return model.tree_gain_bits if model.max_tree_gain is None else model.max_tree_gain
+
+
+def _rounded_up(gain: float | None) -> str:
+    """Rounded down, a copied gain would be too small a budget for its own tree."""
+    return decimal(gain and math.ceil(gain * 1e4) / 1e4, 4)
+
+
+def _exactly(budget: float | None) -> str:
+    return words.UNDEFINED if budget is None else f"{Decimal(repr(budget)).normalize():f}"
+
+
+def frontier_steps() -> Steps:
+    command = "conceptleak revise MODEL --max-tree-gain BUDGET --out pruned.json"
+    return Steps([Step("To get a row's tree, copy its budget, and not its rounded gain.", command)])
+
+
 def frontier_outline(frontier: Frontier, *, full: bool) -> Iterator[Block]:
     yield Paragraph(frontier_headline(frontier))
     yield frontier_table(frontier, None if full else 12)
+    yield Paragraph(_BUDGET_KEY, "quiet")
+    yield frontier_steps()
 
 
 def interventions_headline(curves: InterventionCurves) -> str:
+    metric = METRICS[curves.metric]
     changes = [
-        f"from {percent(curve[0])} to {percent(curve[-1])} ({MODEL_NAMES.get(name, name)})"
-        for name, curve in curves.accuracy.items()
+        f"from {metric.value(ys[0])} to {metric.value(ys[-1])} ({MODEL_NAMES.get(name, name)})"
+        for name, ys in curves.accuracy.items()
     ]
-    corrected = counted(curves.n_corrected[-1], "concept")
-    return f"Correcting {corrected} takes accuracy {words.listed(changes, most=6)}."
+    corrected = counted(curves.n_corrected[-1], curves.unit.removesuffix("s"))
+    return f"Correcting {corrected} takes {metric.name} {words.listed(changes, most=6)}."
+
+
+def steps_title(curves: InterventionCurves) -> str:
+    return f"{curves.unit.capitalize()} corrected"
+
+
+def correction_order(curves: InterventionCurves) -> str:
+    orders = {"random": "in random order", "uncertain": "with the most uncertain first"}
+    order = orders.get(curves.order, f"in the order {curves.order}")
+    bands = " Bands are 95% intervals, over orders and rows." if curves.low else ""
+    return f"{curves.unit.capitalize()} are corrected {order}.{bands}"
+
+
+def band(curves: InterventionCurves, name: str) -> list[tuple[float, float]]:
+    return list(zip(curves.low.get(name, []), curves.high.get(name, []), strict=True))
 
 
 def interventions_table(curves: InterventionCurves) -> Table:
-    return Table.of(
-        range(len(curves.n_corrected)),
-        TableColumn("Concepts corrected", curves.n_corrected.__getitem__, count),
-        *(
-            TableColumn[int](MODEL_NAMES.get(name, name), curve.__getitem__, percent)
-            for name, curve in curves.accuracy.items()
-        ),
-    )
+    spell, is_crowded = METRICS[curves.metric].value, len(curves.accuracy) > 3
+    columns = [TableColumn[int](steps_title(curves), curves.n_corrected.__getitem__, count)]
+    for name, curve in curves.accuracy.items():
+        columns.append(TableColumn(MODEL_NAMES.get(name, name), curve.__getitem__, spell))
+        if ends := [words.interval(low, high, spell) for low, high in band(curves, name)]:
+            columns.append(TableColumn("95% band", ends.__getitem__, str, minor=is_crowded))
+    return Table(columns, range(len(curves.n_corrected)))
 
 
 def interventions_outline(curves: InterventionCurves, *, full: bool) -> Iterator[Block]:
     yield Paragraph(interventions_headline(curves))
+    yield Paragraph(correction_order(curves), "quiet")
     yield interventions_table(curves).head(None if full else 25)
 
 
@@ -177,3 +229,8 @@ def sweep_table(sweep: Sweep) -> Table:
 def sweep_outline(sweep: Sweep, *, full: bool) -> Iterator[Block]:
     yield Paragraph(sweep_headline(sweep))
     yield sweep_table(sweep)
+    yield Paragraph(
+        "Smaller leaves give a larger tree, which is harder to read. Choose a size on validation "
+        "rows, not on test rows.",
+        "quiet",
+    )

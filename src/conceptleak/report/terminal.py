@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from rich import box
@@ -13,11 +13,15 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from conceptleak.report.blocks import (
+    Answers,
     Block,
     Branches,
     Bullets,
+    Cases,
     Heading,
     Paragraph,
+    Pictures,
+    Steps,
     Table,
     TableColumn,
 )
@@ -31,7 +35,7 @@ _STYLES = {
     "quiet": "dim",
 }
 _ASCII = str.maketrans(
-    {"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-"}
+    {"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-", "²": "2"}
 )
 _LOG_WIDTH = 100
 _WIDEST = 120
@@ -62,32 +66,51 @@ def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = Fals
     writer = _Writer(console.width, ascii_only or console.options.ascii_only)
     previous = None
     for block in blocks:
+        if isinstance(block, Pictures):
+            continue
         if previous is not None and not isinstance(previous, Heading):
             console.print()
-        console.print(writer.block(block), soft_wrap=isinstance(block, Branches))
+        for part in writer.parts(block):
+            console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
         previous = block
+
+
+def _unbroken(text: Text) -> Text:
+    """A line that is left whole, so that it can be copied."""
+    text.no_wrap = True
+    return text
 
 
 class _Writer:
     def __init__(self, width: int, ascii_only: bool) -> None:
         self._width, self._ascii_only = width, ascii_only
 
-    def block(self, block: Block) -> RenderableType:
+    def parts(self, block: Block) -> Iterator[RenderableType]:
         match block:
             case Heading():
-                return self._text(block.text, "bold")
+                yield self._text(block.text, "bold")
             case Paragraph():
-                return self._text(block.text, _STYLES[block.tone])
+                yield self._text(block.text, _STYLES[block.tone])
+            case Cases():
+                yield self._text(block.text)
             case Bullets():
-                return self._marked("•", block.items)
+                yield self._marked("•", block.items)
+            case Answers():
+                for answer in block.items:
+                    short = self._text(f"{answer.short}.", _STYLES[answer.tone])
+                    yield Text.assemble(self._text(f"{answer.question} "), short)
+                    yield self._marked(" ", [answer.detail])
+            case Steps():
+                for number, step in enumerate(block.items, start=1):
+                    yield self._marked(f"{number}.", [step.text])
+                    if step.command:
+                        yield _unbroken(self._text(f"     {step.command}", "bold"))
             case Branches():
-                return Text("\n").join(
-                    self._text(line.guides)
-                    + self._text(line.text, "dark_orange3" if line.leaky else "")
-                    for line in block.lines
-                )
+                for line in block.lines:
+                    text = self._text(line.text, "dark_orange3" if line.leaky else "")
+                    yield _unbroken(self._text(line.guides) + text)
             case Table():
-                return self._table(block)
+                yield self._table(block)
 
     def _marked(self, mark: str, items: Iterable[str]) -> Grid:
         grid = Grid.grid(padding=(0, 1))

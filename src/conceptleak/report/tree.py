@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import repeat
+from operator import mul
 from typing import Any
 
 from conceptleak.data.errors import InputError
 from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.model import ModelDescription
-from conceptleak.findings.tree import LeakyCondition, Node, rule_text
+from conceptleak.findings.model import ModelDescription, ModelPath
+from conceptleak.findings.tree import LeakyCondition, Node, rank_text, rule_text
 from conceptleak.report import audit_text, words
 from conceptleak.report.splits import SplitView
 
-# A search for a class finds the leaves where it has at least this share of the rows.
+# A search for a class finds where it has this share of the rows, or this share of its own rows.
 _NOTABLE_SHARE = 0.1
 
 
@@ -48,6 +50,14 @@ class NodeView:
     def is_leaky(self) -> bool:
         """Whether a score, not a concept, leads here."""
         return isinstance(self.finding.condition, LeakyCondition)
+
+    @property
+    def rank(self) -> str:
+        """Where a leaky node's scores lie among its parent's: `top 30%`."""
+        condition = self.finding.condition
+        if not (self.parent and isinstance(condition, LeakyCondition)):
+            return ""
+        return rank_text(condition.operator == ">", self.n_rows, self.parent.n_rows)
 
     def walk(self) -> Iterator[NodeView]:
         """This node and all below it, in reading order."""
@@ -94,7 +104,7 @@ class TreeView:
             measure, title, answer = (
                 "Tree gain",
                 "Prediction",
-                partial(words.predicted, result.classes),
+                partial(prediction, result),
             )
         ends = {path.id: nodes[path.node] for path in result.paths}
         for path_id, end in ends.items():
@@ -130,18 +140,40 @@ class TreeView:
         return [*self.end(path).ancestors(), *self.end(path).walk()]
 
     def search_terms(self, view: NodeView) -> str:
-        """What finds a node on the page. Thresholds stay out, lest 0.7 pass for the class 7."""
-        terms, node = list(view.carriers), view.finding
+        """What finds a node on the page, parted by bars."""
+        terms, node = [f"Path {view.path}"] * view.is_end, view.finding
         if condition := node.condition:
-            terms += [
-                condition.concept,
-                condition.column if isinstance(condition, LeakyCondition) else condition.text,
-            ]
+            terms.append(condition.text)
+            terms += [condition.concept] * (condition.concept not in condition.text)
+        terms += view.carriers
         if view.is_end or not view.children:
-            least = _NOTABLE_SHARE * sum(node.class_counts)
-            notable = [at for at, n_rows in enumerate(node.class_counts) if n_rows >= least > 0]
-            terms += [str(self.classes[index]) for index in (node.prediction, *notable)]
-        return "|".join(dict.fromkeys(terms))
+            shares = words.shares(node.class_counts)
+            terms += [
+                f"{words.class_name(self.classes[label])} ({words.share(shares[label])})"
+                for label, n_rows in enumerate(node.class_counts)
+                if shares[label] >= _NOTABLE_SHARE
+                or label == node.prediction
+                or (view.is_end and n_rows >= self._notable_counts[label])
+            ]
+        return "|".join(term.replace("|", "\N{DIVIDES}") for term in terms)
+
+    @cached_property
+    def _notable_counts(self) -> list[float]:
+        """For each class, the rows that make a path one of its homes. Every class has one."""
+        by_class = zip(*(end.finding.class_counts for end in self.ends.values()), strict=True)
+        return [max(1, min(max(counts), _NOTABLE_SHARE * sum(counts))) for counts in by_class]
+
+
+def prediction(model: ModelDescription, rows: Node | ModelPath) -> str:
+    """With its observed share, and the weighted share that chose it if classes have weights."""
+    counts, label = rows.class_counts, rows.prediction
+    notes = [words.percent(words.shares(counts)[label], 0)]
+    weighted = list(map(mul, counts, model.class_weights or repeat(1)))
+    if model.class_weights:
+        notes.append(f"{words.percent(words.shares(weighted)[label], 0)} weighted")
+    if weighted.count(max(weighted)) > 1:
+        notes.append("a tie")
+    return f"{model.classes[label]} ({'; '.join(notes)})"
 
 
 def _with_splits(audit: AuditResult) -> list[Node]:

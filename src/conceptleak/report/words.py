@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from conceptleak.data.text import counted as counted
 from conceptleak.data.text import printable
-from conceptleak.findings.model import ModelPath
-from conceptleak.findings.tree import HardCondition, Node, rule_text, threshold_text
+from conceptleak.findings.examples import Example
+from conceptleak.findings.head import RelyingRow
+from conceptleak.findings.tree import share_text, threshold_text
 
 UNDEFINED = "–"
-_BRIEF_RULE = 120  # characters
+_RIGHT_TO_LEFT = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefe\U00010800-\U00010fff"
+_WORD = rf"[{_RIGHT_TO_LEFT}][{_RIGHT_TO_LEFT}\d_\u200c\u200d]*"
+# Unless left-to-right marks fence it off, such a name draws the figures beside it in reverse.
+_RIGHT_TO_LEFT_NAME = re.compile(
+    rf"\u200e?({_WORD}(?:[ ./'\"-]+{_WORD}|[ -]\d+| ?\({_WORD}(?: {_WORD})*\))*)\u200e?"
+)
 
 
 def visible(text: object) -> str:
-    """Text that no terminal obeys and that XML can hold."""
-    return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+    """Text that no terminal obeys, that XML can hold, and whose names stay in their places."""
+    safe = printable(text)
+    if safe.isascii():
+        return safe
+    safe = safe.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+    return _RIGHT_TO_LEFT_NAME.sub("\u200e\\1\u200e", safe)
 
 
 def decimal(value: float | None, places: int = 3) -> str:
@@ -42,12 +53,20 @@ def chance(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else decimal(value)
 
 
+def p_text(value: float, name: str = "p") -> str:
+    return f"{name} < 0.001" if value < 0.001 else f"{name} = {decimal(value)}"
+
+
+def share(value: float | None) -> str:
+    return UNDEFINED if value is None else share_text(value)
+
+
+def interval(low: float, high: float, spell: Callable[[float], str] = decimal) -> str:
+    return f"{spell(low)} to {spell(high)}"
+
+
 def count(number: int | None) -> str:
     return UNDEFINED if number is None else f"{number:,}"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(names: Iterable[object], most: int = 3) -> str:
@@ -58,17 +77,13 @@ def listed(names: Iterable[object], most: int = 3) -> str:
     return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def sentence(text: str) -> str:
     """A fragment of ours, with a capital and a full stop."""
-    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
-
-
-def shortened(text: str, most: int) -> str:
-    """Cut the middle out of a long name, since names tend to differ at their ends."""
-    if len(text) <= most:
-        return text
-    tail = most // 2
-    return f"{text[: most - tail - 1]}…{text[-tail:]}"
+    return capital(text) + ("" if text.endswith(".") else ".")
 
 
 def commonest(counts: Sequence[float], most: int) -> list[int]:
@@ -82,6 +97,13 @@ def shares(counts: Sequence[float]) -> list[float]:
     return [number / total for number in counts]
 
 
+def row_name(row: Example | RelyingRow) -> str:
+    """An id as it is; otherwise the kind of number, so that nobody takes it for an id."""
+    if row.id is not None:
+        return str(row.id)
+    return f"position {row.index}" if row.row_number is None else f"row {row.row_number}"
+
+
 def class_name(label: object, quote: str = "") -> str:
     """Where a class stands among figures, a bare 7 would pass for one of them."""
     return f"class {label}" if len(str(label)) <= 3 else f"{quote}{label}{quote}"
@@ -89,21 +111,6 @@ def class_name(label: object, quote: str = "") -> str:
 
 def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
     return f"{classes[index]} ({percent(counts[index] / (sum(counts) or 1), 0)})"
-
-
-def predicted(classes: Sequence[Any], rows: Node | ModelPath) -> str:
-    return class_share(classes, rows.class_counts, rows.prediction)
-
-
-def rule_parts(conditions: Sequence[HardCondition], *, brief: bool = False) -> list[str]:
-    """A rule's conditions. A `brief` rule gives up absent concepts first: they say the least."""
-    texts = [condition.text for condition in conditions]
-    by_worth = sorted(range(len(texts)), key=lambda at: conditions[at].levels == ["absent"])
-    lengths = accumulate(len(texts[at]) for at in by_worth)
-    n_kept = max(2, sum(length <= _BRIEF_RULE for length in lengths))
-    if not brief or n_kept >= len(texts) - 1:
-        return texts or [rule_text([])]
-    return [*(texts[at] for at in sorted(by_worth[:n_kept])), f"{len(texts) - n_kept} more"]
 
 
 def score(value: float) -> str:

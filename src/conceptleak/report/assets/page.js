@@ -15,18 +15,43 @@ document.addEventListener("DOMContentLoaded", () => {
     dialog.append(figure);
   }
 
-  function openPath(path) {
-    const dialog = document.getElementById(`path-${path}`);
-    addSubtree(dialog);
-    if (!dialog.open) dialog.showModal();
+  // A modal dialog would be printed over the first page, so a copy is printed at the end.
+  function copyForPrint(dialog) {
+    const copy = document.getElementById("open-path");
+    copy.replaceChildren(...[...(dialog?.children ?? [])].map((part) => part.cloneNode(true)));
   }
 
-  function go(id) {
+  /** Show what an id names, and no other path. */
+  function show(id) {
     const target = document.getElementById(id);
-    if (target?.matches("dialog")) return openPath(target.dataset.path);
+    for (const dialog of document.querySelectorAll("dialog[open]")) {
+      if (dialog !== target) dialog.close();
+    }
+    if (target?.matches("dialog")) {
+      addSubtree(target);
+      copyForPrint(target);
+      if (!target.open) target.showModal();
+      return;
+    }
     target?.setAttribute("tabindex", "-1");
     target?.focus({ preventScroll: true });
     target?.scrollIntoView();
+  }
+
+  // A notebook's frame has no address of its own, and may not change the notebook's.
+  function setAddress(id) {
+    if (location.protocol === "about:" || location.hash.slice(1) === id) return;
+    history.pushState(null, "", id ? `#${id}` : location.href.split("#")[0]);
+  }
+
+  function go(id) {
+    setAddress(id);
+    show(id);
+  }
+
+  function onClose({ target: dialog }) {
+    if (!dialog.open && location.hash === `#${dialog.id}`) setAddress("");
+    if (!document.querySelector("dialog[open]")) copyForPrint(null);
   }
 
   function isOnBackdrop({ target, clientX: x, clientY: y }) {
@@ -44,11 +69,13 @@ document.addEventListener("DOMContentLoaded", () => {
     else if (link) go(link.getAttribute("href").slice(1));
     else if (row && getSelection().isCollapsed) row.querySelector("a").click();
   });
-  addEventListener("hashchange", () => go(location.hash.slice(1)));
+  addEventListener("hashchange", () => show(location.hash.slice(1)));
+  for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("close", onClose);
 
-  tree?.enliven(section, openPath);
+  tree?.enliven(section, (path) => go(`path-${path}`));
   document.querySelectorAll("dialog.printed").forEach(addSubtree);
   for (const container of document.querySelectorAll(".sortable")) new TableView(container, tree);
+  document.querySelectorAll(":not(.sortable) > .scroll tbody tr").forEach(TableView.label);
   document.documentElement.classList.add("ready");
-  if (location.hash) go(location.hash.slice(1));
+  if (location.hash) show(location.hash.slice(1));
 });

@@ -1,12 +1,31 @@
 "use strict";
 
-/** The items that a query finds. A whole name wins over parts, so that "c1" does not find "c10". */
+/** Text as it is compared: without case, accents, direction marks or underscores. */
+function plain(text) {
+  return text.normalize("NFKD").replace(/[\p{M}\p{Cf}]/gu, "").replace(/[\s_|∣]+/g, " ").toLowerCase();
+}
+
+/** The items that a query finds, each with the term that matched.
+ *
+ * Whole words win over parts, so that "c1" does not find "c10", nor "7" the threshold 0.7.
+ * A path's own number is found only as "path 5".
+ */
 function search(items, termsOf, query) {
-  const wanted = query.trim().toLowerCase();
-  const terms = items.map((item) => `|${termsOf(item).toLowerCase()}|`);
-  const having = (text) => items.filter((_, index) => terms[index].includes(text));
-  const whole = having(`|${wanted}|`);
-  return whole.length ? whole : having(wanted);
+  const wanted = plain(query).trim().replace(/^class (?=.{4})/, "");
+  const literal = wanted.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}]|\\d[.,]|\\de-)${literal}(?![\\p{L}\\p{N}%]|[.,]\\d)`, "u");
+  const isPath = (text) => /^path \d+$/.test(text);
+  const terms = items.map((item) => termsOf(item).map((term) => [term, plain(term)]));
+  const having = (matches) => {
+    const found = new Map();
+    items.forEach((item, index) => {
+      const match = terms[index].find(([, text]) => (isPath(text) ? text === wanted : matches(text)));
+      if (match) found.set(item, match[0]);
+    });
+    return found;
+  };
+  const words = having((text) => whole.test(text));
+  return words.size ? words : having((text) => text.includes(wanted) || text.includes(plain(query)));
 }
 
 function spell(number) {

@@ -52,21 +52,49 @@ class TableView {
     this.input.focus({ preventScroll: true });
   }
 
+  termsOf(row) {
+    const texts = [...row.cells].filter((cell) => !cell.matches(".number"));
+    const { path } = row.dataset;
+    if (path && this.tree) return this.tree.termsOf(path);
+    const number = this.headers[0].textContent === "Path" ? [`Path ${row.cells[0].textContent}`] : [];
+    return [...number, ...texts.map((cell) => cell.textContent)];
+  }
+
+  /** Mark the cell that matched. A match that no cell shows is written under the row's rule. */
+  static mark(row, term) {
+    const shows = (cell) => plain(cell.textContent).includes(plain(term));
+    const cell = /^Path \d+$/.test(term) ? row.cells[0] : [...row.cells].find(shows);
+    (cell ?? row.cells[1]).classList.add("match");
+    if (!cell) row.cells[1].dataset.match = term;
+  }
+
+  /** On a narrow screen each row is a card, and each cell is under its title. */
+  static label(row) {
+    const titles = row.closest("table").tHead.rows[0].cells;
+    for (const cell of row.cells) cell.dataset.title = titles[cell.cellIndex].textContent;
+  }
+
   draw() {
-    const query = this.input.value;
-    const termsOf = (row) =>
-      row.dataset.path
-        ? this.tree.termsOf(row.dataset.path)
-        : [...row.cells].map((cell) => cell.textContent).join("|");
-    const found = query.trim() ? search(this.rows, termsOf, query) : this.rows;
+    const query = this.input.value.trim();
+    for (const cell of this.body.querySelectorAll(".match")) {
+      cell.classList.remove("match");
+      delete cell.dataset.match;
+    }
+    const terms = query ? search(this.rows, (row) => this.termsOf(row), query) : null;
+    const found = terms ? [...terms.keys()] : this.rows;
     const rank = new Map(found.map((row, index) => [row, index]));
     for (const row of this.rows) {
       row.hidden = !rank.has(row);
       row.classList.toggle("beyond", rank.get(row) >= this.limit);
     }
+    for (const row of found.slice(0, this.limit)) {
+      TableView.label(row);
+      if (terms) TableView.mark(row, terms.get(row));
+    }
     this.more.hidden = found.length <= this.limit;
     this.more.textContent = `Show all ${spell(found.length)} ${this.noun}`;
-    const part = found.length < this.rows.length ? `${spell(found.length)} of ` : "";
-    this.status.textContent = `${part}${spell(this.rows.length)} ${this.noun}`;
+    const all = `${spell(this.rows.length)} ${this.noun}`;
+    this.status.textContent = query ? `${spell(found.length)} of ${all} match “${query}”` : all;
+    this.status.parentElement.classList.toggle("filtering", Boolean(query));
   }
 }

@@ -88,7 +88,25 @@ class TreeView {
   }
 
   termsOf(path) {
-    return this.nodesOf(path).map((node) => node.element.dataset.find).join("|");
+    return this.nodesOf(path).flatMap(TreeView.terms);
+  }
+
+  static terms(node) {
+    return node.element.dataset.find.split("|");
+  }
+
+  /** A match that the node's line does not show takes the place of its class. */
+  static mark(node, term) {
+    const { element } = node;
+    element.querySelector(".match")?.remove();
+    element.classList.toggle("found", Boolean(term));
+    const answer = element.querySelector(".answer");
+    if (!term || !answer || plain(element.textContent).includes(plain(term))) return;
+    const match = answer.cloneNode(false);
+    match.setAttribute("class", "match");
+    match.textContent = term;
+    if (term.length <= answer.textContent.length) match.removeAttribute("textLength");
+    answer.before(match);
   }
 
   foldAll(folded) {
@@ -104,15 +122,15 @@ class TreeView {
   /** Show only the nodes that match, the way to them, and what the reader unfolds below them. */
   find(query) {
     const wasSearching = this.found !== null;
-    const termsOf = (node) => node.element.dataset.find;
-    this.found = query.trim() ? new Set(search(this.nodes, termsOf, query)) : null;
+    this.found = query.trim() ? search(this.nodes, TreeView.terms, query) : null;
+    this.status.parentElement.classList.toggle("filtering", Boolean(this.found));
     for (const node of this.nodes) {
       if (!wasSearching) node.openBeforeSearch = node.open;
       node.open = this.found ? false : node.openBeforeSearch;
-      node.element.classList.toggle("found", Boolean(this.found?.has(node)));
+      TreeView.mark(node, this.found?.get(node));
       node.wanted = false;
     }
-    for (const match of this.found ?? []) {
+    for (const match of this.found?.keys() ?? []) {
       for (let node = match; node && !node.wanted; node = node.parent) node.wanted = true;
     }
     for (const node of this.nodes) if (node.wanted && node.parent) node.parent.open = true;
@@ -144,7 +162,7 @@ class TreeView {
     if (!this.status) return;
     if (!this.current || this.current.line === null) this.makeCurrent(this.nodes[0]);
     this.status.textContent = this.found
-      ? `${spell(this.found.size)} ${this.found.size === 1 ? "match" : "matches"}`
+      ? `${spell(this.found.size)} ${this.found.size === 1 ? "match" : "matches"} for “${this.input.value.trim()}”`
       : `${spell(this.shown.length)} of ${spell(this.nodes.length)} nodes`;
   }
 
@@ -227,7 +245,7 @@ class TreeView {
     svg.append(this.titles.cloneNode(true));
     for (const { element } of this.nodesOf(path)) {
       const copy = svg.appendChild(element.cloneNode(true));
-      copy.classList.remove("found");
+      TreeView.mark({ element: copy });
       copy.querySelector("a")?.removeAttribute("href");
       for (const name of ["tabindex", "role", "aria-level"]) copy.removeAttribute(name);
     }

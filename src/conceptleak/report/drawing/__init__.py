@@ -1,1 +1,1 @@
-"""Pictures, laid out once as scenes and then written as SVG or through matplotlib."""
+"""Pictures: plain shapes, and their forms as SVG and through matplotlib."""

@@ -1,19 +1,19 @@
-"""Pictures of amounts: leakage against its ceiling, scores by class, accuracy by path, purity."""
+"""Pictures of amounts: the first screen's bars, scores by class, and purity."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.comparison import ComparedAudit, Comparison
-from conceptleak.findings.evaluation import Evaluation
-from conceptleak.findings.model import ModelDescription, SplitRows
-from conceptleak.findings.tree import ScoreSplit
-from conceptleak.report import audit_text, model_text, words
-from conceptleak.report.drawing.curves import ticks
+from conceptleak.findings.head import HeadFindings
+from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.tree import Histogram
+from conceptleak.report import answers, audit_text, model_text, words
+from conceptleak.report.drawing.ranges import scale
 from conceptleak.report.drawing.scene import (
     HEATS,
     Box,
@@ -23,114 +23,132 @@ from conceptleak.report.drawing.scene import (
     Line,
     Scene,
     Shape,
-    dot,
-    fitted,
+    fitted_apart,
     heat,
     text_width,
 )
+from conceptleak.report.metrics import METRICS
 
-_GAUGE_WIDTH, _GAUGE_HEIGHT = 400, 30
+_BAR_WIDTH, _BAR_HEIGHT = 380, 26
 _MOST_NUMBERED_CELLS = 20
-_MOST_PATHS = 30
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A stretch of a bar that runs from 0 to 1, with its line in the key."""
+
+    name: str
+    meaning: str
+    value: str
+    colour: str
+    start: float
+    end: float
+
+
+def lead_picture(audit: AuditResult) -> Scene | None:
+    """The leading answer as a bar."""
+    topic, head, meaning = answers.lead(audit).topic, audit.head, audit.meaning
+    if topic == "reliance" and head:
+        return performance(head)
+    if topic == "meaning" and meaning and meaning.named_share:
+        names = ("Named", "follows its own concept"), ("Unnamed", "follows the label")
+        return _two_shares(meaning.named_share.estimate, *names)
+    if topic == "as_shown" and head and head.as_shown is not None:
+        names = ("As shown", "decisions that stay"), ("Hidden", "rest on degrees of the scores")
+        return _two_shares(head.as_shown, *names)
+    return gauge(audit) if topic == "leakage" and audit_text.has_paths(audit) else None
+
+
+def performance(head: HeadFindings) -> Scene:
+    """The leading metric, split into what the concepts give and what leakage gives."""
+    metric, figures = METRICS[head.leading_metric], head.leading
+    swapped, reliance = figures.swapped or 0.0, figures.reliance or 0.0
+    start = min(swapped, 0.5 if head.leading_metric == "auc" else 0.0)
+    start = 0.0 if 0 < start < 0.5 else start
+    middle, end = ((value - start) / (1 - start) for value in (swapped, figures.value))
+    parts = [
+        _Part(
+            "Concepts", f"{metric.name} that they explain", metric.rough(swapped), "hard", 0, middle
+        ),
+        _Part("Leakage", "what it adds", metric.amount(reliance), "leak-soft", middle, end),
+    ]
+    return _keyed_bar(parts, (metric.rough(start), metric.rough(1)))
 
 
 def gauge(audit: AuditResult) -> Scene:
-    """The leakage, and the part of it that is certified, within the most that could leak."""
+    """The leakage, and its lower bound, within the most that could leak."""
     leakage = audit.leakage
-    estimate, ceiling = leakage.bits or 0.0, leakage.ceiling_bits or 0.0
-    confidence = words.percent(leakage.confidence, 0)
+    estimate, ceiling, bound = (
+        bits or 0.0 for bits in (leakage.bits, leakage.ceiling_bits, leakage.lower_bits)
+    )
+    whole, colour = max(ceiling, estimate) or 1, "leak-soft" if audit.verdict == "leak" else "line"
+    names = ("At least", f"with {words.percent(leakage.confidence, 0)} confidence")
+    if audit.basis == "model_based":
+        names = ("Cautious", "lower, but no guarantee")
     parts = [
-        ("Leakage", "the best estimate", words.bits(estimate), _estimate_colour(audit)),
-        ("At least", f"with {confidence} confidence", words.bits(leakage.lower_bits or 0), "leak"),
-        ("Ceiling", "the most that could leak", words.bits(ceiling), "faint"),
+        _Part("Leakage", "the best estimate", words.bits(estimate), colour, 0, estimate / whole),
+        _Part(*names, words.bits(bound), "leak", 0, bound / whole),
+        _Part("Ceiling", "the most that could leak", words.bits(ceiling), "faint", 0, 0),
     ]
-    per_bit = _GAUGE_WIDTH / (max(ceiling, estimate) or 1)
-    return _keyed_bar(list(_amount(audit, 0, 0, per_bit, _GAUGE_HEIGHT)), parts)
+    return _keyed_bar([part for part in parts if part.colour != "leak" or bound])
 
 
 def leaky_rows(model: ModelDescription) -> Scene:
     """The share of a model's training rows that meet a leaky split."""
-    share = model_text.leaky_share(model)
-    parts = [
-        ("Leaky", "rows that meet a leaky split", words.percent(share, 0), "leak-soft"),
-        ("Hard", "rows decided by concepts alone", words.percent(1 - share, 0), "faint"),
-    ]
-    return _keyed_bar([Box(0, 0, _GAUGE_WIDTH * share, _GAUGE_HEIGHT, "leak-soft")], parts)
+    names = ("Hard", "rows decided by concepts alone"), ("Leaky", "rows that meet a leaky split")
+    return _two_shares(1 - model_text.leaky_share(model), *names)
 
 
-def _keyed_bar(filling: Sequence[Box], parts: Sequence[tuple[str, str, str, str]]) -> Scene:
-    shapes: list[Shape] = [Box(0, 0, _GAUGE_WIDTH, _GAUGE_HEIGHT, "faint"), *filling]
-    y = _GAUGE_HEIGHT - 1
-    for name, meaning, value, colour in parts:
-        y += 23
-        shapes += [
-            Box(0, y - 6, 12, 12, colour, radius=2),
-            Label(20, y, name, size=14, bold=True),
-            Label(92, y, meaning, "muted", size=13),
-            Label(_GAUGE_WIDTH, y, value, anchor="end", size=14, bold=True),
+def _two_shares(share: float, sound: tuple[str, str], leaky: tuple[str, str]) -> Scene:
+    return _keyed_bar(
+        [
+            _Part(*sound, words.share(share), "hard", 0, share),
+            _Part(*leaky, words.share(1 - share), "leak-soft", share, 1),
         ]
-    description = " ".join(f"{name}: {value}." for name, _, value, _ in parts)
-    return Scene(_GAUGE_WIDTH, y + 12, description, shapes)
-
-
-def _estimate_colour(audit: AuditResult | ComparedAudit) -> str:
-    return "leak-soft" if audit.verdict == "leak" else "line"
-
-
-def _amount(
-    audit: AuditResult | ComparedAudit, x: float, y: float, per_bit: float, height: float
-) -> Iterator[Box]:
-    leakage = audit.leakage
-    for value, colour in ((leakage.bits, _estimate_colour(audit)), (leakage.lower_bits, "leak")):
-        if value:
-            yield Box(x, y, max(1.5, per_bit * value), height, colour)
-
-
-def gauges(comparison: Comparison) -> Scene:
-    """Several audits on one scale."""
-    audits, span, step = comparison.audits, 420, 30
-    left = min(240, max(text_width(audit.name, 13) for audit in audits)) + 14
-    amounts = [max(audit.leakage.bits or 0, audit.leakage.ceiling_bits or 0) for audit in audits]
-    marks = ticks(0, max(amounts))
-    per_bit = span / marks[-1]
-    shapes: list[Shape] = []
-    x = left
-    for name, colour in (("lower bound", "leak"), ("estimate", "leak-soft"), ("ceiling", "faint")):
-        shapes += [Box(x, 2, 12, 12, colour, radius=2), Label(x + 18, 8, name, "muted")]
-        x += text_width(name) + 38
-    for line, audit in enumerate(audits):
-        y, verdict = 28 + step * line, audit_text.VERDICTS[audit.verdict]
-        shapes.append(Label(left - 12, y + 10, fitted(audit.name, 240, 13), "ink", "end", 13))
-        if audit.leakage.bits is not None:
-            shapes.append(Box(left, y, per_bit * (audit.leakage.ceiling_bits or 0), 20, "faint"))
-            shapes += _amount(audit, left, y, per_bit, 20)
-            verdict = f"{words.bits(audit.leakage.bits)}, {verdict.lower()}"
-        shapes.append(Label(left + span + 12, y + 10, verdict, size=13))
-    floor = 28 + step * len(audits)
-    shapes += _scale(
-        floor, [(left + per_bit * mark, f"{mark:g}") for mark in marks], "Leakage, bits"
     )
-    return Scene(left + span + 170, floor + 42, "Each audit's leakage and ceiling.", shapes)
 
 
-def _scale(y: float, marks: Sequence[tuple[float, str]], title: str) -> Iterator[Shape]:
-    left, right = marks[0][0], marks[-1][0]
-    yield Line([(left, y), (right, y)])
-    for x, text in marks:
-        yield Line([(x, y), (x, y + 4)])
-        yield Label(x, y + 14, text, "muted", "middle", 11)
-    yield Label((left + right) / 2, y + 32, fitted(title, right - left), anchor="middle")
+def _keyed_bar(parts: Sequence[_Part], ends: Sequence[str] = ()) -> Scene:
+    shapes: list[Shape] = [Box(0, 0, _BAR_WIDTH, _BAR_HEIGHT, "faint")]
+    shapes += [
+        Box(
+            _BAR_WIDTH * part.start,
+            0,
+            max(1.5, _BAR_WIDTH * (part.end - part.start)),
+            _BAR_HEIGHT,
+            part.colour,
+        )
+        for part in parts
+        if part.end > part.start
+    ]
+    y = _BAR_HEIGHT - 3
+    if ends:
+        y += 12
+        shapes.append(Label(0, y, ends[0], "muted", size=11))
+        shapes.append(Label(_BAR_WIDTH, y, ends[1], "muted", "end", 11))
+    for part in parts:
+        y += 22
+        shapes += [
+            Box(0, y - 6, 12, 12, part.colour, radius=2),
+            Label(20, y, part.name, size=14, bold=True),
+            Label(96, y, part.meaning, "muted", size=13),
+            Label(_BAR_WIDTH, y, part.value, anchor="end", size=14, bold=True),
+        ]
+    description = " ".join(f"{part.name}: {part.value}." for part in parts)
+    return Scene(_BAR_WIDTH, y + 10, description, shapes)
 
 
-def distribution(split: ScoreSplit | SplitRows, classes: Sequence[Any], threshold: str) -> Scene:
-    """A histogram of the carrier's score for each class, coloured by side of the threshold."""
-    histogram, width, top = split.histogram, 480, 24
-    edges, by_class = histogram.edges, histogram.counts
-    names = [fitted(words.class_name(classes[index]), 150) for index in histogram.classes]
-    left, right = max(52, *(text_width(name, 13) for name in names)) + 12, width - 24
+def distribution(
+    histogram: Histogram, classes: Sequence[Any], score: str, threshold: float, spelt: str
+) -> Scene:
+    """A histogram of a score for each class, coloured by side of the threshold."""
+    edges, by_class, width, top = histogram.edges, histogram.counts, 420, 24
+    whole = [words.class_name(classes[index]) for index in histogram.classes]
+    names = list(map(fitted_apart(whole, 120).__getitem__, whole))
+    left, right = max(52, *(text_width(name, 13) for name in names)) + 12, width - 28
     bin_width = (right - left) / (len(edges) - 1)
     strip = max(36, min(80, 240 // len(by_class)))
-    cut = left + bin_width * _position(edges, split.threshold)
+    cut = left + bin_width * _position(edges, threshold)
     sides: dict[str, list[tuple[float, float, float, float]]] = defaultdict(list)
     shapes: list[Shape] = []
     for line, (name, counts) in enumerate(zip(names, by_class, strict=True)):
@@ -149,15 +167,15 @@ def distribution(split: ScoreSplit | SplitRows, classes: Sequence[Any], threshol
     floor = top + strip * len(by_class) + 4
     shown = sorted({round(step * (len(edges) - 1) / 4) for step in range(5)})
     marks = [(left + at * bin_width, words.score(edges[at])) for at in shown]
-    caption = f"threshold {threshold}"
+    caption = f"threshold {spelt}"
     reach = text_width(caption) / 2 + 4
     shapes += [
         *(Boxes(places, colour) for colour, places in sides.items()),
         Line([(cut, top - 6), (cut, floor)], "ink", 1.5, dashed=True),
         Label(max(reach, min(cut, width - reach)), 8, caption, anchor="middle"),
-        *_scale(floor, marks, split.score_name),
+        *scale(floor, marks, score, width),
     ]
-    return Scene(width, floor + 42, f"{split.score_name} by class, with its {caption}.", shapes)
+    return Scene(width, floor + 42, f"{score} by class, with its {caption}.", shapes)
 
 
 def _position(edges: Sequence[float], value: float) -> float:
@@ -167,43 +185,12 @@ def _position(edges: Sequence[float], value: float) -> float:
     return at + (min(1.0, max(0.0, (value - edges[at]) / span)) if span else 0.5)
 
 
-def accuracy_by_path(evaluation: Evaluation) -> Scene:
-    """Hard and mixed accuracy overall, and on the paths where they differ by the most rows."""
-    changes = [
-        (path.n_rows * abs(mixed - hard), (f"Path {path.id}", hard, mixed))
-        for path in evaluation.paths
-        if (hard := path.hard_accuracy) is not None and (mixed := path.mixed_accuracy) is not None
-    ]
-    changes.sort(key=lambda change: -change[0])
-    lines = [("All rows", evaluation.hard.accuracy, evaluation.mixed.accuracy)]
-    lines += [line for n_changed, line in changes[:_MOST_PATHS] if n_changed]
-    left, span, step = 80, 380, 18
-    shapes: list[Shape] = [
-        *(dot(left + 4, 8, "hard", 4, square=True), Label(left + 14, 8, "Hard CBM")),
-        *(dot(left + 104, 8, "leak", 4), Label(left + 114, 8, "Mixed tree")),
-    ]
-    for line, (name, hard, mixed) in enumerate(lines):
-        y, start, end = 34 + step * line, left + span * hard, left + span * mixed
-        shapes += [
-            Label(left - 10, y, name, anchor="end", bold=line == 0),
-            Line([(left, y), (left + span, y)], "faint"),
-            Line([(start, y), (end, y)], width=2),
-            dot(start, y, "hard", 4, square=True),
-            dot(end, y, "leak", 4),
-            Label(left + span + 50, y, words.points(mixed - hard), "muted", "end"),
-        ]
-    floor = 30 + step * len(lines)
-    marks = [(left + span * step / 4, words.percent(step / 4, 0)) for step in range(5)]
-    shapes += _scale(floor, marks, "Accuracy")
-    return Scene(left + span + 56, floor + 42, "Hard and mixed accuracy, path by path.", shapes)
-
-
 def purity(names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Scene:
     """How well each score (a row) predicts each true concept (a column), shaded from AUC 0.5."""
     numbered = len(names) <= _MOST_NUMBERED_CELLS
     cell = 34 if numbered else max(8, min(20, 900 // len(names)))
     size = min(12, cell)
-    labels = [fitted(name, 16 * size, size) for name in names]
+    labels = list(map(fitted_apart(names, 16 * size, size).__getitem__, names))
     edge = max(text_width(label, size) for label in labels) + 26
     end = edge + cell * len(names)
     shades: dict[str, list[tuple[float, float, float, float]]] = defaultdict(list)

@@ -1,17 +1,17 @@
-"""Charts of lines on two axes: frontier, interventions, sweep and reliability."""
+"""Lines on two axes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import compress, cycle
+from collections.abc import Sequence
+from itertools import compress
 
 from conceptleak.findings.concepts import AuditedConcept
-from conceptleak.findings.evaluation import Frontier, Performance, Sweep
-from conceptleak.findings.interventions import InterventionCurves
-from conceptleak.report import study_text, words
+from conceptleak.report import words
+from conceptleak.report.drawing import ranges
+from conceptleak.report.drawing.charts import Chart, Curve, LineChart, tick_text, ticks
 from conceptleak.report.drawing.scene import (
+    Band,
     Box,
     Label,
     Line,
@@ -19,7 +19,7 @@ from conceptleak.report.drawing.scene import (
     Scene,
     Shape,
     dot,
-    fitted,
+    fitted_apart,
     text_width,
 )
 
@@ -28,112 +28,17 @@ _WIDTH, _HEIGHT = 350, 250
 _LEFT, _BOTTOM = 58, 42
 _MOST_MARKERS = 30
 _FEWEST_JOINED_ROWS = 10
-# Colour and dashes, in turn. Blue and purple have square markers, so the first four differ
-# by more than hue.
-_LOOKS = [("hard", False), ("leak", False), ("muted", True), ("third", True)]
-_LOOKS += [(colour, not dashed) for colour, dashed in _LOOKS]
-_METRICS: dict[str, Callable[[Performance], float | None]] = {
-    "Accuracy": lambda scored: scored.accuracy,
-    "Balanced accuracy": lambda scored: scored.balanced_accuracy,
-    "AUC": lambda scored: scored.auc,
-}
 
 
-@dataclass(frozen=True)
-class _Curve:
-    name: str
-    points: Sequence[Point]
-    colour: str
-    dashed: bool = False
-    stepped: bool = False
-    marked: bool = True
-
-    @property
-    def is_square(self) -> bool:
-        return self.colour in ("hard", "third")
+def draw(chart: Chart) -> Scene:
+    """Any chart, as a scene."""
+    return _lines(chart) if isinstance(chart, LineChart) else ranges.draw(chart)
 
 
-def ticks(low: float, high: float, *, whole: bool = False) -> list[float]:
-    """A few round numbers that enclose a range."""
-    if high - low < 1e-9:
-        low, high = max(0.0, low - 0.01), high + 0.01
-    rough = (high - low) / 5
-    unit = 10.0 ** math.floor(math.log10(rough))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.999)
-    step = max(1.0, step) if whole else step
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    return [round(index * step, 12) for index in range(first, last + 1)]
-
-
-def frontiers(frontier: Frontier) -> list[Scene]:
-    """A chart for each metric that is defined."""
-    return [
-        _frontier(frontier, metric)
-        for metric in _METRICS
-        if all(_METRICS[metric](point) is not None for point in frontier.points)
-    ]
-
-
-def _frontier(frontier: Frontier, metric: str) -> Scene:
-    measure = _METRICS[metric]
-    points = [(point.tree_gain_bits, measure(point) or 0.0) for point in frontier.points]
-    ends = (0.0, points[-1][0] or 0.01)
-    # A budget between two points buys the smaller tree, hence the steps.
-    curves = [_Curve("Mixed tree", points, "leak", stepped=True)]
-    references: list[tuple[str, float | None, str, bool]] = [("hard", points[0][1], "hard", False)]
-    references.append(("soft", measure(frontier.soft) if frontier.soft else None, "muted", True))
-    curves += [
-        _Curve(study_text.MODEL_NAMES[name], [(x, y) for x in ends], colour, dashed, marked=False)
-        for name, y, colour, dashed in references
-        if y is not None
-    ]
-    description = f"{metric} against admitted tree gain."
-    marks = _marks(ticks(0, ends[1]))
-    return _chart(curves, marks, "Admitted tree gain, bits", metric, description)
-
-
-def interventions(curves: InterventionCurves) -> Scene:
-    looks = cycle(_LOOKS)
-    lines = [
-        _Curve(
-            study_text.MODEL_NAMES.get(name, name),
-            list(zip(curves.n_corrected, accuracy, strict=True)),
-            *next(looks),
-        )
-        for name, accuracy in curves.accuracy.items()
-    ]
-    description = study_text.interventions_headline(curves)
-    marks = _marks(ticks(0, curves.n_corrected[-1], whole=True))
-    return _chart(lines, marks, "Concepts corrected", "Accuracy", description)
-
-
-def sweep(content: Sweep) -> Scene:
-    """From the largest leaves to the smallest, evenly spaced, so that trees grow to the right."""
-    points = sorted(content.points, key=lambda point: -point.min_samples_leaf)
-    lines = [
-        _Curve(study_text.MODEL_NAMES[name], list(enumerate(accuracies)), colour)
-        for name, accuracies, colour in (
-            ("hard", [point.hard_accuracy for point in points], "hard"),
-            ("mixed", [point.accuracy for point in points], "leak"),
-        )
-    ]
-    named = range(0, len(points), math.ceil(len(points) / 8))
-    marks = {float(at): words.count(points[at].min_samples_leaf) for at in named}
-    return _chart(lines, marks, "Leaf size", "Accuracy", study_text.sweep_headline(content))
-
-
-def _marks(values: Sequence[float]) -> dict[float, str]:
-    return {value: f"{value:g}" for value in values}
-
-
-def _chart(
-    curves: Sequence[_Curve],
-    x_marks: Mapping[float, str],
-    x_title: str,
-    y_title: str,
-    description: str,
-) -> Scene:
+def _lines(chart: LineChart) -> Scene:
+    curves, x_marks = chart.curves, chart.x_marks
     xs, ys = zip(*(point for curve in curves for point in curve.points), strict=True)
+    ys += tuple(end for curve in curves for ends in curve.band for end in ends)
     x_end, y_ticks = max(*xs, *x_marks) or 1, ticks(min(ys), max(ys))
     shapes, top = _key(curves)
     floor, right = top + _HEIGHT - _BOTTOM, _WIDTH - 16
@@ -145,7 +50,7 @@ def _chart(
 
     for tick in y_ticks:
         y = place(0, tick)[1]
-        text = f"{tick:g}" if y_title == "AUC" else f"{100 * tick:g}%"
+        text = tick_text(tick, chart.is_percent)
         shapes += [
             Line([(_LEFT, y), (right, y)], "faint"),
             Label(_LEFT - 7, y, text, "muted", "end"),
@@ -158,9 +63,15 @@ def _chart(
         ]
     shapes += [
         Line([(_LEFT, floor), (right, floor)]),
-        Label((_LEFT + right) / 2, floor + 33, x_title, anchor="middle"),
-        Label(7, (top + floor) / 2, y_title, anchor="middle", upright=False),
+        Label((_LEFT + right) / 2, floor + 33, chart.x_title, anchor="middle"),
+        Label(7, (top + floor) / 2, chart.y_title, anchor="middle", upright=False),
     ]
+    for curve in filter(lambda curve: curve.band, curves):
+        lows, highs = (
+            [place(x, ends[side]) for (x, _), ends in zip(curve.points, curve.band, strict=True)]
+            for side in (0, 1)
+        )
+        shapes.append(Band([*lows, *reversed(highs)], curve.colour))
     for curve in reversed(curves):
         places = [place(*point) for point in curve.points]
         shapes.append(
@@ -169,7 +80,7 @@ def _chart(
         if curve.marked:
             marked = places if len(places) <= _MOST_MARKERS else [places[0], places[-1]]
             shapes += [dot(x, y, curve.colour, square=curve.is_square) for x, y in marked]
-    return Scene(_WIDTH, top + _HEIGHT, description, shapes)
+    return Scene(_WIDTH, top + _HEIGHT, chart.description, shapes)
 
 
 def _steps(places: Sequence[Point]) -> list[Point]:
@@ -179,12 +90,13 @@ def _steps(places: Sequence[Point]) -> list[Point]:
     return corners
 
 
-def _key(curves: Sequence[_Curve]) -> tuple[list[Shape], float]:
+def _key(curves: Sequence[Curve]) -> tuple[list[Shape], float]:
     """The legend, on as many lines as it takes, and the height below it."""
     shapes: list[Shape] = []
     x, y = 24.0, 9.0
+    names = fitted_apart((curve.name for curve in curves), _WIDTH - 60)
     for curve in curves:
-        name = fitted(curve.name, _WIDTH - 60)
+        name = names[curve.name]
         if x + 30 + text_width(name) > _WIDTH:
             x, y = 24.0, y + 18
         shapes += [

@@ -14,11 +14,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from conceptleak.data.errors import InputError
 from conceptleak.report.drawing.scene import (
+    BAND_OPACITY,
     FONTS,
+    Band,
     Box,
     Boxes,
     Group,
@@ -42,7 +45,7 @@ _ALIGNMENTS: dict[str, Literal["left", "center", "right"]] = {
     "end": "right",
 }
 # matplotlib's own font is wider than the layout allows for, by about this much.
-_FALLBACK_FONT, _FALLBACK_SHRINK = "DejaVu Sans", 0.88
+_FALLBACK_FONT, _FALLBACK_SHRINK = "DejaVu Sans", 0.86
 
 
 def to_bytes(scene: Scene, file_format: str) -> bytes:
@@ -75,7 +78,7 @@ class _Painter:
         installed = set(font_manager.get_font_names())
         usual = [font for font in FONTS if font in installed][:1]
         self._fonts = [*usual, _FALLBACK_FONT]
-        self._text_scale = _POINTS_PER_PIXEL * (1 if usual else _FALLBACK_SHRINK)
+        self._text_scale = 1 if usual else _FALLBACK_SHRINK
         self._colours = print_colours()
 
     def artists(self, shapes: Iterable[Shape], down: float) -> Iterator[Artist]:
@@ -91,6 +94,10 @@ class _Painter:
                         for x, y, w, h in shape.places
                     ]
                     yield PolyCollection(corners, color=self._colours[shape.fill], linewidths=0)
+                case Band():
+                    outline = [(x, y + down) for x, y in shape.points]
+                    colour = self._colours[shape.fill]
+                    yield PolyCollection([outline], color=colour, alpha=BAND_OPACITY, linewidths=0)
                 case Line():
                     yield self._line(shape, down)
                 case Label():
@@ -121,16 +128,20 @@ class _Painter:
 
     def _label(self, label: Label, down: float) -> Artist:
         x, y = label.baseline
+        text, weight = visible(label.text), "bold" if label.bold else "normal"
+        font = font_manager.FontProperties(self._fonts, weight=weight, size=label.size)
+        width = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        font.set_size(
+            label.size * _POINTS_PER_PIXEL * min(self._text_scale, label.width / (width or 1))
+        )
         return Text(
             x,
             y + down,
-            visible(label.text),
+            text,
             color=self._colours[label.colour],
             horizontalalignment=_ALIGNMENTS[label.anchor],
             rotation=0 if label.upright else 90,
             rotation_mode="anchor",
             parse_math=False,
-            family=self._fonts,
-            size=label.size * self._text_scale,
-            weight="bold" if label.bold else "normal",
+            fontproperties=font,
         )

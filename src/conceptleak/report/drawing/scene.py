@@ -5,17 +5,34 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Literal, TypeAlias
 
-from conceptleak.report.words import shortened, visible
+from conceptleak.report.shortening import kept_distinct, shortened
+from conceptleak.report.words import visible
 
 FONTS = ("Arial", "Helvetica", "Liberation Sans")
 TEXT_SIZE = 12.0
+BAND_OPACITY = 0.18
 HEATS = tuple(f"heat-{level}" for level in range(1, 6))
+# Arial's widths in ems, where they are not those of a digit or of the usual capital.
+_WIDTHS = {
+    0.222: "ijl'",
+    0.278: " !,./:;I[\\]ft|",
+    0.333: '()-`r{}"*²',
+    0.5: "Jcksvxyz^",
+    0.584: "+<=>~",
+    0.611: "FTZ",
+    0.722: "CDHNRUw",
+    0.778: "GOQ",
+    0.833: "Mm",
+    0.889: "%",
+    0.98: "W@",
+}
+_BOLD = 1.07
 
 Point: TypeAlias = tuple[float, float]
 
@@ -42,6 +59,14 @@ class Boxes:
 
 
 @dataclass(frozen=True, slots=True)
+class Band:
+    """A translucent polygon."""
+
+    points: Sequence[Point]
+    fill: str
+
+
+@dataclass(frozen=True, slots=True)
 class Line:
     points: Sequence[Point]
     stroke: str = "line"
@@ -62,6 +87,11 @@ class Label:
     size: float = TEXT_SIZE
     bold: bool = False
     upright: bool = True  # if not, it reads from bottom to top
+    part: str | None = None
+
+    @property
+    def width(self) -> float:
+        return text_width(self.text, self.size) * (_BOLD if self.bold else 1)
 
     @property
     def baseline(self) -> Point:
@@ -80,7 +110,7 @@ class Group:
     attributes: Mapping[str, object] = field(default_factory=dict)
 
 
-Shape: TypeAlias = Box | Boxes | Line | Label | Group
+Shape: TypeAlias = Box | Boxes | Band | Line | Label | Group
 
 
 @dataclass(frozen=True)
@@ -113,25 +143,32 @@ def heat(value: float, largest: float) -> str | None:
 
 
 def text_width(text: str, size: float = TEXT_SIZE) -> float:
-    """About the width of `text` in Arial, a little over if anything. No font is consulted."""
+    """The width of `text` in Arial. No font is consulted: in any other, it is drawn as wide."""
     return size * sum(map(_character_width, visible(text)))
 
 
 @cache
 def _character_width(character: str) -> float:
-    if unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%…":
-        return 1.0 if character not in "mw" else 0.8
-    if character in " ijlftrI.,:;!|'()[]/\\-":
-        return 0.3
-    return 0.71 if character.isupper() else 0.565
+    if unicodedata.category(character) in ("Mn", "Cf"):
+        return 0.0
+    if unicodedata.east_asian_width(character) in "WF" or character == "…":
+        return 1.0
+    letter = unicodedata.normalize("NFD", character)[0]
+    usual = 0.68 if letter.isupper() else 0.556
+    return next((width for width, letters in _WIDTHS.items() if letter in letters), usual)
 
 
 def fitted(text: str, room: float, size: float = TEXT_SIZE) -> str:
     """`text`, shortened if it must be to fit in `room` pixels."""
-    most = min(len(text), int(room / (0.3 * size)))
-    while most > 3 and text_width(shortened(text, most), size) > room:
-        most -= 1
+    most = min(len(text), int(room / (0.2 * size)))
+    while most > 3 and (excess := text_width(shortened(text, most), size) - room) > 0:
+        most -= max(1, int(excess / size))
     return shortened(text, max(most, 3))
+
+
+def fitted_apart(texts: Iterable[str], room: float, size: float = TEXT_SIZE) -> dict[str, str]:
+    """Each text as `fitted`, but no two alike."""
+    return kept_distinct(texts, lambda text: fitted(text, room, size))
 
 
 def asset(name: str) -> str:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 
 from conceptleak.report.drawing.scene import (
+    BAND_OPACITY,
     FONTS,
     TEXT_SIZE,
+    Band,
     Box,
     Boxes,
     Group,
     Label,
     Line,
+    Point,
     Scene,
     Shape,
     print_colours,
@@ -21,6 +24,8 @@ from conceptleak.report.words import visible
 
 MARGIN = 12
 _DASHES = "4 3"
+# Longer text is held to its width in Arial, so that it fits in whatever font the reader has.
+_LONGEST_FREE_TEXT = 6
 
 
 def inline(scene: Scene) -> str:
@@ -86,6 +91,9 @@ class _Writer:
                     for x, y, w, h in shape.places
                 )
                 return _element("path", {"d": outline, **self._paint(shape.fill)})
+            case Band():
+                paint = {**self._paint(shape.fill), "fill-opacity": str(BAND_OPACITY)}
+                return _element("path", {"d": f"{_outline(shape.points)}z", **paint})
             case Line():
                 return self._line(shape)
             case Label():
@@ -108,7 +116,7 @@ class _Writer:
     def _line(self, line: Line) -> str:
         attributes = {
             **self._paint(stroke=line.stroke, part=line.part),
-            "d": "M" + " ".join(f"{_number(x)},{_number(y)}" for x, y in line.points),
+            "d": _outline(line.points),
             "stroke-width": None if line.width == 1 else line.width,
             "stroke-dasharray": _DASHES if line.dashed else None,
         }
@@ -120,11 +128,14 @@ class _Writer:
             "x": x,
             "y": y,
             **({} if label.colour == "ink" else self._paint(label.colour)),
+            **({"class": label.part} if label.part and self._in_page else {}),
             "text-anchor": None if label.anchor == "start" else label.anchor,
             "font-size": None if label.size == TEXT_SIZE else label.size,
             "font-weight": "bold" if label.bold else None,
             "transform": None if label.upright else f"rotate(-90 {_number(x)} {_number(y)})",
         }
+        if len(label.text) > _LONGEST_FREE_TEXT:
+            attributes |= {"textLength": label.width, "lengthAdjust": "spacingAndGlyphs"}
         return _element("text", attributes, _text(label.text))
 
     def _group(self, group: Group) -> str:
@@ -146,6 +157,10 @@ def _element(name: str, attributes: Mapping[str, object], content: str = "") -> 
         if value is not None
     )
     return f"<{name}{spelt}>{content}</{name}>" if content else f"<{name}{spelt}/>"
+
+
+def _outline(points: Sequence[Point]) -> str:
+    return "M" + " ".join(f"{_number(x)},{_number(y)}" for x, y in points)
 
 
 def _text(text: object) -> str:

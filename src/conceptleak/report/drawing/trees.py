@@ -19,6 +19,7 @@ from conceptleak.report.drawing.scene import (
     Scene,
     Shape,
     fitted,
+    fitted_apart,
     heat,
     stacked,
     text_width,
@@ -52,15 +53,18 @@ class _Sheet:
     def __init__(self, tree: TreeView, nodes: Sequence[NodeView], foldable: bool) -> None:
         self._tree, self._foldable = tree, foldable
         self._line = {node: line for line, node in enumerate(nodes, start=1)}
+        self._texts = fitted_apart((node.text for node in nodes), _LONGEST_CONDITION)
+        self._answers = {n: tree.answer(n.finding) for n in nodes if n.is_end or not n.children}
+        self._cells = fitted_apart([*self._answers.values(), *map(_carriers, nodes)], _LONGEST_CELL)
         self._shows_bits = any(node.bits for node in nodes)
         depth = max(node.depth for node in nodes)
         self._indent = _INDENT if depth > 10 or not foldable else 1.5 * _INDENT
         self._shows_carriers = any(map(_carriers, nodes))
         widths = [
             max(self._left(node) + self._pill_width(node) for node in nodes) + 24,
-            76 + max(30, text_width(words.count(tree.root.n_rows))),
+            86 + max(30, text_width(words.count(tree.root.n_rows))),
             22,
-            _column_width((tree.answer(node.finding) for node in nodes), least=110),
+            _column_width(self._answers.values(), least=130),
             _BAR + 60 if self._shows_bits else 0,
             _column_width(map(_carriers, nodes), least=50) if self._shows_carriers else 0,
         ]
@@ -94,7 +98,7 @@ class _Sheet:
             *self._condition(node),
             *self._figures(node),
         ]
-        cut = text_width(node.text) > _LONGEST_CONDITION
+        cut = self._texts[node.text] != node.text
         return Group(
             shapes,
             y=ROW * self._line[node],
@@ -107,7 +111,7 @@ class _Sheet:
 
     def _pill_width(self, node: NodeView) -> float:
         handle = 12 if self._foldable and node.children else 0
-        return round(min(text_width(node.text), _LONGEST_CONDITION)) + 16 + handle
+        return round(text_width(self._texts[node.text])) + 16 + handle
 
     def _condition(self, node: NodeView) -> Iterator[Shape]:
         left, middle, leaky = self._left(node), ROW / 2, node.is_leaky
@@ -136,7 +140,7 @@ class _Sheet:
             arrow = [(left + 7, middle - 2), (left + 11, middle + 2), (left + 15, middle - 2)]
             yield Line(arrow, colour, 1.6, part="handle")
             left += 12
-        yield Label(left + 8, middle, fitted(node.text, _LONGEST_CONDITION))
+        yield Label(left + 8, middle, self._texts[node.text])
 
     def _figures(self, node: NodeView) -> Iterator[Shape]:
         middle, is_final = ROW / 2, bool(node.is_end or not node.children)
@@ -146,18 +150,18 @@ class _Sheet:
             yield Group([name], link=f"#path-{node.path}")
         elif node.n_paths:
             yield Label(self._path_x, middle, words.counted(node.n_paths, "path"), "muted")
+        elif node.rank:
+            yield Label(self._path_x, middle, node.rank, "muted")
         yield Label(self._rows_x, middle, words.count(node.n_rows), colour, "end")
         if is_final:
-            yield Label(
-                self._class_x, middle, fitted(self._tree.answer(node.finding), _LONGEST_CELL)
-            )
+            yield Label(self._class_x, middle, self._cells[self._answers[node]], part="answer")
         if node.bits and self._shows_bits:
             yield Label(self._bits_x + 34, middle, words.decimal(node.bits), colour, "end")
         if node.bits > 0 and node.flagged and self._tree.largest:
             length = max(1.0, self._bar * min(1.0, node.bits / self._tree.largest))
             yield Box(self._bits_x + 42, middle - 4, length, 8, "leak" if node.is_end else "faint")
         if carriers := _carriers(node):
-            yield Label(self._carriers_x, middle, fitted(carriers, _LONGEST_CELL))
+            yield Label(self._carriers_x, middle, self._cells[carriers])
 
     def _for_script(self, node: NodeView) -> dict[str, object]:
         return {

@@ -1,0 +1,145 @@
+"""What to do after an audit, as commands."""
+
+from __future__ import annotations
+
+import shlex
+
+from conceptleak.findings.audit import SMALL_BITS, AuditResult, TargetAudit
+from conceptleak.report import audit_text, meaning_text
+from conceptleak.report.blocks import Step, Steps
+from conceptleak.report.words import bits, listed
+
+# Less than this, left in yes-or-no scores, is not worth a sentence.
+_NOTABLE_BITS = 0.01
+_ANNOTATED_ROWS, _ANNOTATED_CONCEPTS = 200, 10
+
+
+def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
+    """For `audit`, which is the `whole` or one of its targets.
+
+    A word in capitals stands for what only the user can name.
+    """
+    rows = _rows(whole)
+    if audit.verdict == "leak":
+        return Steps(_after_a_leak(audit, rows))
+    if not audit_text.has_truth(audit):
+        sheet = _sheet(audit, rows)
+        return Steps(
+            [
+                Step(
+                    "Record the true concepts of some rows, in a sheet that keeps the audit valid.",
+                    sheet,
+                ),
+                Step(
+                    "Audit with the sheet, filled in whole or in part.",
+                    f"conceptleak audit {rows} --truth sheet.csv",
+                ),
+                Step("Until then, do not present the scores as meaning only what their names say."),
+            ]
+        )
+    if audit_text.concepts_decide(audit) and meaning_text.is_impure(audit.meaning):
+        return Steps(_after_impurity(audit, rows))
+    if audit.verdict == "inconclusive":
+        more = Step(
+            "Do not read this as a pass. Mend what is named above, or audit more held-out rows."
+        )
+        return Steps(
+            [more, *_hard_rules(audit, rows, "Meanwhile, prefer a model of yes-or-no rules.")]
+        )
+    gate = (
+        "--min-named-share 0.9"
+        if audit_text.concepts_decide(audit)
+        else f"--fail-above {SMALL_BITS}"
+    )
+    return Steps(
+        [
+            Step(
+                "Check that the encoder was not trained on these rows: that can distort the result."
+            ),
+            Step(
+                "Audit again when the encoder or the population changes, as a gate.",
+                f"conceptleak audit {rows} {gate}",
+            ),
+        ]
+    )
+
+
+def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
+    concepts, channels = audit_text.carriers(audit)
+    if channels and not concepts:
+        return [
+            Step(
+                "Do not explain decisions by the concepts alone, while the head also reads "
+                f"{listed(channels, 2)}."
+            ),
+            *_hard_rules(audit, rows, "Use a head that reads only the concepts."),
+        ]
+    scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
+    look = f"Do not explain decisions by {scores} as if they meant only their names. "
+    look += "What they add may be a missing concept."
+    refine = f"conceptleak refine {rows} --features FEATURES --out proposals.html"
+    if not _suits_a_tree(audit):
+        return [Step(look, _with_images(rows))]
+    ship = "Or ship yes-or-no rules, with only the leakage that you accept."
+    if (left := audit.leakage.thresholded_bits or 0) >= _NOTABLE_BITS:
+        ship += f" Even those leak about {bits(left)}."
+    retrain = Step(
+        "Train the encoder again, with a penalty on leakage.",
+        "conceptleak train DATA.toml --remedy leakage --out run",
+    )
+    return [Step(look, refine), retrain, *_hard_rules(audit, rows, ship)]
+
+
+def _after_impurity(audit: AuditResult, rows: str) -> list[Step]:
+    names = listed(audit.meaning.worst, 2) if audit.meaning else ""
+    return [
+        Step(
+            f"Do not present {f'the scores of {names}' if names else 'the scores'} as what the "
+            "model sees. Look at the rows that they get most wrong.",
+            _with_images(rows),
+        ),
+        Step(
+            "Record the concepts row by row for a sample: that tells a score that sees its "
+            "concept from one that recognises the class.",
+            _sheet(audit, rows),
+        ),
+        Step(
+            "If the label's loss trained the encoder, train it on the concepts alone.",
+            "conceptleak train DATA.toml --mode sequential --out run",
+        ),
+    ]
+
+
+def _hard_rules(audit: AuditResult, rows: str, text: str) -> list[Step]:
+    command = f"conceptleak fit {rows} --max-tree-gain 0 --out model.json"
+    return [Step(text, command)] if _suits_a_tree(audit) else []
+
+
+def _sheet(audit: AuditResult, rows: str) -> str:
+    n_rows = min(_ANNOTATED_ROWS, audit.n_rows)
+    n_concepts = min(_ANNOTATED_CONCEPTS, len(audit.concepts))
+    return f"conceptleak annotate {rows} --rows {n_rows} --concepts {n_concepts} --out sheet.csv"
+
+
+def _with_images(rows: str) -> str:
+    return f"conceptleak audit {rows} --images FOLDER --out report.html"
+
+
+def _suits_a_tree(audit: AuditResult) -> bool:
+    """Trees and training take classes, and concepts with levels that are known in every row."""
+    return (
+        audit.target_kind == "classes"
+        and not isinstance(audit, TargetAudit)
+        and all(
+            concept.kind in (None, "binary", "categorical")
+            and concept.n_known in (None, audit.n_rows)
+            for concept in audit.concepts
+        )
+    )
+
+
+def _rows(audit: AuditResult) -> str:
+    """The arguments that read the audited rows again."""
+    files, options = (audit.input.get(key) for key in ("files", "options"))
+    given = [*files, *(options or [])] if files else ["FILE"]
+    return shlex.join(map(str, given))

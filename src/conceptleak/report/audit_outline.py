@@ -1,0 +1,185 @@
+"""An audit's parts, in the order that every format follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from conceptleak.findings.audit import AuditResult, TargetAudit
+from conceptleak.findings.examples import Example
+from conceptleak.findings.head import RelyingRow
+from conceptleak.report import (
+    advice,
+    answers,
+    audit_text,
+    head_text,
+    meaning_text,
+    method_text,
+    words,
+)
+from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph, Table, TableColumn
+from conceptleak.report.drawing.charts import Chart, Range, RangeChart
+from conceptleak.report.metrics import METRICS
+from conceptleak.report.splits import SplitView
+from conceptleak.report.words import decimal, listed, percent
+
+ROW_KEY = (
+    "A row without an id is named by its number among its file's data rows, from 1, or by its "
+    "position in the arrays, from 0."
+)
+_MOST_PATHS = 15
+
+
+def ranked_targets(audit: AuditResult) -> list[TargetAudit]:
+    order = ("leak", "inconclusive", "not_detected")
+    return sorted(
+        audit.targets or [], key=lambda t: (order.index(t.verdict), -(t.leakage.bits or 0))
+    )
+
+
+def focus(audit: AuditResult) -> AuditResult:
+    """The audit to show in full: of several targets, the worst."""
+    return ranked_targets(audit)[0] if audit.targets else audit
+
+
+def targets_headline(audit: AuditResult) -> str:
+    targets = ranked_targets(audit)
+    if audit.verdict == "leak":
+        leaking = [target.name for target in targets if target.verdict == "leak"]
+        return (
+            f"The scores tell more than the true concepts do about {len(leaking)} of "
+            f"{len(targets)} targets: {listed(leaking)}."
+        )
+    if audit.verdict == "not_detected":
+        return f"The audit found no sign of a leak for any of the {len(targets)} targets."
+    return f"These rows cannot settle, for all {len(targets)} targets, whether the scores leak."
+
+
+def targets_table(audit: AuditResult) -> Table:
+    def reliance(target: TargetAudit) -> str:
+        if not (head := target.head) or head.leading.reliance is None:
+            return ""
+        metric = METRICS[head.leading_metric]
+        return f"{metric.amount(head.leading.reliance)} of {metric.name}"
+
+    return Table.of(
+        ranked_targets(audit),
+        TableColumn("Target", lambda target: target.name),
+        TableColumn("Verdict", lambda target: audit_text.VERDICTS[target.verdict]),
+        TableColumn("Reliance", reliance, str),
+        TableColumn("Leakage, bits", lambda target: target.leakage.bits, decimal, bar=True),
+        TableColumn("p (Holm)", lambda target: target.adjusted_p_value, words.chance),
+        TableColumn(
+            "Named share",
+            lambda t: (
+                t.meaning.named_share.estimate if t.meaning and t.meaning.named_share else None
+            ),
+            lambda share: percent(share, 0),
+        ),
+    )
+
+
+def warnings(audit: AuditResult) -> list[str]:
+    messages = [warning.message for warning in audit.warnings]
+    for target in audit.targets or []:
+        messages += [
+            f"{target.name}: {w.message}" for w in target.warnings if w not in audit.warnings
+        ]
+    return messages
+
+
+def example_rows(audit: AuditResult) -> Iterator[Example | RelyingRow]:
+    """Those that a page shows, the most telling first."""
+    audit = focus(audit)
+    splits = [path.split for path in audit_text.ranked_paths(audit) if path.split]
+    by_split = [[*split.below.examples, *split.above.examples] for split in splits]
+    yield from (row for rows in by_split[:3] for row in rows)
+    if audit.head and head_text.relies(audit.head):
+        yield from audit.head.rows[: head_text.MOST_ROWS]
+    for profile in meaning_text.profiles(audit)[: meaning_text.MOST_WITH_CASES]:
+        yield from (*profile.too_high, *profile.too_low)
+    yield from (row for rows in by_split[3:] for row in rows)
+
+
+def charts(audit: AuditResult) -> dict[str, Chart]:
+    """The chart of the leading answer comes first."""
+    audit, found = focus(audit), dict[str, Chart]()
+    if audit_text.has_paths(audit):
+        parts = [("All rows", audit.leakage.bits, audit.verdict == "leak")]
+        parts += [(f"Path {p.id}", p.bits, p.detected) for p in audit_text.ranked_paths(audit)]
+        rows = [
+            Range(name, bits, colour="leak" if is_flagged else "line")
+            for name, bits, is_flagged in parts[: _MOST_PATHS + 1]
+            if bits is not None
+        ]
+        found["leakage"] = RangeChart(rows, "Leakage, bits per row", 0.0)
+    found = {**meaning_text.charts(audit), **found, **head_text.charts(audit)}
+    first = {"meaning": "named_share"}.get(topic := answers.lead(audit).topic, topic)
+    return dict(sorted(found.items(), key=lambda item: item[0] != first))
+
+
+def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
+    shown = focus(audit)
+    if audit.targets:
+        verdict = audit_text.VERDICTS[audit.verdict]
+        yield Paragraph(f"{verdict}. {targets_headline(audit)}", audit_text.TONES[audit.verdict])
+        yield targets_table(audit).head(None if full else _MOST_PATHS)
+        yield Heading(f"Target {ranked_targets(audit)[0].name}")
+    yield from summary(shown)
+    yield Paragraph(f"{audit_text.facts(audit)}.", "quiet")
+    yield from where(shown)
+    yield from (Heading("What to do next"), advice.next_steps(shown, audit))
+    if messages := warnings(audit):
+        yield from (Heading("Warnings"), Bullets(messages))
+    yield from details(shown, full=full)
+    for target in ranked_targets(audit)[1:] if full else []:
+        yield from (Heading(f"Target {target.name}"), *summary(target), *where(target))
+    if assumptions := audit.assumptions or shown.assumptions:
+        yield from (Heading("Assumptions"), Bullets(assumptions))
+    if full:
+        yield from (Heading("Method"), Paragraph(method_text.of_audit(audit)))
+    if full and (read := audit.input.get("summary")):
+        yield from (Heading("Input"), Bullets(read))
+
+
+def summary(audit: AuditResult) -> Iterator[Block]:
+    lead = answers.lead(audit)
+    yield Paragraph(f"{audit_text.VERDICTS[audit.verdict]}. {lead.headline}", lead.tone)
+    yield Paragraph(lead.explanation)
+    yield answers.answers(audit)
+
+
+def where(audit: AuditResult) -> Iterator[Block]:
+    if audit.verdict == "leak" and audit.paths:
+        yield from (Heading("Where"), Paragraph(audit_text.location(audit)))
+        findings = [
+            f"Path {path.id}. {SplitView.of_audit(path.split, audit.classes).finding}"
+            for path in audit_text.flagged_paths(audit)[:3]
+            if path.split
+        ]
+    elif audit.meaning and meaning_text.is_impure(audit.meaning):
+        yield from (Heading("Where"), Paragraph(meaning_text.location(audit, audit.meaning)))
+        findings = [meaning_text.finding(audit, c) for c in meaning_text.worst_concepts(audit)]
+    else:
+        return
+    if findings:
+        yield Bullets(findings)
+
+
+def details(audit: AuditResult, *, full: bool) -> Iterator[Block]:
+    yield from head_text.outline(audit, full=full)
+    has_paths = audit_text.has_paths(audit)
+    if has_paths or audit.beyond_signs_bits is not None:
+        yield from (Heading("Leakage"), audit_text.amounts(audit))
+    if has_paths:
+        yield audit_text.path_table(audit, brief=not full).head(None if full else _MOST_PATHS)
+        yield Paragraph(audit_text.PATH_KEY, "quiet")
+    if (table := audit_text.concept_table(audit)).records:
+        yield from (Heading("Concepts"), table.head(None if full else 8))
+    if audit.extra and has_paths:
+        yield audit_text.extra_table(audit).head(None if full else 8)
+    if full:
+        yield from meaning_text.outline(audit)
+    if (full or audit.other_scores) and (table := audit_text.other_scores_table(audit)).records:
+        yield table
+    if audit.other_scores:
+        yield Paragraph(audit_text.PUBLISHED_KEY, "quiet")
