@@ -13,6 +13,8 @@ from conceptleak.data.types import Floats, Ints
 _MOST_ROWS = 10_000
 _MOST_COLUMNS = 64
 _CLEAR_Z = 4.5
+# With fewer, classes could not be shown to differ, so numbers that look like theirs are taken so.
+_FEWEST_ROWS_PER_VALUE = 4
 # The share of the difference between any two values that neighbours on a scale may show.
 _MOST_ROUGHNESS = 0.15
 # A straight line through K values has a roughness of 6 / K². Where the numbers look like class
@@ -23,8 +25,14 @@ _MOST_TIMES_A_LINE = 4.0
 def lie_on_a_scale(numbers: Floats, scores: Floats, rows: Ints) -> bool:
     """Judge by independent `rows`. Where the scores say nothing, the numbering decides."""
     distinct, counts = np.unique(numbers, return_counts=True)
-    look_like_indices = distinct[0] in (0, 1) and len(distinct) > 0.9 * np.ptp(distinct)
-    is_balanced = counts.var() < 3 * counts.mean()
+    span = np.ptp(distinct) + 1
+    per_value = len(numbers) / span
+    # Rows drawn evenly from `span` classes would miss a share exp(-per_value) of them.
+    starts_at_one = 0 <= distinct[0] <= 1 + min(3 / per_value, 0.1 * span)
+    look_like_indices = starts_at_one and len(distinct) > -0.85 * span * np.expm1(-per_value)
+    is_balanced = np.square(counts).sum() / span - per_value**2 < 2.5 * per_value
+    if look_like_indices and is_balanced and per_value < _FEWEST_ROWS_PER_VALUE:
+        return False
     if len(rows) > _MOST_ROWS:
         rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
     columns = np.arange(scores.shape[1])[:: -(-scores.shape[1] // _MOST_COLUMNS)]
