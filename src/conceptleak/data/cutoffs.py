@@ -19,8 +19,8 @@ from conceptleak.data.types import Array, Floats
 CutoffRule: TypeAlias = Literal["stated", "percent", "log_probability", "learnt", "median"]
 
 _FEWEST_ROWS = 20
-_MOST_CELLS = 4_000_000
-_FEWEST_SAMPLED_ROWS = 2000
+_ROWS_TO_JUDGE = 200
+_MOST_ROWS = 2500
 # Cosine similarities dip below 0 now and then. Concepts are often rare, but never all so common.
 _MOST_SHARE_PRESENT = 0.99
 
@@ -53,14 +53,12 @@ def choose_cutoffs(
         schema.columns_of_kind("binary"),
         schema.columns_of_kind("ordinal", "continuous"),
     )
-    step = max(1, min(scores.size // _MOST_CELLS, len(scores) // _FEWEST_SAMPLED_ROWS))
-    sample = np.clip(scores[::step], -1e30, 1e30)
     if graded:
-        cutoffs[graded] = np.median(sample[:, graded], axis=0)
-    sample = sample[:, binary]
-    if not _never_cross(scores, sample, usual, binary, truth):
+        cutoffs[graded] = np.median(_sample(scores, graded, _MOST_ROWS), axis=0)
+    if not _never_cross(scores, usual, binary, truth):
         return Cutoffs(tuple(cutoffs.tolist()) if graded else None)
 
+    sample = _sample(scores, binary, _MOST_ROWS)
     rule: CutoffRule = "median"
     if sample.min() >= 0 and sample.max() <= 100 and _has_both_ends(sample, 10, 90):
         rule, cutoffs[binary] = "percent", 50.0
@@ -84,19 +82,25 @@ def choose_cutoffs(
     return Cutoffs(tuple(cutoffs.tolist()), rule, (Notice("cutoff_moved", message),))
 
 
-def _never_cross(
-    scores: Floats, sample: Floats, usual: float, binary: list[int], truth: Array | None
-) -> bool:
+def _sample(scores: Floats, columns: list[int], n_rows: int) -> Floats:
+    """From `n_rows` to twice as many evenly spaced rows, or all, with no infinite value."""
+    return np.asarray(np.clip(scores[:: max(1, len(scores) // n_rows), columns], -1e30, 1e30))
+
+
+def _never_cross(scores: Floats, usual: float, binary: list[int], truth: Array | None) -> bool:
+    """Whether (nearly) all binary concepts' scores are on one side, though some concept is not."""
+    sample = _sample(scores, binary, _ROWS_TO_JUDGE)
     if len(sample) < _FEWEST_ROWS or not binary or not np.ptp(sample, axis=0).any():
         return False
-    # Rounding and ReLUs put scores at exactly 0, which is no crossing.
+    # Rounding puts small percentages at exactly 0, which is no crossing.
     is_high = np.mean(sample >= usual if usual == 0 else sample > usual) > _MOST_SHARE_PRESENT
     if is_high and usual == 0 and np.mean(sample == 0) > 0.25 and sample.max() < 50:
-        return False  # A sparse activation is present wherever it is above 0.
+        return False  # A ReLU's output is present wherever it is above 0.
     if not is_high and (sample.max() > usual or scores.max(axis=0)[binary].max() > usual):
         return False
-    # The scores may be right: perhaps no true concept changes either.
-    return truth is None or bool((truth == int(not is_high)).any(axis=0)[binary].any())
+    if truth is None:
+        return True
+    return bool((truth[known_extent(truth)[0]] == int(not is_high)).any(axis=0)[binary].any())
 
 
 def _has_both_ends(sample: Floats, low: float, high: float) -> bool:

@@ -16,7 +16,8 @@ from conceptleak.data.types import Array, Bools, Floats, Ints
 # measurements are regressed on, so this decides the basis and the power.
 _MOST_GRADES = 16
 _FEWEST_ROWS_TO_SHOW_ONE_HOT = 5
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 1_000_000
+_LARGE_TABLE_CELLS = 4_000_000
 # Half precision holds whole numbers, and so the sums of a column, exactly up to here.
 _EXACT_IN_HALF = 2048
 
@@ -108,7 +109,7 @@ class KnownBlock:
     def spread(self, shape: tuple[int, ...]) -> Floats:
         """The whole table, with NaN for unknown. A large, nearly empty one is in float16."""
         dtype = np.result_type(self.values, np.float32)
-        if shape[0] * shape[1] > _CELLS_AT_ONCE and len(self.rows) <= _EXACT_IN_HALF < shape[0]:
+        if shape[0] * shape[1] > _LARGE_TABLE_CELLS and len(self.rows) <= _EXACT_IN_HALF < shape[0]:
             with np.errstate(over="ignore"):
                 if np.array_equal(self.values.astype(np.float16), self.values, equal_nan=True):
                     dtype = np.dtype(np.float16)

@@ -117,8 +117,11 @@ def _class_columns(
             return matrix[:, order], classes, []
         if classes.dtype.kind in "OU":  # The model knows classes that these rows lack.
             others = [column for column in range(width) if column not in order]
-            every = np.array([*classes.tolist(), *(names[column] for column in others)], object)
-            every, places = arrays.encode(every)
+            first = names[order[0]]
+            start = first.lower().find(str(classes[0]).lower())
+            before, after = first[:start], first[start + len(str(classes[0])) :]
+            more = [names[column].removeprefix(before).removesuffix(after) for column in others]
+            every, places = arrays.encode(np.array([*classes.tolist(), *more], dtype=object))
             return matrix[:, np.array(order + others)[np.argsort(places)]], every, []
     if width == len(classes):
         message = (
@@ -128,13 +131,13 @@ def _class_columns(
         return matrix, classes, [Notice("prediction_order", message)] * (names is not None)
     numbers = arrays.numbers_in(classes)
     if numbers is not None and not (numbers % 1).any() and width > len(classes):
-        first = int(numbers[0] > 0 and (numbers[0] == 1 or numbers[-1] == width))
-        if numbers[0] >= first and numbers[-1] < first + width:
+        lowest = int(numbers[0] > 0 and (numbers[0] == 1 or numbers[-1] == width))
+        if numbers[0] >= lowest and numbers[-1] < lowest + width:
             message = (
                 f"{role} has {width} columns and the labels have {len(classes)} classes, so the "
-                f"columns were taken for the classes {first} to {first + width - 1}."
+                f"columns were taken for the classes {lowest} to {lowest + width - 1}."
             )
-            every = np.arange(first, first + width)
+            every = np.arange(lowest, lowest + width)
             return matrix, every, [Notice("prediction_order", message)]
     raise InputError(
         f"{role} has {width} columns, but the labels have {len(classes)} classes: "
