@@ -162,7 +162,7 @@ def test_a_single_concept_as_vectors():
         ({"labels": PROBABILITIES}, ["not one-hot"]),
         ({"labels": LABELS[None]}, ["(1, 40)", "transposed"]),
         ({"names": NAMES[1:]}, ["2 names", "(40, 3)"]),
-        ({"logits": np.zeros((N, 3, 8))}, ["(40, 3, 8)", "--extra"]),
+        ({"logits": None, "scores": np.full((N, 3, 8), 2.0)}, ["(40, 3, 8)", "--extra"]),
         (
             {"logits": np.where(np.arange(3 * N).reshape(N, 3) == 22, np.nan, LOGITS)},
             ["row index 7", '"edema"', "NaN"],

@@ -53,25 +53,30 @@ def with_one(value):
 
 
 @pytest.mark.parametrize(
-    ("scores", "doubt"),
+    ("scores", "evidence"),
     [
         (with_one(np.inf), '"edema" holds inf'),
         (with_one(-999), '"edema" holds -999'),
-        (100 * PROBABILITIES, "never cross 0"),
-        (np.log(PROBABILITIES), "never cross 0"),
         (np.hstack([PROBABILITIES[:, :1], LOGITS[:, 1:]]), 'those of "mass" lie between 0 and 1'),
     ],
 )
-def test_scores_that_are_logits_only_for_not_being_probabilities(scores, doubt):
+def test_scores_that_are_logits_only_for_not_being_probabilities(scores, evidence):
     path = save(frame(score="*_score", scores=scores))
-    assert doubt in notices(read(path))["scale_guessed"]
-    assert read(path, scale="logit").notices == ()
+    assert evidence in notices(read(path))["scale_guessed"]
+    assert "scale_guessed" not in notices(read(path, scale="logit"))
+
+
+@pytest.mark.parametrize("scores", [100 * PROBABILITIES, np.log(PROBABILITIES)])
+def test_scores_that_never_cross_zero_get_a_stated_cutoff(scores):
+    path = save(frame(scores=scores))
+    assert "cutoff_moved" in notices(read(path))
+    assert read(path, cutoff=-0.5).schema.cutoffs == (-0.5,) * 3
 
 
 def test_a_label_that_may_mean_missing_or_be_a_measurement():
     assert '"-1"' in notices(read(save(frame(label=[-1, *LABELS[1:]]))))["label_may_be_missing"]
     assert read(save(frame(label=2 * LABELS - 1))).notices == ()
-    assert "many_classes" in notices(read(save(frame(label=np.arange(N) % 30))))
+    assert "many_classes" in notices(read(save(frame(label=IDS[np.arange(N) % 25]))))
 
 
 def test_where_takes_any_spelling_and_names_what_it_left_out():

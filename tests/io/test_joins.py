@@ -55,7 +55,8 @@ def test_folds_are_stacked_and_joined_to_the_truth_by_id():
         assert_is_sample(data, scores=PROBABILITIES, labels=CLASSES)
         assert (data.ids.tolist(), data.groups.tolist()) == (IDS.tolist(), PATIENTS.tolist())
         assert "40 rows matched; unmatched and left out: 0 of the scores and 3 of" in summary(data)
-        assert data.source["left_out"] == ["p_Benign", "p_Malignant"]
+        assert data.source["left_out"] == []
+        np.testing.assert_allclose(data.predictions[:, 1], PROBABILITIES[:, 0])
         assert data.source["files"] == [*files, "truth.csv"]
         assert data.notices == ()
 

@@ -53,7 +53,7 @@ def test_more_concepts_than_any_model_has():
 
 def test_a_small_pickle_that_stands_for_a_huge_array():
     Path("p.pkl").write_bytes(pickle.dumps({"logits": [[[[0.5] * 999] * 999] * 999] * 999}))
-    assert "(999, 999, 999, 999)" in cheap_refusal("p.pkl")
+    assert "996,005,996,001 values" in cheap_refusal("p.pkl")
     Path("p.pkl").write_bytes(b"\x80\x04\x8e" + struct.pack("<Q", 2**40))
     assert "cut short" in cheap_refusal("p.pkl")
 

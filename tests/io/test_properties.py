@@ -120,7 +120,7 @@ def read_or_refuse(path, content):
         return None
     assert data.scores.shape == (len(data), len(data.names))
     assert not np.isnan(data.scores).any()
-    assert data.concepts is None or data.concepts.max() <= 1
+    assert data.concepts is None or data.concepts.shape == data.scores.shape
     return data
 
 

@@ -47,11 +47,12 @@ def wide_table():
     )
 
 
-def test_wide_table_prefers_logits_and_leaves_out_the_labels_own_predictions():
+def test_wide_table_prefers_logits_and_tells_the_labels_own_predictions_from_concepts():
     data = read(save(wide_table()), label="malignant")
     assert_is_sample(data)
     assert data.notices == ()
-    assert {"malignant_logit", "mass_hard_input", "mass_probability"} < set(data.source["left_out"])
+    assert {"mass_hard_input", "mass_probability"} < set(data.source["left_out"])
+    assert data.predictions[:, 0].tolist() == LOGITS.sum(axis=1).tolist()
 
 
 def test_a_stated_scale_picks_its_own_columns():
@@ -143,13 +144,15 @@ def test_columns_in_different_orders_are_matched_by_name():
     assert_is_sample(read(save(frame()[[*order, "edema_true"]])))
 
 
-def test_half_a_concept_is_left_out_with_a_warning():
+def test_half_a_concept_is_warned_of():
     path = save(frame(mass_true=None, edema_logit=None))
     with pytest.warns(cl.ConceptLeakWarning) as raised:
         data = cl.read(path)
-    assert data.names == ["streaks"]
+    assert data.names == ["mass", "streaks"]
+    assert np.isnan(data.concepts[:, 0]).all()
+    assert read(path, unknown="drop").names == ["streaks"]
     assert len(raised) == 2
-    assert '"mass_logit"' in notices(data)["unpaired_scores"]
+    assert '"mass"' in notices(data)["unpaired_scores"]
     assert '"edema_true"' in notices(data)["unpaired_truth"]
 
 
@@ -257,11 +260,9 @@ def test_a_score_that_is_no_number_is_named_by_row_and_column(cell):
     assert 'p.csv, row 12, column "edema_logit": found' in refusal(save(table))
 
 
-@pytest.mark.parametrize(
-    "labels", [IDS, LOGITS[:, 0], np.repeat(LOGITS[:25, 0], 2)[5:45].round(3) + np.arange(N) // 30]
-)
-def test_an_id_or_a_measurement_as_the_label_is_named(labels):
-    assert "probably an id or a regression target" in refusal(save(frame(label=labels)))
+@pytest.mark.parametrize("labels", [IDS, np.arange(N), np.char.add("case ", IDS)])
+def test_an_id_as_the_label_is_named(labels):
+    assert "probably an id" in refusal(save(frame(label=labels)))
 
 
 def test_a_missing_label_is_refused_with_a_remedy_that_works():

@@ -86,6 +86,9 @@ def test_each_policy(uncertain):
     assert "Dropped 3 of 40 rows" in summary(dropped)
     assert read(path, unknown="absent").concepts.tolist() == np.where(known, truth, 0).tolist()
     assert read(path, unknown="present").concepts.tolist() == np.where(known, truth, 1).tolist()
+    hidden = read(path, unknown="hide").concepts
+    np.testing.assert_array_equal(hidden, np.where(known, truth, np.nan))
+    assert "unknown_filled" in notices(read(path, unknown="absent"))
     state = read(path, unknown="state")
     assert state.names == [*NAMES, "edema unknown", "streaks unknown"]
     assert state.concepts.tolist() == np.hstack([truth == 1, ~known[:, 1:]]).tolist()
@@ -93,11 +96,20 @@ def test_each_policy(uncertain):
     assert np.ptp(state.scores[:, 3:]) == 0
 
 
-@pytest.mark.parametrize("cell", ["0.25", "", "2", "uncertain", "NA"])
-def test_graded_or_blank_truth_is_never_guessed(cell):
-    message = refusal(save(frame(mass_true=[*TRUTH[:-1, 0], cell])))
-    assert 'row 41, column "mass_true"' in message
-    assert "--unknown" in message
+@pytest.mark.parametrize("cell", ["", "uncertain", "NA", "?", "not visible"])
+def test_blank_truth_is_unknown_and_the_summary_says_so(cell):
+    data = read(save(frame(mass_true=[*TRUTH[:-1, 0], cell])))
+    assert np.argwhere(np.isnan(data.concepts)).tolist() == [[N - 1, 0]]
+    assert data.concepts[:-1].tolist() == TRUTH[:-1].tolist()
+    assert "1 blank or uncertain cell read as unknown" in summary(data)
+
+
+@pytest.mark.parametrize("cell", [0.5, 2, 9])
+def test_a_third_value_is_a_grade_unless_a_policy_is_named(cell):
+    path = save(frame(mass_true=[*TRUTH[:-1, 0], cell]))
+    assert read(path).concepts[-1, 0] == cell
+    assert_is_sample(read(path, unknown="drop"), rows=slice(-1))
+    assert read(path, unknown="drop", concept_kinds={"mass": "ordinal"}).concepts[-1, 0] == cell
 
 
 def test_a_blank_among_signs_does_not_make_the_signs_unknown():
@@ -142,7 +154,7 @@ def test_a_level_without_scores_is_named():
 
 def test_an_unknown_level():
     path = levelled(values=["", *np.array(LEVELS)[LEVEL][1:]])
-    assert "--unknown" in refusal(path)
+    assert np.isnan(read(path).concepts[0]).tolist() == [False] * 2 + [True] * 3
     assert len(read(path, unknown="drop")) == N - 1
     assert read(path, unknown="absent").concepts[0, 2:].tolist() == [1, 0, 0]
     assert "no such level" in refusal(path, unknown="present")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,13 +26,16 @@ class InputOptions:
     """How to read the files.
 
     Attributes:
-        truth: A second file that holds the true concepts, and often the labels. May be repeated.
-        label: The column, key or file of the task's classes. FILE:KEY names a key of another file.
+        truth: A file that holds true concepts, and often the labels: for all rows, some rows, or
+            each class. May be repeated.
+        label: The column, key or file of the task's labels. FILE:KEY names a key of another file.
+            A pattern or a list with commas names several targets.
         id: The column or key that names each row. It joins the scores to --truth.
         group: The column, key or file that ties rows together, such as a patient's id.
+            COLUMN=PATTERN takes the part of a column that is in braces, as in "image={*}_*".
         where: COLUMN=VALUE or COLUMN!=VALUE: read only these rows. May be repeated.
         scale: auto, probability, logit or raw (margins, z-scores, similarities).
-        unknown: What to do where a true concept is blank, uncertain or graded.
+        unknown: What to do where a true concept is blank or uncertain. By default, hide it.
         scores: A pattern for the score columns, such as "*_hat", or the key of their array.
         concepts: A pattern for the truth columns, such as "gold_*", or the key or file of their
             array.
@@ -41,6 +44,16 @@ class InputOptions:
         ignore: A column, pattern or concept to leave out. May be repeated.
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file, such as cp1251.
+        predictions: The model's own outputs for the label: a column, key, pattern or file.
+        given: More to condition on, such as a site or the measurement behind a concept: a column,
+            key, pattern or file. May be repeated.
+        mask: What is 0 where the truth is unknown: a key, pattern or file. A rule such as
+            "certainty>=3" says which cells are known.
+        levels: What to read true values as, such as "spots:few=present,many=present" or 9=unknown.
+        label_kind: What the labels are, where their values mislead.
+        concept_kinds: KIND or NAME=KIND: binary, categorical, ordinal or continuous.
+        image_column: The column of image paths, if their suffixes do not show it.
+        cutoff: The score above which a concept reads as present, if that is not 0 or 0.5.
     """
 
     truth: _Repeated = field(default_factory=list)
@@ -49,7 +62,7 @@ class InputOptions:
     group: str | None = None
     where: _Repeated = field(default_factory=list)
     scale: str = "auto"
-    unknown: Literal["drop", "absent", "present", "state"] | None = None
+    unknown: Literal["hide", "drop", "absent", "present", "state"] | None = None
     scores: str | None = None
     concepts: str | None = None
     names: str | None = None
@@ -57,12 +70,42 @@ class InputOptions:
     ignore: _Repeated = field(default_factory=list)
     sheet: str | None = None
     encoding: str | None = None
+    predictions: str | None = None
+    given: _Repeated = field(default_factory=list)
+    mask: str | None = None
+    levels: _Repeated = field(default_factory=list)
+    label_kind: Literal["auto", "classes", "numeric", "multi_label"] = "auto"
+    concept_kinds: _Repeated = field(default_factory=list)
+    image_column: str | None = None
+    cutoff: float | None = None
+
+    def for_other_rows(self) -> InputOptions:
+        """For a file of other rows in the same layout: without what picks or holds these rows."""
+        from conceptleak.io.formats.opener import names_a_file
+
+        def kept(reference: str | None) -> str | None:
+            return None if names_a_file(re.split("[<>=]", reference or "")[0]) else reference
+
+        return replace(
+            self,
+            label=kept(self.label),
+            id=kept(self.id),
+            group=kept(self.group),
+            concepts=kept(self.concepts),
+            mask=kept(self.mask),
+            extra=list(filter(kept, self.extra)),
+            given=list(filter(kept, self.given)),
+            where=[],
+            predictions=None,
+            image_column=None,
+        )
 
     def paths(self, files: Sequence[Path] = ()) -> list[Path]:
         """Every file that may be read, so that no output overwrites one."""
         from conceptleak.io.formats.opener import expand, split_reference
 
         named = [self.label, self.id, self.group, self.concepts, self.names, *self.extra]
+        named += [self.predictions, *self.given, self.mask, re.split("[<>=]", self.mask or "")[0]]
         named += [re.split("!?=", condition)[0] for condition in [*self.where, self.id or ""]]
         references = [*expand([*files, *self.truth]), *filter(None, named)]
         return [Path(split_reference(reference)[0]) for reference in references]

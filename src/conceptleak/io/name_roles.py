@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -13,6 +13,10 @@ from conceptleak.data.scales import Scale
 from conceptleak.io.tables.cells import composed
 
 EXTRA_PREFIX = "extra:"
+GIVEN_PREFIX = "given:"
+PREDICTION_PREFIX = "prediction:"
+TARGET_PREFIX = "label:"
+ROW_NUMBER = "row"
 NAMELESS = "Unnamed: "
 
 
@@ -32,6 +36,9 @@ ID_NAMES = _words(
 NAMES_KEYS = _words("concept_names names attribute_names attr_names columns")
 PATIENT_WORDS = _words("patient patients subject subjects participant person pid group")
 TASK_WORDS = _words("y label labels class classes task target targets lbls")
+SPLIT_WORDS = _words("split set subset partition phase fold folds dataset stage mode cv")
+# Keys of an archive that describe it, and have no value for each row.
+DESCRIBING_KEYS = _words("target_names prediction_classes concept_kinds cutoffs encoder_digests")
 
 # A score word's place in the order of preference, and the scale that it states.
 _SCORE_WORDS: dict[str, tuple[int, Scale | None]] = {
@@ -49,7 +56,9 @@ _TRUTH_WORDS = _words("true truth gt groundtruth target targets actual gold labe
 _HARD_WORDS = _words("hard binary thresholded")
 _CONCEPT_WORDS = _words("c cs concept concepts attr attrs attribute attributes")
 _FILLERS = _words("ground input")
-_SPLIT_WORDS = _words("all test val valid validation train eval")
+_MODEL_WORDS = _words("model head final cbm classifier")
+_OUTPUT_WORDS = _words("output outputs yhat ypred")
+_PART_WORDS = _words("all test val valid validation train eval")
 _AFFIXES = {*_SCORE_WORDS, *_TRUTH_WORDS, *_HARD_WORDS, *_CONCEPT_WORDS, *_FILLERS}
 
 _SUFFIX = re.compile(
@@ -173,7 +182,7 @@ def _split_suffix(name: str) -> tuple[str, str] | None:
 
 def key_role(name: str) -> Literal["score", "truth", "label", "task", "extra"] | None:
     """The role of a whole array, where every word of its key is known. `task`: class scores."""
-    words = [word for word in words_of(name) if word not in _SPLIT_WORDS]
+    words = [word for word in words_of(name) if word not in _PART_WORDS]
     if is_extra(name, matrix=True):
         return "extra"
     if "_".join(words) in LABEL_NAMES:
@@ -186,6 +195,25 @@ def key_role(name: str) -> Literal["score", "truth", "label", "task", "extra"] |
     return "label" if of_task else "truth" if _meaning(words) else None
 
 
+def names_task_output(name: str, label_names: Iterable[str] = ()) -> bool:
+    """Whether every word of a name speaks of the model's output for the task, as in "y_pred".
+
+    "score" and "p" alone do not: they are as often a patient's score or a test's.
+    """
+    words = set(words_of(name)) - {*_PART_WORDS}
+    outputs = words & {*_SCORE_WORDS, *_OUTPUT_WORDS}
+    subjects = {*TASK_WORDS, *_MODEL_WORDS, *(w for label in label_names for w in words_of(label))}
+    subjects -= {*_TRUTH_WORDS, *_HARD_WORDS} - {*TASK_WORDS}
+    is_vague = all(_SCORE_WORDS.get(word, (0,))[0] in (2, 3) for word in words)
+    return bool(outputs) and not is_vague and words - outputs <= subjects | {*_HARD_WORDS}
+
+
+def is_backbone_input(name: str) -> bool:
+    """Whether an array's name says that it goes into the encoder, and so not into the head."""
+    words = {word.removesuffix("s") for word in words_of(name)}
+    return bool(words & {"image", "img", "text", "backbone", "input", "clip", "x", "pixel"})
+
+
 def names_concepts(name: str) -> bool:
     return any(word in _CONCEPT_WORDS for word in words_of(name))
 
@@ -195,7 +223,7 @@ def is_extra(name: str, *, matrix: bool) -> bool:
     words = {word.rstrip("0123456789") for word in words_of(name)}
     if name.startswith(EXTRA_PREFIX) or {"side", "channel"} <= words:
         return True
-    if words & {"image", "img", "text", "backbone", "input", "clip"}:
+    if is_backbone_input(name):
         return False
     named = words & {
         "extra",

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import csv
 import gzip
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,18 +14,20 @@ import numpy as np
 from conceptleak.data.arrays import plain, to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, require
+from conceptleak.data.known import known_extent
 from conceptleak.data.progress import track
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
 from conceptleak.io.formats.opener import FORMAT_VERSION
-from conceptleak.io.name_roles import EXTRA_PREFIX
+from conceptleak.io.name_roles import EXTRA_PREFIX, GIVEN_PREFIX, PREDICTION_PREFIX, TARGET_PREFIX
 from conceptleak.io.tables.cells import FORMULA_STARTS
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
 _SCORE_SUFFIXES = {"logit": "_logit", "probability": "_prob", "raw": "_raw"}
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
-_ROWS_AT_ONCE = 20_000
+_CELLS_AT_ONCE = 500_000
+_FEWEST_ROWS_AT_ONCE = 1000
 
 
 def table_format(path: PathLike) -> str:
@@ -69,29 +70,61 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
         "labels": data.labels,
         "groups": data.groups,
         "ids": data.ids,
+        "predictions": data.predictions,
+        "prediction_classes": data.prediction_classes,
+        "image_paths": data.image_paths,
+        **{f"{GIVEN_PREFIX}{name}": values for name, values in data.given.items()},
+        **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
+    }
+    # Only what the values alone might not show again.
+    is_plain = data.is_plain_truth
+    notes = {
+        "target_names": data.target_names,
+        "concept_kinds": [] if is_plain else [f"{c.name}={c.kind}" for c in data.schema.concepts],
+        "cutoffs": data.schema.cutoffs if data.cutoff_rule == "stated" else (),
+        "encoder_digests": data.encoder_digests,
     }
     arrays: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
         _SCORE_KEYS[data.scale]: data.scores,
         "scale": np.array(data.scale),
         "names": np.array(data.names),
+        **({} if data.labels is None else {"label_kind": np.array(data.label_kind)}),
         **{key: _without_objects(values) for key, values in optional.items() if values is not None},
-        **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
+        **{key: np.array(values) for key, values in notes.items() if values},
     }
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
 
 
 def _as_table(data: ConceptData) -> dict[str, Array]:
-    optional = {"id": data.ids, "groups": data.groups, "label": data.labels}
+    optional = {"id": data.ids, "groups": data.groups, "image_path": data.image_paths}
     table = {name: values for name, values in optional.items() if values is not None}
+    if data.labels is not None and data.label_kind == "multi_label":
+        table |= _columns(TARGET_PREFIX, data.target_names, data.labels)
+    elif data.labels is not None:
+        table["label"] = data.labels
+    if data.predictions is not None and data.predictions.ndim == 1:
+        table["prediction"] = data.predictions
+    elif data.predictions is not None:
+        width, classes = data.predictions.shape[1], data.prediction_classes
+        names = data.target_names or (range(width) if classes is None else classes[-width:])
+        table |= _columns(PREDICTION_PREFIX, names, data.predictions)
+    table |= {GIVEN_PREFIX + name: values for name, values in data.given.items()}
+    has_truth = (
+        [False] * len(data.names) if data.concepts is None else known_extent(data.concepts)[1]
+    )
     for column, name in enumerate(data.names):
-        if data.concepts is not None:
+        if data.concepts is not None and has_truth[column]:
             table[f"{name}_true"] = data.concepts[:, column]
         table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
     for name, values in data.extra.items():
         table |= {f"{EXTRA_PREFIX}{name}[{j}]": values[:, j] for j in range(values.shape[1])}
     return table
+
+
+def _columns(prefix: str, names: Iterable[Any], values: Array) -> dict[str, Array]:
+    return {f"{prefix}{name}": values[:, column] for column, name in enumerate(names)}
 
 
 def _as_column(values: Any) -> Array:
@@ -102,7 +135,11 @@ def _as_column(values: Any) -> Array:
 
 def _without_objects(values: Array) -> Array:
     """NumPy would pickle objects, and no reader of ours would open the file."""
-    return np.array([plain(value) for value in values]) if values.dtype == object else values
+    if values.dtype != object:
+        return values
+    cells = [_value(value) for value in values]
+    blank = "" if any(isinstance(cell, str) for cell in cells) else math.nan
+    return np.array([blank if cell is None else cell for cell in cells])
 
 
 def _open_text(path: Path) -> IO[str]:
@@ -113,22 +150,37 @@ def _open_text(path: Path) -> IO[str]:
 
 def _blocks(arrays: Mapping[str, Array]) -> Iterator[list[Array]]:
     n_rows = max(map(len, arrays.values()), default=0)
-    for start in track(range(0, n_rows, _ROWS_AT_ONCE), "Writing blocks of rows"):
-        yield [values[start : start + _ROWS_AT_ONCE] for values in arrays.values()]
+    step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, len(arrays)))
+    for start in track(range(0, n_rows, step), "Writing blocks of rows"):
+        yield [values[start : start + step] for values in arrays.values()]
 
 
 def _write_delimited(file: IO[str], arrays: Mapping[str, Array], delimiter: str) -> None:
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(_inert, arrays))
+    # A row of one empty cell would be a blank line.
+    def write(rows: Iterable[Iterable[str]]) -> None:
+        file.writelines((delimiter.join(row) or '""') + "\n" for row in rows)
+
+    write([[_cell(name, delimiter) for name in arrays]])
     for block in _blocks(arrays):
-        writer.writerows(zip(*map(_cells, block), strict=True))
+        write(zip(*(_cells(values, delimiter) for values in block), strict=True))
 
 
-def _cells(values: Array) -> list[Any]:
-    if values.dtype.kind in "biu":
-        return list(values.tolist())
-    cells = map(_value, values.tolist())
-    return [_inert(cell) if isinstance(cell, str) else cell for cell in cells]
+def _cells(values: Array, delimiter: str) -> list[str]:
+    """A column as text. Each distinct number is spelt once: a tree has few probabilities."""
+    if values.dtype.kind not in "biuf":
+        return [_cell(value, delimiter) for value in values.tolist()]
+    distinct, codes = np.unique(values, return_inverse=True)
+    texts = np.array(list(map(str, distinct.tolist())), dtype=object)
+    texts[distinct != distinct] = ""
+    return list(texts[codes].tolist())
+
+
+def _cell(value: Any, delimiter: str) -> str:
+    value = _value(value)
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = _inert(value)
+    return '"' + text.replace('"', '""') + '"' if delimiter in text or '"' in text else text
 
 
 def _value(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Parquet, read one column at a time so that no second copy is held, and Feather."""
+"""Parquet, read one column at a time so that no second copy is held, and Arrow's own files."""
 
 from __future__ import annotations
 
@@ -35,17 +35,19 @@ def read_parquet(file: IO[bytes], size: int, name: str) -> Source:
         return _source(table.schema_arrow, about.num_rows, batches, name)
 
 
-def read_feather(file: IO[bytes], size: int, name: str) -> Source:
-    pyarrow = require("pyarrow", extra="files", purpose="Reading Feather")
-    with decoding(name, "Feather"):
-        reader = pyarrow.ipc.open_file(file)
+def read_feather(file: IO[bytes], size: int, name: str, *, is_stream: bool) -> Source:
+    pyarrow = require("pyarrow", extra="files", purpose="Reading Feather or an Arrow stream")
+    with decoding(name, "an Arrow stream" if is_stream else "Feather"):
+        reader = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(file)
         limits.check_count(len(reader.schema), limits.MAX_COLUMNS, "columns", name)
         # The format does not state its unpacked size, so that is added up batch by batch.
         batches, unpacked = [], 0
-        for index in range(reader.num_record_batches):
-            batches.append(reader.get_batch(index))
-            batches[-1].validate(full=True)
-            unpacked += batches[-1].nbytes
+        for batch in (
+            reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        ):
+            batch.validate(full=True)
+            batches.append(batch)
+            unpacked += batch.nbytes
             limits.check_unpacked(unpacked, size, name)
         table = pyarrow.Table.from_batches(batches, reader.schema)
         limits.check_shape(table.shape, name)
@@ -67,11 +69,20 @@ def _source(schema: Any, n_rows: int, batches: Callable[[str, int], Any], name: 
             for part in batches(column, size):
                 for child in path:
                     part = part.flatten()[part.type.get_field_index(child)]
-                yield part
+                yield part.storage if isinstance(part, pyarrow.ExtensionArray) else part
 
-        shape = (n_rows, *_widths(next(parts(1)))) if n_rows and _is_list(kind) else (n_rows,)
+        is_nested = n_rows and _is_list(getattr(kind, "storage_type", kind))
+        shape = (n_rows, *_widths(next(parts(1)))) if is_nested else (n_rows,)
         field_name = clean(".".join((column, *path))).replace("__index_level_0__", f"{NAMELESS}0")
-        source.add(field_name, shape, partial(_load, parts, shape, source, field_name))
+        load = partial(_load, parts, shape, source, field_name)
+        if isinstance(kind, pyarrow.FixedShapeTensorType):
+            # The values lie in the order of `shape`, and `permutation` gives the axes as meant.
+            axes = [0, *(1 + axis for axis in kind.permutation or range(len(kind.shape)))]
+            stored = (n_rows, *kind.shape)
+            meant = tuple(stored[axis] for axis in axes)
+            source.add(field_name, meant, lambda: load().reshape(stored).transpose(axes))
+        else:
+            source.add(field_name, shape, load)
 
     for field in schema:
         add(field.name, (), field.type)
@@ -121,7 +132,10 @@ def _to_numpy(part: Any, widths: tuple[int, ...], field: Field, start: int) -> A
             )
         part = part.flatten()
     if pyarrow.types.is_dictionary(part.type):
-        part = part.dictionary_decode()
+        # Arrow cannot look up the string views that polars writes.
+        is_view = pyarrow.types.is_string_view(part.type.value_type)
+        levels = part.dictionary.cast(pyarrow.large_string()) if is_view else part.dictionary
+        part = levels.take(part.indices)
     if pyarrow.types.is_decimal(part.type):
         part = part.cast(pyarrow.float64())
     elif pyarrow.types.is_temporal(part.type):

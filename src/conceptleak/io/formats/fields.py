@@ -19,6 +19,8 @@ class Source:
     noun: str = "key"
     locate: Callable[[int], str] | None = None
     lacks_header: bool = False
+    model_class: str | None = None  # of a whole pickled model, whose fields are its weights
+    remarks: list[str] = field(default_factory=list)
     fields: dict[str, Field] = field(default_factory=dict)
     _alike: dict[str, set[str]] = field(default_factory=dict)
 

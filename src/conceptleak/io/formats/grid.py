@@ -16,6 +16,7 @@ from conceptleak.data.progress import track
 from conceptleak.data.text import counted
 from conceptleak.data.types import Array
 from conceptleak.io import limits
+from conceptleak.io.formats.delimited import Stretch
 from conceptleak.io.formats.fields import Source
 from conceptleak.io.formats.header import SAMPLE_ROWS, Header, Row, find_header
 from conceptleak.io.log import ReadLog
@@ -31,11 +32,11 @@ _LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]]+)\]\)?")
 
 
 def read_grid(
-    rows: Iterator[Row], name: str, keeps_text: Callable[[str], bool], log: ReadLog
+    rows: Iterator[Row | Stretch], name: str, keeps_text: Callable[[str], bool], log: ReadLog
 ) -> Source:
     """Find the header and read what is below it. `keeps_text` picks columns to leave unparsed."""
-    rows = (row for row in rows if _is_content(row[1]))
-    sample = list(islice(rows, SAMPLE_ROWS))
+    rows = (row for row in rows if isinstance(row, Stretch) or _is_content(row[1]))
+    sample = list(islice((row for row in rows if not isinstance(row, Stretch)), SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty. Save the predictions again.")
     limits.check_count(max(len(row[1]) for row in sample), limits.MAX_COLUMNS, "columns", name)
@@ -55,13 +56,12 @@ def read_grid(
     parts: list[list[Array]] = [[] for _ in range(width)]
     row_numbers = array("q")
     body = chain(sample[header.first_data :], rows)
-    for block in track(_blocks(body, header, name, log), f"Reading {name}, blocks of rows"):
-        row_numbers.extend(number for number, _ in block)
+    blocks = _blocks(body, header, as_text, name, log)
+    for numbers_in_file, columns in track(blocks, f"Reading {name}, blocks of rows"):
+        row_numbers.extend(numbers_in_file)
         limits.check_shape((len(row_numbers), width), name, item_bytes=8)
-        cells = list(chain.from_iterable(_fitted(row, header, name) for row in block))
-        for column, column_parts in enumerate(parts):
-            texts = cells[column::width]
-            column_parts.append(_as_objects(texts) if as_text[column] else _parse(texts, name, log))
+        for column_parts, values in zip(parts, columns, strict=True):
+            column_parts.append(values)
     if not row_numbers:
         raise InputError(f"{name} has a header but no rows. Save the predictions again.")
 
@@ -78,18 +78,42 @@ def _is_content(cells: Sequence[str]) -> bool:
     return not all(_BLANK_OR_RULE.fullmatch(clean(cell)) for cell in cells[1:])
 
 
-def _blocks(rows: Iterator[Row], header: Header, name: str, log: ReadLog) -> Iterator[list[Row]]:
-    """The data rows, without comments, repeats of the header, or a footer."""
-    size = max(50, _CELLS_AT_ONCE // len(header.names))
+def _blocks(
+    rows: Iterator[Row | Stretch], header: Header, as_text: list[bool], name: str, log: ReadLog
+) -> Iterator[tuple[Sequence[int], list[Array]]]:
+    """Row numbers and columns of the data, without comments, repeats of the header, or a footer."""
+    width = len(header.names)
+    size = max(50, _CELLS_AT_ONCE // width)
+
+    def from_texts(texts: list[str], column: int) -> Array:
+        return _as_objects(texts) if as_text[column] else _parse(texts, name, log)
+
+    def from_rows(block: list[Row]) -> tuple[list[int], list[Array]]:
+        cells = list(chain.from_iterable(_fitted(row, header, name) for row in block))
+        return [row[0] for row in block], [from_texts(cells[j::width], j) for j in range(width)]
+
+    def from_parsed(values: Array, column: int) -> Array:
+        if values.dtype.kind not in "iuf":
+            return from_texts(list(map(str, values.tolist())), column)
+        are_digits = values.dtype.kind == "i" and 0 <= values.min() <= values.max() <= 9
+        return values.astype(np.int8 if are_digits else np.float64, copy=False)
+
     block: list[Row] = []
     for row in rows:
+        if isinstance(row, Stretch):
+            if (columns := row.parse(header, as_text)) is not None:
+                yield from [from_rows(block)] if block else []
+                block = []
+                numbers = range(row.first_row, row.first_row + row.n_rows)
+                yield numbers, list(map(from_parsed, columns, range(width)))
+            continue
         cells = row[1]
         if cells[-1] == header.cells[-1] and [clean(cell) for cell in cells] == header.cleaned:
             log.tell(f"Skipped repeats of the header in {name}.")
         elif not (len(cells) < header.needed and cells[0].startswith("# ")):
             block.append(row)
         if len(block) == size + _FOOTER_ROWS:
-            yield block[:size]
+            yield from_rows(block[:size])
             del block[:size]
     if footer := _footer_length(block):
         log.warn(
@@ -98,7 +122,7 @@ def _blocks(rows: Iterator[Row], header: Header, name: str, log: ReadLog) -> Ite
             "like totals or notes and were left out.",
         )
     if len(block) > footer:
-        yield block[: len(block) - footer]
+        yield from_rows(block[: len(block) - footer])
 
 
 def _footer_length(block: list[Row]) -> int:

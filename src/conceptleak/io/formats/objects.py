@@ -13,9 +13,10 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Source
+from conceptleak.io.name_roles import key_role
 from conceptleak.io.tables.cells import clean, text_of
 
-_MAX_DEPTH = 4
+_MAX_DEPTH = 6
 _SCALARS = (str, bytes, int, float, type(None), np.generic)
 
 
@@ -26,13 +27,14 @@ def from_object(content: Any, name: str) -> Source:
     if isinstance(content, list | tuple) and content:
         if all(isinstance(record, dict) for record in content):
             return from_records(content, name)
+        if all(isinstance(item, tuple) and _are_separate_arrays(item) for item in content):
+            return from_records([dict(enumerate(batch)) for batch in content], name)
         if len(content) < 8 and _are_separate_arrays(content):
             content = dict(enumerate(content))
     if not isinstance(content, dict):
         content = {Path(name).stem: content}
     source = Source(name)
-    for key, value in _flatten(content, name):
-        _add(source, key, value)
+    _add_all(source, dict(_flatten(content, name)))
     if not any(field.shape for field in source.fields.values()):
         single = from_records([content], name)
         return single if single.fields else source
@@ -52,8 +54,7 @@ def from_records(
                 columns[key] = [None] * len(records)
             columns[key][row] = value
     source = Source(name, "key", locate or (lambda row: f"{name}, record {row + 1}"))
-    for key, values in columns.items():
-        _add(source, key, values)
+    _add_all(source, columns)
     return source
 
 
@@ -115,28 +116,60 @@ def _shape(value: Any) -> tuple[int, ...]:
     return shape + value.shape if isinstance(value, np.ndarray) else shape
 
 
-def _are_batches(value: Any) -> bool:
-    """Arrays that were appended batch by batch: only the last is shorter."""
-    if not isinstance(value, list) or len(value) < 2:
-        return False
-    if not all(isinstance(batch, np.ndarray) and batch.ndim for batch in value):
-        return False
-    first, last = value[0].shape, value[-1].shape
-    same = all(batch.shape == first for batch in value[:-1])
-    return same and last[1:] == first[1:] and last[0] < first[0]
+def _keys_of_batches(content: dict[str, Any]) -> list[str]:
+    """The keys whose lists were appended to batch by batch, and not row by row."""
+    sizes = {
+        key: tuple(map(len, value))
+        for key, value in content.items()
+        if isinstance(value, list) and value and all(_shape(batch) for batch in value)
+    }
+    shapes = {key: _shape(content[key][0]) for key in sizes}
+    roles = {key: key_role(key) for key in content}
+    matrices = [key for key in sizes if len(shapes[key]) > 1 and roles[key] != "extra"]
+    if not matrices:  # vectors are rows, unless only the last is shorter
+        return [
+            key
+            for key, lengths in sizes.items()
+            if isinstance(content[key][0], np.ndarray)
+            and len(set(lengths[:-1])) == 1
+            and lengths[-1] < lengths[0]
+        ]
+    lengths = sizes[matrices[0]]
+    keys = [key for key in sizes if sizes[key] == lengths]
+    if len(set(lengths)) > 1 or any(roles[key] == "label" for key in keys):
+        return keys
+    # Equal batches look like rows of (concepts, 2) scores, or of embeddings.
+    has_rows = any(roles[key] == "label" for key in content) or any(
+        roles[key] in ("score", "truth") and len(shapes[key]) == 1 for key in keys
+    )
+    return [] if has_rows or shapes[matrices[0]][1] <= 2 else keys
 
 
-def _add(source: Source, key: str, value: Any) -> None:
-    shape = (sum(map(len, value)), *value[0].shape[1:]) if _are_batches(value) else _shape(value)
-    source.add(key, shape, cache(partial(_to_array, value, shape, source, key)))
+def _add_all(source: Source, content: dict[str, Any]) -> None:
+    batched = _keys_of_batches(content)
+    for key, value in content.items():
+        if key in batched:
+            shape = (sum(map(len, value)), *_shape(value[0])[1:])
+            source.add(key, shape, cache(partial(_join_batches, value, shape, source, key)))
+        else:
+            shape = _shape(value)
+            source.add(key, shape, cache(partial(_to_array, value, shape, source, key)))
+    if batched:
+        source.locate = None
+        source.remarks.append(f"Joined {len(content[batched[0]]):,} batches in {source.name}.")
+
+
+def _join_batches(batches: list[Any], shape: tuple[int, ...], source: Source, key: str) -> Array:
+    limits.check_shape(shape, f'"{key}" in {source.name}', item_bytes=8)
+    if all(_is_block(batch, (len(batch), *shape[1:])) for batch in batches):
+        return np.concatenate(batches)
+    return _to_array([row for batch in batches for row in batch], shape, source, key)
 
 
 def _to_array(value: Any, shape: tuple[int, ...], source: Source, key: str) -> Array:
     limits.check_shape(shape, f'"{key}" in {source.name}', item_bytes=8)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value
-    if _are_batches(value) and all(batch.dtype != object for batch in value):
-        return np.concatenate(value)
     cells = [value]
     for depth, length in enumerate(shape):
         for index, cell in enumerate(cells):

@@ -10,8 +10,9 @@ import os
 import re
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -21,7 +22,7 @@ from conceptleak.io import limits
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats import arrow, binary, pickles, text, workbook
 from conceptleak.io.formats.fields import Source, decoding
-from conceptleak.io.formats.stacking import stack
+from conceptleak.io.formats.stacking import group_alike, stack
 from conceptleak.io.log import ReadLog
 from conceptleak.io.tables.cells import clean, text_of
 
@@ -75,13 +76,20 @@ class Opener:
 
     def open_all(self, references: Sequence[PathLike]) -> Source:
         """One source for several files, such as folds."""
+        return stack(self._open_each(references), self.log)
+
+    def open_by_kind(self, references: Sequence[PathLike]) -> list[Source]:
+        """Files with the same fields are stacked. Those with others stay apart, to be joined."""
+        return [stack(parts, self.log) for parts in group_alike(self._open_each(references))]
+
+    def _open_each(self, references: Sequence[PathLike]) -> list[Source]:
         parts = [split_reference(reference) for reference in expand(references)]
         seen = set()
         for name, sheet in parts:
             if (os.path.realpath(name), sheet) in seen:
                 raise InputError(f"{name} is given twice, so its rows would count twice.")
             seen.add((os.path.realpath(name), sheet))
-        return stack([self.open(name, sheet) for name, sheet in parts], self.log)
+        return [self.open(name, sheet) for name, sheet in parts]
 
     def open(self, name: str, sheet: str | None = None) -> Source:
         try:
@@ -95,6 +103,8 @@ class Opener:
                 found.load()  # a dictionary that NumPy pickled has no rows, and is refused by name
             raise InputError(f"{name} holds no rows. Save the predictions again.")
         _check_version(source)
+        for remark in source.remarks:
+            self.log.tell(remark)
         return source
 
     def read_lines(self, name: str) -> list[str]:
@@ -147,14 +157,21 @@ class Opener:
         for magic, kind in _UNSUPPORTED.items():
             if head.startswith(magic):
                 raise InputError(f"{name} is {kind} file. Save its arrays with numpy.savez.")
+        if _is_packed_pickle(path, head):
+            raise InputError(
+                f"{name} was compressed by joblib.dump. Save it without compress=, or with a name "
+                "that ends in .gz; or save its arrays with numpy.savez."
+            )
         if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return self._from_zip(path, name, sheet, may_unpack=may_unpack)
         if head.startswith(b"\x93NUMPY"):
             return binary.read_npy(path, name)
         if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and suffix == ".parquet"):
             return arrow.read_parquet(self.resources.enter_context(path.open("rb")), size, name)
-        if head.startswith(b"ARROW1"):
-            return arrow.read_feather(self.resources.enter_context(path.open("rb")), size, name)
+        is_stream = head.startswith(b"\xff\xff\xff\xff")
+        if is_stream or head.startswith(b"ARROW1"):
+            opened = self.resources.enter_context(path.open("rb"))
+            return arrow.read_feather(opened, size, name, is_stream=is_stream)
         if head.startswith(b"\xd0\xcf\x11\xe0"):
             return workbook.read_workbook(path, name, sheet, self.keeps_text, self.log)
         if head[4:9] == b"\0\0\0\0{":
@@ -200,6 +217,13 @@ def open_table(
     """Some files as one source, for a caller that gives the fields their roles itself."""
     with ExitStack() as resources:
         yield Opener(resources, log, keeps_text, sheet, encoding).open_all(paths)
+
+
+def _is_packed_pickle(path: Path, head: bytes) -> bool:
+    """Whether a file is a pickle in a bare zlib stream, which has no surer mark than "x"."""
+    with path.open("rb") as file, suppress(zlib.error):
+        return head[:1] == b"x" and zlib.decompressobj().decompress(file.read(4096), 1) == b"\x80"
+    return False
 
 
 def _check_version(source: Source) -> None:

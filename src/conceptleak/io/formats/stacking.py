@@ -14,8 +14,23 @@ from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import NAMES_KEYS, key_role, loose, words_of
+from conceptleak.io.name_roles import DESCRIBING_KEYS, NAMES_KEYS, key_role, loose, words_of
 from conceptleak.io.tables.cells import text_of
+
+
+def group_alike(parts: Sequence[Source]) -> list[list[Source]]:
+    """The sources that have nearly the same fields, as folds do. Bare arrays all go together."""
+    groups: list[list[Source]] = []
+    for part in parts:
+        names = set(map(loose, part.fields))
+        for group in groups:
+            first = set(map(loose, group[0].fields))
+            if len(names) == len(first) == 1 or len(names & first) > 0.75 * len(names | first):
+                group.append(part)
+                break
+        else:
+            groups.append([part])
+    return groups
 
 
 def stack(parts: Sequence[Source], log: ReadLog) -> Source:
@@ -45,6 +60,9 @@ def stack(parts: Sequence[Source], log: ReadLog) -> Source:
             taken.update(field for field in fields if field)
             if field is column_names(part):
                 whole.add(name, field.shape, field.load)
+            elif name in DESCRIBING_KEYS:
+                if all(other and np.array_equal(other.load(), field.load()) for other in fields):
+                    whole.add(name, field.shape, field.load)
             else:
                 _add_stacked(whole, name, parts, fields, orders)
     return whole

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import codecs
-import csv
 import io
 import json
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TextIO
 
 from conceptleak.data.errors import InputError
 from conceptleak.io import limits
+from conceptleak.io.formats.delimited import JSON_START, count_lines, read_line, split_rows
 from conceptleak.io.formats.fields import Source
 from conceptleak.io.formats.grid import read_grid
-from conceptleak.io.formats.header import SAMPLE_ROWS, Row
+from conceptleak.io.formats.header import SAMPLE_ROWS
 from conceptleak.io.formats.objects import from_object, from_records
 from conceptleak.io.log import ReadLog
 from conceptleak.io.options import OptionError
-from conceptleak.io.tables.cells import number_of
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -31,7 +29,6 @@ _MARKS = (
 )
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _NOT_JSON = ("//", "#", "```")
-_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\["\]\d-]|$))')
 _BLOCK_BYTES = 2**20
 
 
@@ -80,9 +77,11 @@ def _scan(path: Path, name: str) -> bytes:
     """Count the lines, and return the first word that is not UTF-8, if there is one."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     foreign, lines = b"", 0
+    may_be_too_long = path.stat().st_size > limits.MAX_ROWS
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
-            lines += block.count(b"\n") or block.count(b"\r")
+            if may_be_too_long:
+                lines += count_lines(block) or block.count(b"\r")
             if lines > limits.MAX_ROWS + SAMPLE_ROWS:
                 limits.check_count(lines, limits.MAX_ROWS, "rows or more", name)
             try:
@@ -105,8 +104,7 @@ def read_text(
 ) -> Source:
     with open_text(path, name, encoding, log) as file:
         try:
-            lines = _lines(file, name)
-            head = list(islice(lines, SAMPLE_ROWS))
+            head = list(islice(iter(lambda: read_line(file, name), ""), 2 * SAMPLE_ROWS))
             first = next(
                 (line for line in head if line.strip() and not line.startswith(_NOT_JSON)), ""
             )
@@ -114,83 +112,16 @@ def read_text(
                 raise InputError(f"{name} is a web page or XML, not a table. Save it as CSV.")
             if first.startswith("version https://git-lfs"):
                 raise InputError(f"{name} is a Git LFS pointer. Fetch the file: git lfs pull")
-            if _JSON_START.match(first):
+            if JSON_START.match(first):
                 file.seek(0)
                 return _read_json(file, name)
-            return read_grid(_split(head, lines, name, log), name, keeps_text, log)
+            return read_grid(split_rows(head, file, name, log), name, keeps_text, log)
         except UnicodeError as error:
             raise OptionError(
                 f"{name} is not valid {file.encoding} text: it may be cut short.",
                 "Save it again, or name its encoding with --encoding.",
                 "encoding",
             ) from error
-
-
-def _lines(file: IO[str], name: str) -> Iterator[str]:
-    while line := file.readline(limits.MAX_LINE_BYTES):
-        if len(line) == limits.MAX_LINE_BYTES and not _JSON_START.match(line):
-            limits.check_count(len(line) + 1, len(line), "characters or more in a line", name)
-        yield line
-
-
-def _split(head: list[str], rest: Iterator[str], name: str, log: ReadLog) -> Iterator[Row]:
-    if stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE):
-        delimiter, head = stated[1], ["\n", *head[1:]]
-    else:
-        delimiter = max(",;\t| ", key=lambda separator: _delimiter_rank(head, separator))
-    line, is_exhausted = "", False
-
-    def lines() -> Iterator[str]:
-        nonlocal line, is_exhausted
-        for line in chain(head, rest):  # noqa: UP028
-            yield line
-        is_exhausted = True
-
-    reader = _reader(lines(), delimiter)
-    number, endings = 0, deque[int](maxlen=SAMPLE_ROWS)
-    try:
-        for cells in reader:
-            if is_exhausted or (reader.line_num > number + 1 and _holds_rows(cells, delimiter)):
-                raise csv.Error
-            yield number + 1, cells
-            number = reader.line_num
-            endings.append(len(cells[-1]) if cells else 0)
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, row {number + 1}: a quote opens here, and does not close where it should.\n"
-            "The file may be cut short. Mend or remove that row."
-        ) from error
-    if len(endings) > 20 and not line.endswith(("\n", "\r")) and endings.pop() < min(endings) - 1:
-        log.warn(
-            "cut_short",
-            f"{name} ends with no line end, in a value that is shorter than those above it: it may "
-            f"be cut short. Check row {number}.",
-        )
-
-
-def _holds_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether a stray quote has swallowed whole rows into one cell."""
-    lines = (line for cell in cells for line in cell.splitlines()[1:])
-    return any(line.count(delimiter) >= max(2, len(cells) - 1) for line in lines)
-
-
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _delimiter_rank(lines: list[str], delimiter: str) -> tuple[bool, bool, int, int]:
-    """The right delimiter gives the most cells that are numbers, in rows of one width."""
-    try:
-        rows = [row for row in _reader((line[:4000] for line in lines), delimiter) if row]
-    except csv.Error:
-        rows = []
-    width, alike = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    numbers = sum(number_of(cell) is not None for row in rows[-10:] for cell in row[:200])
-    if delimiter == " ":  # a last resort, as names and labels hold spaces too
-        return width > 1 and numbers > 0, False, numbers, alike
-    return width > 1, width > 1 or delimiter == ",", numbers, alike
 
 
 def _read_json(file: IO[str], name: str) -> Source:

@@ -8,32 +8,34 @@ from dataclasses import replace
 
 import numpy as np
 
+from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.scales import Scale, resolve_scale
-from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array
+from conceptleak.data.scales import Scale
+from conceptleak.data.schema import level_families
+from conceptleak.data.text import counted
+from conceptleak.data.types import Array, Floats
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import key_role, names_an_output
-from conceptleak.io.options import ReadOptions, RowFilter
-from conceptleak.io.predictions.columns.layout import find_layout
+from conceptleak.io.name_roles import key_role
+from conceptleak.io.options import ReadOptions
 from conceptleak.io.predictions.columns.pairing import Pair
-from conceptleak.io.predictions.extras import (
-    find_named_extras,
-    find_stated_extras,
-    read_extra,
-    warn_of_unread_embeddings,
-)
-from conceptleak.io.predictions.scores import read_numbers, settle_scale
-from conceptleak.io.predictions.summary import summarise
-from conceptleak.io.tables.cells import count_distinct, text_of
-from conceptleak.io.tables.ids import find_id_fields, looks_like_groups, read_ids, read_names
-from conceptleak.io.tables.joining import choose_rows, warn_of_other_labels
-from conceptleak.io.tables.labels import LabelFields, find_label, read_labels
+from conceptleak.io.predictions.extras import read_extra, warn_of_unread_arrays
+from conceptleak.io.predictions.outputs import with_predictions
+from conceptleak.io.predictions.roles import Roles, find_roles
+from conceptleak.io.predictions.scores import check_truth_is_no_copy, read_numbers, settle_scale
+from conceptleak.io.predictions.side_fields import read_given, read_images
+from conceptleak.io.predictions.summary import describe
+from conceptleak.io.tables.cells import to_numbers
+from conceptleak.io.tables.class_truth import look_up_by_label
+from conceptleak.io.tables.groups import warn_of_groups
+from conceptleak.io.tables.ids import read_ids, read_names
+from conceptleak.io.tables.joining import choose_rows, compare_labels, label_in_both
+from conceptleak.io.tables.labels import LabelFields, check_are_classes, read_labels
 from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.padding import without_repeated_start
 from conceptleak.io.tables.rows import KeptRows, warn_of_mixed_splits
 from conceptleak.io.tables.truth import TruthMatrix, read_truth
 
@@ -66,13 +68,18 @@ def read_files(
                 resources, ReadLog(), options.keeps_text, options.sheet, options.encoding
             )
             main = opener.open_all(paths)
-            truth = opener.open_all(options.truth) if options.truth else None
+            if main.model_class:
+                raise InputError(
+                    f"{main.name} holds a model ({main.model_class[:100]}), and not its outputs.\n"
+                    "Save its concept scores and give those. A linear head goes with --head."
+                )
+            truths = opener.open_by_kind(options.truth)
             try:
-                return _read(OpenFiles(main, truth, options, opener), need_labels, with_joint)
+                return _read(OpenFiles(main, truths, options, opener), need_labels, with_joint)
             except InputError:
                 if fallback is None:
                     raise
-                return _read(OpenFiles(main, None, fallback, opener), need_labels, with_joint)
+                return _read(OpenFiles(main, [], fallback, opener), need_labels, with_joint)
     except MemoryError:
         raise InputError(
             f"There is not enough memory to read {quoted(paths)}.\n"
@@ -82,158 +89,158 @@ def read_files(
 
 def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
     options, log = files.options, files.log
-    is_for_model = options.columns is not None
-    stated_scale = _stated_scale(files)
-    carriers = find_stated_extras(files)
-    label = find_label(files)
-    id_fields = find_id_fields(files)
-    where = [(condition, _where_field(condition, files)) for condition in options.conditions]
-    layout = find_layout(files, label, stated_scale)
-    pairs = layout.pairs + (layout.joint if with_joint else [])
-    files.used.update(pair.score.column.field for pair in pairs)
-    files.used.update(field for _, field in where)
-    if label is None and need_labels:
-        raise _no_label(files, pairs)
-    if not is_for_model:
-        carriers |= find_named_extras(files)
-
-    rows = choose_rows(files, pairs[0].score.column.field, id_fields, where)
-    truth = _truth(files, pairs, rows)
+    roles = find_roles(files, need_labels=need_labels, with_joint=with_joint)
+    pairs, id_fields = roles.pairs, roles.id_fields
+    rows = _choose_rows(files, roles)
+    kinds = _concept_kinds(files, roles)
+    truth = _truth(files, roles, rows, kinds)
     scores = read_numbers([pair.score.column for pair in pairs], rows, log)
     _check_are_scores(scores, pairs[0], files)
-    concepts = truth.values if truth else None
+    concepts, graded = (truth.values, truth.graded) if truth else (None, [])
+    if concepts is not None:
+        check_truth_is_no_copy(scores, concepts, graded, pairs)
     scale, scale_from = settle_scale(
-        scores, pairs, concepts, stated_scale, log, is_for_model=is_for_model
+        scores,
+        pairs,
+        concepts,
+        roles.scale,
+        log,
+        is_for_model=options.is_for_model,
+        are_graded=len(graded) == len(pairs),
     )
+    names, scores, concepts = _with_states(pairs, scores, truth, scale, options.columns)
+    labels = _labels(roles.label, rows, log, is_needed=need_labels or not options.is_for_model)
+    images = roles.images if roles.images and rows.reaches(roles.images) else None
+    stored = roles.notes.lists.get("cutoffs", [])
+    cutoffs = to_numbers(np.array(stored)) if len(stored) == len(names) else None
     data = ConceptData.from_arrays(
         scores,
-        _labels(label, rows, files, is_needed=need_labels or not is_for_model),
+        labels,
         concepts=concepts,
-        names=[pair.name for pair in pairs],
-        groups=_groups(id_fields.group, rows, is_needed=bool(options.group) or not is_for_model),
+        names=names,
+        groups=_groups(
+            id_fields.group, rows, is_needed=bool(options.group) or not options.is_for_model
+        ),
         ids=read_ids(id_fields, id_fields.id, rows.of(id_fields.id), files)
         if id_fields.id
         else None,
-        extra={name: read_extra(fields, rows, files) for name, fields in carriers.items()},
+        extra={name: read_extra(fields, rows, files) for name, fields in roles.carriers.items()},
         scale=scale,
+        given={name: read_given(field, rows) for field, name in roles.given.items()},
+        target_names=roles.label.headings if roles.label and roles.label.is_multi else None,
+        row_numbers=rows.positions + 1,
+        image_paths=read_images(images, rows) if images else None,
+        label_kind=_label_kind(roles, labels, options),
+        concept_kinds=kinds,
+        cutoffs=cutoffs if options.cutoff is None else options.cutoff,
     )
-    data = _with_unknown_states(data, truth.unknown if truth else {}, options.columns)
-    if label and data.labels is not None:
-        warn_of_other_labels(files, label.first, rows)
-    if not is_for_model:
+    files.used.update([images] if images else [])
+    if (
+        roles.label
+        and data.labels is not None
+        and data.label_kind == "classes"
+        and not options.is_for_model
+    ):
+        check_are_classes(encode(data.labels)[0], len(data), roles.label.first, log)
+    data, output = with_predictions(data, roles.outputs, roles.task, rows, files)
+    if not options.is_for_model:
         warn_of_mixed_splits(files, rows)
-        warn_of_unread_embeddings(files, pairs[0].score.column.field)
+        warn_of_unread_arrays(files, roles.score_fields[0])
         if id_fields.group is None:
-            _warn_of_groups(files, rows)
+            warn_of_groups(files, rows, id_fields.id, data.labels)
         files.warn_of_idle_ignores()
-
-    sources = files.truth_first[::-1]
-    left_out = [
-        name
-        for origin_file in sources
-        for name, field in origin_file.fields.items()
-        if field not in files.used
-    ]
-    source = {
-        "files": files.opener.opened,
-        "n_rows": len(data),
-        "label": label.first.name if label and data.labels is not None else None,
-        "id": id_fields.id.name if id_fields.id else None,
-        "group": id_fields.group.name if id_fields.group and data.groups is not None else None,
-        "where": list(options.where),
-        "unknown": options.unknown,
-        "concepts": [concept.name for concept in data.schema.concepts],
-        "scale": data.scale,
-        "scale_from": scale_from,
-        "scale_stated": scale_from != "values",
-        "joint_columns": [pair.name for pair in layout.joint],
-        "left_out": list(dict.fromkeys(left_out)),
-    }
-    summary = summarise(
-        replace(data, source=source),
-        pairs,
-        label,
-        id_fields,
-        log.lines,
-        is_for_model=is_for_model,
-    )
+        data = data if id_fields.id else without_repeated_start(data, log)
     return replace(
         data,
         is_scale_stated=scale_from != "values",
-        joint_columns=tuple(pair.name for pair in layout.joint),
-        source=source | {"summary": summary},
-        notices=tuple(log.notices),
+        joint_columns=tuple(roles.joint_columns),
+        encoder_digests=tuple(roles.notes.lists.get("encoder_digests", ())),
+        source=describe(data, files, roles, output, scale_from),
+        notices=(*log.notices, *data.notices),
     )
 
 
-def _stated_scale(files: OpenFiles) -> Scale | None:
-    """The scale that the option gives, or else an archive's key "scale"."""
-    stated, key = files.options.scale, files.main.fields.get("scale")
-    if key is not None and not key.shape and (text := text_of(key.load()[()])).isalpha():
-        files.used.add(key)
-        stated = text if stated == "auto" else stated
-    return None if stated == "auto" else resolve_scale(stated, np.zeros(1))
-
-
-def _where_field(condition: RowFilter, files: OpenFiles) -> Field:
-    named = files.named(condition.column, files.truth_first[::-1], "--where")
-    if not isinstance(named, Field):
-        raise InputError(f'--where needs one {named.noun}: write "{named.name}:NAME=VALUE".')
-    return named
-
-
-def _no_label(files: OpenFiles, pairs: Sequence[Pair]) -> InputError:
-    fields = [field for source in files.truth_first for field in files.free(source)]
-    # The task's truth often lacks the affix that the concepts' truth has.
-    odd = [
-        pair.truth.column.field
-        for pair in pairs
-        if pair.truth and pair.truth.stem == pair.truth.column.field.name
-    ]
-    fields = (odd if 2 * len(odd) < len(pairs) else []) + fields
-    likely = [
-        field.name
-        for field in fields[:200]
-        if field.is_column
-        and not names_an_output(field.name)
-        and 1 < count_distinct(field.load()) <= max(2, field.shape[0] // 5)
-    ]
-    hint = f" It could be {quoted(likely)}." if likely else ""
-    if any(source.lacks_header for source in files.truth_first):
-        hint += " There is no header: if one column is the label, add a row that names them all."
-    names = " or ".join(source.name for source in files.truth_first[::-1])
-    return InputError(
-        f"The task's label was not found in {names}.{hint}\n"
-        "Name its column, key or file with --label."
+def _choose_rows(files: OpenFiles, roles: Roles) -> KeptRows:
+    """Join the files, and keep the rows that have all but their truth."""
+    label, group = roles.label, roles.id_fields.group
+    twin = label_in_both(files, label.first) if label else None
+    needed = [*roles.given, *(field for fields in roles.carriers.values() for field in fields)]
+    needed += [field for output in roles.outputs for field in output.fields]
+    needed += [*([group] if group else []), *(label.fields if label and not twin else [])]
+    needed += [] if files.options.keeps_unknown else roles.truth_fields
+    rows = choose_rows(
+        files,
+        roles.score_fields,
+        roles.id_fields,
+        roles.where,
+        needed,
+        lambda: len(roles.task.classes),
     )
+    if label and twin:
+        agree = compare_labels(files, label.first, twin, rows)
+        if rows.reaches(label.first) and (lacking := rows.unmatched(label.first)).any():
+            if agree:
+                label = roles.label = replace(label, fields=[twin])
+                files.used.add(twin)
+            else:
+                files.log.tell(
+                    f"Left out {counted(int(lacking.sum()), 'row')} for want of a label."
+                )
+                rows.keep(~lacking)
+    if label and not all(map(rows.reaches, roles.truth_fields)):
+        labels = read_labels(label, rows.of(label.first), files.log, check_classes=False)
+        look_up_by_label(roles.truth_fields, label.first, labels, rows, files)
+    return rows
 
 
-def _truth(files: OpenFiles, pairs: Sequence[Pair], rows: KeptRows) -> TruthMatrix | None:
-    options = files.options
-    if pairs[0].truth is None:
+def _concept_kinds(files: OpenFiles, roles: Roles) -> dict[str, str]:
+    """The kinds that an option states, over those that the archive does."""
+    names = [pair.name for pair in roles.pairs]
+    stored = dict(text.rpartition("=")[::2] for text in roles.notes.lists.get("concept_kinds", ()))
+    known = {*names, *level_families(names)}
+    # Truth from another file has kinds of its own, and a fitted model has no grades.
+    is_valid = not (files.truths or files.options.concepts or files.options.is_for_model)
+    kinds = {name: kind for name, kind in stored.items() if is_valid and name in known}
+    return kinds | files.options.kinds_of(names)
+
+
+def _label_kind(roles: Roles, labels: Array | None, options: ReadOptions) -> str:
+    if roles.label_kind != "auto" or labels is None:
+        return roles.label_kind
+    if labels.ndim > 1:
+        return "multi_label"
+    has_class_columns = any(output.has_class_columns for output in roles.outputs[:1])
+    is_one_hot = roles.label is not None and roles.label.table is not None
+    return "classes" if options.is_for_model or has_class_columns or is_one_hot else "auto"
+
+
+def _truth(
+    files: OpenFiles, roles: Roles, rows: KeptRows, kinds: dict[str, str]
+) -> TruthMatrix | None:
+    options, pairs = files.options, roles.pairs
+    if not roles.truth_fields:
+        if roles.mask:
+            raise InputError(
+                "--mask was given, but no true concepts were found. Name them with --truth."
+            )
         return None
-    policy = options.unknown
-    if options.columns is None:
-        return read_truth(pairs, rows, policy, files.log)
-    if policy is None and len(options.columns) > len(pairs):
-        policy = "state"
     try:
-        return read_truth(pairs, rows, policy, files.log)
+        has_states = len(options.columns or ()) > len(pairs)
+        return read_truth(pairs, rows, files, roles.mask, kinds, has_states=has_states)
     except InputError as error:
-        if options.unknown or options.truth or options.concepts:
+        if not options.is_for_model or options.unknown or options.truth or options.concepts:
             raise
         files.log.warn("truth_not_read", f"The true concepts were not read. {error}")
         return None
 
 
 def _labels(
-    label: LabelFields | None, rows: KeptRows, files: OpenFiles, *, is_needed: bool
+    label: LabelFields | None, rows: KeptRows, log: ReadLog, *, is_needed: bool
 ) -> Array | None:
-    if label is None:
-        return None
     try:
-        positions = rows.of(label.first)
-        return read_labels(label, positions, files.log, check_classes=files.options.columns is None)
+        if label is None:
+            return None
+        return read_labels(label, rows.of(label.first), log, check_classes=False)
     except InputError:
         if is_needed:
             raise
@@ -261,40 +268,28 @@ def _check_are_scores(scores: Array, first: Pair, files: OpenFiles) -> None:
         )
 
 
-def _with_unknown_states(
-    data: ConceptData, unknown: dict[str, Array], columns: Sequence[str] | None
-) -> ConceptData:
+def _with_states(
+    pairs: Sequence[Pair],
+    scores: Floats,
+    truth: TruthMatrix | None,
+    scale: Scale,
+    columns: Sequence[str] | None,
+) -> tuple[list[str], Floats, Array | None]:
     """Add a concept such as "edema unknown" for each third state, or those that a model has."""
-    position = {name: column for column, name in enumerate(data.names)}
-    names = [*data.names, *unknown] if columns is None else list(columns)
-    if names == data.names:
-        return data
-    scores = np.full((len(data), len(names)), _CONSTANT_SCORE[data.scale], dtype=data.scores.dtype)
+    position = {pair.name: column for column, pair in enumerate(pairs)}
+    states = truth.states if truth else {}
+    names = [*position, *states] if columns is None else list(columns)
+    if names == list(position):
+        return names, scores, truth.values if truth else None
     read = [column for column, name in enumerate(names) if name in position]
     order = [position[names[column]] for column in read]
-    scores[:, read] = data.scores[:, order]
-    concepts = None
-    if data.concepts is not None:
-        concepts = np.zeros(scores.shape, dtype=np.uint8)
-        concepts[:, read] = data.concepts[:, order]
-        for column, name in enumerate(names):
-            if name in unknown:
-                concepts[:, column] = unknown[name]
-    return replace(
-        data, scores=scores, concepts=concepts, schema=ConceptSchema.infer(names, concepts)
-    )
-
-
-def _warn_of_groups(files: OpenFiles, rows: KeptRows) -> None:
-    for source in files.truth_first:
-        for field in files.free(source):
-            if looks_like_groups(field) and rows.fits(field):
-                n_groups = count_distinct(rows.take(field, field.load()))
-                if min(len(rows) / 50, 20) < n_groups < len(rows) and n_groups > 3:
-                    files.log.warn(
-                        "groups_not_used",
-                        f'"{field.name}" has {n_groups:,} different values in {len(rows):,} rows. '
-                        "Rows from one patient can look like a leak unless they are grouped: give "
-                        f"--group {field.name}.",
-                    )
-                    return
+    every_score = np.full((len(scores), len(names)), _CONSTANT_SCORE[scale], dtype=scores.dtype)
+    every_score[:, read] = scores[:, order]
+    if truth is None:
+        return names, every_score, None
+    concepts = np.zeros(every_score.shape, dtype=truth.values.dtype)
+    concepts[:, read] = truth.values[:, order]
+    for column, name in enumerate(names):
+        if name in states:
+            concepts[:, column] = states[name]
+    return names, every_score, concepts

@@ -22,6 +22,8 @@ SCALE_NAMES = {"logit": "logits", "probability": "probabilities", "raw": "raw sc
 
 _COLUMNS_AT_ONCE = 8
 _FEWEST_ROWS_TO_JUDGE = 20
+_ROWS_TO_COMPARE = 2000
+_MOST_GRADES = 20
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -113,6 +115,7 @@ def settle_scale(
     log: ReadLog,
     *,
     is_for_model: bool,
+    are_graded: bool,
 ) -> tuple[Scale, str]:
     """The scale, and what gave it: `option`, `names` or `values`. Mixed columns become logits."""
     named = [pair.score.meaning.scale for pair in pairs]
@@ -148,6 +151,8 @@ def settle_scale(
         named[0] if len(kinds) == 1 else None,
     )
     if by_name is None and not is_bounded.all():
+        if are_graded:  # what predicts a grade or a measurement is no logit
+            return "raw", "values"
         _warn_unless_logits(scores, pairs, is_bounded & (lows < highs), log)
     if by_name == "logit" and is_bounded.all() and len(scores) >= _FEWEST_ROWS_TO_JUDGE:
         if is_for_model:  # which knows whether its own logits were ever so small
@@ -174,11 +179,6 @@ def _warn_unless_logits(
             f'nearly all lie between 0 and 1, while "{pairs[column].name}" holds {stray:g}. If '
             "they are probabilities, mend such values"
         )
-    elif scores.min() >= 0 or scores.max() <= 0:
-        evidence = (
-            "they never cross 0, so each concept reads the same in every row. If they are "
-            "percentages or logarithms, turn them into probabilities"
-        )
     elif is_bounded.any():
         names = quoted(
             pair.name for pair, bounded in zip(pairs, is_bounded, strict=True) if bounded
@@ -191,3 +191,27 @@ def _warn_unless_logits(
         f"The scores were read as logits, but {evidence}; or else give --scale logit or "
         "--scale raw.",
     )
+
+
+def check_truth_is_no_copy(
+    scores: Floats, truth: Array, graded: list[int], pairs: Sequence[Pair]
+) -> None:
+    """Scores would pass for measured truth, and nothing could then seem to leak."""
+    found = pairs[graded[0]].truth if graded else None
+    sample = scores[:_ROWS_TO_COMPARE, graded], np.nan_to_num(truth[:_ROWS_TO_COMPARE, graded])
+    if found and np.isin(sample[0], (0, 1)).all() and len(np.unique(sample[1])) > _MOST_GRADES:
+        raise InputError(
+            f"The scores are all 0 or 1, and the {found.column.field} holds fractions that may be "
+            "scores.\nGive the file of predictions first, and the true concepts with --truth."
+        )
+    for column in graded:
+        known = np.flatnonzero(~np.isnan(truth[:, column]))[:_ROWS_TO_COMPARE]
+        values = truth[known, column][np.lexsort((truth[known, column], scores[known, column]))]
+        found = pairs[column].truth
+        if found and len(np.unique(values)) > _MOST_GRADES and (np.diff(values) >= 0).all():
+            field = found.column.field
+            raise InputError(
+                f'The {field} rises exactly with the scores of "{pairs[column].name}", so it holds '
+                "those scores again, and not their truth.\nName the truth with --truth or "
+                f'--concepts, or give --ignore "{field.name}".'
+            )

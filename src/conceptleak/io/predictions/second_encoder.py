@@ -24,7 +24,19 @@ def read_second_encoder(
     """The second encoder's scores in the rows of `first`, and a line on how they were matched."""
     options = replace(options, columns=first.names)
     # The second file may hold nothing but ids and scores.
-    bare = replace(options, truth=(), label=None, group=None, concepts=None, where=(), extra=())
+    bare = replace(
+        options,
+        truth=(),
+        label=None,
+        group=None,
+        concepts=None,
+        where=(),
+        extra=(),
+        predictions=None,
+        given=(),
+        mask=None,
+        image_column=None,
+    )
     second = read_files(paths, options, fallback=bare)
     name, how = str(paths[0]), "row by row"
     if first.ids is not None and second.ids is not None:

@@ -1,4 +1,4 @@
-"""The ids that name rows, and the groups that tie them together."""
+"""The ids that name rows."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
-from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, words_of
+from conceptleak.io.formats.fields import Field
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose, words_of
 from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import count_distinct, distinct_texts, text_of, typed
 from conceptleak.io.tables.open_files import OpenFiles
-
-# A column called "group" with fewer values than this is a study arm, not a patient.
-_FEWEST_GROUPS = 20
 
 
 @dataclass
@@ -25,31 +22,20 @@ class IdFields:
     id: Field | None
     id_stated: bool
     their_id: str | None
-    group: Field | None
+    group: Field | None = None
+
+    def is_also_group(self, field: Field) -> bool:
+        """Whether the ids are the groups too, and so may repeat."""
+        return self.group is not None and loose(self.group.name) == loose(field.name)
 
 
 def find_id_fields(files: OpenFiles) -> IdFields:
-    options, main = files.options, files.main
-    own_id, their_id = options.id, None
-    if own_id and "=" in own_id and not main.find(own_id):
-        own_id, _, their_id = own_id.partition("=")
-    ids = _one_field(files, own_id, [main], "--id") if own_id else _guess_id(files)
-    if options.group:
-        group: Field | None = _one_field(files, options.group, files.truth_first, "--group")
-    else:
-        group = _guess_group(files)
-    files.used.update(field for field in (ids, group) if field)
-    return IdFields(ids, bool(own_id), their_id, group)
-
-
-def _one_field(files: OpenFiles, reference: str, sources: list[Source], option: str) -> Field:
-    named = files.named(reference, sources, option)
-    if isinstance(named, Source):
-        raise InputError(
-            f'{option} "{reference}" does not say which {named.noun}: write "{reference}:NAME".\n'
-            f"{named.contents()}"
-        )
-    return named
+    our_id, their_id = files.options.id, None
+    if our_id and "=" in our_id and not files.main.find(our_id):
+        our_id, _, their_id = our_id.partition("=")
+    ids = files.one_field(our_id, [files.main], "--id") if our_id else _guess_id(files)
+    files.used.update([ids] if ids else [])
+    return IdFields(ids, bool(our_id), their_id)
 
 
 def _guess_id(files: OpenFiles) -> Field | None:
@@ -76,21 +62,13 @@ def _guess_id(files: OpenFiles) -> Field | None:
 def _names_each_row(field: Field) -> bool:
     """Whether a column such as "study_id" or "case" has a different value in every row."""
     words = words_of(field.name)
-    is_named = words[-1:] in (["id"], ["uuid"]) or words in (["case"], ["sample"], ["name"])
+    is_named = words[-1:] in (["id"], ["uuid"]) or words in (
+        ["case"],
+        ["sample"],
+        ["name"],
+        [ROW_NUMBER],
+    )
     return is_named and field.is_column and count_distinct(field.load()) == field.shape[0]
-
-
-def _guess_group(files: OpenFiles) -> Field | None:
-    for source in files.truth_first:
-        for field in files.free(source):
-            name = field.name.lower()
-            if name == "groups" and field.shape[1:] in ((), (1,)):
-                return field
-            if name == "group" and field.is_column:
-                n_groups = count_distinct(field.load())
-                if n_groups >= min(_FEWEST_GROUPS, field.shape[0] / 10):
-                    return field
-    return None
 
 
 def per_row(field: Field) -> Array:
@@ -153,13 +131,13 @@ def match_ids(wanted: list[str], held: list[str]) -> Ints:
 
 def read_ids(id_fields: IdFields, field: Field, rows: Ints | None, files: OpenFiles) -> Array:
     ids = read_names(field, rows, "id" if id_fields.id_stated else None)
-    is_group = id_fields.group is not None and loose(id_fields.group.name) == loose(field.name)
-    if not is_group and (n_ids := len(np.unique(ids))) < len(ids):
+    filled = ids if ids.dtype.kind == "i" else ids[ids != ""]
+    if not id_fields.is_also_group(field) and (n_ids := len(np.unique(filled))) < len(filled):
         if id_fields.id_stated:
             check_ids(field, rows)
         files.log.warn(
             "repeated_ids",
-            f'"{field.name}" has {n_ids:,} different values in {len(ids):,} rows. If rows are '
+            f'"{field.name}" has {n_ids:,} different values in {len(filled):,} rows. If rows are '
             f"repeated, remove them; if they belong together, give --group {field.name}.",
         )
     return ids
@@ -175,14 +153,3 @@ def read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
         check_filled(field, texts, codes, rows, needed_as)
     names: Array = typed(texts, fractions=False)[codes]
     return names
-
-
-def looks_like_groups(field: Field) -> bool:
-    """Whether a field's name is like "patient" or "subject_id", and not "patient_age"."""
-    words = words_of(field.name)
-    subjects = (*PATIENT_WORDS, "patientid", "subjectid", "case", "lesion", "study", "stay")
-    return (
-        bool(words)
-        and words[0] in subjects
-        and set(words[1:]) <= {"id", "ids", "no", "num", "number"}
-    )

@@ -1,4 +1,4 @@
-"""The task's classes: where they are, and what they are called."""
+"""The task's labels: where they are, and what the classes are called."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.formats.opener import names_a_file
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import LABEL_NAMES, interpretations, key_role, loose
+from conceptleak.io.name_roles import LABEL_NAMES, TARGET_PREFIX, interpretations, key_role, loose
 from conceptleak.io.options import OptionError
 from conceptleak.io.tables.cells import (
     MISSING_WORDS,
+    count_distinct,
     distinct_texts,
     number_of,
     spelling_key,
@@ -27,6 +29,7 @@ from conceptleak.io.tables.cells import (
 )
 from conceptleak.io.tables.ids import check_filled
 from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.truth_cells import PRESENT, truth_codes
 
 _FEWEST_ROWS_TO_JUDGE = 20
 _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
@@ -34,10 +37,11 @@ _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
 
 @dataclass
 class LabelFields:
-    """One field of classes, a one-hot matrix, or a one-hot column for each of `classes`."""
+    """One field of labels; or zeros and ones, in a matrix or a column for each of `headings`."""
 
     fields: list[Field]
-    classes: list[str] | None = None
+    headings: list[str] | None = None
+    is_multi_stated: bool = False
 
     @property
     def first(self) -> Field:
@@ -52,41 +56,75 @@ class LabelFields:
         return set(map(loose, (self.first.name, *stems)))
 
     @cached_property
+    def table(self) -> Array | None:
+        """(rows, columns) booleans, if the labels are not one value per row."""
+        if len(self.fields) > 1:
+            values = np.column_stack([truth_codes(field.load()) for field in self.fields])
+        elif self.first.shape[1:] and max(self.first.shape[1:]) > 1:
+            values = truth_codes(self.first.load().reshape(self.first.shape[0], -1))
+        else:
+            return None
+        is_faulty = (values > PRESENT).any(axis=1)
+        # Where no row has two, a row with none lacks its class.
+        if not self.is_multi_stated and values.sum(axis=1).max() <= 1:
+            is_faulty = ~values.any(axis=1)
+        if is_faulty.any():
+            remedy = (
+                "They seem to be transposed: save one row per case."
+                if len(values) < values.shape[1]
+                else "Give --label one class per row. If each column is a target of its own, "
+                "fill it with zeros and ones, and give --label-kind multi_label."
+            )
+            raise InputError(
+                f"{self.first.place(int(is_faulty.argmax()))}: the labels have shape "
+                f"{values.shape}, and this row is not one-hot.\n{remedy}"
+            )
+        return values.view(np.bool_)
+
+    @cached_property
+    def is_multi(self) -> bool:
+        """Whether each column is a target of its own, and not a class."""
+        table = self.table
+        return table is not None and (self.is_multi_stated or table.sum(axis=1).max() > 1)
+
+    @cached_property
     def coded(self) -> tuple[list[str], Ints]:
         """The distinct classes as text, and each row's index among them. Empty text is missing."""
-        if self.classes is not None:
-            return _from_one_hot(
-                np.column_stack([field.load() for field in self.fields]), self.classes, self.first
-            )
-        values = self.first.load()
-        values = values.reshape(len(values), -1)
-        if values.shape[1] == 1:
-            return distinct_texts(values[:, 0])
-        return _from_one_hot(values, list(map(str, range(values.shape[1]))), self.first)
+        if self.table is None:
+            return distinct_texts(self.first.load().reshape(-1))
+        numbers = list(map(str, range(self.table.shape[1])))
+        return self.headings or numbers, self.table.argmax(axis=1)
 
 
-def find_label(files: OpenFiles) -> LabelFields | None:
+def find_label(files: OpenFiles, target_names: list[str] | None, kind: str) -> LabelFields | None:
+    """`target_names` are those that an archive gives for the columns of its labels."""
     reference, sources = files.options.label, files.truth_first
-    if reference and "*" in reference and not any(source.find(reference) for source in sources):
-        stems = files.matching(reference, sources, "--label")
-        label = LabelFields(list(stems), list(stems.values()))
-    else:
-        named = files.named(reference, sources, "--label") if reference else None
-        field = (
-            named if isinstance(named, Field) else _by_name(files, [named] if named else sources)
+    if not reference and any(name.startswith(TARGET_PREFIX) for name in files.main.fields):
+        reference = f"{TARGET_PREFIX}*"
+    is_found = any(source.find(reference or "") for source in sources)
+    if reference and {*"*,"} & {*reference} and not (is_found or names_a_file(reference)):
+        found = files.claim(reference, sources, "--label")
+        return LabelFields(list(found), list(found.values()), kind == "multi_label")
+    named = files.named(reference, sources, "--label") if reference else None
+    field = named if isinstance(named, Field) else _by_name(files, [named] if named else sources)
+    if field is None and isinstance(named, Source):
+        raise InputError(
+            f'--label "{reference}" does not say which {named.noun}: write '
+            f'"{reference}:NAME".\n{named.contents()}'
         )
-        if field is None and isinstance(named, Source):
-            raise InputError(
-                f'--label "{reference}" does not say which {named.noun}: write '
-                f'"{reference}:NAME".\n{named.contents()}'
-            )
-        if field is None:
-            return None
-        label = LabelFields([field])
-    if not label.first.shape:
-        raise InputError(f"The {label.first} is a single value. Give --label one value per row.")
-    files.used.update(label.fields)
-    return label
+    if field is None:
+        return None
+    if not field.shape:
+        raise InputError(f"The {field} is a single value. Give --label one value per row.")
+    if field.source in files.truths and field.is_column:
+        # A table of class-level truth lists each class once, and that is not the rows' label.
+        ours = files.main.find(field.name) if reference else None
+        if count_distinct(field.load()) == field.shape[0]:
+            ours = ours or (None if reference else _by_name(files, [files.main]))
+            field = ours if ours and ours.shape[:1] > field.shape else field
+    files.used.add(field)
+    headings = target_names if field.shape[1:2] == (len(target_names or ()),) else None
+    return LabelFields([field], headings, kind == "multi_label")
 
 
 def _by_name(files: OpenFiles, sources: list[Source]) -> Field | None:
@@ -115,26 +153,18 @@ def _could_be_label(field: Field) -> bool:
     return key_role(field.name) == "label" and (len(field.source.fields) > 1 or field.is_column)
 
 
-def _from_one_hot(values: Array, classes: list[str], field: Field) -> tuple[list[str], Ints]:
-    numbers = to_numbers(values)
-    is_one_hot = ((numbers == 1).sum(axis=1) == 1) & (np.count_nonzero(numbers, axis=1) == 1)
-    if not is_one_hot.all():
-        remedy = (
-            "They seem to be transposed: save one row per case."
-            if len(values) < values.shape[1]
-            else "Give --label one class per row. If these are true concepts, use --concepts."
-        )
-        raise InputError(
-            f"{field.place(int(np.argmin(is_one_hot)))}: the labels have shape {values.shape}, and "
-            f"this row is not one-hot.\n{remedy}"
-        )
-    return classes, numbers.argmax(axis=1)
-
-
 def read_labels(
     label: LabelFields, rows: Ints | None, log: ReadLog, *, check_classes: bool = True
 ) -> Array:
-    """The classes of `rows`. `check_classes` refuses what looks like an id or a measurement."""
+    """The labels of `rows`. `check_classes` refuses what looks like an id or a measurement."""
+    if label.table is not None and label.is_multi:
+        return (label.table if rows is None else label.table[rows]).view(np.uint8)
+    if (
+        label.table is None
+        and not check_classes
+        and (numbers := _measured(label, rows)) is not None
+    ):
+        return numbers
     texts, codes = label.coded
     codes = codes if rows is None else codes[rows]
     counts = np.bincount(codes, minlength=len(texts))
@@ -152,7 +182,7 @@ def read_labels(
         )
     classes = typed(list(merged), fractions=True)
     if check_classes:
-        _check_classes(classes, len(codes), label.first, log)
+        check_are_classes(classes, len(codes), label.first, log)
     labels: Array = classes[position[codes]]
     return labels
 
@@ -168,12 +198,20 @@ def _marks_of_missing(classes: list[str]) -> list[str]:
     return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
 
 
-def _check_classes(classes: Array, n_rows: int, field: Field, log: ReadLog) -> None:
+def _measured(label: LabelFields, rows: Ints | None) -> Array | None:
+    """The labels as floats, if all are numbers and they are too finely spread to be classes."""
+    numbers = to_numbers(label.first.load().reshape(-1)[slice(None) if rows is None else rows])
+    if numbers.dtype.kind != "f" or not np.isfinite(numbers).all() or not (numbers % 1).any():
+        return None
+    return None if are_classes(np.unique(numbers), len(numbers)) else numbers.astype(np.float64)
+
+
+def check_are_classes(classes: Array, n_rows: int, field: Field, log: ReadLog) -> None:
     if not are_classes(classes, n_rows):
         raise OptionError(
             f"The labels in {field} take {len(classes):,} different values in "
             f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.",
-            "Name the column of classes with --label, or cut a measurement into a few classes.",
+            "Name the column of classes with --label. For numbers, give --label-kind numeric.",
             "label",
         )
     limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The label in {field}")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from os.path import realpath
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import Opener, names_a_file, split_reference
 from conceptleak.io.log import ReadLog
@@ -21,7 +22,7 @@ class OpenFiles:
     """`main` holds the scores. `others` hold the truth, or whatever an option names a file for."""
 
     main: Source
-    truth: Source | None
+    truths: list[Source]
     options: ReadOptions
     opener: Opener
     used: set[Field] = dataclasses.field(default_factory=set)
@@ -34,11 +35,11 @@ class OpenFiles:
 
     @property
     def truth_first(self) -> list[Source]:
-        return [self.truth, self.main] if self.truth else [self.main]
+        return [*self.truths, self.main]
 
     @property
     def others(self) -> list[Source]:
-        return [*self.truth_first[:-1], *self._opened.values()]
+        return [*self.truths, *self._opened.values()]
 
     def free(self, source: Source) -> Iterator[Field]:
         """The fields that have no role yet, and that the user did not leave out."""
@@ -88,6 +89,34 @@ class OpenFiles:
         if found := source.find(part):
             return found
         raise _not_found(part, [source], option)
+
+    def one_field(self, reference: str, sources: Sequence[Source], option: str) -> Field:
+        """As `named`, for an option that needs one column or array."""
+        named = self.named(reference, sources, option)
+        if isinstance(named, Source) or not named.shape:
+            source = named if isinstance(named, Source) else named.source
+            raise InputError(
+                f'{option} "{reference}" does not say which {source.noun}: write '
+                f'"{source.name}:NAME".\n{source.contents()}'
+            )
+        return named
+
+    def claim(self, reference: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
+        """The fields of a name, a pattern or a list with commas, and what each is called."""
+        is_one = any(source.find(reference) for source in sources) or names_a_file(reference)
+        if "*" in reference and not is_one:
+            found = self.matching(reference, sources, option)
+        else:
+            names = [reference] if is_one else reference.split(",")
+            fields = (self.one_field(name.strip(), sources, option) for name in names)
+            found = {field: field.name for field in fields}
+        self.used.update(found)
+        return found
+
+    def derive(self, field: Field, shape: tuple[int, ...], load: Callable[[], Array]) -> Field:
+        """A field that takes the place of another, with its values in another shape."""
+        self.used.add(field)
+        return Field(field.source, field.name, shape, load)
 
     def _open(self, name: str) -> Source:
         for source in (self.main, *self.others):

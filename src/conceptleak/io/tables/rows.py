@@ -11,38 +11,54 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import words_of
+from conceptleak.io.name_roles import SPLIT_WORDS, words_of
 from conceptleak.io.options import RowFilter
 from conceptleak.io.tables.cells import distinct_texts, number_of, spelling_key, text_of
 from conceptleak.io.tables.ids import per_row
 from conceptleak.io.tables.open_files import OpenFiles
 
-_SPLIT_WORDS = {"split", "set", "subset", "partition", "phase", "fold", "dataset", "stage", "mode"}
-
 
 @dataclass
 class KeptRows:
-    """The rows that are kept. Other files follow the scores row by row, unless they are joined."""
+    """The rows that are kept. Other files follow the scores row by row, unless they are joined.
+
+    Attributes:
+        joined: for a source's fields of some length, where each row of `scores` is, or -1.
+    """
 
     scores: Field
     kept: Ints | None = None
-    joined: dict[Source, tuple[Field, Ints]] = dataclasses.field(default_factory=dict)
+    joined: dict[tuple[Source, int], Ints] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.scores.shape[0] if self.kept is None else len(self.kept)
 
+    @property
+    def positions(self) -> Ints:
+        return np.arange(len(self)) if self.kept is None else self.kept
+
     def of(self, field: Field) -> Ints | None:
         """The kept rows, as positions in a field. None stands for all of them, in order."""
-        reference, positions = self.joined.get(field.source, (self.scores, None))
-        if field.shape[:1] != reference.shape[:1]:
-            raise _unequal(field, reference)
+        if not self.reaches(field):
+            raise _unequal(field, self.scores)
+        positions = self.joined.get((field.source, field.shape[0]))
         if positions is None:
             return self.kept
         return positions if self.kept is None else positions[self.kept]
 
+    def reaches(self, field: Field) -> bool:
+        """Whether it is known which of a field's rows belongs to each row of scores."""
+        length = field.shape[0] if field.shape else -1
+        return length == self.scores.shape[0] or (field.source, length) in self.joined
+
     def fits(self, field: Field) -> bool:
         """Whether a field has one value for each row of its file."""
-        return field.shape == self.joined.get(field.source, (self.scores,))[0].shape[:1]
+        return field.is_column and self.reaches(field)
+
+    def unmatched(self, field: Field) -> Bools:
+        """Which kept rows the field's file lacks. `take` gives them an arbitrary value."""
+        positions = self.of(field)
+        return np.zeros(len(self), dtype=np.bool_) if positions is None else positions < 0
 
     def take(self, field: Field, values: Array) -> Array:
         positions = self.of(field)
@@ -58,7 +74,7 @@ class KeptRows:
 
 
 def _unequal(field: Field, reference: Field) -> InputError:
-    if reference.shape[0] in field.shape[1:] or field.shape[0] in reference.shape[1:]:
+    if reference.shape[0] in field.shape[1:] or {*field.shape[:1]} & {*reference.shape[1:]}:
         remedy = "One of them is transposed: save one row per case."
     elif field.source is not reference.source and field.source.noun == "column":
         remedy = "Name the column that joins the two files with --id."
@@ -102,9 +118,9 @@ def warn_of_mixed_splits(files: OpenFiles, rows: KeptRows) -> None:
         for field in source.fields.values():
             words = set(words_of(field.name))
             is_flag = bool(words & {"train", "training"}) and (len(words) == 1 or "is" in words)
-            if not rows.fits(field) or not (is_flag or words & _SPLIT_WORDS):
+            if not rows.fits(field) or not (is_flag or words & {*SPLIT_WORDS}):
                 continue
-            texts = distinct_texts(rows.take(field, field.load()))[0]
+            texts = distinct_texts(rows.take(field, field.load())[~rows.unmatched(field)])[0]
             marks = ("1", "true", "yes") if is_flag else ("train", "trn")
             held_out = [text for text in texts if not text.lower().startswith(marks)]
             if 0 < len(held_out) < len(texts):

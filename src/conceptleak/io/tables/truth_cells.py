@@ -10,8 +10,8 @@ from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import FieldColumn
 from conceptleak.io.tables.cells import MISSING_WORDS, distinct_texts, number_of
 
-# What a cell says. From MINUS on, it is not yet a zero or a one.
-ABSENT, PRESENT, MINUS, BLANK, UNSURE, UNREADABLE = range(6)
+# What a cell says. From MINUS on, it is not yet a zero or a one. NUMBER is any other number.
+ABSENT, PRESENT, MINUS, NUMBER, BLANK, UNSURE, UNREADABLE = range(7)
 _WORDS = {
     **dict.fromkeys(("false", "f", "no", "n", "absent", "negative", "neg"), ABSENT),
     **dict.fromkeys(("true", "t", "yes", "y", "present", "positive", "pos"), PRESENT),
@@ -22,6 +22,7 @@ _WORDS = {
     ),
     **dict.fromkeys((*MISSING_WORDS, "missing", "not mentioned"), BLANK),
     **dict.fromkeys(("?", "u", "unknown", "uncertain", "unsure", "maybe", "equivocal"), UNSURE),
+    **dict.fromkeys(("not sure", "unclear", "not visible", "cannot tell", "can't tell"), UNSURE),
 }
 
 
@@ -33,7 +34,7 @@ def truth_codes(values: Array) -> Array:
         return spelt
     if values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 1:
         return values.view(np.uint8) if values.itemsize == 1 else values.astype(np.uint8)
-    codes = np.full(values.shape, UNSURE, dtype=np.uint8)
+    codes = np.full(values.shape, NUMBER, dtype=np.uint8)
     for value, code in ((0, ABSENT), (1, PRESENT), (-1, MINUS)):
         codes[values == value] = code
     if values.dtype.kind == "f":
@@ -48,7 +49,7 @@ def code_of_text(text: str) -> int:
     number = number_of(text)
     if number is None:
         return UNREADABLE
-    return {0.0: ABSENT, 1.0: PRESENT, -1.0: MINUS}.get(number, UNSURE)
+    return {0.0: ABSENT, 1.0: PRESENT, -1.0: MINUS}.get(number, NUMBER)
 
 
 def means_unknown(text: str) -> bool:
@@ -58,5 +59,11 @@ def means_unknown(text: str) -> bool:
 
 def could_be_truth(column: FieldColumn) -> bool:
     """Whether a column holds yes and no in some spelling, perhaps with blanks."""
-    codes = truth_codes(column.load()[:2000])
-    return bool((codes <= BLANK).all() and (codes <= MINUS).any())
+    codes = truth_codes(column.load())
+    return bool(((codes <= MINUS) | (codes == BLANK)).all() and (codes <= MINUS).any())
+
+
+def could_be_graded(column: FieldColumn) -> bool:
+    """Whether most of a column's filled cells are yes, no or a number."""
+    codes = truth_codes(column.load())
+    return bool(np.count_nonzero(codes <= NUMBER) > np.count_nonzero(codes == UNREADABLE))

@@ -7,11 +7,10 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.schema import check_unique, default_names
+from conceptleak.data.schema import default_names
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, FieldColumn, Source
-from conceptleak.io.formats.opener import names_a_file, split_reference
-from conceptleak.io.formats.stacking import column_names
+from conceptleak.io.formats.opener import names_a_file
 from conceptleak.io.name_roles import (
     BARE_SCORE,
     BARE_TRUTH,
@@ -23,10 +22,11 @@ from conceptleak.io.name_roles import (
     loose,
     names_concepts,
     score_meaning,
-    words_of,
 )
+from conceptleak.io.predictions.columns.array_names import names_of_columns
 from conceptleak.io.predictions.columns.pairing import Candidate, has_fractions
-from conceptleak.io.tables.cells import clean, text_of
+from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
+from conceptleak.io.tables.masks import is_mask_name
 from conceptleak.io.tables.open_files import OpenFiles
 
 _BARE_PENALTY = 1.5
@@ -42,7 +42,7 @@ class CandidateSet:
     is_stated: bool = False
 
 
-def find_scores(files: OpenFiles) -> CandidateSet:
+def find_scores(files: OpenFiles, task: TaskOutputs) -> CandidateSet:
     reference, main = files.options.scores, files.main
     if reference and "*" in reference:
         stems = files.matching(reference, [main], "--scores")
@@ -55,14 +55,12 @@ def find_scores(files: OpenFiles) -> CandidateSet:
                 f"{main.contents()}"
             )
         return _from_matrix(field, files, score_meaning(field.name))
-    field = _score_matrix(files)
+    field = _score_matrix(files, task)
     if field:
         return _from_matrix(field, files, score_meaning(field.name))
     candidates = _affixed(files.free(main), "score")
     # Before the slow pairing: columns with one affix are as many concepts.
-    affixes = Counter(
-        candidate.column.field.name.replace(candidate.stem, "*", 1) for candidate in candidates
-    )
+    affixes = Counter(candidate.affix for candidate in candidates)
     limits.check_count(max(affixes.values(), default=0), limits.MAX_CONCEPTS, "concepts", main.name)
     return CandidateSet(candidates)
 
@@ -78,7 +76,7 @@ def bare_scores(files: OpenFiles, names: Container[str] = ()) -> list[Candidate]
     ]
 
 
-def _score_matrix(files: OpenFiles) -> Field | None:
+def _score_matrix(files: OpenFiles, task: TaskOutputs) -> Field | None:
     matrices = [field for field in files.free(files.main) if field.is_matrix]
     if not matrices and files.main.noun == "column":
         return None
@@ -90,6 +88,8 @@ def _score_matrix(files: OpenFiles) -> Field | None:
     truths = [field for field in matrices if key_role(field.name) == "truth"]
     if len(truths) == 1:
         found = [field for field in found if field.shape[:2] == truths[0].shape[:2]] or found
+    if len({field.width for field in found}) > 1:  # one column for each class is the task's
+        found = [field for field in found if field.width != len(task.classes)] or found
     if found:
         wanted = files.options.scale[:4]
         ranks = {
@@ -101,7 +101,7 @@ def _score_matrix(files: OpenFiles) -> Field | None:
     if _affixed(files.free(files.main), "score") and len(files.main.fields) > 1:
         return None
     # Koh et al. write predictions over the true attributes, in a second file.
-    if truths and (files.truth or names_a_file(files.options.concepts or "")):
+    if truths and (files.truths or names_a_file(files.options.concepts or "")):
         return _only(truths, "scores")
     if field := _unnamed_score_matrix(files, matrices, truths):
         return field
@@ -118,7 +118,8 @@ def _unnamed_score_matrix(
         matrices = [
             field
             for field in matrices
-            if key_role(field.name) in (None, "truth") and "certain" not in field.name.lower()
+            if key_role(field.name) in (None, "truth")
+            and not (is_mask_name(field.name) or "uncertain" in field.name)
         ]
     if len(matrices) > 1 and truths:
         matrices = [
@@ -170,12 +171,13 @@ def find_truth(files: OpenFiles, scores: CandidateSet) -> CandidateSet:
     for source in sources:
         if field := _truth_matrix(files, source, scores):
             return _from_matrix(field, files, STATED_TRUTH)
-        if source is not files.main and source.noun == "column":
+        if source is not files.main and source.noun == "column" and source in files.truths[-1:]:
             break
     candidates = _affixed((field for source in sources for field in files.free(source)), "truth")
     candidates += [
         Candidate(field.name, FieldColumn(field), BARE_TRUTH, _BARE_PENALTY)
-        for field in files.free(sources[0])
+        for source in sources[:-1] or sources
+        for field in files.free(source)
         if field.is_column
     ]
     return CandidateSet(candidates)
@@ -188,7 +190,10 @@ def _truth_matrix(files: OpenFiles, source: Source, scores: CandidateSet) -> Fie
     found = [field for field in matrices if key_role(field.name) == "truth"]
     found = [field for field in found if names_concepts(field.name)] or found
     if not found and source is not files.main:
-        found = [field for field in matrices if len(source.fields) == 1 or not key_role(field.name)]
+        found = [
+            field for field in matrices if not (key_role(field.name) or is_mask_name(field.name))
+        ]
+        found = matrices if len(source.fields) == 1 else found
     elif not found and scores.matrix and key_role(scores.matrix.name) != "truth":
         # Under a key that says nothing, the truth must not pass for "no true concepts".
         for field in matrices:
@@ -227,80 +232,14 @@ def _from_pattern(stems: dict[Field, str], meaning: NameMeaning) -> CandidateSet
 def _from_matrix(field: Field, files: OpenFiles, meaning: NameMeaning) -> CandidateSet:
     if not field.shape or 0 in field.shape:
         raise InputError(f"The {field} has shape {field.shape}, and so holds no rows of concepts.")
-    _check_rank(field, meaning)
     width = field.width
     limits.check_count(
         width, limits.MAX_CONCEPTS, "concepts (columns; is it transposed?)", str(field)
     )
-    names = _names(field, files, is_score=meaning.role == "score")
+    names = names_of_columns(field, files, is_score=meaning.role == "score")
     is_named = names is not None
     candidates = [
         Candidate(name, FieldColumn(field, index, name if is_named else None), meaning)
         for index, name in enumerate(names or default_names(width))
     ]
     return CandidateSet(candidates, field, is_named, is_stated=True)
-
-
-def _check_rank(field: Field, meaning: NameMeaning) -> None:
-    if field.shape[2:] not in ((), (1,), (2,)) and not field.has_spare_axis:
-        hint = (
-            " If these are embeddings, give them with --extra." if meaning.role == "score" else ""
-        )
-        raise InputError(
-            f"The {field} has shape {field.shape}.\nSave (rows, concepts), or (rows, concepts, 2) "
-            f"for two values per concept.{hint}"
-        )
-
-
-def _names(field: Field, files: OpenFiles, *, is_score: bool) -> list[str] | None:
-    """The names of a matrix's columns. The truth has its own only if another file gives them."""
-    names_field = column_names(field.source)
-    if names_field:
-        files.used.add(names_field)
-    stated = files.options.names
-    if stated is not None and (
-        is_score
-        or (names_field is None and field.source is not files.main and files.main.noun == "column")
-    ):
-        names, origin = _stated_names(stated, files), "--names"
-    elif names_field and (is_score or field.source is not files.main):
-        names, origin = list(map(text_of, names_field.load())), f"The {names_field}"
-    else:
-        return None
-    if len(names) != field.width:
-        remedy = "Give one name per column, with --names."
-        if len(names) == field.shape[0]:
-            remedy = "The array seems to be transposed: save one row per case."
-        raise InputError(
-            f"{origin} gives {len(names):,} names, but {field} has shape {field.shape}.\n{remedy}"
-        )
-    check_unique(names)
-    return names
-
-
-def _stated_names(stated: str | Sequence[str], files: OpenFiles) -> list[str]:
-    if not isinstance(stated, str):
-        return list(map(text_of, stated))
-    is_key = any(source.find(stated) for source in files.truth_first)
-    if not is_key and not names_a_file(stated):
-        if "," not in stated and words_of(stated)[-1:] in (["txt"], ["csv"], ["json"], ["npy"]):
-            raise InputError(f"There is no file {stated}. Check its name and folder.")
-        return list(map(clean, stated.split(",")))
-    name, part = split_reference(stated)
-    if is_key or part or name.lower().endswith((".npy", ".json", ".pkl", ".pt")):
-        named = files.named(stated, files.truth_first, "--names", is_per_row=False)
-        if isinstance(named, Source):
-            raise InputError(f'Write --names "{stated}:KEY". {named.contents()}')
-        files.used.add(named)
-        return list(map(text_of, named.load().ravel()))
-    lines = files.opener.read_lines(name)
-    if len(lines) == 1:
-        return list(map(clean, lines[0].split(",")))
-    numbered = [line.split(maxsplit=1) for line in lines]
-    if all(len(parts) == 2 and parts[0].isdigit() for parts in numbered):  # CUB's attributes.txt
-        return [parts[1] for parts in numbered]
-    return (
-        lines[1:]
-        if lines and lines[0].lower() in ("name", "names", "concept", "concepts")
-        else lines
-    )

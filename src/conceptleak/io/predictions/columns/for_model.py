@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
-from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR, default_names
+from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR, UNKNOWN_SUFFIX, default_names
 from conceptleak.io.formats.fields import FieldColumn
 from conceptleak.io.name_roles import loose
 from conceptleak.io.predictions.columns.candidates import CandidateSet, bare_scores, find_truth
@@ -22,7 +22,6 @@ from conceptleak.io.predictions.columns.pairing import (
 )
 from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
 from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.truth import UNKNOWN_SUFFIX
 
 
 def pairs_for_model(
@@ -36,7 +35,7 @@ def pairs_for_model(
         side = replace(scores, candidates=first, is_named=True, is_stated=True)
         matched = match(files, side, find_truth(files, side), scale, TaskOutputs(None))
     except InputError as error:
-        if files.truth or files.options.concepts:
+        if files.truths or files.options.concepts:
             raise
         files.log.tell(f"The true concepts were not read: {error}")
         matched = []

@@ -10,20 +10,24 @@ from conceptleak.data.scales import Scale
 from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.io import limits
 from conceptleak.io.name_roles import loose
+from conceptleak.io.predictions.columns.axes import flatten_scores
 from conceptleak.io.predictions.columns.candidates import CandidateSet, find_scores, find_truth
 from conceptleak.io.predictions.columns.for_model import pairs_for_model
 from conceptleak.io.predictions.columns.matching import match
 from conceptleak.io.predictions.columns.pairing import Pair, best_score
 from conceptleak.io.predictions.columns.rivals import warn_of_rivals
 from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
-from conceptleak.io.predictions.columns.unpaired import warn_of_leftovers, without_truth
-from conceptleak.io.tables.labels import LabelFields
+from conceptleak.io.predictions.columns.unpaired import (
+    warn_of_leftovers,
+    without_their_truth,
+    without_truth,
+)
 from conceptleak.io.tables.open_files import OpenFiles
 
 
 @dataclass
 class ColumnLayout:
-    """The columns to read. Either every pair has its truth, or none has.
+    """The columns to read. Some pairs, or all, may have no truth.
 
     `joint` has the columns of a second encoder, each with the truth of its twin in `pairs`.
     """
@@ -32,8 +36,8 @@ class ColumnLayout:
     joint: list[Pair]
 
 
-def find_layout(files: OpenFiles, label: LabelFields | None, scale: Scale | None) -> ColumnLayout:
-    scores = find_scores(files)
+def find_layout(files: OpenFiles, task: TaskOutputs, scale: Scale | None) -> ColumnLayout:
+    scores = flatten_scores(files, find_scores(files, task))
     joint = [
         candidate for candidate in scores.candidates if candidate.stem.startswith(JOINT_PREFIX)
     ]
@@ -47,7 +51,7 @@ def find_layout(files: OpenFiles, label: LabelFields | None, scale: Scale | None
                 candidate for candidate in scores.candidates if candidate.column not in second
             ],
         )
-        pairs = _discover(files, first, label, scale)
+        pairs = _discover(files, first, task, scale)
     limits.check_count(len(pairs), limits.MAX_CONCEPTS, "concepts", files.main.name)
     for pair in pairs:
         files.used.update(
@@ -65,9 +69,8 @@ def find_layout(files: OpenFiles, label: LabelFields | None, scale: Scale | None
 
 
 def _discover(
-    files: OpenFiles, scores: CandidateSet, label: LabelFields | None, scale: Scale | None
+    files: OpenFiles, scores: CandidateSet, task: TaskOutputs, scale: Scale | None
 ) -> list[Pair]:
-    task = TaskOutputs(label)
     if not scores.matrix:
         own_predictions = {
             candidate.column
@@ -91,6 +94,8 @@ def _discover(
     pairs = match(files, scores, truth, scale, task)
     pairs = [pair for pair in pairs if not task.is_repeated_by(pair)]
     if pairs:
+        if files.options.keeps_unknown:
+            pairs = without_their_truth(files, scores, pairs, scale, task)
         warn_of_leftovers(files, scores, truth, pairs, task)
         warn_of_rivals(files, scores, truth, pairs)
     else:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
+
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
 from conceptleak.data.text import counted
 from conceptleak.io.formats.fields import FieldColumn
 from conceptleak.io.name_roles import BARE_TRUTH
+from conceptleak.io.predictions.columns.axes import spread_levels
 from conceptleak.io.predictions.columns.candidates import CandidateSet, bare_scores
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair, pair_by_name
 from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
-from conceptleak.io.predictions.columns.unpaired import lone_scores
+from conceptleak.io.predictions.columns.unpaired import bare_truths, lone_scores, stated_truths
+from conceptleak.io.tables.levels import level_key
 from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.truth_cells import could_be_truth
+from conceptleak.io.tables.truth_cells import could_be_graded, could_be_truth
 
 
 def match(
@@ -22,8 +26,12 @@ def match(
     scale: Scale | None,
     task: TaskOutputs,
 ) -> list[Pair]:
-    if scores.is_named and truth.is_named:
-        pairs = pair_by_name(scores.candidates, truth.candidates, scale)
+    truth = spread_levels(files, scores, truth)
+    mapped = {
+        level_key(new) for scope in files.options.level_map.values() for new in scope.values()
+    }
+    if truth.is_named and (scores.is_named or _uses_our_names(scores, truth)):
+        pairs = pair_by_name(scores.candidates, truth.candidates, scale, mapped)
         if not pairs and not scores.is_stated:
             # The scores may have the concepts' bare names, if the truth has an affix or a file.
             truths = [
@@ -32,7 +40,7 @@ def match(
                 if candidate.column.field.source is not files.main
                 or candidate.meaning != BARE_TRUTH
             ]
-            pairs = pair_by_name(bare_scores(files), truths, scale)
+            pairs = pair_by_name(bare_scores(files), truths, scale, mapped)
             pairs = [
                 pair
                 for pair in pairs
@@ -46,7 +54,7 @@ def match(
         return pairs
 
     ours = scores.candidates if scores.matrix else lone_scores(files, scores, scale, task)
-    theirs = truth.candidates if truth.is_stated else _binary_columns(truth)
+    theirs = truth.candidates if truth.is_stated else _truth_columns(truth, task, len(ours))
     if not theirs or not ours:
         return []
     if truth.matrix and scores.matrix and len(theirs) == scores.matrix.width:
@@ -66,16 +74,24 @@ def match(
     ]
 
 
-def _binary_columns(truth: CandidateSet) -> list[Candidate]:
+def _uses_our_names(scores: CandidateSet, truth: CandidateSet) -> bool:
+    """Whether a table calls an unnamed array's columns c0, c1 and so on, as our sheets do."""
+    stems = {candidate.stem for candidate in truth.candidates}
+    numbered = {stem for stem in stems if re.fullmatch(r"c\d+(::\d+)?", stem)}
+    ours = {candidate.stem for candidate in scores.candidates}
+    return bool(numbered) and numbered <= ours | {name.partition("::")[0] for name in ours}
+
+
+def _truth_columns(truth: CandidateSet, task: TaskOutputs, n_scores: int) -> list[Candidate]:
     """The columns of a table that could be true concepts, for scores that have no names."""
-    stated = [candidate for candidate in truth.candidates if candidate.meaning.is_plain_truth]
-    found: dict[FieldColumn, Candidate] = {}
-    for candidate in stated or [
-        candidate for candidate in truth.candidates if candidate.meaning == BARE_TRUTH
-    ]:
-        if stated or could_be_truth(candidate.column):
-            found.setdefault(candidate.column, candidate)
-    return list(found.values())
+    stated = stated_truths(truth.candidates, task)
+    if stated:
+        first: dict[FieldColumn, Candidate] = {}
+        return [one for one in stated if first.setdefault(one.column, one) is one]
+    bare = bare_truths(truth.candidates, task)
+    binary = [candidate for candidate in bare if could_be_truth(candidate.column)]
+    graded = [candidate for candidate in bare if could_be_graded(candidate.column)]
+    return graded if len(binary) < len(graded) == n_scores > 1 else binary
 
 
 def _unequal_widths(

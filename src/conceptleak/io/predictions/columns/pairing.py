@@ -13,7 +13,8 @@ from conceptleak.data.scales import Scale
 from conceptleak.data.schema import LEVEL_SEPARATOR
 from conceptleak.io.formats.fields import Field, FieldColumn
 from conceptleak.io.name_roles import NameMeaning, interpretations, loose
-from conceptleak.io.tables.cells import distinct_texts, number_of, to_numbers
+from conceptleak.io.tables.cells import distinct_texts, to_numbers
+from conceptleak.io.tables.levels import level_key
 
 _SEPARATOR = re.compile(r"::|[_.=:/ \-]")
 _MOST_LEVELS = 1000
@@ -32,6 +33,11 @@ class Candidate:
     penalty: float = 0.0
 
     @property
+    def affix(self) -> str:
+        """The pattern of the column's name, such as "*_logit"."""
+        return self.column.field.name.replace(self.stem, "*", 1)
+
+    @property
     def is_score(self) -> bool:
         return self.meaning.role == "score"
 
@@ -46,14 +52,10 @@ class Pair:
     level: str | None = None
 
 
-def level_key(text: str) -> str:
-    return text if number_of(text) is not None else loose(text)
-
-
 def has_fractions(field: Field) -> bool:
     numbers = to_numbers(field.load()[:1000])
     finite = numbers[np.isfinite(numbers)]
-    return numbers.dtype.kind == "f" and 2 * len(finite) > len(numbers) and bool((finite % 1).any())
+    return numbers.dtype.kind == "f" and 2 * finite.size > numbers.size and bool((finite % 1).any())
 
 
 def best_score(candidates: Iterable[Candidate], scale: Scale | None) -> Candidate:
@@ -89,9 +91,12 @@ def stem_keys(candidates: Iterable[Candidate]) -> Callable[[str], str]:
 
 
 def pair_by_name(
-    scores: Sequence[Candidate], truths: Sequence[Candidate], scale: Scale | None
+    scores: Sequence[Candidate], truths: Sequence[Candidate], scale: Scale | None, mapped: set[str]
 ) -> list[Pair]:
-    """The concepts that have both a score and a truth, in the order of their scores."""
+    """The concepts that have both a score and a truth, in the order of their scores.
+
+    `mapped` are the levels that the truth will hold once `--levels` is applied.
+    """
     key = stem_keys([*scores, *truths])
     viable = {key(candidate.stem) for candidate in scores} & {
         key(candidate.stem) for candidate in truths
@@ -109,6 +114,7 @@ def pair_by_name(
         viable,
         key,
         scale,
+        mapped,
     )
     viable -= {key(pair.truth.stem) for pair in pairs if pair.truth}
     for rivals in _settle([*scores, *truths], viable, key).values():
@@ -179,6 +185,7 @@ def _pair_levels(
     binary: set[str],
     key: Callable[[str], str],
     scale: Scale | None,
+    mapped: set[str],
 ) -> list[Pair]:
     """Pair "streaks", which holds "regular" and other levels, with "streaks_regular_prob"."""
     truths_of = defaultdict(list)
@@ -197,7 +204,7 @@ def _pair_levels(
     for head, levels in families.items():
         truth = _best_truth(truths_of[head], next(iter(levels.values()))[0][1])
         held = set(map(level_key, distinct_texts(truth.column.load())[0][:_MOST_LEVELS]))
-        if not held & set(levels) or (
+        if not (held | mapped) & set(levels) or (
             len(levels) == 1 and (head in binary or len(held - {""}) > 2)
         ):
             continue

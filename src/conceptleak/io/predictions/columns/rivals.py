@@ -30,11 +30,10 @@ def warn_of_rivals(
             taken = by_stem.get(loose(rival.stem))
             if taken and rival.column not in read and _conflict(taken, rival):
                 name, other = taken.column.field.name, rival.column.field.name
-                pattern = other.replace(rival.stem, "*", 1)
                 files.log.warn(
                     "rival_columns",
                     f'"{name}" was read, but "{other}" could be meant too, and its values differ. '
-                    f'Choose with a pattern, such as {option} "{pattern}".',
+                    f'Choose with a pattern, such as {option} "{rival.affix}".',
                 )
                 break
 

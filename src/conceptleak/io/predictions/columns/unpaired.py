@@ -11,16 +11,22 @@ from conceptleak.data.scales import Scale
 from conceptleak.io.formats.fields import FieldColumn
 from conceptleak.io.name_roles import (
     BARE_TRUTH,
+    ID_NAMES,
+    NAMELESS,
+    ROW_NUMBER,
+    SPLIT_WORDS,
+    TASK_WORDS,
     interpretations,
     key_role,
     loose,
     names_an_output,
+    words_of,
 )
 from conceptleak.io.predictions.columns.candidates import CandidateSet, bare_scores
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair, best_score, stem_keys
 from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
 from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.truth_cells import could_be_truth
+from conceptleak.io.tables.truth_cells import could_be_graded, could_be_truth
 
 
 def lone_scores(
@@ -29,7 +35,11 @@ def lone_scores(
     """One score per concept, where no truth says which reading of a name is right."""
     candidates = scores.candidates
     if not scores.is_stated:
-        bare = [candidate for candidate in bare_scores(files) if not key_role(candidate.stem)]
+        bare = [
+            candidate
+            for candidate in bare_scores(files)
+            if not (key_role(candidate.stem) or task.is_output(candidate.stem))
+        ]
         is_clear = any(candidate.meaning.scale for candidate in candidates)
         # Among many bare names, "pain_score" is one more of them.
         if not is_clear and 2 * len({candidate.column for candidate in candidates}) < len(bare):
@@ -65,13 +75,8 @@ def without_truth(
     lone = scores.candidates if scores.matrix else lone_scores(files, scores, scale, task)
     taken = {candidate.column for candidate in lone}
     truths = [candidate for candidate in truth.candidates if candidate.column not in taken]
-    stated = _stated(truths, task)
-    others = [
-        candidate
-        for candidate in truths
-        if candidate.meaning == BARE_TRUTH and not names_an_output(candidate.stem)
-    ]
-    binary = [candidate for candidate in others if could_be_truth(candidate.column)]
+    stated = stated_truths(truths, task)
+    binary = [truth for truth in bare_truths(truths, task) if could_be_truth(truth.column)]
     main = files.main
 
     if pattern := _pattern(lone, binary):
@@ -87,7 +92,7 @@ def without_truth(
             f'NAME_prob, or give a pattern or key, such as --scores "{pattern or "*_hat"}".\n'
             f"{main.contents()}"
         )
-    if stated or truth.is_stated or (files.truth and binary):
+    if stated or truth.is_stated or (files.truths and binary):
         raise InputError(
             f"No score could be paired with a true concept. The scores are for "
             f"{quoted(candidate.stem for candidate in lone)}, and the truth is for "
@@ -106,7 +111,7 @@ def without_truth(
     return [Pair(candidate.stem, candidate) for candidate in lone]
 
 
-def _stated(truths: Sequence[Candidate], task: TaskOutputs) -> list[Candidate]:
+def stated_truths(truths: Sequence[Candidate], task: TaskOutputs) -> list[Candidate]:
     """The columns whose names say that they are true concepts, and nothing else."""
     return [
         candidate
@@ -114,7 +119,55 @@ def _stated(truths: Sequence[Candidate], task: TaskOutputs) -> list[Candidate]:
         if candidate.meaning.is_plain_truth
         and task.class_of(candidate.stem) is None
         and not names_an_output(candidate.column.field.name)
+        and could_be_graded(candidate.column)
     ]
+
+
+def bare_truths(truths: Sequence[Candidate], task: TaskOutputs) -> list[Candidate]:
+    """The columns whose names say nothing, and so neither that they have another role."""
+    return [
+        candidate
+        for candidate in truths
+        if candidate.meaning == BARE_TRUTH
+        and not (names_an_output(name := candidate.stem) or task.is_output(name))
+        and not (name.startswith(NAMELESS) or loose(name) in (*ID_NAMES, ROW_NUMBER, *TASK_WORDS))
+        and not {*words_of(name)} & {*SPLIT_WORDS}
+    ]
+
+
+def without_their_truth(
+    files: OpenFiles,
+    scores: CandidateSet,
+    pairs: list[Pair],
+    scale: Scale | None,
+    task: TaskOutputs,
+) -> list[Pair]:
+    """`pairs`, and in their places the scores that are named like them but have no truth."""
+    paired = {
+        candidate.column for pair in pairs for candidate in (pair.score, pair.truth) if candidate
+    }
+    stems = {loose(pair.score.stem) for pair in pairs}
+    affixes = {pair.score.affix for pair in pairs}
+    lone = scores.candidates if scores.matrix else lone_scores(files, scores, scale, task)
+    if not scores.matrix:
+        lone = [candidate for candidate in lone if candidate.affix in affixes]
+    lone = [one for one in lone if one.column not in paired and loose(one.stem) not in stems]
+    # Bare names say nothing: a few such columns beside many concepts are rather a weight or an age.
+    if not lone or ("*" in affixes and not scores.matrix and not _is_partial(pairs, lone, files)):
+        return pairs
+    places = {field: place for place, field in enumerate(files.main.fields.values())}
+    every = [*pairs, *(Pair(candidate.stem, candidate) for candidate in lone)]
+    return sorted(
+        every,
+        key=lambda pair: (places.get(pair.score.column.field, 0), pair.score.column.index or 0),
+    )
+
+
+def _is_partial(pairs: list[Pair], lone: list[Candidate], files: OpenFiles) -> bool:
+    truth, scores = pairs[0].truth, pairs[0].score.column.field
+    if truth is None or truth.column.field.source is files.main:
+        return False
+    return len(lone) > len(pairs) or 2 * truth.column.field.shape[0] <= scores.shape[0]
 
 
 def _pattern(known: Sequence[Candidate], others: Sequence[Candidate]) -> str | None:
@@ -161,17 +214,24 @@ def warn_of_leftovers(
         )
         return list(dict.fromkeys(names))
 
+    lacking = [pair.name for pair in pairs if not pair.truth]
+    if 0 < 4 * len(lacking) <= len(pairs) or (lacking and not files.others):
+        files.log.warn(
+            "unpaired_scores",
+            f"No true concept was found for {quoted(lacking)}. A leak there would go unseen: add "
+            "their truth. If they are no concepts, leave them out with --ignore.",
+        )
     if names := left_over(scores.candidates):
         files.log.warn(
             "unpaired_scores",
             f"Left out for want of a true concept: {quoted(names)}. A leak there would go unseen. "
             "If the label head reads them, add their truth, or give them with --extra.",
         )
-    stated = _stated(truth.candidates, task)
+    stated = stated_truths(truth.candidates, task)
     if truth.is_named and scores.is_named and (names := left_over(stated)):
         files.log.warn("unpaired_truth", f"Left out for want of a score: {quoted(names)}.")
     bare = [pair.name for pair in pairs if pair.truth and pair.truth.meaning == BARE_TRUTH]
-    if task.label and 0 < 2 * len(bare) < len(pairs):
+    if task.label and 0 < 2 * len(bare) < len(pairs) - len(lacking):
         files.log.warn(
             "concept_guessed",
             f"Read as concepts, though their truth lacks the affix that the others have: "
