@@ -1,0 +1,109 @@
+"""conceptleak annotate"""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from conceptleak.cli.audit import HeadReads, head_file, read_head_for
+from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.text import counted, printable
+
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetInputOptions(InputOptions):
+    # In this command, --concepts is a count.
+    concepts: Annotated[str | None, Parameter(name="--truth-columns", show=False)] = None
+
+
+def annotate(
+    *files: Path,
+    out: Path,
+    rows: int = 200,
+    concepts: int = 10,
+    head: str | None = None,
+    head_reads: HeadReads = "scores",
+    seed: int = 0,
+    options: SheetInputOptions = SheetInputOptions(),
+) -> None:
+    """Write a sheet of rows and concepts to label, for a model without true concepts.
+
+    Fill it in with a spreadsheet, in whole or in part, and give it to audit as --truth.
+
+    Args:
+        files: Concept scores and labels, of rows that the encoder was not trained on.
+        out: The sheet to write: .csv or .tsv.
+        rows: How many rows to label.
+        concepts: How many concepts to label: those that the head uses most.
+        head: A file with the weight and bias of the model's linear head. Without one, the
+            concepts are those that a sparse head would use.
+        head_reads: What the head takes: the scores as they are, or their probabilities or logits.
+        seed: The same seed gives the same sheet.
+    """
+    from conceptleak.auditing.settings import check_settings
+    from conceptleak.auditing.sheet import choose_sheet, precision
+    from conceptleak.io.write import write_table
+
+    if rows < _FEWEST_ROWS:
+        raise InputError(f"--rows is {rows}. Fewer than {_FEWEST_ROWS} rows can show nothing.")
+    if concepts < 1:
+        raise InputError(f"--concepts is {concepts}. Give how many to label: 1 or more.")
+    if out.suffix.lower() not in (".csv", ".tsv"):
+        raise InputError(f"Cannot write a sheet as {out}. End the name in .csv or .tsv.")
+    check_settings(None, seed, None, ("", "--seed", ""))
+    check_outputs([out], [*options.paths(files), head_file(head)])
+
+    data = read_input(files, options)
+    sheet = choose_sheet(data, read_head_for(data, head, head_reads), rows, concepts, seed)
+    columns = sheet.columns(data)
+    _protect(out, list(columns)[: -len(sheet.concepts)])
+    write_table(out, columns)
+    wrote(out)
+
+    user = "the head uses" if head else "a sparse head would use"
+    again = ["conceptleak", "audit", *map(str, files), *data.source.get("options", ())]
+    if head is not None:
+        again += ["--head", head, *(["--head-reads", head_reads] if head_reads != "scores" else [])]
+    lines = [
+        f"{counted(len(sheet.rows), 'row')}, drawn {sheet.how_drawn}.",
+        f"{counted(len(sheet.concepts), 'concept')} that {user} most: "
+        f"{quoted((concept.name for concept in sheet.concepts), most=10)}.",
+        "",
+        "Look at each case alone, not at its scores or its label. Write 1 where the concept is",
+        "present and 0 where it is absent, and leave a cell blank if you cannot tell. Work from",
+        "the top, and stop where you like.",
+        *(
+            f'For "{concept.name}", write one of {quoted(concept.levels, most=20)}.'
+            for concept in sheet.concepts
+            if concept.kind == "categorical"
+        ),
+        "",
+        "What rows buy, with 95 % confidence:",
+        *(f"  {line}" for line in precision(len(sheet.rows))),
+        "",
+        f"Then: {shlex.join([*again, '--truth', str(out)])}",
+    ]
+    print("\n".join(map(printable, lines)))
+
+
+def _protect(out: Path, keys: list[str]) -> None:
+    """Refuse to replace anything but an empty sheet: a filled one is hours of someone's work."""
+    import csv
+
+    if not out.is_file():
+        return
+    with out.open(encoding="utf-8", errors="replace", newline="") as file:
+        try:
+            header, *cases = [*csv.reader(file, delimiter="\t" if out.suffix == ".tsv" else ",")] or [keys]
+        except csv.Error:
+            header, cases = [], []
+    if header[: len(keys)] != keys or any(any(case[len(keys) :]) for case in cases):
+        raise InputError(f"{out} exists, and may hold annotations. Move it, or choose another name.")
