@@ -7,36 +7,39 @@ from typing import Any
 
 import numpy as np
 
+from conceptleak.auditing.sense import comparable_scores, standardised
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.conditioning import two_level_truth
 from conceptleak.data.errors import Notice, quoted
-from conceptleak.data.scales import to_probabilities
-from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.leakage.detection import SMALL_BITS
+from conceptleak.data.types import Array, Ints
 from conceptleak.leakage.estimate import N_FOLDS
 from conceptleak.leakage.measure import Measurement
-from conceptleak.leakage.sample import AMPLE_SPARE_SHARE, Sample
-from conceptleak.stats.strata import Strata
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.strata import AMPLE_SPARE_SHARE, Strata
 
 # These decide only when a warning is given.
 _SATURATED_SHARE = 0.05
 _CLEAR_ERRORS = 4.0
+_MOST_COLUMNS_TO_PAIR = 2000
 
 
-def data_warnings(
-    data: ConceptData, codes: Ints, sampled: Ints, classes: Sequence[Any]
-) -> Iterator[Notice]:
-    """`data` holds the `sampled` rows of those that `codes` labels."""
+def data_warnings(data: ConceptData, codes: Ints) -> Iterator[Notice]:
+    """`codes` are the class indices of the rows of `data`."""
     yield from _saturation(data)
     if data.concepts is not None:
+        truth = two_level_truth(data)[0]
         yield from _alignment(data, data.concepts)
         yield from _constants(data, data.concepts)
-        yield from _repeats(data, data.concepts, codes[sampled])
+        yield from _repeats(data, truth, codes)
     if data.scale == "probability" and not (data.scores > 0.5).any():
         yield Notice(
             "scores_never_cross_half",
-            "No probability is above 0.5, so every binary concept reads as absent. If these are "
-            "similarities or margins, say so with --scale raw.",
+            "No probability is above 0.5. If these are similarities or margins, say so with "
+            'scale="raw" (--scale raw).',
         )
+
+
+def rare_classes(codes: Ints, classes: Sequence[Any]) -> Iterator[Notice]:
     counts = np.bincount(codes, minlength=len(classes))
     if rare := [label for label, count in zip(classes, counts, strict=True) if count < N_FOLDS]:
         yield Notice(
@@ -46,18 +49,18 @@ def data_warnings(
         )
 
 
-def method_warnings(found: Measurement | None, sample: Sample, n_rows: int) -> Iterator[Notice]:
-    if len(sample) < n_rows:
+def sampled_rows(n_sampled: int, n_rows: int) -> Iterator[Notice]:
+    if n_sampled < n_rows:
         yield Notice(
             "sampled_rows",
-            f"Probes and tests used a random sample of {len(sample):,} of the {n_rows:,} rows. "
+            f"Probes and tests used a random sample of {n_sampled:,} of the {n_rows:,} rows. "
             "Raise max_rows (--max-rows) to see smaller leaks.",
         )
-    if found is None:
-        return
+
+
+def method_warnings(found: Measurement, sample: Sample) -> Iterator[Notice]:
     spare, n_units = sample.spare_units, len(sample.units)
-    is_within_noise = found.gains.mean() <= found.gains.std() / np.sqrt(n_units)
-    if found.verdict == "leak" and not found.lower_bits and is_within_noise:
+    if found.is_unmeasured:
         yield Notice(
             "unmeasured_leak",
             "The test finds a leak, but it is too small or the rows too few to measure it. The "
@@ -70,18 +73,11 @@ def method_warnings(found: Measurement | None, sample: Sample, n_rows: int) -> I
             "the exact tests compare those alone. So the bound is loose and leaking paths may go "
             "unflagged. The estimates use every row.",
         )
-    if found.allowance_bits >= 0.001:
-        yield Notice(
-            "intricate_concepts",
-            "The scores and the label follow the true concepts in the same intricate way, and too "
-            "few rows share their concepts to rule that out exactly. The test and the bound allow "
-            f"{found.allowance_bits:.3f} bits for it; the estimate may be that much too high.",
-        )
-    if found.ceiling_bits < SMALL_BITS:
+    if found.concepts_decide_label:
         yield Notice(
             "complete_concepts",
             "The true concepts all but decide the label, so by this definition next to nothing "
-            "can leak. The scores may still be impure: see the other scores (--other-scores).",
+            "can leak. The named share says whether the scores are pure.",
         )
 
 
@@ -103,18 +99,10 @@ def _saturation(data: ConceptData) -> Iterator[Notice]:
         )
 
 
-def _standardised(values: Array) -> Floats:
-    centred = values - values.mean(axis=0)
-    spreads = centred.std(axis=0)
-    return np.asarray(centred / np.where(spreads > 0, spreads, 1.0), dtype=np.float32)
-
-
 def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
-    scores = data.scores
-    if data.scale == "logit":
-        scores = to_probabilities(scores, data.scale, data.schema)
-    scores = np.arcsinh(np.clip(scores.astype(np.float64), -1e30, 1e30))
-    fits = _standardised(scores).T @ _standardised(truth) / len(truth)
+    if len(data.names) > _MOST_COLUMNS_TO_PAIR:
+        return
+    fits = comparable_scores(data).T @ standardised(truth) / len(truth)
     own_fit, noise = fits.diagonal(), _CLEAR_ERRORS / np.sqrt(len(truth))
     rivals = fits.argmax(axis=1)
     best = fits.max(axis=1)
@@ -139,7 +127,7 @@ def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
 
 
 def _constants(data: ConceptData, truth: Array) -> Iterator[Notice]:
-    if (constant := truth.min(axis=0) == truth.max(axis=0)).any():
+    if (constant := np.fmin.reduce(truth) == np.fmax.reduce(truth)).any():
         yield Notice(
             "constant_concepts",
             f"The true value of {_named(data, constant)} never changes. "

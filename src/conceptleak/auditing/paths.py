@@ -10,12 +10,15 @@ import numpy as np
 
 from conceptleak.data.arrays import select_columns
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.conditioning import two_level_truth
+from conceptleak.data.annotated import Annotated
 from conceptleak.data.errors import InputError
+from conceptleak.data.kinds import require_plain
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.schema import default_names
-from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.findings.audit import AuditedPath, AuditedTree
-from conceptleak.leakage.detection import LEVEL
+from conceptleak.data.types import Floats, Ints
+from conceptleak.findings.audit import LEVEL, AuditedPath, AuditedTree
+from conceptleak.findings.tree import ScoreSplit, Side
 from conceptleak.leakage.measure import Measurement
 from conceptleak.leakage.readable_split import readable_split
 from conceptleak.trees.hard import HardTree, grow_hard_tree
@@ -26,20 +29,26 @@ from conceptleak.trees.subtrees import grow_subtrees
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """A hard tree, each row's path by its true concepts, and each path's mean tree gain."""
+    """A hard tree, each row's path by its true concepts, and each path's mean tree gain.
+
+    There is no tree gain for truth that a mixed tree cannot be fitted on.
+    """
 
     tree: HardTree
     of_row: Ints
-    tree_gains: Floats
-    tree_gain_bits: float
+    tree_gains: Floats | None
+    tree_gain_bits: float | None
 
 
-def grow_paths(data: ConceptData, truth: Array, codes: Ints, sampled: Ints) -> Paths:
+def grow_paths(data: ConceptData, codes: Ints, sampled: Ints) -> Paths:
     """A tree coarse enough to read and to test. Its gain is measured on the `sampled` rows."""
-    n_classes = int(codes.max()) + 1
+    n_classes, (truth, schema) = int(codes.max()) + 1, two_level_truth(data)
     leaf_size = coarse_leaf_size(len(data), n_classes)
-    tree = grow_hard_tree(truth, codes, n_classes, data.schema, min_samples_leaf=leaf_size)
+    tree = grow_hard_tree(truth, codes, n_classes, schema, min_samples_leaf=leaf_size)
     of_row = tree.apply(truth)
+
+    if not data.is_plain_truth:
+        return Paths(tree, of_row, None, None)
 
     scores = data.scores[sampled]
     if data.schema.categorical:
@@ -69,10 +78,11 @@ def hard_tree_of(model: Any) -> HardTree:
     return tree
 
 
-def paths_of_model(model: Any, data: ConceptData, truth: Array) -> Paths:
+def paths_of_model(model: Any, data: ConceptData) -> Paths:
     from conceptleak.mixed.classifier import fitted_tree  # imports scikit-learn
 
-    tree = hard_tree_of(model)
+    require_plain(data, "Auditing a mixed tree's paths", labels=False, truth=True)
+    tree, truth = hard_tree_of(model), two_level_truth(data)[0]
     wanted, unnamed = list(tree.schema.names), default_names(len(data.names))
     by_position = len(wanted) == len(unnamed) and unnamed in (wanted, data.names)
     if not by_position or set(wanted) == set(data.names):
@@ -107,11 +117,11 @@ def describe_paths(
     paths: Paths,
     found: Measurement,
     sampled: Ints,
-    data: ConceptData,
+    known: Annotated,
     codes: Ints,
     classes: Sequence[Any],
 ) -> list[AuditedPath]:
-    tree = paths.tree
+    tree, data = paths.tree, known.data
     carrier_names = [*(concept.name for concept in data.schema.concepts), *data.extra]
     sizes = np.bincount(paths.of_row, minlength=tree.n_paths)
     shares = _apportion(found, paths.of_row[sampled], sizes)
@@ -121,7 +131,7 @@ def describe_paths(
         q_value = finding.q_value
         detected = found.verdict == "leak" and q_value is not None and q_value <= LEVEL
         carriers = finding.carriers if detected else ()
-        split = readable_split(data, codes, classes, rows, carriers) if carriers else None
+        split = _split(known, codes, classes, rows, carriers) if carriers else None
         described.append(
             AuditedPath(
                 id=path,
@@ -135,11 +145,33 @@ def describe_paths(
                 q_value=q_value,
                 detected=detected,
                 carriers=[carrier_names[carrier] for carrier in carriers],
-                tree_gain_bits=float(paths.tree_gains[path]),
+                tree_gain_bits=None if paths.tree_gains is None else float(paths.tree_gains[path]),
                 split=split,
             )
         )
     return described
+
+
+def _split(
+    known: Annotated, codes: Ints, classes: Sequence[Any], rows: Ints, carriers: Sequence[int]
+) -> ScoreSplit | None:
+    data = known.data
+    if not data.is_plain_truth:
+        # Where its truth is unknown, a score would seem to leak that truth.
+        assert data.concepts is not None
+        concepts, carriers = data.schema.concepts, carriers[:1]
+        columns = concepts[carriers[0]].columns if carriers[0] < len(concepts) else slice(None)
+        rows = rows[~np.isnan(data.concepts[rows][:, columns]).any(axis=1)]
+        data = replace(data, concepts=two_level_truth(data)[0])
+    split = readable_split(data, codes, classes, rows, carriers) if len(rows) else None
+    if split is None:
+        return None
+
+    def among_all_rows(side: Side) -> Side:
+        examples = [replace(row, index=int(known.rows[row.index])) for row in side.examples]
+        return replace(side, examples=examples, example_ids=[row.reference for row in examples])
+
+    return replace(split, above=among_all_rows(split.above), below=among_all_rows(split.below))
 
 
 def _apportion(found: Measurement, path_of_sampled: Ints, sizes: Ints) -> Floats:

@@ -15,6 +15,7 @@ from typing import Any
 from cyclopts import App, CycloptsError
 
 from conceptleak.data.errors import InputError, MissingExtraError
+from conceptleak.data.progress import whole_command
 from conceptleak.data.text import printable
 from conceptleak.data.version import __version__
 
@@ -26,8 +27,9 @@ _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 _COMMANDS = {
     "demo": "Audit a small encoder that is trained on the spot.",
-    "audit": "Say whether concept scores leak, how much and where.",
-    "compare": "Set several saved audits side by side.",
+    "audit": "Say whether a model leaks, how much, where, and what rests on it.",
+    "annotate": "Write a sheet of rows to label, for a model without true concepts.",
+    "compare": "Test how several models differ, or set saved audits side by side.",
     "fit": "Fit a mixed tree: hard rules, and the leakage that you admit.",
     "evaluate": "Score a mixed tree, overall and path by path.",
     "predict": "Predict with a mixed tree.",
@@ -62,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), whole_command("Working"):
             warnings.showwarning = _show_warning
             status = _build()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

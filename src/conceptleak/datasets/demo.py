@@ -7,17 +7,22 @@ import warnings
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.head import LinearHead
 from conceptleak.datasets.digits import shape_concepts
 from conceptleak.stats.parallel import serial_blas
 
 N_TRAINING_ROWS = 500
 
 
-def demo_predictions(seed: int = 0) -> ConceptData:
-    """Train on shape concepts alone, never the digit, and score the digits left over."""
+def demo_model(seed: int = 0) -> tuple[ConceptData, LinearHead]:
+    """A sequential model's outputs on the digits left over, and its head.
+
+    The encoder learns shape concepts alone, never the digit. The head then reads its logits.
+    """
     digits = load_digits()
     order = np.random.default_rng(seed).permutation(len(digits.target))
     training, held_out = order[:N_TRAINING_ROWS], order[N_TRAINING_ROWS:]
@@ -30,13 +35,17 @@ def demo_predictions(seed: int = 0) -> ConceptData:
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is intended
         encoder.fit(pixels[training], concepts[training])
     # predict_proba would saturate; logits keep all that the encoder knows.
-    hidden = np.maximum(pixels[held_out] @ encoder.coefs_[0] + encoder.intercepts_[0], 0)
-    logits = hidden @ encoder.coefs_[1] + encoder.intercepts_[1]
-    return ConceptData.from_arrays(
-        logits.round(4),
+    hidden = np.maximum(pixels @ encoder.coefs_[0] + encoder.intercepts_[0], 0)
+    logits = (hidden @ encoder.coefs_[1] + encoder.intercepts_[1]).round(4)
+    with serial_blas():
+        head = LogisticRegression(max_iter=2000).fit(logits[training], digits.target[training])
+    data = ConceptData.from_arrays(
+        logits[held_out],
         digits.target[held_out],
         concepts=concepts[held_out],
+        predictions=head.predict(logits[held_out]),
         names=list(by_name),
         ids=[f"image-{row:04d}" for row in held_out],
         scale="logit",
     )
+    return data, LinearHead(head.coef_, head.intercept_)

@@ -38,14 +38,26 @@ class Result(Frozen):
     def check(self) -> None:
         """Raise `InputError` if stored parts of the right types do not fit together."""
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write what the suffix names: .json, a report (.html, .md), or a drawing (.svg, .pdf)."""
-        self._rendering().save(path)
+    def save(self, path: str | PathLike[str], *, images: str | PathLike[str] | None = None) -> None:
+        """Write what the suffix names: .json, a report (.html, .md), or a drawing (.svg, .pdf).
 
-    def _rendering(self) -> Rendering:
+        Args:
+            images: a folder of the rows' images, of which a page then holds thumbnails.
+        """
+        self._rendering(images).save(path)
+
+    def plot(self, ax: Any = None, what: str | None = None) -> Any:
+        """Draw the main chart, or the one that `what` names, on a matplotlib axis, and return it."""
+        return self._rendering().plot(ax, what)
+
+    def method(self) -> str:
+        """One sentence on how this was measured, to cite in a paper."""
+        return self._rendering().method()
+
+    def _rendering(self, images: str | PathLike[str] | None = None) -> Rendering:
         from conceptleak.report.rendering import render
 
-        return render(self)
+        return render(self, images=images)
 
     def _repr_html_(self) -> str:
         return self._rendering()._repr_html_()
