@@ -11,17 +11,16 @@ from conceptleak.auditing.paths import describe_paths, describe_tree, grow_paths
 from conceptleak.auditing.published import other_scores
 from conceptleak.auditing.sense import with_sense_checked
 from conceptleak.auditing.settings import AuditSettings
-from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.annotated import Annotated
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
-from conceptleak.data.labels import class_codes
 from conceptleak.data.scales import harden
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Ints
 from conceptleak.findings.audit import AuditResult, GivenSplit, Leakage
 from conceptleak.leakage.bound import CONFIDENCE
-from conceptleak.leakage.experts import Expert, head_expert, pool_rows
+from conceptleak.leakage.experts import head_expert, pool_rows
 from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.sample import Sample
 from conceptleak.reliance.running import with_outputs
@@ -78,7 +77,8 @@ def study_bits(
     sees_no_more = len(known.concepts) == len(target.data.schema.concepts) and (
         part.is_plain_truth or not np.isnan(truth).any()
     )
-    probing_head = head if sees_no_more else None
+    # Given predictions may rest on more than the scores, so only the head's own will do.
+    outputs = with_outputs(part, head, head(part)) if head and sees_no_more else None
 
     def measured(rows: ConceptData, sample: Sample) -> Measurement:
         return measure(
@@ -89,7 +89,8 @@ def study_bits(
             rng,
             settings.n_jobs,
             pooled=learning and pool_rows(rows, codes[sampled], *learning, rng),
-            head=probing_head and _expert(probing_head, rows, sample),
+            head=outputs and head_expert(outputs, sample),
+            level=settings.level,
         )
 
     found = measured(part, sample)
@@ -147,16 +148,6 @@ def _training_part(
     return part, target.codes_of(part)
 
 
-def _expert(head: AdaptedHead, data: ConceptData, sample: Sample) -> Expert | None:
-    """From the head itself: given predictions may rest on more than the scores."""
-    data = with_outputs(data, head, head(data))
-    outputs, classes = data.predictions, data.prediction_classes
-    if outputs is None or outputs.ndim != 2 or classes is None or data.labels is None:
-        return None
-    columns = class_codes(data.labels, classes, unseen=-1)
-    return head_expert(outputs, columns, sample) if columns.min() >= 0 else None
-
-
 def _too_few(sample: Sample) -> str:
     if sample.n_classes < 2:
         return "The rows that were measured all have the same label. Audit more rows."
@@ -175,6 +166,7 @@ def _with_measurement(result: AuditResult, found: Measurement) -> AuditResult:
         basis=found.basis,
         p_value=found.p_value,
         power=found.power,
+        small_bits=found.small_bits,
         concepts_decide_label=found.concepts_decide_label,
         leakage=Leakage(
             bits=found.bits,

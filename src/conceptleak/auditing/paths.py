@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from conceptleak.data.annotated import Annotated
 from conceptleak.data.arrays import select_columns
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import two_level_truth
-from conceptleak.data.annotated import Annotated
 from conceptleak.data.errors import InputError
 from conceptleak.data.kinds import require_plain
 from conceptleak.data.scales import to_probabilities

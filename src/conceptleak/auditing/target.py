@@ -11,9 +11,9 @@ import numpy as np
 from conceptleak.auditing.bits import study_bits
 from conceptleak.auditing.caveats import NO_TRUTH, assumptions, unanswered
 from conceptleak.auditing.settings import AuditSettings
+from conceptleak.data.annotated import Annotated, annotated
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.annotated import Annotated, annotated
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.targets import Target

@@ -147,6 +147,7 @@ class AuditResult(Result):
     targets: list[TargetAudit] | None = None
     unanswered: list[Unanswered] = field(default_factory=list)
     target_kind: LabelKind = "classes"
+    small_bits: float = SMALL_BITS
     concepts_decide_label: bool = False
     cutoff: str | None = None
     n_train_rows: Count | None = None

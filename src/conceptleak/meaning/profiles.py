@@ -42,15 +42,15 @@ def score_profile(known: KnownConcept, data: ConceptData, labels: Ints, rows: In
     """`rows` are the positions in `data` of the rows that `known` was drawn from."""
     column = _least_pure_column(known)
     by_state: list[list[ScoreSpread]] = [[] for _ in known.state_names]
-    for rows in known.cells.members():
-        if len(rows) >= _FEWEST_ROWS_SHOWN:
-            state = known.states[rows[0]]
-            low, median, high = np.quantile(known.logits[column, rows], [0.25, 0.5, 0.75]).tolist()
+    for cell in known.cells.members():
+        if len(cell) >= _FEWEST_ROWS_SHOWN:
+            state = known.states[cell[0]]
+            low, median, high = np.quantile(known.logits[column, cell], [0.25, 0.5, 0.75]).tolist()
             by_state[state].append(
                 ScoreSpread(
                     state=known.state_names[state],
-                    label=int(known.labels[rows[0]]),
-                    n_rows=len(rows),
+                    label=int(known.labels[cell[0]]),
+                    n_rows=len(cell),
                     low=low,
                     median=median,
                     high=high,
