@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from conceptleak.auditing.paths import hard_tree_of
 from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings
 from conceptleak.auditing.several_targets import joined
@@ -116,7 +118,7 @@ def audit_with_terms(
     blank = replace(
         blank_audit(targets[0], settings),
         classes=list(data.target_names),
-        class_counts=data.labels.sum(axis=0).tolist(),
+        class_counts=np.sum(data.labels, axis=0).tolist(),
         target_kind="multi_label",
     )
     result = joined(blank, audits)

@@ -78,7 +78,7 @@ def study_bits(
         part.is_plain_truth or not np.isnan(truth).any()
     )
     # Given predictions may rest on more than the scores, so only the head's own will do.
-    outputs = with_outputs(part, head, head(part)) if head and sees_no_more else None
+    outputs = with_outputs(part, head(part), head) if head and sees_no_more else None
 
     def measured(rows: ConceptData, sample: Sample) -> Measurement:
         return measure(
@@ -89,7 +89,7 @@ def study_bits(
             rng,
             settings.n_jobs,
             pooled=learning and pool_rows(rows, codes[sampled], *learning, rng),
-            head=outputs and head_expert(outputs, sample),
+            head=None if outputs is None else head_expert(outputs, sample),
             level=settings.level,
         )
 

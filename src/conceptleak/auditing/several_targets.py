@@ -21,7 +21,7 @@ def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult
     adjusted = dict(zip(tested, p_values.tolist(), strict=True))
     targets = [
         TargetAudit(
-            **codec.stored_values(audit) | {"input": {}},
+            **codec.stored_values(replace(audit, input={})),
             name=name,
             adjusted_p_value=adjusted.get(name),
         )

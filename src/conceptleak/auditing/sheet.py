@@ -59,7 +59,8 @@ def choose_sheet(data: ConceptData, head: Any, n_rows: int, n_concepts: int, see
 
 
 def _draw_rows(data: ConceptData, n_rows: int, rng: np.random.Generator) -> tuple[Ints, str]:
-    units, how = np.arange(len(data)), "at random"
+    units: Ints = np.arange(len(data))
+    how = "at random"
     if data.groups is not None:
         units, how = pick_units(encode(data.groups)[1], rng), "at random, one of each group"
     units = rng.permutation(units)
@@ -70,7 +71,7 @@ def _draw_rows(data: ConceptData, n_rows: int, rng: np.random.Generator) -> tupl
         kept = classes[: max(2, n_rows // _ROWS_PER_CLASS, int(enough))]
         if len(kept) < len(classes):
             units = units[np.isin(codes, kept)]
-            how += f", from {len(kept):,} random classes of the {len(classes):,}, so that rows share a class"
+            how += f", from {len(kept):,} random classes so that several rows share each"
     return units[:n_rows], how
 
 

@@ -27,9 +27,9 @@ from conceptleak.leakage.measure import Measurement
 from conceptleak.meaning.known import known_rows
 from conceptleak.meaning.measure import measure_meaning
 from conceptleak.meaning.quality import concept_quality
-from conceptleak.reliance.estimate import Estimate
 from conceptleak.reliance.head import study_head
 from conceptleak.reliance.sparsity import sparse_accuracy
+from conceptleak.stats.influence import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def audit_target(
     bits = study_bits(blank_audit(target, settings), target, known, head, train, settings)
     result, found = bits.result, bits.found
     notices = [*data.notices, *known.notices, *bits.notices]
-    terms = Terms(found and found.gains, bits.rows)
+    terms = Terms(found.gains if found else None, bits.rows)
 
     if data.predictions is not None:
         study = study_head(data, head, paths=bits.path_of_row, rng=for_head)

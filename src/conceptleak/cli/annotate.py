@@ -102,8 +102,12 @@ def _protect(out: Path, keys: list[str]) -> None:
         return
     with out.open(encoding="utf-8", errors="replace", newline="") as file:
         try:
-            header, *cases = [*csv.reader(file, delimiter="\t" if out.suffix == ".tsv" else ",")] or [keys]
+            header, *cases = [
+                *csv.reader(file, delimiter="\t" if out.suffix == ".tsv" else ",")
+            ] or [keys]
         except csv.Error:
             header, cases = [], []
     if header[: len(keys)] != keys or any(any(case[len(keys) :]) for case in cases):
-        raise InputError(f"{out} exists, and may hold annotations. Move it, or choose another name.")
+        raise InputError(
+            f"{out} exists, and may hold annotations. Move it, or choose another name."
+        )

@@ -97,7 +97,7 @@ def audit(
     result = run_audit(
         data,
         head=read_head_for(data, head, head_reads),
-        train=train and read_input([train], options.for_other_rows()),
+        train=read_input([train], options.for_other_rows()) if train else None,
         model=fitted,
         max_rows=max_rows,
         other_scores=other_scores,
@@ -114,7 +114,7 @@ def audit(
 
 
 def head_file(reference: str | None) -> Path | None:
-    from conceptleak.io.formats.opening import split_reference
+    from conceptleak.io.formats.opener import split_reference
 
     return None if reference is None else Path(split_reference(reference)[0])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -11,8 +11,8 @@ from conceptleak.data.scales import Scale
 from conceptleak.data.types import Json
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.concepts import AuditedConcept, Carrier
-from conceptleak.findings.frozen import Finding
 from conceptleak.findings.frames import frame_of
+from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
 from conceptleak.findings.result import Result
@@ -155,7 +155,7 @@ class AuditResult(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each figure of the three questions, with its interval and p-value."""
-        audits = self.targets or [self]
+        audits: Sequence[AuditResult] = self.targets or [self]
         return frame_of(
             ({"target": audit.name} if isinstance(audit, TargetAudit) else {})
             | dict(zip(("measure", "estimate", "low", "high", "p_value"), figure, strict=True))
@@ -227,9 +227,8 @@ class AuditResult(Result):
             names = {concept.name for concept in self.concepts}
             demand(names.issuperset(self.meaning.worst), "its worst concepts are not its concepts")
             for profile in self.meaning.profiles:
-                labels += [
-                    row.label for row in (*profile.spreads, *profile.too_high, *profile.too_low)
-                ]
+                labels += [spread.label for spread in profile.spreads]
+                labels += [row.label for row in profile.too_high + profile.too_low]
                 states = {spread.state for spread in profile.spreads}
                 demand(states <= set(profile.states), "a score's profile lacks one of its states")
         if self.head:

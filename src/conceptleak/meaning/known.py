@@ -102,6 +102,7 @@ def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownCon
     rows = known_rows(data.concepts, concept)
     cells = np.ix_(rows, np.array(concept.columns))
     truth, measured = data.concepts[cells].T, None
+    states: Ints
     if len(truth) > 1 or concept.is_binary:
         is_present = truth == 1
         levels = truth.argmax(axis=0) if len(truth) > 1 else is_present[0].astype(np.intp)

@@ -11,8 +11,9 @@ import numpy as np
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.known import known_extent
 from conceptleak.data.schema import Concept
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.meaning import ConceptMeaning, Meaning
 from conceptleak.meaning.known import known_concept, known_rows
@@ -120,10 +121,11 @@ def _units(data: ConceptData, labels: Ints, seed: int) -> _Units | None:
     if data.concepts is None:
         return None
     rng = np.random.default_rng(seed)
-    rows, has_truth = np.arange(len(data)), np.ones(len(data.names), dtype=np.bool_)
+    rows = np.arange(len(data))
+    has_truth: Bools = np.ones(len(data.names), dtype=np.bool_)
     if data.concepts.dtype.kind == "f":
-        is_known = ~np.isnan(data.concepts)
-        rows, has_truth = np.flatnonzero(is_known.any(axis=1)), is_known.any(axis=0)
+        has_row, has_truth = known_extent(data.concepts)
+        rows = np.flatnonzero(has_row)
     if not len(rows):
         return None
     if data.groups is not None:

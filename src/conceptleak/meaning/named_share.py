@@ -67,7 +67,7 @@ def explained(known: KnownConcept, folds: Ints) -> Explained:
     def totals(weights: Floats | None) -> Floats:
         """(1 + folds, cells)."""
         by_fold = np.bincount(slots, weights, N_FOLDS * len(cells)).reshape(N_FOLDS, -1)
-        return by_fold.sum(axis=0) - np.vstack([np.zeros(len(cells)), by_fold])
+        return np.asarray(by_fold.sum(axis=0) - np.vstack([np.zeros(len(cells)), by_fold]))
 
     def between(sums: Floats, sizes: Floats) -> Floats:
         return np.asarray((sums**2).sum(axis=0) / np.maximum(sizes, 1))
