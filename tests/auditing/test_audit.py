@@ -71,7 +71,10 @@ def test_frames_names_and_column_order_change_nothing(leaky):
     other = cl.audit(scores, letters[LEAKY.labels], concepts=concepts)
 
     assert (other.leakage, other.p_value) == (leaky.leakage, leaky.p_value)
-    assert other.concepts == [leaky.concepts[column] for column in order]
+    # `follows` names classes by their place in sorted order, which the letters reverse.
+    assert [replace(concept, follows=[]) for concept in other.concepts] == [
+        replace(leaky.concepts[column], follows=[]) for column in order
+    ]
     assert [path.rule for path in other.paths] == [path.rule for path in leaky.paths]
 
 
@@ -164,11 +167,14 @@ def test_too_few_rows_are_inconclusive(n_rows, reason):
     assert reason in result.inconclusive_reason
 
 
-def test_complete_concepts_cannot_leak():
+@pytest.mark.parametrize(("impurity", "verdict"), [(0, "not_detected"), (1, "inconclusive")])
+def test_complete_concepts_cannot_leak_but_clear_only_pure_scores(impurity, verdict):
     labels = CLEAN.concepts[:, 0] + 2 * CLEAN.concepts[:, 1]
-    result = cl.audit(CLEAN.scores + labels[:, None], labels, concepts=CLEAN.concepts)
-    assert result.verdict == "not_detected"
+    scores = 4.0 * CLEAN.concepts - 2 + NOISE[:, :, 0] + impurity * (labels[:, None] - 1.5)
+    result = cl.audit(scores, labels, concepts=CLEAN.concepts)
+    assert (result.verdict, result.power, result.concepts_decide_label) == (verdict, None, True)
     assert [each.code for each in result.warnings] == ["complete_concepts"]
+    assert (result.meaning.named_share.estimate < 0.9) == bool(impurity)
 
 
 def test_clean_data_draws_no_warning():
@@ -230,7 +236,7 @@ def test_copied_rows_draw_a_warning_unless_they_are_grouped():
     [
         ({"labels": None}, "needs the task's labels"),
         ({"labels": ["a"] * 650}, 'Every row has the label "a"'),
-        ({"labels": NOISE[:, 0, 0]}, "look like ids or measurements"),
+        ({"labels": [f"case {row}" for row in range(650)]}, "look like ids or measurements"),
         ({"max_rows": 10}, "max_rows is 10"),
         ({"random_state": -1}, "random_state is -1"),
         ({"n_jobs": 0}, "n_jobs is 0"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,18 +97,10 @@ def annotate(
 
 def _protect(out: Path, keys: list[str]) -> None:
     """Refuse to replace anything but an empty sheet: a filled one is hours of someone's work."""
-    import csv
-
     if not out.is_file():
         return
-    with out.open(encoding="utf-8", errors="replace", newline="") as file:
-        try:
-            header, *cases = [
-                *csv.reader(file, delimiter="\t" if out.suffix == ".tsv" else ",")
-            ] or [keys]
-        except csv.Error:
-            header, cases = [], []
+    delimiter = "\t" if out.suffix.lower() == ".tsv" else ","
+    lines = out.read_text(encoding="utf-8", errors="replace").splitlines()
+    header, *cases = [*csv.reader(lines, delimiter=delimiter)] or [keys]
     if header[: len(keys)] != keys or any(any(case[len(keys) :]) for case in cases):
-        raise InputError(
-            f"{out} exists, and may hold annotations. Move it, or choose another name."
-        )
+        raise InputError(f"{out} exists, and may hold annotations. Move it, or use another name.")

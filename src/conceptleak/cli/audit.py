@@ -49,7 +49,7 @@ def audit(
     seed: int = 0,
     jobs: int = -1,
 ) -> int:
-    """Say whether a model relies on leakage, what its scores leak, and whether they mean their names.
+    """Say whether a model leaks, how much, where, and what rests on it.
 
     The rows must be new to the encoder: on its training rows it can seem to leak when it does not.
     A gate exits with status 1 when it fails, and with 3 when its figure cannot be had.
@@ -121,12 +121,12 @@ def head_file(reference: str | None) -> Path | None:
 
 def read_head_for(data: ConceptData, reference: str | None, reads: HeadReads) -> LinearHead | None:
     """Read --head, and say what was understood of it."""
-    from conceptleak.io.heads import read_head
-
     if reference is None:
         if reads != "scores":
             raise InputError("--head-reads describes a head. Name its file with --head.")
         return None
+    from conceptleak.io.heads import read_head
+
     n_scores, n_extra = len(data.names), sum(values.shape[1] for values in data.extra.values())
     widths = {n_scores, n_extra, n_scores + n_extra} - {0}
     head, summary = read_head(reference, reads=reads, n_columns=widths)

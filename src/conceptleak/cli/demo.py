@@ -38,7 +38,7 @@ def demo(*, out: Path = Path("conceptleak-demo")) -> None:
     middle = 2 * len(data) // 3
     write_predictions(out / "fit.csv", data.take(slice(middle)))
     write_predictions(out / "test.csv", data.take(slice(middle, None)))
-    audit(predictions, head=str(out / "head.npz"), out=report, json=str(out / "audit.json"))
+    audit(predictions, out=report, json=str(out / "audit.json"))
     print(
         f"\nOpen {printable(report)} in a browser. {printable(predictions)} shows the layout for "
         f"your own model.\nNext: conceptleak fit {printable(out / 'fit.csv')} --out model.json",
