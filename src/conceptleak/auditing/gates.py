@@ -39,6 +39,12 @@ def gate_bits(audit: AuditResult, limit: float) -> Ruling:
                 "unmeasured",
                 f"a leak was found but not measured, and may be up to {ceiling:.3f} bits",
             )
+        if "extra_not_read" in codes:
+            return Ruling(
+                "unmeasured",
+                "the file holds a wide array that was not audited. Add it with --extra if the head "
+                "reads it, or leave it out with --ignore",
+            )
         if "extra_left_out" in codes or any(concept.n_known == 0 for concept in audit.concepts):
             return Ruling(
                 "unmeasured",

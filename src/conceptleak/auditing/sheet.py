@@ -38,8 +38,9 @@ class Sheet:
 
     def columns(self, data: ConceptData) -> dict[str, Array]:
         """What names each row, and an empty column for each concept."""
-        if data.ids is not None:
-            columns = {str(data.source.get("id") or "id"): data.ids[self.rows]}
+        if data.ids is not None and len(set(map(str, data.ids)) - {""}) == len(data):
+            name = str(data.source.get("id") or "id")
+            columns = {"id" if name.startswith("Unnamed") else name: data.ids[self.rows]}
         else:
             numbers = np.arange(1, len(data) + 1) if data.row_numbers is None else data.row_numbers
             columns = {"row": numbers[self.rows]}

@@ -31,7 +31,7 @@ def annotate(
     rows: int = 200,
     concepts: int = 10,
     head: str | None = None,
-    head_reads: HeadReads = "scores",
+    head_reads: HeadReads | None = None,
     seed: int = 0,
     options: SheetInputOptions = SheetInputOptions(),
 ) -> None:
@@ -46,7 +46,8 @@ def annotate(
         concepts: How many concepts to label: those that the head uses most.
         head: A file with the weight and bias of the model's linear head. Without one, the
             concepts are those that a sparse head would use.
-        head_reads: What the head takes: the scores as they are, or their probabilities or logits.
+        head_reads: What the head takes: the scores as they are (the default), or their
+            probabilities or logits.
         seed: The same seed gives the same sheet.
     """
     from conceptleak.auditing.settings import check_settings
@@ -72,7 +73,7 @@ def annotate(
     user = "the head uses" if head else "a sparse head would use"
     again = ["conceptleak", "audit", *map(str, files), *data.source.get("options", ())]
     if head is not None:
-        again += ["--head", head, *(["--head-reads", head_reads] if head_reads != "scores" else [])]
+        again += ["--head", head, *(["--head-reads", head_reads] if head_reads else [])]
     lines = [
         f"{counted(len(sheet.rows), 'row')}, drawn {sheet.how_drawn}.",
         f"{counted(len(sheet.concepts), 'concept')} that {user} most: "

@@ -34,7 +34,7 @@ def audit(
     *files: Path,
     options: InputOptions = InputOptions(),
     head: str | None = None,
-    head_reads: HeadReads = "scores",
+    head_reads: HeadReads | None = None,
     train: Path | None = None,
     out: Path | None = None,
     images: Path | None = None,
@@ -58,7 +58,8 @@ def audit(
         files: Concept scores and labels, with any true concepts and predictions. Several files
             are stacked.
         head: A file with the weight and bias of the model's linear head. FILE:KEY names a layer.
-        head_reads: What the head takes: the scores as they are, or their probabilities or logits.
+        head_reads: What the head takes: the scores as they are (the default), or their
+            probabilities or logits.
         train: Other rows for the probes to learn from, such as the encoder's training rows.
         out: Write a report: .html, .md, or a drawing of the tree (.svg, .pdf, .png, .dot).
         images: The folder of the rows' images. The page then holds thumbnails of its examples.
@@ -119,17 +120,19 @@ def head_file(reference: str | None) -> Path | None:
     return None if reference is None else Path(split_reference(reference)[0])
 
 
-def read_head_for(data: ConceptData, reference: str | None, reads: HeadReads) -> LinearHead | None:
+def read_head_for(
+    data: ConceptData, reference: str | None, reads: HeadReads | None
+) -> LinearHead | None:
     """Read --head, and say what was understood of it."""
     if reference is None:
-        if reads != "scores":
+        if reads is not None:
             raise InputError("--head-reads describes a head. Name its file with --head.")
         return None
     from conceptleak.io.heads import read_head
 
     n_scores, n_extra = len(data.names), sum(values.shape[1] for values in data.extra.values())
     widths = {n_scores, n_extra, n_scores + n_extra} - {0}
-    head, summary = read_head(reference, reads=reads, n_columns=widths)
+    head, summary = read_head(reference, reads=reads, n_columns=widths, names=data.names)
     print(printable(summary), file=sys.stderr)
     return head
 

@@ -21,10 +21,8 @@ def demo(*, out: Path = Path("conceptleak-demo")) -> None:
     Args:
         out: The folder to write to.
     """
-    import numpy as np
-
     from conceptleak.datasets.demo import N_TRAINING_ROWS, demo_model
-    from conceptleak.io.atomic import replacing
+    from conceptleak.io.heads import write_head
     from conceptleak.io.write import write_predictions
 
     predictions, report = out / "predictions.csv", out / "report.html"
@@ -32,13 +30,12 @@ def demo(*, out: Path = Path("conceptleak-demo")) -> None:
     say(f"Training a concept encoder on {N_TRAINING_ROWS} digits. It never sees their labels.")
     data, head = demo_model()
     write_predictions(predictions, data)
-    with replacing(out / "head.npz") as scratch, scratch.open("wb") as file:
-        np.savez(file, weight=head.weight, bias=head.bias)
+    write_head(out / "head.npz", head)
     # Two parts of the same rows, for trying out fit and evaluate.
     middle = 2 * len(data) // 3
     write_predictions(out / "fit.csv", data.take(slice(middle)))
     write_predictions(out / "test.csv", data.take(slice(middle, None)))
-    audit(predictions, out=report, json=str(out / "audit.json"))
+    audit(predictions, head=str(out / "head.npz"), out=report, json=str(out / "audit.json"))
     print(
         f"\nOpen {printable(report)} in a browser. {printable(predictions)} shows the layout for "
         f"your own model.\nNext: conceptleak fit {printable(out / 'fit.csv')} --out model.json",

@@ -16,7 +16,14 @@ from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
 from conceptleak.findings.result import Result
-from conceptleak.findings.tree import HardCondition, Node, ScoreSplit, check_histogram, check_nodes
+from conceptleak.findings.tree import (
+    HardCondition,
+    Node,
+    ScoreSplit,
+    Side,
+    check_histogram,
+    check_nodes,
+)
 from conceptleak.findings.versions import demand
 
 if TYPE_CHECKING:
@@ -187,11 +194,12 @@ class AuditResult(Result):
     def check(self) -> None:
         nodes, n_classes = self.tree.nodes, len(self.classes)
         splits = [path.split for path in self.paths if path.split]
+        sides = [side for split in splits for side in (split.above, split.below)]
         counts = [
             self.class_counts,
             *(node.class_counts for node in nodes),
             *(path.class_counts for path in self.paths),
-            *(side.class_counts for split in splits for side in (split.above, split.below)),
+            *(side.class_counts for side in sides),
         ]
         demand(
             set(map(len, counts)) == {n_classes} != {0}, "its class counts do not match its classes"
@@ -203,6 +211,13 @@ class AuditResult(Result):
             "its verdict lacks the amounts of leakage",
         )
         check_nodes(nodes, n_classes)
+        parts: list[Node | AuditedPath | Side] = [*nodes, *self.paths, *sides]
+        demand(
+            all(part.n_rows == sum(part.class_counts) for part in parts)
+            and all(part.n_rows for part in parts[:1] + parts[len(parts) - len(sides) :])
+            and 0 < self.n_rows_used <= self.n_rows,
+            "its rows do not add up",
+        )
         leaves = {(node.path, node.id) for node in nodes if not node.children}
         demand(
             leaves == {(path.id, path.node) for path in self.paths}

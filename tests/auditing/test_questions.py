@@ -1,0 +1,222 @@
+"""The three questions in one call, and the checks that the input makes sense."""
+
+import json
+import random
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import conceptleak as cl
+from conceptleak.auditing.gates import gate_bits, gate_named_share, gate_reliance
+from conceptleak.auditing.several_targets import holm
+
+
+def world(seed=0, n_rows=500, leak=1.0):
+    rng = np.random.default_rng(seed)
+    concepts = rng.integers(2, size=(n_rows, 4))
+    labels = (concepts[:, :3].sum(axis=1) + 1.2 * rng.normal(size=n_rows) > 1.5).astype(int)
+    scores = 3.0 * concepts - 1.5 + rng.normal(size=concepts.shape) + leak * (labels[:, None] - 0.5)
+    return cl.ConceptData.from_arrays(scores, labels, concepts=concepts)
+
+
+LEAKY, OTHERS = world(), world(1)
+HEAD = LogisticRegression().fit(OTHERS.scores, OTHERS.labels)
+SHUFFLE = np.random.default_rng(5).permutation(500)
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return cl.audit(LEAKY, head=HEAD)
+
+
+def test_one_call_answers_all_three(whole):
+    assert whole.head.metrics.accuracy.overall == HEAD.score(LEAKY.scores, LEAKY.labels)
+    assert (whole.verdict, whole.unanswered) == ("leak", [])
+    assert whole.head.leading.low > 0
+    assert whole.meaning.named_share.high < 0.95
+    figures = whole.to_frame().set_index("measure")["estimate"]
+    assert figures["bits"] == whole.leakage.bits
+    assert figures["reliance.accuracy"] == whole.head.metrics.accuracy.reliance
+    assert figures["named_share"] == whole.meaning.named_share.estimate
+
+
+def test_predictions_change_no_other_figure_and_never_count_as_scores():
+    clean = world(2, leak=0)
+    plain, told = cl.audit(clean), cl.audit(clean, predictions=clean.labels)
+    assert (told.leakage, told.p_value, told.meaning) == (
+        plain.leakage,
+        plain.p_value,
+        plain.meaning,
+    )
+    assert told.head.leading.reliance > 0.2
+    assert [gap.question for gap in plain.unanswered] == ["reliance"]
+
+
+def test_without_truth_each_question_says_what_to_add():
+    result = cl.audit(LEAKY.scores, LEAKY.labels, head=HEAD)
+    assert [gap.question for gap in result.unanswered] == ["reliance", "leakage", "meaning"]
+    assert all("annotate" in gap.remedy for gap in result.unanswered[1:])
+    assert 0.5 < result.head.as_shown < 1
+    for gate in (gate_bits, gate_reliance, gate_named_share):
+        assert gate(result, 0.5).outcome == "unmeasured"
+
+
+@pytest.mark.parametrize("part", ["scores", "concepts"])
+def test_rows_in_another_order_get_no_verdict(part):
+    result = cl.audit(replace(LEAKY, **{part: getattr(LEAKY, part)[SHUFFLE]}), head=HEAD)
+    assert (result.verdict, result.leakage.lower_bits) == ("inconclusive", 0)
+    assert "same order" in result.inconclusive_reason
+    assert not any(found.detected for found in (*result.paths, *result.concepts))
+    assert gate_bits(result, 9).outcome == gate_reliance(result, 1).outcome == "unmeasured"
+
+
+def test_labels_in_another_order_draw_a_warning():
+    assert codes(cl.audit(replace(LEAKY, labels=LEAKY.labels[SHUFFLE]))) == ["unrelated_labels"]
+
+
+def test_a_side_channel_leaks_beside_useless_scores():
+    noise = np.random.default_rng(1).normal(size=(500, 5))
+    extra = noise[:, 4] + 2 * LEAKY.labels
+    result = cl.audit(noise[:, :4], LEAKY.labels, concepts=LEAKY.concepts, extra=extra)
+    assert (result.verdict, codes(result)) == ("leak", ["unrelated_scores"])
+
+
+def test_a_rare_label_is_not_called_decided():
+    data = world(3, 2000, leak=0)
+    labels = (np.arange(2000) < 10).astype(int)
+    scores = data.scores + np.outer(labels, [10, 0, 0, 0])
+    result = cl.audit(scores, labels, concepts=data.concepts)
+    assert result.verdict == "leak"
+    assert "complete_concepts" not in codes(result)
+    assert cl.audit(data.scores, labels, concepts=data.concepts).verdict == "inconclusive"
+
+
+def test_each_gate_goes_by_its_own_figure(whole):
+    for gate, figure, outcomes in [
+        (gate_bits, whole.leakage.bits, ["failed", "passed"]),
+        (gate_reliance, whole.head.leading.reliance, ["failed", "passed"]),
+        (gate_named_share, whole.meaning.named_share.estimate, ["passed", "failed"]),
+    ]:
+        assert [gate(whole, figure + step).outcome for step in (-0.01, 0.01)] == outcomes
+
+
+def test_an_unmeasured_leak_passes_only_within_its_ceiling(whole):
+    content = whole.to_dict() | {"warnings": [{"code": "unmeasured_leak", "message": ""}]}
+    content["leakage"] |= {"bits": 0.001, "lower_bits": 0.0, "ceiling_bits": 0.4}
+    faint = cl.AuditResult.from_dict(content)
+    assert [gate_bits(faint, limit).outcome for limit in (0.1, 0.5)] == ["unmeasured", "passed"]
+
+
+def test_a_few_annotated_rows_speak_for_their_concepts_alone():
+    truth = LEAKY.concepts.astype(float)
+    truth[:200], truth[:, 3] = np.nan, np.nan
+    result = cl.audit(LEAKY.scores, LEAKY.labels, concepts=truth)
+    assert [concept.n_known for concept in result.concepts] == [300, 300, 300, 0]
+    assert (result.n_rows, result.n_rows_used, result.verdict) == (500, 300, "leak")
+    assert result.concepts[3].bits is result.concepts[3].named_share is None
+    sides = [path.split.above for path in result.paths if path.split]
+    assert min(row for side in sides for row in side.example_ids) >= 200
+    assert gate_bits(result, result.leakage.bits + 0.01).outcome == "unmeasured"
+
+
+def test_several_targets_get_an_audit_each_and_one_verdict():
+    clean, noise = world(4, leak=0), np.random.default_rng(4).normal(size=(500, 2))
+    labels = np.column_stack([clean.concepts[:, :2] + noise > 0.5, np.zeros(500)]).astype(int)
+    data = cl.ConceptData.from_arrays(
+        clean.scores + np.outer(labels[:, 1], [0, 0, 0, 1.5]),
+        labels,
+        concepts=clean.concepts,
+        target_names=["go", "stop", "never"],
+    )
+    result = cl.audit(data)
+    assert [(target.name, target.verdict == "leak") for target in result.targets] == [
+        ("go", False),
+        ("stop", True),
+    ]
+    assert (result.verdict, codes(result)) == ("leak", ["constant_targets"])
+    assert result.p_value == pytest.approx(2 * result.targets[1].p_value)
+    assert '"stop"' in gate_bits(result, 0.01).reason
+    assert cl.AuditResult.from_dict(result.to_dict()) == result
+    assert set(result.to_frame()["target"]) == {"go", "stop"}
+
+
+def test_holms_adjustment():
+    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.5])), [0.09, 0.04, 0.09, 0.5])
+
+
+def test_training_rows_are_matched_by_name():
+    backwards = cl.ConceptData.from_arrays(
+        OTHERS.scores[:, ::-1],
+        OTHERS.labels,
+        concepts=OTHERS.concepts[:, ::-1],
+        names=OTHERS.names[::-1],
+    )
+    result = cl.audit(LEAKY, train=backwards)
+    assert result.n_train_rows == 500
+    assert result.leakage == cl.audit(LEAKY, train=OTHERS).leakage
+
+
+@pytest.mark.parametrize(
+    ("train", "message"),
+    [
+        (LEAKY, "500 of the 500 training rows are also audited"),
+        (LEAKY.take(SHUFFLE[:100]), "100 of the 100 training rows are also audited"),
+        (replace(LEAKY, scores=LEAKY.scores + 1e-3, ids=np.arange(500)), "also audited"),
+        (replace(OTHERS, concepts=None), "no true concepts"),
+        (replace(OTHERS, scale="probability"), "one scale"),
+        (OTHERS.scores, "must be ConceptData"),
+    ],
+)
+def test_unfit_training_rows_are_refused(train, message):
+    with pytest.raises(cl.InputError, match=message):
+        cl.audit(replace(LEAKY, ids=np.arange(500)), train=train)
+
+
+def test_training_rows_of_an_audited_patient_are_left_out():
+    # Both files number their rows from 0, which does not make them the same rows.
+    data = replace(LEAKY, ids=np.arange(500), groups=np.arange(500))
+    result = cl.audit(data, train=replace(OTHERS, ids=data.ids, groups=data.groups + 400))
+    assert (result.n_train_rows, codes(result)) == (400, ["shared_rows"])
+
+
+def places(content, trail=()):
+    """Every place in plain data, but only the first item of each list."""
+    keys = content if isinstance(content, dict) else range(min(1, len(content)))
+    for key in keys:
+        yield (*trail, key)
+        if isinstance(content[key], dict | list):
+            yield from places(content[key], (*trail, key))
+
+
+DAMAGE = [None, -1, 0, 10**6, 1e300, 0.5, "x", True, [], {}, [[]], [None], KeyError]
+
+
+def damaged(content, place, damage):
+    content = json.loads(json.dumps(content))
+    holder = reduce(getitem, place[:-1], content)
+    if damage is KeyError:
+        del holder[place[-1]]
+    else:
+        holder[place[-1]] = damage
+    return content
+
+
+def test_a_damaged_audit_is_refused_or_renders(whole):
+    content, rng, n_refused = whole.to_dict(), random.Random(0), 0
+    for place in rng.sample(list(places(content)), 150):
+        try:
+            result = cl.AuditResult.from_dict(damaged(content, place, rng.choice(DAMAGE)))
+        except cl.InputError:
+            n_refused += 1
+        else:
+            assert cl.render(result).html().startswith("<!"), place
+            assert cl.render(result).markdown(), place
+    assert n_refused > 75
