@@ -12,7 +12,7 @@ import conceptleak as cl
 from conceptleak.datasets import cache as caching
 from conceptleak.datasets import mnist
 from conceptleak.datasets.dataset import first_rows
-from conceptleak.datasets.sources import Source, unpack
+from conceptleak.datasets.sources import Publisher, unpack
 from tests.datasets.helper import write_tar
 
 CONTENT = b"the published bytes"
@@ -27,7 +27,7 @@ def published(tmp_path):
 
 def source(*addresses, content=CONTENT):
     checksum = f"sha256:{hashlib.sha256(content).hexdigest()}" if content else None
-    return Source("toy", {"a.bin": checksum}, addresses, ["toy"])
+    return Publisher("toy", {"a.bin": checksum}, addresses, ["toy"])
 
 
 def test_mnist_is_downloaded_once_and_matches_its_checksums(real_data, cache, serve, monkeypatch):

@@ -12,12 +12,12 @@ from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.datasets import cache, cub_attributes
 from conceptleak.datasets.cub_annotations import draw_validation, read_koh, vote
 from conceptleak.datasets.dataset import Dataset, Split, first_rows
-from conceptleak.datasets.sources import Source, damaged, reading, unpack
+from conceptleak.datasets.sources import Publisher, damaged, reading, unpack
 from conceptleak.io.atomic import PathLike
 
 _ROOT = "CUB_200_2011"
 _ARCHIVE = f"{_ROOT}.tgz"
-SOURCE = Source(
+SOURCE = Publisher(
     name="cub",
     files={_ARCHIVE: "md5:97eceeb196236b17998738112f37df78"},
     addresses=("https://data.caltech.edu/records/65de6-vp158/files/",),

@@ -13,16 +13,16 @@ from conceptleak.data.types import Array, Ints
 from conceptleak.datasets import cache, icu
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.datasets.mimic_tables import COLUMNS, OPTIONAL_TABLE, worst_values
-from conceptleak.datasets.sources import Source, data_folder
+from conceptleak.datasets.sources import Publisher, data_folder
 from conceptleak.io.atomic import PathLike
 
-SOURCE = Source(
+SOURCE = Publisher(
     name="mimic-iv",
     files=dict.fromkeys(f"{table}.csv.gz" for table in COLUMNS if table != OPTIONAL_TABLE),
     addresses=("https://physionet.org/content/mimiciv/",),
     folders=("mimic-iv", "mimiciv", "mimiciv/[0-9]*", "mimic-iv-[0-9]*", "mimic-iv-*demo*"),
 )
-DEMO = Source(
+DEMO = Publisher(
     name="mimic-iv-demo",
     files={
         "hosp/patients.csv.gz": (
@@ -99,7 +99,7 @@ def load(
     )
 
 
-def _find_tables(source: Source, folder: Path) -> dict[str, Path]:
+def _find_tables(source: Publisher, folder: Path) -> dict[str, Path]:
     files = {}
     for table in COLUMNS:
         paths = [folder / f"{table}{suffix}" for suffix in (".csv.gz", ".csv")]

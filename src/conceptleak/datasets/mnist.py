@@ -11,10 +11,10 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
-from conceptleak.datasets.sources import Source, damaged, reading
+from conceptleak.datasets.sources import Publisher, damaged, reading
 from conceptleak.io.atomic import PathLike
 
-SOURCE = Source(
+SOURCE = Publisher(
     name="mnist",
     files={
         "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",

@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Source:
+class Publisher:
     """Where a data set's files are published, and what their folder tends to be called.
 
     Attributes:
