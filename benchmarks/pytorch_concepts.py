@@ -27,7 +27,9 @@ def build(kind, n_inputs, annotations, task, **options):
 
 def check_scores(model, data, inputs):
     """Each concept's columns are what a query for it alone gives, and what its embedding gives."""
-    scorers = [own for own in model.modules() if isinstance(own, pyc.nn.LinearEmbeddingToConcept)]
+    scorers = [
+        part for part in model.modules() if isinstance(part, pyc.nn.LinearEmbeddingToConcept)
+    ]
     has_embeddings = isinstance(model, pyc.nn.ConceptEmbeddingModel)
     assert len(data.extra) == has_embeddings * len(data.schema.concepts)
     for concept in data.schema.concepts:
@@ -38,7 +40,9 @@ def check_scores(model, data, inputs):
             if has_embeddings:
                 embedding = torch.tensor(data.extra[f"{concept.name} embedding"]).float()
                 states = embedding.reshape(len(inputs), -1, model.embedding_size)
-                assert any(np.allclose(own(states)[..., 0], scores, atol=1e-5) for own in scorers)
+                assert any(
+                    np.allclose(score(states)[..., 0], scores, atol=1e-5) for score in scorers
+                )
 
 
 def mixed_concepts():
@@ -59,16 +63,20 @@ def mixed_concepts():
         print(f"{kind.__name__}, plate={plate}: agrees on {', '.join(data.names)}")
 
 
-def own_data_set(folder):
-    """Train on the package's own data, whose concepts do not settle the label, and audit."""
+def packaged_data_set(folder):
+    """Train on the package's own data, with an input scaler. Then audit."""
     # Its image data sets import torchvision, which this one has no use for.
     for part in ("", ".datasets", ".transforms"):
         sys.modules.setdefault(f"torchvision{part}", MagicMock())
     from torch_concepts.data import ToyDataset
+    from torch_concepts.data.base.datamodule import ConceptDataModule
+    from torch_concepts.data.scalers import StandardScaler
 
     dataset = ToyDataset("trigonometry", root=folder, n_gen=4000)
     *names, task = dataset.concept_names
-    inputs, truth = dataset.input_data, dataset.concepts.tensor.float()
+    ConceptDataModule(dataset, scalers={"input": StandardScaler()}).setup("fit")
+    inputs = dataset.scalers["input"].transform(dataset.input_data)
+    truth = dataset.concepts.tensor.float()
     fresh = torch.utils.data.Subset(dataset, range(2000, 4000))
     loader = DataLoader(fresh, batch_size=300, collate_fn=dataset.collate)
     for kind in MODELS:
@@ -83,7 +91,11 @@ def own_data_set(folder):
         check_scores(model, data, inputs[2000:])
         np.testing.assert_array_equal(np.column_stack([data.concepts, data.labels]), truth[2000:])
         result = cl.audit(data)
-        print(f"{kind.__name__} on trigonometry: {result.verdict}, {result.leakage.bits:.2f} bits")
+        right = np.mean((data.predictions[:, 0] > 0.5) == data.labels)
+        print(
+            f"{kind.__name__} on scaled trigonometry: {result.verdict}, "
+            f"{result.leakage.bits:.2f} bits; its predictions are right in {right:.1%}"
+        )
 
 
 if __name__ == "__main__":
@@ -91,4 +103,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     mixed_concepts()
     with tempfile.TemporaryDirectory() as scratch:
-        own_data_set(scratch)
+        packaged_data_set(scratch)

@@ -10,8 +10,8 @@ from torch import nn as layers
 from conceptleak import InputError, nn
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.nn.backbone import Trunk
-from conceptleak.nn.encoder_file import load_encoder, save_encoder
 from conceptleak.nn.images import ImageFiles
+from conceptleak.training.encoder_file import InputFormat, load_encoder, save_encoder
 from tests.nn.helpers import picture_recipe, tiny_backbone
 
 
@@ -76,10 +76,33 @@ def test_a_transformer_loads_saves_and_has_no_idle_parameter(tmp_path):
     backbone(images).sum().backward()
     assert all(own.grad is not None for own in backbone.parameters() if own.requires_grad)
     schema = ConceptSchema.infer(["a::x", "a::y"], np.eye(2))
-    save_encoder(tmp_path / "encoder.safetensors", backbone, schema, {})
+    save_encoder(tmp_path / "encoder.safetensors", backbone, schema, InputFormat(kind="images"))
     loaded, loaded_schema, _ = load_encoder(tmp_path / "encoder.safetensors")
     torch.testing.assert_close(loaded(images), backbone(images))
     assert loaded_schema == schema
+
+
+def test_a_clip_checkpoint_gives_its_vision_tower(tmp_path):
+    from transformers import CLIPConfig, CLIPModel
+
+    sizes = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    vision = sizes | {"image_size": 16, "patch_size": 8}
+    clip = CLIPModel(CLIPConfig(text_config=sizes, vision_config=vision)).eval()
+    clip.save_pretrained(tmp_path)
+    backbone, images = nn.Backbone(2, tmp_path).eval(), torch.rand(3, 3, 16, 16)
+    mean, std = torch.tensor([[0.4815, 0.4578, 0.4082], [0.2686, 0.2613, 0.2758]])[:, :, None, None]
+    expected = clip.vision_model((images - mean) / std).pooler_output
+    torch.testing.assert_close(backbone.trunk(images), expected, atol=1e-2, rtol=0)
+    schema = ConceptSchema.infer(["a", "b"], None)
+    save_encoder(tmp_path / "encoder.safetensors", backbone, schema, InputFormat(kind="images"))
+    torch.testing.assert_close(
+        load_encoder(tmp_path / "encoder.safetensors")[0](images), backbone(images)
+    )
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):

@@ -6,6 +6,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from conceptleak import InputError, nn
+from conceptleak.nn import processes
 from tests.nn.helpers import NAMES, toy_arrays
 
 INPUTS, CONCEPTS, LABELS = toy_arrays(45)
@@ -93,6 +94,7 @@ class StandIn(torch.nn.Module):
 
     def forward(self, query, input):
         logits = {"round": input[:, 2:3], "hot": input[:, :1], "size": input[:, 1:]}
+        logits |= {"ill": input[:, 3:]} if "ill" in query else {}
         values = {
             name: torch.cat([logits[member].repeat(1, 2) + 7 for member in members], dim=1)
             for name, members in self.embedded.items()
@@ -102,7 +104,7 @@ class StandIn(torch.nn.Module):
 
 
 @pytest.mark.parametrize("plates", [True, False])
-@pytest.mark.parametrize("layout", ["one-hot", "indices", "own"])
+@pytest.mark.parametrize("layout", ["one-hot", "indices", "own", "scaled"])
 def test_a_pytorch_concepts_model_gives_scores_and_embeddings(plates, layout):
     inputs, one_hot, labels = TRIPLES.tensors
     size = one_hot[:, 1:4].argmax(dim=1, keepdim=True)
@@ -114,18 +116,46 @@ def test_a_pytorch_concepts_model_gives_scores_and_embeddings(plates, layout):
             "inputs": {"x": inputs},
             "concepts": {"c": annotated({"ill": labels[:, None]} | truth), "native": None},
         },
-    }[layout]
+    }
+    batch["scaled"] = batch["own"] | {
+        "inputs": {"x": inputs * 4},
+        "scalers": {"input": SimpleNamespace(transform=lambda values: values / 4)},
+    }
+    batch = batch[layout]
     data = nn.collect_pytorch_concepts(StandIn(plates), [batch])
     assert data.names == NAMES
     np.testing.assert_array_equal(data.scores, INPUTS[:, [0, 1, 2, 3, 2]])
     np.testing.assert_array_equal(data.concepts, CONCEPTS)
     np.testing.assert_array_equal(data.labels, CODES)
+    np.testing.assert_allclose(data.predictions, inputs[:, 3:].sigmoid(), atol=1e-6)
     assert list(data.extra) == ["hot embedding", "size embedding", "round embedding"]
     np.testing.assert_array_equal(data.extra["round embedding"], INPUTS[:, [2, 2]] + 7)
 
 
 def test_other_models_and_unknown_tasks_are_refused():
-    with pytest.raises(InputError, match="Use collect_scores"):
+    with pytest.raises(
+        InputError, match=r"(?s)ConceptEmbeddingModel.*1\.0\.0a7.*Use collect_scores"
+    ):
         nn.collect_pytorch_concepts(nn.MLP(4, 5), [])
     with pytest.raises(InputError, match='tasks are "ill"'):
         nn.collect_pytorch_concepts(StandIn(True), [], task="cost")
+
+
+def test_a_step_may_give_the_models_predictions():
+    def step(model, batch):
+        x, c, y = batch
+        return {"scores": model(x), "concepts": c, "labels": y, "predictions": x[:, :2]}
+
+    data = nn.collect_scores(nn.MLP(4, 5), TRIPLES, step=step)
+    np.testing.assert_array_equal(data.predictions, INPUTS[:, :2])
+    assert not data.extra
+
+
+def test_only_the_inputs_go_to_the_device_and_apples_gets_no_float64(monkeypatch):
+    sent = []
+    monkeypatch.setattr(processes, "send_to_device", lambda batch, _: sent.append(batch) or batch)
+    inputs, concepts, labels = TRIPLES.tensors
+    nn.collect_scores(nn.MLP(4, 5), [(inputs, concepts.double(), labels)])
+    assert [batch.shape for batch in sent] == [inputs.shape]
+    moved = processes.to_device({"c": concepts.double(), "y": labels}, torch.device("mps"))
+    assert (moved["c"].dtype, moved["y"].dtype) == (torch.float32, labels.dtype)

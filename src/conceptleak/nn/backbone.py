@@ -20,7 +20,7 @@ from conceptleak.nn import processes
 from conceptleak.nn.encoders import MLP
 from conceptleak.nn.examples import Examples
 from conceptleak.nn.images import ImageFiles
-from conceptleak.nn.pretrained import Preparation, load_pretrained
+from conceptleak.nn.pretrained import CLIP_VISION, Preparation, load_pretrained
 from conceptleak.nn.schedule import check_count
 from conceptleak.nn.tensor_files import digest
 
@@ -76,8 +76,14 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = images / 255 if images.dtype == torch.uint8 else images
-        pixels = ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        hidden: Tensor = self.network(pixel_values=pixels).last_hidden_state
+        pixels = (pixels - self.mean) / self.std
+        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            pixels = pixels.contiguous(memory_format=torch.channels_last)
+        outputs = self.network(pixel_values=pixels)
+        if self.network.config.model_type == CLIP_VISION:
+            pooled: Tensor = outputs.pooler_output  # CLIP is trained through this token alone.
+            return pooled
+        hidden: Tensor = outputs.last_hidden_state
         return hidden.mean(dim=(2, 3)) if hidden.ndim == 4 else hidden.mean(dim=1)
 
 
@@ -88,8 +94,8 @@ class Backbone(nn.Module):
     the whole module on `images(paths)`.
 
     Args:
-        source: A name on the Hugging Face Hub, or a folder: an image model of transformers, or
-            one of timm's plain ResNets.
+        source: A name on the Hugging Face Hub, or a folder: an image model of transformers, a
+            CLIP checkpoint, or one of timm's plain ResNets.
         size: The side of the square that images are scaled to. By default, the network's own.
         hidden: Widths of the hidden layers in `top`.
     """

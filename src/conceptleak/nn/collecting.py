@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -20,10 +19,12 @@ from conceptleak.data.progress import track
 from conceptleak.data.types import Array
 from conceptleak.nn.bottleneck import UNSUPERVISED
 from conceptleak.nn.examples import Examples, split_item
-from conceptleak.nn.processes import evaluating, run_module
+from conceptleak.nn.processes import evaluating, run_module, to_device
 
+_Step: TypeAlias = Callable[[Any, Any], Mapping[str, Any]]
 _BATCH_SIZE = 64
 _TRUTH = ("concepts", "labels", "groups", "ids")
+_KEPT = ("predictions", "given")
 
 
 def collect_scores(
@@ -45,8 +46,8 @@ def collect_scores(
             `x`, `c` and `y`. `Examples` are shared among the processes, and their scores are logits
             unless `scale` says otherwise.
         step: For any other layout: `step(model, batch)` returns a mapping with `scores`, and any
-            of `concepts`, `labels`, `groups` and `ids`. Other keys, such as embeddings, go to
-            `extra`. The batch is on the model's device.
+            of `concepts`, `labels`, `predictions`, `given`, `groups` and `ids`. Other keys, such as
+            embeddings, go to `extra`. The batch is on the model's device.
     """
     if isinstance(rows, Examples):
         if step is not None:
@@ -54,17 +55,34 @@ def collect_scores(
         found = {role: getattr(rows, role) for role in _TRUTH}
         found["scores"] = run_module(model, rows).numpy()
         return _assemble(found, names or rows.names, "logit" if scale == "auto" else scale)
-    return _assemble(_run_batches(model, rows, step or _plain_step), names, scale)
+
+    def on_device(model: Any, batch: Any) -> Mapping[str, Any]:
+        return step(model, to_model(batch, model)) if step else _plain_step(model, batch)
+
+    return collect_batches(model, rows, on_device, names, scale)
+
+
+def collect_batches(
+    model: Any, loader: Iterable[Any], step: _Step, names: Sequence[str] | None, scale: str
+) -> ConceptData:
+    """`collect_scores`, for a `step` that moves to the device only what the model reads."""
+    return _assemble(_run_batches(model, loader, step), names, scale)
+
+
+def to_model(batch: Any, model: Any) -> Any:
+    held = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else iter(())
+    return to_device(batch, next(held, torch.empty(0)).device)
 
 
 def _plain_step(model: Any, batch: Any) -> Mapping[str, Any]:
     inputs, concepts, labels = split_item(batch)
-    scores = model(inputs)
+    scores = model(to_model(inputs, model))
     if not isinstance(scores, Tensor):
         raise InputError(
             f"The model returned a {type(scores).__name__}, not one tensor of concept scores.\n"
             'Say which part they are: step=lambda model, batch: {"scores": model(batch[0])[0], '
-            '"concepts": batch[1], "labels": batch[2]}'
+            '"concepts": batch[1], "labels": batch[2]}. Add the model\'s own output for the label '
+            'as "predictions", and the audit says how much of it rests on leakage.'
         )
     if isinstance(concepts, list) and all(isinstance(column, Tensor) for column in concepts):
         # A loader turns rows that are Python lists into a list of columns.
@@ -72,18 +90,14 @@ def _plain_step(model: Any, batch: Any) -> Mapping[str, Any]:
     return {"scores": scores, "concepts": concepts, "labels": labels}
 
 
-def _run_batches(
-    model: Any, loader: Iterable[Any], step: Callable[[Any, Any], Mapping[str, Any]]
-) -> dict[str, Array]:
+def _run_batches(model: Any, loader: Iterable[Any], step: _Step) -> dict[str, Array]:
     if isinstance(loader, Dataset):
         loader = DataLoader(loader, batch_size=_BATCH_SIZE)
-    held = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else iter(())
-    device = next(held, torch.empty(0)).device
     parts: dict[str, list[Array]] = defaultdict(list)
     with evaluating(model):
         # A loader over a stream has a __len__ that raises, which `chain` hides.
         for batch in track(chain(loader), "Scoring batches", _length(loader)):
-            found = step(model, send_to_device(batch, device))
+            found = step(model, batch)
             if not isinstance(found, Mapping) or found.get("scores") is None:
                 raise InputError('step must return a mapping with the key "scores".')
             for role, values in found.items():
@@ -110,6 +124,7 @@ def _length(loader: Any) -> int | None:
 def _assemble(found: dict[str, Any], names: Sequence[str] | None, scale: str) -> ConceptData:
     scores = arrays.as_matrix(found.pop("scores"), "The model's output")
     concepts, labels, groups, ids = (found.pop(role, None) for role in _TRUTH)
+    kept = {role: found.pop(role, None) for role in _KEPT}
     n_columns = scores.shape[1]
     if concepts is not None and concepts.ndim == 1 and n_columns == 1:
         concepts = concepts[:, None]
@@ -136,4 +151,5 @@ def _assemble(found: dict[str, Any], names: Sequence[str] | None, scale: str) ->
         ids=ids,
         extra=found or None,
         scale=scale,
+        **kept,
     )

@@ -61,7 +61,7 @@ class MLP(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        values = _as_floats(inputs).reshape(len(inputs), -1)
+        values = _as_floats(inputs).reshape(inputs.shape[0], -1)
         if values.shape[1] != len(self.centre):
             raise InputError(
                 f"A row holds {values.shape[1]:,} numbers, but this MLP reads {len(self.centre):,}."
@@ -100,7 +100,8 @@ class LeNet(nn.Module):
                 f"{self.shape} (channels, height, width). Set its channels= and size=."
             )
         # Convolution and pooling are much quicker on a CPU in this layout.
-        pixels = torch.empty_like(pixels, memory_format=torch.channels_last).copy_(pixels)
+        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            pixels = torch.empty_like(pixels, memory_format=torch.channels_last).copy_(pixels)
         logits: Tensor = self.output(self.body(pixels))
         return logits
 

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import match_truth
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.labels import class_codes
+from conceptleak.data.labels import class_codes, encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.schema import ConceptSchema, default_names
 from conceptleak.data.types import Array, Ints
@@ -73,6 +73,12 @@ class Examples:
             _check_length(values, role, n_rows)
             return arrays.as_vector(values, role, n_rows)
 
+        if np.ndim(labels) == 2 and np.shape(labels)[1] > 1:
+            raise InputError(
+                f"labels has {np.shape(labels)[1]} columns, but training takes one class per row.\n"
+                "Pass the arg-max of one-hot labels, or train on one target at a time. To audit "
+                "a model with several targets, give collect_scores a loader."
+            )
         self.labels = vector(labels, "labels")
         self.ids = vector(ids, "ids")
         self.groups = vector(groups, "groups")
@@ -137,7 +143,11 @@ class Examples:
         """The distinct labels, sorted."""
         if self.labels is None:
             raise InputError("These rows have no labels. Pass them to Examples after the inputs.")
-        return arrays.encode(self.labels)[0]
+        remedy = (
+            "Training takes classes: cut a measurement into bins. To audit a regression model of "
+            "your own, use collect_scores."
+        )
+        return encode_classes(self.labels, remedy=remedy)[0]
 
     def first_row(self) -> Examples:
         """One input, to find out what a network returns."""

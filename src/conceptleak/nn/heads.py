@@ -15,10 +15,12 @@ from torch.nn import functional
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.head import AdaptedHead, LinearHead, Parts, Reading, adapt_head
+from conceptleak.data.kinds import require_plain
 from conceptleak.data.labels import class_codes
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.io.atomic import PathLike
 from conceptleak.nn import metrics
 from conceptleak.nn.bottleneck import UNSUPERVISED
@@ -67,9 +69,38 @@ class Head:
         """The same head, given another form of the concepts."""
         return replace(self, reads=form)
 
-    def predict_proba(self, data: ConceptData) -> Floats:
-        """(rows, classes), in the order of `classes`."""
-        return self._probabilities(self.inputs(data))
+    def predict_proba(self, data: ConceptData, corrected: Bools | None = None) -> Floats:
+        """(rows, classes), in the order of `classes`.
+
+        Args:
+            corrected: (rows, concept columns): the cells in which it reads the truth instead.
+        """
+        values = self.inputs(data)
+        if corrected is not None and corrected.any():
+            if self.reads == "logit":
+                raise InputError("A logit has no true value. Use conceptleak.intervention_curves.")
+            truth = replace(self, reads="true", n_unsupervised=0).inputs(data)
+            np.copyto(values[:, : truth.shape[1]], truth, where=corrected)
+        return self._probabilities(values)
+
+    def linear(self) -> LinearHead | None:
+        """The head as a weight matrix, if it is a linear map of probabilities or of logits."""
+        model = self.model
+        is_linear = isinstance(model, MLP) and not len(model.body) and not self.n_unsupervised
+        if not is_linear or self.reads not in ("soft", "logit"):
+            return None
+        weight = (model.output.weight / model.spread).detach()
+        bias = model.output.bias.detach() - weight @ model.centre
+        reads: Reading = "probabilities" if self.reads == "soft" else "logits"
+        return LinearHead(weight.cpu().numpy(), bias.cpu().numpy(), reads)
+
+    def adapted(self, data: ConceptData) -> AdaptedHead:
+        """What lets `audit` and `intervention_curves` take it as a head."""
+        linear = self.linear()
+        if linear is not None and data.names == list(self.schema.names):
+            return replace(adapt_head(linear, data), classes=self.classes)
+        parts: Parts = "both" if self.n_unsupervised else "scores"
+        return AdaptedHead(lambda _, rows: self.predict_proba(rows), parts, classes=self.classes)
 
     def predict(self, data: ConceptData) -> Array:
         labels: Array = self.classes[self.predict_proba(data).argmax(axis=1)]
@@ -161,6 +192,7 @@ def fit_head(
             enough for every class to have leaves of its own.
     """
     check_seed(seed)
+    require_plain(train, "A label head", truth=fit_on == "true")
     classes = arrays.encode(_labels(train))[0]
     n_unsupervised = count_unsupervised(train) if fit_on in ("soft", "logit") else 0
     fitted = Head(None, classes, train.schema, fit_on, n_unsupervised)
@@ -173,6 +205,7 @@ def fit_head(
     model = build_head(head, values.shape[1], len(classes), seed)
     if fit_on == "logit" and isinstance(head, str) and isinstance(model, MLP):
         model.standardise(values)
+    check_logits(model, Examples(values[:1]), len(classes))
     history = fit_module(
         model,
         lambda logits, batch: task_loss(model, logits, batch.labels),
@@ -204,14 +237,17 @@ def build_head(head: str | nn.Module, n_units: int, n_classes: int, seed: int) -
 def task_loss(head: nn.Module, logits: Tensor, codes: Tensor) -> Tensor:
     """Eq. 2's cross-entropy, with an Entropy-Net's own term."""
     # The sum is 0, where the mean would be NaN, if training saw none of a batch's classes.
-    try:
-        loss = functional.cross_entropy(logits, codes, reduction="sum") / len(codes)
-    except IndexError as error:
-        raise InputError(
-            f"The network returns {logits.shape[1]} logits, fewer than there are classes. "
-            "Return one per class, even for two."
-        ) from error
+    loss = functional.cross_entropy(logits, codes, reduction="sum") / len(codes)
     return loss + head.entropy_weight * head.entropy() if isinstance(head, EntropyNet) else loss
+
+
+def check_logits(model: nn.Module, row: Examples, n_classes: int) -> None:
+    """Refuse too few outputs before training: on a GPU, the loss would abort or be wrong."""
+    if (width := run_module(model, row).shape[-1]) < n_classes:
+        raise InputError(
+            f"The network returns {width} logits, fewer than there are classes. "
+            "Return one per class, even for two."
+        )
 
 
 def count_unsupervised(data: ConceptData) -> int:

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
@@ -111,7 +110,10 @@ class _Run:
         penalty: Penalty | None,
         after_step: Callable[[int], None] | None,
     ) -> None:
-        self.accelerator = Accelerator(cpu=processes.current().device.type == "cpu")
+        self.accelerator = Accelerator(
+            cpu=processes.current().device.type == "cpu", device_placement=False
+        )
+        self.device = processes.device()
         self.model, self.loss, self.penalty = model, loss, penalty
         self.schedule, self.after_step = schedule, after_step
         self.is_slow = True
@@ -125,7 +127,7 @@ class _Run:
                 f"{self.accelerator.num_processes} processes. Raise batch_size, or use fewer."
             )
         modules = nn.ModuleList([model] if penalty is None else [model, penalty])
-        modules.to(self.accelerator.device)
+        modules.to(self.device)
         optimisers = [self._adam(model, schedule.learning_rate, schedule.weight_decay)]
         if penalty is not None and list(penalty.parameters()):
             optimisers.append(self._adam(penalty, penalty.own_learning_rate, 0.0))
@@ -137,7 +139,7 @@ class _Run:
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         if not parameters:
             raise InputError("The network has no parameter that could learn. Unfreeze some.")
-        fused = self.accelerator.device.type in ("cpu", "cuda")
+        fused = self.device.type in ("cpu", "cuda")
         adam = torch.optim.Adam(parameters, lr=rate, weight_decay=decay, fused=fused)
         return self.accelerator.prepare_optimizer(adam)
 
@@ -188,7 +190,7 @@ class _Run:
         if self.is_slow:
             batches = processes.counted(batches, f"{title}, epoch {epoch}, batch", len(plan))
         self.state.modules.train()
-        total = torch.zeros((), device=accelerator.device)
+        total = torch.zeros((), device=self.device)
         for index, batch in enumerate(batches):
             step = (epoch - 1) * self.n_batches + index
             progress = step / (self.schedule.epochs * self.n_batches)
@@ -241,9 +243,8 @@ class _Run:
         return loss
 
     def _on_device(self, feed: Feed, plan: list[Ints]) -> Iterator[Batch]:
-        device = self.accelerator.device
         for batch in feed.batches(plan):
-            yield batch if device.type == "cpu" else send_to_device(batch, device)
+            yield batch if self.device.type == "cpu" else processes.to_device(batch, self.device)
 
 
 def _units(outputs: Any) -> Tensor:

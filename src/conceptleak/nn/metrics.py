@@ -30,6 +30,7 @@ class TaskMetrics:
         none_fire: Rows on which no formula fires.
         several_fire: Rows on which more than one does.
         n_literals: The mean length of a class's formula.
+        corrected_accuracy: Task accuracy once a person has corrected every concept.
     """
 
     task_accuracy: float
@@ -42,6 +43,7 @@ class TaskMetrics:
     none_fire: float | None = None
     several_fire: float | None = None
     n_literals: float | None = None
+    corrected_accuracy: float | None = None
 
     def to_dict(self) -> Json:
         return asdict(self)

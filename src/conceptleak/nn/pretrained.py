@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,17 @@ class Preparation:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
+CLIP_VISION = "clip_vision_model"
+_CLIP_PREPARATION = Preparation(
+    crop=1.0, mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711)
+)
+
+
 def load_pretrained(source: str) -> tuple[Any, Preparation]:
-    """A transformers model without its classifier. Weights are read from safetensors only."""
+    """A transformers model without its classifier; of CLIP, the vision tower.
+
+    Weights are read from safetensors only.
+    """
     if not Path(source).is_dir() and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source):
         raise InputError(f'There is no folder "{source}" for the backbone.\n{_REMEDY}')
     try:
@@ -49,10 +58,12 @@ def load_pretrained(source: str) -> tuple[Any, Preparation]:
             config = _read_json(source, "config.json")
             if "pretrained_cfg" in config:
                 return _timm_resnet(transformers, source, config)
-            network = transformers.AutoModel.from_pretrained(
-                source, use_safetensors=True, trust_remote_code=False
-            )
-            return network.float(), _preparation(source, config)
+            is_clip = config.get("model_type") in ("clip", CLIP_VISION)
+            loader = transformers.CLIPVisionModel if is_clip else transformers.AutoModel
+            network = loader.from_pretrained(source, use_safetensors=True, trust_remote_code=False)
+            usual = _CLIP_PREPARATION if is_clip else Preparation()
+            usual = replace(usual, size=getattr(network.config, "image_size", usual.size))
+            return network.float(), _preparation(source, usual)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
@@ -91,12 +102,11 @@ def _read_json(source: str, name: str) -> Json:
     return dict(json.loads(_fetch(source, name).read_text(encoding="utf-8")))
 
 
-def _preparation(source: str, config: Json) -> Preparation:
-    usual = Preparation()
+def _preparation(source: str, usual: Preparation) -> Preparation:
     try:
         stated = _read_json(source, "preprocessor_config.json")
     except OSError:
-        return Preparation(size=config.get("image_size", usual.size))
+        return usual
     size = stated.get("crop_size") or stated.get("size") or usual.size
     return Preparation(
         size=min(filter(None, size.values())) if isinstance(size, dict) else size,

@@ -12,7 +12,7 @@ from torch.nn import functional
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import LEVEL_SEPARATOR
-from conceptleak.nn.collecting import collect_scores
+from conceptleak.nn.collecting import collect_batches, to_model
 from conceptleak.nn.examples import split_item
 
 _NEEDED = ("intermediate_concept_names", "task_names", "concept_annotations", "pgm")
@@ -23,7 +23,8 @@ def collect_pytorch_concepts(
 ) -> ConceptData:
     """The concept logits of a pytorch-concepts CBM or CEM beside the truth, ready for `audit`.
 
-    A concept embedding model's head reads the embeddings too, so they go to `extra`.
+    The model's own predictions are kept, and a data module's input scaler is applied. A concept
+    embedding model's head reads the embeddings too, so they go to `extra`.
 
     Args:
         loader: The package's own batches, or `(inputs, concepts, labels)`. A categorical concept
@@ -33,8 +34,10 @@ def collect_pytorch_concepts(
     lacking = [name for name in _NEEDED if not hasattr(model, name)]
     if lacking:
         raise InputError(
-            f"This {type(model).__name__} has no {quoted(lacking)}, so it is no high-level model "
-            "of pytorch-concepts 1.0. Use collect_scores, with step= if need be."
+            f"This {type(model).__name__} has no {quoted(lacking)}. This function reads a "
+            "ConceptBottleneckModel or a ConceptEmbeddingModel of pytorch-concepts 1.0, and was "
+            "checked against 1.0.0a7.\nUse collect_scores for other classes and for versions "
+            "before 1.0, with step= if need be."
         )
     tasks = list(model.task_names)
     if task is None and len(tasks) == 1:
@@ -42,7 +45,7 @@ def collect_pytorch_concepts(
     if task is None or task not in tasks:
         raise InputError(f"The model's tasks are {quoted(tasks)}. Choose one with task=.")
     reader = _Reader(model, task)
-    return collect_scores(model, loader, names=reader.columns(), step=reader.step, scale="logit")
+    return collect_batches(model, loader, reader.step, reader.columns(), "logit")
 
 
 class _Reader:
@@ -75,12 +78,17 @@ class _Reader:
 
     def step(self, model: Any, batch: Any) -> dict[str, Any]:
         inputs, concepts, labels = self._split(batch)
-        output = model(query=[*self.names, *self.embedded], input=inputs)
+        output = model(
+            query=[*self.names, self.task, *self.embedded], input=to_model(inputs, model)
+        )
         found = {
             "scores": torch.cat([_named(output.logits, name) for name in self.names], dim=1),
             "concepts": None if concepts is None else self._one_hot(concepts),
             "labels": labels,
         }
+        if self.task in output.logits.annotations.concept_slices:
+            logits = _named(output.logits, self.task)
+            found["predictions"] = logits.sigmoid() if logits.shape[1] == 1 else logits
         embeddings: dict[str, Tensor] = {}
         for variable, members in self.embedded.items():
             parts = _named(output.value, variable).chunk(len(members), dim=1)
@@ -102,7 +110,10 @@ class _Reader:
                 "(inputs, concepts, labels)."
             )
         concepts = table[:, [known.index(name) for name in self.names]]
-        return batch["inputs"]["x"], concepts, table[:, known.index(self.task)].long()
+        # A data module ships its fitted scaler beside the unscaled inputs.
+        inputs, scaler = batch["inputs"]["x"], (batch.get("scalers") or {}).get("input")
+        inputs = inputs if scaler is None else scaler.transform(inputs)
+        return inputs, concepts, table[:, known.index(self.task)].long()
 
     def _one_hot(self, truth: Tensor) -> Tensor:
         if truth.ndim != 2 or truth.shape[1] != len(self.concepts):

@@ -188,8 +188,10 @@ class _Residuals(nn.Module):
             self.mean.copy_(mean.detach())
             self.covariance.copy_(covariance.detach())
         ridge = torch.diag(_RIDGE * covariance.diagonal() + _TINY)
-        # If the scores are not finite, neither is the loss, and the loop explains that.
-        factor = torch.linalg.cholesky_ex(covariance + ridge).L
+        # If the scores are not finite, neither is the loss, and the loop explains that. Apple's GPU
+        # lacks this factorisation before torch 2.7.
+        place = "cpu" if values.device.type == "mps" else values.device
+        factor = torch.linalg.cholesky_ex((covariance + ridge).to(place)).L.to(values.device)
         # The factor is triangular and the concepts come first, so the rest are residuals on them.
         whitened: Tensor = torch.linalg.solve_triangular(factor, centred.T, upper=False).T
         return whitened[:, concepts.shape[1] :]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
@@ -18,10 +19,10 @@ from conceptleak.nn.checkpoints import History
 from conceptleak.nn.collecting import collect_scores
 from conceptleak.nn.entropy_net import EntropyNet
 from conceptleak.nn.examples import UNSEEN, Batch, Examples, as_examples
-from conceptleak.nn.heads import Form, Head, build_head, fit_head, task_loss
+from conceptleak.nn.heads import Form, Head, build_head, check_logits, fit_head, task_loss
 from conceptleak.nn.loop import Penalty, fit_module
 from conceptleak.nn.metrics import TaskMetrics, task_metrics
-from conceptleak.nn.processes import current, run_module
+from conceptleak.nn.processes import device, run_module
 from conceptleak.nn.schedule import Schedule, check_amount
 
 
@@ -44,7 +45,7 @@ def train_encoder(
             again, a killed run goes on from there and a finished one loads at once.
     """
     train, validation = _splits(train, validation)
-    bottleneck = Bottleneck(train.schema).to(current().device)
+    bottleneck = Bottleneck(train.schema).to(device())
     return fit_module(
         encoder,
         lambda units, batch: bottleneck.loss(units, batch.concepts),
@@ -91,6 +92,7 @@ def train_joint(
 
     n_units = run_module(encoder, train.first_row()).shape[-1]
     module = build_head(head, n_units, len(train.classes), schedule.seed)
+    check_logits(module, Examples(torch.zeros(1, n_units)), len(train.classes))
     if fine_tune:
         fit_head(
             module,
@@ -174,6 +176,7 @@ def train_black_box(
     """Train a network with one output per class on the labels alone, in place."""
     train, validation = _splits(train, validation)
     classes = train.classes
+    check_logits(model, train.first_row(), len(classes))
     history = fit_module(
         model,
         lambda logits, batch: task_loss(model, logits, batch.labels),
