@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import conceptleak as cl
-from conceptleak.training.raw_inputs import TrainedEncoder
 from conceptleak.training.settings import read_recipe
+from conceptleak.training.trained_encoder import TrainedEncoder
 from tests.nn.helpers import tiny_backbone, toy_recipe
 
 SPLITS = ("train", "validation", "test")
@@ -177,6 +177,11 @@ def test_without_torch_it_prints_the_install_line(tmp_path):
         (["--seed", str(2**32)], "seed is 4294967296"),
         (["--epochs", "0"], "epochs is 0"),
         (["--learning-rate", "nan"], "learning_rate is nan"),
+        (["--strength", "2"], "only if a remedy is given"),
+        (["--family", "minimal", "--remedy", "leakage"], 'only if family is "plain"'),
+        (["--family", "embedding", "--mode", "hard"], 'only if family is "plain"'),
+        (["--device", "cuda:99"], 'cannot use. It has "cpu"'),
+        (["--device", "gpu"], 'cannot use. It has "cpu"'),
         (["--dropout", "1"], "dropout is 1"),
         (["--hidden", "0"], "hidden layer is 0"),
     ],

@@ -8,8 +8,8 @@ import pytest
 
 import conceptleak as cl
 from conceptleak.findings import codec
-from conceptleak.training.raw_inputs import TrainedEncoder
-from conceptleak.training.run_record import RunRecord
+from conceptleak.training.trained import RunRecord
+from conceptleak.training.trained_encoder import TrainedEncoder
 from tests.formats.test_stored_files import assert_holds, stored
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*/training"))

@@ -1,15 +1,20 @@
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
-from conceptleak import InputError, MixedTreeClassifier, datasets
+import conceptleak as cl
+from conceptleak import ConceptData, InputError, MixedTreeClassifier, datasets
 from conceptleak.data.errors import ConceptLeakWarning
-from conceptleak.training.raw_inputs import MixedCBM, TrainedEncoder, score_raw_inputs
+from conceptleak.data.scales import to_probabilities
+from conceptleak.training.raw_inputs import MixedCBM, score_raw_inputs
 from conceptleak.training.run import train
+from conceptleak.training.trained_encoder import TrainedEncoder
 from tests.nn.helpers import picture_recipe, tiny_backbone, toy_recipe, write_csv
 
 
@@ -71,6 +76,55 @@ def test_a_tree_of_another_encoder_is_refused(records):
         MixedCBM(folder / "run", other)
     with pytest.raises(InputError, match="no use for a joint one"):
         MixedCBM(folder / "run", MixedTreeClassifier().fit(own), joint_encoder=folder / "run")
+
+
+def test_a_tree_warns_of_another_encoder_for_the_same_concepts(records, tmp_path):
+    folder, _, frame = records
+    train(folder / "recipe.toml", tmp_path, epochs=1, head="tree")
+    tree = MixedTreeClassifier().fit(cl.read(folder / "run" / "validation.npz"))
+    with warnings.catch_warnings(action="error", category=ConceptLeakWarning):
+        MixedCBM(folder / "run", tree).predict(frame)
+    with pytest.warns(ConceptLeakWarning, match="another encoder"):
+        MixedCBM(tmp_path, tree).predict(frame)
+
+
+@pytest.mark.filterwarnings("error::conceptleak.ConceptLeakWarning")
+def test_a_tree_fitted_on_probabilities_gives_a_row_one_class_in_any_batch(records):
+    folder, run, frame = records
+
+    def as_probabilities(data):
+        values = to_probabilities(data.scores, "logit", data.schema)
+        return ConceptData.from_arrays(
+            values, data.labels, concepts=data.concepts, names=data.names
+        )
+
+    tree = MixedTreeClassifier(min_samples_leaf=5).fit(as_probabilities(run.scores["train"]))
+    model, expected = (
+        MixedCBM(folder / "run", tree),
+        tree.predict(as_probabilities(run.scores["test"])),
+    )
+    np.testing.assert_array_equal(model.predict(frame), expected)
+    assert [model.predict(frame[row : row + 1])[0] for row in range(30)] == expected[:30].tolist()
+
+
+def test_a_record_in_other_units_is_pointed_out(records):
+    folder, _, frame = records
+    with pytest.warns(
+        ConceptLeakWarning, match=r'"heat" ran from \d\d\.\d+ to 4\d.* reaches 1\d\d'
+    ):
+        TrainedEncoder(folder / "run").score(frame.assign(heat=frame.heat * 1.8 + 32))
+
+
+def test_the_files_hold_the_predictions_and_the_head_that_made_them(records):
+    folder, run, _ = records
+    data = cl.read(folder / "run" / "test.npz")
+    with np.load(folder / "run" / "head.npz") as head:
+        logits = (
+            to_probabilities(data.scores, "logit", data.schema) @ head["weight"].T + head["bias"]
+        )
+    np.testing.assert_allclose(softmax(logits, axis=1), data.predictions, atol=1e-5)
+    right = data.prediction_classes[data.predictions.argmax(axis=1)] == data.labels
+    assert right.mean() == run.metrics["test"].task_accuracy
 
 
 def test_reading_flags_are_followed_or_refused(records, tmp_path):

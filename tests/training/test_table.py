@@ -76,13 +76,14 @@ def test_none_is_a_level_and_a_class(tmp_path):
         ({"round": [0, 0.5, 1] * 100}, "shares of votes"),
         (altered("hot", 3, "yse"), '"no", "yes", "yse". If it is binary'),
         (altered("size", 3, "Large"), "differ only in case"),
+        ({"outcome": (50 + 8 * toy_arrays(N_ROWS)[0][:, 0]).round().astype(int)}, "a measurement"),
         ({"Subject ID": range(N_ROWS)}, '"Subject ID" will be read as a feature'),
         ({"round": [0, 1, 2] * 100, "fluid": range(N_ROWS)}, None),
     ],
 )
 def test_doubtful_columns_are_pointed_out(tmp_path, changes, message):
     said = [own.message for own in load(tmp_path, **changes).notices]
-    assert [message in own for own in said] == ([True] if message else [])
+    assert any(message in text for text in said) if message else not said
 
 
 def test_a_class_that_only_the_test_rows_have_is_pointed_out(tmp_path):

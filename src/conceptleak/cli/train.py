@@ -11,7 +11,7 @@ from conceptleak.data.text import printable
 from conceptleak.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from conceptleak.training.run import TrainingRun
+    from conceptleak.training.trained import TrainingRun
 
 _Flags = Annotated[
     TrainingSettings,
@@ -23,6 +23,7 @@ _ROWS = {
     "concept_accuracy": "Concept accuracy",
     "task_accuracy": "Task accuracy",
     "balanced_accuracy": "Balanced task accuracy",
+    "corrected_accuracy": "With every concept corrected",
     "explanation_accuracy": "Explanation accuracy",
     "fidelity": "Fidelity",
 }
@@ -43,7 +44,7 @@ def train(
     Args:
         source: morpho-mnist, cub, physionet-2012, mimic-iv, or a TOML file that describes your own
             table.
-        out: The folder for train.npz, validation.npz, test.npz and the encoder.
+        out: The folder for train.npz, validation.npz, test.npz, the encoder and its head.
         data: The folder that holds the data set, or that the TOML file's paths start from.
     """
     # This import comes first: without torch, it gives the install line.
@@ -53,7 +54,10 @@ def train(
     run = run_training(source, out, data=data, **settings.given())
     state = processes.current()
     if state.is_main_process:
-        print(printable("\n".join([*_table(run), "", *_advice(run, out)]), keep_lines=True))
+        print(printable("\n".join([*_table(run), ""]), keep_lines=True), flush=True)
+        if run.before is not None:
+            _compare(run.before, run, out)
+        print(printable("\n".join(_advice(run, out)), keep_lines=True))
     state.destroy_process_group()
 
 
@@ -64,26 +68,52 @@ def _table(run: TrainingRun) -> list[str]:
     }
     if run.black_box:
         rows["Black box's task accuracy"] = [box.task_accuracy for box in run.black_box.values()]
-    return [" " * 26 + "".join(f"{split:>12}" for split in run.metrics)] + [
-        f"{title:<26}" + "".join(f"{100 * share:>10.1f} %" for share in shares)
+    return [" " * 30 + "".join(f"{split:>12}" for split in run.metrics)] + [
+        f"{title:<30}" + "".join(f"{100 * share:>10.1f} %" for share in shares)
         for title, shares in rows.items()
         if None not in shares
     ]
 
 
+def _compare(before: TrainingRun, after: TrainingRun, out: Path) -> None:
+    """A fresh audit of the test rows: the penalty's own adversary may have been fooled."""
+    from conceptleak.auditing.compare import compare
+    from conceptleak.training.run import COMPARISON_FILES
+
+    was, now = (run.metrics["validation"].concept_accuracy for run in (before, after))
+    tried = ", ".join(f"{trial.strength:g}" for trial in after.trials)
+    chosen = f", chosen from {tried}" if len(after.trials) > 1 else ""
+    print(
+        f"The {after.settings.remedy} penalty has strength {after.settings.strength:g}{chosen}. "
+        f"Concept accuracy on the validation rows went from {was:.1%} to {now:.1%}.\n",
+        flush=True,
+    )
+    comparison = compare({"before": before.scores["test"], "after": after.scores["test"]})
+    for name in COMPARISON_FILES:
+        comparison.save(out / name)
+    comparison.print()
+    print()
+
+
 def _advice(run: TrainingRun, out: Path) -> list[str]:
+    from conceptleak.training.run import HEAD_FILE, OUTPUTS
+
     uncalibrated = " --calibration none" if run.settings.mode == "joint" else ""
     test, validation, model = (
         _argument(out / name) for name in ("test.npz", "validation.npz", "model.json")
     )
+    written = [name for name in OUTPUTS if (out / name).exists()]
+    head = f" --head {_argument(out / HEAD_FILE)}" if HEAD_FILE in written else ""
     return [
-        f"Wrote train.npz, validation.npz, test.npz, encoder.safetensors and run.json to {out}.",
+        f"Wrote {', '.join(written[:-1])} and {written[-1]} to {out}.",
         "train.npz holds the encoder's own rows, on which it can seem to leak when it does not.",
         "Audit rows that are new to it, and fit a mixed tree:",
-        f"  conceptleak audit {test}",
+        f"  conceptleak audit {test}{head}",
         f"  conceptleak fit {validation}{uncalibrated} --out {model}",
         "Then predict from raw inputs:",
         f"  conceptleak predict {model} FILE --encoder {_argument(out)} --out predictions.csv",
+        "or ship both as one file:",
+        f"  conceptleak export {model} --encoder {_argument(out)} --out whole.onnx",
     ]
 
 

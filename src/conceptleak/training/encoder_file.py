@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from torch import nn
+from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.schema import ConceptSchema
@@ -14,8 +15,11 @@ from conceptleak.data.types import Json
 from conceptleak.findings.codec import Count
 from conceptleak.nn.backbone import Backbone, Trunk
 from conceptleak.nn.encoders import MLP, LeNet
+from conceptleak.nn.families import FAMILIES
+from conceptleak.nn.families.base import FamilyEncoder
 from conceptleak.nn.pretrained import Preparation, build_untrained
-from conceptleak.nn.tensor_files import opened_tensors, write_tensors
+from conceptleak.nn.seeding import seeded
+from conceptleak.nn.tensor_files import digest, opened_tensors, write_tensors
 from conceptleak.training.records import Feature
 
 ENCODER_FILE = "encoder.safetensors"
@@ -62,35 +66,63 @@ class _Architecture:
 
 
 @dataclass(frozen=True)
+class _StoredFamily:
+    name: str
+    n_classes: Count
+
+
+@dataclass(frozen=True)
 class _Details:
     architecture: _Architecture
     schema: ConceptSchema
     inputs: InputFormat
+    family: _StoredFamily | None = None
 
 
-def save_encoder(path: Path, network: Network, schema: ConceptSchema, inputs: InputFormat) -> None:
-    write_tensors(
-        path, "encoder", network.state_dict(), _Details(_describe(network), schema, inputs)
-    )
+def save_encoder(
+    path: Path, encoder: nn.Module, schema: ConceptSchema, inputs: InputFormat
+) -> None:
+    family = None
+    if isinstance(encoder, FamilyEncoder):
+        family = _StoredFamily(encoder.family.name, encoder.family.n_classes)
+    details = _Details(_describe(network_of(encoder)), schema, inputs, family)
+    write_tensors(path, "encoder", encoder.state_dict(), details)
 
 
-def load_encoder(path: Path) -> tuple[Network, ConceptSchema, InputFormat]:
+def load_encoder(path: Path) -> tuple[nn.Module, ConceptSchema, InputFormat]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the folder that conceptleak train wrote.")
     with opened_tensors(path, "encoder", _Details) as (weights, details):
-        network = _build(details.architecture)
-        network.load_state_dict(weights)
-        return network.eval(), details.schema, details.inputs
+        encoder: nn.Module = _build(details.architecture)
+        if (stored := details.family) is not None:
+            with seeded(0):
+                family = FAMILIES[stored.name](details.schema, stored.n_classes)
+            encoder = FamilyEncoder(encoder, family)
+        encoder.load_state_dict(weights)
+        return encoder.eval(), details.schema, details.inputs
 
 
-def holds_another(path: Path, network: Network) -> bool:
+def network_of(encoder: nn.Module) -> Network:
+    """The part that reads the raw inputs."""
+    network = encoder.network if isinstance(encoder, FamilyEncoder) else encoder
+    assert isinstance(network, MLP | LeNet | Backbone)
+    return network
+
+
+def encoder_digest(encoder: nn.Module) -> str:
+    """A hash of the weights. Trees store it, so it must never change for the same file."""
+    return _digest(encoder.state_dict())
+
+
+def _digest(weights: Mapping[str, Tensor]) -> str:
+    return digest(weights[name] for name in sorted(weights))
+
+
+def holds_another(path: Path, encoder: nn.Module) -> bool:
     """Whether the file is that of an encoder with other weights."""
-    weights = network.state_dict()
     try:
         with opened_tensors(path, "encoder", _Details) as (stored, _):
-            return stored.keys() != weights.keys() or not all(
-                stored[name].equal(tensor.cpu()) for name, tensor in weights.items()
-            )
+            return _digest(stored) != encoder_digest(encoder)
     except InputError:
         return False
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from conceptleak import nn
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.datasets.dataset import Dataset
+from conceptleak.io.tables.cells import typed
 from conceptleak.nn.backbone import RESNET_18
+from conceptleak.nn.bottleneck import UNSUPERVISED
 from conceptleak.nn.images import ImageFiles
 from conceptleak.nn.processes import counted
 from conceptleak.training.encoder_file import Network
@@ -30,6 +34,9 @@ _DEFAULTS = {
 }
 _FINE_TUNING = TrainingSettings(learning_rate=1e-4, batch_size=32, epochs=20, augment=False)
 _COMMON = TrainingSettings(mode="sequential", head="linear", weight_decay=1e-5, workers=0, seed=0)
+# How the families train, in the words of plain models.
+_JOINT = TrainingSettings(mode="joint", concept_weight=1.0)
+_AUTOREGRESSIVE = TrainingSettings(mode="hard", head="mlp", concept_weight=1.0)
 _SMALL_IMAGE_SIDE = 28
 # Unless told, training takes about this many steps, within these bounds on the epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 5000, 10, 100
@@ -52,12 +59,14 @@ def complete(settings: TrainingSettings, dataset: Dataset) -> TrainingSettings:
     if settings.fine_tune:
         # A bird in a mirror keeps its concepts. A user's images may not.
         settings = settings.over(replace(_FINE_TUNING, augment=dataset.name == "cub"))
+    if settings.has_family:
+        settings = settings.over(_AUTOREGRESSIVE if settings.family == "autoregressive" else _JOINT)
     settings = settings.over(_DEFAULTS[name].over(_COMMON)).over(TrainingSettings(encoder=name))  # type: ignore[arg-type]
     epochs = settings.epochs or _usual_epochs(len(dataset.train), settings.batch_size or 1)
     implied = TrainingSettings(epochs=epochs, patience=max(5, epochs // 4))
     if has_files and name != "backbone":
         implied = replace(implied, image_size=_SMALL_IMAGE_SIDE)
-    if settings.mode == "joint":
+    if settings.mode == "joint" and not settings.has_family:
         joint_epochs = None if settings.from_scratch else math.ceil(epochs / 2)
         implied = replace(implied, concept_weight=1.0, joint_epochs=joint_epochs)
     return settings.over(implied)
@@ -84,8 +93,9 @@ class Stage:
 class Networks:
     """Builds networks of one kind for one data set, whose inputs it prepares only once."""
 
-    def __init__(self, dataset: Dataset, settings: TrainingSettings, classes: Array) -> None:
-        self.dataset, self.classes = dataset, classes
+    def __init__(self, dataset: Dataset, settings: TrainingSettings, checkpoints: Path) -> None:
+        self.dataset, self.checkpoints, self.schema = dataset, checkpoints, dataset.schema
+        self.classes = typed(list(dataset.classes), fractions=True)
         self.settings: Any = settings
         self.inputs = {name: split.inputs for name, split in dataset.splits.items()}
         if settings.encoder == "backbone":
@@ -119,7 +129,7 @@ class Networks:
             first = nn.MLP(sample[0].size, len(shares), **layers)
         # Adam moves a bias so slowly that a rare concept would take most of the run to find it.
         first.output.bias.data = torch.tensor(shares, dtype=torch.float32).logit(eps=1e-3)
-        rows = {name: self._examples(name, inputs) for name, inputs in self.inputs.items()}
+        rows = {name: self.examples(name, inputs) for name, inputs in self.inputs.items()}
         schedule = self._schedule(settings)
         if settings.encoder != "backbone":
             return first, [Stage(first, rows["train"], rows, schedule)]
@@ -131,16 +141,16 @@ class Networks:
             return whole, [Stage(first, rows["train"], rows, schedule)]
         frozen = complete(TrainingSettings(encoder="backbone", seed=settings.seed), self.dataset)
         images = {
-            name: self._examples(name, whole.images(split.inputs))
+            name: self.examples(name, whole.images(split.inputs))
             for name, split in self.dataset.splits.items()
         }
         varied = whole.images(self.dataset.train.inputs, augment=settings.augment)
         return whole, [
             Stage(first, rows["train"], rows, self._schedule(frozen)),
-            Stage(whole, self._examples("train", varied), images, schedule),
+            Stage(whole, self.examples("train", varied), images, schedule),
         ]
 
-    def _examples(self, name: str, inputs: Any) -> nn.Examples:
+    def examples(self, name: str, inputs: Any) -> nn.Examples:
         split = self.dataset.splits[name]
         return nn.Examples(
             inputs,
@@ -150,6 +160,21 @@ class Networks:
             ids=split.ids,
             groups=split.groups,
             workers=self.settings.workers,
+        )
+
+    def as_data(self, name: str, units: Array) -> ConceptData:
+        """A split's bottleneck logits beside its truth. Nothing about them has to be guessed."""
+        split, n_columns = self.dataset.splits[name], len(self.schema.names)
+        return ConceptData(
+            scores=np.ascontiguousarray(units[:, :n_columns]),
+            concepts=split.concepts.astype(np.uint8),
+            labels=self.classes[split.labels],
+            schema=self.schema,
+            scale="logit",
+            is_scale_stated=True,
+            groups=split.groups,
+            ids=split.ids,
+            extra={UNSUPERVISED: units[:, n_columns:]} if units.shape[1] > n_columns else {},
         )
 
     @staticmethod

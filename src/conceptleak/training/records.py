@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ class Feature:
     """One input of the network, computed from one column.
 
     It is the column's number; or 1 where the cell is `level`; or, if `is_flag`, 1 where the cell
-    is empty. Empty cells become `median`, and the result is centred and scaled.
+    is empty. Empty cells become `median`, and the result is centred and scaled. `low` and
+    `high` are the training rows' range, in the column's own units.
     """
 
     column: str
@@ -44,6 +45,8 @@ class Feature:
     median: float = 0.0
     mean: float = 0.0
     scale: float = 1.0
+    low: float | None = None
+    high: float | None = None
 
 
 def learn_features(fields: Sequence[Field], train: Ints) -> list[Feature]:
@@ -82,6 +85,26 @@ def features_of_dataset(names: Sequence[str], details: Mapping[str, Any]) -> lis
     return features
 
 
+def with_ranges(features: Sequence[Feature], inputs: Floats) -> list[Feature]:
+    """The features, with each number's range among these encoded (rows, features)."""
+    ends = np.stack([inputs.min(axis=0), inputs.max(axis=0)], axis=1).reshape(-1, 2).tolist()
+    return [
+        feature
+        if feature.level is not None or feature.is_flag
+        else replace(
+            feature,
+            low=low * feature.scale + feature.mean,
+            high=high * feature.scale + feature.mean,
+        )
+        for feature, (low, high) in zip(features, ends, strict=False)
+    ]
+
+
+def numbers(table: Source, name: str) -> Floats:
+    """A column's numbers, with NaN for an empty cell."""
+    return _numbers(column(table, name, "a feature"))
+
+
 def encode_records(table: Source, features: Sequence[Feature]) -> Floats:
     """float32 (rows, features)."""
     wanted = list(dict.fromkeys(feature.column for feature in features))
@@ -106,8 +129,31 @@ def encode_records(table: Source, features: Sequence[Feature]) -> Floats:
                 ConceptLeakWarning,
                 stacklevel=2,
             )
+    _warn_of_far_values(columns, features)
     inputs = [_encode(columns[feature.column], feature) for feature in features]
     return np.column_stack(inputs).astype(np.float32)
+
+
+def _warn_of_far_values(columns: Mapping[str, Array], features: Sequence[Feature]) -> None:
+    """Of numbers past the training rows' range by more than its width, as another unit gives."""
+    found = []
+    for feature in features:
+        low, high, values = feature.low, feature.high, columns[feature.column]
+        if low is not None and high is not None and low < high:
+            far = values[(values < 2 * low - high) | (values > 2 * high - low)]
+            if len(far):
+                found.append(
+                    f'"{feature.column}" ran from {low:.4g} to {high:.4g}, and here reaches '
+                    f"{far[np.abs(far - low).argmax()]:.4g} ({len(far):,} of {len(values):,} rows)"
+                )
+    if found:
+        others = f"; and {len(found) - 3} more columns" if len(found) > 3 else ""
+        warnings.warn(
+            "Some inputs lie far outside those that the encoder was trained on: "
+            f"{'; '.join(found[:3])}{others}. Check the units: these rows' scores are a guess.",
+            ConceptLeakWarning,
+            stacklevel=3,
+        )
 
 
 def _encode(values: Array, feature: Feature) -> Floats:

@@ -24,6 +24,12 @@ class TrainingSettings:
     """How to train. What is left out is chosen to suit the data.
 
     Args:
+        family: The kind of bottleneck; plain by default. Each of the others has a head and a way to
+            train of its own.
+        remedy: Then train on against a penalty: on leakage, or on the information that each unit
+            holds of other concepts. The test rows are audited before and after.
+        strength: The penalty's weight. By default, the largest that costs at most a point of
+            concept accuracy on the validation rows.
         mode: How the label head is trained; sequential by default. Only joint changes the encoder.
         head: The label head; linear by default.
         encoder: By default lenet for digits, backbone for image files and mlp for a table.
@@ -48,9 +54,13 @@ class TrainingSettings:
         min_samples_leaf: The leaf size of a tree head.
         max_rows: Use at most this many rows of each split, for a quick trial.
         workers: Background processes that read image files.
+        device: cpu, cuda, cuda:1 or mps. By default, a GPU if there is one.
         seed: Decides the first weights and the order of the rows, but not the splits.
     """
 
+    family: Literal["plain", "autoregressive", "stochastic", "embedding", "minimal"] | None = None
+    remedy: Literal["leakage", "information"] | None = None
+    strength: float | None = None
     mode: Literal["hard", "independent", "sequential", "joint"] | None = None
     head: Literal["linear", "mlp", "tree", "entropy"] | None = None
     encoder: Literal["lenet", "mlp", "backbone"] | None = None
@@ -73,7 +83,16 @@ class TrainingSettings:
     min_samples_leaf: int | None = None
     max_rows: int | None = None
     workers: int | None = None
+    device: str | None = None
     seed: int | None = None
+
+    @property
+    def has_family(self) -> bool:
+        return self.family not in (None, "plain")
+
+    @property
+    def recipe_name(self) -> str:
+        return str(self.family if self.has_family else self.mode)
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -90,7 +109,13 @@ class TrainingSettings:
                 if value < 0 or (value == 0 and not may_be_zero):
                     least = "of at least 0" if may_be_zero else "above 0"
                     raise InputError(f"{name} is {value}. Give a number {least}.")
-        self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
+        self.refuse_unless(self.remedy is not None, ("strength",), "a remedy is given")
+        if self.has_family:
+            self.refuse_unless(False, ("remedy", "head", *_ONLY_JOINT[1:]), 'family is "plain"')
+            mode = "hard" if self.family == "autoregressive" else "joint"
+            self.refuse_unless(self.mode == mode, ("mode",), 'family is "plain"')
+        else:
+            self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
         self.refuse_unless(self.head == "tree", ("min_samples_leaf",), 'head is "tree"')
         self.refuse_unless(not self.from_scratch, ("joint_epochs",), "from_scratch is off")
 
@@ -166,6 +191,11 @@ def read_recipe(path: Path) -> Recipe:
                 f"It goes with none of {quoted(layout_keys, most=len(layout_keys))}."
             )
         return Recipe(settings, dataset=name, options=options)
+    if isinstance(content.get("label"), list):
+        raise InputError(
+            f"{path}: label is a list, but train takes one target.\nTrain once for each. A model "
+            "with several targets that you train yourself can still be audited."
+        )
     lacking = [key for key in ("table", "label", "concepts") if not content.get(key)]
     if lacking or "options" in content:
         cause = f"lacks {quoted(lacking)}" if lacking else "has [options], but no dataset"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.labels import encode_classes
+from conceptleak.data.labels import encode_classes, is_measurement
 from conceptleak.data.progress import say
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Ints, Json
@@ -67,7 +67,7 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
             raise InputError(f"The {named['label']} is both the label and a concept. Choose one.")
         kept = complete_rows(named["label"], concept_fields, log, drop=layout.unknown == "drop")
         names, concepts = read_concept_columns(concept_fields, kept, log)
-        classes, labels = _read_classes(named["label"], kept, log)
+        classes, labels = _read_classes(named["label"], kept, concepts, log)
         groups = read_names(named["group"], kept, "group") if "group" in named else None
         parts = _split(named.get("split"), kept, labels, groups, log)
         parts = [rows[first_rows(labels[rows], max_rows)] for rows in parts]
@@ -192,12 +192,23 @@ def _read_ids(field: Field | None, rows: Ints) -> Array:
     return read_names(field, rows, "id")
 
 
-def _read_classes(field: Field, rows: Ints, log: ReadLog) -> tuple[list[str], Ints]:
+def _read_classes(
+    field: Field, rows: Ints, concepts: Array, log: ReadLog
+) -> tuple[list[str], Ints]:
     labels = read_labels(LabelFields([field]), rows, log, check_classes=False)
-    remedy = "The label is a class: cut a measurement into bins first."
+    remedy = (
+        "The label is a class: cut a measurement into bins first. A regression model that you "
+        "train yourself can still be audited."
+    )
     classes, codes = encode_classes(labels, f"The values of the {field}", remedy)
     if len(classes) < 2:
         raise InputError(f"The {field} holds one value.\nThe label is a class: give at least two.")
+    if labels.dtype.kind in "if" and is_measurement(labels.astype(float), concepts.astype(float)):
+        message = (
+            f"The {field} looks like a measurement, but each of its {len(classes):,} values will "
+            "be a class. Cut it into a few bins first."
+        )
+        log.warn("numeric_labels", message)
     return [str(label) for label in classes], codes
 
 

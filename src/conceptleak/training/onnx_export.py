@@ -1,0 +1,174 @@
+"""Encoders and their mixed tree as one ONNX graph, from raw features or pixels to the label."""
+
+from __future__ import annotations
+
+import copy
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from conceptleak.data.errors import InputError, quoted, require
+from conceptleak.data.types import Json
+from conceptleak.mixed.checks import check_encoders
+from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.onnx_graph import tree_model
+from conceptleak.nn.backbone import Backbone
+from conceptleak.training.encoder_file import network_of
+from conceptleak.training.records import Feature
+from conceptleak.training.trained_encoder import TrainedEncoder
+
+# The newest that every supported release of torch writes.
+_TORCH_OPSET = 17
+_TREE_INPUTS = ("scores", "features")
+
+
+class _Records(nn.Module):
+    """`records.encode_records` on (rows, columns) numbers. A text is its level's position."""
+
+    places: Tensor
+    codes: Tensor
+    is_flag: Tensor
+    scaling: Tensor
+
+    def __init__(self, features: Sequence[Feature], columns: list[str], levels: Json) -> None:
+        super().__init__()
+        codes = [
+            -1 if feature.level is None else levels[feature.column].index(feature.level)
+            for feature in features
+        ]
+        scaling = [(feature.median, feature.mean, feature.scale) for feature in features]
+        places = [columns.index(feature.column) for feature in features]
+        self.register_buffer("places", torch.tensor(places))
+        self.register_buffer("codes", torch.tensor(codes, dtype=torch.float32))
+        self.register_buffer("is_flag", torch.tensor([feature.is_flag for feature in features]))
+        self.register_buffer("scaling", torch.tensor(scaling, dtype=torch.float64).T)
+
+    def forward(self, raw: Tensor) -> Tensor:
+        cells, (median, mean, scale) = raw.index_select(1, self.places), self.scaling
+        values = torch.where(cells.isnan(), median, cells.double())
+        values = torch.where(self.is_flag, cells.isnan().double(), values)
+        values = torch.where(self.codes >= 0, (cells == self.codes).double(), values)
+        inputs: Tensor = (values - mean) / scale
+        return inputs.float()
+
+
+class _Pixels(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels[:, None] if pixels.ndim == 3 else pixels.permute(0, 3, 1, 2)) / 255
+
+
+class _Front(nn.Module):
+    """From the raw input to the tree's: its logits, and the columns that its own rules read."""
+
+    def __init__(self, stages: list[nn.Module], wanted: list[list[int]], kept: list[int]) -> None:
+        super().__init__()
+        self.stages, self.wanted, self.kept = nn.ModuleList(stages), wanted, kept
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        parts = [stage(raw)[:, at] for stage, at in zip(self.stages, self.wanted, strict=True)]
+        scores = torch.cat(parts, dim=1).double()
+        return (scores, raw[:, self.kept]) if self.kept else (scores,)
+
+
+def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
+    """The serialised graph. Its outputs are those of the tree's own."""
+    onnx = require("onnx", extra="onnx", purpose="Exporting to ONNX")
+    check_encoders(tree, [encoder.digest for encoder in encoders])
+    if len({_input_shape(encoder) for encoder in encoders}) > 1:
+        raise InputError("The two encoders read inputs of different kinds or sizes. Export each.")
+    columns, levels, shape = _columns(encoders, tree), _levels(encoders), _input_shape(encoders[0])
+    if shape and tree.feature_names:
+        raise InputError(
+            f"The tree's rules read {quoted(tree.feature_names)}, which pixels do not give.\n"
+            "Train the encoder again with the new concept, or export the tree alone."
+        )
+    stages: list[nn.Module] = [
+        nn.Sequential(
+            _Pixels() if shape else _Records(encoder.inputs.features, columns, levels),
+            copy.deepcopy(encoder.module).cpu(),
+        )
+        for encoder in encoders
+    ]
+    wanted = [_wanted(encoder, tree) for encoder in encoders]
+    front = _Front(stages, wanted, [columns.index(name) for name in tree.feature_names])
+    name = "pixels" if shape else "records"
+    first = _traced(onnx, front, name, torch.zeros(2, *(shape or [len(columns)])))
+
+    second = tree_model(tree, after_encoder=True)
+    opset = next(entry.version for entry in second.opset_import if not entry.domain)
+    first = onnx.version_converter.convert_version(first, opset)
+    first.ir_version = second.ir_version
+    first = onnx.compose.add_prefix(first, "encoder/", rename_inputs=False)
+    links = [(f"encoder/{link}", link) for link in _TREE_INPUTS[: len(first.graph.output)]]
+    merged = onnx.compose.merge_models(first, second, links, producer_name=second.producer_name)
+    merged.producer_version = second.producer_version
+    described = _about_pixels(encoders[0]) if shape else {"columns": columns, "levels": levels}
+    classes = next(entry.value for entry in second.metadata_props if entry.key == "classes")
+    metadata = {key: json.dumps(value) for key, value in described.items()}
+    onnx.helper.set_model_props(merged, metadata | {"classes": classes})
+    return bytes(merged.SerializeToString())
+
+
+def _traced(onnx: Any, front: _Front, name: str, example: Tensor) -> Any:
+    outputs, stream = list(_TREE_INPUTS[: 1 + bool(front.kept)]), io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        # The tracer remarks on our checks of shapes, which the graph's declared input replaces.
+        warnings.simplefilter("ignore")
+        # Torch's newer exporter needs another package, and is many times slower.
+        torch.onnx.export(
+            front.eval(),
+            (example,),
+            stream,  # type: ignore[arg-type]
+            input_names=[name],
+            output_names=outputs,
+            dynamic_axes={axis: {0: "rows"} for axis in (name, *outputs)},
+            opset_version=_TORCH_OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(stream.getvalue())
+
+
+def _input_shape(encoder: TrainedEncoder) -> tuple[int, ...]:
+    """One image's shape, as `TrainedEncoder.score` takes pixels. Records have none."""
+    if encoder.inputs.kind == "records":
+        return ()
+    network = network_of(encoder.module)
+    size = network.trunk.preparation.size if isinstance(network, Backbone) else encoder.inputs.size
+    return (size or 0,) * 2 + (3,) * (encoder.inputs.channels == 3)
+
+
+def _about_pixels(encoder: TrainedEncoder) -> Json:
+    network = network_of(encoder.module)
+    crop = network.trunk.preparation.crop if isinstance(network, Backbone) else None
+    return {"pixel_range": [0, 255], "crop": crop}
+
+
+def _columns(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> list[str]:
+    read = [feature.column for encoder in encoders for feature in encoder.inputs.features]
+    return list(dict.fromkeys([*read, *tree.feature_names]))
+
+
+def _levels(encoders: Sequence[TrainedEncoder]) -> dict[str, list[str]]:
+    levels: dict[str, set[str]] = {}
+    for feature in (feature for encoder in encoders for feature in encoder.inputs.features):
+        if feature.level is not None:
+            levels.setdefault(feature.column, set()).add(feature.level)
+    return {column: sorted(found) for column, found in levels.items()}
+
+
+def _wanted(encoder: TrainedEncoder, tree: MixedTree) -> list[int]:
+    """The encoder's outputs in the tree's order. A tree without names takes them as they come."""
+    names = encoder.schema.names
+    if set(tree.encoder_names) <= set(names):
+        return [names.index(name) for name in tree.encoder_names]
+    if len(tree.encoder_names) != len(names):
+        raise InputError(
+            f"The tree reads {len(tree.encoder_names)} scores, but {encoder.path} predicts "
+            f"{len(names)}.\nGive the encoder on whose scores the tree was fitted."
+        )
+    return list(range(len(names)))
