@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from conceptleak.experiments import runner
+from conceptleak.experiments import runner, steps
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import curve, figure
 from conceptleak.experiments.findings import Findings
@@ -21,6 +21,12 @@ def _shift(values, seed, stop_at=None):
         raise KeyboardInterrupt
     CALLS.append(seed)
     return {"nested": [{"sum": values + seed}], "seed": np.int64(seed), "none": float("nan")}
+
+
+@steps.trains_only
+def _train():
+    CALLS.append("train")
+    return {}
 
 
 def _objects():
@@ -69,6 +75,25 @@ def test_fresh_ignores_earlier_runs_but_not_its_own(context):
     for _ in range(2):
         fresh.step(_shift, values=np.ones(2), seed=1)
     assert CALLS == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("edited", "n_audits", "n_trainings"),
+    [("leakage/bound.py", 2, 1), ("nn/loop.py", 2, 2), ("report/page.py", 1, 1)],
+)
+def test_a_change_to_the_library_reruns_what_depends_on_it(
+    context, tmp_path, monkeypatch, edited, n_audits, n_trainings
+):
+    file = tmp_path / "library" / edited
+    file.parent.mkdir(parents=True)
+    monkeypatch.setattr(steps, "_LIBRARY", tmp_path / "library")
+    for text in ("before", "after"):
+        file.write_text(text)
+        steps._code.cache_clear(), steps._digest.cache_clear()
+        context.step(_shift, values=np.ones(2), seed=1)
+        context.step(_train)
+    steps._code.cache_clear()
+    assert (CALLS.count(1), CALLS.count("train")) == (n_audits, n_trainings)
 
 
 def test_nothing_is_pickled(context):

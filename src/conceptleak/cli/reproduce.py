@@ -26,7 +26,7 @@ def reproduce(
     fresh: Switch = False,
     show_list: Annotated[Switch, Parameter(name="--list")] = False,
 ) -> None:
-    """Run an experiment from one of the two papers.
+    """Run an experiment from one of the two papers, or compare the recipes for training.
 
     Finished steps are cached, so experiments share their encoders and a stopped run resumes.
 
@@ -69,13 +69,13 @@ def reproduce(
         fresh=fresh,
     )
     print(runner.reproduce(experiment, context), end="")
-    say(f"Wrote results.json, results.md and the figures to {out}.")
+    say(f"Wrote results.json, results.md and any figures to {out}.")
 
 
 def _print_list() -> None:
     width = max(len(experiment.name) for experiment in EXPERIMENTS)
     for paper in dict.fromkeys(experiment.paper for experiment in EXPERIMENTS):
-        print(f'"{paper}"')
+        print(f'"{paper}"' if paper else "In neither paper")
         for one in EXPERIMENTS:
             if one.paper == paper:
                 print(f"  {one.name:<{width}}  {one.summary} ({one.part})")

@@ -46,8 +46,8 @@ class Context:
 
     @property
     def runs(self) -> Path:
-        """The folder for the networks' checkpoints."""
-        return self.cache / "runs"
+        """The folder for the networks' checkpoints, which other training code must not resume."""
+        return self.cache / "runs" / steps.training_code()
 
     def size(self, full: _Value, *, quick: _Value) -> _Value:
         """A setting that a quick run shrinks."""

@@ -20,9 +20,10 @@ _PICTURES = (".png", ".svg")
 
 def page(experiment: Experiment, findings: Findings, run: Json, out: Path) -> str:
     """`run` holds the command, the hardware and the times."""
+    origin = f' From "{experiment.paper}", {experiment.part}.'
     blocks = [
         f"# {experiment.name}",
-        f'{experiment.summary} From "{experiment.paper}", {experiment.part}.',
+        experiment.summary + (origin if experiment.paper else ""),
     ]
     if run["quick"]:
         blocks.append("**A quick run on small slices: it checks the code, not the paper.**")

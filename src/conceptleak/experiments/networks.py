@@ -13,6 +13,7 @@ from conceptleak import ConceptData, ConceptLeakWarning, train
 from conceptleak.data.types import Array, Json
 from conceptleak.datasets import Dataset
 from conceptleak.experiments.context import Context
+from conceptleak.experiments.steps import trains_only
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Scores:
 def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[Json]:
     """For each seed, what run.json holds, each split's `logits`, and a LeNet's `weights`.
 
-    A seed's runs share a folder, so one that starts as another did reuses its checkpoints.
+    Under `test` are those rows' `predictions` and `extra`. A seed's runs share a folder, so one
+    that starts as another did reuses its checkpoints.
     """
     cases = [
         {"seed": seed, "out": context.runs / f"{dataset.name}-{seed}"} for seed in context.seeds()
@@ -55,12 +57,15 @@ def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[
     return context.map(_train, cases, dataset=dataset, settings=settings)
 
 
+@trains_only
 def _train(dataset: Dataset, out: Path, seed: int, settings: Json) -> Json:
     with warnings.catch_warnings():
         # The results' notes give the data set's notices, and the folder is meant to be reused.
         warnings.simplefilter("ignore", ConceptLeakWarning)
         run = train(dataset, out, seed=seed, **settings)
     found = run.to_dict() | {"logits": {name: data.scores for name, data in run.scores.items()}}
+    test = run.scores["test"]
+    found["test"] = {"predictions": test.predictions, "extra": dict(test.extra)}
     if run.settings.encoder == "lenet":
         weights = run.encoder.state_dict()
         found["weights"] = {name: tensor.cpu().numpy() for name, tensor in weights.items()}

@@ -10,7 +10,7 @@ from conceptleak.data.errors import InputError
 TREE_PAPER = "Controlling Information Leakage in Concept Bottleneck Models with Trees"
 PITFALLS_PAPER = "Promises and Pitfalls of Black-Box Concept Learning Models"
 
-_PACKAGES = {TREE_PAPER: "tree_paper", PITFALLS_PAPER: "pitfalls"}
+_PACKAGES = {TREE_PAPER: "tree_paper.", PITFALLS_PAPER: "pitfalls.", None: ""}
 _ICU = ("physionet-2012", "mimic-iv")
 
 
@@ -19,18 +19,19 @@ class Experiment:
     """Where an experiment comes from. Its module has `run(context: Context) -> Findings`.
 
     Attributes:
+        paper: None for an experiment of our own.
         datasets: what `--dataset` may choose from; empty where there is no choice.
     """
 
     name: str
-    paper: str
+    paper: str | None
     part: str
     summary: str
     datasets: tuple[str, ...] = ()
 
     @property
     def module(self) -> str:
-        return f"conceptleak.experiments.{_PACKAGES[self.paper]}.{self.name.replace('-', '_')}"
+        return f"conceptleak.experiments.{_PACKAGES[self.paper]}{self.name.replace('-', '_')}"
 
 
 EXPERIMENTS = (
@@ -96,6 +97,13 @@ EXPERIMENTS = (
         PITFALLS_PAPER,
         "section 4",
         "Leakage, purity and accuracy before and after each remedy.",
+    ),
+    Experiment(
+        "recipes",
+        None,
+        "our own",
+        "Which ways to train a concept model leak, and what each costs.",
+        ("morpho-mnist", "cub", *_ICU),
     ),
 )
 

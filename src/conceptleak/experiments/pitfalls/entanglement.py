@@ -15,6 +15,7 @@ from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 from conceptleak.stats import metrics
 
@@ -57,6 +58,7 @@ def run(context: Context) -> Findings:
     return findings
 
 
+@trains_only
 def _train_references(data: Dataset, schedule: Schedule) -> Json:
     known, fresh = (split.concepts[:, :2].astype(np.float32) for split in (data.train, data.test))
     from_truth = parts.fit_classifier(known, data.train.labels, (4,), schedule)

@@ -17,6 +17,7 @@ from conceptleak.experiments.figures import BLUE, GREEN, ORANGE, PINK, SKY, figu
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Batch, Examples, Schedule, collect_scores
 from conceptleak.nn.loop import fit_module
 
@@ -71,6 +72,7 @@ def run(context: Context) -> Findings:
     return findings
 
 
+@trains_only
 def _train_geometry_models(data: Dataset, epochs: int, seed: int) -> Json:
     schedule = Schedule(epochs=epochs, batch_size=100, learning_rate=5e-3, anneal=True, seed=seed)
     along = np.linspace(-4, 4, 400, dtype=np.float32)

@@ -14,6 +14,7 @@ from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 _NAMES = ("is 4", "is 5")
@@ -64,6 +65,7 @@ def _fit_on_first_component(train: Split, test: Split, head_epochs: int, seed: i
     return {"accuracy": parts.accuracy(predict(plane[:, :1]), test.labels), "plane": plane}
 
 
+@trains_only
 def _train_parity_model(
     train: Split, test: Split, epochs: int, head_epochs: int, seed: int
 ) -> Json:

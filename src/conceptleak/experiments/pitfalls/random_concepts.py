@@ -14,6 +14,7 @@ from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 # The paper's hard and soft accuracy for each number of concepts.
@@ -77,6 +78,7 @@ def hyperplane_concepts(train: Array, test: Array, n_concepts: int, seed: int) -
     return [(projections < offsets).astype(np.uint8) for projections in sums]
 
 
+@trains_only
 def _train_on_hyperplanes(
     train: Split, test: Split, n_concepts: int, epochs: int, seed: int
 ) -> Json:
@@ -102,6 +104,7 @@ def _train_on_hyperplanes(
     }
 
 
+@trains_only
 def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> Json:
     schedule = Schedule(epochs=epochs, anneal=True, seed=seed)
     predict = parts.fit_classifier(train.inputs, train.labels, PARITY_HIDDEN, schedule)

@@ -12,6 +12,7 @@ from conceptleak.experiments.figures import BLUE, ORANGE, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
 
 _MOST_ROUNDS = 4
@@ -52,6 +53,7 @@ def run(context: Context) -> Findings:
     return findings
 
 
+@trains_only
 def _train_fruit_encoder(data: Dataset, epochs: int, seed: int) -> Json:
     rows = {name: Examples.from_split(split, data.names) for name, split in data.splits.items()}
     encoder = MLP(len(data.features), len(data.names), hidden=(32,), seed=seed)

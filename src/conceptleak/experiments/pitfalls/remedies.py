@@ -19,6 +19,7 @@ from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.examination import examine, train_readers
 from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper.tasks import load_task
 from conceptleak.nn import Examples, LeNet, Schedule, collect_scores, train_encoder
 
@@ -93,6 +94,7 @@ def _lenet(context: Context, findings: Findings) -> _Subject:
     return _Subject("LeNet", [task.dataset] * len(starts), train, strengths)
 
 
+@trains_only
 def _fine_tune(
     data: Dataset,
     weights: dict[str, Array],

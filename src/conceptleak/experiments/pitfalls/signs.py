@@ -12,6 +12,7 @@ from conceptleak.datasets import Dataset, Split, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import Remedy
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_joint
 
 CONCEPTS = ("x+", "y+", "z+")
@@ -49,6 +50,7 @@ def train(
     return context.map(_train_signs_model, cases, model=MODELS[model], weight=weight, remedy=remedy)
 
 
+@trains_only
 def _train_signs_model(
     data: Dataset, schedule: Schedule, model: Model, weight: float, remedy: Remedy | None
 ) -> Json:

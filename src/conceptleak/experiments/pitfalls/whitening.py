@@ -17,6 +17,7 @@ from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import each
+from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import (
     Batch,
     ConceptWhitening,
@@ -89,6 +90,7 @@ def run(context: Context) -> Findings:
     return findings
 
 
+@trains_only
 def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool) -> Json:
     with seeded(schedule.seed):
         layer = (
@@ -121,6 +123,7 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
     return found
 
 
+@trains_only
 def _probe_channels(state: dict[str, Array], test: Split, epochs: int) -> Json:
     network = _Network(ConceptWhitening(_N_CHANNELS))
     network.load_state_dict({name: torch.tensor(values) for name, values in state.items()})

@@ -13,6 +13,7 @@ from conceptleak.data.types import Json
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.networks import Scores
+from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper import models, rules
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN, claim_rise
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
@@ -50,8 +51,9 @@ _TABLE_1 = {
     "MCBM-Seq": (_BY_ROW, (49.62, 100), (47.39, 100), (82.05, 100)),
 }
 _HEADS_NOTE = (
-    "Joint encoders start from the sequential one and learn with a linear head; λ weighs the "
-    "concept loss summed over concepts. Every head is then fitted on the fixed scores. The "
+    "λ weighs the concept loss summed over concepts. On the digits, a joint encoder learns from "
+    "scratch together with its Entropy-Net; elsewhere it starts from the sequential one and learns "
+    "with a linear head, as the paper's text has it. Other heads are fitted on fixed scores. The "
     "independent, sequential and joint trees are CART. Explanation accuracy and fidelity count a "
     "row when only the right class's formula fires; the two columns by class are Barbiero et "
     "al.'s, which the paper uses for the Entropy-Net. Leakage in the output is the audit of a "
@@ -172,7 +174,9 @@ def _add_heads(
             (sequential, "true", {"hard": "Hard", "soft": "Independent"}),
             (sequential, "soft", {"soft": "Sequential"}),
         ]
-        fits += [(joint[w], "soft", {"soft": f"Joint, λ = {w:g}"}) for w in joint]
+        learnt_jointly = tables.task.joint_settings.get("head") == head
+        if not learnt_jointly:
+            fits += [(joint[w], "soft", {"soft": f"Joint, λ = {w:g}"}) for w in joint]
         for encoders, fit_on, rows in fits:
             found = context.map(
                 _fit_head,
@@ -186,8 +190,12 @@ def _add_heads(
             for reads, row in rows.items():
                 if (row, head) != ("Hard", "tree"):  # that row is the mixed tree's own hard tree
                     tables.add(f"{row}, {name}", [one[reads] for one in found], encoders)
+        for weight in joint if learnt_jointly else ():
+            metrics = [run["metrics"]["test"] for run in tables.task.train(context, weight)]
+            tables.add(f"Joint, λ = {weight:g}, {name}", metrics, joint[weight])
 
 
+@trains_only
 def _fit_head(
     scores: Scores,
     seed: int,

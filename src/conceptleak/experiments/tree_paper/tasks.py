@@ -13,6 +13,8 @@ from conceptleak.experiments.networks import Scores, train_networks
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _N_SPECIES = 200
+# Table 2 gives MCBM-Joint and the joint Entropy-Net one concept accuracy: one encoder served both.
+_DIGITS_JOINT = {"head": "entropy", "from_scratch": True, "batch_size": 206, "epochs": 60}
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def _digits(context: Context, options: Json) -> Task:
         is_papers=not context.quick,
         network="A LeNet",
         settings=context.size({}, quick={"epochs": 8}),
+        joint_settings=_DIGITS_JOINT | context.size({}, quick={"epochs": 8}),
     )
 
 
