@@ -1,20 +1,25 @@
-"""The audit's level and power for each kind of truth and target. It prints docs/validation/truth.md.
+"""The audit's level and power for each kind of truth and target, for docs/validation/truth.md.
 
     python benchmarks/validation_truth.py --jobs 4
 
 Runs are kept, so a stopped study resumes; give --fresh after a change to the audit. The real cases
-need lenet-outputs/, morpho-mnist/ and model-outputs/ in --data or $CONCEPTLEAK_DATA.
+need lenet-outputs/ and morpho-mnist/ in --data or $CONCEPTLEAK_DATA.
 """
 
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from study import Bar, Series, collect, explained_by_chance, make_parser, mean, report
 
 import conceptleak as cl
@@ -23,6 +28,7 @@ from conceptleak.datasets.truth_worlds import TRUTH_WORLD_NAMES, make_truth_worl
 BITS = 0.2
 NULL_RUNS, LEAKY_RUNS = 60, 20
 MODEL_BASED_RATE = 0.07
+LENET_NULL = "lenet-null"
 LENET = {"lenet": False, "lenet-train": True}
 
 
@@ -44,16 +50,37 @@ def run_world(name: str, bits: float, seed: int) -> dict:
     return summary(cl.audit(world.data, random_state=seed, n_jobs=1))
 
 
-def run_lenet(folder: Path, has_training_rows: bool, seed: int) -> dict:
+def lenet_rows(folder: Path, split: str, table: str) -> cl.ConceptData:
     """The sequential LeNet, given the six measurements that its concepts were cut from."""
+    data = cl.read(folder / "lenet-outputs" / "sequential" / f"{split}.npz")
+    measurements = pd.read_csv(folder / "morpho-mnist" / f"{table}-morpho.csv", index_col=0)
+    return data.with_inputs(given=measurements.iloc[: len(data)])
 
-    def rows(split: str, table: str) -> cl.ConceptData:
-        data = cl.read(folder / "lenet-outputs" / "sequential" / f"{split}.npz")
-        measurements = pd.read_csv(folder / "morpho-mnist" / f"{table}-morpho.csv", index_col=0)
-        return data.with_inputs(given=measurements.iloc[: len(data)])
 
-    train = rows("train", "train") if has_training_rows else None
-    return summary(cl.audit(rows("test", "t10k"), train=train, random_state=seed, n_jobs=1))
+def run_lenet(folder: Path, has_training_rows: bool, seed: int) -> dict:
+    train = lenet_rows(folder, "train", "train") if has_training_rows else None
+    test = lenet_rows(folder, "test", "t10k")
+    return summary(cl.audit(test, train=train, random_state=seed, n_jobs=1))
+
+
+@cache
+def lenet_from_measurements(folder: Path) -> tuple[cl.ConceptData, np.ndarray]:
+    """The LeNet's test rows, and what a network on the six measurements predicts of its logits."""
+    train, test = (lenet_rows(folder, *names) for names in (("train", "train"), ("test", "t10k")))
+    inputs = [np.column_stack(list(rows.given.values())) for rows in (train, test)]
+    network = make_pipeline(StandardScaler(), MLPRegressor((64, 64), max_iter=30, random_state=0))
+    with warnings.catch_warnings(action="ignore"):
+        network.fit(inputs[0], train.scores)
+    return test, network.predict(inputs[1])
+
+
+def run_lenet_null(folder: Path, seed: int) -> dict:
+    """Real measurements and digits. Each score is a function of the measurements, plus the
+    residual of another row, so nothing leaks beyond them."""
+    data, followed = lenet_from_measurements(folder)
+    rows, donors = np.random.default_rng(seed).permutation(len(data))[:4000].reshape(2, -1)
+    scores = followed[rows] + (data.scores - followed)[donors]
+    return summary(cl.audit(replace(data.take(rows), scores=scores), random_state=seed, n_jobs=1))
 
 
 def world_row(name: str, null: list[dict], leaky: list[dict]) -> dict[str, str]:
@@ -92,12 +119,15 @@ def lenet_row(name: str, runs: list[dict]) -> dict[str, str]:
 
 
 def main() -> int:
-    options = make_parser(__doc__, "validation_truth", [*TRUTH_WORLD_NAMES, *LENET]).parse_args()
+    names = [*TRUTH_WORLD_NAMES, *LENET, LENET_NULL]
+    options = make_parser(__doc__, "validation_truth", names).parse_args()
     series = {}
     for name in options.only:
-        if name not in LENET:
+        if name in TRUTH_WORLD_NAMES:
             series[f"{name} null"] = Series(partial(run_world, name, 0.0), NULL_RUNS)
             series[f"{name} leak"] = Series(partial(run_world, name, BITS), LEAKY_RUNS)
+        elif options.data and name == LENET_NULL:
+            series[name] = Series(partial(run_lenet_null, options.data), LEAKY_RUNS)
         elif options.data:
             series[name] = Series(partial(run_lenet, options.data, LENET[name]), 1)
     runs = collect(series, options)
@@ -110,7 +140,12 @@ def main() -> int:
         [world_row(*world) for world in worlds],
         [lenet_row(name, runs[name]) for name in LENET if name in runs],
     ]
-    return report(tables, [bar for world in worlds for bar in world_bars(*world)])
+    bars = [bar for world in worlds for bar in world_bars(*world)]
+    if null := runs.get(LENET_NULL):
+        bars.append(
+            Bar(LENET_NULL, "false leak rate", mean(null, "is_leak"), "≤", MODEL_BASED_RATE)
+        )
+    return report(tables, bars)
 
 
 if __name__ == "__main__":

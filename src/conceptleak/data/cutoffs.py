@@ -77,9 +77,18 @@ def choose_cutoffs(
     message = (
         f"The scores run from {sample.min():.3g} to {sample.max():.3g}, so cut at {usual:g}, each "
         f"concept would read the same in every row. {_EXPLANATIONS[rule]} instead. For another "
-        "cutoff, pass cutoffs to ConceptData.from_arrays, or rescale the scores."
+        "cutoff, pass cutoffs to ConceptData.from_arrays (--cutoff)."
     )
     return Cutoffs(tuple(cutoffs.tolist()), rule, (Notice("cutoff_moved", message),))
+
+
+def undisguised(scores: Floats, scale: Scale, rule: CutoffRule | None) -> tuple[Floats, Scale]:
+    """Percentages and log-probabilities as the probabilities that they are; others as they come."""
+    if rule == "percent" and 0 <= scores.min() <= scores.max() <= 100:
+        return scores / 100, "probability"
+    if rule == "log_probability" and scores.max() <= 0:
+        return np.exp(scores, dtype=np.float64), "probability"
+    return scores, scale
 
 
 def _sample(scores: Floats, columns: list[int], n_rows: int) -> Floats:

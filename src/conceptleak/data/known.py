@@ -59,7 +59,8 @@ class KnownBlock:
         values, graded = self.values, {}
         is_odd = np.zeros(values.shape[1], dtype=np.bool_)
         if values.size and not (values.dtype.kind in "bu" and values.max() <= 1):
-            is_odd = ((values != 0) & (values != 1) & ~np.isnan(values)).any(axis=0)
+            odd = (values != 0) & (values != 1)
+            is_odd = (odd & ~np.isnan(values) if values.dtype.kind == "f" else odd).any(axis=0)
         for column, index in self.position.items():
             name, cells = names[column], values[:, index]
             kind = stated.get(name)
@@ -83,8 +84,8 @@ class KnownBlock:
             if kind is None and is_whole and (code := _missing_code(distinct)) is not None:
                 message = (
                     f'The true values of "{name}" were read as grades, {code:g} among them. If '
-                    "that stands for unknown, leave those cells empty (NaN): as a grade, it can "
-                    "make a clean score seem to leak."
+                    "that stands for unknown, set those cells to NaN "
+                    f"(--levels {code:g}=unknown): as a grade, it can make a clean score seem to leak."
                 )
                 notices.append(Notice("odd_grade", message))
         return graded

@@ -49,11 +49,18 @@ def read_labels(
     """Decide what `labels` are, unless `kind` says. The scores are evidence on whole numbers."""
     if kind not in ("auto", *get_args(LabelKind)):
         raise InputError(f"label_kind is {kind!r}. Use auto, {', '.join(get_args(LabelKind))}.")
-    is_sequence = isinstance(labels, list | tuple)
-    if not is_sequence or (len(labels) and isinstance(labels[0], list | np.ndarray)):
-        table = arrays.as_matrix(labels, "labels") if is_sequence else arrays.to_numpy(labels)
+    # In a list, tuples are labels, and lists are rows.
+    if not isinstance(labels, list | tuple) or isinstance(next(iter(labels), 0), list | np.ndarray):
+        try:
+            table = arrays.to_numpy(labels)
+        except ValueError as error:
+            raise InputError(
+                "The rows of labels differ in length.\nFor several labels a row, pass a table of "
+                "zeros and ones with a column for each, as MultiLabelBinarizer makes."
+            ) from error
         if table.ndim == 2 and len(table) == len(scores) and table.shape[1] > 1:
-            return _from_table(table, kind, names or arrays.column_names(labels))
+            names = arrays.column_names(labels) if names is None else names
+            return _from_table(table, kind, names)
     if kind == "multi_label":
         raise InputError('label_kind is "multi_label", so pass labels of shape (rows, targets).')
     values = arrays.as_vector(labels, "labels", len(scores))
@@ -83,14 +90,14 @@ def _from_table(table: Array, kind: str, names: Sequence[str] | None) -> Labels:
     table = arrays.as_matrix(table, "labels")
     if names is not None and len(names) != table.shape[1]:
         raise InputError(f"There are {len(names)} target_names for {table.shape[1]} label columns.")
+    texts = () if names is None else tuple(map(str, names))
     if (odd := (table != 0) & (table != 1)).any():
         row, column = np.argwhere(odd)[0]
         raise InputError(
-            f"{arrays.place('labels', row, column, names)}: found {table[row, column]:g}, but a "
+            f"{arrays.place('labels', row, column, texts)}: found {table[row, column]:g}, but a "
             "table of labels holds zeros and ones.\nPass one column at a time, with the rows where "
             "it is known. If these are the model's outputs, pass them as predictions."
         )
-    texts = tuple(map(str, names or ()))
     if kind in ("auto", "classes") and (table.sum(axis=1) == 1).all():
         codes = table.argmax(axis=1)
         return Labels(np.array(texts)[codes] if texts else codes, "classes", texts)

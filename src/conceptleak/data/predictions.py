@@ -26,9 +26,13 @@ def label_kind_shown_by(predictions: Any, labels: Any) -> str:
         return "auto"
     if outputs.ndim == 2 and outputs.shape[1] > 1:
         return "classes" if are_classes(arrays.encode(values)[0], len(values)) else "auto"
-    is_between = np.isfinite(outputs).all() and (outputs % 1).any() and outputs.max() > 1
-    has_steps = values.dtype.kind in "iuf" and len(np.unique(values)) > 2
-    return "numeric" if is_between and has_steps else "auto"
+    if values.dtype.kind not in "iuf" or len(np.unique(values)) < 3 or np.isinf(outputs).any():
+        return "auto"
+    # A class's probability or logit would not be centred where the labels are.
+    is_between = (outputs % 1).any() and outputs.max() > 1
+    return (
+        "numeric" if is_between and abs(outputs.mean() - values.mean()) < values.std() else "auto"
+    )
 
 
 def read_predictions(

@@ -146,7 +146,8 @@ def _categorical_stems(
         return shown
     message = (
         f"Without true values, the logits of {quoted(unseen, most=3)} were each read as a softmax "
-        'over their levels. If several levels can hold at once, pass concept_kinds="binary".'
+        'over their levels. If several levels can hold at once, pass concept_kinds="binary" '
+        "(--concept-kinds binary)."
     )
     notices.append(Notice("levels_assumed", message))
     return shown + unseen

@@ -10,6 +10,7 @@ import numpy as np
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import Conditions, conditions_of
+from conceptleak.data.cutoffs import undisguised
 from conceptleak.data.scales import Scale, harden, to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
@@ -64,7 +65,8 @@ class Sample:
         """The problem I(codes; scores and extra | truth and given). `truth` may be of any kind."""
         conditions = conditions_of(data, truth)
         order = _column_order(conditions.scores, conditions.paired)
-        logits = to_logits(_unsaturated(conditions.scores, data.scale), data.scale, data.schema)
+        scores, scale = undisguised(conditions.scores, data.scale, data.cutoff_rule)
+        logits = to_logits(_unsaturated(scores, scale), scale, data.schema)
         values = [_rescaled(logits.T[order], keep_logits=True)]
         carriers = [data.schema.concept_of_column[order]]
         width = _extra_width([extra.shape[1] for extra in data.extra.values()], len(data))
