@@ -26,7 +26,7 @@ import conceptleak as cl
 from conceptleak.datasets.truth_worlds import TRUTH_WORLD_NAMES, make_truth_world
 
 BITS = 0.2
-NULL_RUNS, LEAKY_RUNS = 60, 20
+NULL_RUNS, LEAKY_RUNS = 100, 20
 MODEL_BASED_RATE = 0.07
 LENET_NULL = "lenet-null"
 LENET = {"lenet": False, "lenet-train": True}

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.annotated import annotated as annotated
 from conceptleak.data.annotated import owner_of
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import is_measurement

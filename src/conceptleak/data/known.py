@@ -85,7 +85,7 @@ class KnownBlock:
                 message = (
                     f'The true values of "{name}" were read as grades, {code:g} among them. If '
                     "that stands for unknown, set those cells to NaN "
-                    f"(--levels {code:g}=unknown): as a grade, it can make a clean score seem to leak."
+                    f"(--levels {code:g}=unknown): as a grade, it can pass for a leak."
                 )
                 notices.append(Notice("odd_grade", message))
         return graded

@@ -16,7 +16,6 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.stats.folds import pick_units
 from conceptleak.stats.metrics import mid_ranks
-from conceptleak.stats.strata import AMPLE_SPARE_SHARE as AMPLE_SPARE_SHARE
 from conceptleak.stats.strata import Strata
 
 # Grades and measurements get the spread of a fair coin, so that one ridge suits all conditions.
