@@ -63,3 +63,22 @@ def test_predictions_read_as_they_were_written(folder):
         np.testing.assert_array_equal(data.concepts, arrays["concepts"])
         assert (data.names, data.scale) == (arrays["names"].tolist(), "logit")
         assert data.labels.tolist() == arrays["labels"].tolist()
+
+
+@each_version
+def test_a_refined_and_revised_model_keeps_its_rules_and_history(folder, tmp_path):
+    model, then = (
+        cl.load(folder / "refined/model.json"),
+        pd.read_csv(folder / "refined/predictions.csv"),
+    )
+    assert model.predict(then).tolist() == then["prediction"].tolist()
+    model.save(tmp_path / "again.json")
+    assert_holds(stored(tmp_path / "again.json"), stored(folder / "refined/model.json"))
+
+
+@each_version
+@pytest.mark.parametrize("kind", ["refinement", "control", "evaluation"])
+def test_a_study_keeps_every_field_and_renders(folder, kind):
+    file = folder / "refined" / f"{kind}.json"
+    assert_holds(cl.load(file).to_dict(), stored(file))
+    assert cl.render(cl.load(file)).html().rstrip().endswith("</html>")

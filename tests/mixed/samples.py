@@ -4,6 +4,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from conceptleak import ConceptData
+from conceptleak.findings.refinement import Proposal
+from conceptleak.findings.tree import HardCondition
 
 
 def binary(seed=0, n_rows=600, n_concepts=4, n_classes=3, scale="probability"):
@@ -49,3 +51,22 @@ def second_encoder(data, seed=0):
 
 def leaky_splits(model):
     return [split for path in model.describe()["paths"] for split in path["leaky_splits"]]
+
+
+def proposal(kind, column, operator, threshold, if_blank=None, **levels):
+    figures = dict.fromkeys(
+        ("n_rows", "q_value", "label_bits", "leakage_bits", "explained_bits"), 0
+    )
+    return Proposal(
+        name=f"{column} {operator} {threshold}",
+        kind=kind,
+        conditions=tuple(HardCondition(concept=c, levels=v, text=c) for c, v in levels.items()),
+        column=column,
+        operator=operator,
+        threshold=threshold,
+        if_blank=if_blank,
+        examples_with=(),
+        examples_without=(),
+        features=(),
+        **figures,
+    )

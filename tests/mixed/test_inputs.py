@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit
 
 import conceptleak as cl
 from conceptleak import ConceptData, ConceptLeakWarning, InputError, MixedTreeClassifier
+from conceptleak.io.write import write_predictions
 from tests.mixed import samples
 
 pytestmark = pytest.mark.filterwarnings("error::conceptleak.ConceptLeakWarning")
@@ -168,6 +169,16 @@ def test_rows_and_concepts_without_any_truth_are_left_out(train):
         train.scores[kept], train.labels[:400], concepts=train.concepts[kept]
     )
     assert (fitted.predict(train.scores) == expected.predict(train.scores[:, [0, 2, 3]])).all()
+
+
+def test_unknown_as_a_state_of_its_own_can_be_fitted(train, tmp_path):
+    write_predictions(tmp_path / "rows.csv", train)
+    table = pd.read_csv(tmp_path / "rows.csv")
+    table["c0_true"] = table["c0_true"].mask(table.index % 4 == 0)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    warnings.simplefilter("ignore", ConceptLeakWarning)
+    fitted = MixedTreeClassifier().fit(cl.read(tmp_path / "rows.csv", unknown="state"))
+    assert (fitted.describe()["n_rows"], fitted.schema_.names[-1]) == (600, "c0 unknown")
 
 
 def test_whole_numbers_on_a_scale_still_serve_as_classes(train):

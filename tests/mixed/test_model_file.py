@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import conceptleak as cl
 from conceptleak import InputError, MixedTreeClassifier
 from conceptleak.findings import versions
+from conceptleak.mixed.classifier import remember_reading
 from tests.mixed import samples
 
 
@@ -96,34 +98,65 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(saved, tmp_path, spoil, mess
         cl.load(tmp_path / "bad.json")
 
 
-@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
-@settings(max_examples=400)
-@given(st.data())
-def test_any_changed_value_is_refused_or_leaves_a_working_model(saved, tmp_path, draws):
-    data, path = saved
-    stored = holder = json.loads(path.read_text())
-    while True:
-        key = draws.draw(
-            st.sampled_from(list(holder if isinstance(holder, dict) else range(len(holder))))
-        )
-        if not (isinstance(holder[key], dict | list) and holder[key]) or not draws.draw(
-            st.integers(0, 5)
-        ):
-            break
-        holder = holder[key]
-    holder[key] = draws.draw(
-        st.sampled_from([None, -1, -2, 0, 1, 3, 10**6, 10**30, 0.5, "x", [], {}])
+@pytest.fixture(scope="module")
+def eventful(tmp_path_factory):
+    """A file with every optional part, and rows for it."""
+    data = samples.mixed(n_rows=200)
+    rule = samples.proposal("examples", "hue::red", ">", 0.6, size=["small", "large"])
+    data = rule.accept(data, truth=data.scores[:, 4] > 0)
+    data = replace(cl.with_joint(data, data), encoder_digests=("abc", "xyz"))
+    model = MixedTreeClassifier(
+        min_samples_leaf=15,
+        class_weight={"benign": 2},
+        thresholds={"edema": 0.4},
+        ordinal={"size": ["small", "medium", "large"]},
+        significance=0.9,
     )
-    (tmp_path / "changed.json").write_text(json.dumps(stored))
+    model = model.fit(data).veto(concepts="size").choose({0: "hard"})
+    remember_reading(model, {"label": "dx"})
+    path = tmp_path_factory.mktemp("model") / "model.json"
+    model.save(path)
+    return data, path.read_text()
+
+
+VALUES = [None, True, -1, -2, 0, 1, 3, 10**6, 10**30, 0.5, 1e308, np.nan, "", "x", [], [[]], {}]
+DAMAGES = [
+    *(lambda holder, key, value=value: holder.__setitem__(key, value) for value in VALUES),
+    lambda holder, key: holder.pop(key),
+    lambda holder, key: holder.__setitem__(key, [holder[key]] * 2),
+]
+
+
+def assert_refused_or_working(stored, data, folder):
+    (folder / "changed.json").write_text(json.dumps(stored))
     try:
-        model = cl.load(tmp_path / "changed.json")
+        model = cl.load(folder / "changed.json")
         shares = model.predict_proba(data)
     except InputError as error:
         assert str(error)
         return
     np.testing.assert_allclose(shares.sum(axis=1), 1)
-    assert len(model.explain(data)) == len(data)
+    assert len(model.explain(data.take(slice(9)))) == 9
     assert cl.render(model).text()
+    model.prune(0.01).save(folder / "again.json")
+    assert cl.load(folder / "again.json").tree_gain_ <= 0.01
+
+
+@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
+@settings(max_examples=300)
+@given(st.data())
+def test_any_damage_is_refused_or_leaves_a_working_model(eventful, tmp_path, draws):
+    data, text = eventful
+    stored = holder = json.loads(text)
+    while True:
+        keys = list(holder if isinstance(holder, dict) else range(len(holder)))
+        key = draws.draw(st.sampled_from(keys))
+        has_parts = isinstance(holder[key], dict | list) and holder[key]
+        if not has_parts or not draws.draw(st.integers(0, 5)):
+            break
+        holder = holder[key]
+    draws.draw(st.sampled_from(DAMAGES))(holder, key)
+    assert_refused_or_working(stored, data, tmp_path)
 
 
 def test_an_older_file_opens_through_a_migration(saved, tmp_path, monkeypatch):

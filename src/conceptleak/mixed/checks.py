@@ -15,7 +15,9 @@ from conceptleak.mixed.model import ENCODERS, MixedTree
 # and then, but hardly by that range's whole width again.
 _FAR_SHARE = 0.01
 _ROWS_TO_LOOK_AT = 2_000
-_COLUMNS_IN_DIGEST = 8
+_ROWS_FOR_RANGES = 20_000
+# A few columns tell two sets of rows apart. These are odd, so that no bit of a score is lost.
+_MULTIPLIERS = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F], dtype=np.uint32)
 
 
 def check_encoders(model: MixedTree, digests: Sequence[str]) -> None:
@@ -33,6 +35,7 @@ def check_encoders(model: MixedTree, digests: Sequence[str]) -> None:
 
 def score_ranges(scores: Floats) -> Floats:
     """(2, columns): the least and greatest finite score, to three digits."""
+    scores = scores[:: max(1, len(scores) // _ROWS_FOR_RANGES)]
     ends = np.stack([scores.min(axis=0), scores.max(axis=0)]).astype(np.float64)
     for column in np.flatnonzero(np.isinf(ends).any(axis=0)):
         finite = scores[np.isfinite(scores[:, column]), column]
@@ -43,7 +46,7 @@ def score_ranges(scores: Floats) -> Floats:
 def check_ranges(model: MixedTree, scores: Floats) -> None:
     """Warn of scores that lie past their training range by more than its width."""
     ranges = [encoder.ranges for encoder in model.encoders if encoder.ranges is not None]
-    if not ranges or not model.saw_true_concepts:
+    if len(ranges) < len(model.encoders) or not model.saw_true_concepts:
         return
     low, high = np.hstack(ranges)
     # A rare concept may never have been present in training: its neighbours say how far that goes.
@@ -63,24 +66,19 @@ def check_ranges(model: MixedTree, scores: Floats) -> None:
         )
 
 
-def rows_digest(model: MixedTree, scores: Floats) -> str:
+def rows_digest(scores: Floats) -> str:
     """Names a set of rows, in any order. Being a sum over all, it tells nothing of any one row."""
-    columns = model.schema.columns_by_name[:_COLUMNS_IN_DIGEST]
     with np.errstate(over="ignore"):
-        words = (scores[:, columns].astype(np.float32) + 0).view(np.uint32)
-    hashes = np.zeros(len(scores), dtype=np.uint64)
-    for word in words.T:
-        # Multiply and shift, with the first constant of the SplitMix64 generator.
-        hashes = (hashes ^ word) * np.uint64(0xBF58476D1CE4E5B9)
-        hashes ^= hashes >> np.uint64(31)
-    return f"{int(hashes.sum(dtype=np.uint64)):016x}"
+        words = scores[:, : len(_MULTIPLIERS)].astype(np.float32, order="C").view(np.uint32)
+    hashes = words @ _MULTIPLIERS[: words.shape[1]]
+    hashes ^= hashes >> 15
+    return f"{int(hashes.sum(dtype=np.uint64)):x}"
 
 
 def check_held_out(model: MixedTree, scores: Floats) -> bool:
     """Whether these are the very rows that the model was fitted on. If so, it warns."""
-    is_same = len(scores) == model.tree.n_rows[0] and model.rows_digest == rows_digest(
-        model, scores
-    )
+    first = scores[:, : len(model.schema.names)]
+    is_same = len(scores) == model.tree.n_rows[0] and model.rows_digest == rows_digest(first)
     if is_same:
         warnings.warn(
             "These are the rows that the model was fitted on, so its accuracy on them is too "

@@ -12,6 +12,7 @@ from conceptleak.data.arrays import plain
 from conceptleak.data.errors import quoted
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Bools, Floats, Ints, Json
+from conceptleak.findings.tree import rank_text
 from conceptleak.mixed.model import MixedTree
 from conceptleak.trees.rules import deciding_steps
 from conceptleak.trees.tree import NONE
@@ -133,8 +134,7 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
             return Rule("hard", condition.concept, condition.text, corrected=corrected)
         column = int(tree.column[split])
         _, score, score_text = model.word_score(column, float(confidences[row, column]))
-        side = "top" if condition.operator == ">" else "bottom"
-        among = f"{side} {model.share_of_parent(node):.0%}"
+        among = rank_text(condition.operator == ">", tree.n_rows[node], tree.n_rows[split])
         return Rule("leaky", condition.concept, condition.text, score, score_text, corrected, among)
 
     @cache

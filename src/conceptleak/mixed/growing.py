@@ -84,7 +84,7 @@ def grow(
         derived=data.derived if are_last(data.derived, data.schema) else (),
     )
     forest = _grow_forest(model, sources, concepts, codes, settings)
-    model = replace(model, forest=forest, rows_digest=checks.rows_digest(model, data.scores))
+    model = replace(model, forest=forest, rows_digest=checks.rows_digest(data.scores))
     return revision.limit(model, settings.max_tree_gain)
 
 

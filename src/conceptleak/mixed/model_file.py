@@ -175,6 +175,8 @@ def _restore_parameters(stored: Json) -> Json:
     demand(known <= set(parameters), "a parameter is missing")
     parameters = {name: value for name, value in parameters.items() if name in known}
     TreeSettings(**parameters)
+    codec.decode(parameters["thresholds"] or {}, dict[str, float], "thresholds")
+    codec.decode(parameters["ordinal"] or {}, dict[str, list[Any]], "ordinal")
     return parameters
 
 
@@ -195,7 +197,8 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
         "a path uses no known encoder",
     )
     demand(
-        weights is None or (weights.shape == classes.shape and (weights > 0).all()),
+        weights is None
+        or (weights.shape == classes.shape and ((weights > 0) & (weights < 1e200)).all()),
         "a class has no positive weight",
     )
     model = MixedTree(

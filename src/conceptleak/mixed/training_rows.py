@@ -72,6 +72,9 @@ def plain_rows(data: ConceptData, purpose: str) -> tuple[ConceptData, Ints]:
 
     Anything that a tree cannot be grown on is refused, with the way out.
     """
+    # Plain truth stays whole, with any "NAME unknown" concepts that a reader added.
+    if data.is_plain_truth:
+        return inputs.with_classes(data, purpose), np.arange(len(data))
     part = annotated(data)
     left_out = [name for name in data.names if name not in part.data.names]
     require_plain(part.data, purpose, labels=False)
@@ -151,7 +154,7 @@ def calibration_rows(given: Any, training: ConceptData) -> ConceptData | None:
         return None
     concepts = None
     if isinstance(given, ConceptData):
-        scores = given = annotated(given).data
+        scores = given = given if given.is_plain_truth else annotated(given).data
         require_plain(given, "calibration_data", labels=False)
         if given.concepts is not None:
             concepts = arrays.select_columns(
