@@ -196,7 +196,7 @@ def test_a_mistake_gets_one_message_and_status_2(run, fitted, arguments):
 
 
 def test_a_fault_of_ours_gets_status_4(run, fitted, monkeypatch):
-    monkeypatch.setattr(cl.MixedTreeClassifier, "describe", lambda self: 1 / 0)
+    monkeypatch.setattr("conceptleak.mixed.description.describe", lambda *_: 1 / 0)
     outcome = run("explain", "model.json")
     assert outcome.status == 4
     assert "fault in conceptleak" in outcome.err

@@ -36,6 +36,8 @@ _COMMANDS = {
     "explain": "Show a mixed tree's rules, or the rules behind each prediction.",
     "revise": "Veto leaky splits, set a budget, or choose each path's encoder.",
     "sweep": "Fit a mixed tree at several leaf sizes, and score each.",
+    "refine": "Propose the concepts that a leaking model lacks.",
+    "control": "Say whether as many random concepts predict the label as well.",
     "export": "Write a mixed tree as ONNX, a drawing or a page.",
     "train": "Train a concept bottleneck model from raw data.",
     "reproduce": "Run an experiment from one of the two papers.",

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from conceptleak.cli import common
 from conceptleak.cli.common import JsonTarget, Switch
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.rows import read_rows
+from conceptleak.cli.results import check_report, screen
+from conceptleak.cli.rows import read_for_model
+from conceptleak.data.errors import InputError
 
 
 def evaluate(
@@ -18,12 +20,14 @@ def evaluate(
     *files: Path,
     out: Path | None = None,
     json: JsonTarget = None,
+    images: Path | None = None,
     full: Switch = False,
     frontier: Switch = False,
     interventions: Literal["random", "uncertain"] | None = None,
     train: Path | None = None,
     joint: Path | None = None,
     train_joint: Path | None = None,
+    features: Path | None = None,
     seed: int = 0,
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -32,8 +36,10 @@ def evaluate(
     Args:
         model: A saved mixed tree.
         files: Concept scores and labels of rows that the model was not fitted on.
-        out: Write the model's report with these results: .html or .md.
+        out: Write the model's report with these results: .html or .md. As .svg, .pdf or .png, it
+            is the chart of --frontier, of --interventions, or else of the paths' accuracy.
         json: Write the results as JSON. With -, standard output holds the JSON alone.
+        images: A folder of the rows' images, to show the examples in the page.
         full: List every path and budget, and not only the main ones.
         frontier: Also score the best pruning at each budget of tree gain.
         interventions: Also score as more and more concepts are corrected, in this order. Needs true
@@ -41,22 +47,27 @@ def evaluate(
         train: The rows that the model was fitted on, to set a soft tree beside it in both.
         joint: A joint encoder's scores for the same rows, if the model was fitted on two encoders.
         train_joint: Its scores for the rows of --train.
+        features: The table of features that the model's accepted proposals read. By default, the
+            file of scores itself.
         seed: Seeds the random order of corrections.
     """
     from conceptleak.loading import load_model
-    from conceptleak.report.rendering import check_format, render
+    from conceptleak.report.rendering import render
     from conceptleak.studies.frontier import frontier as find_frontier
     from conceptleak.studies.interventions import intervention_curves
 
-    if out is not None:
-        check_format(out)
-    inputs = [model, *options.paths(files), train, joint, train_joint]
+    is_chart = check_report(out, images) in ("svg", "pdf", "png")
+    if is_chart and frontier and interventions:
+        raise InputError(
+            f"{out} holds one chart. Ask for --frontier or --interventions, or end it in .html."
+        )
+    inputs = [model, *options.paths(files), train, joint, train_joint, features]
     common.check_outputs([out, common.json_file(json)], inputs)
     fitted = load_model(model)
-    data = read_rows(files, options, model=fitted, joint=joint)
+    data = read_for_model(files, options, fitted, joint=joint, features=features)
     training = None
     if train is not None:
-        training = read_rows([train], options, model=fitted, joint=train_joint)
+        training = read_for_model([train], options, fitted, joint=train_joint, features=features)
 
     evaluation = fitted.evaluate(data)
     studies: dict[str, Any] = {}
@@ -66,12 +77,14 @@ def evaluate(
         studies["interventions"] = intervention_curves(
             data, model=fitted, train=training, order=interventions, random_state=seed
         )
-    screen = sys.stderr if json == common.STANDARD_OUTPUT else None
-    for result in (evaluation, *studies.values()):
-        render(result).print(full=full, file=screen)
-        print(file=screen)
-    as_dicts = {name: study.to_dict() for name, study in studies.items()}
-    common.emit_json(json, {**evaluation.to_dict(), **as_dicts})
+    results = [evaluation, *studies.values()]
     if out is not None:
-        render(fitted, data=data, evaluation=evaluation, **studies).save(out)
+        if is_chart:
+            results[-1].save(out)
+        else:
+            render(fitted, data=data, evaluation=evaluation, images=images, **studies).save(out)
         common.wrote(out)
+    common.emit_json(json, replace(evaluation, **studies).to_dict())
+    for result in results:
+        render(result).print(full=full, file=screen(json))
+        print(file=screen(json))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.features import AcceptOptions
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_options import ModelOptions
-from conceptleak.cli.rows import read_training_rows
+from conceptleak.cli.rows import beside_joint, flags_to_remember, read_training_rows
+from conceptleak.data.errors import InputError
 
 
 def fit(
@@ -16,23 +18,35 @@ def fit(
     min_samples_leaf: int | str = "auto",
     joint: Path | None = None,
     tree: ModelOptions = ModelOptions(),
+    new: AcceptOptions | None = None,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Fit a mixed tree: hard rules, and the leakage that you admit.
 
     Args:
         files: Predictions: concept scores, true concepts and labels. Several files are stacked.
-        out: Where to save the model, as JSON.
+        out: Where to save the model, as JSON. It remembers the flags that name columns.
         min_samples_leaf: The fewest rows in a leaf. auto is a fortieth of the rows, at most 150.
         joint: A joint encoder's scores for the same rows. Sub-trees are then grown on both
             encoders.
     """
+    from conceptleak.mixed.classifier import remember_reading
+    from conceptleak.mixed.model_file import check_name
     from conceptleak.report.rendering import render
 
-    check_outputs([out], [*options.paths(files), joint, tree.calibration_file])
-    data = read_training_rows(files, options, joint)
+    check_name(out)
+    new = new or AcceptOptions()
+    inputs = [*options.paths(files), joint, tree.calibration_file, new.accept, new.features]
+    check_outputs([out], inputs)
+    if new.accept is not None and (joint or tree.calibration_file):
+        raise InputError(
+            "--accept takes one encoder's rows. Leave out --joint and --calibration-file."
+        )
+    data = read_training_rows(files, options, with_joint=not (joint or new.accept))
+    data = beside_joint(new.added_to(data, files[0], options.id), joint, options)
     model = tree.classifier(data, min_samples_leaf)
     model.fit(data, calibration_data=tree.calibration_data(options))
+    remember_reading(model, flags_to_remember(options))
     model.save(out)
     render(model).print()
     wrote(out)

@@ -90,7 +90,7 @@ class ModelOptions:
         if self.class_weight in ((), ("balanced",)):
             return self.class_weight[0] if self.class_weight else None
         assert data.labels is not None
-        classes = {str(label): label for label in dict.fromkeys(data.labels.tolist())}
+        classes = {str(label): label for label in dict.fromkeys(data.labels.ravel().tolist())}
         weights = pairs(self.class_weight, "--class-weight", "balanced, or as CLASS=WEIGHT")
         if unknown := [name for name in weights if name not in classes]:
             raise InputError(

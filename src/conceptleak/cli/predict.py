@@ -6,7 +6,7 @@ from pathlib import Path
 
 from conceptleak.cli.common import check_outputs, wrote
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.rows import PredictionOptions
+from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
 
 
 def predict(
@@ -20,7 +20,7 @@ def predict(
     """Predict with a mixed tree.
 
     Writes each row's id, prediction, probability of each class, path, and whether a leaky split
-    changed its class.
+    changed its class. Filtered rows without ids also get their row number in the file.
 
     Args:
         model: A saved mixed tree.
@@ -47,8 +47,11 @@ def predict(
             **{f"probability_{label}": share for label, share in shares},
             "path": trace.paths,
             "changed_by_leakage": trace.changed_by_leakage,
+            **({"row_number": data.row_numbers} if needs_row_numbers(data) else {}),
         },
     )
     changed = int(trace.changed_by_leakage.sum())
     print(f"Predicted {counted(len(data), 'row')}. Leakage changed the class of {changed:,}.")
+    if fitted.class_weight is not None:
+        print("The probabilities are weighted by class, and so are not observed rates.")
     wrote(out)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from conceptleak.cli.common import Repeated, check_outputs, pairs, wrote
-from conceptleak.data.errors import InputError
+from conceptleak.data.errors import ConceptLeakWarning, InputError
 
 
 def revise(
@@ -32,6 +33,7 @@ def revise(
         max_tree_gain: Then keep the most useful leaky splits within this many bits.
     """
     from conceptleak.loading import load_model
+    from conceptleak.mixed.model_file import check_name
     from conceptleak.report.rendering import render
 
     if not (use or veto_path or veto_concept) and max_tree_gain is None:
@@ -39,6 +41,7 @@ def revise(
             "There is nothing to revise.\n"
             "Give --veto-path, --veto-concept, --use or --max-tree-gain."
         )
+    check_name(out)
     check_outputs([out], [model])
     revised = load_model(model)
     if veto_path or veto_concept:
@@ -54,6 +57,9 @@ def revise(
         uses[int(path)] = path_use
     revised = revised.choose(uses)
     if max_tree_gain is not None:
+        if max_tree_gain >= revised.tree_gain_:
+            message = f"The budget removes nothing: the tree gain is {revised.tree_gain_:.4g} bits."
+            warnings.warn(message, ConceptLeakWarning, stacklevel=1)
         revised = revised.prune(max_tree_gain)
     revised.save(out)
     render(revised).print()

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
 from conceptleak.cli.common import Repeated, pairs
+from conceptleak.cli.features import read_feature_columns
 from conceptleak.cli.inputs import InputOptions, read_input, read_joint
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
@@ -21,51 +23,132 @@ if TYPE_CHECKING:
     from conceptleak.mixed.classifier import MixedTreeClassifier
 
 _IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+# The flags that say how a file is laid out. Those that pick rows or name files hold for one file.
+_LAYOUT_FLAGS = ("scores", "id", "encoding", "concepts", "label")
 
 
 def read_rows(
     files: Sequence[Path],
     options: InputOptions,
     *,
-    model: MixedTreeClassifier | None = None,
-    joint: Path | None = None,
     need_labels: bool = True,
+    with_joint: bool = False,
 ) -> ConceptData:
-    """Read the columns that `model` needs, or all of them, with a joint encoder's beside them."""
-    from conceptleak.mixed.joint import with_joint
+    return _warned(read_input(files, options, need_labels=need_labels, with_joint=with_joint))
 
-    names = None
-    if model is not None:
-        names = list(model.schema_.names)
-        has_joint = model.n_features_in_ > len(names)
-        if joint is not None and not has_joint:
-            raise InputError("The model was fitted on one encoder, so it has no use for --joint.")
-        if has_joint and joint is None:
-            names = model.feature_names_in_.tolist()
-    data = read_input(
-        files,
-        options,
-        need_labels=need_labels,
-        names=names,
-        with_joint=model is None and joint is None,
-    )
+
+def _warned(data: ConceptData) -> ConceptData:
     for notice in data.notices:
-        warnings.warn(notice.message, ConceptLeakWarning, stacklevel=2)
-    if joint is not None:
-        return with_joint(data, read_joint([joint], data, options))
+        # A tree has its own answer to labels that look like a measurement.
+        if notice.code != "numeric_labels":
+            warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
     return data
 
 
 def read_training_rows(
-    files: Sequence[Path], options: InputOptions, joint: Path | None
+    files: Sequence[Path], options: InputOptions, *, with_joint: bool = True
 ) -> ConceptData:
-    data = read_rows(files, options, joint=joint)
+    """Rows with true concepts. `with_joint` keeps a second encoder's columns in the same file."""
+    data = read_rows(files, options, with_joint=with_joint)
     if data.concepts is None:
         raise InputError(
             "No true concepts were found, and the hard tree is grown on them.\n"
             "Add a NAME_true column for each concept, or name their file with --truth."
         )
     return data
+
+
+def beside_joint(data: ConceptData, joint: Path | None, options: InputOptions) -> ConceptData:
+    from conceptleak.mixed.joint import with_joint
+
+    return data if joint is None else with_joint(data, read_joint([joint], data, options))
+
+
+def flags_to_remember(options: InputOptions) -> dict[str, str]:
+    """Those that will also serve for the files that the model is later given."""
+    layout = options.for_other_rows()
+    kept = {name: value for name in _LAYOUT_FLAGS if (value := getattr(layout, name))}
+    return kept | ({"scale": "raw"} if options.scale == "raw" else {})
+
+
+def read_for_model(
+    files: Sequence[Path],
+    options: InputOptions,
+    model: MixedTreeClassifier,
+    *,
+    joint: Path | None,
+    features: Path | None,
+    need_labels: bool = True,
+) -> ConceptData:
+    """The columns that `model` needs: its encoders' scores, and the concepts that it derives."""
+    from conceptleak.mixed.classifier import fitted_tree
+    from conceptleak.mixed.derived import with_derived
+    from conceptleak.mixed.joint import with_joint
+
+    tree = fitted_tree(model)
+    if joint is not None and len(tree.encoders) == 1:
+        raise InputError("The model was fitted on one encoder, so it has no use for --joint.")
+    if features is not None and not tree.feature_names:
+        raise InputError("The model has no rule on a feature, so it has no use for --features.")
+
+    def read(names: list[str]) -> ConceptData:
+        return _warned(_read_as_fitted(files, options, tree.reading or {}, names, need_labels))
+
+    if features is None:
+        try:
+            names = list(tree.schema.names) if joint else tree.input_columns
+            return beside_joint(read(names), joint, options)
+        except InputError:
+            if not tree.derived:
+                raise
+    first = read(tree.encoder_names)
+    columns = None
+    if tree.feature_names:
+        id_column = options.id or (tree.reading or {}).get("id")
+        columns = read_feature_columns(features or files[0], first, id_column)
+        if features is None and not set(tree.feature_names) <= set(columns):
+            columns = None
+    data = with_derived(tree, first, columns)
+    if joint is None:
+        return data
+    return with_joint(data, with_derived(tree, read_joint([joint], first, options), columns, 1))
+
+
+def _read_as_fitted(
+    files: Sequence[Path],
+    options: InputOptions,
+    remembered: dict[str, str],
+    names: list[str],
+    need_labels: bool,
+) -> ConceptData:
+    """Read with the flags that the model remembers, dropping from the last while they fail."""
+    flags = [name for name in _LAYOUT_FLAGS if name in remembered and not getattr(options, name)]
+    errors: list[InputError] = []
+    for count in range(len(flags), -1, -1):
+        used: dict[str, Any] = {name: remembered[name] for name in flags[:count]}
+        try:
+            data = read_input(files, replace(options, **used), need_labels=need_labels, names=names)
+            break
+        except InputError as error:
+            errors.append(error)
+    else:
+        raise errors[0 if need_labels else -1]
+    if remembered.get("scale") == "raw" and options.scale == "auto" and data.scale == "logit":
+        data, used["scale"] = replace(data, scale="raw"), "raw"
+    if used:
+        typed = " ".join(f"--{name} {shlex.quote(value)}" for name, value in used.items())
+        print(printable(f"Read as when the model was fitted: {typed}."), file=sys.stderr)
+    if errors and need_labels and "label" in flags:
+        message = f"These rows could not be read as those that the model was fitted on. {errors[0]}"
+        warnings.warn(message, ConceptLeakWarning, stacklevel=2)
+    return data
+
+
+def needs_row_numbers(data: ConceptData) -> bool:
+    """Whether rows without ids were filtered, so that their positions no longer find them."""
+    if data.ids is not None or data.row_numbers is None:
+        return False
+    return data.row_numbers.tolist() != list(range(1, len(data) + 1))
 
 
 @Parameter(name="*", group=Group.create_ordered("Predicting"))
@@ -77,6 +160,8 @@ class PredictionOptions:
         joint: A joint encoder's scores for the same rows, if the model was fitted on two encoders.
             With --encoder, the joint encoder's folder.
         encoder: A folder that conceptleak train wrote. The files are then raw images or records.
+        features: The table of features that the model's accepted proposals read. By default, the
+            file of scores itself.
         correct: CONCEPT=VALUE: a person's correction for all rows. May be repeated.
         corrections: A table of corrections: a column for each corrected concept, blank where there
             is none, and either an id column or one row for each case.
@@ -84,11 +169,17 @@ class PredictionOptions:
 
     joint: Path | None = None
     encoder: Path | None = None
+    features: Path | None = None
     correct: Repeated = ()
     corrections: Path | None = None
 
     def paths(self) -> list[Path | None]:
-        return [self.joint, self.corrections, *(self.encoder.glob("*") if self.encoder else [])]
+        return [
+            self.joint,
+            self.features,
+            self.corrections,
+            *(self.encoder.glob("*") if self.encoder else []),
+        ]
 
     def read(
         self, files: Sequence[Path], options: InputOptions, model: MixedTreeClassifier
@@ -100,10 +191,16 @@ class PredictionOptions:
                     f"{images[0]} is a binary image file, and the tree reads concept scores.\n"
                     "To predict from raw inputs, name a trained encoder's folder with --encoder."
                 )
-            data = read_rows(files, options, model=model, joint=self.joint, need_labels=False)
+            data = read_for_model(
+                files, options, model, joint=self.joint, features=self.features, need_labels=False
+            )
         else:
             from conceptleak.training.raw_inputs import score_raw_inputs
 
+            if self.features is not None:
+                raise InputError(
+                    "With --encoder, the records hold the features. Leave --features out."
+                )
             defaults = vars(InputOptions())
             flags = {
                 name: value for name, value in vars(options).items() if value != defaults[name]

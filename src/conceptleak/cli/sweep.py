@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from conceptleak.cli.common import check_outputs, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_options import ModelOptions
-from conceptleak.cli.rows import read_training_rows
+from conceptleak.cli.rows import beside_joint, read_training_rows
 from conceptleak.data.errors import InputError
 
 _REPORTS = (".html", ".md", ".json", ".svg", ".pdf", ".png")
@@ -34,6 +35,7 @@ def sweep(
         joint: A joint encoder's scores for the rows to fit on.
         held_out_joint: Its scores for the held-out rows.
     """
+    from conceptleak.data.concept_data import ConceptData
     from conceptleak.io.write import table_format, write_table
     from conceptleak.report.rendering import render
     from conceptleak.studies.sweep import sweep_leaf_size
@@ -45,19 +47,24 @@ def sweep(
         table_format(out)
     inputs = [*options.paths(files), held_out, joint, held_out_joint, tree.calibration_file]
     check_outputs([out], inputs)
-    train = read_training_rows(files, options, joint)
+
+    def read(paths: Sequence[Path], second: Path | None) -> ConceptData:
+        return beside_joint(
+            read_training_rows(paths, options, with_joint=not second), second, options
+        )
+
+    train = read(files, joint)
     table = sweep_leaf_size(
         train,
-        read_training_rows([held_out], options, held_out_joint),
+        read([held_out], held_out_joint),
         [int(size) for size in sizes.split(",")],
         model=tree.classifier(train),
         calibration_data=tree.calibration_data(options),
     )
+    if out is not None:
+        if is_report:
+            render(table).save(out)
+        else:
+            write_table(out, {name: table[name] for name in table})
+        wrote(out)
     render(table).print()
-    if out is None:
-        return
-    if is_report:
-        render(table).save(out)
-    else:
-        write_table(out, {name: table[name] for name in table})
-    wrote(out)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
 from conceptleak.findings.codec import Count
@@ -54,15 +53,3 @@ class ControlResult(Result):
         """A row for `hard` and one for `soft`."""
         parts = {name: part for name, part in (("hard", self.hard), ("soft", self.soft)) if part}
         return frame_of(parts.values()).set_axis(list(parts))
-
-    def __str__(self) -> str:
-        lines = [f"Against {len(self.soft.random_bits)} random sets, on {self.n_rows:,} rows:"]
-        for title, part in (("True concepts", self.hard), ("Scores", self.soft)):
-            if part is not None:
-                verdict = "better than random" if part.beats_random else "no better than random"
-                lines.append(
-                    f"{title}: {verdict} (p = {part.p_value:.2g}). "
-                    f"Accuracy {part.accuracy:.1%} against {fmean(part.random_accuracy):.1%}; "
-                    f"{part.bits:z.2f} bits against {fmean(part.random_bits):z.2f}."
-                )
-        return "\n".join(lines)

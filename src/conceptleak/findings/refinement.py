@@ -12,7 +12,6 @@ from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import one_feature
 from conceptleak.data.kinds import require_plain
-from conceptleak.data.text import printable
 from conceptleak.data.types import Floats
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.frames import frame_of
@@ -151,20 +150,3 @@ class Refinement(Result):
     def to_frame(self) -> pd.DataFrame:
         """The proposals as a pandas table."""
         return frame_of(self.proposals)
-
-    def __str__(self) -> str:
-        if not self.proposals:
-            return f"No proposal held on {self.n_held_out:,} held-out rows."
-        lines = [f"Proposals that held on {self.n_held_out:,} held-out rows:"]
-        for index, proposal in enumerate(self.proposals):
-            lines += [
-                f"[{index}] {proposal.name}",
-                f"    Tells {proposal.label_bits:.3f} bits of the label, and explains "
-                f"{proposal.explained_bits:z.3f} of the {proposal.leakage_bits:.3f} bits that leak "
-                f"in its {proposal.n_rows:,} rows.",
-            ]
-            if proposal.kind == "examples":
-                examples = (proposal.examples_with, proposal.examples_without)
-                sides = (", ".join(map(str, ids)) for ids in examples)
-                lines.append("    To name: what sets rows {} apart from {}?".format(*sides))
-        return "\n".join(map(printable, lines))

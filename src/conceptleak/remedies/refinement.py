@@ -19,12 +19,14 @@ from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.findings.codec import Label
+from conceptleak.findings.examples import examples_at
 from conceptleak.findings.refinement import (
     Proposal,
     Refinement,
 )
 from conceptleak.findings.tree import HardCondition, inequality_text, rule_text
 from conceptleak.leakage.measure import estimate_only
+from conceptleak.leakage.readable_split import describe_sides
 from conceptleak.leakage.sample import Sample
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.stats.fdr import q_values
@@ -231,6 +233,15 @@ class _Study:
         if np.isnan(self.columns[kind][:, cut.column]).any():
             if_blank = cut.blank_is_above != is_below
             test = f"({test} or blank)" if if_blank else test
+        above, below, histogram = describe_sides(
+            values[known],
+            cut.threshold,
+            self.data,
+            rows[known],
+            self.codes,
+            self.n_classes,
+            is_probability=is_probability,
+        )
         label_bits, before, after = self._bits(rows, passes)
         return Proposal(
             name=rule_text([*candidate.conditions, test]),
@@ -248,11 +259,14 @@ class _Study:
             examples_without=self._references(rows[order[~passes[order]]][::-1]),
             features=tuple(self.names["feature"]),
             if_blank=if_blank,
+            above=above,
+            below=below,
+            histogram=histogram,
         )
 
     def _references(self, rows: Ints) -> tuple[Label, ...]:
-        ids = np.arange(len(self.data)) if self.data.ids is None else self.data.ids
-        return tuple(map(arrays.plain, ids[rows[:_N_EXAMPLES]]))
+        examples = examples_at(self.data, rows[:_N_EXAMPLES], self.codes)
+        return tuple(example.reference for example in examples)
 
     def _bits(self, rows: Ints, passes: Bools) -> list[float]:
         """What the new concept tells of the label, and the leakage before and after it is known."""

@@ -1,0 +1,56 @@
+"""conceptleak refine"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conceptleak.cli.common import JsonTarget, Repeated, check_outputs, json_file
+from conceptleak.cli.features import read_candidates
+from conceptleak.cli.inputs import InputOptions
+from conceptleak.cli.results import check_report, deliver
+from conceptleak.cli.rows import read_training_rows
+
+
+def refine(
+    *files: Path,
+    features: Path | None = None,
+    skip: Repeated = (),
+    out: Path | None = None,
+    json: JsonTarget = None,
+    images: Path | None = None,
+    min_samples_leaf: int | None = None,
+    max_proposals: int = 10,
+    seed: int = 0,
+    options: InputOptions = InputOptions(),
+) -> None:
+    """Propose the concepts that a leaking model lacks.
+
+    Args:
+        files: Concept scores, true concepts and labels, of rows that the encoder has not seen.
+        features: A table of things that a person could read off a case, joined by id or by row.
+            Without it, proposals are splits on scores, with example rows to name them by.
+        skip: A feature or a pattern to leave out, such as one known only later. May be repeated.
+        out: Write a report: .html or .md.
+        json: Write the proposals, for fit --accept. With -, standard output holds the JSON alone.
+        images: A folder of the rows' images, to show the examples in the page.
+        min_samples_leaf: The fewest rows of a path, in the half that is searched.
+        max_proposals: The most to measure and list.
+        seed: Seeds the division into a half to search and a half to test on.
+    """
+    import numpy as np
+
+    from conceptleak.remedies.refinement import refine as propose
+
+    check_report(out, images)
+    check_outputs([out, json_file(json)], [*options.paths(files), features])
+    data = read_training_rows(files, options, with_joint=False)
+    columns = {} if features is None else read_candidates(features, data, options.id, skip)
+    refinement = propose(
+        data,
+        np.column_stack(list(columns.values())) if columns else None,
+        feature_names=list(columns),
+        min_samples_leaf=min_samples_leaf,
+        max_proposals=max_proposals,
+        random_state=seed,
+    )
+    deliver(refinement, out, json, images)
