@@ -2,6 +2,7 @@ import copy
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import conceptleak as cl
@@ -100,3 +101,27 @@ def test_bad_input_gets_one_message_and_harms_no_file(run, audits, tmp_path):
         assert (outcome.status, outcome.out) == (2, "")
         assert message in outcome.err
     assert audits[0].read_bytes() == before
+
+
+def test_files_of_predictions_are_audited_and_tested_by_method(run, tmp_path):
+    generator = np.random.default_rng(0)
+    concepts, labels = generator.integers(2, size=(150, 2)), generator.integers(2, size=150)
+    np.savez(tmp_path / "head.npz", weight=[[0, 0], [1, 0]], bias=[0, 0])
+    arguments = []
+    for index, (method, leak) in enumerate([("plain", 3), ("plain", 3), ("clean", 0)]):
+        logits = 2 * concepts - 1 + generator.normal(size=(150, 2)) + leak * (labels[:, None] - 0.5)
+        np.savez(tmp_path / f"{index}.npz", logits=logits, concepts=concepts, labels=labels)
+        arguments += [
+            tmp_path / f"{index}.npz",
+            "--method",
+            method,
+            "--head",
+            tmp_path / "head.npz",
+        ]
+    outcome = run("compare", *arguments, "--json", "-", "--out", tmp_path / "table.tex")
+    first = json.loads(outcome.out)["differences"][0]
+
+    assert (first["first"], first["second"], first["scope"]) == ("plain", "clean", "models")
+    assert (first["measure"], first["high"] < 0) == ("reliance.accuracy", True)
+    assert "tabular" in (tmp_path / "table.tex").read_text(encoding="utf-8")
+    assert "one for each file" in run("compare", *arguments[:-2]).err

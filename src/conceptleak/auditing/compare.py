@@ -1,128 +1,211 @@
-"""Several audits side by side: paths are matched by their conditions, and concepts by name."""
+"""Several models compared: side by side, and by paired tests where their rows are at hand."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
+
+from conceptleak.auditing.audit import audit_with_terms
+from conceptleak.auditing.differences import differences, estimates_of
+from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings
+from conceptleak.auditing.side_by_side import side_by_side
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.findings.audit import AuditedPath, AuditResult
-from conceptleak.findings.comparison import (
-    ComparedAudit,
-    ComparedConcept,
-    ComparedPath,
-    Comparison,
-    ConceptFigures,
-    PathFigures,
-)
+from conceptleak.data.progress import track
+from conceptleak.data.types import Array, Ints
+from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.comparison import Comparison
+from conceptleak.reliance.running import group_codes
+from conceptleak.stats.strata import Strata
 
-_Part = TypeVar("_Part")
+_UNTESTED = "so no difference was tested."
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One model: its audit or its rows. Entries with one `method` are seeds of one recipe."""
+
+    name: str
+    method: str
+    source: Any
+    head: Any = None
 
 
 def compare(
-    results: Iterable[Any] | Mapping[str, Any], names: Sequence[str] | None = None
+    results: Iterable[Any] | Mapping[str, Any],
+    names: Sequence[str] | None = None,
+    *,
+    heads: Mapping[str, Any] | None = None,
+    max_rows: int | None = DEFAULT_MAX_ROWS,
+    random_state: int | None = 0,
+    n_jobs: int | None = -1,
 ) -> Comparison:
-    """Set two or more audits side by side, path by path. A mapping's keys serve as `names`."""
+    """Compare two or more models in reliance, named share and bits, and path by path.
+
+    Args:
+        results: for each model its `ConceptData`, which is audited so that the differences can be
+            tested; or its audit, which is only set beside the others. A list in place of one
+            holds several training seeds of one method.
+        names: one for each; by default, a mapping's keys.
+        heads: by name, the head of a model whose data has no predictions; or a list, for seeds.
+        max_rows: as for `audit`, like the next two.
+    """
+    check_settings(max_rows, random_state, n_jobs)
     if not isinstance(results, Iterable) or isinstance(results, str):
-        raise InputError("Pass the audits to compare as a list, or as a dict by name.")
+        raise InputError("Pass the audits or data to compare as a list, or as a dict by name.")
     given = list(results.values() if isinstance(results, Mapping) else results)
     if names is None:
         numbered = [f"audit {number}" for number in range(1, len(given) + 1)]
         names = list(results) if isinstance(results, Mapping) else numbered
     names = [str(name) for name in names]
-    if len(given) < 2:
-        raise InputError(f"A comparison needs at least two audits; it got {len(given)}.")
-    if len(names) != len(given) or len(set(names)) != len(names):
+    check_names(names, len(given))
+    if not isinstance(heads := heads or {}, Mapping) or set(map(str, heads)) - set(names):
+        raise InputError(f"Pass heads as a dict by the models' names: {quoted(names)}.")
+
+    entries, heads = [], {str(name): head for name, head in heads.items()}
+    for name, thing in zip(names, given, strict=True):
+        if not isinstance(thing, list | tuple):
+            entries.append(Entry(name, name, thing, heads.get(name)))
+            continue
+        of_seeds = heads.get(name, [None] * len(thing))
+        if not (thing and isinstance(of_seeds, list | tuple) and len(of_seeds) == len(thing)):
+            raise InputError(f'Give "{name}" at least one seed, and no head or one for each seed.')
+        for number, (source, head) in enumerate(zip(thing, of_seeds, strict=True), start=1):
+            entries.append(Entry(f"{name} ({number})" if thing[1:] else name, name, source, head))
+    seed = secrets.randbits(32) if random_state is None else int(random_state)
+    return compare_entries(entries, AuditSettings(seed, max_rows, n_jobs))
+
+
+def check_names(names: Sequence[str], count: int) -> None:
+    if len(names) != count or len(set(names)) != count:
         raise InputError(
-            f"There are {len(given)} audits, named {quoted(names)}. Give each a name of its own."
+            f"There are {count} audits, named {quoted(names)}. Give each a name of its own."
         )
-    return side_by_side(
-        {name: _as_audit(thing, name) for name, thing in zip(names, given, strict=True)}
-    )
 
 
-def _as_audit(thing: Any, name: str) -> AuditResult:
+def compare_entries(entries: Sequence[Entry], settings: AuditSettings) -> Comparison:
+    if len(entries) < 2:
+        raise InputError(f"A comparison needs at least two audits; it got {len(entries)}.")
+    check_names([entry.name for entry in entries], len(entries))
+    sources = {entry.name: _checked(entry) for entry in entries}
+    tables = {name: one for name, one in sources.items() if isinstance(one, ConceptData)}
+    are_paired, notes = False, []
+    if len(tables) == len(sources):
+        are_paired, tables, notes = _on_the_same_rows(tables)
+    elif tables:
+        notes = [f"A saved audit no longer has its rows, {_UNTESTED}"]
+
+    audits, estimates, methods = {}, [], defaultdict(list)
+    for position, entry in enumerate(track(entries, "Auditing models")):
+        methods[entry.method].append(position)
+        if isinstance(saved := sources[entry.name], AuditResult):
+            audits[entry.name] = saved
+            continue
+        try:
+            audit, terms = audit_with_terms(tables[entry.name], settings, head=entry.head)
+        except InputError as error:
+            raise InputError(f"{entry.name}: {error}") from error
+        audits[entry.name] = audit
+        if are_paired:
+            estimates.append(estimates_of(tables[entry.name], audit, terms))
+
+    comparison = side_by_side(audits, methods)
+    tested, untested = differences(estimates, methods) if are_paired else ([], [])
+    return replace(comparison, differences=tested, notes=[*comparison.notes, *notes, *untested])
+
+
+def _checked(entry: Entry) -> AuditResult | ConceptData:
+    thing = entry.source
+    if isinstance(thing, ConceptData):
+        if thing.labels is None:
+            raise InputError(f'"{entry.name}" has no labels, and an audit needs them.')
+        return thing
+    if entry.head is not None:
+        raise InputError(f'"{entry.name}" has a head, but no scores for it to read. Pass its data.')
     if isinstance(thing, AuditResult):
         return thing
     content = thing.describe() if hasattr(thing, "describe") else thing
     kind = content.get("kind") if isinstance(content, Mapping) else getattr(thing, "kind", None)
-    if kind == "audit":
+    if isinstance(kind, str) and kind == "audit":
         return AuditResult.from_dict(content)
     found = f'of kind "{kind}"' if isinstance(kind, str) else f"of type {type(thing).__name__}"
-    remedy = " Open a saved file with conceptleak.load." if isinstance(thing, str | Path) else ""
-    raise InputError(f'"{name}" is {found}. Pass a result of kind "audit".{remedy}')
+    is_path = isinstance(thing, str | Path)
+    remedy = " Open a file with conceptleak.load or conceptleak.read." if is_path else ""
+    raise InputError(f'"{entry.name}" is {found}. Pass an audit or a ConceptData.{remedy}')
 
 
-def side_by_side(named: Mapping[str, AuditResult]) -> Comparison:
-    audits = list(named.values())
-    paths = [
-        ComparedPath(rule=first.rule, audits=[_copy(PathFigures, path) for path in row])
-        for first, row in _matched([audit.paths for audit in audits], _allowed_levels)
-    ]
-    concepts = [
-        ComparedConcept(name=first.name, audits=[_copy(ConceptFigures, one) for one in row])
-        for first, row in _matched([audit.concepts for audit in audits], lambda one: one.name)
-    ]
-    return Comparison(
-        audits=[
-            _copy(ComparedAudit, audit, name=name, concept_accuracy=_mean_accuracy(audit))
-            for name, audit in named.items()
-        ],
-        paths=paths,
-        concepts=concepts,
-        notes=list(_mismatches(audits, paths)),
+def _on_the_same_rows(
+    tables: dict[str, ConceptData],
+) -> tuple[bool, dict[str, ConceptData], list[str]]:
+    """Whether the rows pair up, each model's data on those rows in one order, and notes."""
+    (first_name, first), notes = next(iter(tables.items())), []
+    if any(data.label_kind == "multi_label" for data in tables.values()):
+        return False, tables, [f"There are several targets, {_UNTESTED} Compare one at a time."]
+    has_ids = all(data.ids is not None for data in tables.values())
+    if has_ids:
+        places = [_places(name, data) for name, data in tables.items()]
+        shared = sorted(set(places[0]).intersection(*places[1:]), key=places[0].__getitem__)
+        if not shared:
+            return False, tables, [f"No id is in every model's rows, {_UNTESTED}"]
+        if len(shared) < (most := max(map(len, places))):
+            notes.append(
+                f"Only the {len(shared):,} rows that every model has were used, of {most:,}."
+            )
+        tables = {
+            name: _taken(data, np.array([place[key] for key in shared]))
+            for (name, data), place in zip(tables.items(), places, strict=True)
+        }
+        first = tables[first_name]
+    for name, data in tables.items():
+        assert data.labels is not None and first.labels is not None
+        if len(data) == len(first) and _are_equal(data.labels, first.labels):
+            continue
+        if has_ids:
+            raise InputError(
+                f'"{name}" and "{first_name}" give different labels to rows with the same id.\n'
+                "Check that the ids name the same cases, and that the labels are spelt alike."
+            )
+        advice = "Give the same rows in the same order, or give ids."
+        return False, tables, [f"The models' labels differ from row to row, {_UNTESTED} {advice}"]
+    return True, _with_shared_groups(tables), notes
+
+
+def _places(name: str, data: ConceptData) -> dict[str, int]:
+    """By text, since one file may hold 7 where another holds "7"."""
+    assert data.ids is not None
+    places = {str(key): row for row, key in enumerate(data.ids.tolist())}
+    if len(places) < len(data):
+        raise InputError(f'"{name}" has repeated ids. Give each row its own, and pass groups.')
+    return places
+
+
+def _taken(data: ConceptData, rows: Ints) -> ConceptData:
+    return data if np.array_equal(rows, np.arange(len(data))) else data.take(rows)
+
+
+def _are_equal(first: Array, second: Array) -> bool:
+    if first.dtype.kind == "f" and second.dtype.kind == "f":
+        return bool(np.allclose(first, second, rtol=1e-6, atol=0))
+    return bool(
+        first.tolist() == second.tolist() or (first.astype(str) == second.astype(str)).all()
     )
 
 
-def _copy(kind: Any, source: Any, **given: Any) -> Any:
-    """A `kind` whose other fields are those of the same name in `source`, if there is one."""
-    if source is None:
-        return None
-    names = (part.name for part in fields(kind) if part.name in source.__dict__.keys() - given)
-    return kind(**{name: getattr(source, name) for name in names}, **given)
-
-
-def _allowed_levels(path: AuditedPath) -> Hashable:
-    """The rows that a path picks, whatever the order of its conditions."""
-    allowed: dict[str, frozenset[str]] = {}
-    for condition in path.conditions:
-        levels = frozenset(condition.levels)
-        allowed[condition.concept] = levels & allowed.get(condition.concept, levels)
-    return frozenset(allowed.items())
-
-
-def _matched(
-    parts: Sequence[Sequence[_Part]], identity: Callable[[_Part], Hashable]
-) -> list[tuple[_Part, list[_Part | None]]]:
-    """For each identity: the first part that has it, and each audit's."""
-    found: dict[Hashable, tuple[_Part, list[_Part | None]]] = {}
-    for position, of_audit in enumerate(parts):
-        for part in of_audit:
-            found.setdefault(identity(part), (part, [None] * len(parts)))[1][position] = part
-    return list(found.values())
-
-
-def _mean_accuracy(audit: AuditResult) -> float | None:
-    known = [concept.accuracy for concept in audit.concepts if concept.accuracy is not None]
-    return fmean(known) if known else None
-
-
-def _mismatches(audits: Sequence[AuditResult], paths: Sequence[ComparedPath]) -> Iterator[str]:
-    def differ(value: Callable[[AuditResult], Any]) -> bool:
-        return any(value(audit) != value(audits[0]) for audit in audits)
-
-    if differ(lambda audit: {concept.name for concept in audit.concepts}):
-        yield "The audits have different concepts, so each measures leakage against another truth."
-    if differ(lambda audit: dict(zip(map(str, audit.classes), audit.class_counts, strict=True))):
-        yield (
-            "The audits were made on different rows or labels. A difference may come from the "
-            "data, not from the encoders."
+def _with_shared_groups(tables: dict[str, ConceptData]) -> dict[str, ConceptData]:
+    """Groups are a fact about the rows, so those that one model's file gives hold for all."""
+    grouped = {name: data for name, data in tables.items() if data.groups is not None}
+    if not grouped:
+        return tables
+    partitions = [Strata.from_keys(group_codes(data)).ids for data in grouped.values()]
+    if any((partition != partitions[0]).any() for partition in partitions):
+        raise InputError(
+            f"{quoted(grouped)} group the same rows differently. Give all the same groups."
         )
-    if (n_shared := sum(all(path.audits) for path in paths)) < len(paths):
-        yield (
-            f"The trees differ: {n_shared:,} of {len(paths):,} rules are in every audit. "
-            "To match them all, audit the same rows with the same true concepts."
-        )
+    groups = next(iter(grouped.values())).groups
+    return {name: replace(data, groups=groups) for name, data in tables.items()}

@@ -2,42 +2,99 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from cyclopts import Parameter
+from conceptleak.cli.audit import HeadReads, head_file, read_head_for
+from conceptleak.cli.common import (
+    STANDARD_OUTPUT,
+    JsonTarget,
+    Repeated,
+    Switch,
+    check_outputs,
+    emit_json,
+    json_file,
+    wrote,
+)
+from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.data.errors import InputError
 
 
 def compare(
-    *audits: Path,
+    *files: Path,
+    options: InputOptions = InputOptions(),
+    name: Repeated = (),
+    method: Repeated = (),
+    head: Repeated = (),
+    head_reads: HeadReads | None = None,
     out: Path | None = None,
-    name: Annotated[list[str] | None, Parameter(negative=())] = None,
-    full: Annotated[bool, Parameter(negative=())] = False,
+    json: JsonTarget = None,
+    full: Switch = False,
+    max_rows: int = 50_000,
+    seed: int = 0,
+    jobs: int = -1,
 ) -> None:
-    """Set several saved audits side by side, path by path.
+    """Test whether models differ in reliance, named share and bits, or set audits side by side.
 
     Args:
-        audits: Two or more files written by `conceptleak audit --json`.
-        out: Also write the comparison here: .html, .md, .json, or its chart as .svg, .pdf or .png.
-        name: What to call an audit; give it once for each, in order. By default, the files' names.
+        files: One for each model: its scores and predictions on the same rows, which are matched
+            by id. Audits saved by `audit --json` are set side by side, without tests.
+        name: What to call a model; give it once for each, in order. By default, the files' names.
+        method: The method that a model is a training seed of; give it once for each, in order.
+        head: A file with a model's linear head; give it once for each, in order.
+        head_reads: What the heads take: the scores as they are, or their probabilities or logits.
+        out: Write a report (.html, .md), a table (.tex, .csv), or a chart (.svg, .pdf, .png).
+        json: Write the findings as JSON. With -, standard output holds the JSON alone.
         full: Print every path and concept, not only the worst.
+        max_rows: Past this many rows, probes and tests use a random sample.
+        seed: The same seed gives the same result.
+        jobs: How many cores to use; -1 is all of them.
     """
-    from conceptleak.auditing.compare import compare as compare_audits
-    from conceptleak.data.progress import say
-    from conceptleak.data.text import printable
-    from conceptleak.io.atomic import check_output
+    from conceptleak.auditing.compare import Entry, check_names, compare_entries
+    from conceptleak.auditing.settings import AuditSettings, check_settings
     from conceptleak.loading import load
     from conceptleak.report.rendering import check_format
 
+    check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))
+    names = list(name) or _names(files)
+    check_names(names, len(files))
+    for flag, values in {"--method": method, "--head": head}.items():
+        if values and len(values) != len(files):
+            raise InputError(
+                f"There are {len(files)} files, and {len(values)} {flag}. Give one for each file."
+            )
     if out is not None:
-        check_format(check_output(out, audits))
-    comparison = compare_audits([load(file) for file in audits], name or _names(audits))
+        check_format(out, tables=True)
+    check_outputs([out, json_file(json)], [*options.paths(files), *map(head_file, head)])
+
+    entries = []
+    for index, file in enumerate(files):
+        source: Any
+        its_head: Any = head[index] if head else None
+        if _is_saved_result(file):
+            source = load(file)
+        else:
+            source = read_input([file], options)
+            its_head = read_head_for(source, its_head, head_reads)
+        entries.append(Entry(names[index], (method or names)[index], source, its_head))
+    comparison = compare_entries(entries, AuditSettings(seed, max_rows, jobs))
+    # Files first: a pipe that closes early must not lose them.
     if out is not None:
         comparison.save(out)
-    comparison.print(full=full)
-    if out is not None:
-        say(f"\nWrote {printable(out)}")
+        wrote(out)
+    emit_json(json, comparison.to_dict())
+    comparison.print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
+
+
+def _is_saved_result(file: Path) -> bool:
+    """A .json file may also hold predictions. Ours name their format."""
+    try:
+        with file.open("rb") as opened:
+            return opened.read(1) == b"{" and b'"format_version"' in opened.read()
+    except OSError:
+        return file.suffix.lower() == ".json"
 
 
 def _names(files: Sequence[Path]) -> list[str]:
