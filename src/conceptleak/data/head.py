@@ -186,6 +186,14 @@ def _classes_of(estimator: Any) -> Array | None:
 
 
 def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
+    if hasattr(estimator, "__sklearn_tags__"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError:
+            raise InputError("The head is not fitted. Pass the one that the model uses.") from None
     parts = _parts(getattr(estimator, "n_features_in_", None) or len(data.names), data)
     names = list(getattr(estimator, "feature_names_in_", ()))
     by_name = parts == "scores" and set(names) == set(data.names)

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import expit
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
@@ -93,6 +92,8 @@ def _bad_fit(head: AdaptedHead, data: ConceptData, found: Outcomes) -> Iterator[
     if causes:
         better, cause = max(causes)
         change = f"That would take its {name} from about {value:.2f} to {better:.2f}."
+        if better <= value + margin:
+            change = "As it is, it is far surer than it is right."
         yield Notice("head_fits_badly", f"The head fits these scores badly. {cause} {change}")
     elif value < _chance(found) + margin / _CLEAR_ERRORS:
         message = f"The head does no better than chance: its {name} is {value:.2f}."
@@ -125,17 +126,8 @@ def _cures_overconfidence(found: Outcomes, other: Outcomes, margin: float) -> bo
 
 
 def _log_loss(outcomes: Outcomes) -> float:
-    """In nats. Scores are probabilities, their logarithms, or the logit of one of two classes."""
-    chances = np.zeros(len(outcomes))
-    are_probabilities = all(one.min() >= 0 and one.max() <= 1 for one in outcomes.scores.values())
-    for code, scores in outcomes.scores.items():
-        is_label = outcomes.labels == code
-        if len(outcomes.scores) == 1:
-            second = scores if are_probabilities else expit(scores)
-            chances = np.where(is_label, second, 1 - second)
-        else:
-            chances[is_label] = scores[is_label] if are_probabilities else np.exp(scores[is_label])
-    return float(-np.log(np.maximum(chances, 1e-12)).mean())
+    logs = outcomes.log_probabilities[outcomes.labels, np.arange(len(outcomes))]
+    return float(-np.maximum(logs, -30).mean())
 
 
 def _other_readings(
@@ -180,13 +172,18 @@ def _conversions(
 
 def _reordered(found: Outcomes, wanted: Outcomes) -> Outcomes:
     """The decisions under the best renaming of classes, which each half learns for the other."""
-    size = 1 + int(max(found.decisions.max(), wanted.decisions.max()))
-    decisions, is_even = found.decisions.copy(), np.arange(len(found)) % 2 == 0
+    size = max(len(found.classes or []), len(wanted.classes or []))
+    is_even, decisions = np.arange(len(found)) % 2 == 0, found.decisions.copy()
+    scores = {code: values.copy() for code, values in found.scores.items()}
     for half in (is_even, ~is_even):
         counts = np.eye(size) / 2
         np.add.at(counts, (found.decisions[half], wanted.decisions[half]), 1)
-        decisions[~half] = linear_sum_assignment(counts, maximize=True)[1][found.decisions[~half]]
-    is_reversed = len(found.scores) == 1 and np.mean(decisions != found.decisions) > 0.5
-    scores = {code: -values for code, values in found.scores.items()} if is_reversed else {}
+        renamed = linear_sum_assignment(counts, maximize=True)[1]
+        decisions[~half] = renamed[found.decisions[~half]]
+        for code, values in found.scores.items():
+            if len(scores) == 1:
+                scores[code][~half] *= 1 if renamed[code] == code else -1
+            elif renamed[code] in scores:
+                scores[renamed[code]][~half] = values[~half]
     classes = max(found.classes or [], wanted.classes or [], key=len)
     return replace(found, decisions=decisions, scores=scores, classes=classes)

@@ -12,6 +12,7 @@ With u = 1(label = k), v = 1(decision = k), r the rank of class k's score as a s
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def estimate_reliance(
     inflation = (1 - given.leverage) ** -0.5
 
     def by_group(value: float, influence: Floats) -> Estimate:
-        return Estimate.of_rows(value, influence * inflation, given.groups)
+        estimate = Estimate.of_rows(value, influence * inflation, given.groups)
+        return replace(estimate, allowance=given.bias_share * max(value, 0.0))
 
     if outcomes.classes is None:
         return {"r2": by_group(*_r2(outcomes, given))}, {}

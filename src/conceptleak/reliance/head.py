@@ -22,17 +22,20 @@ from conceptleak.findings.head import (
 )
 from conceptleak.reliance import breakdown
 from conceptleak.reliance.altered import if_pure, share_as_shown
+from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.diagnosis import check_head
-from conceptleak.reliance.measure import MeasuredReliance, NoAnswer, measure_reliance
+from conceptleak.reliance.measure import (
+    MeasuredReliance,
+    NoAnswer,
+    measure_reliance,
+    rows_to_learn,
+    subset,
+)
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.regression import best_on_concepts, class_probabilities
 from conceptleak.reliance.running import affordable_rows, at_most, with_outputs
 from conceptleak.reliance.weights import ncc, nec
 from conceptleak.stats.influence import Estimate
 
-# Rows, and rows times classes, that the head on true concepts learns from. They decide only how
-# good it is.
-_ROWS_TO_LEARN, _CELLS_TO_LEARN = 20_000, 2_000_000
 # Rows times classes times carriers, in tracing reliance. Decides only precision.
 _CELLS_TO_TRACE = 100_000_000
 
@@ -150,15 +153,12 @@ def _with_reliance(
     )
 
 
-def _n_classes(found: MeasuredReliance) -> int:
-    return 1 if found.outcomes.classes is None else len(np.unique(found.outcomes.labels))
-
-
 def _best(found: MeasuredReliance, rng: np.random.Generator) -> dict[MetricName, float]:
-    count = min(_ROWS_TO_LEARN, _CELLS_TO_LEARN // _n_classes(found))
-    part = found.data.take(at_most(count, np.arange(len(found.rows)), rng))
-    probabilities, terms = class_probabilities(part, rng)
-    return best_on_concepts(Outcomes.of(part), probabilities, terms, np.arange(len(part)))
+    if found.concept_head is not None:
+        return found.concept_head.values(found.outcomes)
+    part = subset(found.data, rows_to_learn(found.data, rng))
+    outcomes = Outcomes.of(part)
+    return ConceptHead.fit(part, rng).values(outcomes) if np.ptp(outcomes.labels) else {}
 
 
 def _carriers(
@@ -166,9 +166,14 @@ def _carriers(
 ) -> list[CarrierReliance]:
     data = found.data
     n_carriers = min(breakdown.MOST_CARRIERS, len(data.schema.concepts)) + len(data.extra)
-    count = max(2000, _CELLS_TO_TRACE // (n_carriers * _n_classes(found)))
+    count = max(2000, _CELLS_TO_TRACE // (n_carriers * max(1, len(found.recalls))))
     rows = affordable_rows(data, at_most(count, np.arange(len(data)), rng), rng)
     rows, given = found.given.among(rows)
-    if metric not in found.outcomes.take(rows).metrics:
+    part = found.outcomes.take(rows)
+    # Residuals are by class, so they need every class among the rows.
+    lacks_a_class = (
+        found.basis != "exact" and found.recalls and len(set(part.labels)) < len(found.recalls)
+    )
+    if not len(rows) or lacks_a_class or metric not in part.metrics:
         return []
     return breakdown.by_carrier(head, data.take(rows), given, metric, rng)

@@ -10,13 +10,15 @@ from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import conditions_of
 from conceptleak.data.schema import UNKNOWN_SUFFIX
+from conceptleak.data.targets import single_targets
 from conceptleak.data.text import counted
 from conceptleak.data.types import Ints
 from conceptleak.findings.audit import Basis
 from conceptleak.findings.head import MetricName
+from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.estimate import estimate_reliance
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import group_codes
+from conceptleak.reliance.running import at_most, group_codes
 from conceptleak.reliance.swap_test import swap_p_values
 from conceptleak.reliance.swaps import Conditioning, Swaps
 from conceptleak.stats.folds import pick_units
@@ -25,6 +27,11 @@ from conceptleak.stats.strata import Strata
 
 # With fewer independent rows that can swap, no interval can be trusted. Decides validity.
 _FEWEST_UNITS = 20
+# A model of the concepts needs this many independent rows, and for each class. Decides validity.
+_FEWEST_TO_REGRESS, _FEWEST_PER_CLASS = 100, 10
+# Rows, and rows times classes, that such a model learns from. They decide only precision.
+_ROWS_TO_LEARN, _CELLS_TO_LEARN = 20_000, 2_000_000
+_MORE_ROWS = "Audit more rows, or rows whose true concepts repeat."
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class MeasuredReliance:
     estimates: dict[MetricName, Estimate]
     recalls: dict[int, Estimate]
     p_values: dict[MetricName, float]
+    concept_head: ConceptHead | None = None
 
 
 def complete_rows(data: ConceptData) -> Ints | NoAnswer:
@@ -100,7 +108,7 @@ def measure_reliance(data: ConceptData, rng: np.random.Generator) -> MeasuredRel
     units = np.arange(len(data)) if data.groups is None else pick_units(swaps.groups, rng)
     unit_strata = swaps.strata if data.groups is None else swaps.strata.take(units)
     if unit_strata.is_sparse:
-        return NoAnswer("Too few rows share their true concepts.", "Audit more rows.")
+        return NoAnswer("Too few rows share their true concepts.", _MORE_ROWS)
 
     covered, given = swaps.among(np.arange(len(data)))
     if (n_units := np.count_nonzero(np.bincount(given.groups))) < _FEWEST_UNITS:
@@ -121,3 +129,8 @@ def measure_reliance(data: ConceptData, rng: np.random.Generator) -> MeasuredRel
     return MeasuredReliance(
         "exact", rows[covered], part, outcomes, given, estimates, recalls, p_values
     )
+
+
+def rows_to_learn(data: ConceptData, rng: np.random.Generator) -> Ints:
+    count = min(_ROWS_TO_LEARN, _CELLS_TO_LEARN // len(single_targets(data)[0].classes))
+    return at_most(count, np.arange(len(data)), rng)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax, logit
 
 from conceptleak.data.arrays import encode, plain
 from conceptleak.data.concept_data import ConceptData
@@ -88,6 +88,20 @@ class Outcomes:
     @cached_property
     def ranks(self) -> dict[int, Ints]:
         return {k: dense_ranks(self.scores[k]).astype(np.int32) for k in self.ranked_classes}
+
+    @property
+    def log_probabilities(self) -> Floats:
+        """(classes, rows), where there are scores."""
+        logs = np.full((len(self.classes or ()), len(self)), -np.inf)
+        codes, scores = list(self.scores), np.array(list(self.scores.values()), dtype=np.float64)
+        are_probabilities = scores.min() >= 0 and scores.max() <= 1
+        with np.errstate(divide="ignore"):
+            if len(codes) > 1:
+                logs[codes] = np.log(scores) if are_probabilities else scores
+            else:
+                second = logit(scores[0]) if are_probabilities else scores[0]
+                logs[:], logs[codes] = log_expit(-second), log_expit(second)
+        return logs
 
     @property
     def metrics(self) -> list[MetricName]:

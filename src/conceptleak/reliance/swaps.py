@@ -33,6 +33,10 @@ class Conditioning(Protocol):
     def leverage(self) -> Floats:
         """The share that each row's group has in what is expected of that row."""
 
+    @property
+    def bias_share(self) -> float:
+        """At most how much of a covariance may come from the concepts all the same."""
+
     def among(self, rows: Ints) -> tuple[Ints, Conditioning]:
         """Those of `rows` that can be judged without the rest, and the same way for them alone."""
 
@@ -49,6 +53,7 @@ class Swaps:
 
     strata: Strata
     groups: Ints
+    bias_share: float = 0.0
 
     def among(self, rows: Ints) -> tuple[Ints, Swaps]:
         whole = self if len(rows) == len(self.groups) else self._take(rows)

@@ -66,7 +66,7 @@ class Estimate:
     def variance(self) -> Variance:
         """With Satterthwaite's degrees of freedom: few where a few parts make most of it."""
         squares = self.influence**2
-        total = float(squares.sum()) + sum(part.value for part in self.others)
+        total = float(squares.sum() + sum(part.value for part in self.others))
         noise = squares @ squares / 2 + sum(part.value**2 / part.degrees for part in self.others)
         return Variance(total, float(total**2 / noise) if total > _NO_VARIANCE else 1.0)
 

@@ -88,6 +88,7 @@ def intervention_curves(
         high=high,
         metric=metric,
         unit="concepts" if by == "concept" else "groups",
+        model_digest=None if model is None else fitted_tree(model).digest,
     )
 
 
