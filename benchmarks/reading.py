@@ -5,6 +5,7 @@
 Each file is read in a fresh process. Its peak resident memory, the interpreter and libraries
 included, is set against the size of the arrays that come back. The status is 1 if Parquet or
 .npz takes more than twice that; with few rows, the interpreter alone does.
+CSV is also read by pandas.read_csv, and the status is 1 if we take over 1.5 times as long.
 It needs 1.4 GB of temporary disk, and a system with `resource` (not Windows).
 """
 
@@ -22,6 +23,7 @@ import numpy as np
 import conceptleak as cl
 
 LIMIT = 2.0
+CSV_LIMIT = 1.5
 FORMATS = ("npz", "int64.npz", "parquet", "lists.parquet", "csv")
 # Text is far slower to read, so it gets a part of the rows.
 CSV_SHARE = 10
@@ -69,7 +71,19 @@ def measure(path):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
     arrays = data.scores, data.concepts, data.labels
-    return seconds, peak, sum(own.nbytes for own in arrays), sums(*arrays)
+    return seconds, peak, sum(values.nbytes for values in arrays), sums(*arrays)
+
+
+def race(path):
+    """The least CPU time of three turns each: ours, and that of pandas.read_csv."""
+    import pandas as pd
+
+    def seconds(read):
+        started = time.process_time()
+        read(path)
+        return time.process_time() - started
+
+    return np.min([(seconds(cl.read), seconds(pd.read_csv)) for _ in range(3)], axis=0)
 
 
 def in_fresh_process(function, *arguments):
@@ -88,20 +102,27 @@ def main():
 
     print("| File | Rows | On disk | As arrays | Peak memory | Peak ÷ arrays | CPU time |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    status = 0
+    status, notes = 0, []
     for name in arguments.formats:
         n_rows = arguments.rows // (CSV_SHARE if name == "csv" else 1)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"predictions.{name}"
             written = in_fresh_process(make, path, n_rows, arguments.concepts)
             seconds, peak, size, found = in_fresh_process(measure, path)
-            sizes = " | ".join(f"{own / 1e6:,.0f} MB" for own in (path.stat().st_size, size, peak))
+            if name == "csv":
+                ours, theirs = in_fresh_process(race, path)
+                notes.append(
+                    f"CSV: {ours:.2f} s, {ours / theirs:.2f} times pandas' {theirs:.2f} s."
+                )
+                status |= ours > CSV_LIMIT * theirs
+            sizes = " | ".join(f"{n / 1e6:,.0f} MB" for n in (path.stat().st_size, size, peak))
         np.testing.assert_allclose(found, written, rtol=1e-6)
         print(
             f"| {name} | {n_rows:,} | {sizes} | {peak / size:.2f} | {seconds:.1f} s |", flush=True
         )
         status |= name != "csv" and peak > LIMIT * size
-    return status
+    print("", *notes, sep="\n")
+    return int(status)
 
 
 if __name__ == "__main__":

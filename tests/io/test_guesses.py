@@ -111,3 +111,19 @@ def test_a_model_takes_bare_columns_of_whole_numbers_only_where_there_are_no_oth
     )
     one_row = read(save(frame(None, "*", np.tile([1, 0, 0.3], (N, 1)))[:1]), columns=NAMES)
     assert (one_row.scores.tolist(), one_row.notices) == ([[1, 0, 0.3]], ())
+
+
+def test_patients_that_are_only_a_part_of_the_ids():
+    table = frame().iloc[np.repeat(np.arange(N), 2)]
+    ids = [f"scans/S_{patient}_{view}.png" for patient in range(N) for view in "ab"]
+    path = save(table.assign(image=ids))
+    assert '--group "image={*/*_*}_*"' in notices(read(path))["groups_not_used"]
+    for pattern, last in (("{*/*_*}_*", "scans/S_39"), ("*S_{*}_*", 39)):
+        data = read(path, group=f"image={pattern}")
+        assert (len(set(data.groups)), data.groups[-1], data.notices) == (N, last, ())
+    assert "does not match" in refusal(path, group="image=*-*")
+    assert read(save(table.assign(image=ids, label=np.repeat(IDS, 2)))).notices == ()
+
+
+def test_a_column_that_is_nearly_blank_is_not_offered_as_groups():
+    assert read(save(frame(case_id=[*"abcdefgh", *[""] * (N - 8)]))).notices == ()

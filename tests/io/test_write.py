@@ -1,7 +1,9 @@
 """Tables that we write, and writes that are whole or not at all."""
 
 import csv
+import io
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,18 @@ import pytest
 import conceptleak as cl
 from conceptleak.io.atomic import replacing, write_text
 from conceptleak.io.write import write_predictions, write_table
-from tests.io.sample import CLASSES, IDS, LOGITS, NAMES, TRUTH, assert_is_sample, read
+from tests.io.sample import (
+    CLASSES,
+    IDS,
+    LABELS,
+    LOGITS,
+    NAMES,
+    PROBABILITIES,
+    TRUTH,
+    N,
+    assert_is_sample,
+    read,
+)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links and pipes")
 
@@ -73,3 +86,69 @@ def test_a_pipe_is_written_to_and_not_replaced():
     with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         write_text("pipe", "text")
         assert (pipe.read(), Path("pipe").is_fifo()) == (b"text", True)
+
+
+_SHARES = PROBABILITIES / PROBABILITIES.sum(axis=1, keepdims=True)
+_GAPS = np.where(np.arange(N)[:, None] % 4 == np.arange(3), np.nan, TRUTH) * [1, np.nan, 1]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv", "parquet"])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"labels": CLASSES, "predictions": CLASSES[::-1], "concepts": _GAPS},
+        {"labels": CLASSES, "predictions": PROBABILITIES[:, 0], "concepts": TRUTH + TRUTH[::-1]},
+        {
+            "labels": CLASSES,
+            "predictions": pd.DataFrame(_SHARES, columns=["Other", "Malignant", "Benign"]),
+        },
+        {"labels": LOGITS[:, 0], "predictions": LOGITS[:, 1], "concepts": LOGITS[::-1]},
+        {"labels": TRUTH, "target_names": ["stop", "go", "turn"], "predictions": PROBABILITIES},
+        {"labels": LABELS, "given": {"site": [None, *CLASSES[1:]], "size": LOGITS[:, 0]}},
+        {"labels": LABELS, "image_paths": [f"{row}.png" for row in range(N)]},
+    ],
+)
+def test_every_kind_of_data_comes_back(suffix, inputs):
+    written = cl.ConceptData.from_arrays(LOGITS, names=NAMES, scale="logit", **inputs)
+    write_predictions(f"p.{suffix}", written)
+    data = read(f"p.{suffix}")
+    assert (data.schema, data.label_kind) == (written.schema, written.label_kind)
+    assert data.target_names == written.target_names
+    for name in (
+        "scores",
+        "concepts",
+        "labels",
+        "predictions",
+        "prediction_classes",
+        "image_paths",
+    ):
+        np.testing.assert_array_equal(getattr(data, name), getattr(written, name), err_msg=name)
+    assert {name: values.tolist() for name, values in data.given.items()} == {
+        name: values.tolist() for name, values in written.given.items()
+    }
+
+
+def test_an_archive_keeps_what_its_values_do_not_show():
+    stated = {"label_kind": "numeric", "concept_kinds": "ordinal", "cutoffs": 0.25}
+    written = cl.ConceptData.from_arrays(LOGITS, LABELS, concepts=TRUTH - TRUTH[::-1], **stated)
+    for name in ("a.npz", "b.npz"):
+        write_predictions(name, replace(written, encoder_digests=("f00",)))
+    data = read(["a.npz", "b.npz"])
+    assert (data.schema, data.schema.cutoffs) == (written.schema, written.schema.cutoffs)
+    assert (data.label_kind, data.encoder_digests) == ("numeric", ("f00",))
+
+
+def test_text_is_as_the_csv_module_writes_it():
+    columns = {
+        "a,b": ['say "no"', "x,y", "", None],
+        "n": np.array([1, 1, -2, 3]),
+        "on": np.ones(4) > 0,
+    }
+    columns["p"] = np.array([0.1, np.nan, 1e-30, 0.1])
+    write_table("out.csv", columns)
+    expected = io.StringIO()
+    cells = [
+        [None if cell != cell else cell for cell in list(values)] for values in columns.values()
+    ]
+    csv.writer(expected, lineterminator="\n").writerows([columns, *zip(*cells, strict=True)])
+    assert Path("out.csv").read_text() == expected.getvalue()

@@ -166,6 +166,7 @@ class ReadOptions:
             self.label,
             self.id,
             self.group,
+            self.image_column,
             *(condition.column for condition in self.conditions),
         ]
         parts = (

@@ -139,8 +139,8 @@ def _with_keywords(message: str) -> str:
     """The reader's messages name the commands' flags, and each has a keyword here."""
     words = set(re.split(r"[^\w-]+", message))
     named = [field.name for field in fields(ReadOptions) if flag_of(field.name) in words]
-    keywords = ", ".join(f"{flag_of(name)} is the keyword {name}=" for name in named)
-    return f"{message}\nIn Python, {keywords}" + " of read." if named else message
+    keywords = ", ".join(f"{name}=" for name in named)
+    return f"{message}\nIn Python, give read the keyword: {keywords}" if named else message
 
 
 def _several(given: Any) -> list[Any]:

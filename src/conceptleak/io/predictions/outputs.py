@@ -66,8 +66,21 @@ def find_stated_outputs(files: OpenFiles, task: TaskOutputs) -> OutputFields | N
     return OutputFields(list(found), list(found.values()), True)
 
 
-def guess_outputs(files: OpenFiles, task: TaskOutputs, pairs: Sequence[Pair]) -> list[OutputFields]:
-    """What may be the predictions, the likeliest first. Scores of classes say more than a class."""
+def guess_outputs(
+    files: OpenFiles, task: TaskOutputs, pairs: Sequence[Pair], classes: list[str] | None
+) -> list[OutputFields]:
+    """What may be the predictions, the likeliest first. Scores of classes say more than a class.
+
+    `classes` are those that an archive of ours gives for the columns of its predictions.
+    """
+    stored = files.main.fields.get("predictions")
+    if (
+        classes
+        and stored
+        and stored.shape[1:] == (len(classes),)
+        and not files.ignores(stored.name)
+    ):
+        return [OutputFields([stored], classes)]
     n_rows, width = pairs[0].score.column.field.shape[0], len(pairs)
     free = [field for field in files.free(files.main) if field.shape[0] == n_rows]
     guesses = list(_class_columns(free, task))

@@ -19,7 +19,7 @@ from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import key_role
+from conceptleak.io.name_roles import ROW_NUMBER, key_role
 from conceptleak.io.options import ReadOptions
 from conceptleak.io.predictions.columns.pairing import Pair
 from conceptleak.io.predictions.extras import read_extra, warn_of_unread_arrays
@@ -148,7 +148,9 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
         warn_of_unread_arrays(files, roles.score_fields[0])
         if id_fields.group is None:
             warn_of_groups(files, rows, id_fields.id, data.labels)
-        files.warn_of_idle_ignores()
+        files.warn_of_idle_options(
+            [ROW_NUMBER, *(field.name for field in (id_fields.id, images) if field)]
+        )
         data = data if id_fields.id else without_repeated_start(data, log)
     return replace(
         data,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -92,14 +92,10 @@ def find_roles(files: OpenFiles, *, need_labels: bool, with_joint: bool) -> Role
     outputs = [stated_outputs] if stated_outputs else []
     if not options.is_for_model:
         carriers |= find_named_extras(files, pairs[0].score.column.field)
-        outputs = outputs or (guess_outputs(files, task, layout.pairs) if label else [])
-    if classes := notes.lists.get("prediction_classes"):
-        outputs = [
-            replace(found, classes=classes)
-            if found.fields[0].shape[1:] == (len(classes),)
-            else found
-            for found in outputs
-        ]
+        if label and not outputs:
+            outputs = guess_outputs(
+                files, task, layout.pairs, notes.lists.get("prediction_classes")
+            )
     return Roles(
         pairs=pairs,
         joint_columns=[pair.name for pair in layout.joint],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from os.path import realpath
@@ -56,7 +56,15 @@ class OpenFiles:
         self._ignores_used.update(matches)
         return bool(matches)
 
-    def warn_of_idle_ignores(self) -> None:
+    def warn_of_idle_options(self, keys: Collection[str]) -> None:
+        """Warn of a file of truth that gave nothing but `keys`, and of an idle `--ignore`."""
+        for source in self.truths:
+            if not any(f in self.used and name not in keys for name, f in source.fields.items()):
+                self.log.warn(
+                    "truth_not_read",
+                    f"Nothing was read from {source.name}. Name its columns as the scores' "
+                    f"concepts, or give --concepts or --label. {source.contents()}",
+                )
         if idle := [
             pattern for pattern in self.options.ignore if pattern not in self._ignores_used
         ]:

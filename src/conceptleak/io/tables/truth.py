@@ -191,7 +191,8 @@ def _read_third_value_as_unknown(cells: _Cells, files: OpenFiles, kinds: Mapping
         if cells.pairs[column].name not in kinds
     }
     values = {value for found in others.values() for value in found}
-    if len(values) <= 1 and others:
+    has_scale = values and any(MINUS in cells.codes[:, column] for column in others)
+    if len(values) <= 1 and others and not has_scale:
         for column in others:
             cells.codes[cells.codes[:, column] == NUMBER, column] = UNSURE
             del cells.numbers[column]

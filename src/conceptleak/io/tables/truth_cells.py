@@ -60,7 +60,7 @@ def means_unknown(text: str) -> bool:
 def could_be_truth(column: FieldColumn) -> bool:
     """Whether a column holds yes and no in some spelling, perhaps with blanks."""
     codes = truth_codes(column.load())
-    return bool(((codes <= MINUS) | (codes == BLANK)).all() and (codes <= MINUS).any())
+    return bool(not np.isin(codes, (NUMBER, UNREADABLE)).any() and (codes <= MINUS).any())
 
 
 def could_be_graded(column: FieldColumn) -> bool:

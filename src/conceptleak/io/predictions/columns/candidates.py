@@ -11,6 +11,7 @@ from conceptleak.data.schema import default_names
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field, FieldColumn, Source
 from conceptleak.io.formats.opener import names_a_file
+from conceptleak.io.formats.stacking import column_names
 from conceptleak.io.name_roles import (
     BARE_SCORE,
     BARE_TRUTH,
@@ -83,6 +84,8 @@ def _score_matrix(files: OpenFiles, task: TaskOutputs) -> Field | None:
     if _has_paired_columns(files):  # a list of "logits" in each row is then the task's
         return None
     found = [field for field in matrices if key_role(field.name) == "score"]
+    if names := column_names(files.main):
+        found = [field for field in found if field.width == names.shape[0]] or found
     # Beside "concept_probs", plain "logits" are the task's.
     found = [field for field in found if names_concepts(field.name)] or found
     truths = [field for field in matrices if key_role(field.name) == "truth"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
 from conceptleak.data.text import counted
@@ -14,6 +16,7 @@ from conceptleak.io.predictions.columns.candidates import CandidateSet, bare_sco
 from conceptleak.io.predictions.columns.pairing import Candidate, Pair, pair_by_name
 from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
 from conceptleak.io.predictions.columns.unpaired import bare_truths, lone_scores, stated_truths
+from conceptleak.io.tables.cells import to_numbers
 from conceptleak.io.tables.levels import level_key
 from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.truth_cells import could_be_graded, could_be_truth
@@ -41,16 +44,7 @@ def match(
                 or candidate.meaning != BARE_TRUTH
             ]
             pairs = pair_by_name(bare_scores(files), truths, scale, mapped)
-            pairs = [
-                pair
-                for pair in pairs
-                if pair.truth
-                and (
-                    pair.level
-                    or pair.truth.meaning.is_plain_truth
-                    or could_be_truth(pair.truth.column)
-                )
-            ]
+            pairs = [pair for pair in pairs if _is_concept(pair)]
         return pairs
 
     ours = scores.candidates if scores.matrix else lone_scores(files, scores, scale, task)
@@ -72,6 +66,18 @@ def match(
         Pair(other.stem if truth.is_named else score.stem, score, other)
         for score, other in zip(ours, theirs, strict=True)
     ]
+
+
+def _is_concept(pair: Pair) -> bool:
+    """Whether a column with a bare name is a score, and not the same "weight" in two files."""
+    if pair.truth is None:
+        return False
+    truth, score = pair.truth.column, pair.score.column
+    if pair.level or pair.truth.meaning.is_plain_truth or could_be_truth(truth):
+        return True
+    if truth.field.source is score.field.source or not could_be_graded(truth):
+        return False
+    return bool(np.isin(to_numbers(truth.load()), to_numbers(score.load())).mean() < 0.5)
 
 
 def _uses_our_names(scores: CandidateSet, truth: CandidateSet) -> bool:
