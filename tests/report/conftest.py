@@ -1,5 +1,8 @@
+import base64
+import html as markup
 import os
 import shutil
+import socket
 
 import pytest
 
@@ -51,3 +54,87 @@ def visit(browser, tmp_path):
     for context in contexts:
         context.close()
     assert complaints == []
+
+
+class ChromiumPage:
+    """What the tests of both engines need of a page."""
+
+    def __init__(self, visit, html, width):
+        self._page = visit(html, viewport={"width": width, "height": 800})
+
+    def run(self, expression):
+        return self._page.evaluate(expression)
+
+    def click(self, selector):
+        self._page.locator(selector).first.click()
+
+    def type(self, selector, text):
+        self._page.fill(selector, text)
+
+    def go(self, where):
+        {"back": self._page.go_back, "reload": self._page.reload}[where]()
+
+    def pdf(self):
+        return self._page.pdf()
+
+
+class FirefoxPage:
+    """The same, through Marionette. Firefox has no window as narrow as a phone, but a frame is."""
+
+    def __init__(self, firefox, file, html, width):
+        self._firefox = firefox
+        if width < 1000:
+            html = f'<iframe width={width} height=800 srcdoc="{markup.escape(html)}"></iframe>'
+        file.write_text(f'<meta charset="utf-8">{html}' if width < 1000 else html, encoding="utf-8")
+        firefox.navigate(file.as_uri())
+        if width < 1000:
+            firefox.switch_to_frame(0)
+
+    def run(self, expression):
+        return self._firefox.execute_script(f"return {expression.strip()}", sandbox=None)
+
+    def click(self, selector):
+        self._firefox.find_element("css selector", selector).click()
+
+    def type(self, selector, text):
+        self._firefox.find_element("css selector", selector).send_keys(text)
+
+    def go(self, where):
+        {"back": self._firefox.go_back, "reload": self._firefox.refresh}[where]()
+
+    def pdf(self):
+        printed = self._firefox._send_message("WebDriver:Print", {}, key="value")
+        return base64.b64decode(printed)
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """The system's Firefox. Playwright drives only a build of its own."""
+    binary = shutil.which("firefox-esr") or shutil.which("firefox")
+    if binary is None:
+        pytest.skip("no Firefox on the PATH")
+    from marionette_driver.marionette import Marionette
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    folder = tmp_path_factory.mktemp("firefox")
+    driver = Marionette(
+        bin=binary, port=port, headless=True, workspace=str(folder), gecko_log=str(folder / "log")
+    )
+    driver.start_session()
+    driver.set_window_rect(width=1280, height=900)
+    yield driver
+    driver.cleanup()
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def in_browser(request, tmp_path):
+    """Open HTML in each engine in turn."""
+
+    def open_page(html, width=1280):
+        if request.param == "chromium":
+            return ChromiumPage(request.getfixturevalue("visit"), html, width)
+        file = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
+        return FirefoxPage(request.getfixturevalue("firefox"), file, html, width)
+
+    return open_page

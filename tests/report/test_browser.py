@@ -91,10 +91,11 @@ def test_search_finds_every_split_on_a_concept_and_clearing_it_restores_the_tree
     expected = [n for n in nodes[1:] if n["condition"]["concept"] == "c1"]
     found = page.locator("#tree .found > text:first-of-type").all_text_contents()
     assert sorted(found) == sorted(node["condition"]["text"] for node in expected) != []
-    assert page.inner_text("#tree output") == f"{len(expected)} matches"
+    assert page.inner_text("#tree output") == f"{len(expected)} matches for “C1”"
 
     page.get_by_label("Search the tree").fill("no such thing")
-    assert (page.inner_text("#tree output"), rows_of_tree(page).count()) == ("0 matches", 1)
+    assert page.inner_text("#tree output").startswith("0 matches")
+    assert rows_of_tree(page).count() == 1
     page.get_by_label("Search the tree").fill("")
     assert rows_of_tree(page).count() == before
 
@@ -154,7 +155,7 @@ def test_an_opened_path_shows_its_rule_its_histogram_and_example_ids(visit):
     assert dialog.locator(".alone .node.leaky").count() == 2
     for side in ("above", "below"):
         ids = dialog.locator(f".side.{side} code").all_inner_texts()
-        assert ids == [str(own) for own in split[side]["example_ids"]]
+        assert ids == [f"position {row}" for row in split[side]["example_ids"]]
 
     page.keyboard.press("Escape")
     assert dialog.count() == 0
@@ -270,7 +271,7 @@ def test_a_large_result_is_a_small_page_that_starts_folded(visit, result):
     page = visit(html)
     assert 10 < rows_of_tree(page).count() <= 60
     assert page.locator("#paths tbody tr:visible").count() == 25
-    assert page.locator("#paths .scroll").evaluate("own => own.scrollWidth <= own.clientWidth")
+    assert page.locator("#paths .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
 
     page.get_by_label("Search the paths").fill("Red_bellied_Woodpecker_7")
     page.locator("#paths td a:visible").first.click()

@@ -24,7 +24,7 @@ from conceptleak.findings.concepts import ReliabilityBin
 from conceptleak.findings.model import ModelDescription
 from conceptleak.findings.tree import Histogram
 from conceptleak.report import words
-from conceptleak.report.drawing import bars, curves
+from conceptleak.report.drawing import bars, charts, curves
 from conceptleak.report.drawing.scene import HEATS, Boxes, Line, asset, print_colours
 from conceptleak.report.tree import TreeView
 from conceptleak.studies.frontier import frontier
@@ -179,16 +179,15 @@ def test_a_models_page_holds_its_frontier_and_its_intervention_curves():
 
 def test_the_gauge_is_to_scale():
     leakage = Leakage(bits=1.0, lower_bits=0.5, ceiling_bits=4.0, confidence=0.95)
-    ceiling, estimate, bound = bars.gauge(SimpleNamespace(verdict="leak", leakage=leakage)).shapes[
-        :3
-    ]
+    ceiling, estimate, bound = bars.gauge(
+        SimpleNamespace(verdict="leak", basis="exact", leakage=leakage)
+    ).shapes[:3]
     assert (estimate.width / ceiling.width, bound.width / ceiling.width) == (0.25, 0.125)
 
 
 def test_a_histogram_changes_colour_at_the_threshold():
     histogram = Histogram(edges=[0.0, 0.1, 0.5, 1.0], classes=[0], counts=[[4, 2, 0]])
-    split = SimpleNamespace(score_name="P(a)", threshold=0.3, histogram=histogram)
-    shapes = bars.distribution(split, ["yes"], "0.3").shapes
+    shapes = bars.distribution(histogram, ["yes"], "P(a)", 0.3, "0.3").shapes
     below, above = (shape.places for shape in shapes if isinstance(shape, Boxes))
     cut = next(shape for shape in shapes if isinstance(shape, Line) and shape.dashed).points[0][0]
 
@@ -210,7 +209,7 @@ def test_a_reliability_line_passes_by_bins_of_a_few_rows():
 
 @given(st.floats(0, 1), st.floats(0, 1))
 def test_ticks_are_few_and_even_and_enclose_the_range(low, span):
-    marks = curves.ticks(low, low + span)
+    marks = charts.ticks(low, low + span)
     assert 2 <= len(marks) <= 8
     assert marks[0] <= low + 1e-8 <= low + span + 1e-8 <= marks[-1] + 2e-8
     assert np.ptp(np.diff(marks)) < 1e-9

@@ -62,7 +62,11 @@ def test_examples_and_histograms_agree_with_each_rows_own_explanation(change, tm
 
 def test_a_models_page_gains_histograms_and_the_concepts_quality(tmp_path):
     rows = results.fresh()
-    for phrase in ("Example ids", "The score, class by class", "Reliability diagrams"):
+    for phrase in (
+        "Example rows, from the rows given",
+        "The score, class by class",
+        "Reliability diagrams",
+    ):
         assert phrase in results.model_report().html()
         assert phrase not in cl.render(results.model()).html()
     accuracies = [own["accuracy"] for own in described(results.model(), rows, tmp_path)["concepts"]]

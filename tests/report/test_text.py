@@ -16,6 +16,7 @@ import conceptleak as cl
 from conceptleak.findings.tree import HardCondition, threshold_text
 from conceptleak.report import markdown, words
 from conceptleak.report.blocks import Bullets, Paragraph, Table, TableColumn
+from conceptleak.report.shortening import brief_rules
 from tests.report import results
 
 CASES = {
@@ -162,8 +163,7 @@ def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
         for at, level in enumerate(["absent", "present", "absent", "absent", "present", "absent"])
     ]
     texts = [condition["text"] for condition in conditions]
-    assert words.rule_parts(conditions) == texts
-    assert words.rule_parts(conditions, brief=True) == [texts[0], texts[1], texts[4], "3 more"]
+    assert brief_rules([conditions]) == [[texts[0], texts[1], texts[4], "3 more"]]
 
 
 def test_an_audit_of_a_models_paths_renders_though_some_have_no_rows():

@@ -158,9 +158,9 @@ def charts(comparison: Comparison) -> dict[str, RangeChart]:
             found[key] = RangeChart(rows[:_MOST_PAIRS], f"Difference in {name}", 0.0, is_share)
         elif key not in METRICS and not comparison.differences:
             rows = [
-                Range(method.name, figure.mean, text=figure_text(method, key))
-                for method in methods(comparison)
-                if (figure := method.measures.get(key))
+                Range(m.name, figure.mean if figure else None, text=figure_text(m, key))
+                for m in methods(comparison)
+                for figure in [m.measures.get(key)]
             ]
             found[key] = RangeChart(rows, words.capital(name), 0.0, is_share)
     return found

@@ -176,7 +176,7 @@ def _largest(
         for name, part in parts
         if part.reliance is not None and part.low is not None and part.high is not None
     ]
-    rows.sort(key=lambda row: (row.name != "All rows", -row.value))
+    rows.sort(key=lambda row: (row.name != "All rows", -(row.value or 0)))
     return rows[:_MOST_RANGES]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
@@ -40,6 +41,7 @@ _ASCII = str.maketrans(
 _LOG_WIDTH = 100
 _WIDEST = 120
 _GAP = 2
+_COMMAND_INDENT = 5
 _NARROWEST_TEXT = 8
 
 
@@ -75,6 +77,17 @@ def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = Fals
         previous = block
 
 
+def _continued(command: str, width: int) -> list[str]:
+    """A command on lines that a shell joins again. Only a long argument passes the width."""
+    lines: list[str] = []
+    for argument in re.findall(r"(?:'[^']*'|\"[^\"]*\"|\S)+", command):
+        if lines and len(f"{lines[-1]} {argument} \\") <= width:
+            lines[-1] += f" {argument}"
+        else:
+            lines.append(argument)
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
+
+
 def _unbroken(text: Text) -> Text:
     """A line that is left whole, so that it can be copied."""
     text.no_wrap = True
@@ -103,8 +116,8 @@ class _Writer:
             case Steps():
                 for number, step in enumerate(block.items, start=1):
                     yield self._marked(f"{number}.", [step.text])
-                    if step.command:
-                        yield _unbroken(self._text(f"     {step.command}", "bold"))
+                    for line in _continued(step.command, self._width - _COMMAND_INDENT):
+                        yield _unbroken(self._text(" " * _COMMAND_INDENT + line, "bold"))
             case Branches():
                 for line in block.lines:
                     text = self._text(line.text, "dark_orange3" if line.leaky else "")

@@ -88,6 +88,8 @@ class _Finder:
             return self._inside(row.image_path)
         if row.id is not None:
             name = str(row.id)
+            if name in self._listed:
+                return self._inside(f"images/{self._listed[name]}")
             if "/" in name or "\\" in name:
                 return self._inside(name)
         elif "0" in self._by_name:
@@ -95,10 +97,15 @@ class _Finder:
         else:
             raise _NoImageError("the rows have no ids or image paths, and no file is numbered 0")
         files = self._by_name.get(name, [])
-        if len(files) != 1:
-            raise _NoImageError(
-                f"the folder has {'several files' if files else 'no file'} so named"
+        if len(files) > 1:
+            raise _NoImageError("the folder has several files so named")
+        if not files:
+            hint = (
+                " (for CUB, name the folder that holds images.txt)"
+                if self._folder.name == "images" and name.isdigit()
+                else ""
             )
+            raise _NoImageError(f"the folder has no file so named{hint}")
         return self._inside(os.path.relpath(files[0], self._folder))
 
     def _inside(self, written: str) -> Path:
@@ -114,6 +121,15 @@ class _Finder:
             except (OSError, ValueError, RuntimeError):
                 continue
         raise _NoImageError("the folder has no such file")
+
+    @cached_property
+    def _listed(self) -> dict[str, str]:
+        """CUB's layout: each line of images.txt has an id, and a path below images/."""
+        try:
+            lines = self._inside("images.txt").read_text(errors="replace").splitlines()
+        except (_NoImageError, OSError):
+            return {}
+        return dict(line.split(" ", 1) for line in lines if " " in line)
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -53,7 +53,8 @@ def _ranges(chart: RangeChart, axes: Axes) -> None:
         colour = print_colours()[row.colour]
         if row.span:
             axes.hlines(line, *row.span, color=colour, linewidth=2)
-        axes.plot(row.value, line, "s" if row.colour == "hard" else "o", color=colour)
+        if row.value is not None:
+            axes.plot(row.value, line, "s" if row.colour == "hard" else "o", color=colour)
     if chart.reference is not None:
         axes.axvline(chart.reference, color=print_colours()["line"], linestyle="--", linewidth=1)
     names = [f"{row.group}: {row.name}" if row.group else row.name for row in chart.ranges]

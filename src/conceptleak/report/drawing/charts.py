@@ -42,7 +42,7 @@ class Range:
     """A value, and the `span` about it. A run of ranges with one `group` stands under its name."""
 
     name: str
-    value: float
+    value: float | None
     span: tuple[float, float] | None = None
     colour: str = "hard"
     text: str = ""

@@ -129,7 +129,7 @@ class _Painter:
     def _label(self, label: Label, down: float) -> Artist:
         x, y = label.baseline
         text, weight = visible(label.text), "bold" if label.bold else "normal"
-        font = font_manager.FontProperties(self._fonts, weight=weight, size=label.size)
+        font = font_manager.FontProperties(family=self._fonts, weight=weight, size=label.size)
         width = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
         font.set_size(
             label.size * _POINTS_PER_PIXEL * min(self._text_scale, label.width / (width or 1))

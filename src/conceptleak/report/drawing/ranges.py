@@ -24,7 +24,12 @@ def draw(chart: RangeChart) -> Scene:
     names = fitted_apart((row.name for row in chart.ranges), _LONGEST_NAME)
     left = max(map(text_width, names.values())) + 16
     right = _WIDTH - max(text_width(row.text) for row in chart.ranges) - 18
-    values = [value for row in chart.ranges for value in (row.value, *(row.span or ()))]
+    values = [
+        value
+        for row in chart.ranges
+        for value in (row.value, *(row.span or ()))
+        if value is not None
+    ]
     values += [] if chart.reference is None else [chart.reference]
     marks = ticks(min(values), max(values), most=4 if right - left > 190 else 3)
 
@@ -44,7 +49,8 @@ def draw(chart: RangeChart) -> Scene:
         ]
         if row.span:
             shapes.append(Line([(place(end), y) for end in row.span], row.colour, 3))
-        shapes.append(dot(place(row.value), y, row.colour, 4, square=row.colour == "hard"))
+        if row.value is not None:
+            shapes.append(dot(place(row.value), y, row.colour, 4, square=row.colour == "hard"))
         if row.text:
             shapes.append(Label(_WIDTH, y, row.text, "muted", "end"))
     floor = y + 14
