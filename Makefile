@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 WORKERS ?= 2
+# numba's last wheel for an Intel Mac is older than its pin, and needs an older NumPy.
+NOT_INTEL_MAC := ; sys_platform != "darwin" or platform_machine != "x86_64"
 
 .PHONY: demo test lint pins
 
@@ -22,7 +24,7 @@ lint: $(VENV)/dev-installed
 # Records what the environment holds now. Upgrade packages in it first, and run the tests.
 pins:
 	$(BIN)/python -m pip freeze --exclude-editable | grep -Eiv '^(nvidia|cuda|triton)' \
-		| sed 's/+.*//' > constraints.txt
+		| sed -E 's/\+.*//; /^(numba|llvmlite|numpy)==/s/$$/$(NOT_INTEL_MAC)/' > constraints.txt
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'

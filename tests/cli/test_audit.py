@@ -1,5 +1,9 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -64,6 +68,9 @@ def test_groups_a_model_and_the_other_scores(run, table, tmp_path):
     [
         (["--fail-above", "nan"], "--fail-above is nan"),
         (["--fail-above=-1"], "--fail-above is -1"),
+        (["--max-reliance", "5"], "0.05 is five points"),
+        (["--min-named-share", "80"], "--min-named-share is 80"),
+        (["--images", "."], "--out report.html"),
         (["--json", "--full"], "--json"),
         (["--out", "report.doc"], "report.doc"),
         (["--out", "a.json", "--json", "a.json"], "both named"),
@@ -84,3 +91,57 @@ def test_bad_usage_is_refused_before_any_work(run, table, tmp_path, monkeypatch,
     assert said in outcome.err
     assert list(tmp_path.iterdir()) == [file]
     assert file.read_bytes() == before
+
+
+@pytest.fixture
+def model_files(tmp_path, monkeypatch):
+    """A model whose head reads the leaking score, its training rows, and a hidden layer."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for name in ("test", "train"):
+        concepts, labels = rng.integers(2, size=(500, 3)), rng.integers(2, size=500)
+        labels[:150] = concepts[:150, 1]
+        logits = 4.0 * concepts - 2 + rng.normal(size=(500, 3))
+        arrays = {"concepts": concepts, "labels": labels}
+        np.savez(f"{name}-clean.npz", logits=logits, **arrays, h=rng.normal(size=(500, 24)))
+        logits[:, 0] += 6 * labels - 3
+        np.savez(f"{name}.npz", logits=logits, **arrays)
+    np.savez("head.npz", weight=[[-1.0, 0, 0], [1, 0, 0]], bias=[0.0, 0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "said"),
+    [
+        ("--head head.npz --max-reliance 0.05", 1, "Failed: a reliance of 0."),
+        ("--head head.npz --max-reliance 0.6 --min-named-share 0.1", 0, "Passed: a named share"),
+        ("--max-reliance 0.6", 3, "predictions were not given"),
+        ("--max-reliance 0.6 --min-named-share 0.9", 1, "below the limit of 0.9"),
+        ("--head-reads probabilities", 2, "Name its file with --head"),
+        ("--train test.npz", 2, "also audited rows"),
+    ],
+)
+def test_the_gates_of_the_other_questions(run, model_files, flags, status, said):
+    outcome = run("audit", "test.npz", *flags.split())
+    assert outcome.status == status
+    assert said in outcome.err
+
+
+def test_training_rows_are_read_like_the_audited_ones(run, model_files):
+    found = json.loads(run("audit", "test.npz", "--train", "train.npz", "--json", "-").out)
+    assert found["n_train_rows"] == 500
+    assert found["leakage"] == cl.audit(cl.read("test.npz"), train=cl.read("train.npz")).leakage
+
+
+def test_an_array_that_was_not_audited_holds_the_gate(run, model_files):
+    assert run("audit", "test-clean.npz", "--fail-above", 0.1).status == 3
+    assert run("audit", "test-clean.npz", "--fail-above", 0.1, "--ignore", "h").status == 0
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize(("redirect", "said"), [(">/dev/full", "No space"), (">&-", "is closed")])
+def test_an_output_that_cannot_be_written_is_no_fault_of_ours(redirect, said):
+    command = f'"{sys.executable}" -m conceptleak --version {redirect}'
+    outcome = subprocess.run(command, shell=True, stderr=subprocess.PIPE, text=True)
+    assert outcome.returncode == 2
+    assert outcome.stderr.startswith("Error: ")
+    assert said in outcome.stderr

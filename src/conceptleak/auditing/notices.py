@@ -20,6 +20,7 @@ from conceptleak.stats.strata import AMPLE_SPARE_SHARE, Strata
 # These decide only when a warning is given.
 _SATURATED_SHARE = 0.05
 _CLEAR_ERRORS = 4.0
+_GOOD_FIT = 0.7
 _MOST_COLUMNS_TO_PAIR = 2000
 
 
@@ -109,6 +110,8 @@ def _alignment(data: ConceptData, truth: Array) -> Iterator[Notice]:
     # A score that is merely poor may follow a related concept; a misplaced one beats that
     # concept's own score.
     misaligned = (best > np.abs(own_fit) + max(0.25, noise)) & (best > own_fit[rivals] + 0.1)
+    # Columns that changed places point at each other. A lone stray must fit its rival well.
+    misaligned &= misaligned[rivals] | (best > _GOOD_FIT)
     if misaligned.any():
         names = data.schema.names
         pairs = [f'"{names[i]}" fits "{names[rivals[i]]}"' for i in np.flatnonzero(misaligned)]

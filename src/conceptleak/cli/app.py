@@ -10,6 +10,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from cyclopts import App, CycloptsError
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), whole_command("Working"):
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             status = _build()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
@@ -100,5 +101,7 @@ def _refuse(message: str) -> int:
     return BAD_INPUT
 
 
-def _show_warning(message: Warning | str, *_where: Any, **_more: Any) -> None:
-    print(f"Warning: {printable(str(message), keep_lines=True)}", file=sys.stderr)
+def _show_warning(shown: set[str], message: Warning | str, *_where: Any, **_more: Any) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        print(f"Warning: {printable(str(message), keep_lines=True)}", file=sys.stderr)
