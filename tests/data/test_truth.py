@@ -59,7 +59,7 @@ def test_a_code_for_missing_among_grades_is_pointed_out(code):
     assert codes(make(SCORES[:, :1], concepts=grades)) == ["odd_grade"]
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, dict])
 def test_a_frame_may_hold_only_some_concepts(frame):
     data = make(SCORES, names=NAMES, concepts=frame({"horns": TRUTH[:, 2], "note": ["x"] * N}))
     assert np.isnan(data.concepts[:, :2]).all()
@@ -68,6 +68,10 @@ def test_a_frame_may_hold_only_some_concepts(frame):
     assert part.data.is_plain_truth
     np.testing.assert_array_equal(part.data.concepts, TRUTH[:, 2:])
     np.testing.assert_array_equal(part.data.scores, SCORES[:, 2:])
+
+
+def test_swapped_scores_and_truth_are_pointed_out():
+    assert codes(make(TRUTH, concepts=SCORES)) == ["truth_looks_predicted"]
 
 
 def test_a_misspelt_column_is_not_taken_for_partial_truth():

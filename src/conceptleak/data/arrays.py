@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -55,6 +55,21 @@ def column_names(values: Any) -> list[str] | None:
         return None
     check_unique(names)
     return [str(name) for name in names]
+
+
+def as_frame(values: Any) -> Any:
+    """Named columns in a mapping, or one named series, as a frame. Anything else as it is."""
+    if isinstance(values, Mapping):
+        import pandas as pd
+
+        try:
+            return pd.DataFrame(
+                {k: v if isinstance(v, pd.Series) else to_numpy(v) for k, v in values.items()}
+            )
+        except ValueError as error:
+            raise InputError(f"Each of {quoted(values)} needs one value per row.") from error
+    is_named = isinstance(getattr(values, "name", None), str) and hasattr(values, "to_frame")
+    return values.to_frame() if is_named else values
 
 
 def frame_columns(frame: Any, names: Sequence[str]) -> Any:

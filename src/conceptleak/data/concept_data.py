@@ -125,7 +125,7 @@ class ConceptData:
         inputs |= {"ids": ids, "extra": extra, "predictions": predictions, "given": given}
         inputs |= {"row_numbers": row_numbers, "image_paths": image_paths}
         inputs, notices = align_frames({key: arrays.collected(v) for key, v in inputs.items()})
-        scores, concepts = inputs["scores"], inputs["concepts"]
+        scores, concepts = inputs["scores"], arrays.as_frame(inputs["concepts"])
         matrix, names = read_scores(scores, names, concepts)
         n_rows = len(matrix)
         vectors = {

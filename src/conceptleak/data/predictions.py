@@ -11,6 +11,7 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.labels import LabelKind, are_classes
+from conceptleak.data.scales import SATURATED_LOGIT
 from conceptleak.data.types import Array, Floats
 
 
@@ -67,6 +68,8 @@ def read_predictions(
     if table.ndim == 1 or table.shape[1] == 1:
         if label_kind == "multi_label":
             raise InputError(f"{role} has one column. Pass one for each of the targets.")
+        if table.dtype.kind == "f" and label_kind == "classes":  # A logit may saturate.
+            table = np.where(np.isinf(table), np.sign(table) * SATURATED_LOGIT, table)
         return _one_column(arrays.as_vector(table, role, len(table)), labels, label_kind, role)
     matrix = arrays.check_scores(arrays.as_matrix(table, role), names, role)
     if classes is not None and label_kind == "classes" and len(classes) == matrix.shape[1]:

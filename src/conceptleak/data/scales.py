@@ -35,7 +35,7 @@ def resolve_scale(scale: str, scores: Floats) -> Scale:
     if scale != "auto" and _SPELLINGS[scale] != "probability":
         return _SPELLINGS[scale]
     low, high = float(scores.min()), float(scores.max())
-    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
+    if low >= -_ROUNDING * min(max(high, 0.0), 1.0) and high <= 1 + _ROUNDING:
         return "probability"
     if scale == "auto":
         return "logit"

@@ -73,6 +73,15 @@ def read_truth(
         table, rows, {column: index for index, column in enumerate(columns.tolist())}
     )
     graded = block.find_grades(names, stated, notices)
+    is_all_measured = len(graded) == len(names) and all(
+        c.kind == "continuous" for c in graded.values()
+    )
+    if is_all_measured and not stated and np.isin(scores, (0, 1)).all():
+        message = (
+            "The scores are all 0 or 1, and the true concepts were read as measurements. "
+            "Check that the two are not swapped."
+        )
+        notices.append(Notice("truth_looks_predicted", message))
     stems = _categorical_stems(block, scores, scale, names, stated, notices)
     schema = ConceptSchema.joining(names, stems)
     schema = replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts))
