@@ -24,7 +24,7 @@ from conceptleak.stats.folds import pick_units
 # A score's noise shows only among rows of one class. This decides only precision.
 _ROWS_PER_CLASS = 4
 # Half the width of the pooled named share's interval, times the root of the rows, on 10 concepts
-# of real models. docs/annotating.md has the study.
+# of real models. docs/validation/meaning.md has the study.
 _NAMED_SHARE_WIDTH = 0.9
 
 
