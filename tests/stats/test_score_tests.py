@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from conceptleak.stats.score_tests import PermutationTest, SignFlipTest
-from conceptleak.stats.softmax import errors_of
 from conceptleak.stats.strata import Strata
 
 
@@ -28,7 +27,7 @@ def confounded(rng, kind):
     if kind == "shuffle":
         return PermutationTest(features + 5 * np.float32(ids), labels, Strata(ids))
     fitted = np.stack([1 - shares, shares])
-    return SignFlipTest(features, errors_of(fitted, labels), fitted)
+    return SignFlipTest(features, labels, fitted)
 
 
 @pytest.mark.parametrize("kind", ["shuffle", "flip"])

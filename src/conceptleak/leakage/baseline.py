@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.budget import screens_pairs
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.interactions import products, screen_interactions
 from conceptleak.stats.residuals import ConceptSpan
@@ -56,7 +57,8 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
     regression.add(_INTERACTION_SCALE * products(centred, known))
     regression.add(_INTERACTION_SCALE * span.learned.take(strata.first_rows, axis=1))
     fitted = regression.fit()
-    screened = _screen_pairs(centred[: span.n_factors], unit_counts, fitted)
+    factors = centred[: span.n_factors]
+    screened = _screen_pairs(factors, unit_counts, fitted) if screens_pairs(sample) else []
     pairs = [pair for pair in screened if pair not in known]
     regression.add(_INTERACTION_SCALE * products(centred, pairs))
     regression.tune()

@@ -20,7 +20,7 @@ from conceptleak.stats.score_tests import (
     SignFlipTest,
     batch_sizes,
 )
-from conceptleak.stats.softmax import errors_of, softmax
+from conceptleak.stats.softmax import softmax
 
 # Most leaks are linear, so other blocks must stand out by this many more standard deviations. It
 # decides only power.
@@ -47,8 +47,7 @@ class Evidence:
         values, labels = self.features.values.take(rows, axis=1), self.units.labels[rows]
         if self.offset is None:
             return PermutationTest(values, labels, self.units.strata.take(rows))
-        fitted = softmax(self.offset.take(rows, axis=1))
-        return SignFlipTest(values, errors_of(fitted, labels), fitted)
+        return SignFlipTest(values, labels, softmax(self.offset.take(rows, axis=1)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
+from conceptleak.leakage.budget import refits_carriers
 from conceptleak.leakage.detection import entropy_bits
 from conceptleak.leakage.features import Features, build_features, fit_span
 from conceptleak.leakage.linear_probe import LinearProbe
@@ -21,8 +22,9 @@ from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import ConceptSpan
 from conceptleak.stats.softmax import logits_of, of_labels, softmax
 
-# It decides only the accuracy of the estimate.
+# These decide only the accuracy of the estimates.
 N_FOLDS = 5
+_MOST_CARRIER_CELLS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +117,7 @@ def cross_fit_baseline(
 ) -> CrossFit:
     tasks = [partial(_baseline_fold, sample, span, folds == fold) for fold in range(N_FOLDS)]
     terms, logits = zip(*run_tasks(tasks, "Fitting baselines", n_jobs), strict=True)
-    return CrossFit(folds, _in_row_order(logits, folds), list(terms))
+    return CrossFit(folds, in_row_order(logits, folds), list(terms))
 
 
 def _baseline_fold(sample: Sample, span: ConceptSpan, held: Bools) -> tuple[Floats, Floats]:
@@ -123,7 +125,7 @@ def _baseline_fold(sample: Sample, span: ConceptSpan, held: Bools) -> tuple[Floa
     return baseline.terms, logits_of(baseline.probabilities[:, held])
 
 
-def _in_row_order(by_fold: Sequence[Floats], folds: Ints) -> Floats:
+def in_row_order(by_fold: Sequence[Floats], folds: Ints) -> Floats:
     """Join each fold's (classes, its rows) logits."""
     return np.hstack(by_fold).take(np.argsort(np.argsort(folds, kind="stable")), axis=1)
 
@@ -194,7 +196,7 @@ def fit_linear(
     task = partial(_linear_fold, sample, features, cross_fit, by_carrier)
     tasks = [partial(task, fold) for fold in range(N_FOLDS)]
     logits, gains = zip(*run_tasks(tasks, "Fitting probes", n_jobs), strict=True)
-    return Probes(_in_row_order(logits, cross_fit.folds), None, np.sum(gains, 0) / len(sample))
+    return Probes(in_row_order(logits, cross_fit.folds), None, np.sum(gains, 0) / len(sample))
 
 
 def fit_networks(
@@ -210,7 +212,7 @@ def fit_networks(
     task = partial(_network_fold, sample, features, cross_fit, reads)
     tasks = [partial(task, fold, seed) for fold, seed in enumerate(rng.spawn(N_FOLDS))]
     logits, scrambled = zip(*run_tasks(tasks, "Fitting networks", n_jobs), strict=True)
-    return _in_row_order(logits, cross_fit.folds), _in_row_order(scrambled, cross_fit.folds)
+    return in_row_order(logits, cross_fit.folds), in_row_order(scrambled, cross_fit.folds)
 
 
 def _sides(cross_fit: CrossFit, fold: int) -> tuple[Ints, Ints]:
@@ -226,12 +228,15 @@ def _linear_fold(
     probe = LinearProbe(sample, features, terms, cross_fit.offset, training)
     alone = np.zeros(sample.n_carriers)
     if by_carrier and not probe.is_empty:
-        offset = cross_fit.offset.take(held, axis=1)
+        refit, rows = refits_carriers(sample), held
+        if not refit:
+            rows = held[:: -(-len(held) * sample.n_classes * len(alone) // _MOST_CARRIER_CELLS)]
+        offset, labels = cross_fit.offset.take(rows, axis=1), sample.labels[rows]
         baseline = softmax(offset)
         for carrier in range(sample.n_carriers):
-            if (logits := probe.logits_from(carrier, held)) is not None:
-                gains = gains_in_bits(softmax(offset + logits), baseline, sample.labels[held])
-                alone[carrier] = gains.sum()
+            if (logits := probe.logits_from(carrier, rows, refit=refit)) is not None:
+                gains = gains_in_bits(softmax(offset + logits), baseline, labels)
+                alone[carrier] = gains.mean() * len(held)
     return probe.logits(held), alone
 
 

@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.labels import class_codes
 from conceptleak.data.types import Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
 from conceptleak.leakage.features import Features, build_features, fit_span
@@ -137,8 +138,10 @@ def head_expert(data: ConceptData, sample: Sample) -> Expert | None:
     elif outputs.ndim == 1:
         logits = classes[:, None] == outputs
     else:
-        columns = np.unique(classes) if data.prediction_classes is None else data.prediction_classes
-        logits = _class_logits(outputs).T[np.searchsorted(columns, classes)]
+        named = np.unique(classes) if data.prediction_classes is None else data.prediction_classes
+        columns = class_codes(classes, named, unseen=-1)
+        # A class that the head does not know is as likely in every row.
+        logits = _class_logits(outputs).T[columns] * (columns >= 0)[:, None]
     logits = logits.astype(np.float64)
     logits -= logits.mean(axis=0)
     logits = np.ascontiguousarray(logits / (logits.std() or 1.0), dtype=np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.leakage.budget import fits_curves
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.metrics import mid_ranks
 from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
@@ -126,6 +127,8 @@ def _derived(
 
     unique = _unique_parts(r)
     yield Block.UNIQUE, unique, np.full((len(unique), 2), NOBODY)
+    if not fits_curves(sample):
+        return
     yield Block.OWN_STATE, new_part(r[:k] * truth), owners[:k]
     if curves:
         earlier.append(new_part(_normal_scores(sample.values[:width], sample.concepts[:, :k])))
@@ -180,6 +183,8 @@ def _unique_parts(residuals: Floats) -> Floats:
     Row j of R⁻¹r, for correlations R, is in proportion to r_j's residual on the other rows.
     """
     n_columns, n_rows = residuals.shape
+    if n_columns >= n_rows:
+        return residuals[:0]
     correlations = (residuals @ residuals.T).astype(np.float64) / n_rows
     precision = np.linalg.inv(
         correlations + (_PRECISION_RIDGE + n_columns / n_rows) * np.eye(n_columns)

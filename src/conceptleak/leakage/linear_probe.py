@@ -67,12 +67,15 @@ class LinearProbe:
         """What the probe adds to the offset, (classes, rows)."""
         return self._apply(self._weights, rows)
 
-    def logits_from(self, carrier: int, rows: Ints) -> Floats | None:
-        """The same when refitted on one carrier's features, or None if it had none chosen."""
+    def logits_from(self, carrier: int, rows: Ints, *, refit: bool = True) -> Floats | None:
+        """The same from one carrier's features, or None if it had none chosen."""
         chosen, n_terms = self._chosen(), len(self._terms)
         chosen[n_terms:] &= (self._features.carriers == carrier).all(axis=1)
         if not chosen[n_terms:].any():
             return None
+        if not refit:
+            chosen[:n_terms] = False
+            return np.asarray(self._weights[chosen].T @ self._inputs(chosen, rows))
         chosen[1:n_terms] = n_terms <= _MOST_TERMS_FOR_ONE_CARRIER
         return self._apply(self._fit(chosen, np.zeros_like(self._weights)), rows)
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.budget import fits_curves
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.sample import Sample
@@ -64,9 +65,10 @@ class NetworkProbe:
 
     @staticmethod
     def suits(sample: Sample, features: Features, training: Ints) -> bool:
-        """Whether there is anything to learn from, and enough of it."""
+        """Whether there is anything to learn from, enough of it, and the time."""
         return (
             len(training) >= _FEWEST_FOR_NETWORK
+            and fits_curves(sample)
             and bool(np.ptp(sample.groups.ids[training]))
             and bool((features.blocks <= Block.UNIQUE).any())
         )

@@ -20,6 +20,7 @@ from conceptleak.stats.softmax import softmax
 _SEED_SHARE = 0.15
 _LEAST_WEIGHT_TO_REPEAT = 0.02
 _MOST_SPLITS = 8
+_NARROW = 30
 _MOST_ROWS_IN_ALL_SPLITS = 32_000
 _MOST_CELLS_IN_ALL_SPLITS = 50_000_000
 
@@ -37,7 +38,9 @@ def sharpen(
     if experts:
         probes = replace(first.probes, controls=(*first.probes.controls, *controls))
         first = weigh(sample, offset, probes, members)
-    most = min(_MOST_SPLITS, _MOST_ROWS_IN_ALL_SPLITS // len(sample))
+    # A network's cost for each row is that of its inputs and outputs, and of its hidden layers.
+    width = max(1.0, (len(sample.values) + sample.n_classes) / _NARROW)
+    most = min(_MOST_SPLITS, int(_MOST_ROWS_IN_ALL_SPLITS / len(sample) / width))
     most_linear = _MOST_CELLS_IN_ALL_SPLITS // max(1, features.values.size * sample.n_classes)
     linear, networks = [first.probes.linear], first.probes.members[1:]
     repeats_network = bool(networks) and first.weights[1] > _LEAST_WEIGHT_TO_REPEAT

@@ -8,6 +8,7 @@ import numpy as np
 
 from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
+from conceptleak.stats.softmax import errors_of
 from conceptleak.stats.strata import Strata
 
 # This and the floor below decide only power: a permutation p-value is valid for any statistic.
@@ -15,6 +16,10 @@ N_PERMUTATIONS = 399
 # Added to each class's variance, in rows of a standardised feature. Without it, a class with one
 # or two rows gives such a long tail that nothing else can be seen.
 _VARIANCE_FLOOR = 0.5
+# Past this many classes, a sign flip visits only the few that `_rounded` leaves each row. That
+# adds a little noise, and so costs only power.
+_MOST_DENSE_CLASSES = 16
+_SHARES = 8
 _BATCH_CELLS = 2_000_000
 _CACHED_CELLS = 1_000_000
 
@@ -75,25 +80,41 @@ class SignFlipTest:
     the true concepts (Hemerik, Goeman and Finos).
     """
 
-    def __init__(self, features: Floats, errors: Floats, probabilities: Floats) -> None:
+    def __init__(self, features: Floats, labels: Ints, probabilities: Floats) -> None:
+        is_sparse = len(probabilities) > _MOST_DENSE_CLASSES
+        errors = errors_of(_rounded(probabilities) if is_sparse else probabilities, labels)
         relevant = np.square(errors).sum(axis=1) > 0.1 * _VARIANCE_FLOOR
-        self._features, self._errors = features, errors[relevant]
+        self._errors = errors[relevant]
         squares = np.square(self._errors)
         self._weights, self.expected = _weigh(
             squares @ np.square(features).T, probabilities[relevant], squares
         )
-        self.observed = self._chi_squares(np.ones((1, features.shape[1]), dtype=np.float32))[0]
+        self._by_row = features.T.copy()
+        self._rows = [np.flatnonzero(row) if is_sparse else slice(None) for row in self._errors]
+        self.observed = self._chi_squares(np.ones((1, len(labels)), dtype=np.float32))[0]
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        n_rows = self._features.shape[1]
+        n_rows = len(self._by_row)
         flips = (rng.integers(2, size=(size, n_rows)) for size in _batches(count, n_rows))
         return np.vstack([self._chi_squares(2 * flip.astype(np.float32) - 1) for flip in flips])
 
     def _chi_squares(self, signs: Floats) -> Floats:
-        total = np.zeros((len(signs), len(self._features)), dtype=np.float32)
-        for errors, weights in zip(self._errors, self._weights, strict=True):
-            total += weights * np.square((signs * errors) @ self._features.T)
+        total = np.zeros((len(signs), self._by_row.shape[1]), dtype=np.float32)
+        for errors, rows, weights in zip(self._errors, self._rows, self._weights, strict=True):
+            sums = (signs[:, rows] * errors[rows]) @ self._by_row[rows]
+            total += weights * np.square(sums, out=sums)
         return total
+
+
+def _rounded(probabilities: Floats) -> Floats:
+    """(classes, rows) probabilities as a few equal shares, so that most of them are 0.
+
+    This is systematic sampling, which keeps their means. The rows' starts are spread evenly by
+    the golden ratio.
+    """
+    starts = np.arange(probabilities.shape[1]) * (np.sqrt(5) - 1) / 2 % 1
+    reached = np.floor(_SHARES * np.cumsum(probabilities, axis=0) + starts.astype(np.float32))
+    return np.asarray(np.diff(reached, axis=0, prepend=np.float32(0)) / np.float32(_SHARES))
 
 
 def class_freedom(shares: Floats, emphasis: Floats) -> Floats:
