@@ -64,6 +64,8 @@ def study_bits(
         *notices.sampled_rows(len(sampled), len(data)),
     ]
     is_enough = len(sample.units) >= FEWEST_UNITS and sample.n_classes > 1
+    if is_enough:
+        warnings += notices.shortened_steps(sample, has_truth=data.concepts is not None)
     if data.concepts is None:
         bits = estimate_only(sample, rng, settings.n_jobs) if is_enough else None
         return BitsStudy(replace(result, beyond_signs_bits=bits), warnings)

@@ -12,6 +12,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import two_level_truth
 from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.types import Array, Ints
+from conceptleak.leakage.budget import shortcuts
 from conceptleak.leakage.estimate import N_FOLDS
 from conceptleak.leakage.measure import Measurement
 from conceptleak.leakage.sample import Sample
@@ -56,6 +57,15 @@ def sampled_rows(n_sampled: int, n_rows: int) -> Iterator[Notice]:
             "sampled_rows",
             f"Probes and tests used a random sample of {n_sampled:,} of the {n_rows:,} rows. "
             "Raise max_rows (--max-rows) to see smaller leaks.",
+        )
+
+
+def shortened_steps(sample: Sample, *, has_truth: bool) -> Iterator[Notice]:
+    if clauses := shortcuts(sample, has_truth):
+        yield Notice(
+            "steps_shortened",
+            f"To save time on so many concepts and classes, {'; '.join(clauses)}. A leak of an "
+            "unusual form may be missed.",
         )
 
 
