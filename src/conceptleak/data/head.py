@@ -101,17 +101,27 @@ class AdaptedHead:
             return scores
         return np.hstack([*([scores] if self.parts == "both" else []), *data.extra.values()])
 
-    def __call__(self, data: ConceptData) -> Array:
-        return arrays.to_numpy(self.forward(self.inputs(data), data))
+    def __call__(self, data: ConceptData) -> Any:
+        """An array, or a table if the head names its columns."""
+        return as_outputs(self.forward(self.inputs(data), data))
 
     def for_target(self, index: int) -> AdaptedHead:
         """The part of a multi-label head that answers for one target."""
 
         def forward(inputs: Floats, data: ConceptData) -> Array:
-            return arrays.to_numpy(self.forward(inputs, data))[:, [index]]
+            return arrays.to_numpy(as_outputs(self.forward(inputs, data)))[:, [index]]
 
         weight = None if self.weight is None else self.weight[[index]]
         return replace(self, forward=forward, weight=weight, classes=None)
+
+
+def as_outputs(returned: Any) -> Any:
+    if isinstance(returned, tuple | dict):
+        raise InputError(
+            f"The head returned a {type(returned).__name__}. Wrap it in a function that returns "
+            "only its predictions of the label."
+        )
+    return returned if arrays.column_names(returned) else arrays.to_numpy(returned)
 
 
 def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
@@ -237,7 +247,7 @@ def _adapt_module(module: Any, data: ConceptData, torch: Any) -> AdaptedHead:
             with torch.no_grad():
                 batches = np.array_split(inputs, 1 + inputs.size // _BATCH_CELLS)
                 outputs = (module(torch.tensor(batch).to(like)) for batch in batches)
-                return np.concatenate([arrays.to_numpy(output) for output in outputs])
+                return np.concatenate([as_outputs(output) for output in outputs])
         finally:
             for layer, was_training in modes.items():
                 layer.training = was_training

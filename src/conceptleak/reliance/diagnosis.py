@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -86,6 +87,7 @@ def _bad_fit(head: AdaptedHead, data: ConceptData, found: Outcomes) -> Iterator[
         (other.value(metric), cause)
         for cause, other in _other_readings(head, data, found, by_labels)
         if metric in other.metrics
+        and other.value(metric) > _chance(found) + margin
         and (other.value(metric) > value + margin or _cures_overconfidence(found, other, margin))
     ]
     name = {"auc": "AUC", "r2": "R²"}.get(metric, metric.replace("_", " "))
@@ -135,9 +137,11 @@ def _other_readings(
 ) -> Iterator[tuple[str, Outcomes]]:
     """Each likely mistake's remedy, and what the head gives once that is applied."""
     for remedy, convert in _conversions(head, data) if head.parts != "extra" else ():
+        other = None
         # A user's function may refuse values that it was never meant to read.
-        with suppress(Exception), np.errstate(all="ignore"):
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
             other = run(replace(head, reads="scores"), replace(data, scores=convert()))
+        if other is not None:
             yield remedy, other
     if found.classes is not None:
         yield _CLASS_ORDER, _reordered(found, wanted)

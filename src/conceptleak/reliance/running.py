@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,21 +20,15 @@ _MOST_CELLS = 20_000_000
 _ROLE = "the head's output"
 
 
-def with_outputs(data: ConceptData, outputs: Array, head: AdaptedHead | None) -> ConceptData:
+def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> ConceptData:
     """The same rows, with a head's outputs as their predictions."""
-    is_column = outputs.ndim == 2 and outputs.shape[1] == 1 and outputs.dtype.kind == "f"
-    if is_column and head and head.weight is not None and data.label_kind == "classes":
-        # Alone, logits that happen to lie between 0 and 1 would pass for probabilities.
-        outputs = np.hstack([np.zeros_like(outputs), outputs])
-    for classes in (head.classes if head else None, data.prediction_classes):
-        if (
-            classes is not None
-            and outputs.shape == (len(data), len(classes))
-            and _names(classes, data)
-        ):
-            break
-    else:
-        classes = None
+    classes = None
+    if isinstance(outputs, np.ndarray) and outputs.ndim == 2 and data.label_kind == "classes":
+        if outputs.shape[1] == 1 and outputs.dtype.kind == "f" and head and head.weight is not None:
+            # Alone, logits that happen to lie between 0 and 1 would pass for probabilities.
+            outputs = np.hstack([np.zeros_like(outputs), outputs])
+        stated = (head.classes if head else None, data.prediction_classes)
+        classes = next((one for one in stated if _are_its_columns(one, outputs, data)), None)
     predictions, classes, notices = read_predictions(
         outputs,
         data.labels,
@@ -49,9 +44,9 @@ def with_outputs(data: ConceptData, outputs: Array, head: AdaptedHead | None) ->
     )
 
 
-def _names(classes: Array, data: ConceptData) -> bool:
-    """Whether these are the labels' classes. A head may have been fitted on their indices."""
-    if data.labels is None or data.label_kind != "classes":
+def _are_its_columns(classes: Array | None, outputs: Array, data: ConceptData) -> bool:
+    """Whether these name the outputs as the labels do. A head may have learnt class indices."""
+    if data.labels is None or classes is None or len(classes) != outputs.shape[1]:
         return False
     present, known = set(encode(data.labels)[0].tolist()), set(classes.tolist())
     return present <= known or (len(present) != len(known) and bool(present & known))

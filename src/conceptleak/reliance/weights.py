@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from conceptleak.data.arrays import to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.progress import track
@@ -82,7 +83,7 @@ def _by_concept(data: ConceptData, by_column: Floats) -> Floats:
 
 def _by_shuffling(head: AdaptedHead, data: ConceptData, rng: np.random.Generator) -> Floats:
     def outputs(rows: ConceptData) -> Array:
-        raw = head(rows)
+        raw = to_numpy(head(rows))
         return raw if raw.dtype.kind == "f" else run(head, rows).decided_labels
 
     work, source, owners = editable(data), rng.permutation(len(data)), embeddings_of(data)

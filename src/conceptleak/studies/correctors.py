@@ -12,7 +12,7 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, Notice, quoted
-from conceptleak.data.head import AdaptedHead, adapt_head
+from conceptleak.data.head import AdaptedHead, adapt_head, as_outputs
 from conceptleak.data.labels import class_codes
 from conceptleak.data.scales import Scale, cutoffs_of
 from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
@@ -122,7 +122,7 @@ def head_corrector(
     said: set[Notice] = set()
 
     def is_right(name: str, outputs: Any, head: AdaptedHead | None = None) -> Bools:
-        outputs = arrays.to_numpy(outputs)
+        outputs = as_outputs(outputs)
         try:
             predicted = with_outputs(rows, outputs, head)
         except InputError as error:
