@@ -95,6 +95,5 @@ class Stochastic(Family):
         quantile = chi2.ppf(_CONFIDENCE, mask.sum(dim=1).clamp(min=1).cpu().numpy())
         length = (direction @ precision * direction).sum(dim=2, keepdim=True).clamp(min=1e-12)
         step = (features.new_tensor(quantile)[:, None, None] / length).sqrt() * direction
-        logits: Tensor = features[:, None] + deviations
-        logits = logits + (step - deviations) @ precision @ covariance
-        return logits
+        shift: Tensor = (step - deviations) @ precision @ covariance
+        return features[:, None] + deviations + shift
