@@ -118,3 +118,31 @@ def test_one_file_predicts_from_pixels(tmp_path, encoder, size):
     labels = run_onnx(model, tmp_path / "whole.onnx", pixels)[0]
     assert set(labels) == {0, 1}
     np.testing.assert_array_equal(labels, model.predict(files))
+
+
+def test_a_family_takes_the_place_of_the_files_plain_model(tmp_path):
+    recipe = toy_recipe(tmp_path, 90, more='epochs = 1\nmode = "hard"\nhead = "tree"')
+    run = cl.train(recipe, tmp_path, family="minimal", device="cpu")
+    assert (run.settings.mode, run.settings.head) == ("joint", "linear")
+    run.settings.check()
+
+
+def test_an_accepted_proposal_predicts_from_raw_records_and_in_one_file(tmp_path):
+    fruit = toys.fruit(0, rows=(300, 1000, 300))
+    # The encoder does not read the acidity, so that only the tree's own rule can.
+    blind = {
+        name: replace(rows, inputs=rows.inputs[:, :1] / 100) for name, rows in fruit.splits.items()
+    }
+    run = cl.train(replace(fruit, features=("size",), **blind), tmp_path, epochs=20, head="tree")
+    known, fresh = (
+        pd.DataFrame({"size": rows.inputs[:, 0] / 100, "acidity": rows.inputs[:, 1]})
+        for rows in (fruit.validation, fruit.test)
+    )
+    data = run.scores["validation"]
+    proposal = cl.refine(data, known[["acidity"]]).proposals[0]
+    tree = cl.MixedTreeClassifier().fit(proposal.accept(data, known[["acidity"]]))
+    model = cl.MixedCBM(tmp_path, tree)
+    expected = tree.predict(proposal.accept(run.scores["test"], fresh[["acidity"]]))
+    np.testing.assert_array_equal(model.predict(fresh), expected)
+    np.testing.assert_array_equal(run_onnx(model, tmp_path / "whole.onnx", fresh)[0], expected)
+    assert (model.predict(fresh.assign(acidity=0.0)) != expected).any()

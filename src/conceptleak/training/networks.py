@@ -34,9 +34,6 @@ _DEFAULTS = {
 }
 _FINE_TUNING = TrainingSettings(learning_rate=1e-4, batch_size=32, epochs=20, augment=False)
 _COMMON = TrainingSettings(mode="sequential", head="linear", weight_decay=1e-5, workers=0, seed=0)
-# How the families train, in the words of plain models.
-_JOINT = TrainingSettings(mode="joint", concept_weight=1.0)
-_AUTOREGRESSIVE = TrainingSettings(mode="hard", head="mlp", concept_weight=1.0)
 _SMALL_IMAGE_SIDE = 28
 # Unless told, training takes about this many steps, within these bounds on the epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 5000, 10, 100
@@ -60,7 +57,7 @@ def complete(settings: TrainingSettings, dataset: Dataset) -> TrainingSettings:
         # A bird in a mirror keeps its concepts. A user's images may not.
         settings = settings.over(replace(_FINE_TUNING, augment=dataset.name == "cub"))
     if settings.has_family:
-        settings = settings.over(_AUTOREGRESSIVE if settings.family == "autoregressive" else _JOINT)
+        settings = settings.over(settings.of_family())
     settings = settings.over(_DEFAULTS[name].over(_COMMON)).over(TrainingSettings(encoder=name))  # type: ignore[arg-type]
     epochs = settings.epochs or _usual_epochs(len(dataset.train), settings.batch_size or 1)
     implied = TrainingSettings(epochs=epochs, patience=max(5, epochs // 4))

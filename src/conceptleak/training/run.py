@@ -55,7 +55,7 @@ def train(
         **settings: The command's flags, as keywords. They override the TOML file.
     """
     folder, recipe = Path(out), _recipe(source)
-    chosen = checked(TrainingSettings, settings).over(recipe.settings)
+    chosen = checked(TrainingSettings, settings).over_file(recipe.settings)
     chosen.check()
     with processes.on_device(chosen.device) as state:
         with state.main_process_first():  # the first fills the cache for the others

@@ -16,6 +16,7 @@ _Record = TypeVar("_Record", "TrainingSettings", "TableLayout")
 
 _MAY_BE_ZERO = ("concept_weight", "dropout", "extra_units", "seed", "weight_decay", "workers")
 _ONLY_JOINT = ("concept_weight", "joint_epochs", "from_scratch", "extra_units")
+_ONLY_PLAIN = ("mode", "head", "min_samples_leaf", "remedy", "strength", *_ONLY_JOINT[1:])
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -101,6 +102,19 @@ class TrainingSettings:
         """These settings, and `defaults` where they are silent."""
         return replace(defaults, **self.given())
 
+    def over_file(self, stated: TrainingSettings) -> TrainingSettings:
+        """`over`, except that a family takes the place of the file's plain model."""
+        if self.has_family:
+            unset: dict[str, Any] = dict.fromkeys(_ONLY_PLAIN)
+            stated = replace(stated, **unset)
+        return self.over(stated)
+
+    def of_family(self) -> TrainingSettings:
+        """How the family trains, in the words of plain models."""
+        if self.family == "autoregressive":
+            return TrainingSettings(mode="hard", head="mlp", concept_weight=1.0)
+        return TrainingSettings(mode="joint", head="linear", concept_weight=1.0)
+
     def check(self) -> None:
         """Refuse values out of range, and settings that would have no effect."""
         for name, value in self.given().items():
@@ -111,9 +125,9 @@ class TrainingSettings:
                     raise InputError(f"{name} is {value}. Give a number {least}.")
         self.refuse_unless(self.remedy is not None, ("strength",), "a remedy is given")
         if self.has_family:
-            self.refuse_unless(False, ("remedy", "head", *_ONLY_JOINT[1:]), 'family is "plain"')
-            mode = "hard" if self.family == "autoregressive" else "joint"
-            self.refuse_unless(self.mode == mode, ("mode",), 'family is "plain"')
+            implied = self.of_family().given()
+            differing = [name for name in _ONLY_PLAIN if vars(self)[name] != implied.get(name)]
+            self.refuse_unless(False, tuple(differing), 'family is "plain"')
         else:
             self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
         self.refuse_unless(self.head == "tree", ("min_samples_leaf",), 'head is "tree"')
