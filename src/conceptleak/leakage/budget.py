@@ -14,6 +14,7 @@ _MOST_PAIRS = 500_000
 _MOST_CELLS_FOR_CURVES = 1_000_000_000
 _MOST_CELLS_FOR_REFITS = 200_000_000
 _MOST_COLUMNS_FOR_PROBES = 512
+_MOST_CLASSES_TO_STACK = 250
 
 
 def _cells(sample: Sample) -> int:
@@ -25,6 +26,11 @@ def screens_pairs(sample: Sample) -> bool:
     n_pairs = comb(sample.concepts.shape[1] - sample.n_curves, 2)
     cells = n_pairs * len(sample.strata) * sample.n_classes
     return n_pairs <= _MOST_PAIRS and cells <= _MOST_CELLS_FOR_PAIRS
+
+
+def stacks_fully(sample: Sample) -> bool:
+    """Whether a `model_based` baseline is stacked with a network and a forest too."""
+    return sample.n_classes <= _MOST_CLASSES_TO_STACK
 
 
 def fits_curves(sample: Sample) -> bool:
@@ -48,6 +54,7 @@ def shortcuts(sample: Sample, has_truth: bool) -> list[str]:
         return ["the bits beyond the signs come from linear discriminants alone"]
     steps = {
         "the baseline did not search for pairs of concepts": screens_pairs(sample),
+        "the baseline had no network or forest": sample.is_exact or stacks_fully(sample),
         "the probes and the tests were linear in the scores": fits_curves(sample),
         "each concept's own bits are rough, being read off the probe of all scores": not has_truth
         or refits_carriers(sample),

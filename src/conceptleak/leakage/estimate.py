@@ -16,6 +16,7 @@ from conceptleak.leakage.features import Features, build_features, fit_span
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.probe import Inputs, NetworkProbe, gains_in_bits, is_clear_gain
 from conceptleak.leakage.sample import Sample
+from conceptleak.leakage.stacking import discriminant_probe, stack
 from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.parallel import run_tasks
@@ -106,10 +107,21 @@ def fit_estimate(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -
     """Estimate I(labels; values | concepts) from one split of nothing but the sample."""
     for_span, for_folds, for_probes = rng.spawn(3)
     features = build_features(sample, fit_span(sample, for_span))
-    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_folds)
-    cross_fit = cross_fit_baseline(sample, features.span, folds, n_jobs)
+    cross_fit = best_baseline(sample, features.span, for_folds, n_jobs)
     estimate = estimate_leakage(sample, features, cross_fit, for_probes, n_jobs)
     return Fit(features, cross_fit, estimate)
+
+
+def best_baseline(
+    sample: Sample, span: ConceptSpan, rng: np.random.Generator, n_jobs: int | None
+) -> CrossFit:
+    """`cross_fit_baseline` on new folds, stacked with other models where strata do not repeat."""
+    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
+    cross_fit = cross_fit_baseline(sample, span, folds, n_jobs)
+    if sample.is_exact:
+        return cross_fit
+    offset = stack(sample, span.factors, cross_fit.offset, folds, rng, n_jobs)
+    return replace(cross_fit, offset=offset)
 
 
 def cross_fit_baseline(
@@ -192,11 +204,18 @@ def fit_linear(
     *,
     by_carrier: bool = False,
 ) -> Probes:
-    """The linear probe's logits for each fold, from the other folds."""
+    """The linear probe's logits for each fold, from the other folds.
+
+    Where strata do not repeat, a discriminant analysis is blended in.
+    """
     task = partial(_linear_fold, sample, features, cross_fit, by_carrier)
     tasks = [partial(task, fold) for fold in range(N_FOLDS)]
     logits, gains = zip(*run_tasks(tasks, "Fitting probes", n_jobs), strict=True)
-    return Probes(in_row_order(logits, cross_fit.folds), None, np.sum(gains, 0) / len(sample))
+    linear, offset = in_row_order(logits, cross_fit.folds), cross_fit.offset
+    if not sample.is_exact:
+        both = [linear, discriminant_probe(sample, features, offset, cross_fit.folds)]
+        linear = blend(both, blend_weights(both, offset, sample.labels), np.zeros_like(offset))
+    return Probes(linear, None, np.sum(gains, 0) / len(sample))
 
 
 def fit_networks(

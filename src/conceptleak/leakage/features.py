@@ -18,7 +18,7 @@ from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardi
 
 NOBODY = -1
 # Limits on the number of columns, to save time. These and all constants here decide only power.
-_MOST_FOR_PRODUCTS = 24
+MOST_FOR_PRODUCTS = 24
 _MOST_CURVED_EXTRAS = 32
 _MOST_FOR_SPAN = 256
 _FEWEST_IN_EMBEDDING = 8
@@ -57,6 +57,10 @@ class Features:
 
     def select(self, chosen: Bools) -> Features:
         return Features(self.values[chosen], self.blocks[chosen], self.carriers[chosen], self.span)
+
+    def of_carriers(self, marked: Bools) -> Features:
+        """Those that are made of the marked carriers alone."""
+        return self.select(np.append(marked, marked.all())[self.carriers].all(axis=1))
 
     def by_carrier(self, statistics: Floats, n_carriers: int) -> Floats:
         """The largest of `statistics` among the features that each carrier has a part in."""
@@ -97,7 +101,7 @@ def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) ->
     for carrier in np.unique(sample.carriers[sample.n_scores :]):
         columns = sample.carriers == carrier
         if columns.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[columns]) > 1.5:
-            linear[columns] = whitened(linear[columns])
+            linear[columns] = _whitened(linear[columns])
     parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
     parts += _derived(sample, span, linear, curves)
     values = np.vstack([values for _, values, _ in parts])
@@ -143,9 +147,9 @@ def _derived(
         yield Block.CURVE, new_part(np.tanh(sample.values[:k] / 2)), owners[:k]
 
     free = _without_last_levels(sample.carriers[:width], k)
-    if len(free) > _MOST_FOR_PRODUCTS:
+    if len(free) > MOST_FOR_PRODUCTS:
         free = free[free < k]
-    if len(free) <= _MOST_FOR_PRODUCTS:
+    if len(free) <= MOST_FOR_PRODUCTS:
         first, second = (grid.ravel() for grid in np.meshgrid(free, free, indexing="ij"))
         pairs = (first != second) & (second < k)
         crossed = span.residuals(r[first[pairs]] * truth[second[pairs]])
@@ -202,7 +206,7 @@ def _without_last_levels(carriers: Ints, n_scores: int) -> Ints:
     return np.setdiff1d(np.arange(len(carriers)), last[categorical])
 
 
-def whitened(values: Floats) -> Floats:
+def _whitened(values: Floats) -> Floats:
     """Standardised principal components, of which the few strong ones can stand out alone."""
     eigenvalues, directions = np.linalg.eigh((values @ values.T).astype(np.float64))
     directions[:, eigenvalues < 1e-5 * eigenvalues[-1]] = 0.0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from conceptleak.data.types import Bools
 from conceptleak.leakage.detection import Evidence
+from conceptleak.leakage.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,10 @@ class Judgement:
         power: the chance of the verdict `leak`, were there `SMALL_BITS` in one score.
         carriers: those that the test flags.
         evidence: what the tests of single paths are to use.
-        allowance_bits: what the test and the bound set aside for structure in the concepts.
+        allowance_bits: how much of the plain estimate may be structure in the concepts.
+        suspects: the carriers that were seen to follow the concepts in an intricate way.
+        estimate, counted: where only some carriers are evidence, their estimate, and which.
+        inconclusive_reason: why the plain estimate is no evidence at all, if it is not.
     """
 
     p_value: float
@@ -27,3 +31,7 @@ class Judgement:
     carriers: Bools
     evidence: Evidence
     allowance_bits: float = 0.0
+    suspects: Bools | None = None
+    estimate: Estimate | None = None
+    counted: Bools | None = None
+    inconclusive_reason: str | None = None

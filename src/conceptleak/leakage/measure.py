@@ -32,7 +32,10 @@ class Measurement:
             leave no room for one.
         small_bits: `SMALL_BITS`, or a tenth of the label's entropy if that is less.
         is_unmeasured: whether a leak was found whose estimate is within its own noise.
+        plain_bits: what all the scores gain. It exceeds `bits` where suspects were left out.
+        allowance_bits: how much of that may be structure in the concepts.
         gains: each row's part of the estimate, in bits.
+        carrier_suspect: whether each was seen to follow the concepts in an intricate way.
     """
 
     verdict: Verdict
@@ -45,11 +48,13 @@ class Measurement:
     lower_bits: float
     ceiling_bits: float
     thresholded_bits: float
+    plain_bits: float
     allowance_bits: float
     is_unmeasured: bool
     gains: Floats
     carrier_bits: Floats
     carrier_detected: Bools
+    carrier_suspect: Bools
     paths: list[PathFinding]
 
     @property
@@ -96,7 +101,9 @@ def measure(
     p_value = float(np.clip(round(judged.p_value, 12), 1e-12, 1.0))
     leaks = p_value <= LEVEL
     # A model-based verdict rests on one split of the audited rows. Only its figure is sharpened.
-    if leaks and not sample.is_exact:
+    if judged.estimate is not None:
+        estimate = judged.estimate
+    elif leaks and not sample.is_exact:
         estimate = sharpen(sample, fit, experts(), for_splits, n_jobs)[0]
 
     ceiling, small = estimate.ceiling_bits, small_leak_bits(sample.labels)
@@ -104,9 +111,12 @@ def measure(
     bits, hard_bits = float(np.clip(estimate.bits, lower, ceiling)), 0.0
     if bits:
         hard = build_features(thresholded, fit.features.span, curves=False)
+        hard = hard if judged.counted is None else hard.of_carriers(judged.counted)
         hard_bits = estimate_leakage(thresholded, hard, fit.cross_fit, None, n_jobs).bits
     power = None if ceiling < small else judged.power
     reason = None if leaks else _inconclusive_reason(bits, small, power)
+    if power is not None:
+        reason = judged.inconclusive_reason or reason
     is_within_noise = estimate.bits <= estimate.standard_error(sample.groups.ids)
     return Measurement(
         verdict="leak" if leaks else "inconclusive" if reason else "not_detected",
@@ -120,11 +130,13 @@ def measure(
         ceiling_bits=ceiling,
         # Neither thresholding nor leaving scores out can add information.
         thresholded_bits=min(hard_bits, bits),
+        plain_bits=bits if judged.estimate is None else max(bits, fit.estimate.bits),
         allowance_bits=judged.allowance_bits,
         is_unmeasured=leaks and not lower and is_within_noise,
         gains=estimate.gains,
         carrier_bits=np.clip(estimate.carrier_bits, 0.0, bits),
         carrier_detected=judged.carriers & leaks,
+        carrier_suspect=judged.carriers & False if judged.suspects is None else judged.suspects,
         paths=locate(judged.evidence, paths[sample.units], n_paths, for_paths, n_jobs),
     )
 

@@ -1,74 +1,170 @@
-"""The test and the bound where true concepts repeat too seldom to shuffle within them."""
+"""The test and the bound where true concepts repeat too seldom to shuffle within them.
+
+A probe can then gain without any leak, from a score that knows a function of the concepts which the
+baseline does not. So a gain counts as evidence only if it comes from scores that are not suspect,
+or if it is far larger than such a function could explain.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
 
-from conceptleak.findings.audit import SMALL_BITS
+from conceptleak.data.types import Bools
+from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.bound import MARGIN_ERRORS
-from conceptleak.leakage.detection import LEVEL, Evidence, detect, power_to_see_a_small_leak
-from conceptleak.leakage.estimate import Fit, cross_fit_baseline
+from conceptleak.leakage.detection import (
+    Evidence,
+    detect,
+    entropy_bits,
+    power_to_see_a_small_leak,
+    small_leak_bits,
+)
+from conceptleak.leakage.estimate import (
+    Estimate,
+    Fit,
+    estimate_leakage,
+    weigh,
+)
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.judgement import Judgement
+from conceptleak.leakage.matching import structure_share
 from conceptleak.leakage.sample import Sample
+from conceptleak.leakage.stacking import discriminant_probe
+from conceptleak.leakage.suspects import find_suspects
+from conceptleak.stats.blending import blend, blend_weights
+from conceptleak.stats.softmax import logits_of, softmax
 
-# Decides validity.
-_UNITS_TO_LEARN = 50
+# Validity of the bound. A real leak gains more where the baseline leaves the label more open than
+# the concepts do, so the bound allows for a gain of twice the leakage.
+_BOUND_SHARE = 0.5
+# Validity: a sharp edge in the concepts hides from neighbours. The share of the label's entropy
+# that suspect scores must gain besides, up to a most.
+_EDGE_SHARE, _MOST_EDGE_BITS = 0.1, 0.1
 # Decides only power.
-_MOST_CELLS_TO_FLIP = 200_000_000
+_MOST_CELLS_TO_FLIP = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Claim:
+    """An estimate, the carriers that count as evidence of it, and the bits to set aside."""
+
+    estimate: Estimate
+    trusted: Bools
+    allowance_bits: float = 0.0
+
+    @property
+    def bits(self) -> float:
+        return self.estimate.bits - self.allowance_bits
+
+    def p_value(self, sample: Sample) -> float:
+        """Scaled so that it is at most `LEVEL` just when `lower_bits` is above zero."""
+        return min(
+            1.0, LEVEL * float(ndtr(-self.bits / self._error(sample)) / ndtr(-MARGIN_ERRORS))
+        )
+
+    def lower_bits(self, sample: Sample) -> float:
+        return _BOUND_SHARE * (self.bits - MARGIN_ERRORS * self._error(sample))
+
+    def _error(self, sample: Sample) -> float:
+        return self.estimate.standard_error(sample.groups.ids) + 1e-5
 
 
 def judge_by_model(
     sample: Sample, fit: Fit, unit_features: Features, rng: np.random.Generator, n_jobs: int | None
 ) -> Judgement:
     """Test the estimate against its standard error. `unit_features` are of the units alone."""
-    offset = fit.cross_fit.offset.take(sample.units, axis=1)
-    features = _affordable_to_flip(unit_features, sample.n_classes)
-    evidence = Evidence(sample.only_units(), features, offset)
-    allowance = _allowance(sample, fit, n_jobs)
-    error = fit.estimate.standard_error(sample.groups.ids) + 1e-5
-    excess = fit.estimate.bits - allowance
-    # Scaled so that p ≤ 0.05 just when the bound is above zero.
-    p_value = LEVEL * float(ndtr(-excess / error) / ndtr(-MARGIN_ERRORS))
-    carriers = np.zeros(sample.n_carriers, dtype=np.bool_)
-    if p_value <= LEVEL:
-        carriers = detect(evidence, rng, n_jobs).carriers
-    lower = excess - MARGIN_ERRORS * error
-    return Judgement(p_value, lower, _power(sample, allowance), carriers, evidence, allowance)
+    for_suspects, for_probes, for_tests = rng.spawn(3)
+    everyone, plain = np.ones(sample.n_carriers, dtype=np.bool_), fit.estimate
+    claim, suspects, seen = _Claim(plain, everyone), ~everyone, ~everyone
+    if claim.p_value(sample) <= LEVEL:
+        suspects, seen = find_suspects(
+            sample, fit.features.span, fit.cross_fit.offset, for_suspects
+        )
+    if suspects.any():
+        claim = _despite_suspects(sample, fit, suspects, for_probes, n_jobs)
+
+    p_value = claim.p_value(sample)
+    features = _affordable_to_flip(unit_features.of_carriers(claim.trusted), sample.n_classes)
+    evidence = Evidence(sample.only_units(), features, fit.cross_fit.offset[:, sample.units])
+    flagged = detect(evidence, for_tests, n_jobs).carriers if p_value <= LEVEL else ~everyone
+    return Judgement(
+        p_value,
+        claim.lower_bits(sample),
+        _power(sample),
+        flagged,
+        evidence,
+        allowance_bits=max(0.0, plain.bits - claim.bits),
+        suspects=seen if seen.any() else suspects,
+        estimate=None if claim.estimate is plain else claim.estimate,
+        counted=None if claim.estimate is plain else claim.trusted,
+        inconclusive_reason=_reason(plain.bits) if suspects.any() and p_value > LEVEL else None,
+    )
+
+
+def _despite_suspects(
+    sample: Sample, fit: Fit, suspects: Bools, rng: np.random.Generator, n_jobs: int | None
+) -> _Claim:
+    """The larger of two claims that pass their test; or, if neither does, a claim of nothing."""
+    plain = fit.estimate
+    probe = blend(plain.probes.members, plain.weights, np.zeros_like(fit.cross_fit.offset))
+    allowance = structure_share(sample, fit.features.span, fit.cross_fit, probe) * plain.bits
+    allowance += min(_MOST_EDGE_BITS, _EDGE_SHARE * entropy_bits(sample.labels))
+    # All the structure together gains at most the allowance, so a carrier that gains more leaks.
+    claims = [_Claim(plain, ~suspects | (plain.carrier_bits > allowance), allowance)]
+
+    # Beside a suspect, a score could gain just by cancelling its noise. So it must gain alone too.
+    clean = fit.features.of_carriers(~suspects)
+    alone = estimate_leakage(sample, clean, fit.cross_fit, None, n_jobs)
+    if _Claim(alone, ~suspects).p_value(sample) <= LEVEL and alone.bits > claims[0].bits:
+        claims.append(_Claim(_beside_suspects(sample, fit, suspects, rng, n_jobs), ~suspects))
+    passing = [claim for claim in claims if claim.p_value(sample) <= LEVEL]
+    nothing = _Claim(plain, np.zeros_like(suspects), plain.bits)
+    return max(passing, key=lambda claim: claim.bits, default=nothing)
+
+
+def _beside_suspects(
+    sample: Sample, fit: Fit, suspects: Bools, rng: np.random.Generator, n_jobs: int | None
+) -> Estimate:
+    """I(label; other scores | concepts, suspect scores), which is at most the whole leakage."""
+    offset, folds = fit.cross_fit.offset, fit.cross_fit.folds
+    features = fit.features.of_carriers(suspects)
+    members = estimate_leakage(sample, features, fit.cross_fit, rng, n_jobs).probes.members
+    logits = blend(members, blend_weights(members, offset, sample.labels), offset)
+    informed = replace(fit.cross_fit, offset=logits_of(softmax(logits)))
+    others = fit.features.of_carriers(~suspects)
+    probes = estimate_leakage(sample, others, informed, rng, n_jobs).probes
+    # p(other scores | suspect scores, class), which takes out the noise that they share.
+    denoised = discriminant_probe(sample, fit.features, offset, folds)
+    denoised -= discriminant_probe(sample, features, offset, folds)
+    estimate = weigh(sample, informed.offset, probes, [denoised])
+    return replace(estimate, ceiling_bits=fit.estimate.ceiling_bits)
 
 
 def _affordable_to_flip(features: Features, n_classes: int) -> Features:
-    """A sign flip costs a pass for each class, so large problems keep only the first blocks."""
+    """A flip costs a pass for each of up to 16 classes, so large problems keep fewer blocks."""
     for last in (Block.PRODUCT, Block.SQUARE, Block.UNIQUE):
         kept = features.blocks <= last
-        if int(kept.sum()) * features.values.shape[1] * n_classes <= _MOST_CELLS_TO_FLIP:
+        if int(kept.sum()) * features.values.shape[1] * min(n_classes, 16) <= _MOST_CELLS_TO_FLIP:
             break
     return features.select(kept)
 
 
-def _allowance(sample: Sample, fit: Fit, n_jobs: int | None) -> float:
-    """Bits that may be a function of the concepts, followed by both the scores and the label.
-
-    Where a network found such a function, it will not have found all of it. A rule of thumb puts
-    the rest at a share of what it found, which falls with the units for each concept.
-    """
-    span, cross_fit = fit.features.span, fit.cross_fit
-    if not len(span.learned):
-        return 0.0
-    plain = replace(span, learned=span.learned[:0])
-    without = cross_fit_baseline(sample, plain, cross_fit.folds, n_jobs)
-    found = without.log_loss_bits(sample.labels) - cross_fit.log_loss_bits(sample.labels)
-    return max(0.0, found) * min(1.0, _UNITS_TO_LEARN * len(span.centred) / len(sample.units))
-
-
-def _power(sample: Sample, allowance_bits: float) -> float:
+def _power(sample: Sample) -> float:
     """The probe must find the score, pay for its weights, and then clear the margin."""
-    n_classes, n_units = sample.n_classes, len(sample.units)
-    excess = SMALL_BITS - allowance_bits - n_classes / (n_units * np.log(2))
+    n_classes, n_units, small = sample.n_classes, len(sample.units), small_leak_bits(sample.labels)
+    excess = small - n_classes / (n_units * np.log(2))
     # A small leak's gains have a variance of twice their mean, in nats.
-    error = np.sqrt(2 * SMALL_BITS / (n_units * np.log(2)))
+    error = np.sqrt(2 * small / (n_units * np.log(2)))
     clears = float(ndtr(excess / error - MARGIN_ERRORS))
-    return power_to_see_a_small_leak(n_units, n_classes, len(sample.values)) * clears
+    return power_to_see_a_small_leak(n_units, n_classes, len(sample.values), small) * clears
+
+
+def _reason(bits: float) -> str:
+    return (
+        f"The scores add {bits:.2g} bits to a model of the true concepts, but they also follow "
+        "those concepts in ways that it misses. So a leak cannot be told from structure in the "
+        "concepts. Audit more rows, or rows whose true concepts repeat."
+    )
