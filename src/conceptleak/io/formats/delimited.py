@@ -21,7 +21,7 @@ from conceptleak.io.tables.cells import number_of
 
 JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\["\]\d-]|$))')
 
-_STRETCH_CHARACTERS = 2**22
+_STRETCH_CHARACTERS = 2**23
 # pandas' cost for each column of a stretch is spread over at least this many rows.
 _STRETCH_ROWS = 2000
 # Less text than this is split sooner than pandas is imported.
@@ -51,7 +51,7 @@ class Stretch:
                 io.BytesIO(content),
                 sep=self.delimiter,
                 header=None,
-                dtype={column: object for column, is_text in enumerate(as_text) if is_text},
+                converters={column: str for column, is_text in enumerate(as_text) if is_text},
                 na_filter=False,
                 skipinitialspace=True,
                 low_memory=False,
