@@ -272,7 +272,7 @@ def test_kohs_pickles_hold_truth_and_scores_under_one_key(protocol):
     assert_is_sample(read("p.pkl", concepts=truth), names=NUMBERED, atol=0)
     assert "--truth" in refusal(truth)
     assert "predictions first" in refusal(truth, truth="p.pkl")
-    assert "may be scores" in refusal(truth, truth="p.pkl", scores="attribute_label")
+    assert "truth_looks_predicted" in notices(read(truth, truth="p.pkl", scores="attribute_label"))
 
 
 def test_pickled_arrays_of_text_and_objects_are_plain_data():

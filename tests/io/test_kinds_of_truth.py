@@ -240,3 +240,14 @@ def test_measurements_under_the_same_bare_names_in_both_files():
 def test_a_file_of_truth_that_gives_nothing_is_warned_of():
     sheet = save_text("row,lump\n1,big\n2,small\n", "sheet.csv")
     assert "sheet.csv" in notices(read(save(frame(None)), truth=sheet))["truth_not_read"]
+
+
+@pytest.mark.parametrize("title", ["", "Annotations,,\n,,\n", "Rater,A,\nDate,today,\n"])
+def test_a_sheet_whose_last_rows_hold_only_names(title):
+    names = np.char.add("case", IDS)
+    cells = ["1,0", "0,0", "1,1", *[","] * 27]
+    rows = "".join(f"{name},{cell}\n" for name, cell in zip(names, cells, strict=False))
+    data = read(
+        save(frame(None, id=names)), truth=save_text(f"{title}id,mass,edema\n{rows}", "s.csv")
+    )
+    assert data.concepts[:3, :2].tolist() == [[1, 0], [0, 0], [1, 1]]

@@ -144,6 +144,15 @@ def read_joint(
     return joint
 
 
+def read_training(path: Path, options: InputOptions) -> ConceptData:
+    """Other rows in the layout that `options` describe, for an audit's probes to learn from."""
+    from conceptleak.io.predictions.training_rows import read_training_rows
+
+    data = read_training_rows(path, _for_reader(options))
+    _tell(data.source["summary"])
+    return data
+
+
 def _listed(files: Sequence[Path] | Path) -> Sequence[Path]:
     return [files] if isinstance(files, str | Path) else files
 

@@ -37,6 +37,7 @@ NAMES_KEYS = _words("concept_names names attribute_names attr_names columns")
 PATIENT_WORDS = _words("patient patients subject subjects participant person pid group")
 TASK_WORDS = _words("y label labels class classes task target targets lbls")
 SPLIT_WORDS = _words("split set subset partition phase fold folds dataset stage mode cv")
+IMAGE_SUFFIXES = _words(".bmp .gif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp")
 # Keys of an archive that describe it, and have no value for each row.
 DESCRIBING_KEYS = _words("target_names prediction_classes concept_kinds cutoffs encoder_digests")
 

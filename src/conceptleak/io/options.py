@@ -81,6 +81,8 @@ class ReadOptions:
     image_column: str | None = None
     cutoff: float | None = None
     columns: Sequence[str] | None = None
+    # False where the files of truth were numbered from other files than those that are read.
+    has_numbered_rows: bool = True
 
     def __post_init__(self) -> None:
         if self.unknown not in (None, *get_args(UnknownPolicy)):
@@ -109,7 +111,11 @@ class ReadOptions:
         words = []
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name == "columns" or value is None or value == option.default:
+            if (
+                option.name in ("columns", "has_numbered_rows")
+                or value is None
+                or value == option.default
+            ):
                 continue
             if option.name == "names" and not isinstance(value, str):
                 value = ",".join(map(str, value))

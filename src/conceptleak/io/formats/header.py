@@ -46,7 +46,8 @@ class Header:
 def find_header(sample: list[Row], name: str) -> Header:
     """The header is the row that has words where the rows further down have numbers."""
     rows = [[clean(cell) for cell in cells] for _, cells in sample]
-    body = rows[max(len(rows) // 2, len(rows) - _BODY_ROWS) :]
+    end = _end_of_filled_rows(rows)
+    body = rows[max(end // 2, end - _BODY_ROWS) : end]
     width = Counter(map(len, body)).most_common(1)[0][0]
     columns = list(zip_longest(*body, fillvalue=""))
     numeric = [column for column, cells in enumerate(columns) if _is_numeric(cells)]
@@ -100,6 +101,14 @@ def find_header(sample: list[Row], name: str) -> Header:
         cells=sample[at][1],
         cleaned=rows[at],
     )
+
+
+def _end_of_filled_rows(rows: list[list[str]]) -> int:
+    """The last rows of a sheet that is filled in part hold only names, and show nothing of it."""
+    counts = [sum(map(bool, row)) for row in rows]
+    fuller = [index for index, count in enumerate(counts) if count > counts[-1]]
+    is_unfilled = len(fuller) > 2 and not _has_number(rows[-1]) and len(rows[-1]) > counts[-1]
+    return fuller[-1] + 1 if is_unfilled else len(rows)
 
 
 def _is_word(cell: str) -> bool:

@@ -76,9 +76,13 @@ def read_files(
             truths = opener.open_by_kind(options.truth)
             try:
                 return _read(OpenFiles(main, truths, options, opener), need_labels, with_joint)
-            except InputError:
+            except InputError as error:
                 if fallback is None:
                     raise
+                opener.log = ReadLog()
+                if truths:
+                    reason = str(error).partition("\n")[0]
+                    opener.log.tell(f"Read without {quoted(t.name for t in truths)}: {reason}")
                 return _read(OpenFiles(main, [], fallback, opener), need_labels, with_joint)
     except MemoryError:
         raise InputError(
@@ -144,7 +148,7 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
         check_are_classes(encode(data.labels)[0], len(data), roles.label.first, log)
     data, output = with_predictions(data, roles.outputs, roles.task, rows, files)
     if not options.is_for_model:
-        warn_of_mixed_splits(files, rows)
+        warn_of_mixed_splits(files, rows, set(roles.truth_fields))
         warn_of_unread_arrays(files, roles.score_fields[0])
         if id_fields.group is None:
             warn_of_groups(files, rows, id_fields.id, data.labels)

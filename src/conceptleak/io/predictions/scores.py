@@ -197,13 +197,6 @@ def check_truth_is_no_copy(
     scores: Floats, truth: Array, graded: list[int], pairs: Sequence[Pair]
 ) -> None:
     """Scores would pass for measured truth, and nothing could then seem to leak."""
-    found = pairs[graded[0]].truth if graded else None
-    sample = scores[:_ROWS_TO_COMPARE, graded], np.nan_to_num(truth[:_ROWS_TO_COMPARE, graded])
-    if found and np.isin(sample[0], (0, 1)).all() and len(np.unique(sample[1])) > _MOST_GRADES:
-        raise InputError(
-            f"The scores are all 0 or 1, and the {found.column.field} holds fractions that may be "
-            "scores.\nGive the file of predictions first, and the true concepts with --truth."
-        )
     for column in graded:
         known = np.flatnonzero(~np.isnan(truth[:, column]))[:_ROWS_TO_COMPARE]
         values = truth[known, column][np.lexsort((truth[known, column], scores[known, column]))]

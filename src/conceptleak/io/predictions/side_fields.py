@@ -11,13 +11,12 @@ import numpy as np
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import DESCRIBING_KEYS, GIVEN_PREFIX
+from conceptleak.io.name_roles import DESCRIBING_KEYS, GIVEN_PREFIX, IMAGE_SUFFIXES
 from conceptleak.io.tables.cells import MISSING_WORDS, distinct_texts, text_of, texts_of, to_numbers
 from conceptleak.io.tables.ids import per_row
 from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.rows import KeptRows
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _COLUMNS_TO_SEARCH = 100
 _CELLS_TO_JUDGE = 50
 

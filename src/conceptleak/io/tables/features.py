@@ -14,7 +14,7 @@ from conceptleak.io.formats.opener import open_table
 from conceptleak.io.formats.stacking import column_names
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose
-from conceptleak.io.tables.cells import texts_of, to_numbers
+from conceptleak.io.tables.cells import count_distinct, texts_of, to_numbers
 from conceptleak.io.tables.ids import check_ids, match_ids, per_row
 from conceptleak.io.tables.truth_cells import BLANK, PRESENT, UNREADABLE, truth_codes
 
@@ -30,6 +30,7 @@ def read_features_table(
     id_names = [*wanted, *ID_NAMES] if data.ids is not None else []
     with open_table([path], ReadLog(), lambda name: loose(name) in map(loose, id_names)) as source:
         key = next(filter(None, map(source.find, [*id_names, ROW_NUMBER])), None)
+        key = key or _column_of_ids(source, data)
         headings = column_names(source)
         fields = [
             field
@@ -62,6 +63,20 @@ def read_features_table(
         np.hstack(blocks),
         line + (f" Not numbers: {quoted(left_out)}." if left_out else ""),
     )
+
+
+def _column_of_ids(source: Source, data: ConceptData) -> Field | None:
+    """The first column, whatever it is called, that holds every id of `data` once."""
+    if data.ids is None:
+        return None
+    wanted = texts_of(data.ids).tolist()
+    for field in source.fields.values():
+        if field.is_column and count_distinct(values := field.load()) == len(values) >= len(wanted):
+            if values.dtype.kind == "f" and (values % 1).any():
+                continue
+            if match_ids(wanted, texts_of(values).tolist()).min() >= 0:
+                return field
+    return None
 
 
 def _rows(

@@ -87,7 +87,7 @@ def _join_fields(
                 f'If the id has another name there, write --id "{ours.name}=NAME".\n'
                 f"{source.contents()}"
             )
-        return _by_row_number(source, files.main, n_rows)
+        return _by_row_number(source, files, n_rows)
     shared = [
         (field, theirs)
         for field in ([ours] if ours else []) + list(files.free(files.main))
@@ -97,7 +97,7 @@ def _join_fields(
     ]
     if shared and shared[0][0] is ours and _identifies(ours):
         return shared[0]
-    if numbered := _by_row_number(source, files.main, n_rows):
+    if numbered := _by_row_number(source, files, n_rows):
         return numbered
     for field, theirs in shared:
         if field is ours or (_identifies(field) and _identifies(theirs)):
@@ -107,11 +107,13 @@ def _join_fields(
     return (ours, theirs) if ours and theirs and n_classes() < length != n_rows else None
 
 
-def _by_row_number(source: Source, main: Source, n_rows: int) -> tuple[Field, Field] | None:
+def _by_row_number(source: Source, files: OpenFiles, n_rows: int) -> tuple[Field, Field] | None:
     """A column called "row" names the rows of the scores by their place, from 1."""
-    theirs = source.find(ROW_NUMBER)
+    theirs, main = source.find(ROW_NUMBER), files.main
     if theirs is None or not theirs.is_column:
         return None
+    if not files.options.has_numbered_rows:
+        raise InputError(f"{source.name} numbers the rows of another file than {main.name}.")
     numbers = to_numbers(theirs.load())
     if (odd := (numbers < 1) | (numbers > n_rows) | (numbers % 1 > 0)).any():
         row = int(odd.argmax())

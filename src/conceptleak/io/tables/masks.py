@@ -17,10 +17,17 @@ from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import names_a_file
 from conceptleak.io.name_roles import loose, words_of
 from conceptleak.io.predictions.columns.pairing import Pair
-from conceptleak.io.tables.cells import to_numbers
+from conceptleak.io.tables.cells import shown, to_numbers
 from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.rows import KeptRows
-from conceptleak.io.tables.truth_cells import ABSENT, MINUS, NUMBER, PRESENT, truth_codes
+from conceptleak.io.tables.truth_cells import (
+    ABSENT,
+    MINUS,
+    NUMBER,
+    PRESENT,
+    UNREADABLE,
+    truth_codes,
+)
 
 _WORDS = {"mask", "masks", "known", "annotated", "observed", "visible", "certainty", "certainties"}
 _RULE = re.compile(r"(.+?)\s*(>=|<=|>|<|==?)\s*(-?\d+(?:\.\d+)?)")
@@ -83,7 +90,7 @@ def hidden_cells(
         field for source in files.truth_first if source in beside for field in files.free(source)
     )
     mask = stated or MaskSource(_named_as_masks(filter(rows.reaches, free)))
-    values, fields = _mask_values(mask, pairs, rows, may_be_per_row=stated is not None)
+    values, fields = _mask_values(mask, pairs, rows, is_stated=stated is not None)
     if values is None:
         if stated is None:
             return None
@@ -136,7 +143,7 @@ def _is_filler(codes: Array) -> bool:
 
 
 def _mask_values(
-    mask: MaskSource, pairs: Sequence[Pair], rows: KeptRows, *, may_be_per_row: bool
+    mask: MaskSource, pairs: Sequence[Pair], rows: KeptRows, *, is_stated: bool
 ) -> tuple[Array | None, list[Field]]:
     """(rows, pairs) numbers, infinite for a concept that has no mask; and the fields used."""
 
@@ -146,6 +153,11 @@ def _mask_values(
         if cells.dtype.kind not in "biuf":
             spelt = truth_codes(cells)
             values[spelt <= PRESENT] = spelt[spelt <= PRESENT]
+            if is_stated and (odd := np.argwhere(spelt == UNREADABLE)).size:
+                raise InputError(
+                    f"{field.place(rows.position(field, int(odd[0, 0])))}: found "
+                    f"{shown(cells[tuple(odd[0])])}.\nA mask holds 1 and 0, yes and no, or grades."
+                )
         values[rows.unmatched(field)] = np.nan
         return values
 
@@ -156,7 +168,7 @@ def _mask_values(
                 return numbers(field)[:, [column.index or 0 for column in columns]], [field]
         elif field.shape[1:] == (len(pairs),):
             return numbers(field), [field]
-        elif field.is_column and not stem and may_be_per_row:
+        elif field.is_column and not stem and is_stated:
             return np.repeat(numbers(field)[:, None], len(pairs), axis=1), [field]
 
     def key(name: str) -> str:

@@ -113,12 +113,13 @@ def _satisfies(texts: list[str], condition: RowFilter) -> Bools:
     return satisfied
 
 
-def warn_of_mixed_splits(files: OpenFiles, rows: KeptRows) -> None:
+def warn_of_mixed_splits(files: OpenFiles, rows: KeptRows, concepts: set[Field]) -> None:
+    """`concepts` are passed over, as one of them may be a "train"."""
     for source in files.truth_first:
         for field in source.fields.values():
             words = set(words_of(field.name))
             is_flag = bool(words & {"train", "training"}) and (len(words) == 1 or "is" in words)
-            if not rows.fits(field) or not (is_flag or words & {*SPLIT_WORDS}):
+            if field in concepts or not rows.fits(field) or not (is_flag or words & {*SPLIT_WORDS}):
                 continue
             texts = distinct_texts(rows.take(field, field.load())[~rows.unmatched(field)])[0]
             marks = ("1", "true", "yes") if is_flag else ("train", "trn")

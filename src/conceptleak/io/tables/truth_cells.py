@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import unicodedata
 
 import numpy as np
@@ -39,6 +40,7 @@ def truth_codes(values: Array) -> Array:
         codes[values == value] = code
     if values.dtype.kind == "f":
         codes[np.isnan(values)] = BLANK
+        codes[np.isinf(values)] = UNREADABLE
     return codes
 
 
@@ -47,7 +49,7 @@ def code_of_text(text: str) -> int:
     if (code := _WORDS.get(word, _WORDS.get(word.removesuffix(".")))) is not None:
         return code
     number = number_of(text)
-    if number is None:
+    if number is None or math.isinf(number):
         return UNREADABLE
     return {0.0: ABSENT, 1.0: PRESENT, -1.0: MINUS}.get(number, NUMBER)
 

@@ -1,0 +1,64 @@
+"""Files that go with rows that are already read: training rows, and tables of features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conceptleak as cl
+from conceptleak.io.options import ReadOptions
+from conceptleak.io.predictions.training_rows import read_training_rows
+from conceptleak.io.tables.features import read_features_table
+from tests.io.sample import (
+    IDS,
+    LABELS,
+    LOGITS,
+    SHUFFLED,
+    TRUTH,
+    N,
+    assert_is_sample,
+    frame,
+    read,
+    save,
+    save_text,
+    summary,
+)
+
+SIZES = np.arange(N) / 4
+
+
+def test_training_rows_take_the_namesakes_of_the_audited_files():
+    for split, rows in (("train", slice(None)), ("test", slice(None, None, -1))):
+        for name, values in {"proj": LOGITS, "lbls": LABELS, "concepts": TRUTH}.items():
+            np.save(f"{split}-{name}.npy", values[rows])
+    options = ReadOptions(truth=["test-concepts.npy"], label="test-lbls.npy")
+    assert_is_sample(read_training_rows("train-proj.npy", options), names=None)
+
+
+def test_training_rows_share_a_file_of_truth_only_if_it_is_about_them():
+    path = save(frame(None, id=IDS))
+    save(frame(score=None, id=IDS).iloc[SHUFFLED], "truth.csv")
+    assert_is_sample(read_training_rows(path, ReadOptions(truth=["truth.csv"], where=["label=1"])))
+    for sheet in ("row,mass\n1,0\n2,1\n", "id,mass\nx,0\ny,1\n"):
+        data = read_training_rows(path, ReadOptions(truth=[save_text(sheet, "sheet.csv")]))
+        assert (data.concepts, len(data)) == (None, N)
+        assert 'Read without "sheet.csv"' in summary(data)
+
+
+@pytest.mark.parametrize("key", [{"id": IDS}, {"stay": IDS}, {"row": np.arange(N) + 1}, {}])
+def test_features_follow_the_rows_that_were_kept(key):
+    data = read(save(frame(id=IDS, split=["a", "b"] * 20)), where="split=b")
+    table = pd.DataFrame(
+        {"size": SIZES, **key, "smokes": ["no", "yes", "", "no"] * 10, "note": "x y"}
+    )
+    path = save(table.iloc[SHUFFLED] if key else table, "features.csv")
+    names, values, line = read_features_table(path, data)
+    assert names == ["size", "smokes"]
+    assert values.tolist() == np.column_stack([SIZES[1::2], [1, 0] * 10]).tolist()
+    assert 'Not numbers: "note"' in line
+
+
+def test_features_that_lack_a_row_are_refused():
+    data = read(save(frame(id=IDS)))
+    for table, cause in (({"id": IDS}, 'lacks "000"'), ({"age": SIZES}, "39 rows and no id")):
+        with pytest.raises(cl.InputError, match=cause):
+            read_features_table(save(pd.DataFrame(table | {"size": SIZES})[1:], "f.csv"), data)
