@@ -121,3 +121,55 @@ def large_model():
         names=[f"has_upperparts_pattern_{index}" for index in range(112)],
     )
     return fit(data, min_samples_leaf=6, calibration=None)
+
+
+def frame_of(data):
+    """The rows as a user's table."""
+    import pandas as pd
+
+    table = {"label": data.labels}
+    for column, name in enumerate(data.names):
+        table |= {f"{name}_true": data.concepts[:, column], f"{name}_logit": data.scores[:, column]}
+    return pd.DataFrame(table)
+
+
+@cache
+def leaking(strength=2.5, n_rows=600):
+    """Three classes. `first` names one; its score, and so the predictions, tell the others apart."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=n_rows)
+    concepts = np.column_stack(
+        [(labels == 0) ^ (rng.random(n_rows) < 0.1), rng.random(n_rows) < 0.5]
+    )
+    scores = 6.0 * concepts - 3 + rng.normal(size=concepts.shape)
+    scores[:, 0] += strength * (labels == 2)
+    predictions = np.where(concepts[:, 0], 0, np.where(scores[:, 0] > strength / 2 - 3, 2, 1))
+    return cl.ConceptData.from_arrays(
+        scores,
+        labels,
+        concepts=concepts,
+        names=["first", "second"],
+        scale="logit",
+        predictions=predictions,
+        ids=[f"case-{row}" for row in range(n_rows)],
+    )
+
+
+@cache
+def relying_audit():
+    return cl.audit(leaking(), n_jobs=1)
+
+
+@cache
+def class_level_audit():
+    """The concepts decide the label, and each score also follows the class."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(8, size=480)
+    concepts = (labels[:, None] >> np.arange(3)) & 1
+    scores = 4.0 * concepts - 2 + 2 * rng.normal(size=(8, 3))[labels] + rng.normal(size=(480, 3))
+    return cl.audit(scores, labels, concepts=concepts, scale="logit", n_jobs=1)
+
+
+@cache
+def comparison():
+    return cl.compare({"plain": leaking(), "=penalised_50% & $λ$": leaking(0.0)})

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import conceptleak as cl
@@ -296,3 +297,41 @@ def test_a_tree_of_middling_size_starts_with_every_path_in_view(visit):
 
     assert page.locator("#tree .drawing .node[data-path]").count() == model.n_paths_
     assert 0 < page.locator("#tree .drawing .leaky").count() < 2 * model.n_leaky_splits_
+
+
+def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
+    data = results.world("on-6")
+    labels = np.where(np.arange(len(data)) % 500, data.labels.astype(str), "Mélanome rare")
+    names = ["has_loop", "œdème", "height", "c3", "c4", "c5"]
+    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=60)
+    described = model.fit(data.scores, labels, concepts=data.concepts).describe()
+    page = visit(page_of(described))
+
+    def found(query):
+        page.get_by_label("Search the paths").fill(query)
+        page.get_by_label("Search the tree").fill(query)
+        assert page.locator("#tree .found").count()
+        assert page.locator("#paths .match").count() == len(column(page, "#paths", "Path"))
+        return set(map(int, column(page, "#paths", "Path")))
+
+    score = next(split["column"] for path in described["paths"] for split in path["leaky_splits"])
+    assert found("path 5") == {5}
+    assert found("class 3") == found("3")
+    assert found("has loop") == found("has_loop")
+    assert found("œdeme") == found("œdème")
+    assert found(f"P({score})") <= found(score)
+    rare = described["classes"].index("Mélanome rare")
+    assert found("melanome") == {p["id"] for p in described["paths"] if p["class_counts"][rare]}
+    assert "Mélanome rare" in page.locator("#tree .match").first.text_content()
+    assert "Mélanome rare" in page.locator("#paths .match").first.get_attribute("data-match")
+
+
+def test_a_comparison_finds_a_concept_in_every_rule_that_has_it(visit):
+    audit = results.audit()
+    carrier = worst_path(audit)["carriers"][0]
+    page = visit(cl.compare([audit, audit]).html())
+    page.get_by_label("Search the paths").fill(carrier)
+    expected = {
+        p["id"] for p in audit["paths"] if carrier in (*p["rule"].split(), *p["carriers"][:1])
+    }
+    assert set(map(int, column(page, "#paths", "Path"))) == expected

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from conceptleak.findings.audit import SMALL_BITS, AuditResult, TargetAudit
+from conceptleak.findings.audit import AuditResult, TargetAudit
 from conceptleak.report import audit_text, meaning_text
 from conceptleak.report.blocks import Step, Steps
 from conceptleak.report.words import bits, listed
@@ -49,7 +49,7 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
     gate = (
         "--min-named-share 0.9"
         if audit_text.concepts_decide(audit)
-        else f"--fail-above {SMALL_BITS}"
+        else f"--fail-above {audit.small_bits:.2g}"
     )
     return Steps(
         [
@@ -77,7 +77,7 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
     scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
     look = f"Do not explain decisions by {scores} as if they meant only their names. "
     look += "What they add may be a missing concept."
-    refine = f"conceptleak refine {rows} --features FEATURES --out proposals.html"
+    refine = f"conceptleak refine {rows} --out proposals.html"
     if not _suits_a_tree(audit):
         return [Step(look, _with_images(rows))]
     ship = "Or ship yes-or-no rules, with only the leakage that you accept."

@@ -216,7 +216,9 @@ def evidence(audit: AuditResult) -> list[str]:
         lines.append(f"{test}: {words.p_text(audit.p_value)}.")
     if audit.verdict != "leak" and audit.power is not None:
         chance = "over 99%" if audit.power >= 0.995 else percent(audit.power, 0)
-        lines.append(f"Chance of seeing a leak of {SMALL_BITS} bits in one score: {chance}.")
+        lines.append(
+            f"Chance of seeing a leak of {audit.small_bits:.2g} bits in one score: {chance}."
+        )
     return lines
 
 
