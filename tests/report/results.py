@@ -135,7 +135,7 @@ def frame_of(data):
 
 @cache
 def leaking(strength=2.5, n_rows=600):
-    """Three classes. `first` names one; its score, and so the predictions, tell the others apart."""
+    """Of three classes, `first` names one. Its score and the predictions tell the others apart."""
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=n_rows)
     concepts = np.column_stack(

@@ -113,7 +113,7 @@ def test_several_targets_are_listed_and_the_worst_is_shown():
     )
     for text in in_every_format(cl.audit(rows, n_jobs=1)):
         assert "about 1 of 2 targets: stop." in text
-        assert text.index("Target stop") < text.index("Where")
+        assert text.index('Target "stop"') < text.index("Where")
         assert "conceptleak fit" not in text
 
 

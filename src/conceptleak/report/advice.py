@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
+from pathlib import PurePath
 
 from conceptleak.findings.audit import AuditResult, TargetAudit
-from conceptleak.report import audit_text, meaning_text
+from conceptleak.report import answers, audit_text, meaning_text
 from conceptleak.report.blocks import Step, Steps
 from conceptleak.report.words import bits, listed
 
@@ -37,7 +38,7 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
                 Step("Until then, do not present the scores as meaning only what their names say."),
             ]
         )
-    if audit_text.concepts_decide(audit) and meaning_text.is_impure(audit.meaning):
+    if answers.lead(audit).topic == "meaning" and meaning_text.is_impure(audit.meaning):
         return Steps(_after_impurity(audit, rows))
     if audit.verdict == "inconclusive":
         more = Step(
@@ -76,7 +77,9 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
         ]
     scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
     look = f"Do not explain decisions by {scores} as if they meant only their names. "
-    look += "What they add may be a missing concept."
+    look += (
+        f"The head also reads {listed(channels, 1)}." if channels else "A concept may be missing."
+    )
     refine = f"conceptleak refine {rows} --out proposals.html"
     if not _suits_a_tree(audit):
         return [Step(look, _with_images(rows))]
@@ -92,17 +95,20 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
 
 def _after_impurity(audit: AuditResult, rows: str) -> list[Step]:
     names = listed(audit.meaning.worst, 2) if audit.meaning else ""
+    check = Step("Do not read this as a pass: audit more rows, to settle whether the scores leak.")
+    if audit_text.concepts_decide(audit):
+        check = Step(
+            "Record the concepts row by row for a sample: that tells a score that sees its "
+            "concept from one that recognises the class.",
+            _sheet(audit, rows),
+        )
     return [
         Step(
             f"Do not present {f'the scores of {names}' if names else 'the scores'} as what the "
             "model sees. Look at the rows that they get most wrong.",
             _with_images(rows),
         ),
-        Step(
-            "Record the concepts row by row for a sample: that tells a score that sees its "
-            "concept from one that recognises the class.",
-            _sheet(audit, rows),
-        ),
+        check,
         Step(
             "If the label's loss trained the encoder, train it on the concepts alone.",
             "conceptleak train DATA.toml --mode sequential --out run",
@@ -140,6 +146,14 @@ def _suits_a_tree(audit: AuditResult) -> bool:
 
 def _rows(audit: AuditResult) -> str:
     """The arguments that read the audited rows again."""
-    files, options = (audit.input.get(key) for key in ("files", "options"))
-    given = [*files, *(options or [])] if files else ["FILE"]
-    return shlex.join(map(str, given))
+    opened, options = (
+        [str(part) for part in audit.input.get(key) or []] for key in ("files", "options")
+    )
+    # Files that a flag names, or that were found beside the scores, are not arguments themselves.
+    files = [
+        file
+        for file in opened
+        if PurePath(file).suffix == PurePath(opened[0]).suffix
+        and not any(option.startswith(file) for option in options)
+    ]
+    return shlex.join([*(files or ["FILE"]), *options])

@@ -46,9 +46,13 @@ def lead(audit: AuditResult) -> Lead:
         )
     # Where the concepts leave the label open, a score may follow it through other true concepts.
     is_impure = meaning_text.is_impure(meaning)
-    is_only_answer = audit_text.concepts_decide(audit) or (is_impure and not audit.paths)
-    if meaning and is_only_answer and audit.verdict != "leak":
-        notes = _joined(head_text.if_pure(audit), head_text.as_shown(head))
+    is_open = audit.verdict == "inconclusive" and not meaning_text.is_nearly_pure(meaning)
+    if (
+        meaning
+        and audit.verdict != "leak"
+        and (audit_text.concepts_decide(audit) or (is_impure and is_open))
+    ):
+        notes = _joined(meaning_text.within_class(meaning), head_text.if_pure(audit))
         explanation = notes or audit_text.explanation(audit)
         return Lead(
             "meaning",
@@ -63,7 +67,8 @@ def lead(audit: AuditResult) -> Lead:
     if not audit_text.has_truth(audit) and audit.sparsity:
         headline = f"{start} {head_text.sparsity_headline(audit.sparsity)}"
         return Lead("sparsity", headline, head_text.sparsity_figures(audit.sparsity), tone)
-    return Lead("leakage", audit_text.headline(audit), audit_text.explanation(audit), tone)
+    explanation = _joined(audit_text.explanation(audit), audit_text.beyond_signs(audit))
+    return Lead("leakage", audit_text.headline(audit), explanation, tone)
 
 
 def answers(audit: AuditResult) -> Answers:
@@ -119,12 +124,14 @@ def _meaning(audit: AuditResult) -> Answer:
         return _unanswered(
             audit, "meaning", "The scores follow neither their concepts nor the label."
         )
-    share = f"a named share of {words.share(meaning.named_share.estimate)}"
+    is_slight = meaning_text.is_nearly_pure(meaning)
+    how = "As far as seen" if not is_impure else "Nearly" if is_slight else "Not wholly"
+    tone: Tone = "clear" if not is_impure else "unsure" if is_slight else "leak"
     if is_impure and audit.verdict != "leak" and audit_text.has_paths(audit):
         detail += " A score may follow other true concepts, so this is no proof of a leak."
-        return Answer(_QUESTIONS["meaning"], f"Not wholly: {share}", detail, "unsure")
-    short = f"Not wholly: {share}" if is_impure else f"As far as seen: {share}"
-    return Answer(_QUESTIONS["meaning"], short, detail, "leak" if is_impure else "clear")
+        tone = "unsure"
+    share = meaning_text.share_text(meaning.named_share.estimate)
+    return Answer(_QUESTIONS["meaning"], f"{how}: a named share of {share}", detail, tone)
 
 
 def _joined(*sentences: str | None) -> str:

@@ -73,7 +73,7 @@ def targets_table(audit: AuditResult) -> Table:
             lambda t: (
                 t.meaning.named_share.estimate if t.meaning and t.meaning.named_share else None
             ),
-            lambda share: percent(share, 0),
+            percent,
         ),
     )
 
@@ -95,7 +95,7 @@ def example_rows(audit: AuditResult) -> Iterator[Example | RelyingRow]:
     yield from (row for rows in by_split[:3] for row in rows)
     if audit.head and head_text.relies(audit.head):
         yield from audit.head.rows[: head_text.MOST_ROWS]
-    for profile in meaning_text.profiles(audit)[: meaning_text.MOST_WITH_CASES]:
+    for profile in meaning_text.profiles(audit):
         yield from (*profile.too_high, *profile.too_low)
     yield from (row for rows in by_split[3:] for row in rows)
 
@@ -123,7 +123,7 @@ def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
         verdict = audit_text.VERDICTS[audit.verdict]
         yield Paragraph(f"{verdict}. {targets_headline(audit)}", audit_text.TONES[audit.verdict])
         yield targets_table(audit).head(None if full else _MOST_PATHS)
-        yield Heading(f"Target {ranked_targets(audit)[0].name}")
+        yield Heading(f'Target "{ranked_targets(audit)[0].name}"')
     yield from summary(shown)
     yield Paragraph(f"{audit_text.facts(audit)}.", "quiet")
     yield from where(shown)
@@ -132,7 +132,7 @@ def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
         yield from (Heading("Warnings"), Bullets(messages))
     yield from details(shown, full=full)
     for target in ranked_targets(audit)[1:] if full else []:
-        yield from (Heading(f"Target {target.name}"), *summary(target), *where(target))
+        yield from (Heading(f'Target "{target.name}"'), *summary(target), *where(target))
     if assumptions := audit.assumptions or shown.assumptions:
         yield from (Heading("Assumptions"), Bullets(assumptions))
     if full:

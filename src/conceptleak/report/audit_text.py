@@ -29,7 +29,7 @@ _MEANING_COLUMNS: list[TableColumn[AuditedConcept]] = [
     TableColumn(
         "Named share",
         lambda concept: concept.named_share.estimate if concept.named_share else None,
-        lambda share: percent(share, 0),
+        percent,
         "Of what the score follows, the part that is its own concept and not the label.",
     ),
     TableColumn("Impure", lambda concept: "impure" if concept.is_impure else "", minor=True),
@@ -138,6 +138,15 @@ def explanation(audit: AuditResult) -> str:
     return (
         f"{left}, and the leakage is estimated at {bits(estimate)}. A small leak, or one of an "
         "unusual form, can go unseen."
+    )
+
+
+def beyond_signs(audit: AuditResult) -> str:
+    if audit.beyond_signs_bits is None:
+        return ""
+    return (
+        f"The scores tell {bits(audit.beyond_signs_bits)} more about the label than their "
+        "yes-or-no readings do; that may be leakage, or just honest doubt about the concepts."
     )
 
 

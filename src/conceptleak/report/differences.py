@@ -70,7 +70,7 @@ def title(key: str, *, of_differences: bool = False) -> str:
 
 def signed(difference: Difference) -> str:
     text = MEASURES[difference.measure].gap(difference.estimate)
-    return text if text.startswith("-") else f"+{text}"
+    return text if float(text) <= 0 else f"+{text}"
 
 
 def interval(difference: Difference) -> str:
@@ -143,7 +143,7 @@ def charts(comparison: Comparison) -> dict[str, RangeChart]:
     for key in main_measures(comparison):
         rows = [
             Range(
-                f"less {difference.first}",
+                f"minus {difference.first}",
                 difference.estimate,
                 (difference.low, difference.high),
                 "leak" if difference.p_value <= LEVEL else "line",

@@ -19,7 +19,7 @@ from conceptleak.report.drawing.charts import Range, RangeChart
 from conceptleak.report.metrics import METRICS, MetricWords
 from conceptleak.report.words import counted, decimal, interval, percent
 
-MOST_ROWS = 12
+MOST_ROWS = 10
 _MOST_RANGES = 10
 # Under this share of the rows, a sentence says how many it speaks of.
 _NEARLY_ALL = 0.95
@@ -95,7 +95,7 @@ def if_pure(audit: AuditResult) -> str:
     scores = f"each of the {head.n_concepts_pure} annotated scores" if some else "each score"
     return (
         f"If {scores} followed only its own concept, this model's {metric.name} would be "
-        f"{metric.rough(pure)}; it is {metric.rough(now)}."
+        f"{metric.rough(pure)}, not {metric.rough(now)}."
     )
 
 
@@ -186,33 +186,32 @@ def _cases(audit: AuditResult, head: HeadFindings) -> Cases:
         return f"{label:.4g}" if is_number else words.class_name(label)
 
     return Cases(
-        "The rows whose decisions rest most on leakage, each with what the model says of it and "
-        "of others with its true concepts",
+        "The rows whose decisions rest most on leakage, with what the model says, and what it "
+        "usually says for the same true concepts",
         [
-            (words.row_name(row), f"{name(row.prediction)}; others: {name(row.usual_prediction)}")
+            (words.row_name(row), f"{name(row.prediction)}; usually {name(row.usual_prediction)}")
             for row in head.rows[:MOST_ROWS]
         ],
     )
 
 
 def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
-    head = audit.head
-    notes = [as_shown(head), sparsity_figures(audit.sparsity)]
-    if head and head.nec is not None and head.ncc is not None:
+    if not (head := audit.head):
+        return
+    # Without a head's decisions to lead with, the first screen has already given the sparsity.
+    notes = [as_shown(head), sparsity_figures(audit.sparsity) if as_shown(head) else ""]
+    if head.nec is not None and head.ncc is not None:
         notes.append(
             f"The head has {decimal(head.nec, 1)} non-zero weights for each class (NEC), and "
             f"{decimal(head.ncc, 1)} terms make up 95% of a class's score (NCC)."
         )
-    if head or audit.sparsity:
-        yield Heading("The model's own predictions" if head else "What needs no true concepts")
-    if head:
-        yield metrics_table(head)
-    if head and is_answered(head):
+    yield from (Heading("The model's own predictions"), metrics_table(head))
+    if is_answered(head):
         unit = " For accuracies it is in percentage points." * (head.metrics.r2 is None)
         yield Paragraph(_KEY + unit, "quiet")
     if text := " ".join(filter(None, notes)):
         yield Paragraph(text)
-    if not (head and relies(head)):
+    if not relies(head):
         return
     if carriers := [part for part in head.carriers if part.low > 0][:3]:
         amount = METRICS[head.leading_metric].amount
@@ -227,6 +226,6 @@ def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
         scenes = [
             (captions[k], ranges.draw(c)) for k, c in charts(audit).items() if len(c.ranges) > 1
         ]
-        yield Pictures(scenes, "The largest of each, with 95% intervals.")
+        yield Pictures(scenes, "Where the reliance is largest, with 95% intervals.")
     if full and head.rows:
         yield _cases(audit, head)

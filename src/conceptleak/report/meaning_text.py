@@ -8,20 +8,29 @@ from conceptleak.findings.audit import LEVEL, AuditResult
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import Interval, Meaning, ScoreProfile
 from conceptleak.report import words
-from conceptleak.report.blocks import Block, Cases, Pictures
+from conceptleak.report.blocks import Block, Cases, Paragraph, Pictures
 from conceptleak.report.drawing import ranges
 from conceptleak.report.drawing.charts import Range, RangeChart
 from conceptleak.report.words import counted, decimal, interval, percent
 
-MOST_PROFILES = 6
-MOST_WITH_CASES = 3
+_MOST_PROFILES = 3
 _MOST_CONCEPTS = 15
+# From this named share up, impurity is worded as slight. It decides no verdict.
+_NEARLY_ALL = 0.95
 
 
 def is_impure(meaning: Meaning | None) -> bool:
     if meaning is None or meaning.named_share is None:
         return False
     return meaning.p_value <= LEVEL and meaning.named_share.high < 1
+
+
+def is_nearly_pure(meaning: Meaning | None) -> bool:
+    return bool(meaning and meaning.named_share and meaning.named_share.estimate >= _NEARLY_ALL)
+
+
+def share_text(share: float) -> str:
+    return percent(share, 1 if _NEARLY_ALL <= share < 1 else 0)
 
 
 def _followed(audit: AuditResult) -> str:
@@ -35,7 +44,7 @@ def headline(audit: AuditResult, meaning: Meaning) -> str:
     some = meaning.n_concepts < len(audit.concepts)
     scores = f"the {counted(meaning.n_concepts, 'annotated score')}" if some else "the scores"
     return (
-        f"{'Only ' * (share < 0.5)}{words.share(share)} of what {scores} follow is the concept "
+        f"{'Only ' * (share < 0.5)}{share_text(share)} of what {scores} follow is the concept "
         f"that each is named for. The rest is the {_followed(audit)} itself."
     )
 
@@ -43,7 +52,10 @@ def headline(audit: AuditResult, meaning: Meaning) -> str:
 def within_class(meaning: Meaning) -> str:
     if not (auc := meaning.within_class_auc):
         return ""
-    return f"Within a class, their AUC is {decimal(auc.estimate, 2)}; chance gives 0.5."
+    return (
+        f"Within one class, the scores tell their concepts with an AUC of {decimal(auc.estimate, 2)}; "
+        "recognising the class alone would give 0.5."
+    )
 
 
 def sureness(audit: AuditResult, meaning: Meaning) -> str:
@@ -52,11 +64,11 @@ def sureness(audit: AuditResult, meaning: Meaning) -> str:
         text = f"95% interval {share_interval(share)}; {text}"
     if meaning.worst:
         text += f". Impure: {len(meaning.worst):,} of {counted(meaning.n_concepts, 'score')}"
-    return f"{text}. {within_class(meaning)}".strip()
+    return f"{text}."
 
 
 def share_interval(share: Interval) -> str:
-    return interval(share.low, share.high, lambda end: percent(end, 0))
+    return interval(share.low, share.high, share_text)
 
 
 def worst_concepts(audit: AuditResult, most: int = 3) -> list[AuditedConcept]:
@@ -87,12 +99,12 @@ def follows(audit: AuditResult, concept: AuditedConcept) -> list[str]:
 
 def finding(audit: AuditResult, concept: AuditedConcept) -> str:
     share = concept.named_share
-    named = f" has a named share of {percent(share.estimate, 0)}." if share else ":"
+    named = f" has a named share of {share_text(share.estimate)}." if share else ":"
     return " ".join([concept.name + named, *follows(audit, concept)[:1]])
 
 
 def profiles(audit: AuditResult) -> list[ScoreProfile]:
-    return audit.meaning.profiles[:MOST_PROFILES] if audit.meaning else []
+    return audit.meaning.profiles[:_MOST_PROFILES] if audit.meaning else []
 
 
 def profile_chart(audit: AuditResult, profile: ScoreProfile) -> RangeChart:
@@ -124,17 +136,21 @@ def charts(audit: AuditResult) -> dict[str, RangeChart]:
 
 
 def outline(audit: AuditResult) -> Iterator[Block]:
+    if audit.meaning and audit.meaning.within_class_auc:
+        yield Paragraph(within_class(audit.meaning))
     shown = [profile for profile in profiles(audit) if profile.spreads]
     yield Pictures(
         [(profile.concept, ranges.draw(profile_chart(audit, profile))) for profile in shown],
         f"The most impure scores, by {_followed(audit)} within each true state: the median, the "
         "middle half of the rows, and their number. A pure score would be level within each state.",
     )
-    for profile in shown[:MOST_WITH_CASES]:
+    for profile in shown:
         sides = (
             (f"scores highest though truly {profile.states[0]}", profile.too_high),
             (f"scores lowest though truly {profile.states[-1]}", profile.too_low),
         )
-        for title, examples in sides:
-            if examples:
-                yield Cases.of(f"Where {profile.column} {title}", examples, audit.classes)
+        yield from (
+            Cases.of(f"Where {profile.column} {title}", examples, audit.classes)
+            for title, examples in sides
+            if examples
+        )

@@ -38,20 +38,27 @@ def refinement_outline(refinement: Refinement, *, full: bool) -> Iterator[Block]
     yield Paragraph(f"{counted(len(proposals), 'proposal')} {held}.", "clear")
     for index, proposal in enumerate(proposals):
         yield Heading(f"[{index}] {proposal.name}")
-        yield Paragraph(
-            f"Tells {decimal(proposal.label_bits)} bits of the label, and explains "
-            f"{decimal(proposal.explained_bits)} of the {decimal(proposal.leakage_bits)} bits "
-            f"that leak in its {proposal.n_rows:,} rows ({words.p_text(proposal.q_value, 'q')})."
-        )
+        yield Paragraph(_figures(proposal))
         yield from _proposal(refinement, proposal, full=full)
     if rules := [at for at, proposal in enumerate(proposals) if proposal.kind == "feature"]:
-        command = f"conceptleak fit FILE --accept refinement.json --proposal {rules[0]}"
+        command = f"conceptleak fit FILE --accept refinement.json --proposal {rules[0]}=NAME"
         step = Step(
             "If an expert agrees with a rule, save these proposals as refinement.json, and fit a "
             "model that has it as a concept.",
             f"{command} --features FEATURES --out model.json",
         )
         yield from (Heading("What to do next"), Steps([step]))
+
+
+def _figures(proposal: Proposal) -> str:
+    rows, q_value = counted(proposal.n_rows, "row"), words.p_text(proposal.q_value, "q")
+    told = f"Tells {decimal(proposal.label_bits)} bits of the label ({q_value})"
+    if round(proposal.leakage_bits, 3) <= 0:
+        return f"{told}. No leakage was measured in its {rows}."
+    return (
+        f"{told}, and explains {decimal(proposal.explained_bits)} of the "
+        f"{decimal(proposal.leakage_bits)} bits that leak in its {rows}."
+    )
 
 
 def _proposal(refinement: Refinement, proposal: Proposal, *, full: bool) -> Iterator[Block]:
@@ -81,11 +88,25 @@ def refinement_rows(refinement: Refinement) -> Iterator[Example]:
 
 
 def refinement_charts(refinement: Refinement) -> dict[str, Chart]:
-    rows = [
-        Range(f"[{at}] {rule.column}", rule.explained_bits, text=decimal(rule.explained_bits))
-        for at, rule in enumerate(refinement.proposals)
-    ]
-    return {"explained": RangeChart(rows, "Leakage explained, bits", 0.0)} if rows else {}
+    def chart(amounts: list[float], title: str) -> RangeChart:
+        names = (f"[{at}] {rule.column}" for at, rule in enumerate(refinement.proposals))
+        rows = [
+            Range(name, bits, text=decimal(bits)) for name, bits in zip(names, amounts, strict=True)
+        ]
+        return RangeChart(rows, title, 0.0)
+
+    figures = {
+        "told": ([rule.label_bits for rule in refinement.proposals], "Told of the label, bits"),
+        "explained": (
+            [rule.explained_bits for rule in refinement.proposals],
+            "Leakage explained, bits",
+        ),
+    }
+    return {
+        key: chart(bits, title)
+        for key, (bits, title) in figures.items()
+        if any(round(b, 3) for b in bits)
+    }
 
 
 def _compared(control: ControlResult) -> list[tuple[str, AgainstRandom]]:

@@ -35,7 +35,8 @@ class TableView {
     const compare = isNumber ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
     const key = (row) => {
       const cell = row.cells[header.cellIndex];
-      return isNumber ? cell.dataset.value : cell.textContent;
+      if (!isNumber) return cell.textContent;
+      return cell.dataset.value || (cell.textContent.match(/-?[\d.]+/)?.[0] ?? "");
     };
     this.rows.sort((first, second) => {
       const [a, b] = [key(first), key(second)];
