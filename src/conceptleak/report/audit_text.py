@@ -191,8 +191,9 @@ def bound_words(audit: AuditResult) -> tuple[str, str]:
 def amounts(audit: AuditResult) -> Table:
     leakage = audit.leakage
     bound, meaning = bound_words(audit)
+    errs = "can err either way" if audit.basis == "model_based" else "errs mostly low"
     rows = [
-        ("Leakage", leakage.bits, "the best estimate; it errs mostly low"),
+        ("Leakage", leakage.bits, f"the best estimate; it {errs}"),
         (bound, leakage.lower_bits, meaning),
         ("Ceiling", leakage.ceiling_bits, "the most that could leak"),
         ("After thresholding", leakage.thresholded_bits, "left in yes-or-no scores"),

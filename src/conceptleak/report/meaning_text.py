@@ -53,8 +53,8 @@ def within_class(meaning: Meaning) -> str:
     if not (auc := meaning.within_class_auc):
         return ""
     return (
-        f"Within one class, the scores tell their concepts with an AUC of {decimal(auc.estimate, 2)}; "
-        "recognising the class alone would give 0.5."
+        f"Within one class, the scores tell their concepts with an AUC of "
+        f"{decimal(auc.estimate, 2)}; recognising the class alone would give 0.5."
     )
 
 
