@@ -115,6 +115,13 @@ def test_an_unmeasured_leak_passes_only_within_its_ceiling(whole):
     assert [gate_bits(faint, limit).outcome for limit in (0.1, 0.5)] == ["unmeasured", "passed"]
 
 
+def test_a_gain_that_may_be_structure_neither_passes_nor_fails(whole):
+    unsure = replace(whole, uncertain_bits=0.2)
+    limits = whole.leakage.bits + np.array([-0.1, 0.1, 0.3])
+    outcomes = [gate_bits(unsure, limit).outcome for limit in limits]
+    assert outcomes == ["failed", "unmeasured", "passed"]
+
+
 def test_a_few_annotated_rows_speak_for_their_concepts_alone():
     truth = LEAKY.concepts.astype(float)
     truth[:200], truth[:, 3] = np.nan, np.nan

@@ -98,7 +98,7 @@ def study_bits(
     found = measured(part, sample)
     units = part.take(sample.units) if sample.is_grouped else part
     found, doubts = with_sense_checked(found, units, codes[sampled][sample.units])
-    warnings += [*doubts, *notices.method_warnings(found, sample)]
+    warnings += [*doubts, *notices.method_warnings(found, sample, data)]
     result = replace(
         _with_measurement(result, found),
         paths=describe_paths(paths, found, sampled, known, codes, target.classes),
@@ -168,6 +168,7 @@ def _with_measurement(result: AuditResult, found: Measurement) -> AuditResult:
         basis=found.basis,
         p_value=found.p_value,
         power=found.power,
+        uncertain_bits=max(0.0, found.plain_bits - found.bits),
         small_bits=found.small_bits,
         concepts_decide_label=found.concepts_decide_label,
         leakage=Leakage(

@@ -79,8 +79,8 @@ def assumptions(audit: AuditResult, data: ConceptData) -> Iterator[str]:
         )
     if audit.basis == "model_based":
         yield (
-            "Too few rows share their true concepts for an exact test, so the test and the bound "
-            "trust a regression to have taken the concepts out of the scores. Neither is a "
-            "guarantee: a function of the concepts that the audit's checks miss, and that drives "
-            "both scores and label, can pass for a small leak."
+            "Too few rows share their true concepts for an exact test, so the verdict rests on "
+            "models, and is no guarantee. Scores that are seen to follow the concepts in an "
+            "intricate way do not count as evidence, but one that copies a label which the "
+            "concepts decide by a rule too hard to learn can still pass for a leak."
         )

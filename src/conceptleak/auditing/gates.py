@@ -32,6 +32,12 @@ def gate_bits(audit: AuditResult, limit: float) -> Ruling:
         return _worst_target(audit, gate_bits, limit)
     if audit.verdict == "leak" and bits > limit:
         return Ruling("failed", f"{bits:.3f} bits is above the limit of {limit:g}")
+    if audit.verdict == "leak" and (most := bits + audit.uncertain_bits) > limit:
+        return Ruling(
+            "unmeasured",
+            f"the scores gain {most:.3f} bits, of which {audit.uncertain_bits:.3f} cannot be told "
+            "from structure in the concepts",
+        )
     codes = {warning.code for warning in audit.warnings}
     if audit.targets or ceiling > limit:
         if "unmeasured_leak" in codes and not audit.targets:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def shortened_steps(sample: Sample, *, has_truth: bool) -> Iterator[Notice]:
         )
 
 
-def method_warnings(found: Measurement, sample: Sample) -> Iterator[Notice]:
+def method_warnings(found: Measurement, sample: Sample, data: ConceptData) -> Iterator[Notice]:
     spare, n_units = sample.spare_units, len(sample.units)
     if found.is_unmeasured:
         yield Notice(
@@ -84,6 +85,19 @@ def method_warnings(found: Measurement, sample: Sample) -> Iterator[Notice]:
             "the exact tests compare those alone. So the bound is loose and leaking paths may go "
             "unflagged. The estimates use every row.",
         )
+    if found.carrier_suspect.any():
+        names = [*(concept.name for concept in data.schema.concepts), *data.extra]
+        message = (
+            f"The scores of {quoted(compress(names, found.carrier_suspect))} follow the true "
+            "concepts in ways that no model here has captured, and too few rows share their "
+            "concepts to rule that out exactly."
+        )
+        if found.verdict == "leak" and found.allowance_bits >= 0.005:
+            message += (
+                f" They add up to {found.allowance_bits:.2f} bits that cannot be told from "
+                "structure in the concepts, and that are not counted as evidence."
+            )
+        yield Notice("intricate_concepts", message)
     if found.concepts_decide_label:
         yield Notice(
             "complete_concepts",

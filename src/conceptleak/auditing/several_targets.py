@@ -38,7 +38,13 @@ def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult
         n_rows_used=first.n_rows_used,
         n_train_rows=first.n_train_rows,
         concepts=[
-            replace(concept, bits=None, detected=False, **ConceptMeaning(n_known=concept.n_known))
+            replace(
+                concept,
+                bits=None,
+                detected=False,
+                suspect=False,
+                **ConceptMeaning(n_known=concept.n_known),
+            )
             for concept in first.concepts
         ],
         targets=targets,

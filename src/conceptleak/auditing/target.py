@@ -133,11 +133,12 @@ def _carriers(known: Annotated, found: Measurement | None) -> dict[tuple[bool, s
         return {}
     keys = [(False, concept.name) for concept in known.data.schema.concepts]
     keys += [(True, name) for name in known.data.extra]
+    figures = zip(
+        keys, found.carrier_bits, found.carrier_detected, found.carrier_suspect, strict=True
+    )
     return {
-        key: Carrier(name=key[1], bits=float(bits), detected=bool(detected))
-        for key, bits, detected in zip(
-            keys, found.carrier_bits, found.carrier_detected, strict=True
-        )
+        key: Carrier(name=key[1], bits=float(bits), detected=bool(detected), suspect=bool(suspect))
+        for key, bits, detected, suspect in figures
     }
 
 

@@ -16,7 +16,7 @@ from conceptleak.cli.common import (
     json_file,
     wrote,
 )
-from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.cli.inputs import InputOptions, read_input, read_training
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 
@@ -98,7 +98,7 @@ def audit(
     result = run_audit(
         data,
         head=read_head_for(data, head, head_reads),
-        train=read_input([train], options.for_other_rows()) if train else None,
+        train=read_training(train, options) if train else None,
         model=fitted,
         max_rows=max_rows,
         other_scores=other_scores,

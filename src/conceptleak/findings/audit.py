@@ -154,6 +154,7 @@ class AuditResult(Result):
     targets: list[TargetAudit] | None = None
     unanswered: list[Unanswered] = field(default_factory=list)
     target_kind: LabelKind = "classes"
+    uncertain_bits: float = 0.0
     small_bits: float = SMALL_BITS
     concepts_decide_label: bool = False
     cutoff: str | None = None

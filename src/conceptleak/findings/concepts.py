@@ -29,11 +29,17 @@ class ConceptQuality(Finding):
 
 
 class Carrier(Finding):
-    """A concept's scores, an embedding or a side channel, and what it leaks alone."""
+    """A concept's scores, an embedding or a side channel, and what it leaks alone.
+
+    Attributes:
+        suspect: it follows the true concepts in a way that the audit's regression misses, so what
+            it gains is no evidence by itself. Only under `model_based`.
+    """
 
     name: str
     bits: float | None
     detected: bool
+    suspect: bool = False
 
 
 class AuditedConcept(ConceptMeaning, ConceptQuality, Carrier):
