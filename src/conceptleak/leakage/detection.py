@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtri, chndtr
+from scipy.special import chdtrc, chdtri, chndtr, logsumexp
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, SMALL_BITS
@@ -22,8 +22,13 @@ from conceptleak.stats.score_tests import (
 )
 from conceptleak.stats.softmax import softmax
 
-# Most leaks are linear, so other blocks must stand out by this many more standard deviations. It
-# decides only power.
+# These decide only power. They weigh where a leak is expected: most are linear in a score, and a
+# real encoder's often change sign with the score's own concept.
+_LARGEST_WEIGHTS = {Block.LINEAR: 8, Block.OWN_STATE: 2}
+_SUM_WEIGHTS = {Block.LINEAR: 10, Block.UNIQUE: 2, Block.OWN_STATE: 4, Block.CURVE: 1}
+_WIDE_CARRIERS_WEIGHT = 8
+_SOFTNESS = 0.7
+# To flag its carrier, a feature that is not linear must stand out by this many more deviations.
 _HANDICAP = 1.0
 # Of the label's entropy, the most that counts as a small leak. It decides verdicts.
 _SMALL_SHARE = 0.1
@@ -61,7 +66,7 @@ class Detection:
 def detect(
     evidence: Evidence, rng: np.random.Generator, n_jobs: int | None, level: float = LEVEL
 ) -> Detection:
-    """Westfall and Young's max-T test, over each feature's chi-square and over sums of them.
+    """A permutation test of every feature's chi-square at once.
 
     More permutations are drawn where the seed could decide the verdict and they are cheap, and
     where the p-value must be able to reach a smaller `level`.
@@ -78,34 +83,69 @@ def detect(
 
     # The observed row is scaled along with the others, which keeps them exchangeable.
     chi_squares = np.vstack([test.observed, *draw(N_PERMUTATIONS)], dtype=float)
-    found = _max_t(chi_squares, features, n_carriers)
-    wanted = int(_EXCEEDANCES_AT_LEVEL / level)
-    if found.p_value > 1.5 / len(chi_squares):
+    p_value, wanted = _p_value(chi_squares, features), int(_EXCEEDANCES_AT_LEVEL / level)
+    if p_value > 1.5 / len(chi_squares):
         wanted = max(wanted, min(_MOST_TO_STEADY, _CELLS_TO_STEADY // features.values.size))
-    if found.p_value > _PROMISING or wanted <= len(chi_squares):
-        return found
-    more = draw(wanted - len(chi_squares))
-    return _max_t(np.vstack([chi_squares, *more]), features, n_carriers)
+    if p_value <= _PROMISING and wanted > len(chi_squares):
+        chi_squares = np.vstack([chi_squares, *draw(wanted - len(chi_squares))])
+        p_value = _p_value(chi_squares, features)
+    return Detection(p_value, _standing_out(chi_squares, features, n_carriers))
 
 
-def _max_t(chi_squares: Floats, features: Features, n_carriers: int) -> Detection:
-    """`chi_squares` is (draws, features), the observed first."""
+def _p_value(chi_squares: Floats, features: Features) -> float:
+    """Of the first of (draws, features) chi-squares, among them all.
+
+    A leak may sit in one feature or be spread over many, so each block offers its largest
+    chi-square and its sum. Each gets a rough p-value, and the statistic is Σ (weight ÷ p)^0.7,
+    near Wilson's harmonic mean. Rough is enough, since every draw is treated alike.
+    """
+    evidence = []
+    for block in map(Block, np.unique(features.blocks)):
+        in_block = chi_squares[:, features.blocks == block]
+        evidence.append(_gumbel_tail(in_block.max(axis=1)) + np.log(_LARGEST_WEIGHTS.get(block, 1)))
+        if block in _SUM_WEIGHTS:
+            evidence.append(_gamma_tail(in_block.sum(axis=1)) + np.log(_SUM_WEIGHTS[block]))
+    for columns in (wide := features.wide_carriers).values():
+        weight = _WIDE_CARRIERS_WEIGHT / len(wide)
+        evidence.append(_gamma_tail(chi_squares[:, columns].sum(axis=1)) + np.log(weight))
+    statistics = logsumexp(_SOFTNESS * np.array(evidence), axis=0)
+    return float((statistics >= statistics[0] - 1e-3).mean())
+
+
+def _null_moments(draws: Floats) -> tuple[float, float]:
+    """Mean and variance, with the largest draw cut to the next, since it may be a real leak."""
+    cut = np.minimum(draws, np.partition(draws, -2)[-2])
+    return float(cut.mean()) + 1e-9, max(float(cut.var()), 1e-4)
+
+
+def _gumbel_tail(maxima: Floats) -> Floats:
+    """−ln p of each, by the Gumbel distribution with their moments."""
+    mean, variance = _null_moments(maxima)
+    return np.asarray(np.pi / np.sqrt(6 * variance) * (maxima - mean) + np.euler_gamma)
+
+
+def _gamma_tail(sums: Floats) -> Floats:
+    """−ln p of each, by the scaled chi-square with their moments (Satterthwaite)."""
+    mean, variance = _null_moments(sums)
+    scale = 2 * mean / variance
+    return np.asarray(-np.log(chdtrc(scale * mean, scale * sums) + 1e-300))
+
+
+def _standing_out(chi_squares: Floats, features: Features, n_carriers: int) -> Bools:
+    """The carriers that pass Westfall and Young's max-T test, by a feature or by their sum."""
     scaled = np.empty(chi_squares.shape)
     for block in np.unique(features.blocks):
         in_block = features.blocks == block
         scaled[:, in_block] = _scaled_by_maximum(chi_squares[:, in_block])
         scaled[:, in_block] -= 0.0 if block == Block.LINEAR else _HANDICAP
-    linear = chi_squares[:, features.blocks == Block.LINEAR].sum(axis=1, keepdims=True)
-    candidates = [scaled, _scaled_by_maximum(linear)]
     by_carrier = features.by_carrier(scaled[0], n_carriers)
     if wide := features.wide_carriers:
         sums = [chi_squares[:, columns].sum(axis=1, keepdims=True) for columns in wide.values()]
-        candidates.append(_scaled_by_maximum(np.hstack([_scaled_by_maximum(s) for s in sums])))
-        by_carrier[list(wide)] = np.maximum(by_carrier[list(wide)], candidates[-1][0])
-
-    largest = np.hstack(candidates).max(axis=1) + 1e-4
-    p_values = (1 + (largest[1:, None] >= by_carrier).sum(axis=0)) / len(largest)
-    return Detection(float((largest >= largest[0] - 1e-4).mean()), p_values <= LEVEL)
+        by_sum = _scaled_by_maximum(np.hstack([_scaled_by_maximum(each) for each in sums]))
+        by_carrier[list(wide)] = np.maximum(by_carrier[list(wide)], by_sum[0])
+        scaled = np.hstack([scaled, by_sum])
+    largest = scaled.max(axis=1) + 1e-4
+    return np.asarray((1 + (largest[1:, None] >= by_carrier).sum(axis=0)) / len(largest) <= LEVEL)
 
 
 def _scaled_by_maximum(statistics: Floats) -> Floats:

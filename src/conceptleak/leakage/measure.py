@@ -8,6 +8,7 @@ import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, Basis, Verdict
+from conceptleak.leakage.budget import probes_columns
 from conceptleak.leakage.detection import small_leak_bits
 from conceptleak.leakage.estimate import estimate_leakage, fit_estimate
 from conceptleak.leakage.exact import judge_exactly
@@ -17,6 +18,7 @@ from conceptleak.leakage.location import PathFinding, locate
 from conceptleak.leakage.model_based import judge_by_model
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.sharpening import sharpen
+from conceptleak.leakage.wide import estimate_wide
 
 FEWEST_UNITS = 10
 # With less power than this, finding nothing is `inconclusive`. It decides verdicts.
@@ -143,6 +145,8 @@ def measure(
 
 def estimate_only(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> float:
     """The bits that the scores tell about the label beyond `sample.concepts`, without any test."""
+    if not probes_columns(sample):
+        return estimate_wide(sample, rng, n_jobs)
     return fit_estimate(sample, rng, n_jobs).estimate.bits
 
 

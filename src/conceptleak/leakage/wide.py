@@ -1,0 +1,116 @@
+"""An estimate for thousands of columns, in time that grows only in step with them.
+
+It stacks linear discriminants on the scores against one on the concepts. They have a closed form,
+and model the correlations of the leading principal components alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.estimate import N_FOLDS, Probes, in_row_order, weigh
+from conceptleak.leakage.sample import Sample
+from conceptleak.stats.discriminant import log_likelihoods
+from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.parallel import run_tasks
+from conceptleak.stats.residuals import standardise
+from conceptleak.stats.strata import Strata
+
+# It decides only how much is found.
+_COMPONENTS = 256
+
+
+def estimate_wide(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> float:
+    """I(labels; values | concepts) in bits, cross-fitted."""
+    folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
+    views = (_concepts, _values, _residuals, _residuals_by_state)
+    tasks = [
+        partial(_discriminate, sample, view, folds, seed)
+        for view, seed in zip(views, rng.spawn(len(views)), strict=True)
+    ]
+    control, first, *others = run_tasks(tasks, "Fitting discriminants", n_jobs)
+    shares = np.bincount(sample.labels).astype(np.float32) / len(sample)
+    offset = np.repeat(np.log(shares)[:, None], len(sample), axis=1)
+    probes = Probes(first, None, np.zeros(sample.n_carriers), (control,))
+    return weigh(sample, offset, probes, others).bits
+
+
+def _scaled(columns: Floats) -> Floats:
+    values = columns.astype(np.float32, order="C")
+    values -= values.mean(axis=1, keepdims=True)
+    return standardise(values)
+
+
+def _concepts(sample: Sample) -> Floats:
+    return _scaled(sample.concepts.T)
+
+
+def _values(sample: Sample) -> Floats:
+    return _scaled(sample.values)
+
+
+def _residuals(sample: Sample) -> Floats:
+    """Each score, less its regression on its own concept."""
+    scores, truth = _scaled(sample.values[: sample.n_scores]), _concepts(sample)[: sample.n_scores]
+    truth *= np.einsum("ij,ij->i", scores, truth)[:, None] / len(sample)
+    scores -= truth
+    scores[scores.std(axis=1) < 1e-3] = 0.0
+    return standardise(scores)
+
+
+def _residuals_by_state(sample: Sample) -> Floats:
+    """How sure each score is, whichever way it points."""
+    return _scaled(_residuals(sample) * _concepts(sample)[: sample.n_scores])
+
+
+def _discriminate(
+    sample: Sample, view: Callable[[Sample], Floats], folds: Ints, rng: np.random.Generator
+) -> Floats:
+    """Each row's (classes, rows) log-likelihoods, from the other folds."""
+    values, by_fold = view(sample), []
+    components = _split_off_components(values, rng)
+    for fold in range(N_FOLDS):
+        is_held = folds == fold
+        labels = sample.labels[~is_held]
+        shares = np.bincount(labels, minlength=sample.n_classes).astype(np.float32) / len(labels)
+        classes = np.eye(sample.n_classes, dtype=np.float32)[:, labels] - shares[:, None]
+        seen, held = components[:, ~is_held], components[:, is_held]
+        logits = log_likelihoods(seen, classes, held, shares[:, None]).astype(np.float32)
+        if len(values) > _COMPONENTS:
+            logits += _nearest_means(values, sample, is_held)
+        by_fold.append(logits)
+    return in_row_order(by_fold, folds)
+
+
+def _split_off_components(values: Floats, rng: np.random.Generator) -> Floats:
+    """The leading principal components of centred (columns, rows) values, which keep the rest.
+
+    This is the randomised method of Halko, Martinsson and Tropp.
+    """
+    if len(values) > _COMPONENTS:
+        sketch = rng.standard_normal((len(values), _COMPONENTS), dtype=np.float32)
+        basis = np.linalg.qr(values @ (values.T @ sketch))[0]
+        leading = basis.T @ values
+        values -= basis @ leading
+        values = leading
+    variances, directions = np.linalg.eigh(values @ values.T)
+    return np.asarray(directions[:, variances >= 1e-6 * variances[-1]].T @ values)
+
+
+def _nearest_means(values: Floats, sample: Sample, is_held: Bools) -> Floats:
+    """The held rows' log-likelihoods under noise that is the same in every direction.
+
+    Class means are shrunk by James and Stein's rule, with one prior variance for them all.
+    """
+    n_classes = sample.n_classes
+    parts = Strata(np.where(is_held, n_classes, sample.labels))
+    sizes, sums = parts.sizes[:n_classes].astype(np.float32), parts.sums(values)[:, :n_classes]
+    noise = float(np.einsum("ij,ij->i", values, values).mean()) / len(sample) + 1e-3
+    excess = float(np.square(sums).mean(axis=0) @ (1 / np.maximum(sizes, 1))) / noise - n_classes
+    prior = max(excess, 0.0) / float(sizes.sum())
+    means = sums * (prior / (1 + prior * sizes))
+    return np.asarray(means.T @ values[:, is_held] - np.square(means).sum(0)[:, None] / 2) / noise
