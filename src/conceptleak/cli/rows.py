@@ -37,10 +37,10 @@ def read_rows(
     return _warned(read_input(files, options, need_labels=need_labels, with_joint=with_joint))
 
 
-def _warned(data: ConceptData) -> ConceptData:
+def _warned(data: ConceptData, *settled: str) -> ConceptData:
     for notice in data.notices:
         # A tree has its own answer to labels that look like a measurement.
-        if notice.code != "numeric_labels":
+        if notice.code not in ("numeric_labels", *settled):
             warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
     return data
 
@@ -88,11 +88,16 @@ def read_for_model(
     tree = fitted_tree(model)
     if joint is not None and len(tree.encoders) == 1:
         raise InputError("The model was fitted on one encoder, so it has no use for --joint.")
+    if options.cutoff is not None:
+        raise InputError(
+            "The model keeps the cutoffs that it was fitted with. Give --cutoff to fit."
+        )
     if features is not None and not tree.feature_names:
         raise InputError("The model has no rule on a feature, so it has no use for --features.")
 
     def read(names: list[str]) -> ConceptData:
-        return _warned(_read_as_fitted(files, options, tree.reading or {}, names, need_labels))
+        data = _read_as_fitted(files, options, tree.reading or {}, names, need_labels)
+        return _warned(data, "cutoff_moved", "levels_assumed")  # The model has its own.
 
     if features is None:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.codec import Count
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
@@ -12,9 +13,6 @@ from conceptleak.findings.versions import demand
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# Decides the verdict: the rate at which meaningless concepts are said to beat random ones.
-CONTROL_LEVEL = 0.05
 
 
 class AgainstRandom(Finding):
@@ -33,7 +31,7 @@ class AgainstRandom(Finding):
 
     @property
     def beats_random(self) -> bool:
-        return self.p_value <= CONTROL_LEVEL
+        return self.p_value <= LEVEL
 
 
 class ControlResult(Result):

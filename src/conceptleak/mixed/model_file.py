@@ -80,6 +80,11 @@ class _ModelFile:
     reading: dict[str, str] | None = None
 
 
+_STORED_AS_THEY_ARE = {part.name for part in fields(MixedTree)}.intersection(
+    part.name for part in fields(_ModelFile)
+) - {"classes", "encoders"}
+
+
 def check_name(path: PathLike) -> None:
     """Refuse a name that promises a page, a drawing or a graph."""
     if (suffix := Path(path).suffix.lower()) in _EXPORTS:
@@ -98,20 +103,11 @@ def store(model: MixedTree, parameters: Json) -> Json:
         concepts=[_copied(concept, _StoredConcept) for concept in model.schema.concepts],
         classes=[_store_label(label) for label in model.classes.tolist()],
         class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
-        class_weights=model.class_weights,
         encoders=[_copied(encoder, _StoredEncoder) for encoder in model.encoders],
-        router=model.router,
-        leaf_size=model.leaf_size,
-        saw_true_concepts=model.saw_true_concepts,
-        vetoes=model.vetoes,
         input_columns=model.input_columns,
-        uses=model.uses,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
-        revisions=model.revisions,
-        derived=model.derived,
-        rows_digest=model.rows_digest,
-        reading=model.reading,
+        **{name: getattr(model, name) for name in _STORED_AS_THEY_ARE},
     )
     content: Json = codec.encode(stored)
     return content
@@ -204,18 +200,9 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     model = MixedTree(
         hard=hard,
         forest=forest,
-        uses=uses,
         encoders=encoders,
-        router=stored.router,
         classes=classes,
-        class_weights=weights,
-        leaf_size=stored.leaf_size,
-        saw_true_concepts=stored.saw_true_concepts,
-        vetoes=stored.vetoes,
-        revisions=stored.revisions,
-        derived=stored.derived,
-        rows_digest=stored.rows_digest,
-        reading=stored.reading,
+        **{name: getattr(stored, name) for name in _STORED_AS_THEY_ARE},
     )
     demand(are_last(stored.derived, schema), "a derived concept's rule reads no known concept")
     order = stored.input_columns

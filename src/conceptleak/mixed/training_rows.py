@@ -60,6 +60,9 @@ def training_rows(
     if whole.concepts is None and not is_data and settings.scale == "auto":
         inputs.refuse_infinite(whole.scores)
 
+    if whole.extra:
+        message = f"A mixed tree reads the concept scores alone, and not {quoted(whole.extra)}."
+        warnings.warn(message, ConceptLeakWarning, stacklevel=3)
     sources = _split_encoders(whole, joint_names) if joint_names else [whole]
     for notice in dict.fromkeys(notice for source in sources for notice in source.notices):
         if notice not in known and notice.code != "numeric_labels":

@@ -23,7 +23,8 @@ from conceptleak.data.progress import track
 from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.findings.control import CONTROL_LEVEL, AgainstRandom, ControlResult
+from conceptleak.findings.audit import LEVEL
+from conceptleak.findings.control import AgainstRandom, ControlResult
 from conceptleak.mixed.training_rows import plain_rows
 
 _N_FOLDS = 5
@@ -61,9 +62,7 @@ def random_concept_control(
             "ConceptData.from_arrays(scores, labels, concepts=concepts)."
         )
     if n_draws < _FEWEST_DRAWS:
-        raise InputError(
-            f"{n_draws} draws cannot give p ≤ {CONTROL_LEVEL}. Use {_FEWEST_DRAWS} or more."
-        )
+        raise InputError(f"{n_draws} draws cannot give p ≤ {LEVEL}. Use {_FEWEST_DRAWS} or more.")
     if head is None:
         head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
     if not hasattr(head, "predict_proba"):
