@@ -34,6 +34,8 @@ def assert_holds(new, old, place="the file"):
 @pytest.mark.parametrize(("file", "load"), [("model.json", cl.load), ("model.joblib", joblib.load)])
 def test_a_model_predicts_as_it_did(folder, file, load, tmp_path):
     """The pickle is of a model that had been used, and so holds what its release cached."""
+    if file.endswith(".joblib") and np.__version__ == "1.26.0":
+        pytest.xfail("NumPy reads the pickles of NumPy 2 from 1.26.1 on.")
     model, then = load(folder / file), stored(folder / "model-predictions.json")
     scores = pd.DataFrame(then["scores"], columns=then["columns"])
     now = model.trace(scores)
