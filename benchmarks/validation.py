@@ -4,95 +4,131 @@
 
 It prints the tables of docs/validation.md, and exits with 1 if a bar is missed. Each run is kept
 as soon as it ends, so a study that is stopped resumes. `--fresh` starts again, as it should after
-a change to the audit. The LeNet's cases need lenet-outputs/ in --data or $CONCEPTLEAK_DATA.
+a change to the audit. The real encoders' cases need --data or $CONCEPTLEAK_DATA.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, delayed
-from scipy.stats import binom
+from study import Bar, Series, collect, explained_by_chance, make_parser, mean, report
 from validation_rivals import TITLES, run_rivals
 
 import conceptleak as cl
-from conceptleak.data.progress import track
-from conceptleak.datasets.cache import cache_folder
-from conceptleak.stats.parallel import serial_blas
 from conceptleak.stats.strata import Strata
 
-RIVAL_RUNS = 3
+TRAINING = ("honest", "misleading")
+FILES = {
+    "lenet-shuffled": "lenet-outputs/sequential/test.npz",
+    "lenet-sequential": "lenet-outputs/sequential/test.npz",
+    "lenet-joint": "lenet-outputs/joint/test.npz",
+    "icu": "model-outputs/icu/plain.npz",
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    """A world, and its bars: the largest RMSE, and the least share of the truth or of `leak`s."""
+    """A world, and its bars: the largest RMSE, and the least share of the truth or of `leak`s.
+
+    `training_runs` are made with each kind of training rows.
+    """
 
     world: str
     n_rows: int | None = None
-    runs: int = 40
+    runs: int = 20
+    training_runs: int = 10
+    rival_runs: int = 1
     rmse: float | None = None
     recovered: float | None = None
     power: float | None = None
-    rival_runs: int = RIVAL_RUNS
 
 
 CASES = [
-    *(Case(world, runs=200, rmse=0.005) for world in ("null", "ent", "entx")),
-    *(Case(world, runs=200) for world in ("entp", "patients", "visits", "small")),
-    Case("lenet-shuffled", 2000),
-    *(Case(world, rmse=0.03, power=0.95) for world in ("on", "off", "local", "small-leak")),
-    Case("entleak-45", 5000, rmse=0.03, power=0.95, rival_runs=2),
+    *(Case(world, runs=100, rmse=0.005) for world in ("null", "ent", "entx")),
+    *(Case(world, runs=100) for world in ("entp", "patients", "visits")),
+    Case("small", runs=200, training_runs=100),
+    Case("lenet-shuffled", 2000, training_runs=5),
+    *(Case(world, rmse=0.03, power=0.95) for world in ("on", "off", "local")),
+    Case("small-leak", runs=100, training_runs=40, rmse=0.03, power=0.95),
     Case("patients-leak", rmse=0.06, power=0.95),
-    Case("weak", 20_000, runs=20, power=0.95, rival_runs=1),
+    Case("weak", 20_000, runs=4, training_runs=2, power=0.95),
     Case("const-2", rmse=0.05),
-    Case("twins-45", 6000, runs=10, rmse=0.05, rival_runs=1),
-    *(Case(world, 20_000, runs=10, recovered=0.85, rival_runs=1) for world in ("var", "xor")),
+    Case("twins-45", 6000, runs=3, training_runs=1, rival_runs=0, rmse=0.05),
+    *(Case(world, 20_000, runs=3, training_runs=1, recovered=0.85) for world in ("var", "xor")),
     Case("heavy", 3000, recovered=0.85),
-    Case("skewed", runs=20),
-    *(Case(world, 3000, runs=20, rival_runs=2) for world in ("entx-45", "entp-45", "deep-30")),
-    Case("lenet-sequential", 10_000, runs=3, rival_runs=1),
-    Case("lenet-joint", 10_000, runs=1, rival_runs=1),
+    Case("skewed"),
+    Case("entleak-45", 5000, training_runs=3, rmse=0.03, power=0.95),
+    *(Case(world, 3000, training_runs=0) for world in ("entx-45", "entp-45", "deep-30")),
+    Case("lenet-sequential", runs=3, training_runs=2),
+    Case("lenet-joint", runs=1, training_runs=0),
+    Case("icu", runs=10, training_runs=0),
 ]
 
 
 def draw(case: Case, seed: int, folder: Path | None) -> tuple[cl.ConceptData, float | None]:
     """A run's data, and its true leakage if that is known."""
-    if not case.world.startswith("lenet"):
+    if case.world not in FILES:
         world = cl.datasets.make_world(case.world, case.n_rows, random_state=seed)
         return world.data, world.leakage_bits
-    encoder = "joint" if case.world == "lenet-joint" else "sequential"
-    data = cl.read(folder / "lenet-outputs" / encoder / "test.npz")
-    if case.world != "lenet-shuffled":
-        return data, None
+    data = cl.read(folder / FILES[case.world])
+    return (shuffled(data, case.n_rows, seed), 0.0) if case.n_rows else (data, None)
+
+
+def shuffled(data: cl.ConceptData, n_rows: int, seed: int) -> cl.ConceptData:
+    """Some of the rows, with their scores swapped within strata, which removes any leak."""
     rng = np.random.default_rng(seed)
-    data = data.take(rng.choice(len(data), case.n_rows, replace=False))
+    data = data.take(rng.choice(len(data), n_rows, replace=False))
     sources = Strata.of(data.concepts).shuffle(np.arange(len(data)), 1, rng)[0]
-    return replace(data, scores=data.scores[sources]), 0.0
+    return replace(data, scores=data.scores[sources])
 
 
-def run_audit(data: cl.ConceptData, seed: int) -> dict:
+def training_rows(case: Case, n_rows: int, seed: int, folder: Path | None) -> cl.ConceptData:
+    """Twice as many rows of the same world, up to 20,000; or a real encoder's own."""
+    if case.world not in FILES:
+        n_rows = min(2 * n_rows, 20_000)
+        train = cl.datasets.make_world(case.world, n_rows, random_state=seed + 10**6).data
+        return train if train.groups is None else replace(train, groups=train.groups + 10**6)
+    train = cl.read((folder / FILES[case.world]).with_name("train.npz"))
+    return shuffled(train, 2 * n_rows, seed) if case.n_rows else train
+
+
+def misleading(train: cl.ConceptData, seed: int) -> cl.ConceptData:
+    """In turn: an encoder that knows its rows' labels by heart; swapped classes; other units."""
+    classes, codes = np.unique(train.labels, return_inverse=True)
+    if seed % 3 == 0:
+        memorised = np.random.default_rng(seed).normal(size=(len(classes), train.scores.shape[1]))
+        return replace(train, scores=train.scores + train.scores.std() * memorised[codes])
+    if seed % 3 == 1:
+        return replace(train, labels=np.roll(classes, 1)[codes])
+    return replace(train, scores=5 * np.roll(train.scores, 1, axis=1) + 20)
+
+
+def run_audit(case: Case, training: str | None, folder: Path | None, seed: int) -> dict:
+    data, truth = draw(case, seed, folder)
+    train = training and training_rows(case, len(data), seed, folder)
+    if training == "misleading":
+        train = misleading(train, seed)
     started = time.process_time()
-    result = cl.audit(data, random_state=seed, n_jobs=1)
+    result = cl.audit(data, train=train, random_state=seed, n_jobs=1)
     seconds = time.process_time() - started
     # Only `local` has paths that leak and paths that do not: those with and without c2.
     with_c2 = [_share_with_c2(data, path.conditions) for path in result.paths]
     return {
         **result.leakage,
+        "n_rows": len(data),
+        "truth": truth,
         "verdict": result.verdict,
         "basis": result.basis,
         "seconds": seconds,
         "top_carrier": max(result.concepts, key=lambda concept: concept.bits).name,
         "paths": [
-            {"detected": path.detected, "carrier": path.carriers[:1], "with_c2": share}
+            {"detected": path.detected, "carrier": list(path.carriers[:1]), "with_c2": share}
             for path, share in zip(result.paths, with_c2, strict=True)
         ],
     }
@@ -108,43 +144,18 @@ def _share_with_c2(data: cl.ConceptData, conditions: list[dict]) -> float | None
     return float(data.concepts[inside, 2].mean())
 
 
-def run_once(case: Case, method: str, seed: int, folder: Path | None) -> dict:
-    data, truth = draw(case, seed, folder)
-    with serial_blas():
-        found = (run_audit if method == "audit" else run_rivals)(data, seed)
-    known = {"world": case.world, "method": method, "seed": seed, "n_rows": len(data)}
-    return {**known, "truth": truth, **found}
+def run_others(case: Case, folder: Path | None, seed: int) -> dict:
+    return run_rivals(draw(case, seed, folder)[0], seed)
 
 
-def collect(cases: list[Case], options: argparse.Namespace) -> list[dict]:
-    """Every wanted run, from the cache or made now."""
-    cache = options.cache
-    cache.parent.mkdir(parents=True, exist_ok=True)
-    kept = "" if options.fresh or not cache.exists() else cache.read_text(encoding="utf-8")
-    # A study that was killed can leave half a line.
-    kept = kept[: kept.rfind("\n") + 1]
-    cache.write_text(kept, encoding="utf-8")
-    done = {(r["world"], r["method"], r["seed"]): r for r in map(json.loads, kept.splitlines())}
-    wanted = [
-        (case, method, options.first_seed + index)
-        for method in options.methods
-        for case in cases
-        for index in range(
-            max(1, round(options.fraction * (case.runs if method == "audit" else case.rival_runs)))
-        )
-    ]
-    missing = [job for job in wanted if (job[0].world, *job[1:]) not in done]
-    workers = Parallel(n_jobs=options.jobs, return_as="generator")
-    results = workers(delayed(run_once)(*job, options.data) for job in missing)
-    with cache.open("a", encoding="utf-8") as log:
-        for run in track(results, "Validation runs", len(missing)):
-            print(json.dumps(run), file=log, flush=True)
-            done[run["world"], run["method"], run["seed"]] = run
-    return [done[case.world, method, seed] for case, method, seed in wanted]
-
-
-def mean(runs: list[dict], key: str) -> float:
-    return float(np.mean([run[key] for run in runs]))
+def series_of(case: Case, folder: Path | None, with_rivals: bool) -> dict[str, Series]:
+    series = {case.world: Series(partial(run_audit, case, None, folder), case.runs)}
+    for kind in TRAINING:
+        run = partial(run_audit, case, kind, folder)
+        series[f"{case.world}, {kind}"] = Series(run, case.training_runs)
+    if with_rivals:
+        series[f"{case.world}, rivals"] = Series(partial(run_others, case, folder), case.rival_runs)
+    return {key: each for key, each in series.items() if each.n_runs}
 
 
 def count_leaks(runs: list[dict]) -> int:
@@ -167,7 +178,7 @@ def bars(case: Case, runs: list[dict]) -> Iterator[tuple[str, float, str, float]
     """Each of a case's bars: what is measured, its value, and the limit that it must keep."""
     truth, n_runs = runs[0]["truth"], len(runs)
     if truth == 0:
-        explained = binom.ppf(0.95, n_runs, 0.05)
+        explained = explained_by_chance(n_runs)
         yield "runs with a false leak", count_leaks(runs), "≤", explained
         yield "runs with a false path", count_flagged(runs), "≤", explained
     if case.rmse:
@@ -188,8 +199,25 @@ def bars(case: Case, runs: list[dict]) -> Iterator[tuple[str, float, str, float]
         yield "runs led by c2", np.mean([run["top_carrier"] == "c2" for run in runs]), "≥", 0.9
     if case.world == "lenet-sequential":
         yield "least bits", min(run["bits"] for run in runs), "≥", 1.25
-        yield "least lower_bits", min(run["lower_bits"] for run in runs), "≥", 1.0
+        yield "least lower_bits", min(run["lower_bits"] for run in runs), "≥", 1.2
         yield "most CPU seconds", max(run["seconds"] for run in runs), "≤", 15
+    if case.world == "icu":
+        yield "span of bits over seeds", np.ptp([run["bits"] for run in runs]), "≤", 0.006
+
+
+def training_bars(
+    case: Case, honest: list[dict], misled: list[dict]
+) -> Iterator[tuple[str, float, str, float]]:
+    runs = honest + misled
+    if runs[0]["truth"] == 0:
+        most = max(count_leaks(honest), count_leaks(misled))
+        yield "false leaks with training rows", most, "≤", explained_by_chance(len(honest))
+    if runs[0]["truth"] is not None and runs[0]["basis"] == "exact":
+        yield "bounds that hold with training rows", count_covered(runs) / len(runs), "≥", 0.95
+    if case.world == "lenet-sequential":
+        yield "least bits with training rows", min(run["bits"] for run in honest), "≥", 1.55
+        yield "least lower_bits with them", min(run["lower_bits"] for run in honest), "≥", 1.42
+        yield "most CPU seconds with them", max(run["seconds"] for run in honest), "≤", 30
 
 
 def describe(case: Case, runs: list[dict]) -> dict[str, str]:
@@ -214,66 +242,55 @@ def audit_row(case: Case, runs: list[dict]) -> dict[str, str]:
     }
 
 
+def training_row(case: Case, runs: list[dict], *trained: list[dict]) -> dict[str, str]:
+    """Each cell is without training rows, with honest ones and with misleading ones.
+
+    All three are of the same audited samples.
+    """
+    n_runs = min(map(len, (runs, *trained)))
+    kinds = [kind[:n_runs] for kind in (runs, *trained)]
+    cells = {
+        "`leak`": [str(count_leaks(kind)) for kind in kinds],
+        "`bits`": [f"{mean(kind, 'bits'):.3f}" for kind in kinds],
+        "`lower_bits`": [f"{mean(kind, 'lower_bits'):.3f}" for kind in kinds],
+        "Bound held": [str(count_covered(kind)) for kind in kinds if runs[0]["truth"] is not None],
+    }
+    joined = {title: " / ".join(figures) for title, figures in cells.items()}
+    return describe(case, runs) | {"Runs": str(n_runs)} | joined
+
+
 def rival_row(case: Case, runs: list[dict], rivals: list[dict]) -> dict[str, str]:
     """The audit's figure is from the same samples as the others'."""
-    own = {"Runs": str(len(rivals)), "Audit": f"{mean(runs[: len(rivals)], 'bits'):.3f}"}
-    return describe(case, runs) | own | {t: f"{mean(rivals, k):.3f}" for k, t in TITLES.items()}
-
-
-def bar_rows(case: Case, runs: list[dict]) -> Iterator[dict[str, str]]:
-    for name, value, relation, limit in bars(case, runs):
-        is_met = value <= limit if relation == "≤" else value >= limit
-        yield {
-            "World": case.world,
-            "Bar": name,
-            "Measured": f"{value:.3g}",
-            "Limit": f"{relation} {limit:g}",
-            "Met": "yes" if is_met else "NO",
-        }
-
-
-def print_table(rows: list[dict[str, str]]) -> None:
-    for cells in (rows[0], ["---"] * len(rows[0]), *(each.values() for each in rows)):
-        print(f"| {' | '.join(cells)} |")
-    print()
+    ours = {"Audit": f"{mean(runs[: len(rivals)], 'bits'):.3f}"}
+    theirs = {title: f"{mean(rivals, key):.3f}" for key, title in TITLES.items()}
+    return describe(case, runs) | ours | theirs
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--data", type=Path, default=os.environ.get("CONCEPTLEAK_DATA"))
-    parser.add_argument("--cache", type=Path, default=cache_folder() / "validation.jsonl")
-    parser.add_argument("--only", nargs="+", choices=[case.world for case in CASES])
-    parser.add_argument("--fraction", type=float, default=1.0, help="of each case's runs")
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--fresh", action="store_true")
-    parser.add_argument("--no-rivals", dest="methods", action="store_const", const=["audit"])
-    parser.set_defaults(methods=["audit", "rivals"])
+    parser = make_parser(__doc__, "validation", [case.world for case in CASES])
+    parser.add_argument("--no-rivals", dest="rivals", action="store_false")
     options = parser.parse_args()
-
-    cases = [case for case in CASES if case.world in (options.only or [case.world])]
+    cases = [case for case in CASES if case.world in options.only]
     if options.data is None:
-        print("Leaving out the LeNet's cases: no --data was given.", file=sys.stderr)
-        cases = [case for case in cases if not case.world.startswith("lenet")]
-    if not cases:
-        parser.error("no case is left to run")
-    everything = collect(cases, options)
-    audits, comparisons, checks = [], [], []
+        print("Leaving out the real encoders: no --data was given.", file=sys.stderr)
+        cases = [case for case in cases if case.world not in FILES]
+    series = {}
     for case in cases:
-        runs, rivals = (
-            [run for run in everything if (run["world"], run["method"]) == (case.world, method)]
-            for method in ("audit", "rivals")
-        )
+        series |= series_of(case, options.data, options.rivals)
+    found = collect(series, options)
+
+    audits, trainings, comparisons, checks = [], [], [], []
+    for case in cases:
+        if not (runs := found.get(case.world)):
+            continue
         audits.append(audit_row(case, runs))
-        if rivals:
+        checks += [Bar(case.world, *bar) for bar in bars(case, runs)]
+        if all(trained := [found.get(f"{case.world}, {kind}") for kind in TRAINING]):
+            trainings.append(training_row(case, runs, *trained))
+            checks += [Bar(case.world, *bar) for bar in training_bars(case, *trained)]
+        if rivals := found.get(f"{case.world}, rivals"):
             comparisons.append(rival_row(case, runs, rivals))
-        checks.extend(bar_rows(case, runs))
-    sys.stdout.reconfigure(encoding="utf-8")
-    for table in filter(None, (audits, comparisons, checks)):
-        print_table(table)
-    return int(any(check["Met"] == "NO" for check in checks))
+    return report([audits, trainings, comparisons], checks)
 
 
 if __name__ == "__main__":

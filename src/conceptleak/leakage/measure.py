@@ -102,11 +102,13 @@ def measure(
         judged = judge_by_model(sample, fit, features, for_tests, n_jobs)
     p_value = float(np.clip(round(judged.p_value, 12), 1e-12, 1.0))
     leaks = p_value <= LEVEL
+    suspects = judged.carriers & False if judged.suspects is None else judged.suspects
     # A model-based verdict rests on one split of the audited rows. Only its figure is sharpened.
     if judged.estimate is not None:
         estimate = judged.estimate
     elif leaks and not sample.is_exact:
-        estimate = sharpen(sample, fit, experts(), for_splits, n_jobs)[0]
+        # An expert would make the most of a suspect's structure, as well as of its leak.
+        estimate = sharpen(sample, fit, [] if suspects.any() else experts(), for_splits, n_jobs)[0]
 
     ceiling, small = estimate.ceiling_bits, small_leak_bits(sample.labels)
     lower = float(np.clip(judged.lower_bits, 0.0, ceiling)) if leaks else 0.0
@@ -138,7 +140,7 @@ def measure(
         gains=estimate.gains,
         carrier_bits=np.clip(estimate.carrier_bits, 0.0, bits),
         carrier_detected=judged.carriers & leaks,
-        carrier_suspect=judged.carriers & False if judged.suspects is None else judged.suspects,
+        carrier_suspect=suspects,
         paths=locate(judged.evidence, paths[sample.units], n_paths, for_paths, n_jobs),
     )
 
