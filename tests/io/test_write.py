@@ -152,3 +152,11 @@ def test_text_is_as_the_csv_module_writes_it():
     ]
     csv.writer(expected, lineterminator="\n").writerows([columns, *zip(*cells, strict=True)])
     assert Path("out.csv").read_text() == expected.getvalue()
+
+
+def test_an_archive_keeps_the_numbers_that_its_rows_had():
+    write_predictions("p.npz", cl.ConceptData.from_arrays(LOGITS, row_numbers=3 * np.arange(N) + 5))
+    Path("sheet.csv").write_text("row,c1\n8,1\n122,0\n")
+    data = read("p.npz", truth="sheet.csv")
+    assert data.row_numbers[~np.isnan(data.concepts[:, 1])].tolist() == [8, 122]
+    assert data.concepts[[1, -1], 1].tolist() == [1, 0]

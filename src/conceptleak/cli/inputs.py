@@ -1,7 +1,6 @@
 """The flags that say how to read files of predictions, shared by every command that reads them."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, since a subclass in another module could not resolve them.
 import re
 import sys
 from collections.abc import Sequence
@@ -79,26 +78,14 @@ class InputOptions:
     image_column: str | None = None
     cutoff: float | None = None
 
-    def for_other_rows(self) -> InputOptions:
-        """For a file of other rows in the same layout: without what picks or holds these rows."""
+    def for_other_rows(self) -> "InputOptions":
+        """Without a label, id or concepts in a file of their own, which fit these rows alone."""
         from conceptleak.io.formats.opener import names_a_file
 
         def kept(reference: str | None) -> str | None:
-            return None if names_a_file(re.split("[<>=]", reference or "")[0]) else reference
+            return None if names_a_file((reference or "").partition("=")[0]) else reference
 
-        return replace(
-            self,
-            label=kept(self.label),
-            id=kept(self.id),
-            group=kept(self.group),
-            concepts=kept(self.concepts),
-            mask=kept(self.mask),
-            extra=list(filter(kept, self.extra)),
-            given=list(filter(kept, self.given)),
-            where=[],
-            predictions=None,
-            image_column=None,
-        )
+        return replace(self, label=kept(self.label), id=kept(self.id), concepts=kept(self.concepts))
 
     def paths(self, files: Sequence[Path] = ()) -> list[Path]:
         """Every file that may be read, so that no output overwrites one."""
@@ -118,7 +105,7 @@ def read_input(
     need_labels: bool = True,
     names: Sequence[str] | None = None,
     with_joint: bool = False,
-) -> ConceptData:
+) -> "ConceptData":
     """Read the files, and say on standard error what was understood.
 
     `names` are a fitted model's columns: those are read, in that order, and truth is optional.
@@ -134,8 +121,8 @@ def read_input(
 
 
 def read_joint(
-    files: Sequence[Path] | Path, data: ConceptData, options: InputOptions | None = None
-) -> ConceptData:
+    files: Sequence[Path] | Path, data: "ConceptData", options: InputOptions | None = None
+) -> "ConceptData":
     """A second encoder's scores, for the rows and columns of `data`."""
     from conceptleak.io.predictions.second_encoder import read_second_encoder
 
@@ -144,7 +131,7 @@ def read_joint(
     return joint
 
 
-def read_training(path: Path, options: InputOptions) -> ConceptData:
+def read_training(path: Path, options: InputOptions) -> "ConceptData":
     """Other rows in the layout that `options` describe, for an audit's probes to learn from."""
     from conceptleak.io.predictions.training_rows import read_training_rows
 
@@ -157,7 +144,7 @@ def _listed(files: Sequence[Path] | Path) -> Sequence[Path]:
     return [files] if isinstance(files, str | Path) else files
 
 
-def _for_reader(options: InputOptions | None, names: Sequence[str] | None = None) -> ReadOptions:
+def _for_reader(options: InputOptions | None, names: Sequence[str] | None = None) -> "ReadOptions":
     from conceptleak.io.options import ReadOptions
 
     return ReadOptions(**asdict(options or InputOptions()), columns=names)

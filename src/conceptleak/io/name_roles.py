@@ -17,6 +17,8 @@ GIVEN_PREFIX = "given:"
 PREDICTION_PREFIX = "prediction:"
 TARGET_PREFIX = "label:"
 ROW_NUMBER = "row"
+# In an archive of ours, the numbers that its rows had in the table that they came from.
+ROW_NUMBERS_KEY = "row_numbers"
 NAMELESS = "Unnamed: "
 
 

@@ -20,7 +20,13 @@ from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
 from conceptleak.io.formats.opener import FORMAT_VERSION
-from conceptleak.io.name_roles import EXTRA_PREFIX, GIVEN_PREFIX, PREDICTION_PREFIX, TARGET_PREFIX
+from conceptleak.io.name_roles import (
+    EXTRA_PREFIX,
+    GIVEN_PREFIX,
+    PREDICTION_PREFIX,
+    ROW_NUMBERS_KEY,
+    TARGET_PREFIX,
+)
 from conceptleak.io.tables.cells import FORMULA_STARTS
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
@@ -65,6 +71,7 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
     if Path(path).suffix.lower() != ".npz":
         write_table(path, _as_table(data))
         return
+    is_whole = data.row_numbers is None or np.array_equal(data.row_numbers - 1, range(len(data)))
     optional = {
         "concepts": data.concepts,
         "labels": data.labels,
@@ -73,6 +80,7 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
         "predictions": data.predictions,
         "prediction_classes": data.prediction_classes,
         "image_paths": data.image_paths,
+        ROW_NUMBERS_KEY: None if is_whole else data.row_numbers,
         **{f"{GIVEN_PREFIX}{name}": values for name, values in data.given.items()},
         **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
@@ -135,7 +143,7 @@ def _as_column(values: Any) -> Array:
 
 def _without_objects(values: Array) -> Array:
     """NumPy would pickle objects, and no reader of ours would open the file."""
-    if values.dtype != object:
+    if values.dtype.kind not in "OT":
         return values
     cells = [_value(value) for value in values]
     blank = "" if any(isinstance(cell, str) for cell in cells) else math.nan

@@ -11,21 +11,24 @@ import numpy as np
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.scales import Scale
 from conceptleak.data.schema import level_families
 from conceptleak.data.text import counted
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ROW_NUMBER, key_role
+from conceptleak.io.name_roles import ROW_NUMBER
 from conceptleak.io.options import ReadOptions
-from conceptleak.io.predictions.columns.pairing import Pair
 from conceptleak.io.predictions.extras import read_extra, warn_of_unread_arrays
 from conceptleak.io.predictions.outputs import with_predictions
 from conceptleak.io.predictions.roles import Roles, find_roles
-from conceptleak.io.predictions.scores import check_truth_is_no_copy, read_numbers, settle_scale
+from conceptleak.io.predictions.scores import (
+    check_are_scores,
+    check_truth_is_no_copy,
+    read_numbers,
+    settle_scale,
+)
 from conceptleak.io.predictions.side_fields import read_given, read_images
 from conceptleak.io.predictions.summary import describe
 from conceptleak.io.tables.cells import to_numbers
@@ -38,9 +41,7 @@ from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.padding import without_repeated_start
 from conceptleak.io.tables.rows import KeptRows, warn_of_mixed_splits
 from conceptleak.io.tables.truth import TruthMatrix, read_truth
-
-# The score of an added "unknown" concept: 1 %, so that predictions take the value as known.
-_CONSTANT_SCORE = {"probability": 0.01, "logit": float(np.log(0.01 / 0.99)), "raw": -1.0}
+from conceptleak.io.tables.unknown import add_states
 
 
 def read_files(
@@ -99,7 +100,7 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
     kinds = _concept_kinds(files, roles)
     truth = _truth(files, roles, rows, kinds)
     scores = read_numbers([pair.score.column for pair in pairs], rows, log)
-    _check_are_scores(scores, pairs[0], files)
+    check_are_scores(scores, pairs[0], files)
     concepts, graded = (truth.values, truth.graded) if truth else (None, [])
     if concepts is not None:
         check_truth_is_no_copy(scores, concepts, graded, pairs)
@@ -112,16 +113,19 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
         is_for_model=options.is_for_model,
         are_graded=len(graded) == len(pairs),
     )
-    names, scores, concepts = _with_states(pairs, scores, truth, scale, options.columns)
+    names, states = [pair.name for pair in pairs], truth.states if truth else {}
+    wanted = [*names, *states] if options.columns is None else list(options.columns)
+    if wanted != names:
+        scores, concepts = add_states(names, wanted, scores, concepts, states, scale)
     labels = _labels(roles.label, rows, log, is_needed=need_labels or not options.is_for_model)
     images = roles.images if roles.images and rows.reaches(roles.images) else None
     stored = roles.notes.lists.get("cutoffs", [])
-    cutoffs = to_numbers(np.array(stored)) if len(stored) == len(names) else None
+    cutoffs = to_numbers(np.array(stored)) if len(stored) == len(wanted) else None
     data = ConceptData.from_arrays(
         scores,
         labels,
         concepts=concepts,
-        names=names,
+        names=wanted,
         groups=_groups(
             id_fields.group, rows, is_needed=bool(options.group) or not options.is_for_model
         ),
@@ -132,7 +136,7 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
         scale=scale,
         given={name: read_given(field, rows) for field, name in roles.given.items()},
         target_names=roles.label.headings if roles.label and roles.label.is_multi else None,
-        row_numbers=rows.positions + 1,
+        row_numbers=files.row_numbers(rows.scores.shape[0]).load()[rows.positions],
         image_paths=read_images(images, rows) if images else None,
         label_kind=_label_kind(roles, labels, options),
         concept_kinds=kinds,
@@ -260,42 +264,3 @@ def _groups(group: Field | None, rows: KeptRows, *, is_needed: bool) -> Array | 
         if is_needed:
             raise
         return None
-
-
-def _check_are_scores(scores: Array, first: Pair, files: OpenFiles) -> None:
-    field = first.score.column.field
-    if files.options.scores or first.score.column.index is None or key_role(field.name) != "truth":
-        return
-    if np.isin(scores[:1000], (-1, 0, 1)).all():
-        raise InputError(
-            f"The {field} holds only zeros and ones, so it is probably the truth, and no scores "
-            "were found.\nGive the file of predictions first, and this one with --truth. If these "
-            f"are the scores, say so with --scores {field.name}."
-        )
-
-
-def _with_states(
-    pairs: Sequence[Pair],
-    scores: Floats,
-    truth: TruthMatrix | None,
-    scale: Scale,
-    columns: Sequence[str] | None,
-) -> tuple[list[str], Floats, Array | None]:
-    """Add a concept such as "edema unknown" for each third state, or those that a model has."""
-    position = {pair.name: column for column, pair in enumerate(pairs)}
-    states = truth.states if truth else {}
-    names = [*position, *states] if columns is None else list(columns)
-    if names == list(position):
-        return names, scores, truth.values if truth else None
-    read = [column for column, name in enumerate(names) if name in position]
-    order = [position[names[column]] for column in read]
-    every_score = np.full((len(scores), len(names)), _CONSTANT_SCORE[scale], dtype=scores.dtype)
-    every_score[:, read] = scores[:, order]
-    if truth is None:
-        return names, every_score, None
-    concepts = np.zeros(every_score.shape, dtype=truth.values.dtype)
-    concepts[:, read] = truth.values[:, order]
-    for column, name in enumerate(names):
-        if name in states:
-            concepts[:, column] = states[name]
-    return names, every_score, concepts

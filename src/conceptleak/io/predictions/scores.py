@@ -14,8 +14,10 @@ from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import FieldColumn
 from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import key_role
 from conceptleak.io.predictions.columns.pairing import Pair
 from conceptleak.io.tables.cells import shown, to_numbers
+from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.rows import KeptRows
 
 SCALE_NAMES = {"logit": "logits", "probability": "probabilities", "raw": "raw scores"}
@@ -208,3 +210,15 @@ def check_truth_is_no_copy(
                 "those scores again, and not their truth.\nName the truth with --truth or "
                 f'--concepts, or give --ignore "{field.name}".'
             )
+
+
+def check_are_scores(scores: Array, first: Pair, files: OpenFiles) -> None:
+    field = first.score.column.field
+    if files.options.scores or first.score.column.index is None or key_role(field.name) != "truth":
+        return
+    if np.isin(scores[:1000], (-1, 0, 1)).all():
+        raise InputError(
+            f"The {field} holds only zeros and ones, so it is probably the truth, and no scores "
+            "were found.\nGive the file of predictions first, and this one with --truth. If these "
+            f"are the scores, say so with --scores {field.name}."
+        )

@@ -114,14 +114,15 @@ def _by_row_number(source: Source, files: OpenFiles, n_rows: int) -> tuple[Field
         return None
     if not files.options.has_numbered_rows:
         raise InputError(f"{source.name} numbers the rows of another file than {main.name}.")
-    numbers = to_numbers(theirs.load())
-    if (odd := (numbers < 1) | (numbers > n_rows) | (numbers % 1 > 0)).any():
+    ours, numbers = files.row_numbers(n_rows), to_numbers(theirs.load())
+    last = ours.load().max()
+    if (odd := (numbers < 1) | (numbers > last) | (numbers % 1 > 0)).any():
         row = int(odd.argmax())
         raise InputError(
             f"{theirs.place(row)}: found {shown(numbers[row])}, but the rows of {main.name} count "
-            f"from 1 to {n_rows:,}.\nGive the files that these rows were numbered from."
+            f"from 1 to {last:,}.\nGive the files that these rows were numbered from."
         )
-    return Field(main, ROW_NUMBER, (n_rows,), lambda: np.arange(1, n_rows + 1)), theirs
+    return ours, theirs
 
 
 def _identifies(field: Field) -> bool:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from os.path import realpath
 
+import numpy as np
+
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import Opener, names_a_file, split_reference
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import loose, match_pattern
+from conceptleak.io.name_roles import ROW_NUMBER, ROW_NUMBERS_KEY, loose, match_pattern
 from conceptleak.io.options import ReadOptions
 
 
@@ -40,6 +42,14 @@ class OpenFiles:
     @property
     def others(self) -> list[Source]:
         return [*self.truths, *self._opened.values()]
+
+    def row_numbers(self, n_rows: int) -> Field:
+        """Each row's place in `main` from 1, or the numbers that it keeps from an earlier file."""
+        stored = self.main.fields.get(ROW_NUMBERS_KEY)
+        if stored and stored.shape == (n_rows,) and stored.load().dtype.kind in "iu":
+            self.used.add(stored)
+            return Field(self.main, ROW_NUMBER, stored.shape, stored.load)
+        return Field(self.main, ROW_NUMBER, (n_rows,), lambda: np.arange(1, n_rows + 1))
 
     def free(self, source: Source) -> Iterator[Field]:
         """The fields that have no role yet, and that the user did not leave out."""

@@ -8,12 +8,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.scales import Scale
 from conceptleak.data.schema import LEVEL_SEPARATOR, UNKNOWN_SUFFIX
 from conceptleak.data.text import counted
-from conceptleak.data.types import Array, Bools
+from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.io.log import ReadLog
 from conceptleak.io.options import UnknownPolicy
 from conceptleak.io.tables.truth_cells import ABSENT, PRESENT, code_of_text
+
+# The score of an added "unknown" concept: 1 %, so that predictions take the value as known.
+_CONSTANT_SCORE = {"probability": 0.01, "logit": float(np.log(0.01 / 0.99)), "raw": -1.0}
 
 
 def apply_policy(
@@ -89,3 +93,27 @@ def _level_for(policy: UnknownPolicy, concept: str, columns: dict[str, int]) -> 
         f'--unknown {policy} does not apply to "{concept}", which has no such level: '
         f"{quoted(columns)}.\nUse --unknown hide, drop or state."
     )
+
+
+def add_states(
+    names: Sequence[str],
+    wanted: Sequence[str],
+    scores: Floats,
+    truth: Array | None,
+    states: dict[str, Bools],
+    scale: Scale,
+) -> tuple[Floats, Array | None]:
+    """Scores and truth for `wanted`: the columns `names`, and concepts such as "edema unknown"."""
+    position = {name: column for column, name in enumerate(names)}
+    read = [column for column, name in enumerate(wanted) if name in position]
+    order = [position[wanted[column]] for column in read]
+    every_score = np.full((len(scores), len(wanted)), _CONSTANT_SCORE[scale], dtype=scores.dtype)
+    every_score[:, read] = scores[:, order]
+    if truth is None:
+        return every_score, None
+    every_truth = np.zeros(every_score.shape, dtype=truth.dtype)
+    every_truth[:, read] = truth[:, order]
+    for column, name in enumerate(wanted):
+        if name in states:
+            every_truth[:, column] = states[name]
+    return every_score, every_truth
