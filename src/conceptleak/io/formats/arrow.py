@@ -47,7 +47,7 @@ def read_feather(file: IO[bytes], size: int, name: str, *, is_stream: bool) -> S
         ):
             batch.validate(full=True)
             batches.append(batch)
-            unpacked += batch.nbytes
+            unpacked += batch.get_total_buffer_size()
             limits.check_unpacked(unpacked, size, name)
         table = pyarrow.Table.from_batches(batches, reader.schema)
         limits.check_shape(table.shape, name)
