@@ -78,6 +78,12 @@ def test_rows_in_another_order_get_no_verdict(part):
     assert gate_bits(result, 9).outcome == gate_reliance(result, 1).outcome == "unmeasured"
 
 
+def test_constant_scores_are_not_called_out_of_order():
+    result = cl.audit(np.full((500, 4), 2.1), LEAKY.labels, concepts=LEAKY.concepts)
+    assert result.verdict == "inconclusive"
+    assert "constant_scores" in codes(result)
+
+
 def test_labels_in_another_order_draw_a_warning():
     assert codes(cl.audit(replace(LEAKY, labels=LEAKY.labels[SHUFFLE]))) == ["unrelated_labels"]
 

@@ -145,3 +145,15 @@ def test_an_output_that_cannot_be_written_is_no_fault_of_ours(redirect, said):
     assert outcome.returncode == 2
     assert outcome.stderr.startswith("Error: ")
     assert said in outcome.stderr
+
+
+@pytest.mark.parametrize("policy", [[], ["--unknown", "state"]])
+def test_blank_truth_leaves_pure_scores_pure(run, table, policy):
+    file = table("small")
+    frame = pd.read_csv(file)
+    frame.loc[::2, "c0_true"] = None
+    frame.to_csv(file, index=False)
+    found = json.loads(run("audit", file, *policy, "--json", "-").out)
+    assert found["concepts"][0]["n_known"] == 325
+    assert found["concepts"][0]["named_share"]["estimate"] > 0.98
+    assert 0 not in [concept["n_known"] for concept in found["concepts"]]

@@ -27,13 +27,14 @@ _ORDER = "Check that scores, true concepts and labels have their rows in the sam
 
 def standardised(values: Array) -> Floats:
     """Float32 columns with mean 0 and variance 1, and 0 where a value is NaN."""
-    values = values.astype(np.float32)
+    # From the least value, so that a constant is exactly 0 and a large offset costs no digits.
+    values = (values - np.fmin.reduce(values)).astype(np.float32)
     is_known = ~np.isnan(values)
     values[~is_known] = 0
     values -= values.sum(axis=0, dtype=np.float64) / np.maximum(is_known.sum(axis=0), 1)
     values *= is_known
     spreads = values.std(axis=0)
-    return np.asarray(values / np.where(spreads > 0, spreads, 1))
+    return np.asarray(values / np.where(spreads > 0, spreads, np.inf))
 
 
 def comparable_scores(data: ConceptData) -> Floats:
@@ -64,15 +65,18 @@ def with_sense_checked(
     if found.verdict == "leak" and truth_tells_label:
         # All three are tied to the labels, so the rows are in order and the leak is real.
         return found, [Notice("unrelated_scores", f"{fact} The names say nothing of the scores.")]
+    notice = Notice("rows_out_of_order", f"{fact} {_ORDER}")
+    if not scores.any():
+        notice = Notice("constant_scores", "No score ever changes. Check how they were saved.")
     withheld = replace(
         found,
         verdict="inconclusive",
-        inconclusive_reason=f"{fact} {_ORDER}",
+        inconclusive_reason=notice.message,
         lower_bits=0.0,
         is_unmeasured=False,
         carrier_detected=np.zeros_like(found.carrier_detected),
     )
-    return withheld, [Notice("rows_out_of_order", f"{fact} {_ORDER}")]
+    return withheld, [notice]
 
 
 def _follows_truth(scores: Floats, truth: Floats) -> bool:

@@ -16,6 +16,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
+from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Floats, Ints
 from conceptleak.data.version import __version__
@@ -152,7 +153,9 @@ def _concepts(
     for concept in data.schema.concepts:
         carrier = carriers.get((False, concept.name)) or _unmeasured(concept.name)
         if truth is None or (judged := with_truth.get(concept.name)) is None:
-            yield AuditedConcept(**carrier, kind=concept.kind, n_known=0)
+            # A reader's marker of unknown cells lacks no truth: it is no concept.
+            n_known = None if concept.name.endswith(UNKNOWN_SUFFIX) else 0
+            yield AuditedConcept(**carrier, kind=concept.kind, n_known=n_known)
             continue
         meaning = meanings.get(concept.name, ConceptMeaning())
         yield AuditedConcept(

@@ -34,6 +34,7 @@ class KnownConcept:
     """
 
     concept: Concept
+    column_names: tuple[str, ...]
     rows: Ints
     labels: Ints
     states: Ints
@@ -116,8 +117,11 @@ def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownCon
         else:
             grades, states = np.unique(values, return_inverse=True)
             names = [f"{grade:.4g}" for grade in grades]
-    logits = _logits(data.scores[cells], data, concept)
-    return KnownConcept(concept, rows, labels[rows], states, names, logits, is_present, measured)
+    schema = data.schema.only(concept)
+    logits = np.ascontiguousarray(to_logits(data.scores[cells], data.scale, schema).T)
+    return KnownConcept(
+        concept, schema.names, rows, labels[rows], states, names, logits, is_present, measured
+    )
 
 
 def _ranges(values: Floats) -> tuple[Ints, list[str]]:
@@ -126,7 +130,3 @@ def _ranges(values: Floats) -> tuple[Ints, list[str]]:
     states = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
     members = Strata(states).members()
     return states, [f"{values[rows].min():.3g} to {values[rows].max():.3g}" for rows in members]
-
-
-def _logits(scores: Floats, data: ConceptData, concept: Concept) -> Floats:
-    return np.ascontiguousarray(to_logits(scores, data.scale, data.schema.only(concept)).T)

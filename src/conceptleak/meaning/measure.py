@@ -9,11 +9,11 @@ from operator import add
 
 import numpy as np
 
+from conceptleak.data.annotated import annotated
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.known import known_extent
 from conceptleak.data.schema import Concept
-from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.meaning import ConceptMeaning, Meaning
 from conceptleak.meaning.known import known_concept, known_rows
@@ -118,28 +118,19 @@ def share_replicates(data: ConceptData, labels: Ints, seed: int) -> tuple[float,
 
 
 def _units(data: ConceptData, labels: Ints, seed: int) -> _Units | None:
-    if data.concepts is None:
+    known, rng = annotated(data), np.random.default_rng(seed)
+    part = known.data
+    kept: Ints = np.arange(len(part))
+    if part.groups is not None:
+        kept = pick_units(encode(part.groups)[1], rng)
+    most = int(np.clip(_MOST_CELLS // len(part.names), _FEWEST_ROWS_KEPT, _MOST_ROWS))
+    if len(kept) > most:
+        kept = np.sort(rng.choice(kept, most, replace=False))
+    if part.concepts is None:
         return None
-    rng = np.random.default_rng(seed)
-    rows = np.arange(len(data))
-    has_truth: Bools = np.ones(len(data.names), dtype=np.bool_)
-    if data.concepts.dtype.kind == "f":
-        has_row, has_truth = known_extent(data.concepts)
-        rows = np.flatnonzero(has_row)
-    if not len(rows):
-        return None
-    if data.groups is not None:
-        rows = rows[pick_units(encode(data.groups[rows])[1], rng)]
-    most = int(np.clip(_MOST_CELLS // has_truth.sum(), _FEWEST_ROWS_KEPT, _MOST_ROWS))
-    if len(rows) > most:
-        rows = np.sort(rng.choice(rows, most, replace=False))
-    part = data if len(rows) == len(data) else data.take(rows)
-    assert part.concepts is not None
-    concepts = [
-        concept
-        for concept in data.schema.concepts
-        if has_truth[concept.columns[0]] and len(known_rows(part.concepts, concept))
-    ]
+    truth, rows = part.concepts[kept], known.rows[kept]
+    concepts = [concept for concept in part.schema.concepts if len(known_rows(truth, concept))]
+    part = part if len(kept) == len(part) else part.take(kept)
     return _Units(part, rows, labels[rows], rng.permutation(len(rows)) % N_FOLDS, concepts)
 
 

@@ -60,7 +60,7 @@ def score_profile(known: KnownConcept, data: ConceptData, labels: Ints, rows: In
     ranked, is_present = rows[known.rows[order]], known.is_present[column, order]
     return ScoreProfile(
         concept=known.concept.name,
-        column=data.schema.names[known.concept.columns[column]],
+        column=known.column_names[column],
         states=known.state_names,
         spreads=[spread for spreads in by_state for spread in _extremes(spreads)],
         too_high=examples_at(data, ranked[~is_present][::-1][:_EXAMPLES], labels),
