@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.targets import single_targets
 from conceptleak.data.text import counted
 from conceptleak.data.types import Ints
-from conceptleak.findings.audit import Basis
+from conceptleak.findings.audit import LEVEL, Basis
 from conceptleak.findings.head import MetricName
 from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.estimate import estimate_reliance
 from conceptleak.reliance.outcomes import Outcomes
+from conceptleak.reliance.residuals import fit_residuals
 from conceptleak.reliance.running import at_most, group_codes
 from conceptleak.reliance.swap_test import swap_p_values
 from conceptleak.reliance.swaps import Conditioning, Swaps
@@ -108,7 +109,7 @@ def measure_reliance(data: ConceptData, rng: np.random.Generator) -> MeasuredRel
     units = np.arange(len(data)) if data.groups is None else pick_units(swaps.groups, rng)
     unit_strata = swaps.strata if data.groups is None else swaps.strata.take(units)
     if unit_strata.is_sparse:
-        return NoAnswer("Too few rows share their true concepts.", _MORE_ROWS)
+        return _by_residuals(data, rows, groups, rng)
 
     covered, given = swaps.among(np.arange(len(data)))
     if (n_units := np.count_nonzero(np.bincount(given.groups))) < _FEWEST_UNITS:
@@ -134,3 +135,37 @@ def measure_reliance(data: ConceptData, rng: np.random.Generator) -> MeasuredRel
 def rows_to_learn(data: ConceptData, rng: np.random.Generator) -> Ints:
     count = min(_ROWS_TO_LEARN, _CELLS_TO_LEARN // len(single_targets(data)[0].classes))
     return at_most(count, np.arange(len(data)), rng)
+
+
+def _by_residuals(
+    data: ConceptData, rows: Ints, groups: Ints, rng: np.random.Generator
+) -> MeasuredReliance | NoAnswer:
+    too_few = NoAnswer(
+        "Too few rows share their true concepts to swap, and there are too few to take the "
+        "concepts out by regression.",
+        _MORE_ROWS,
+    )
+    kept = rows_to_learn(data, rng)
+    data, groups = subset(data, kept), groups[kept]
+    n_units, n_classes = len(np.unique(groups)), len(single_targets(data)[0].classes)
+    n_needed = max(_FEWEST_TO_REGRESS, _FEWEST_PER_CLASS * n_classes, 2 * len(data.names))
+    if n_classes < 2 or n_units < n_needed:
+        return too_few
+    outcomes = Outcomes.of(data)
+    given, concept_head = fit_residuals(data, outcomes, groups, rng)
+    if not given.has_enough_rows:
+        return too_few
+    estimates, recalls = estimate_reliance(outcomes, given, outcomes.metrics)
+    p_values = {name: estimate.p_value(two_sided=False) for name, estimate in estimates.items()}
+    metric = outcomes.leading_metric
+    plain = replace(estimates[metric], allowance=0.0)
+    if plain.p_value(two_sided=False) <= LEVEL < p_values[metric]:
+        return NoAnswer(
+            f"The predictions gain {100 * plain.value:.1f} points on a model of the true concepts, "
+            "but the scores follow those concepts in ways that it misses, so reliance cannot be "
+            "told from what the head rightly knows.",
+            _MORE_ROWS,
+        )
+    return MeasuredReliance(
+        "model_based", rows[kept], data, outcomes, given, estimates, recalls, p_values, concept_head
+    )
