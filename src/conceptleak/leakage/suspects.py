@@ -13,8 +13,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import chdtri
 
 from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.features import MOST_FOR_PRODUCTS, soft_clipped
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.curvature import AdditiveModel, Curvature
@@ -42,8 +44,8 @@ def find_suspects(
 ) -> tuple[Bools, Bools]:
     """Whether each carrier is suspect, and whether it was itself seen to follow the concepts.
 
-    Each strong signal is tested alone, and the rest together. Once anything is suspect, a carrier
-    that is too weak to be tested alone is suspect too, unless the rest pass together.
+    Strong signals are tested alone, and the rest together. Once any test fails, only carriers
+    that passed alone are cleared, and only if they pass together too.
 
     Args:
         offset: the baseline's cross-fitted logits, (classes, rows).
@@ -64,12 +66,14 @@ def find_suspects(
         chosen = signals[carriers[owners].all(axis=1)]
         return tests.follow_concepts(chosen, _DIRECTED_Z_TOGETHER, any_pair=True)
 
-    if not (entangled.any() or fail_together(~entangled)):
-        return entangled, entangled
+    # The cleared are tested apart from the rest, or a strong leak would drown the weak signals.
     if fail_together(cleared):
         cleared[:] = False
+    elif not (entangled.any() or fail_together(~cleared)):
+        return entangled, entangled
     if not entangled.any():  # They fail only together, so name those that the label moves.
-        entangled[owners[strengths >= min(strengths.max(), 4 * np.sqrt(2 * tests.degrees))]] = True
+        notable = chdtri(max(1, tests.degrees), LEVEL / len(signals)) - tests.degrees
+        entangled[owners[strengths >= min(strengths.max(), notable)]] = True
     return ~cleared, entangled & ~cleared
 
 
