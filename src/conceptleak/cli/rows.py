@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
     from conceptleak.mixed.classifier import MixedTreeClassifier
 
-_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 # The flags that say how a file is laid out. Those that pick rows or name files hold for one file.
 _LAYOUT_FLAGS = ("scores", "id", "encoding", "concepts", "label")
 
@@ -190,8 +189,10 @@ class PredictionOptions:
         self, files: Sequence[Path], options: InputOptions, model: MixedTreeClassifier
     ) -> tuple[ConceptData, dict[str, Any] | None]:
         """The rows, and any corrections of their concepts."""
+        from conceptleak.io.name_roles import IMAGE_SUFFIXES
+
         if self.encoder is None:
-            if images := [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]:
+            if images := [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]:
                 raise InputError(
                     f"{images[0]} is a binary image file, and the tree reads concept scores.\n"
                     "To predict from raw inputs, name a trained encoder's folder with --encoder."
