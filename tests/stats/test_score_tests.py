@@ -46,3 +46,17 @@ def test_strata_of_one_class_give_no_evidence():
     test = PermutationTest(np.float32(labels)[None], labels, Strata(labels))
     assert not test.observed.any()
     assert not test.draw(5, np.random.default_rng(0)).any()
+
+
+def test_flips_among_many_classes_keep_their_level_and_their_power():
+    rng = np.random.default_rng(0)
+    fitted = rng.dirichlet(np.full(40, 0.2), 1500).T.astype(np.float32)
+    labels = (np.log(fitted + 1e-30) + rng.gumbel(size=fitted.shape)).argmax(axis=0)
+    # These follow the likely classes, as only a function of the concepts could.
+    features = rng.normal(size=(200, 40)) @ fitted + 0.3 * rng.normal(size=(200, 1500))
+    features[0] += 0.3 * rng.normal(size=40)[labels]
+    test = SignFlipTest(features.astype(np.float32), labels, fitted)
+    p_values = (1 + (test.draw(99, rng) >= test.observed).sum(axis=0)) / 100
+    assert p_values[0] == 0.01
+    assert np.mean(p_values[1:] <= 0.05) < 0.15
+    assert test.observed[1:].mean() == pytest.approx(test.expected[1:].mean(), rel=0.15)
