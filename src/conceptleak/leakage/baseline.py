@@ -11,13 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.budget import screens_pairs
+from conceptleak.leakage.budget import fits_curves, screens_pairs
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.interactions import products, screen_interactions
 from conceptleak.stats.residuals import ConceptSpan
-from conceptleak.stats.softmax import fit_softmax, softmax
+from conceptleak.stats.softmax import TOLERANCE_NATS, fit_softmax, softmax
 
 _INTERCEPT_VARIANCE = 10.0
+# Very large fits end once a step promises less than this for each row.
+_ROUGH_NATS = 1e-3
 # A product of centred concepts has about half the spread of one, and shares their ridge.
 _INTERACTION_SCALE = 2.0
 # Dirichlet concentrations: the rows that the regression is worth beside a stratum's class counts.
@@ -51,7 +53,7 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
     counts, unit_counts = count(rows) * (len(units) / len(rows)), count(units)
     centred = span.centred.take(strata.first_rows, axis=1)
     terms = np.vstack([np.ones((1, len(strata)), dtype=np.float32), centred])
-    regression = _Regression(counts)
+    regression = _Regression(counts, TOLERANCE_NATS if fits_curves(sample) else _ROUGH_NATS)
     regression.add(terms)
     known = span.interactions
     regression.add(_INTERACTION_SCALE * products(centred, known))
@@ -75,7 +77,8 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
 class _Regression:
     """Fits on strata in place of rows, and keeps its weights as terms are added."""
 
-    def __init__(self, counts: Floats) -> None:
+    def __init__(self, counts: Floats, tolerance: float) -> None:
+        self._tolerance = tolerance
         self._seen = np.flatnonzero(counts.any(axis=0))
         self._counts = counts.take(self._seen, axis=1)
         self._totals = self._counts.sum(axis=0)
@@ -101,6 +104,7 @@ class _Regression:
             variances,
             totals=self._totals,
             start=self._weights,
+            tolerance=self._tolerance,
         )
         self._fitted = softmax(np.log(shares) + self._weights.T @ self.terms)
         return self._fitted

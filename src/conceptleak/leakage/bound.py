@@ -31,6 +31,10 @@ MARGIN_ERRORS = 2.33
 _ENTROPY_ALPHA = 0.015
 _ENTROPY_ERRORS = -ndtri(_ENTROPY_ALPHA)
 _CONTRAST_ERRORS = -np.sqrt(2) * ndtri(1 - CONFIDENCE - _ENTROPY_ALPHA)
+# Powers of the critic. One that learnt from few rows is too sure, and a lower power shrinks the
+# margin more than the mean. It scales the noise and the margin alike, so to first order all fail
+# together, and the best may be chosen without a correction.
+_TEMPERINGS = (1.0, 0.75, 0.5)
 # These two decide only how tight the bound is.
 _LARGEST_KEPT_WHOLE = 32
 _SMALLEST_FOR_ENTROPY = 4
@@ -106,24 +110,26 @@ def lower_bound(units: Sample, halves: Sequence[Half], losses: Floats, ceiling: 
         losses: each unit's log-loss in bits, under a probe that did not learn from it.
         ceiling: another estimate of H(label | concepts), used where it is the smaller.
     """
-    contrasts, repetition, n_times = np.zeros((3, len(units)))
+    tempered = np.zeros((len(_TEMPERINGS), len(units)))
+    repetition, n_times = np.zeros((2, len(units)))
     for half in halves:
-        strata = units.strata.take(half.rows)
-        contrasts[half.rows] += contrast(half.critic, units.labels[half.rows], strata)
+        labels, strata = units.labels[half.rows], units.strata.take(half.rows)
+        tempered[:, half.rows] += [contrast(half.critic**t, labels, strata) for t in _TEMPERINGS]
         # The m contrasts of a stratum have m − 1 degrees of freedom.
         repetition[half.rows] += (strata.sizes / np.maximum(strata.sizes - 1, 1))[strata.ids]
         n_times[half.rows] += 1
-    contrasts /= np.maximum(n_times, 1)
+    tempered /= np.maximum(n_times, 1)
     repetition = np.maximum(repetition / np.maximum(n_times, 1), 1.0)
 
     def error(terms: Floats, more_squares: float = 0.0) -> float:
         squares = repetition @ np.square(terms - terms.mean()) + more_squares
         return float(np.sqrt(squares)) / (len(terms) - 1)
 
+    by_contrasts = max(terms.mean() - _CONTRAST_ERRORS * error(terms) for terms in tempered)
     entropies = surprisals(units.labels, units.strata)
     entropies -= max(0.0, entropies.mean() - ceiling)
     is_large = units.strata.sizes[units.strata.ids] >= _SMALLEST_FOR_ENTROPY
-    terms = np.where(is_large, entropies - losses, contrasts)
+    terms = np.where(is_large, entropies - losses, tempered[0])
     # Beside its rows' own variance, an entropy has half a chi-square's for each free cell.
     counts = units.strata.class_counts(units.labels, units.n_classes)
     n_free = (np.count_nonzero(counts, axis=0) - 1)[units.strata.sizes >= _SMALLEST_FOR_ENTROPY]
@@ -131,7 +137,7 @@ def lower_bound(units: Sample, halves: Sequence[Half], losses: Floats, ceiling: 
     # However the folds depend on each other, probes beat the true posterior by more than
     # folds × ln(1/α) nats in all with a chance of at most α (Markov's and Hölder's inequalities).
     margin += N_FOLDS * np.log2(1 / _ENTROPY_ALPHA) / len(units)
-    return float(max(contrasts.mean() - _CONTRAST_ERRORS * error(contrasts), terms.mean() - margin))
+    return float(max(by_contrasts, terms.mean() - margin))
 
 
 def contrast(critic: Floats, labels: Ints, strata: Strata) -> Floats:

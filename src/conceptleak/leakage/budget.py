@@ -11,8 +11,8 @@ from conceptleak.leakage.sample import Sample
 
 _MOST_CELLS_FOR_PAIRS = 20_000_000_000
 _MOST_PAIRS = 500_000
-_MOST_CELLS_FOR_CURVES = 1_000_000_000
-_MOST_CELLS_FOR_REFITS = 200_000_000
+# Rows × classes × columns.
+_MOST_CELLS = 200_000_000
 _MOST_COLUMNS_FOR_PROBES = 512
 _MOST_CLASSES_TO_STACK = 250
 
@@ -35,17 +35,17 @@ def stacks_fully(sample: Sample) -> bool:
 
 def fits_curves(sample: Sample) -> bool:
     """Whether there are networks, and features beyond the residuals themselves."""
-    return _cells(sample) <= _MOST_CELLS_FOR_CURVES
+    return _cells(sample) <= _MOST_CELLS
 
 
 def refits_carriers(sample: Sample) -> bool:
     """Whether each carrier's own figure comes from a probe fitted on it alone."""
-    return len(sample) * sample.n_classes * sample.n_carriers <= _MOST_CELLS_FOR_REFITS
+    return len(sample) * sample.n_classes * sample.n_carriers <= _MOST_CELLS
 
 
 def probes_columns(sample: Sample) -> bool:
     """Whether an estimate without a test uses the audit's probes, and not those of `wide`."""
-    return sample.n_scores <= _MOST_COLUMNS_FOR_PROBES and _cells(sample) <= _MOST_CELLS_FOR_REFITS
+    return sample.n_scores <= _MOST_COLUMNS_FOR_PROBES and _cells(sample) <= _MOST_CELLS
 
 
 def shortcuts(sample: Sample, has_truth: bool) -> list[str]:

@@ -52,7 +52,7 @@ class Evidence:
         values, labels = self.features.values.take(rows, axis=1), self.units.labels[rows]
         if self.offset is None:
             return PermutationTest(values, labels, self.units.strata.take(rows))
-        return SignFlipTest(values, labels, softmax(self.offset.take(rows, axis=1)))
+        return SignFlipTest(values, labels, softmax(self.offset[:, rows]))
 
 
 @dataclass(frozen=True, eq=False)

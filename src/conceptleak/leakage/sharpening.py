@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from conceptleak.data.types import Floats
-from conceptleak.leakage.estimate import N_FOLDS, Estimate, Fit, fit_linear, fit_networks, weigh
+from conceptleak.leakage.estimate import (
+    N_FOLDS,
+    Estimate,
+    Fit,
+    Probes,
+    cross_fit_baseline,
+    fit_linear,
+    fit_networks,
+    weigh,
+)
 from conceptleak.leakage.experts import Expert, members_of
 from conceptleak.leakage.probe import gains_in_bits
 from conceptleak.leakage.sample import Sample
@@ -19,6 +28,8 @@ from conceptleak.stats.softmax import softmax
 # moves the estimate by about this share of its standard error.
 _SEED_SHARE = 0.15
 _LEAST_WEIGHT_TO_REPEAT = 0.02
+# On a few hundred rows two splits can agree by chance, and more cost next to nothing.
+_FEW_SPLITS, _FEW_ROWS = 4, 2800
 _MOST_SPLITS = 8
 _NARROW = 30
 _MOST_ROWS_IN_ALL_SPLITS = 32_000
@@ -31,47 +42,51 @@ def sharpen(
     """The estimate, and how many splits of the linear probe went into it.
 
     A row's logits are averaged over the splits. None of them learnt from that row, so the average
-    is as honest as each, and it is a better probe. The baseline hardly varies, and is kept.
+    is as honest as each, and it is a better probe.
     """
-    first, features, offset = fit.estimate, fit.features, fit.cross_fit.offset
-    controls, members = members_of(experts, offset)
-    if experts:
-        probes = replace(first.probes, controls=(*first.probes.controls, *controls))
-        first = weigh(sample, offset, probes, members)
+    features, cross_fit, plain = fit.features, fit.cross_fit, fit.estimate.probes
+
+    def weighed(offset: Floats, probes: Probes) -> Estimate:
+        controls, members = members_of(experts, offset)
+        probes = replace(probes, controls=(*probes.controls, *controls))
+        return weigh(sample, offset, probes, members)
+
+    first = weighed(cross_fit.offset, plain) if experts else fit.estimate
     # A network's cost for each row is that of its inputs and outputs, and of its hidden layers.
     width = max(1.0, (len(sample.values) + sample.n_classes) / _NARROW)
     most = min(_MOST_SPLITS, int(_MOST_ROWS_IN_ALL_SPLITS / len(sample) / width))
     most_linear = _MOST_CELLS_IN_ALL_SPLITS // max(1, features.values.size * sample.n_classes)
-    linear, networks = [first.probes.linear], first.probes.members[1:]
+    offsets, linear, networks = [cross_fit.offset], [plain.linear], plain.members[1:]
     repeats_network = bool(networks) and first.weights[1] > _LEAST_WEIGHT_TO_REPEAT
     n_splits, wanted = 1, min(2, most) if repeats_network or most_linear > 1 else 1
     while n_splits < wanted:
         folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
-        cross_fit, n_splits = replace(fit.cross_fit, folds=folds), n_splits + 1
+        cross_fit, n_splits = replace(cross_fit, folds=folds), n_splits + 1
         if n_splits <= most_linear:
+            if sample.is_exact:  # The other basis has a stacked baseline, too dear to repeat.
+                cross_fit = cross_fit_baseline(sample, features.span, folds, n_jobs)
+                offsets.append(cross_fit.offset)
             linear.append(fit_linear(sample, features, cross_fit, n_jobs).linear)
         if repeats_network:
             networks.append(fit_networks(sample, features, cross_fit, rng, n_jobs)[0])
         if n_splits == 2:
-            second = [linear[-1], *networks[-1:]]
-            wanted = min(most, _splits_needed(sample, offset, first, second))
+            needed = _splits_needed(sample, first, offsets, [linear[-1], *networks[-1:]])
+            wanted = min(most, max(needed, min(_FEW_SPLITS, _FEW_ROWS // len(sample))))
     if n_splits == 1:
         return first, 1
-    probes = replace(
-        first.probes,
-        linear=np.mean(linear, axis=0),
-        network=np.mean(networks, axis=0) if networks else None,
-    )
-    return weigh(sample, offset, probes, members), len(linear)
+    network = np.mean(networks, axis=0) if networks else None
+    probes = replace(plain, linear=np.mean(linear, axis=0), network=network)
+    return weighed(np.mean(offsets, axis=0), probes), len(linear)
 
 
-def _splits_needed(sample: Sample, offset: Floats, first: Estimate, second: list[Floats]) -> int:
+def _splits_needed(
+    sample: Sample, first: Estimate, offsets: list[Floats], second: list[Floats]
+) -> int:
     """From how much a row's gain differs between two splits, beside how much rows differ."""
-    baseline = softmax(offset)
     weights = first.weights if first.weights.any() else np.ones(len(second))
     one, other = (
-        gains_in_bits(softmax(blend(members, weights, offset)), baseline, sample.labels)
-        for members in (first.probes.members, second)
+        gains_in_bits(softmax(blend(members, weights, offset)), softmax(offset), sample.labels)
+        for members, offset in ((first.probes.members, offsets[0]), (second, offsets[-1]))
     )
     between_splits = np.var(one - other) / 2
     between_rows = max(np.var(one + other) / 4, np.var(first.gains))

@@ -204,6 +204,9 @@ def _drop_rounding(residuals: Floats, before: Floats) -> Floats:
 
 def orthonormal(terms: Floats) -> Floats:
     spanning = np.vstack([np.ones((1, terms.shape[1])), terms])
+    if len(spanning) > spanning.shape[1]:  # The other Gram matrix is the smaller.
+        eigenvalues, directions = np.linalg.eigh(spanning.T @ spanning)
+        return np.asarray(directions.T[eigenvalues > 1e-9 * eigenvalues[-1]], dtype=np.float32)
     eigenvalues, directions = np.linalg.eigh(spanning @ spanning.T)
     kept = eigenvalues > 1e-9 * eigenvalues[-1]
     basis: Floats = (directions[:, kept] / np.sqrt(eigenvalues[kept])).T @ spanning
