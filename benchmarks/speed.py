@@ -1,9 +1,10 @@
 """Whole public calls, timed beside scikit-learn and XGBoost on the same data in the same run.
 
-    python benchmarks/speed.py [fit] [large-fit] [audit] [large-audit] [shell]
+    python benchmarks/speed.py [--wall] [JOB ...]
 
 It prints the table of docs/benchmarks.md, and exits with 1 if a bar is missed. Compilation is left
-out by a first call on a few rows. Run it on an idle machine: it measures wall time.
+out by a first call on a few rows. It measures CPU time with both sides on one thread, which other
+work on the machine disturbs little. --wall measures wall time on every core, and needs them idle.
 """
 
 import argparse
@@ -12,25 +13,33 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 import psutil
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 import conceptleak as cl
 from conceptleak.io.write import write_predictions
 
 PERMUTATIONS = 199
 TIMED_PERMUTATIONS = 3
-ROWS_AT_ONCE = 50_000
+CELLS_AT_ONCE = 5_600_000
 N_VECTORS = 300
+N_ANNOTATED = 200
 KINDS = ("varied", "repeating")
+# Read from the arguments here, so that worker processes, which are given them too, agree.
+WALL = "--wall" in sys.argv
+N_JOBS = -1 if WALL else 1
 
 
 class Line(NamedTuple):
@@ -51,19 +60,20 @@ def make_rows(n_rows, n_concepts, n_classes, kind="varied"):
     prevalence = rng.beta(2, 2, (n_classes, n_concepts))
     leak = rng.normal(0, 0.4, (n_classes, n_concepts))
     vectors = rng.random((N_VECTORS, n_concepts)) < 0.4
-    vectors_of_class = rng.integers(N_VECTORS, size=(n_classes, 4 * N_VECTORS // n_classes))
+    vectors_of_class = rng.integers(N_VECTORS, size=(n_classes, max(1, 4 * N_VECTORS // n_classes)))
     labels = rng.integers(n_classes, size=n_rows)
     concepts = np.empty((n_rows, n_concepts), dtype=np.uint8)
     scores = np.empty((n_rows, n_concepts), dtype=np.float32)
-    for start in range(0, n_rows, ROWS_AT_ONCE):
-        block = slice(start, start + ROWS_AT_ONCE)
-        own = labels[block]
+    step = CELLS_AT_ONCE // n_concepts
+    for start in range(0, n_rows, step):
+        block = slice(start, start + step)
+        classes = labels[block]
         if kind == "varied":
-            concepts[block] = rng.random((len(own), n_concepts)) < prevalence[own]
+            concepts[block] = rng.random((len(classes), n_concepts)) < prevalence[classes]
         else:
-            choices = rng.integers(vectors_of_class.shape[1], size=len(own))
-            concepts[block] = vectors[vectors_of_class[own, choices]]
-        scores[block] = 3 * rng.normal(3.0 * concepts[block] - 1.5 + leak[own])
+            choices = rng.integers(vectors_of_class.shape[1], size=len(classes))
+            concepts[block] = vectors[vectors_of_class[classes, choices]]
+        scores[block] = 3 * rng.normal(3.0 * concepts[block] - 1.5 + leak[classes])
     return scores, labels, concepts
 
 
@@ -110,13 +120,18 @@ class ScikitLearnTrees:
         return on_path
 
 
+def clock():
+    return time.perf_counter() if WALL else time.process_time() + sum(os.times()[2:4])
+
+
 def seconds(call, repeats):
-    """The median wall time."""
+    """The median time."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
+        with threadpool_limits(None if WALL else 1):
+            started = clock()
+            call()
+            times.append(clock() - started)
     return median(times)
 
 
@@ -137,7 +152,9 @@ class Contest:
         self.rows = make_rows(*shape, kind)
         self.kind = kind
         self.title = f"{size(shape)}, leaf size {leaf_size}, {kind}"
-        self.ours = cl.MixedTreeClassifier(min_samples_leaf=leaf_size, calibration=None)
+        self.ours = cl.MixedTreeClassifier(
+            min_samples_leaf=leaf_size, calibration=None, n_jobs=N_JOBS
+        )
         self.theirs = ScikitLearnTrees(leaf_size)
 
     def time_our_fit(self, repeats):
@@ -151,7 +168,7 @@ class Contest:
 
     def predict(self, scores, labels, _concepts):
         # The two break ties differently, so they are compared by accuracy and not row by row.
-        accuracies = [np.mean(own.predict(scores) == labels) for own in (self.ours, self.theirs)]
+        accuracies = [np.mean(one.predict(scores) == labels) for one in (self.ours, self.theirs)]
         assert np.ptp(accuracies) < 0.03, f"these are not the same kind of model: {accuracies}"
         our_time = seconds(lambda: self.ours.predict(scores), 5)
         their_time = seconds(lambda: self.theirs.predict(scores), 3)
@@ -185,28 +202,38 @@ def xgboost_difference(scores, labels, concepts):
     from xgboost import XGBClassifier
 
     def loss(inputs):
-        held_out = cross_val_predict(XGBClassifier(), inputs, labels, cv=5, method="predict_proba")
+        held_out = cross_val_predict(
+            XGBClassifier(n_jobs=N_JOBS), inputs, labels, cv=5, method="predict_proba"
+        )
         return log_loss(labels, held_out)
 
     return (loss(concepts) - loss(np.hstack([concepts, scores]))) / np.log(2)
 
 
-def time_audit(shape, repeats):
+def time_audit(shape, inputs="truth", repeats=1):
+    """`inputs` is `truth`, `scores` alone, or a linear `head` with truth for 200 rows."""
     scores, labels, concepts = make_rows(*shape)
-    cl.audit(scores[:3000], labels[:3000], concepts=concepts[:3000])
-    return seconds(lambda: cl.audit(scores, labels, concepts=concepts), repeats)
+    given = {"concepts": concepts} if inputs == "truth" else {}
+    if inputs == "head":
+        means = np.stack([scores[labels == label].mean(axis=0) for label in range(shape[2])])
+        truth = np.full(concepts.shape, np.nan, dtype=np.float16)
+        truth[:N_ANNOTATED] = concepts[:N_ANNOTATED]
+        given = {"concepts": truth, "head": cl.LinearHead(means, -(means**2).sum(axis=1) / 2)}
+    del concepts
+    for world in ("on", "entleak-30"):
+        cl.audit(cl.datasets.make_world(world, 1300).data)
+    return seconds(lambda: cl.audit(scores, labels, n_jobs=N_JOBS, **given), repeats)
 
 
 def audit():
     shape = (10_000, 18, 10)
     rows = make_rows(*shape)
-    their_time = seconds(lambda: xgboost_difference(*rows), 3)
-    yield race(f"audit, {size(shape)}", time_audit(shape, 3), their_time, 1)
+    their_time = seconds(lambda: xgboost_difference(*rows), 1)
+    yield race(f"audit, {size(shape)}", time_audit(shape), their_time, 3)
 
 
-def time_and_peak(shape):
-    """Seconds, and the process's peak memory in GB, the data included."""
-    elapsed = time_audit(shape, 1)
+def _time_and_peak(shape, inputs):
+    elapsed = time_audit(shape, inputs)
     if sys.platform == "win32":
         return elapsed, psutil.Process().memory_info().peak_wset / 1e9
     import resource
@@ -215,21 +242,64 @@ def time_and_peak(shape):
     return elapsed, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def large_audit():
-    # A fresh process for each size, so that each has a peak of its own.
+@cache
+def time_and_peak(shape, inputs="truth"):
+    """An audit's seconds, and the peak memory in GB of a process of its own, the data included."""
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        shapes = [(100_000, 112, 20), (1_000_000, 112, 20)]
-        (small_time, small_peak), (elapsed, peak) = pool.map(time_and_peak, shapes)
-    ours = f"{elapsed:.0f} s, {peak:.1f} GB"
-    yield Line(f"audit, {size(shapes[1])}", ours, "", "≤ 300 s, 4 GB", elapsed <= 300 and peak <= 4)
-    growth = elapsed / small_time, peak / small_peak
-    yield Line(
-        "the same, against a tenth of the rows",
-        f"{growth[0]:.1f}× the time, {growth[1]:.1f}× the memory",
-        f"{small_time:.0f} s, {small_peak:.1f} GB",
-        "≤ 12×",
-        max(growth) <= 12,
+        return pool.submit(_time_and_peak, shape, inputs).result()
+
+
+def within(job, shape, inputs, most_gigabytes):
+    elapsed, peak = time_and_peak(shape, inputs)
+    holds = elapsed <= 300 and peak <= most_gigabytes
+    return Line(job, f"{elapsed:.0f} s, {peak:.1f} GB", "", f"≤ 300 s, {most_gigabytes} GB", holds)
+
+
+def growth(shape, inputs, axis, most):
+    smaller = tuple(count // 10 if at == axis else count for at, count in enumerate(shape))
+    small_time, small_peak = small = time_and_peak(smaller, inputs)
+    ratios = np.divide(time_and_peak(shape, inputs), small)
+    return Line(
+        f"the same, against a tenth of the {('rows', 'concepts', 'classes')[axis]}",
+        f"{ratios[0]:.1f}× the time, {ratios[1]:.1f}× the memory",
+        f"{small_time:.3g} s, {small_peak:.1f} GB",
+        f"≤ {most}×",
+        ratios.max() <= most,
     )
+
+
+def large_audit():
+    shape = (1_000_000, 112, 20)
+    yield within(f"audit, {size(shape)}", shape, "truth", 4)
+    yield growth(shape, "truth", 0, 12)
+
+
+def beside_logistic_regression(shape, inputs, most):
+    scores, labels, _ = make_rows(*shape)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = seconds(lambda: cross_val_predict(LogisticRegression(), scores, labels), 1)
+    ours, peak = time_and_peak(shape, inputs)
+    yield Line(
+        f"audit, {size(shape)}, {'with' if inputs == 'truth' else 'no'} truth",
+        f"{ours:.3g} s, {peak:.1f} GB; {ours / theirs:.1f}× its time",
+        f"{theirs:.3g} s",
+        f"≤ {most}×",
+        ours <= most * theirs,
+    )
+    yield from (growth(shape, inputs, axis, 15) for axis in (1, 2))
+
+
+def wide_audit():
+    return beside_logistic_regression((5000, 4505, 200), "scores", 6)
+
+
+def many_classes():
+    return beside_logistic_regression((20_000, 300, 1000), "truth", 3)
+
+
+def wide_head():
+    shape = (50_000, 4505, 1000)
+    yield within(f"audit with a head, {size(shape)}, {N_ANNOTATED} annotated", shape, "head", 6)
 
 
 def shell():
@@ -258,12 +328,16 @@ def shell():
             yield Line(job, f"{elapsed:.2g} s", "", f"≤ {most} s", elapsed <= most)
 
 
-JOBS = {job.__name__.replace("_", "-"): job for job in (fit, large_fit, audit, large_audit, shell)}
+JOBS = {
+    job.__name__.replace("_", "-"): job
+    for job in (fit, large_fit, audit, large_audit, wide_audit, many_classes, wide_head, shell)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
+    parser.add_argument("--wall", action="store_true")
     chosen = parser.parse_args().jobs or list(JOBS)
     if unknown := set(chosen) - set(JOBS):
         parser.error(f"there is no job {', '.join(unknown)}")
