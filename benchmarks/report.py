@@ -38,7 +38,9 @@ def large_audit():
     world = make_world("twins-112").data
     found = cl.audit(named(world.scores, world.labels, world.concepts)).to_dict()
     matrix = cl.leakage.purity_matrix(world.scores, world.concepts).tolist()
-    return cl.render({**found, "other_scores": {"purity": {"names": NAMES, "matrix": matrix}}})
+    scores = dict.fromkeys(("ctl", "icl", "ois", "nis"))
+    purity = {"names": NAMES, "matrix": matrix}
+    return cl.render({**found, "other_scores": {**scores, "purity": purity}})
 
 
 def hard_model():
@@ -70,7 +72,7 @@ def open_once(window, file, screenshot=None):
     before = cpu_by_process(browser)
     page.goto(file.as_uri())
     seconds = page.evaluate(PAINTED) / 1000
-    cpu_seconds = sum(spent - before.get(own, 0) for own, spent in cpu_by_process(browser).items())
+    cpu_seconds = sum(spent - before.get(pid, 0) for pid, spent in cpu_by_process(browser).items())
     if screenshot:
         page.screenshot(path=screenshot)
     page.close()

@@ -60,7 +60,7 @@ def test_with_class_level_concepts_the_named_share_leads_and_no_zeros_are_shown(
         assert "nothing is left to leak" in text
         assert f"{audit.meaning.worst[0]} " in text.partition("Where")[2]
         assert not re.search(r"0\.00 bits|Chance of seeing|Path \d|Ceiling", text)
-    assert ">Truly present</text>" in cl.render(audit).html()
+    assert ">Truly present:</text>" in cl.render(audit).html()
 
 
 def test_a_question_without_an_answer_says_why_and_what_to_add():

@@ -21,6 +21,7 @@ PATH_KEY = (
     "Leakage and tree gain are in bits per row of the path; the shares add up to the leakage. Tree "
     "gain is what leaky splits gain on the rows that they were fitted to, and is not leakage."
 )
+_SUSPECT_KEY = "A suspect score follows the true concepts so closely that its bits are no evidence."
 PUBLISHED_KEY = (
     "OIS and NIS follow the published formulas, but their authors' own versions disagree, so do "
     "not compare them with published tables. NIS can rank a leaky model below a pure one."
@@ -323,7 +324,9 @@ def concept_table(audit: AuditResult) -> Table:
     columns: list[TableColumn[AuditedConcept]] = [
         TableColumn("Concept", lambda concept: concept.name),
         _leakage_column("Bits in its scores alone."),
-        TableColumn("Flagged", _flag),
+        TableColumn(
+            "Flagged", _flag, meaning=_SUSPECT_KEY * any(c.suspect for c in audit.concepts)
+        ),
         *_MEANING_COLUMNS,
         *QUALITY_COLUMNS,
     ]
@@ -383,4 +386,6 @@ def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
 
 
 def _flag(part: AuditedPath | Carrier) -> str:
+    if isinstance(part, Carrier) and part.suspect:
+        return "suspect"
     return "leak" if part.detected else ""

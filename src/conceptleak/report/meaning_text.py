@@ -116,13 +116,18 @@ def profile_chart(audit: AuditResult, profile: ScoreProfile) -> RangeChart:
             (spread.low, spread.high),
             colours[at % 2],
             words.count(spread.n_rows),
-            f"Truly {state}",
+            f"Truly {state}:",
         )
         for at, state in enumerate(profile.states)
-        for spread in sorted(profile.spreads, key=lambda spread: spread.median)
+        for spread in sorted(
+            profile.spreads, key=lambda s: s.median if len(audit.classes) > 3 else s.label
+        )
         if spread.state == state
     ]
-    return RangeChart(rows, f"{'Score' if audit.scale == 'raw' else 'Logit'} of {profile.column}")
+    is_measured = any(c.name == profile.concept and c.kind == "continuous" for c in audit.concepts)
+    return RangeChart(
+        rows, f"{'Score' if audit.scale == 'raw' or is_measured else 'Logit'} of {profile.column}"
+    )
 
 
 def charts(audit: AuditResult) -> dict[str, RangeChart]:

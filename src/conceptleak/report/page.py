@@ -36,7 +36,7 @@ from conceptleak.report.thumbnails import Gallery
 from conceptleak.report.tree import TreeView
 
 _NOTEBOOK_HEIGHT = 820
-_UNBROKEN = re.compile(r".*?(?:_|[^\s_]{32}|$)")
+_LONG_NAME, _BREAKS = re.compile(r"\S{20,}"), re.compile(r"_|[^_]{32}")
 
 
 def to_html(result: Result, gallery: Gallery) -> str:
@@ -86,7 +86,8 @@ def _environment() -> Environment:
 
 def _breakable(text: str) -> Markup:
     """Let a long name wrap at its underscores, and an endless one anywhere. Words stay whole."""
-    return Markup("<wbr>").join(filter(None, _UNBROKEN.findall(words.visible(text))))
+    marked = _LONG_NAME.sub(lambda name: _BREAKS.sub("\\g<0>\n", name[0]), words.visible(text))
+    return Markup("<wbr>").join(marked.split("\n"))
 
 
 def _spell_out_controls(value: Any) -> Any:

@@ -142,9 +142,9 @@ def control_outline(control: ControlResult, *, full: bool) -> Iterator[Block]:
 def control_charts(control: ControlResult) -> dict[str, Chart]:
     def rows(name: str, value: float, draws: tuple[float, ...]) -> list[Range]:
         random = Range(
-            "random, all draws", fmean(draws), (min(draws), max(draws)), "line", group=name
+            "random, all draws", fmean(draws), (min(draws), max(draws)), "line", group=f"{name}:"
         )
-        return [Range("yours", value, group=name), random]
+        return [Range("yours", value, group=f"{name}:"), random]
 
     parts = _compared(control)
     accuracy = [row for name, p in parts for row in rows(name, p.accuracy, p.random_accuracy)]

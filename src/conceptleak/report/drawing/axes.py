@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from conceptleak.report.drawing.charts import Chart, LineChart, RangeChart
+from conceptleak.report.drawing.charts import Chart, LineChart, RangeChart, tick_text
 from conceptleak.report.drawing.scene import BAND_OPACITY, print_colours
 from conceptleak.report.words import visible
 
@@ -19,9 +19,9 @@ def draw(chart: Chart, axes: Axes | None) -> Axes:
         _lines(chart, axes)
     else:
         _ranges(chart, axes)
-    if chart.is_percent:
-        axis = axes.yaxis if isinstance(chart, LineChart) else axes.xaxis
-        axis.set_major_formatter(PercentFormatter(1))
+    axis = axes.yaxis if isinstance(chart, LineChart) else axes.xaxis
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _place: tick_text(round(value, 12), chart.is_percent))
     return axes
 
 
@@ -57,7 +57,7 @@ def _ranges(chart: RangeChart, axes: Axes) -> None:
             axes.plot(row.value, line, "s" if row.colour == "hard" else "o", color=colour)
     if chart.reference is not None:
         axes.axvline(chart.reference, color=print_colours()["line"], linestyle="--", linewidth=1)
-    names = [f"{row.group}: {row.name}" if row.group else row.name for row in chart.ranges]
+    names = [f"{row.group} {row.name}".strip() for row in chart.ranges]
     axes.set_yticks(range(len(names)), list(map(_text, names)))
     axes.set(xlabel=_text(chart.title), ylim=(len(names) - 0.5, -0.5))
 
