@@ -22,7 +22,8 @@ QUESTIONS = (
 
 def in_every_format(result):
     rendering = cl.render(result)
-    page = re.sub("<[^>]+>", " ", rendering.html().partition("<body>")[2].replace("<wbr>", ""))
+    body = re.sub("</?(wbr|span)[^>]*>", "", rendering.html().partition("<body>")[2])
+    page = re.sub("<[^>]+>", " ", body)
     texts = (rendering.text(), rendering.markdown().replace("\\", ""), html.unescape(page))
     return [" ".join(text.split()) for text in texts]
 

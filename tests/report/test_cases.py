@@ -12,6 +12,7 @@ from PIL import Image
 
 import conceptleak as cl
 from conceptleak.findings.examples import Example
+from conceptleak.leakage.readable_split import readable_split
 from conceptleak.report import thumbnails
 from conceptleak.report.splits import SplitView
 from tests.report import results
@@ -155,3 +156,15 @@ def test_images_stop_when_the_page_is_full(folder, monkeypatch):
     found = thumbnails.read_gallery(folder, rows)
     assert 0 < sum(map(len, found.images.values())) < 700
     assert "no room" in found.notes[0]
+
+
+def test_a_measured_concepts_split_shows_the_leak_and_not_the_measurement():
+    rng = np.random.default_rng(0)
+    size, hidden = rng.normal(size=(2, 1000))
+    codes = 2 * (size > 0) + (hidden > 0)
+    data = cl.ConceptData.from_arrays(
+        (size + 0.2 * hidden)[:, None], codes, concepts=size[:, None], names=["size"], scale="raw"
+    )
+    split = readable_split(data, codes, [0, 1, 2, 3], np.arange(1000), [0])
+    assert split.score_name == "residual of score(size)"
+    assert sum(split.above.class_counts[1::2]) > 0.95 * split.above.n_rows

@@ -27,6 +27,8 @@ _QUANTILES = np.linspace(0.1, 0.9, 33)
 _MOST_CARRIERS = 3
 _MOST_EXTRA_COLUMNS = 8
 _EXAMPLES = 5
+_DEGREES = ("ordinal", "continuous")
+_ROWS_PER_DEGREE = 15
 _HISTOGRAM_BINS = 24
 _HISTOGRAM_CLASSES = 4
 # A probability nearer than this to 0 or 1 makes no readable threshold. The logit then serves, if
@@ -138,10 +140,16 @@ def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterat
             yield _Score(name, label, label, values[:, column], np.zeros_like(labels))
         return
     concept = schema.concepts[carrier]
+    if concept.kind in _DEGREES and not data.is_plain_truth:
+        column = concept.columns[0]
+        name = f"residual of {schema.score_name(column, probability=False)}"
+        residuals = _residuals(data, rows, column)
+        yield _Score(concept.name, schema.names[column], name, residuals, np.zeros_like(labels))
+        return
     cells = np.ix_(rows, np.array(concept.columns))
     given, states = (
         data.scores[cells],
-        data.concepts[cells] @ np.arange(1, len(concept.columns) + 1),
+        (data.concepts[cells] == 1) @ np.arange(1, len(concept.columns) + 1),
     )
     probabilities = to_probabilities(given, data.scale, schema.only(concept))
     for level, column in enumerate(concept.columns):
@@ -153,6 +161,22 @@ def _scores(data: ConceptData, rows: Ints, labels: Ints, carrier: int) -> Iterat
             values = without_infinities(given[:, level]).astype(np.float64)
             worth = _WORTH_OF_A_LOGIT if data.scale == "logit" else 1.0
             yield _Score(*names, name, values, states, worth=worth)
+
+
+def _residuals(data: ConceptData, rows: Ints, column: int) -> Floats:
+    """A score less its least-squares fit on cubics of every true grade and measurement.
+
+    A path fixes only their ranges, so a threshold on the score itself would mostly read the truth.
+    """
+    assert data.concepts is not None
+    columns = [c.columns[0] for c in data.schema.concepts if c.kind in _DEGREES]
+    # With few rows to a term, the fit would take the leak away too.
+    columns = columns if len(rows) >= _ROWS_PER_DEGREE * len(columns) else [column]
+    truth = np.ma.masked_invalid(data.concepts[np.ix_(rows, columns)].astype(np.float64))
+    truth = ((truth - truth.mean(axis=0)) / truth.std(axis=0)).filled(0.0)
+    terms = np.column_stack([np.ones(len(rows)), truth, truth**2, truth**3])
+    scores = without_infinities(data.scores[rows, column]).astype(np.float64)
+    return np.asarray(scores - terms @ np.linalg.lstsq(terms, scores, rcond=None)[0])
 
 
 def _separation(values: Floats, labels: Ints) -> Floats:

@@ -10,8 +10,6 @@ from conceptleak.report import answers, audit_text, meaning_text
 from conceptleak.report.blocks import Step, Steps
 from conceptleak.report.words import bits, listed
 
-# Less than this, left in yes-or-no scores, is not worth a sentence.
-_NOTABLE_BITS = 0.01
 _ANNOTATED_ROWS, _ANNOTATED_CONCEPTS = 200, 10
 
 
@@ -76,15 +74,18 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
             *_hard_rules(audit, rows, "Use a head that reads only the concepts."),
         ]
     scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
-    look = f"Do not explain decisions by {scores} as if they meant only their names. "
+    look = f"Do not explain decisions by {scores} at face value. "
     look += (
         f"The head also reads {listed(channels, 1)}." if channels else "A concept may be missing."
     )
     refine = f"conceptleak refine {rows} --out proposals.html"
     if not _suits_a_tree(audit):
-        return [Step(look, _with_images(rows))]
+        return [
+            Step(look),
+            Step("Look at the example rows, to name what it is.", _with_images(rows)),
+        ]
     ship = "Or ship yes-or-no rules, with only the leakage that you accept."
-    if (left := audit.leakage.thresholded_bits or 0) >= _NOTABLE_BITS:
+    if (left := audit.leakage.thresholded_bits or 0) >= audit_text.NOTABLE_BITS:
         ship += f" Even those leak about {bits(left)}."
     retrain = Step(
         "Train the encoder again, with a penalty on leakage.",

@@ -66,7 +66,7 @@ def targets_table(audit: AuditResult) -> Table:
         TableColumn("Target", lambda target: target.name),
         TableColumn("Verdict", lambda target: audit_text.VERDICTS[target.verdict]),
         TableColumn("Reliance", reliance, str),
-        TableColumn("Leakage, bits", lambda target: target.leakage.bits, decimal, bar=True),
+        TableColumn("Leakage, bits", lambda target: target.leakage.bits, decimal),
         TableColumn("p (Holm)", lambda target: target.adjusted_p_value, words.chance),
         TableColumn(
             "Named share",
@@ -79,7 +79,9 @@ def targets_table(audit: AuditResult) -> Table:
 
 
 def warnings(audit: AuditResult) -> list[str]:
-    messages = [warning.message for warning in audit.warnings]
+    """Less the one that the three answers already give."""
+    is_said = audit.concepts_decide_label and not audit_text.has_paths(audit)
+    messages = [w.message for w in audit.warnings if w.code != "complete_concepts" or not is_said]
     for target in audit.targets or []:
         messages += [
             f"{target.name}: {w.message}" for w in target.warnings if w not in audit.warnings
@@ -150,7 +152,10 @@ def summary(audit: AuditResult) -> Iterator[Block]:
 
 def where(audit: AuditResult) -> Iterator[Block]:
     if audit.verdict == "leak" and audit.paths:
-        yield from (Heading("Where"), Paragraph(audit_text.location(audit)))
+        yield from (
+            Heading("Where"),
+            Paragraph(f"{audit_text.location(audit)} {audit_text.residual_key(audit)}".strip()),
+        )
         findings = [
             f"Path {path.id}. {SplitView.of_audit(path.split, audit.classes).finding}"
             for path in audit_text.flagged_paths(audit)[:3]

@@ -21,6 +21,7 @@ PATH_KEY = (
     "Leakage and tree gain are in bits per row of the path; the shares add up to the leakage. Tree "
     "gain is what leaky splits gain on the rows that they were fitted to, and is not leakage."
 )
+NOTABLE_BITS = 0.01  # less is not worth a sentence
 _SUSPECT_KEY = "A suspect score follows the true concepts so closely that its bits are no evidence."
 PUBLISHED_KEY = (
     "OIS and NIS follow the published formulas, but their authors' own versions disagree, so do "
@@ -222,6 +223,9 @@ def evidence(audit: AuditResult) -> list[str]:
             if leakage.lower_bits
             else "The bound is 0: the leak is present, but its size is not certified."
         )
+    if audit.uncertain_bits >= NOTABLE_BITS:
+        more = bits(audit.uncertain_bits)
+        lines.append(f"Another {more} cannot be told from structure in the concepts.")
     if audit.p_value is not None:
         test = "Exact permutation test" if is_exact else "Model-based test, which is no guarantee"
         lines.append(f"{test}: {words.p_text(audit.p_value)}.")
@@ -258,6 +262,12 @@ def location(audit: AuditResult) -> str:
         f"The leak was found in {len(flagged):,} of the {n_paths:,} paths, "
         f"which hold{'s' * (len(flagged) == 1)} {percent(share, 0)} of the rows."
     )
+
+
+def residual_key(audit: AuditResult) -> str:
+    has_degrees = any(c.kind in ("ordinal", "continuous") for c in audit.concepts)
+    is_shown = has_degrees and any(path.split for path in audit.paths)
+    return "A residual is how far a score lies above what the truth predicts." * is_shown
 
 
 def ranked_concepts(audit: AuditResult) -> list[AuditedConcept]:

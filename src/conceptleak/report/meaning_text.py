@@ -45,7 +45,7 @@ def headline(audit: AuditResult, meaning: Meaning) -> str:
     scores = f"the {counted(meaning.n_concepts, 'annotated score')}" if some else "the scores"
     return (
         f"{'Only ' * (share < 0.5)}{share_text(share)} of what {scores} follow is the concept "
-        f"that each is named for. The rest is the {_followed(audit)} itself."
+        f"that each is named for. The rest follows the {_followed(audit)}."
     )
 
 

@@ -36,6 +36,7 @@ from conceptleak.report.thumbnails import Gallery
 from conceptleak.report.tree import TreeView
 
 _NOTEBOOK_HEIGHT = 820
+_FLAG = re.compile(r"\(?--[a-z][a-z-]{0,20}\)?")
 _LONG_NAME, _BREAKS = re.compile(r"\S{20,}"), re.compile(r"_|[^_]{32}")
 
 
@@ -68,6 +69,7 @@ def _environment() -> Environment:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
     environment.filters["breakable"] = _breakable
+    environment.filters["whole_flags"] = _whole_flags
     environment.filters["chart"] = lambda chart: Markup(svg.inline(curves.draw(chart)))
     environment.filters["type_name"] = lambda part: type(part).__name__
     modules = [advice, answers, audit_outline, audit_text, bars, comparison, curves, head_text]
@@ -88,6 +90,11 @@ def _breakable(text: str) -> Markup:
     """Let a long name wrap at its underscores, and an endless one anywhere. Words stay whole."""
     marked = _LONG_NAME.sub(lambda name: _BREAKS.sub("\\g<0>\n", name[0]), words.visible(text))
     return Markup("<wbr>").join(marked.split("\n"))
+
+
+def _whole_flags(text: str) -> Markup:
+    """A browser would end a line on the dashes of `--head`."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', escape(words.visible(text))))
 
 
 def _spell_out_controls(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,6 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
         '"': r"\texttt{\char34}",
-        "-": "{-}",  # two would be set as a dash
         "[": "{[}",  # at the start of a row, this and * would be read as arguments of \\
         "*": "{*}",
         "²": "$^2$",
@@ -78,4 +78,4 @@ def _row(name: str, figures: list[str]) -> str:
 
 
 def _text(name: str) -> str:
-    return printable(name).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", printable(name).translate(_LATEX))  # two would make a dash
