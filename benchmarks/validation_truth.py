@@ -68,7 +68,9 @@ def lenet_from_measurements(folder: Path) -> tuple[cl.ConceptData, np.ndarray]:
     """The LeNet's test rows, and what a network on the six measurements predicts of its logits."""
     train, test = (lenet_rows(folder, *names) for names in (("train", "train"), ("test", "t10k")))
     inputs = [np.column_stack(list(rows.given.values())) for rows in (train, test)]
-    network = make_pipeline(StandardScaler(), MLPRegressor((64, 64), max_iter=30, random_state=0))
+    network = make_pipeline(
+        StandardScaler(), MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0)
+    )
     with warnings.catch_warnings(action="ignore"):
         network.fit(inputs[0], train.scores)
     return test, network.predict(inputs[1])

@@ -59,5 +59,5 @@ def _truth_fault(data: ConceptData) -> str | None:
     return (
         f"needs true concepts in every row, but some are unknown (NaN) in {len(data) - n_whole:,} "
         f"of {len(data):,} rows.\nKeep only the rows where all are known (--unknown drop), or fill "
-        "them in."
+        "them in (--unknown absent, present or state)."
     )

@@ -16,7 +16,7 @@ from conceptleak.data.types import Floats, Ints
 
 # Power only: binning can only lose information, so the test and the bound hold for any bins. Five
 # keep 90 % of a normal target's variance, and eight 95 %, but the probe must fit weights for each.
-_BINS_FROM_ROWS = {0: 3, 300: 5, 5000: 8}
+_BINS_FROM_ROWS = {0: 3, 300: 5, 2000: 8}
 
 
 @dataclass(frozen=True, eq=False)
