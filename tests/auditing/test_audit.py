@@ -96,16 +96,18 @@ def test_a_dask_cluster_gives_the_same_result():
     from distributed import Client, get_task_stream
 
     data = make_world("xor-6", 1400).data
+    more = {"train": make_world("xor-6", 700, random_state=1).data}
+    more["head"] = cl.LinearHead(NOISE[: len(set(data.labels)), :6, 0])
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
         Client(n_workers=2, **local),
         joblib.parallel_config(backend="dask"),
         get_task_stream() as stream,
     ):
-        there = cl.audit(data)
+        there = cl.audit(data, **more)
 
     assert len({task["worker"] for task in stream.data}) == 2
-    assert there == cl.audit(data, n_jobs=1)
+    assert there == cl.audit(data, **more, n_jobs=1)
 
 
 def test_max_rows_samples_for_probes_but_counts_every_row():

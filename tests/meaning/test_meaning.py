@@ -110,6 +110,18 @@ def test_one_impure_score_among_many_is_found():
     assert [profile.concept for profile in pooled.profiles] == pooled.worst
 
 
+def test_a_profile_holds_the_quartiles_of_each_cell():
+    data = world(9, 400, n_classes=14)
+    profile = judge(data)[0].profiles[0]
+    assert [spread.state for spread in profile.spreads] == ["absent"] * 10 + ["present"] * 10
+    for spread in profile.spreads:
+        cell = (data.labels == spread.label) & (data.concepts[:, 2] == (spread.state == "present"))
+        quartiles = np.quantile(data.scores[cell, 2], [0.25, 0.5, 0.75])
+        assert [spread.low, spread.median, spread.high] == pytest.approx(quartiles)
+    absent = np.where(data.concepts[:, 2], -np.inf, data.scores[:, 2])
+    assert profile.too_high[0].index == absent.argmax()
+
+
 def test_rows_of_one_patient_count_once():
     data = world(5, 150, impurity=(0, 0))
     rows = np.repeat(np.arange(150), 8)

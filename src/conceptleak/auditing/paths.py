@@ -162,7 +162,6 @@ def _split(
         concepts, carriers = data.schema.concepts, carriers[:1]
         columns = concepts[carriers[0]].columns if carriers[0] < len(concepts) else slice(None)
         rows = rows[~np.isnan(data.concepts[rows][:, columns]).any(axis=1)]
-        data = replace(data, concepts=two_level_truth(data)[0])
     split = readable_split(data, codes, classes, rows, carriers) if len(rows) else None
     if split is None:
         return None

@@ -58,7 +58,8 @@ class Frozen:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            object.__setattr__(self, name, _frozen(value))
+            if type(value) in (list, dict):
+                object.__setattr__(self, name, _frozen(value))
 
     def __reduce__(self) -> tuple[Any, ...]:
         instance: Any = self

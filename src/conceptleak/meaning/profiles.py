@@ -41,35 +41,39 @@ def followed_classes(known: KnownConcept) -> list[ClassShift]:
 def score_profile(known: KnownConcept, data: ConceptData, labels: Ints, rows: Ints) -> ScoreProfile:
     """`rows` are the positions in `data` of the rows that `known` was drawn from."""
     column = _least_pure_column(known)
-    by_state: list[list[ScoreSpread]] = [[] for _ in known.state_names]
-    for cell in known.cells.members():
-        if len(cell) >= _FEWEST_ROWS_SHOWN:
-            state = known.states[cell[0]]
-            low, median, high = np.quantile(known.logits[column, cell], [0.25, 0.5, 0.75]).tolist()
-            by_state[state].append(
-                ScoreSpread(
-                    state=known.state_names[state],
-                    label=int(known.labels[cell[0]]),
-                    n_rows=len(cell),
-                    low=low,
-                    median=median,
-                    high=high,
-                )
-            )
+    cells, logits = known.cells, known.logits[column]
+    ordered = logits[np.lexsort((logits, cells.ids))]
+    places = cells.starts[:-1, None] + np.outer(cells.sizes - 1, [0.25, 0.5, 0.75])
+    quartiles = np.interp(places, np.arange(len(ordered)), ordered)
+    states, classes = known.states[cells.first_rows], known.labels[cells.first_rows]
+    by_median = np.argsort(quartiles[:, 1], kind="stable")
+    by_median = by_median[cells.sizes[by_median] >= _FEWEST_ROWS_SHOWN]
+    spreads = [
+        ScoreSpread(
+            state=name,
+            label=int(classes[cell]),
+            n_rows=int(cells.sizes[cell]),
+            low=float(quartiles[cell, 0]),
+            median=float(quartiles[cell, 1]),
+            high=float(quartiles[cell, 2]),
+        )
+        for state, name in enumerate(known.state_names)
+        for cell in _extremes(by_median[states[by_median] == state].tolist())
+    ]
     order = np.argsort(known.logits[column], kind="stable")
     ranked, is_present = rows[known.rows[order]], known.is_present[column, order]
     return ScoreProfile(
         concept=known.concept.name,
         column=known.column_names[column],
         states=known.state_names,
-        spreads=[spread for spreads in by_state for spread in _extremes(spreads)],
+        spreads=spreads,
         too_high=examples_at(data, ranked[~is_present][::-1][:_EXAMPLES], labels),
         too_low=examples_at(data, ranked[is_present][:_EXAMPLES], labels),
     )
 
 
-def _extremes(spreads: list[ScoreSpread]) -> list[ScoreSpread]:
-    ordered, half = sorted(spreads, key=lambda spread: spread.median), _MOST_CLASSES_SHOWN // 2
+def _extremes(ordered: list[int]) -> list[int]:
+    half = _MOST_CLASSES_SHOWN // 2
     return ordered if len(ordered) <= _MOST_CLASSES_SHOWN else ordered[:half] + ordered[-half:]
 
 
