@@ -37,7 +37,7 @@ def evaluate(
         model: A saved mixed tree.
         files: Concept scores and labels of rows that the model was not fitted on.
         out: Write the model's report with these results: .html or .md. As .svg, .pdf or .png, it
-            is the chart of --frontier, of --interventions, or else of the paths' accuracy.
+            is the chart of --frontier or of --interventions, or else the tree.
         json: Write the results as JSON. With -, standard output holds the JSON alone.
         images: A folder of the rows' images, to show the examples in the page.
         full: List every path and budget, and not only the main ones.
@@ -79,7 +79,7 @@ def evaluate(
         )
     results = [evaluation, *studies.values()]
     if out is not None:
-        if is_chart:
+        if is_chart and studies:
             results[-1].save(out)
         else:
             render(fitted, data=data, evaluation=evaluation, images=images, **studies).save(out)
