@@ -10,6 +10,7 @@ from conceptleak.findings.head import RelyingRow
 from conceptleak.report import (
     advice,
     answers,
+    audit_tables,
     audit_text,
     head_text,
     meaning_text,
@@ -174,17 +175,17 @@ def details(audit: AuditResult, *, full: bool) -> Iterator[Block]:
     yield from head_text.outline(audit, full=full)
     has_paths = audit_text.has_paths(audit)
     if has_paths or audit.beyond_signs_bits is not None:
-        yield from (Heading("Leakage"), audit_text.amounts(audit))
+        yield from (Heading("Leakage"), audit_tables.amounts(audit))
     if has_paths:
-        yield audit_text.path_table(audit, brief=not full).head(None if full else _MOST_PATHS)
-        yield Paragraph(audit_text.PATH_KEY, "quiet")
-    if (table := audit_text.concept_table(audit)).records:
+        yield audit_tables.path_table(audit, brief=not full).head(None if full else _MOST_PATHS)
+        yield Paragraph(audit_tables.PATH_KEY, "quiet")
+    if (table := audit_tables.concept_table(audit)).records:
         yield from (Heading("Concepts"), table.head(None if full else 8))
     if audit.extra and has_paths:
-        yield audit_text.extra_table(audit).head(None if full else 8)
+        yield audit_tables.extra_table(audit).head(None if full else 8)
     if full:
         yield from meaning_text.outline(audit)
-    if (full or audit.other_scores) and (table := audit_text.other_scores_table(audit)).records:
+    if (full or audit.other_scores) and (table := audit_tables.other_scores_table(audit)).records:
         yield table
     if audit.other_scores:
-        yield Paragraph(audit_text.PUBLISHED_KEY, "quiet")
+        yield Paragraph(audit_tables.PUBLISHED_KEY, "quiet")

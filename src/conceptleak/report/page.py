@@ -18,6 +18,7 @@ from conceptleak.report import (
     advice,
     answers,
     audit_outline,
+    audit_tables,
     audit_text,
     comparison,
     head_text,
@@ -72,8 +73,9 @@ def _environment() -> Environment:
     environment.filters["whole_flags"] = _whole_flags
     environment.filters["chart"] = lambda chart: Markup(svg.inline(curves.draw(chart)))
     environment.filters["type_name"] = lambda part: type(part).__name__
-    modules = [advice, answers, audit_outline, audit_text, bars, comparison, curves, head_text]
-    modules += [meaning_text, method_text, model_text, study_charts, study_text, trees, words]
+    modules = [advice, answers, audit_outline, audit_tables, audit_text, bars, comparison, curves]
+    modules += [head_text, meaning_text, method_text, model_text, study_charts, study_text]
+    modules += [trees, words]
     environment.globals.update(
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
