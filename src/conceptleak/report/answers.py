@@ -42,7 +42,7 @@ def lead(audit: AuditResult) -> Lead:
         return Lead("input", headline, audit_text.explanation(audit), tone)
     if head and head_text.relies(head) and audit.verdict != "not_detected":
         return Lead(
-            "reliance", head_text.headline(audit, head), head_text.explanation(head), "leak"
+            "reliance", head_text.headline(audit, head), head_text.explanation(audit, head), "leak"
         )
     # Where the concepts leave the label open, a score may follow it through other true concepts.
     is_impure = meaning_text.is_impure(meaning)
@@ -68,6 +68,12 @@ def lead(audit: AuditResult) -> Lead:
         headline = f"{start} {head_text.sparsity_headline(audit.sparsity)}"
         return Lead("sparsity", headline, head_text.sparsity_figures(audit.sparsity), tone)
     explanation = _joined(audit_text.explanation(audit), audit_text.beyond_signs(audit))
+    if (
+        audit.verdict == "leak"
+        and head_text.is_answered(head)
+        and not audit_text.is_unmeasured_leak(audit)
+    ):
+        explanation += " This model's own predictions show no sign of doing so."
     return Lead("leakage", audit_text.headline(audit), explanation, tone)
 
 
@@ -111,7 +117,7 @@ def _leakage(audit: AuditResult) -> Answer:
         "inconclusive": f"Not settled: {amount}",
     }[audit.verdict]
     detail = _joined(*audit_text.evidence(audit), audit_text.degree(audit))
-    if audit.verdict == "inconclusive" and lead(audit).topic != "leakage":
+    if audit.verdict == "inconclusive" and lead(audit).topic not in ("leakage", "input"):
         detail = _joined(audit_text.explanation(audit), detail)
     return Answer(_QUESTIONS["leakage"], short, detail, audit_text.TONES[audit.verdict])
 

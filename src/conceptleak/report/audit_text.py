@@ -81,6 +81,8 @@ def _leaking(audit: AuditResult) -> tuple[str, str]:
 
 def headline(audit: AuditResult) -> str:
     """The verdict in a sentence."""
+    if audit.verdict == "leak" and not audit.extra and not all(map(_is_known, audit.concepts)):
+        return f"The annotated scores tell more about the {target(audit)} than {known(audit)} do."
     if audit.verdict == "leak":
         leaking, ending = _leaking(audit)
         return f"{leaking} tell{ending} more about the {target(audit)} than {known(audit)} do."

@@ -56,7 +56,7 @@ def headline(audit: AuditResult, head: HeadFindings) -> str:
     return f"Of this model's {whole}{rows}, {part} {rest} on information {unnamed}."
 
 
-def explanation(head: HeadFindings) -> str:
+def explanation(audit: AuditResult, head: HeadFindings) -> str:
     metric, figures = METRICS[head.leading_metric], head.leading
     text = (
         f"When rows with the same true concepts swap predictions, its {metric.name} falls to "
@@ -67,7 +67,7 @@ def explanation(head: HeadFindings) -> str:
     if figures.best_on_concepts is None:
         return text
     best = metric.rough(figures.best_on_concepts)
-    return f"{text} A model built on the true concepts alone would reach about {best}."
+    return f"{text} A model built on {audit_text.known(audit)} alone would reach about {best}."
 
 
 def sureness(audit: AuditResult, head: HeadFindings) -> str:
@@ -149,6 +149,9 @@ def metrics_table(head: HeadFindings) -> Table:
 
 def charts(audit: AuditResult) -> dict[str, RangeChart]:
     """The largest parts of the reliance, where it was measured."""
+    if sparsity := audit.sparsity:
+        row = Range("named, less rotated", sparsity.advantage, (sparsity.low, sparsity.high))
+        return {"sparsity": RangeChart([row], "Difference in a sparse head's accuracy", 0.0, True)}
     if not (head := audit.head):
         return {}
     leading = METRICS[head.leading_metric]

@@ -68,7 +68,8 @@ def sureness(audit: AuditResult, meaning: Meaning) -> str:
 
 
 def share_interval(share: Interval) -> str:
-    return interval(share.low, share.high, share_text)
+    places = 1 if share.estimate >= _NEARLY_ALL else 0
+    return interval(share.low, share.high, lambda end: percent(end, places))
 
 
 def worst_concepts(audit: AuditResult, most: int = 3) -> list[AuditedConcept]:
