@@ -177,8 +177,12 @@ def steps_title(curves: InterventionCurves) -> str:
 
 
 def correction_order(curves: InterventionCurves) -> str:
-    orders = {"random": "in random order", "uncertain": "with the most uncertain first"}
-    order = orders.get(curves.order, f"in the order {curves.order}")
+    orders = {
+        "random": "in random order",
+        "uncertain": "with the most uncertain first",
+        "shared": "in one random order for all rows",
+    }
+    order = orders.get(curves.order, "in the order given")
     bands = " Bands are 95% intervals, over orders and rows." if curves.low else ""
     return f"{curves.unit.capitalize()} are corrected {order}.{bands}"
 
