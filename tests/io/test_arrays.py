@@ -323,3 +323,18 @@ def test_real_encoder_outputs_agree_between_table_and_archive(real_data):
     assert np.array_equal(table.concepts, archive.concepts)
     assert table.labels.dtype == archive.labels.dtype
     assert np.array_equal(table.labels, archive.labels)
+
+
+@pytest.mark.parametrize("truth", [TRUTH, TRUTH + TRUTH[::-1], np.where(TRUTH, 1, np.nan)])
+def test_each_matrix_is_loaded_once(monkeypatch, truth):
+    from conceptleak.io.formats import binary
+
+    shapes, read_values = [], binary._read_values
+
+    def counting(file, shape, *rest):
+        shapes.append(shape)
+        return read_values(file, shape, *rest)
+
+    monkeypatch.setattr(binary, "_read_values", counting)
+    read(save_npz(concepts=truth, ids=np.arange(N)))
+    assert shapes.count((N, 3)) == 2

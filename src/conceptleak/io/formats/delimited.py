@@ -26,6 +26,7 @@ _STRETCH_CHARACTERS = 2**23
 _STRETCH_ROWS = 2000
 # Less text than this is split sooner than pandas is imported.
 _SHORTEST_STRETCH = 2**18
+_BYTES_TO_JUDGE = 2**16
 
 
 @dataclass
@@ -44,8 +45,9 @@ class Stretch:
         content = self.content
         if b"\0" in content:
             return None
-        # Before 3.1, the default parser is off by a rounding error for long numbers.
+        # Before 3.1, the default parser is off by a rounding error for numbers of over 15 digits.
         is_exact = tuple(map(int, re.findall(r"\d+", pd.__version__)[:2])) >= (3, 1)
+        is_exact = is_exact or not re.search(rb"[\d.]{17}", content[:_BYTES_TO_JUDGE])
         try:
             frame = pd.read_csv(
                 io.BytesIO(content),

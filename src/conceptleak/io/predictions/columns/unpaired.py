@@ -119,7 +119,7 @@ def stated_truths(truths: Sequence[Candidate], task: TaskOutputs) -> list[Candid
         if candidate.meaning.is_plain_truth
         and task.class_of(candidate.stem) is None
         and not names_an_output(candidate.column.field.name)
-        and could_be_graded(candidate.column)
+        and (candidate.column.index is not None or could_be_graded(candidate.column))
     ]
 
 
@@ -227,7 +227,7 @@ def warn_of_leftovers(
             f"Left out for want of a true concept: {quoted(names)}. A leak there would go unseen. "
             "If the label head reads them, add their truth, or give them with --extra.",
         )
-    stated = stated_truths(truth.candidates, task)
+    stated = stated_truths([one for one in truth.candidates if one.column not in columns], task)
     if truth.is_named and scores.is_named and (names := left_over(stated)):
         files.log.warn("unpaired_truth", f"Left out for want of a score: {quoted(names)}.")
     bare = [pair.name for pair in pairs if pair.truth and pair.truth.meaning == BARE_TRUTH]
