@@ -14,8 +14,6 @@ from torch.utils.data import Dataset
 
 from conceptleak.data.errors import InputError, require
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-
 _LEAST_AREA = 0.5
 
 

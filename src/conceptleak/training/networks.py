@@ -171,6 +171,7 @@ class Networks:
             is_scale_stated=True,
             groups=split.groups,
             ids=split.ids,
+            row_numbers=split.ids + 1 if self.dataset.details.get("ids_are_positions") else None,
             extra={UNSUPERVISED: units[:, n_columns:]} if units.shape[1] > n_columns else {},
         )
 

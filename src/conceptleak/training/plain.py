@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,30 +25,47 @@ _MODES: dict[str, tuple[Form, Form]] = {
 }
 
 
-def train_plain(networks: Networks) -> tuple[TrainingRun, Stage, nn.Head | None]:
-    """The run, its last stage, and the head that the encoder learnt with, if there was one."""
-    settings, checkpoints = networks.settings, networks.checkpoints
-    encoder, stages = networks.build(networks.dataset.train.concepts.mean(axis=0))
-    history, stage, head = {}, stages[-1], None
-    if not settings.from_scratch:
-        for name, alone in zip(("concepts", "fine_tuning"), stages, strict=False):
-            history[name] = nn.train_encoder(*alone.arguments, checkpoints=checkpoints)
+def train_plain(networks: Networks) -> TrainingRun:
+    settings = networks.settings
+    encoder, stage, history = start_encoder(networks, on_concepts=not settings.from_scratch)
+    head = None
     if settings.mode == "joint":
-        if settings.extra_units:
-            last_layers = encoder.top if isinstance(encoder, nn.Backbone) else encoder
-            add_units(last_layers, settings.extra_units, seed=settings.seed)
-        schedule = replace(stage.schedule, epochs=settings.joint_epochs or settings.epochs)
-        head = nn.train_joint(
-            *replace(stage, schedule=schedule).arguments,
-            concept_weight=settings.concept_weight,
-            # As in the tree paper, a tree is grown on an encoder that learnt with a linear head.
-            head="linear" if settings.head == "tree" else settings.head,
-            fine_tune=not settings.from_scratch,
-            checkpoints=checkpoints,
-        )
-        assert head.history is not None
-        history["joint"] = head.history
-    return finish_run(networks, encoder, stage, head, history), stage, head
+        epochs = settings.joint_epochs or settings.epochs
+        timed = replace(stage, schedule=replace(stage.schedule, epochs=epochs))
+        head = train_jointly(networks, timed.arguments, fine_tune=not settings.from_scratch)
+        history["joint"] = head.history or nn.History()
+    return finish_run(networks, encoder, stage, head, history)
+
+
+def start_encoder(
+    networks: Networks, *, on_concepts: bool
+) -> tuple[Network, Stage, dict[str, nn.History]]:
+    """A new encoder, trained on the concepts alone if so asked; its last stage; and its losses."""
+    settings, history = networks.settings, {}
+    encoder, stages = networks.build(networks.dataset.train.concepts.mean(axis=0))
+    if on_concepts:
+        for name, stage in zip(("concepts", "fine_tuning"), stages, strict=False):
+            history[name] = nn.train_encoder(*stage.arguments, checkpoints=networks.checkpoints)
+    if settings.extra_units:
+        last_layers = encoder.top if isinstance(encoder, nn.Backbone) else encoder
+        add_units(last_layers, settings.extra_units, seed=settings.seed)
+    return encoder, stages[-1], history
+
+
+def train_jointly(
+    networks: Networks, arguments: Any, *, fine_tune: bool, penalty: nn.Penalty | None = None
+) -> nn.Head:
+    """`arguments` are the encoder, its training and validation rows, and the schedule."""
+    settings = networks.settings
+    return nn.train_joint(
+        *arguments,
+        concept_weight=settings.concept_weight,
+        # As in the tree paper, a tree is grown on an encoder that learnt with a linear head.
+        head="linear" if settings.head == "tree" else settings.head,
+        fine_tune=fine_tune,
+        penalty=penalty,
+        checkpoints=networks.checkpoints,
+    )
 
 
 def finish_run(

@@ -1,8 +1,7 @@
-"""Train a finished model on against a penalty, as strongly as its concept accuracy allows."""
+"""Train a model against a penalty, as strongly as its concept accuracy allows."""
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -14,26 +13,28 @@ from conceptleak.nn import processes
 from conceptleak.nn.metrics import concept_accuracy
 from conceptleak.nn.tensor_files import snapshot
 from conceptleak.training.networks import Networks, Stage
-from conceptleak.training.plain import finish_run, train_plain
+from conceptleak.training.plain import finish_run, start_encoder, train_jointly, train_plain
 from conceptleak.training.trained import TrainingRun, Trial
 
 ALLOWED_LOSS = 0.01
 _STRENGTHS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-_FIRST = _STRENGTHS.index(1.0)
+_FIRST = _STRENGTHS.index(3.0)
 
 
 def train_with_remedy(networks: Networks) -> TrainingRun:
-    """Train plainly, and then from those weights with each strength that has to be tried."""
+    """Train plainly, and then again with each strength that has to be tried."""
     settings = networks.settings
-    before, stage, joint_head = train_plain(networks)
-    encoder, start = before.encoder, snapshot(stage.module.state_dict())
-    before = replace(before, encoder=copy.deepcopy(encoder))
+    before = train_plain(networks)
+    # A penalty can keep a leak out, but once joint training has put one in, it may even grow: the
+    # encoder then only dodges the adversary. So the penalised stage takes the joint one's place.
+    encoder, stage, history = start_encoder(networks, on_concepts=True)
+    start = snapshot(stage.module.state_dict())
     trained, trials = {}, []
 
     def accuracy_at(strength: float) -> float:
         stage.module.load_state_dict(start)
-        head, history = _train_on(networks, stage, joint_head, strength)
-        trained[strength] = snapshot(stage.module.state_dict()), head, history
+        head, losses = _train_on(networks, stage, strength)
+        trained[strength] = snapshot(stage.module.state_dict()), head, losses
         logits = processes.run_module(stage.module, stage.rows["validation"]).numpy()
         accuracy = concept_accuracy(networks.as_data("validation", logits)) or 0.0
         trials.append(Trial(strength, accuracy))
@@ -46,14 +47,14 @@ def train_with_remedy(networks: Networks) -> TrainingRun:
         strength = strongest_allowed(lambda tried: accuracy_at(tried) >= floor)
     else:
         accuracy_at(strength)
-    weights, head, history = trained[strength]
+    weights, head, losses = trained[strength]
     stage.module.load_state_dict(weights)
-    run = finish_run(networks, encoder, stage, head, before.history | {"remedy": history})
+    run = finish_run(networks, encoder, stage, head, history | {"remedy": losses})
     return replace(run, settings=replace(settings, strength=strength), before=before, trials=trials)
 
 
 def strongest_allowed(is_allowed: Callable[[float], bool]) -> float:
-    """Go up from strength 1 while the next is allowed, or else down until one is."""
+    """Go up from strength 3 while the next is allowed, or else down until one is."""
     if is_allowed(_STRENGTHS[_FIRST]):
         index = _FIRST
         while index + 1 < len(_STRENGTHS) and is_allowed(_STRENGTHS[index + 1]):
@@ -72,7 +73,7 @@ def strongest_allowed(is_allowed: Callable[[float], bool]) -> float:
 
 
 def _train_on(
-    networks: Networks, stage: Stage, joint_head: nn.Head | None, strength: float
+    networks: Networks, stage: Stage, strength: float
 ) -> tuple[nn.Head | None, nn.History]:
     settings, rows = networks.settings, stage.train
     penalty: nn.Penalty
@@ -84,16 +85,11 @@ def _train_on(
             rows, strength, n_unsupervised=spare, seed=settings.seed
         )
     # No validation rows: stopping early would pick the epoch in which the adversary was weakest.
-    schedule = replace(stage.schedule, epochs=math.ceil(settings.epochs / 2), patience=None)
+    epochs = settings.joint_epochs or math.ceil(settings.epochs / 2)
+    schedule = replace(stage.schedule, epochs=epochs, patience=None)
     arguments, checkpoints = (stage.module, rows, None, schedule), networks.checkpoints
-    if joint_head is None:
+    if settings.mode != "joint":
         return None, nn.train_encoder(*arguments, penalty=penalty, checkpoints=checkpoints)
-    head = nn.train_joint(
-        *arguments,
-        concept_weight=settings.concept_weight,
-        head=copy.deepcopy(joint_head.model),
-        penalty=penalty,
-        checkpoints=checkpoints,
-    )
+    head = train_jointly(networks, arguments, fine_tune=True, penalty=penalty)
     assert head.history is not None
     return head, head.history

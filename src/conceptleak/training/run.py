@@ -74,7 +74,7 @@ def _fit(networks: Networks) -> TrainingRun:
     if settings.has_family:
         run = train_family(networks)
     else:
-        run = train_with_remedy(networks) if settings.remedy else train_plain(networks)[0]
+        run = train_with_remedy(networks) if settings.remedy else train_plain(networks)
     run = replace(_marked(run), before=run.before and _marked(run.before))
     return replace(run, black_box=train_black_box(networks)) if settings.black_box else run
 

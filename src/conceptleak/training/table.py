@@ -79,6 +79,7 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
             log.warn("unseen_classes", message)
         ids = _read_ids(named.get("id") or named.get("image"), kept)
         details: Json = {"id": layout.id and named["id"].name}
+        details["ids_are_positions"] = not {"id", "image"} & set(named)
         if "image" in named:
             if layout.features or layout.ignore:
                 raise InputError("Give image, or features and ignore, but not both.")

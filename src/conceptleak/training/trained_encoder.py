@@ -25,11 +25,11 @@ from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.objects import from_records
 from conceptleak.io.formats.opener import expand, open_table
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ID_NAMES, loose
+from conceptleak.io.name_roles import ID_NAMES, IMAGE_SUFFIXES, loose
 from conceptleak.io.tables.cells import text_of
 from conceptleak.io.tables.ids import read_names
 from conceptleak.nn.bottleneck import UNSUPERVISED
-from conceptleak.nn.images import IMAGE_SUFFIXES, ImageFiles, is_image
+from conceptleak.nn.images import ImageFiles, is_image
 from conceptleak.nn.processes import run_module
 from conceptleak.training import records
 from conceptleak.training.encoder_file import (
