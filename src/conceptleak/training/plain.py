@@ -13,6 +13,7 @@ from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import TaskMetrics
 from conceptleak.nn.processes import run_module
+from conceptleak.training.encoder_file import Network
 from conceptleak.training.networks import Networks, Stage
 from conceptleak.training.trained import HELD_OUT, TrainingRun
 

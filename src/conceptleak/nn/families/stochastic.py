@@ -19,6 +19,8 @@ from conceptleak.nn.families.base import N_DRAWS, Family, Levels, gumbel_noise, 
 from conceptleak.nn.heads import task_loss
 
 _TRAINING_DRAWS = 16
+# The head reads a bit as ± this. Adam moves a weight slowly, so ±1 would leave it underfitted.
+_REACH = 3.0
 # Of the straight-through Gumbel softmax: the middle of the paper's fall from 1 to 0.5.
 _TEMPERATURE = 0.75
 # Corrected logits move to the edge of the region that holds this much of their distribution.
@@ -60,7 +62,7 @@ class Stochastic(Family):
         noisy = by_level + gumbel
         soft = (noisy / _TEMPERATURE).softmax(dim=2)
         draws = self.levels.columns(winners(noisy, dim=2) + soft - soft.detach())
-        logits = self.head(2 * draws - 1).log_softmax(dim=2).logsumexp(dim=1)
+        logits = self.head(_REACH * (2 * draws - 1)).log_softmax(dim=2).logsumexp(dim=1)
         return task_loss(self.head, logits, batch.labels) + self._dependence(factor), concept_loss
 
     def _dependence(self, factor: Tensor) -> Tensor:
@@ -74,7 +76,7 @@ class Stochastic(Family):
         noisy = self.levels.log_probabilities(self.logits(features, truth, corrected))
         draws = self.levels.columns(winners(noisy + self.level_noise, dim=2))
         draws = torch.where(corrected[:, None], truth[:, None], draws)
-        probabilities: Tensor = self.head(2 * draws - 1).softmax(dim=2).mean(dim=1)
+        probabilities: Tensor = self.head(_REACH * (2 * draws - 1)).softmax(dim=2).mean(dim=1)
         return probabilities
 
     def logits(self, features: Tensor, truth: Tensor, corrected: Tensor) -> Tensor:
