@@ -222,7 +222,11 @@ def _with_studies(model: ModelDescription, studies: Mapping[str, Any]) -> ModelD
         if len(digests) > 1 or (
             isinstance(gain, float) and not math.isclose(gain, model.tree_gain_bits)
         ):
-            raise InputError(f"{name}= is of another model. Compute it for this model itself.")
+            if name == "evaluation":
+                raise InputError("evaluation= is of another model. Evaluate this model itself.")
+            # A pruned model is often shown beside the frontier that it was chosen from.
+            message = f"{name}= is of another model, or of this one before a revision."
+            warnings.warn(message, ConceptLeakWarning, stacklevel=3)
     return model
 
 
