@@ -221,3 +221,34 @@ def test_the_test_of_splits_says_when_it_is_not_exact():
     with pytest.warns(ConceptLeakWarning, match="too few for an exact test"):
         MixedTreeClassifier(significance=0.2, min_samples_leaf=30, n_jobs=1).fit(wide)
     MixedTreeClassifier(significance=0.2, min_samples_leaf=30, n_jobs=1).fit(samples.binary())
+
+
+def test_logits_of_rows_without_any_concept_are_no_log_probabilities(model):
+    logits = np.random.default_rng(0).normal(-1, 1, size=(300, 4))
+    absent = (logits < 0).all(axis=1)
+    with pytest.warns(ConceptLeakWarning, match="no concept present"):
+        alone = model.predict_proba(logits[absent])
+    np.testing.assert_array_equal(alone, model.predict_proba(logits)[absent])
+
+
+@pytest.mark.parametrize("column", [0, 3])
+def test_arrays_keep_their_layout_where_fit_left_a_column_out(train, test, column, tmp_path):
+    truth, held_out = (data.concepts.astype(float) for data in (train, test))
+    truth[:, column] = held_out[:, column] = np.nan
+    with pytest.warns(ConceptLeakWarning, match="leaves out"):
+        fitted = MixedTreeClassifier().fit(train.scores, train.labels, concepts=truth)
+    fitted.save(tmp_path / "model.json")
+    scores, concepts = (np.delete(part, column, axis=1) for part in (test.scores, test.concepts))
+    expected = fitted.evaluate(scores, test.labels, concepts)
+    for model in (fitted, cl.load(tmp_path / "model.json")):
+        assert model.evaluate(test.scores, test.labels, held_out) == expected
+
+
+def test_true_concepts_are_scored_on_the_rows_that_have_them(test, model):
+    truth = test.concepts.astype(float)
+    truth[:50] = np.nan
+    expected = model.evaluate(test.take(slice(50, None))).true_concepts
+    rows = ConceptData.from_arrays(test.scores, test.labels, concepts=truth)
+    for arguments in ((rows,), (test.scores, test.labels, truth)):
+        with pytest.warns(ConceptLeakWarning, match="550 of 600 rows"):
+            assert model.evaluate(*arguments).true_concepts == expected

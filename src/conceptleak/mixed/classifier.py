@@ -127,7 +127,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scores and true concepts, or a `ConceptData`, to calibrate on in place of these rows.
         """
         settings = TreeSettings(**self.get_params())
-        sources = training_rows(X, y, concepts, groups, settings)
+        sources, columns = training_rows(X, y, concepts, groups, settings)
         if sources[0].concepts is None:
             warnings.warn(
                 "No true concepts were given, so the tree is grown on the thresholded scores, "
@@ -137,6 +137,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         given_names = X.names if isinstance(X, ConceptData) else arrays.column_names(X)
         model = grow(sources, calibration_rows(calibration_data, sources[0]), settings)
+        if len(columns) > len(model.columns):
+            model = replace(model, given_columns=tuple(columns))
         order = given_names if self.names is None else list(self.names)
         return self._adopt(model.with_input_order(order))
 
@@ -205,8 +207,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError("There are no labels to evaluate against. Pass them as y.")
         labels = arrays.as_vector(y, "labels", len(scores))
-        truth = inputs.model_truth(concepts, X, self._model, len(scores))
-        return evaluation.evaluate(self._model, scores, labels, truth)
+        truth, annotated = inputs.annotated_truth(concepts, X, self._model, len(scores))
+        return evaluation.evaluate(self._model, scores, labels, truth, annotated)
 
     def prune(self, max_tree_gain: float) -> Self:
         """A new model with the most useful leaky splits within these bits; 0 is the hard CBM."""

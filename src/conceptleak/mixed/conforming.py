@@ -18,6 +18,8 @@ _IMPLAUSIBLE = 1e-9
 _MOST_LOGITS_WITHIN_UNIT = 0.7
 _ROUNDING = 1e-6
 _ROWS_TO_LOOK_AT = 2_000
+# It decides only between a refusal and a warning.
+_CLEAR_Z = 4.0
 _UNITS = {"percent": "percentages", "log_probability": "log-probabilities"}
 
 
@@ -66,12 +68,29 @@ def _check_units(scores: Floats, encoder: Encoder) -> None:
     elif encoder.cutoff_rule is None and encoder.scale != "raw":
         found = choose_cutoffs(sample, "logit", encoder.schema, None).rule
         if found in _UNITS:
-            remedy = "Divide them by 100" if found == "percent" else "Take their exponential"
-            raise InputError(
+            finding = (
                 f"The model was fitted on {encoder.scale} scores, but these run from "
-                f"{sample.min():.4g} to {sample.max():.4g}, and look like {_UNITS[found]}.\n"
-                f"{remedy}, or fit the model on such scores."
+                f"{sample.min():.4g} to {sample.max():.4g}"
             )
+            if found == "percent" or _pile_up_at_zero(sample):
+                remedy = "Divide them by 100" if found == "percent" else "Take their exponential"
+                raise InputError(
+                    f"{finding}, and look like {_UNITS[found]}.\n"
+                    f"{remedy}, or fit the model on such scores."
+                )
+            warnings.warn(
+                f"{finding}. They were read as the logits of rows with no concept present. If "
+                "they are log-probabilities, take their exponential.",
+                ConceptLeakWarning,
+                stacklevel=6,
+            )
+
+
+def _pile_up_at_zero(scores: Floats) -> bool:
+    """Log-probabilities do. Logits that happen to be negative lie no thicker there than nearby."""
+    n_nearest, n_near = (np.count_nonzero(scores > np.log(share)) for share in (0.9, 0.5))
+    expected = n_near * np.log(0.9) / np.log(0.5)
+    return bool(n_nearest > expected + _CLEAR_Z * np.sqrt(expected + 1))
 
 
 def _apparent_scale(scores: Floats, encoder: Encoder) -> Scale:

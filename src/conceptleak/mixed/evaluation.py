@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from conceptleak.data.labels import class_codes
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.findings.evaluation import Evaluation, PathEvaluation, Performance
 from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.model import ENCODERS, MixedTree
@@ -37,7 +37,10 @@ def measure(probabilities: Floats, nodes: Ints, codes: Ints) -> Performance:
     )
 
 
-def evaluate(model: MixedTree, scores: Floats, labels: Array, concepts: Array | None) -> Evaluation:
+def evaluate(
+    model: MixedTree, scores: Floats, labels: Array, concepts: Array | None, annotated: Bools
+) -> Evaluation:
+    """`concepts` are those of the `annotated` rows."""
     codes = class_codes(labels, model.classes)
     nodes = model.apply(scores)
     paths = model.path_of_node[nodes]
@@ -60,7 +63,7 @@ def evaluate(model: MixedTree, scores: Floats, labels: Array, concepts: Array | 
     given_truth = None
     if concepts is not None:
         true_nodes = model.path_nodes[model.hard.apply(concepts)]
-        given_truth = measure(model.probabilities, true_nodes, codes)
+        given_truth = measure(model.probabilities, true_nodes, codes[annotated])
     return Evaluation(
         n_rows=len(codes),
         hard=measure(model.probabilities, model.path_nodes[paths], codes),

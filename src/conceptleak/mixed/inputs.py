@@ -14,10 +14,11 @@ from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData, match_truth
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.kinds import require_plain
+from conceptleak.data.known import known_extent
 from conceptleak.data.labels import are_classes
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import ConceptSchema, default_names
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.mixed.checks import check_encoders
 from conceptleak.mixed.conforming import conform, stated_scale
 from conceptleak.mixed.derived import with_derived
@@ -44,7 +45,7 @@ def refuse_infinite(scores: Floats) -> None:
 def with_classes(data: ConceptData, purpose: str) -> ConceptData:
     """Rows whose labels a classifier can learn. Whole numbers that repeat serve as classes."""
     is_guess = any(notice.code == "numeric_labels" for notice in data.notices)
-    if is_guess and data.labels is not None:
+    if is_guess and data.label_kind == "numeric" and data.labels is not None:
         distinct = np.unique(data.labels)
         if are_classes(distinct, len(data)):
             warnings.warn(
@@ -76,8 +77,10 @@ def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool = True) -
     """Scores to predict from: the model's columns, on the scale that it was fitted on."""
     if isinstance(given, ConceptData):
         check_encoders(model, given.encoder_digests)
-    matrix, stated = wanted_columns(_completed(given, model), model.input_columns, "X")
-    matrix = arrays.select_columns(matrix, model.input_columns, model.columns, "X")
+    given = _completed(given, model)
+    names = _unnamed_columns(given, model) or model.input_columns
+    matrix, stated = wanted_columns(given, names, "X")
+    matrix = arrays.select_columns(matrix, names, model.columns, "X")
     if not allow_infinite:
         refuse_infinite(matrix)
     if len(model.encoders) == 1:
@@ -93,6 +96,18 @@ def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool = True) -
     )
 
 
+def _unnamed_columns(given: Any, model: MixedTree) -> list[str] | None:
+    """The names of an array that is laid out as in `fit`, with the columns that it left out."""
+    if model.given_columns is None or arrays.column_names(given):
+        return None
+    width = len(model.given_columns)
+    if isinstance(given, ConceptData):
+        fits = given.names == default_names(width)
+    else:
+        fits = arrays.to_numpy(given).shape[1:] == (width,)
+    return list(model.given_columns) if fits else None
+
+
 def _completed(given: Any, model: MixedTree) -> Any:
     """Rows that have only the encoder's columns, with the model's derived concepts added."""
     is_data = isinstance(given, ConceptData)
@@ -103,6 +118,32 @@ def _completed(given: Any, model: MixedTree) -> Any:
         return with_derived(model, given, None)
     scores = wanted_columns(given, model.encoder_names, "X")[0]
     return with_derived(model, ConceptData.from_arrays(scores, names=model.encoder_names), given)
+
+
+def annotated_truth(
+    concepts: Any, given: Any, model: MixedTree, n_rows: int
+) -> tuple[Array | None, Bools]:
+    """`model_truth` of the rows that have any, and which rows those are."""
+    rows = np.ones(n_rows, dtype=np.bool_)
+    if concepts is None:
+        if isinstance(given, ConceptData) and given.concepts is not None:
+            rows = known_extent(given.concepts)[0]
+            given = given if rows.all() else given.take(rows)
+    elif not arrays.column_names(concepts):
+        concepts = arrays.as_matrix(concepts, "concepts")
+        if names := _unnamed_columns(concepts, model):
+            concepts = arrays.select_columns(concepts, names, model.schema.names, "concepts")
+        if len(concepts) == n_rows:
+            rows = known_extent(concepts)[0]
+            concepts = concepts[rows]
+    truth = model_truth(concepts, given, model, int(rows.sum())) if rows.any() else None
+    if truth is not None and not rows.all():
+        message = (
+            f"The hard tree on true concepts is scored on the {len(truth):,} of {n_rows:,} rows "
+            "that have them. The other figures are of all rows."
+        )
+        warnings.warn(message, ConceptLeakWarning, stacklevel=3)
+    return truth, rows
 
 
 def model_truth(concepts: Any, given: Any, model: MixedTree, n_rows: int) -> Array | None:

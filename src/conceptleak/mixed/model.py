@@ -45,6 +45,7 @@ class MixedTree(UnpicklesFields):
         derived: the rules behind the last concepts, which no encoder predicts.
         rows_digest: names the set of training rows.
         reading: the flags by which a command read those rows.
+        given_columns: all that `fit` was given, if it left some out for want of true concepts.
     """
 
     hard: HardTree
@@ -62,6 +63,7 @@ class MixedTree(UnpicklesFields):
     derived: tuple[DerivedConcept, ...] = ()
     rows_digest: str | None = None
     reading: dict[str, str] | None = None
+    given_columns: tuple[str, ...] | None = None
 
     @property
     def schema(self) -> ConceptSchema:

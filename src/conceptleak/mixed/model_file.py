@@ -78,6 +78,7 @@ class _ModelFile:
     derived: tuple[DerivedConcept, ...] = ()
     rows_digest: str | None = None
     reading: dict[str, str] | None = None
+    given_columns: tuple[str, ...] | None = None
 
 
 _STORED_AS_THEY_ARE = {part.name for part in fields(MixedTree)}.intersection(
@@ -207,6 +208,7 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     demand(are_last(stored.derived, schema), "a derived concept's rule reads no known concept")
     order = stored.input_columns
     demand(sorted(order) == sorted(model.columns), "the input columns are not the model's")
+    demand(set(order) <= set(stored.given_columns or order), "a given column is missing")
     return model.with_input_order(order)
 
 

@@ -27,8 +27,8 @@ from conceptleak.mixed.settings import TreeSettings
 
 def training_rows(
     scores: Any, labels: Any, concepts: Any, groups: Any, settings: TreeSettings
-) -> list[ConceptData]:
-    """The rows to fit on, and again with a joint encoder's scores if the columns include them."""
+) -> tuple[list[ConceptData], list[str]]:
+    """The rows to fit on, once for each encoder, and the names of all the columns given."""
     is_data = isinstance(scores, ConceptData)
     if labels is None and not (is_data and scores.labels is not None):
         raise InputError("The model requires y to be passed, but the target y is None.")
@@ -67,7 +67,7 @@ def training_rows(
     for notice in dict.fromkeys(notice for source in sources for notice in source.notices):
         if notice not in known and notice.code != "numeric_labels":
             warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
-    return [plain_rows(source, "fit")[0] for source in sources]
+    return [plain_rows(source, "fit")[0] for source in sources], whole.names
 
 
 def plain_rows(data: ConceptData, purpose: str) -> tuple[ConceptData, Ints]:

@@ -68,7 +68,7 @@ def random_concept_control(
     if not hasattr(head, "predict_proba"):
         raise InputError(f"The head {head!r} has no predict_proba. Pass a classifier that has.")
     points = _points(features, data)
-    data, rows = plain_rows(data, "The control")
+    data, rows = plain_rows(data, "random_concept_control")
     assert data.labels is not None
     points = points[rows]
     codes = encode_classes(data.labels)[1]
