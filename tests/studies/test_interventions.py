@@ -136,3 +136,25 @@ def test_a_head_that_reads_only_embeddings_is_sent_to_the_callback():
     data = birds().with_inputs(extra=np.ones((400, 3, 2)))
     with pytest.raises(cl.InputError, match="intervene="):
         cl.intervention_curves(data, heads=LinearHead(np.ones((2, 6))))
+
+
+def test_a_tree_is_corrected_on_the_rows_and_concepts_that_have_truth(rows, model):
+    test = rows[1]
+    truth = np.column_stack([test.concepts, np.full(len(test), np.nan)])
+    truth[:10] = np.nan
+    scores, names = np.column_stack([test.scores, test.scores[:, 0]]), [*test.names, "risk"]
+    wider = cl.ConceptData.from_arrays(scores, test.labels, concepts=truth, names=names)
+    with pytest.warns(cl.ConceptLeakWarning, match='10 of 1,000 rows, and "risk"'):
+        found = cl.intervention_curves(wider, model=model, train=wider)
+    known = test.take(slice(10, None))
+    expected = cl.intervention_curves(known, model=model, train=known)
+    assert found.accuracy == expected.accuracy
+
+
+def test_classes_whose_numbers_look_like_a_measurement(rows):
+    test = rows[1]
+    labels = 100 + np.arange(len(test)) % 25
+    data = cl.ConceptData.from_arrays(test.scores, labels, concepts=test.concepts)
+    assert data.label_kind == "numeric"
+    curves = cl.intervention_curves(data, heads=lambda scores: labels)
+    assert curves.accuracy["head"] == [1.0] * 5

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
 from conceptleak.data import arrays
+from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.kinds import require_plain
@@ -20,6 +22,7 @@ from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.inputs import labels_of, model_truth
+from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.reliance.running import group_codes
 from conceptleak.stats.influence import Estimate
 from conceptleak.studies.correctors import Corrector, head_corrector, tree_corrector
@@ -52,8 +55,15 @@ def intervention_curves(
         order: `random`, drawn for each row; `shared`, one random order for all rows; `uncertain`
             first; or the names of the steps to take. Random orders are drawn `n_repeats` times.
     """
-    labels = labels_of(data, "data")
+    labels_of(data, "data")
+    data = replace(data, label_kind="classes")
     heads, callbacks = _by_name(heads, "head"), _by_name(intervene, "model")
+    # A tree needs whole truth, and a callback answers for every row of `data`.
+    if model is not None and not callbacks:
+        data = plain_rows(data, "intervention_curves")[0]
+    if model is not None and isinstance(train, ConceptData) and not train.is_plain_truth:
+        train = annotated(train).data
+    labels = labels_of(data, "data")
     _check(data, model, [*heads, *callbacks], metric, n_repeats)
     schema = data.schema if model is None else model.schema_
     correctors: list[Corrector] = []
