@@ -55,8 +55,8 @@ class Stretch:
                 header=None,
                 converters={column: str for column, is_text in enumerate(as_text) if is_text},
                 na_filter=False,
-                skipinitialspace=True,
-                low_memory=False,
+                skipinitialspace=b" " in content,
+                low_memory=False,  # which would miss a long row at the start of a chunk
                 engine="c",
                 **({} if is_exact else {"float_precision": "round_trip"}),
             )

@@ -85,7 +85,8 @@ def _scan(path: Path, name: str) -> bytes:
             if lines > limits.MAX_ROWS + SAMPLE_ROWS:
                 limits.check_count(lines, limits.MAX_ROWS, "rows or more", name)
             try:
-                decoder.decode(b"" if foreign else block)
+                if not foreign and (decoder.getstate()[0] or not block.isascii()):
+                    decoder.decode(block)
             except UnicodeDecodeError as error:
                 before = error.object[max(0, error.start - 20) : error.start]
                 after = error.object[error.start : error.start + 20]
