@@ -188,7 +188,6 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     ),
     "numpy.core.numeric._frombuffer": from_buffer,
     "copyreg._reconstructor": lambda kind, *_: kind() if is_inert_class(kind) else None,
-    **dict.fromkeys(_UNUSED_VALUES, _nothing),
     "torch.Size": _sequence,
     "torch._utils._rebuild_tensor": Tensor,
     "torch._utils._rebuild_tensor_v2": Tensor,
@@ -196,6 +195,7 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
 }
+STAND_INS |= dict.fromkeys(_UNUSED_VALUES, _nothing)
 
 
 def resolve(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
