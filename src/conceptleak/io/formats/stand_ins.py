@@ -169,7 +169,7 @@ _UNUSED_VALUES = (
     "torch.device",
     "torch.nn.backends.thnn._get_thnn_function_backend",
 )
-STAND_INS: dict[str, Callable[..., Any]] = {
+STAND_INS: dict[str, Any] = {
     "collections.OrderedDict": lambda items=(): Dictionary(_sequence(items)),
     "collections.defaultdict": lambda *_: {},
     "types.SimpleNamespace": lambda *_: Inert(),
