@@ -118,7 +118,7 @@ def real_model(file) -> tuple[cl.ConceptData, np.ndarray]:
 
 
 def run_model(file, n_rows: int, seed: int) -> dict:
-    """Truth for some random rows and at most ten concepts, against the same concepts on all rows."""
+    """Truth for some random rows of at most ten concepts, against those concepts on all rows."""
     (data, codes), rng = real_model(file), np.random.default_rng(seed)
     chosen = rng.permutation(len(data.schema.concepts))[:N_CONCEPTS]
     schema, columns = data.schema.select([data.schema.concepts[index] for index in sorted(chosen)])

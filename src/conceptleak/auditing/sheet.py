@@ -23,9 +23,6 @@ from conceptleak.stats.folds import pick_units
 
 # A score's noise shows only among rows of one class. This decides only precision.
 _ROWS_PER_CLASS = 4
-# Half the width of the pooled named share's interval, times the root of the rows, on 10 concepts
-# of real models. docs/validation/meaning.md has the study.
-_NAMED_SHARE_WIDTH = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +73,15 @@ def _draw_rows(data: ConceptData, n_rows: int, rng: np.random.Generator) -> tupl
     return units[:n_rows], how
 
 
-def precision(n_rows: int) -> list[str]:
-    """What this many annotated rows buy, and what fewer or more would."""
-    return [
-        f"{counted(count, 'row')}: each concept's accuracy within {0.98 / np.sqrt(count):.2f}, "
-        f"the named share within about {_NAMED_SHARE_WIDTH / np.sqrt(count):.2f}"
-        for count in (n_rows // 2, n_rows, 4 * n_rows)
-    ]
+def precision(n_rows: int) -> str:
+    """What this many annotated rows buy, and what fewer or more would.
+
+    1/√n bounds the 95 % interval of an accuracy, and is about that of the named share on real
+    models (docs/validation/meaning.md).
+    """
+    half, whole, more = (1 / np.sqrt(max(1, count)) for count in (n_rows // 2, n_rows, 4 * n_rows))
+    return (
+        f"{counted(n_rows, 'row')} give each concept's accuracy, and the pooled named share, within "
+        f"about {whole:.2f}\n(95 % confidence). Half as many give {half:.2f}, and four times as "
+        f"many {more:.2f}."
+    )

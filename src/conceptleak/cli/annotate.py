@@ -88,8 +88,7 @@ def annotate(
             if concept.kind == "categorical"
         ),
         "",
-        "What rows buy, with 95 % confidence:",
-        *(f"  {line}" for line in precision(len(sheet.rows))),
+        *precision(len(sheet.rows)).splitlines(),
         "",
         f"Then: {shlex.join([*again, '--truth', str(out)])}",
     ]

@@ -47,7 +47,7 @@ class Result(Frozen):
         self._rendering(images).save(path)
 
     def plot(self, ax: Any = None, what: str | None = None) -> Any:
-        """Draw the main chart, or the one that `what` names, on a matplotlib axis, and return it."""
+        """Draw the main chart, or the one named `what`, on a matplotlib axis. Gives that axis."""
         return self._rendering().plot(ax, what)
 
     def method(self) -> str:

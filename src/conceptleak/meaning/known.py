@@ -63,15 +63,26 @@ class KnownConcept:
         spreads = centred.std(axis=1, keepdims=True)
         return np.asarray(centred / np.where(spreads > 1e-12, spreads, np.inf))
 
+    @property
+    def n_slopes(self) -> int:
+        """The weights that a trend fits in each state."""
+        return 0 if self.measured is None else _DEGREE
+
     @cached_property
     def trend(self) -> Floats:
         """What a measurement explains of the standardised scores within each of its ranges."""
+        return self.trend_within(self.strata)
+
+    def trend_within(self, parts: Strata) -> Floats:
+        """A cubic for each range, with an intercept for each of `parts`, which is left out."""
         trend = np.zeros_like(self.standardised)
         if self.measured is not None:
             for rows in self.strata.members():
                 offsets = self.measured[rows] - self.measured[rows].mean()
                 powers = np.vander(offsets / (np.abs(offsets).max() or 1.0), _DEGREE + 1)[:, :-1]
-                powers -= powers.mean(axis=0)
+                ids = parts.ids[rows]
+                means = [np.bincount(ids, power)[ids] / parts.sizes[ids] for power in powers.T]
+                powers -= np.transpose(means)
                 weights = np.linalg.lstsq(powers, self.standardised[:, rows].T, rcond=None)[0]
                 trend[:, rows] = (powers @ weights).T
         return trend

@@ -56,7 +56,9 @@ class Explained:
 
 
 def can_tell_noise(known: KnownConcept) -> bool:
-    return len(known.rows) - len(known.cells) >= FEWEST_SPARE_ROWS
+    return (
+        len(known.rows) - len(known.cells) - known.n_slopes * len(known.strata) >= FEWEST_SPARE_ROWS
+    )
 
 
 def explained(known: KnownConcept, folds: Ints) -> Explained:
@@ -77,17 +79,23 @@ def explained(known: KnownConcept, folds: Ints) -> Explained:
     sizes, sums = cell_sizes @ in_state, cell_sums @ in_state
     n_rows, n_cells = sizes.sum(axis=1), np.minimum(cell_sizes, 1) @ in_state
     squares = totals((values**2).sum(axis=0)) @ in_state
-    of_cells, of_states = between(cell_sums, cell_sizes) @ in_state, between(sums, sizes)
-    of_mean = between(sums.sum(axis=2), n_rows)
+    of_states, of_mean = between(sums, sizes), between(sums.sum(axis=2), n_rows)
+    within_states = squares - of_states
+    within_cells = squares - between(cell_sums, cell_sizes) @ in_state
+    if known.n_slopes:
+        # As in an analysis of covariance, the trend is fitted again beside the classes.
+        adjusted = known.standardised - known.trend_within(cells)
+        of_cells = between(np.array([totals(column) for column in adjusted]), cell_sizes)
+        within_cells = (totals((adjusted**2).sum(axis=0)) - of_cells) @ in_state
 
     # A state whose classes have one row each says nothing of the label: all of it is noise.
-    spare = sizes - n_cells
-    noise = np.where(spare > 0, squares - of_cells, squares - of_states)
-    noise /= np.maximum(np.where(spare > 0, spare, sizes - 1), 1)
+    spare = sizes - n_cells - known.n_slopes
+    noise = np.where(spare > 0, within_cells, within_states)
+    noise /= np.maximum(np.where(spare > 0, spare, sizes - 1 - known.n_slopes), 1)
     by_trend = totals((known.trend**2).sum(axis=0)).sum(axis=1)
-    by_states = (of_states - (1 - sizes / np.maximum(n_rows, 1)[:, None]) * noise).sum(axis=1)
-    by_concept = by_states - of_mean + by_trend
-    by_label = (of_cells - of_states - np.maximum(n_cells - 1, 0) * noise).sum(axis=1)
+    degrees = 1 - sizes / np.maximum(n_rows, 1)[:, None] + known.n_slopes
+    by_concept = (of_states - degrees * noise).sum(axis=1) - of_mean + by_trend
+    by_label = ((within_states - within_cells - (n_cells - 1) * noise) * (spare > 0)).sum(axis=1)
     total = squares.sum(axis=1) - of_mean + by_trend
     weight = values.size / np.where(total > 1e-9, total, np.inf)
     return Explained(weight * by_concept, weight * (by_concept + by_label))
