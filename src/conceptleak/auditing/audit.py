@@ -118,7 +118,7 @@ def audit_with_terms(
     blank = replace(
         blank_audit(targets[0], settings),
         classes=list(data.target_names),
-        class_counts=np.sum(data.labels, axis=0).tolist(),
+        class_counts=np.asarray(data.labels).sum(axis=0).tolist(),
         target_kind="multi_label",
     )
     result = joined(blank, audits)

@@ -81,7 +81,7 @@ def precision(n_rows: int) -> str:
     """
     half, whole, more = (1 / np.sqrt(max(1, count)) for count in (n_rows // 2, n_rows, 4 * n_rows))
     return (
-        f"{counted(n_rows, 'row')} give each concept's accuracy, and the pooled named share, within "
-        f"about {whole:.2f}\n(95 % confidence). Half as many give {half:.2f}, and four times as "
-        f"many {more:.2f}."
+        f"{counted(n_rows, 'row')} give each concept's accuracy, and the pooled named share, "
+        f"within about {whole:.2f}\n(95 % confidence). Half as many give {half:.2f}, and four "
+        f"times as many {more:.2f}."
     )

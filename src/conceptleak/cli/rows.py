@@ -152,7 +152,7 @@ def needs_row_numbers(data: ConceptData) -> bool:
     """Whether rows without ids were filtered, so that their positions no longer find them."""
     if data.ids is not None or data.row_numbers is None:
         return False
-    return data.row_numbers.tolist() != list(range(1, len(data) + 1))
+    return bool(data.row_numbers.tolist() != list(range(1, len(data) + 1)))
 
 
 @Parameter(name="*", group=Group.create_ordered("Predicting"))

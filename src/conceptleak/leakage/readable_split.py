@@ -124,8 +124,9 @@ def describe_sides(
     if telling is None:
         telling = telling_class(above.tolist(), below.tolist())
     counts = above + below
-    by_worth = [telling, rise.argmax(), rise.argmin(), *np.argsort(-counts, kind="stable")]
-    drawn = [int(label) for label in dict.fromkeys(by_worth) if counts[label]][:_HISTOGRAM_CLASSES]
+    by_worth = [telling, int(rise.argmax()), int(rise.argmin())]
+    by_worth += np.argsort(-counts, kind="stable").tolist()
+    drawn = [label for label in dict.fromkeys(by_worth) if counts[label]][:_HISTOGRAM_CLASSES]
     histogram = _histogram(without_infinities(values), threshold, labels, drawn, is_probability)
     return side(is_above, above, 1), side(~is_above, below, -1), histogram
 
@@ -172,7 +173,7 @@ def _residuals(data: ConceptData, rows: Ints, column: int) -> Floats:
     columns = [c.columns[0] for c in data.schema.concepts if c.kind in _DEGREES]
     # With few rows to a term, the fit would take the leak away too.
     columns = columns if len(rows) >= _ROWS_PER_DEGREE * len(columns) else [column]
-    truth = np.ma.masked_invalid(data.concepts[np.ix_(rows, columns)].astype(np.float64))
+    truth = np.ma.masked_invalid(data.concepts[np.ix_(rows, np.array(columns))].astype(np.float64))
     truth = ((truth - truth.mean(axis=0)) / truth.std(axis=0)).filled(0.0)
     terms = np.column_stack([np.ones(len(rows)), truth, truth**2, truth**3])
     scores = without_infinities(data.scores[rows, column]).astype(np.float64)

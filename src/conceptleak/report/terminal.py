@@ -119,9 +119,9 @@ class _Writer:
                     for line in _continued(step.command, self._width - _COMMAND_INDENT):
                         yield _unbroken(self._text(" " * _COMMAND_INDENT + line, "bold"))
             case Branches():
-                for line in block.lines:
-                    text = self._text(line.text, "dark_orange3" if line.leaky else "")
-                    yield _unbroken(self._text(line.guides) + text)
+                for branch in block.lines:
+                    text = self._text(branch.text, "dark_orange3" if branch.leaky else "")
+                    yield _unbroken(self._text(branch.guides) + text)
             case Table():
                 yield self._table(block)
 

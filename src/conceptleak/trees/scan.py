@@ -72,13 +72,13 @@ def best_cut(
     for size in range(1, n_rows - leaf_size + 1):
         # Unsigned indices spare the check for a negative one.
         row = np.uint64(order[size - 1])
-        code = np.uint64(codes[row])
-        moved = np.uint64(left[code])
-        staying = np.uint64(counts[code] - left[code])
-        left[code] += 1
-        left_sum += term_weights[code] * (terms[moved + _ONE] - terms[moved])
-        right_sum += term_weights[code] * (terms[staying - _ONE] - terms[staying])
-        left_weight += class_weights[code]
+        label = np.uint64(codes[row])
+        moved = np.uint64(left[label])
+        staying = np.uint64(counts[label] - left[label])
+        left[label] += 1
+        left_sum += term_weights[label] * (terms[moved + _ONE] - terms[moved])
+        right_sum += term_weights[label] * (terms[staying - _ONE] - terms[staying])
+        left_weight += class_weights[label]
         if size < leaf_size:
             continue
         gain = (
