@@ -89,6 +89,7 @@ class Encoder:
     ) -> Floats:
         """Logits. `parts` and `posterior` must be functions of the concepts alone."""
         n_concepts = concepts.shape[1]
+        followed: Floats
         if self.entanglement in ("posterior", "diffuse"):
             followed = posterior @ rng.normal(size=(posterior.shape[1], n_concepts))
         else:
@@ -140,7 +141,8 @@ def make_family_world(
     # The label shifts the leaking scores to one of up to four levels.
     n_levels = min(n_classes, int(rng.integers(2, 5)))
     levels = rng.permutation(n_classes) % n_levels
-    leaking, shifts = np.zeros(n_concepts, dtype=np.bool_), np.zeros(n_levels)
+    leaking = np.zeros(n_concepts, dtype=np.bool_)
+    shifts: Floats = np.zeros(n_levels)
     if leak is not None:
         while _open_bits(rule, levels, 3000, rng) < 2 * LEAK_BITS:
             noise += (1 - noise) / 10

@@ -53,7 +53,7 @@ def make_rule(name: str, n_concepts: int, n_classes: int, noise: float, seed: in
     table = (1 - noise) * np.eye(n_classes)[classes] + noise / n_classes
 
     def posterior(concepts: Floats) -> Floats:
-        return table[np.searchsorted(patterns[:-1], parts(concepts) @ powers)]
+        return np.asarray(table[np.searchsorted(patterns[:-1], parts(concepts) @ powers)])
 
     return LabelRule(draw, posterior, parts)
 
@@ -68,7 +68,7 @@ def _correlated_concepts(n_concepts: int, rng: np.random.Generator) -> Draw:
     def draw(n_rows: int, rng: np.random.Generator) -> Floats:
         latent = rng.normal(size=(n_rows, len(loadings))) @ loadings
         latent += np.sqrt(1 - shared) * rng.normal(size=latent.shape)
-        return (latent < cuts).astype(np.float64)
+        return np.asarray(latent < cuts, dtype=np.float64)
 
     return draw
 

@@ -60,7 +60,8 @@ class Features:
 
     def of_carriers(self, marked: Bools) -> Features:
         """Those that are made of the marked carriers alone."""
-        return self.select(np.append(marked, marked.all())[self.carriers].all(axis=1))
+        by_feature = np.append(marked, marked.all())[self.carriers]
+        return self.select(np.asarray(by_feature.all(axis=1)))
 
     def by_carrier(self, statistics: Floats, n_carriers: int) -> Floats:
         """The largest of `statistics` among the features that each carrier has a part in."""
