@@ -60,6 +60,20 @@ def with_classes(data: ConceptData, purpose: str) -> ConceptData:
     return data
 
 
+def without_guessed_mask(data: ConceptData) -> ConceptData:
+    """A tree needs whole truth. Under a mask that no option named, the file says absent."""
+    notices = tuple(notice for notice in data.notices if notice.code != "mask_guessed")
+    if len(notices) == len(data.notices) or data.concepts is None:
+        return data
+    rows, columns = known_extent(data.concepts)
+    hidden = np.isnan(data.concepts) & rows[:, None] & columns
+    if not hidden.any():
+        return data
+    message = f"A tree needs whole truth, so {hidden.sum():,} masked values were read as absent."
+    warnings.warn(message, ConceptLeakWarning, stacklevel=5)
+    return replace(data, notices=notices).with_inputs(concepts=np.where(hidden, 0, data.concepts))
+
+
 def labels_of(data: Any, role: str) -> Array:
     """The labels of rows that a study was given as its argument `role`."""
     if not isinstance(data, ConceptData) or data.labels is None:
@@ -127,6 +141,7 @@ def annotated_truth(
     rows = np.ones(n_rows, dtype=np.bool_)
     if concepts is None:
         if isinstance(given, ConceptData) and given.concepts is not None:
+            given = without_guessed_mask(given)
             rows = known_extent(given.concepts)[0]
             given = given if rows.all() else given.take(rows)
     elif not arrays.column_names(concepts):

@@ -21,7 +21,7 @@ from conceptleak.data.schema import LEVEL_SEPARATOR, ConceptSchema
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
-from conceptleak.mixed.inputs import labels_of, model_truth
+from conceptleak.mixed.inputs import labels_of, model_truth, without_guessed_mask
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.reliance.running import group_codes
 from conceptleak.stats.influence import Estimate
@@ -62,7 +62,7 @@ def intervention_curves(
     if model is not None and not callbacks:
         data = plain_rows(data, "intervention_curves")[0]
     if model is not None and isinstance(train, ConceptData) and not train.is_plain_truth:
-        train = annotated(train).data
+        train = annotated(without_guessed_mask(train)).data
     labels = labels_of(data, "data")
     _check(data, model, [*heads, *callbacks], metric, n_repeats)
     schema = data.schema if model is None else model.schema_

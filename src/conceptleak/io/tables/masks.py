@@ -127,6 +127,13 @@ def hidden_cells(
         f"Mask: {counted(int(hidden.sum()), 'true value')} read as unknown; known are those where "
         f"{where} is {sign} {threshold:g}."
     )
+    is_yes_or_no = any(np.isin(codes, (no, PRESENT)).all() for no in (ABSENT, MINUS))
+    if stated is None and hidden.any() and is_yes_or_no:
+        files.log.warn(
+            "mask_guessed",
+            f"Going by its name, {where} marks which true values are known. Say so with --mask, "
+            "or leave it out with --ignore.",
+        )
     return hidden if hidden.any() else None
 
 
