@@ -84,3 +84,18 @@ def test_a_study_keeps_every_field_and_renders(folder, kind):
     file = folder / "refined" / f"{kind}.json"
     assert_holds(cl.load(file).to_dict(), stored(file))
     assert cl.render(cl.load(file)).html().rstrip().endswith("</html>")
+
+
+reads_new_pickles = pytest.mark.skipif(
+    np.__version__ == "1.26.0", reason="NumPy reads the pickles of NumPy 2 from 1.26.1 on."
+)
+
+
+@reads_new_pickles
+def test_pickled_studies_keep_every_field_and_render():
+    then = joblib.load(FOLDERS[0] / "studies.pickle")
+    for result, content in zip(then["results"], then["contents"], strict=True):
+        assert_holds(result.to_dict(), content)
+        assert result == type(result).from_dict(content)
+        assert cl.render(result).text()
+    assert then["data"].is_scale_stated

@@ -79,7 +79,8 @@ class ConceptData:
     cutoff_rule: CutoffRule | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"given": {}} | state)  # Older pickles lack it.
+        is_stated = bool(state["source"].get("scale_stated"))
+        vars(self).update({"given": {}, "is_scale_stated": is_stated} | state)  # For older pickles.
 
     @classmethod
     def from_arrays(

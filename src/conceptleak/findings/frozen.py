@@ -66,6 +66,14 @@ class Frozen:
         values = {part.name: getattr(self, part.name) for part in fields(instance)}
         return _rebuild, (type(self), values)
 
+    def __setstate__(self, state: Json) -> None:
+        """Only pickles of the first release have a state: the fields of a plain dataclass."""
+        type(self).__init__(self, **vars(self._from_state(codec.encode(state))))
+
+    @classmethod
+    def _from_state(cls, state: Json) -> Frozen:
+        return codec.decode(state, cls)
+
     def __repr__(self) -> str:
         parts = (f"{name}={value!r}" for name, value in codec.stored_values(self).items())
         return f"{type(self).__name__}({', '.join(parts)})"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from conceptleak.data.types import Json
 from conceptleak.findings import codec, versions
 from conceptleak.findings.frozen import Frozen
 
@@ -34,6 +35,10 @@ class Result(Frozen):
             result = codec.decode(current, cls)
             result.check()
         return result
+
+    @classmethod
+    def _from_state(cls, state: Json) -> Self:
+        return cls.from_dict({"format_version": 1} | state)
 
     def check(self) -> None:
         """Raise `InputError` if stored parts of the right types do not fit together."""

@@ -13,6 +13,8 @@ from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.stats.metrics import auc, balanced_accuracy
 
+Metrics = Performance  # The name that older pickles give it.
+
 
 def measure(probabilities: Floats, nodes: Ints, codes: Ints) -> Performance:
     """Score rows that end in `nodes`, given every node's class probabilities."""
