@@ -167,3 +167,11 @@ def test_labels_sorted_by_index_still_show_the_leak():
     with pytest.warns(cl.ConceptLeakWarning, match="aligned by index"):
         result = audit(scores, pd.Series(labels, ids).sort_index(), concepts=truth)
     assert result.leakage == audit(scores, labels, concepts=truth).leakage
+
+
+def test_training_rows_do_not_inflate_a_leak_beyond_measurements():
+    audited, train = (
+        make_truth_world("soft", n_rows, bits=0.2, random_state=n_rows).data
+        for n_rows in (1000, 1500)
+    )
+    assert audit(audited, train=train).leakage.bits == pytest.approx(0.2, abs=0.05)

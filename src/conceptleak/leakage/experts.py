@@ -20,12 +20,15 @@ from conceptleak.leakage.features import Features, build_features, fit_span
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.probe import Inputs, NetworkProbe
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.network import Classes, Network
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.softmax import logits_of
 from conceptleak.stats.strata import Strata
 
 # The mean of a few networks is a much better probe than one. It decides only power.
 _NETWORKS = 3
+_VALIDATION_PARTS = 8
 _SURE = 1e-6
 
 
@@ -99,7 +102,33 @@ def learn_expert(
     linear, *curved = run_tasks(tasks, "Learning from the training rows", n_jobs)
     if not curved:
         return Expert([linear], offset[:, :n_audited])
-    return Expert([linear, np.mean(curved[1:], axis=0)], offset[:, :n_audited] + curved[0])
+    reference = offset[:, :n_audited] + curved[0]
+    if pooled.has_measurements:
+        tasks = [
+            partial(_fresh_control, pooled, training, audited, seed)
+            for seed in rng.spawn(_NETWORKS)
+        ]
+        reference = np.mean([reference, *run_tasks(tasks, "Learning the conditions", n_jobs)], 0)
+    return Expert([linear, np.mean(curved[1:], axis=0)], reference)
+
+
+def _fresh_control(
+    pooled: Sample, training: Ints, audited: Ints, rng: np.random.Generator
+) -> Floats:
+    """A network on the conditions without their curves, and with no regression beneath it.
+
+    It follows measurements better than the control does, and what it misses inflates a leak.
+    """
+    terms = pooled.concepts[:, ~pooled.curves]
+    inputs = np.ascontiguousarray(2 * (terms - terms.mean(axis=0)))
+    is_held = (
+        assign_folds(pooled.labels[training], pooled.groups.take(training), _VALIDATION_PARTS, rng)
+        == 0
+    )
+    network = Network(inputs.shape[1], pooled.n_classes, rng)
+    target = Classes(np.zeros((pooled.n_classes, len(pooled)), dtype=np.float32), pooled.labels)
+    network.fit(inputs, target, training[~is_held], training[is_held], rng)
+    return network(inputs[audited])
 
 
 def _linear_logits(
