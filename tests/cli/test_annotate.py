@@ -82,3 +82,13 @@ def test_many_classes_and_patients_still_give_comparable_rows():
     rows = choose_sheet(data, None, 100, 2, 0).rows
     assert len(set(patients[rows])) == 100
     assert len(set(data.labels[rows])) <= 25
+
+
+def test_a_sheet_may_hold_every_row_of_a_class():
+    labels = np.array(list("abcd"))[LABELS % 3]
+    labels[choose_sheet(cl.ConceptData.from_arrays(SCORES, labels), None, 100, 3, 0).rows[0]] = "d"
+    sheet = choose_sheet(
+        cl.ConceptData.from_arrays(SCORES, labels), cl.LinearHead(WEIGHT), 100, 3, 0
+    )
+    assert "d" in labels[sheet.rows]
+    assert {concept.columns[0] for concept in sheet.concepts} == {5, 7, 9}

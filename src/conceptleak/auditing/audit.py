@@ -14,6 +14,7 @@ from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check
 from conceptleak.auditing.several_targets import joined
 from conceptleak.auditing.target import Terms, as_warnings, audit_target, blank_audit
 from conceptleak.auditing.training_rows import checked_training_rows
+from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.progress import track, working
@@ -96,6 +97,9 @@ def audit_with_terms(
         train, notices = checked_training_rows(train, data)
         data = replace(data, notices=(*data.notices, *notices))
     data, adapted = with_head(data, head)
+    if adapted and data.label_kind == "classes" and data.prediction_classes is None:
+        # The head is also run on some of the rows, which may lack a class.
+        data = replace(data, prediction_classes=encode(np.asarray(data.labels))[0])
     targets = single_targets(data)
     if all(len(target.classes) < 2 for target in targets):
         raise InputError(

@@ -60,7 +60,7 @@ def study_bits(
     result = replace(result, n_rows_used=len(sampled))
     warnings = [
         *notices.data_warnings(part, codes[sampled]),
-        *notices.rare_classes(target.codes, target.classes),
+        *notices.rare_classes(codes[sampled], target.classes),
         *notices.sampled_rows(len(sampled), len(data)),
     ]
     is_enough = len(sample.units) >= FEWEST_UNITS and sample.n_classes > 1

@@ -47,7 +47,7 @@ def rare_classes(codes: Ints, classes: Sequence[Any]) -> Iterator[Notice]:
     if rare := [label for label, count in zip(classes, counts, strict=True) if count < N_FOLDS]:
         yield Notice(
             "rare_classes",
-            f"Fewer than {N_FOLDS} rows have the class {quoted(rare)}. "
+            f"Fewer than {N_FOLDS} of the measured rows have the class {quoted(rare)}. "
             "A leak about such a class cannot be seen.",
         )
 

@@ -51,7 +51,8 @@ def choose_sheet(data: ConceptData, head: Any, n_rows: int, n_concepts: int, see
     rows, how_drawn = _draw_rows(data, n_rows, rng)
     # Concepts that are chosen on the sheet's own rows would look less pure there than they are.
     others = np.setdiff1d(np.arange(len(data)), rows)
-    rest, adapted = with_head(data.take(others) if len(others) >= len(rows) else data, head)
+    data, adapted = with_head(data, head)
+    rest = data.take(others) if len(others) >= len(rows) else data
     chosen = most_used_concepts(rest, adapted, n_concepts)
     return Sheet(rows, [data.schema.concepts[index] for index in chosen], how_drawn)
 
