@@ -186,6 +186,8 @@ def test_training_rows_are_matched_by_name():
         (replace(OTHERS, concepts=None), "no true concepts"),
         (replace(OTHERS, scale="probability"), "one scale"),
         (OTHERS.scores, "must be ConceptData"),
+        (OTHERS.with_inputs(labels=np.where(OTHERS.labels, "yes", "no")), "same spelling"),
+        (OTHERS.with_inputs(labels=OTHERS.concepts), "same task"),
     ],
 )
 def test_unfit_training_rows_are_refused(train, message):
@@ -233,3 +235,15 @@ def test_a_damaged_audit_is_refused_or_renders(whole):
             assert cl.render(result).html().startswith("<!"), place
             assert cl.render(result).markdown(), place
     assert n_refused > 75
+
+
+def test_a_head_runs_on_annotated_rows_that_lack_a_class():
+    classes, truth = np.array(["a", "b", "c"]), LEAKY.concepts.astype(float)
+    labels, weight = classes[LEAKY.labels], np.outer([-1, 1, 0], np.ones(4))
+    labels[:20], truth[:200] = "c", np.nan
+    predictions = classes[(LEAKY.scores @ weight.T).argmax(axis=1)]
+    result = cl.audit(
+        LEAKY.scores, labels, concepts=truth, predictions=predictions, head=cl.LinearHead(weight)
+    )
+    assert result.head.leading.if_pure is not None
+    assert [note.code for note in result.warnings if '"c"' in note.message] == ["rare_classes"]

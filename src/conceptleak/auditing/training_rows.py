@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conceptleak.data.arrays import encode, select_columns
+from conceptleak.data.arrays import encode, numbers_in, select_columns
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.types import Array, Bools
@@ -26,6 +26,7 @@ def checked_training_rows(train: Any, data: ConceptData) -> tuple[ConceptData | 
             "train must be ConceptData with labels: use conceptleak.read(file), or "
             "conceptleak.ConceptData.from_arrays(scores, labels, concepts=concepts)."
         )
+    _check_labels(train, data)
     train = _with_columns_of(train, data)
     is_copy = _copies(train, data)
     if is_copy.sum() > _ACCIDENTAL_SHARE * min(len(train), len(data)):
@@ -43,6 +44,25 @@ def checked_training_rows(train: Any, data: ConceptData) -> tuple[ConceptData | 
         "group, and were left out."
     )
     return (None if is_copy.all() else train.take(~is_copy)), [Notice("shared_rows", message)]
+
+
+def _check_labels(train: ConceptData, data: ConceptData) -> None:
+    assert train.labels is not None and data.labels is not None
+    if "multi_label" in (train.label_kind, data.label_kind):
+        is_same_task = bool(data.target_names) and {*data.target_names} <= {*train.target_names}
+    elif data.label_kind == "numeric":
+        is_same_task = numbers_in(train.labels) is not None
+    else:
+        is_same_task = bool((_positions(encode(train.labels)[0], data.labels) >= 0).any())
+    if not is_same_task:
+        found, wanted = (
+            quoted(part.target_names or encode(np.asarray(part.labels))[0], most=3)
+            for part in (train, data)
+        )
+        raise InputError(
+            f"The training rows have the labels {found}, and the audited ones {wanted}.\n"
+            "Give both the same task, in the same spelling."
+        )
 
 
 def _with_columns_of(train: ConceptData, data: ConceptData) -> ConceptData:
