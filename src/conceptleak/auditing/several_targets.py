@@ -11,6 +11,7 @@ from conceptleak.data.errors import quoted
 from conceptleak.data.types import Floats
 from conceptleak.findings import codec
 from conceptleak.findings.audit import LEVEL, SMALL_BITS, AuditResult, TargetAudit, Verdict
+from conceptleak.findings.concepts import Carrier
 from conceptleak.findings.meaning import ConceptMeaning
 
 
@@ -47,8 +48,9 @@ def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult
             )
             for concept in first.concepts
         ],
+        extra=[Carrier(name=part.name, bits=None, detected=False) for part in first.extra],
         targets=targets,
-        assumptions=first.assumptions,
+        assumptions=list(dict.fromkeys(line for t in targets for line in t.assumptions)),
         warnings=[note for note in first.warnings if all(note in t.warnings for t in targets)],
         unanswered=[gap for gap in first.unanswered if all(gap in t.unanswered for t in targets)],
     )
