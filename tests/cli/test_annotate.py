@@ -1,6 +1,7 @@
 """From a model without true concepts, through the sheet, to a result."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -92,3 +93,18 @@ def test_a_sheet_may_hold_every_row_of_a_class():
     )
     assert "d" in labels[sheet.rows]
     assert {concept.columns[0] for concept in sheet.concepts} == {5, 7, 9}
+
+
+@pytest.mark.parametrize("model", ["model.npz"], indirect=True)
+def test_a_sheet_takes_the_place_of_truth_by_class(run, model):
+    TRUTH[:4].assign(label=range(4)).to_csv("classes.csv", index=False)
+    command = annotate(run, model, "--truth", "classes.csv").out.partition("Then: conceptleak")[2]
+    sheet = pd.read_csv("sheet.csv", index_col="row")
+    TRUTH.loc[sheet.index - 1, sheet.columns].set_index(sheet.index).to_csv("sheet.csv")
+    found = json.loads(run(*shlex.split(command), "--json", "-").out)
+    assert [concept["n_known"] for concept in found["concepts"]].count(200) == 3
+
+
+@pytest.mark.parametrize("model", ["model.npz"], indirect=True)
+def test_the_audit_asks_for_a_sheet_by_its_own_head(run, model):
+    assert "annotate model.npz --head head.npz" in run("audit", model, "--head", "head.npz").out

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import csv
 import shlex
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.audit import HeadReads, head_file, read_head_for
+from conceptleak.cli.audit import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.common import check_outputs, wrote
 from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.errors import InputError, quoted
@@ -52,6 +52,7 @@ def annotate(
     """
     from conceptleak.auditing.settings import check_settings
     from conceptleak.auditing.sheet import choose_sheet, precision
+    from conceptleak.io.options import ReadOptions
     from conceptleak.io.write import write_table
 
     if rows < _FEWEST_ROWS:
@@ -71,9 +72,13 @@ def annotate(
     wrote(out)
 
     user = "the head uses" if head else "a sparse head would use"
-    again = ["conceptleak", "audit", *map(str, files), *data.source.get("options", ())]
-    if head is not None:
-        again += ["--head", head, *(["--head-reads", head_reads] if head_reads else [])]
+    # Other truth would be read in the sheet's place if it came first, or if --concepts named it.
+    again = ["conceptleak", "audit", *map(str, files), *head_flags(head, head_reads)]
+    again += [
+        "--truth",
+        str(out),
+        *ReadOptions(**asdict(replace(options, concepts=None))).as_flags(),
+    ]
     lines = [
         f"{counted(len(sheet.rows), 'row')}, drawn {sheet.how_drawn}.",
         f"{counted(len(sheet.concepts), 'concept')} that {user} most: "
@@ -90,7 +95,7 @@ def annotate(
         "",
         *precision(len(sheet.rows)).splitlines(),
         "",
-        f"Then: {shlex.join([*again, '--truth', str(out)])}",
+        f"Then: {shlex.join(again)}",
     ]
     print("\n".join(map(printable, lines)))
 

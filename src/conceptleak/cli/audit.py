@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -95,6 +96,8 @@ def audit(
 
     fitted = None if model is None else load_model(model)
     data = read_input(files, options)
+    if head is not None:
+        data = replace(data, source=data.source | {"head_options": head_flags(head, head_reads)})
     result = run_audit(
         data,
         head=read_head_for(data, head, head_reads),
@@ -118,6 +121,12 @@ def head_file(reference: str | None) -> Path | None:
     from conceptleak.io.formats.opener import split_reference
 
     return None if reference is None else Path(split_reference(reference)[0])
+
+
+def head_flags(reference: str | None, reads: HeadReads | None) -> list[str]:
+    """The words that name the same head in another command."""
+    flags = {"--head": reference, "--head-reads": reads}
+    return [word for flag, value in flags.items() if value for word in (flag, value)]
 
 
 def read_head_for(

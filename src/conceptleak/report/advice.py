@@ -18,11 +18,10 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
 
     A word in capitals stands for what only the user can name.
     """
-    rows = _rows(whole)
-    if audit.verdict == "leak":
-        return Steps(_after_a_leak(audit, rows))
+    if whole.verdict == "leak":
+        return Steps(_after_a_leak(audit, whole))
     if not audit_text.has_truth(audit):
-        sheet = _sheet(audit, rows)
+        sheet = _sheet(audit, whole)
         return Steps(
             [
                 Step(
@@ -31,19 +30,19 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
                 ),
                 Step(
                     "Audit with the sheet, filled in whole or in part.",
-                    f"conceptleak audit {rows} --truth sheet.csv",
+                    _command("audit", whole, "--truth sheet.csv"),
                 ),
                 Step("Until then, do not present the scores as meaning only what their names say."),
             ]
         )
     if answers.lead(audit).topic == "meaning" and meaning_text.is_impure(audit.meaning):
-        return Steps(_after_impurity(audit, rows))
-    if audit.verdict == "inconclusive":
+        return Steps(_after_impurity(audit, whole))
+    if whole.verdict == "inconclusive":
         more = Step(
             "Do not read this as a pass. Mend what is named above, or audit more held-out rows."
         )
         return Steps(
-            [more, *_hard_rules(audit, rows, "Meanwhile, prefer a model of yes-or-no rules.")]
+            [more, *_hard_rules(audit, whole, "Meanwhile, prefer a model of yes-or-no rules.")]
         )
     gate = (
         "--min-named-share 0.9"
@@ -57,13 +56,13 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
             ),
             Step(
                 "Audit again when the encoder or the population changes, as a gate.",
-                f"conceptleak audit {rows} {gate}",
+                _command("audit", whole, gate),
             ),
         ]
     )
 
 
-def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
+def _after_a_leak(audit: AuditResult, whole: AuditResult) -> list[Step]:
     concepts, channels = audit_text.carriers(audit)
     if channels and not concepts:
         return [
@@ -71,18 +70,18 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
                 "Do not explain decisions by the concepts alone, while the head also reads "
                 f"{listed(channels, 2)}."
             ),
-            *_hard_rules(audit, rows, "Use a head that reads only the concepts."),
+            *_hard_rules(audit, whole, "Use a head that reads only the concepts."),
         ]
     scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
     look = f"Do not explain decisions by {scores} at face value. "
     look += (
         f"The head also reads {listed(channels, 1)}." if channels else "A concept may be missing."
     )
-    refine = f"conceptleak refine {rows} --out proposals.html"
+    refine = _command("refine", whole, "--out proposals.html")
     if not _suits_a_tree(audit):
         return [
             Step(look),
-            Step("Look at the example rows, to name what it is.", _with_images(rows)),
+            Step("Look at the example rows, to name what it is.", _with_images(whole)),
         ]
     ship = "Or ship yes-or-no rules, with only the leakage that you accept."
     if (left := audit.leakage.thresholded_bits or 0) >= audit_text.NOTABLE_BITS:
@@ -91,23 +90,23 @@ def _after_a_leak(audit: AuditResult, rows: str) -> list[Step]:
         "Train the encoder again, with a penalty on leakage.",
         "conceptleak train DATA.toml --remedy leakage --out run",
     )
-    return [Step(look, refine), retrain, *_hard_rules(audit, rows, ship)]
+    return [Step(look, refine), retrain, *_hard_rules(audit, whole, ship)]
 
 
-def _after_impurity(audit: AuditResult, rows: str) -> list[Step]:
+def _after_impurity(audit: AuditResult, whole: AuditResult) -> list[Step]:
     names = listed(audit.meaning.worst, 2) if audit.meaning else ""
     check = Step("Do not read this as a pass: audit more rows, to settle whether the scores leak.")
     if audit_text.concepts_decide(audit):
         check = Step(
             "Record the concepts row by row for a sample: that tells a score that sees its "
             "concept from one that recognises the class.",
-            _sheet(audit, rows),
+            _sheet(audit, whole),
         )
     return [
         Step(
             f"Do not present {f'the scores of {names}' if names else 'the scores'} as what the "
             "model sees. Look at the rows that they get most wrong.",
-            _with_images(rows),
+            _with_images(whole),
         ),
         check,
         Step(
@@ -117,19 +116,19 @@ def _after_impurity(audit: AuditResult, rows: str) -> list[Step]:
     ]
 
 
-def _hard_rules(audit: AuditResult, rows: str, text: str) -> list[Step]:
-    command = f"conceptleak fit {rows} --max-tree-gain 0 --out model.json"
+def _hard_rules(audit: AuditResult, whole: AuditResult, text: str) -> list[Step]:
+    command = _command("fit", whole, "--max-tree-gain 0 --out model.json")
     return [Step(text, command)] if _suits_a_tree(audit) else []
 
 
-def _sheet(audit: AuditResult, rows: str) -> str:
+def _sheet(audit: AuditResult, whole: AuditResult) -> str:
     n_rows = min(_ANNOTATED_ROWS, audit.n_rows)
     n_concepts = min(_ANNOTATED_CONCEPTS, len(audit.concepts))
-    return f"conceptleak annotate {rows} --rows {n_rows} --concepts {n_concepts} --out sheet.csv"
+    return _command("annotate", whole, f"--rows {n_rows} --concepts {n_concepts} --out sheet.csv")
 
 
-def _with_images(rows: str) -> str:
-    return f"conceptleak audit {rows} --images FOLDER --out report.html"
+def _with_images(whole: AuditResult) -> str:
+    return _command("audit", whole, "--images FOLDER --out report.html")
 
 
 def _suits_a_tree(audit: AuditResult) -> bool:
@@ -145,10 +144,11 @@ def _suits_a_tree(audit: AuditResult) -> bool:
     )
 
 
-def _rows(audit: AuditResult) -> str:
-    """The arguments that read the audited rows again."""
-    opened, options = (
-        [str(part) for part in audit.input.get(key) or []] for key in ("files", "options")
+def _command(name: str, audit: AuditResult, flags: str) -> str:
+    """A command that reads the audited rows again, and the head if it takes one."""
+    opened, options, head = (
+        [str(part) for part in audit.input.get(key) or []]
+        for key in ("files", "options", "head_options")
     )
     # Files that a flag names, or that were found beside the scores, are not arguments themselves.
     files = [
@@ -157,4 +157,8 @@ def _rows(audit: AuditResult) -> str:
         if PurePath(file).suffix == PurePath(opened[0]).suffix
         and not any(option.startswith(file) for option in options)
     ]
-    return shlex.join([*(files or ["FILE"]), *options])
+    if name in ("audit", "annotate"):
+        options += head
+    if name == "annotate":  # There --concepts is a count.
+        options = ["--truth-columns" if word == "--concepts" else word for word in options]
+    return f"conceptleak {name} {shlex.join([*(files or ['FILE']), *options])} {flags}"
