@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
+from conceptleak.auditing.several_targets import joined
 from conceptleak.cli import main
+from conceptleak.findings.audit import AuditWarning
+from conceptleak.report.audit_outline import targets_headline
 from conceptleak.report.drawing import bars
 from tests.report import results
 
@@ -128,3 +131,33 @@ def test_the_next_step_runs_as_printed(tmp_path, monkeypatch, capsys):
     command = re.search("conceptleak (fit .*)", text).group(1)
     assert main(shlex.split(command)) == 0
     assert cl.load("model.json").n_leaky_splits_ == 0
+
+
+def test_a_target_that_may_leak_by_chance_is_not_counted():
+    leaking, p_values = results.relying_audit(), {"a": 0.04, "b": 0.001, "c": 0.03}
+    audits = {name: replace(leaking, p_value=p) for name, p in p_values.items()}
+    headline = targets_headline(joined(leaking, audits))
+    assert "about 1 of 3 targets: b. Among so many, what was found for a and c" in headline
+
+
+def test_rows_out_of_order_answer_no_question():
+    warning = AuditWarning(code="rows_out_of_order", message="Check the order.")
+    audit = replace(results.relying_audit(), verdict="inconclusive", warnings=[warning])
+    for text in in_every_format(audit):
+        assert (text.count("No answer"), text.count("Yes:")) == (3, 0)
+
+
+def test_the_sheet_is_asked_for_with_flags_that_annotate_takes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = results.leaking()
+    np.savez("rows.npz", logits=data.scores, labels=data.labels, gold=data.concepts)
+    read = cl.read("rows.npz", concepts="gold").source
+    audit = replace(
+        results.relying_audit(),
+        verdict="inconclusive",
+        head=None,
+        concepts_decide_label=True,
+        input=read,
+    )
+    command = re.search("conceptleak (annotate .*)", cl.render(audit).text(width=300)).group(1)
+    assert main(shlex.split(command)) == 0

@@ -37,7 +37,7 @@ class Lead:
 def lead(audit: AuditResult) -> Lead:
     """A finding comes before the lack of one, and the user's own model before any other."""
     head, meaning, tone = audit.head, audit.meaning, audit_text.TONES[audit.verdict]
-    if any(warning.code == "rows_out_of_order" for warning in audit.warnings):
+    if _is_out_of_order(audit):
         headline = "The scores seem to be in another row order than the labels and the concepts."
         return Lead("input", headline, audit_text.explanation(audit), tone)
     if head and head_text.relies(head) and audit.verdict != "not_detected":
@@ -78,7 +78,14 @@ def lead(audit: AuditResult) -> Lead:
 
 
 def answers(audit: AuditResult) -> Answers:
+    if _is_out_of_order(audit):
+        detail = "Every figure rests on the rows being in one order."
+        return Answers([Answer(question, "No answer", detail) for question in _QUESTIONS.values()])
     return Answers([_reliance(audit), _leakage(audit), _meaning(audit)])
+
+
+def _is_out_of_order(audit: AuditResult) -> bool:
+    return any(warning.code == "rows_out_of_order" for warning in audit.warnings)
 
 
 def _unanswered(audit: AuditResult, question: str, otherwise: str = "") -> Answer:
@@ -117,7 +124,7 @@ def _leakage(audit: AuditResult) -> Answer:
         "inconclusive": f"Not settled: {amount}",
     }[audit.verdict]
     detail = _joined(*audit_text.evidence(audit), audit_text.degree(audit))
-    if audit.verdict == "inconclusive" and lead(audit).topic not in ("leakage", "input"):
+    if audit.verdict == "inconclusive" and lead(audit).topic != "leakage":
         detail = _joined(audit_text.explanation(audit), detail)
     return Answer(_QUESTIONS["leakage"], short, detail, audit_text.TONES[audit.verdict])
 

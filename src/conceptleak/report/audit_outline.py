@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conceptleak.findings.audit import AuditResult, TargetAudit
+from conceptleak.findings.audit import LEVEL, AuditResult, TargetAudit
 from conceptleak.findings.examples import Example
 from conceptleak.findings.head import RelyingRow
 from conceptleak.report import (
@@ -33,8 +33,14 @@ _MOST_PATHS = 15
 def ranked_targets(audit: AuditResult) -> list[TargetAudit]:
     order = ("leak", "inconclusive", "not_detected")
     return sorted(
-        audit.targets or [], key=lambda t: (order.index(t.verdict), -(t.leakage.bits or 0))
+        audit.targets or [],
+        key=lambda t: (order.index(t.verdict), _may_be_chance(t), -(t.leakage.bits or 0)),
     )
+
+
+def _may_be_chance(target: TargetAudit) -> bool:
+    """Whether a leak is found in it alone, but not once the other targets are allowed for."""
+    return target.verdict == "leak" and (target.adjusted_p_value or 0.0) > LEVEL
 
 
 def focus(audit: AuditResult) -> AuditResult:
@@ -44,14 +50,16 @@ def focus(audit: AuditResult) -> AuditResult:
 
 def targets_headline(audit: AuditResult) -> str:
     targets = ranked_targets(audit)
+    unsure = listed(target.name for target in targets if _may_be_chance(target))
+    note = f" Among so many, what was found for {unsure} could be chance." if unsure else ""
     if audit.verdict == "leak":
-        leaking = [target.name for target in targets if target.verdict == "leak"]
+        leaking = [t.name for t in targets if t.verdict == "leak" and not _may_be_chance(t)]
         return (
             f"The scores tell more than the true concepts do about {len(leaking)} of "
-            f"{len(targets)} targets: {listed(leaking)}."
+            f"{len(targets)} targets: {listed(leaking)}.{note}"
         )
     if audit.verdict == "not_detected":
-        return f"The audit found no sign of a leak for any of the {len(targets)} targets."
+        return f"The audit found no sign of a leak for any of the {len(targets)} targets.{note}"
     return f"These rows cannot settle, for all {len(targets)} targets, whether the scores leak."
 
 
