@@ -268,6 +268,7 @@ def test_a_mask_that_was_only_guessed_does_not_stop_a_tree(train, test, tmp_path
         fitted_on, held_out = saved(train), saved(test)
     with pytest.warns(ConceptLeakWarning, match="masked values were read as absent"):
         found = MixedTreeClassifier().fit(fitted_on).evaluate(held_out)
+        assert len(cl.audit(held_out, model=expected, n_jobs=1).paths) == expected.n_paths_
     assert found == expected.evaluate(saved(test, ignore="certainty"))
     with pytest.raises(InputError, match="--unknown"):
         MixedTreeClassifier().fit(saved(train, mask="certainty"))

@@ -81,6 +81,10 @@ def audit(
         data = scores.with_inputs(**inputs)
     else:
         data = ConceptData.from_arrays(scores, **inputs)
+    if model is not None:
+        from conceptleak.mixed.inputs import without_guessed_mask  # imports scikit-learn
+
+        data = without_guessed_mask(data)
     seed = secrets.randbits(32) if random_state is None else int(random_state)
     settings = AuditSettings(seed, max_rows, n_jobs, model, other_scores)
     with working("Auditing"):
