@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ import conceptleak as cl
 from conceptleak.findings import codec
 from conceptleak.training.trained import RunRecord
 from conceptleak.training.trained_encoder import TrainedEncoder
-from tests.formats.test_stored_files import assert_holds, stored
+from tests.formats.test_stored_files import assert_holds, reads_new_pickles, stored
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*/training"))
 each_version = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.parent.name)
@@ -60,3 +61,9 @@ def test_an_altered_encoder_is_refused(tmp_path, old, new, message):
     (tmp_path / "encoder.safetensors").write_bytes(content.replace(old, new))
     with pytest.raises(cl.InputError, match=message):
         TrainedEncoder(tmp_path)
+
+
+@reads_new_pickles
+def test_a_pickled_whole_model_predicts_as_it_did():
+    then = joblib.load(FOLDERS[0] / "whole.joblib")
+    np.testing.assert_allclose(then["model"].predict_proba(FOLDERS[0] / "rows.csv"), then["shares"])

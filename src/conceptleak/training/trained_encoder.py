@@ -20,6 +20,7 @@ from conceptleak.data.progress import say
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets.dataset import Dataset
+from conceptleak.findings import codec
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.objects import from_records
@@ -83,6 +84,12 @@ class TrainedEncoder:
         self.path = path if path.is_file() else path / ENCODER_FILE
         self.module, self.schema, self.inputs = load_encoder(self.path)
         self.digest = encoder_digest(self.module)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_spec" in state:  # An older pickle.
+            state["inputs"] = codec.decode(state.pop("_spec"), InputFormat)
+            state["digest"] = encoder_digest(state["module"])
+        vars(self).update(state)
 
     def score(self, inputs: Any) -> ConceptData:
         """The concept logits of new inputs, with an id for each row.
