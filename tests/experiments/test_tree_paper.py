@@ -72,6 +72,15 @@ def test_baselines(reproduce):
     assert available > 0.5
 
 
+def test_recipes(reproduce):
+    results = reproduce("recipes", "--dataset", "cub")
+    task, corrected = results.column("Task"), results.column("Corrected")
+    assert len(task) == 9
+    assert all(corrected[row] > task[row] for row in ("hard", "autoregressive", "minimal"))
+    concepts = results.column("Concepts")
+    assert concepts["hard"] == concepts["independent"] == concepts["sequential"]
+
+
 def test_paths_add_up_to_the_whole(reproduce):
     results = reproduce("paths")
     n_rows = results.column("Test rows")

@@ -1,6 +1,7 @@
 """Families and remedies, from the call to the audit and to one ONNX file."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -125,6 +126,15 @@ def test_a_family_takes_the_place_of_the_files_plain_model(tmp_path):
     run = cl.train(recipe, tmp_path, family="minimal", device="cpu")
     assert (run.settings.mode, run.settings.head) == ("joint", "linear")
     run.settings.check()
+
+
+@pytest.mark.parametrize("family", ["plain", "stochastic"])
+def test_a_run_survives_pickling(tmp_path, family):
+    head = {"head": "tree"} if family == "plain" else {}
+    run = cl.train(toy_recipe(tmp_path, 90), tmp_path, epochs=1, family=family, **head)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(run)).intervene(True), run.intervene(True)
+    )
 
 
 def test_an_accepted_proposal_predicts_from_raw_records_and_in_one_file(tmp_path):

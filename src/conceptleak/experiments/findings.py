@@ -43,7 +43,7 @@ class Cell:
         if not self.defined:
             return "undefined"
         spread = "" if self.spread is None else f" ± {self.spread:.{self.digits}f}"
-        return f"{self.mean:z.{self.digits}f}{spread} {self.unit}".rstrip()
+        return f"{self.mean:z.{self.digits}f}{spread} {self.unit}".rstrip().replace("-", "−")
 
     def to_dict(self) -> Json:
         return {

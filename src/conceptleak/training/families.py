@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from conceptleak import nn
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.types import Bools, Floats
+from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.nn import processes
 from conceptleak.nn.families import FAMILIES
 from conceptleak.nn.families.base import Family, FamilyEncoder
@@ -54,13 +55,7 @@ def train_family(networks: Networks) -> TrainingRun:
         )
     last = stages[-1]
     features = {name: processes.run_module(last.module, rows) for name, rows in last.rows.items()}
-
-    @torch.no_grad()
-    def predict(split: str, corrected: Bools) -> Floats:
-        truth = torch.tensor(dataset.splits[split].concepts, dtype=torch.float32)
-        blocks = _blocks(family, features[split], truth, torch.from_numpy(corrected))
-        return torch.cat([family.predict(*block).cpu() for block in blocks]).double().numpy()
-
+    truth = {name: split.concepts for name, split in dataset.splits.items()}
     return TrainingRun(
         dataset=dataset.name,
         settings=settings,
@@ -68,8 +63,21 @@ def train_family(networks: Networks) -> TrainingRun:
         head=family.linear_head(),
         scores={name: _scores(networks, name, family, rows) for name, rows in features.items()},
         history=history,
-        predict_corrected=predict,
+        predict_corrected=partial(_predict, family, features, truth),
     ).with_predictions(classes)
+
+
+@torch.no_grad()
+def _predict(
+    family: Family,
+    features: dict[str, Tensor],
+    truth: dict[str, Array],
+    split: str,
+    corrected: Bools,
+) -> Floats:
+    concepts = torch.tensor(truth[split], dtype=torch.float32)
+    blocks = _blocks(family, features[split], concepts, torch.from_numpy(corrected))
+    return torch.cat([family.predict(*block).cpu() for block in blocks]).double().numpy()
 
 
 @torch.no_grad()

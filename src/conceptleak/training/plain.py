@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from conceptleak import nn
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.types import Bools, Floats
 from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import TaskMetrics
@@ -103,8 +106,12 @@ def finish_run(
         head=head,
         scores=scores,
         history=history,
-        predict_corrected=lambda split, corrected: head.predict_proba(scores[split], corrected),
+        predict_corrected=partial(_predict, head, scores),
     ).with_predictions(head.classes)
+
+
+def _predict(head: nn.Head, scores: dict[str, ConceptData], split: str, corrected: Bools) -> Floats:
+    return head.predict_proba(scores[split], corrected)
 
 
 def train_black_box(networks: Networks) -> dict[str, TaskMetrics]:
