@@ -113,4 +113,5 @@ def _nearest_means(values: Floats, sample: Sample, is_held: Bools) -> Floats:
     excess = float(np.square(sums).mean(axis=0) @ (1 / np.maximum(sizes, 1))) / noise - n_classes
     prior = max(excess, 0.0) / float(sizes.sum())
     means = sums * (prior / (1 + prior * sizes))
-    return np.asarray(means.T @ values[:, is_held] - np.square(means).sum(0)[:, None] / 2) / noise
+    closeness = means.T @ values[:, is_held] - np.square(means).sum(axis=0)[:, None] / 2
+    return np.asarray(closeness / noise)
