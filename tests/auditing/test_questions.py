@@ -195,6 +195,12 @@ def test_unfit_training_rows_are_refused(train, message):
         cl.audit(replace(LEAKY, ids=np.arange(500)), train=train)
 
 
+def test_training_rows_that_were_not_used_are_not_counted():
+    unknown = replace(OTHERS, concepts=np.full((500, 4), np.nan))
+    result = cl.audit(LEAKY, train=unknown)
+    assert (result.n_train_rows, codes(result)) == (None, ["train_not_used"])
+
+
 def test_training_rows_of_an_audited_patient_are_left_out():
     # Both files number their rows from 0, which does not make them the same rows.
     data = replace(LEAKY, ids=np.arange(500), groups=np.arange(500))

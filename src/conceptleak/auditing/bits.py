@@ -104,8 +104,18 @@ def study_bits(
         paths=describe_paths(paths, found, sampled, known, codes, target.classes),
         tree=describe_tree(paths, codes, len(target.classes)),
         tree_gain_bits=paths.tree_gain_bits,
-        n_train_rows=learning and len(learning[0]),
     )
+    if learning and (
+        sample.is_exact or (found.verdict == "leak" and not found.carrier_suspect.any())
+    ):
+        result = replace(result, n_train_rows=len(learning[0]))
+    elif train is not None:
+        cause = (
+            "under model_based they only sharpen a leak that has no suspect score"
+            if learning
+            else "none has the truth of the audited concepts"
+        )
+        warnings.append(Notice("train_not_used", f"The training rows were not used: {cause}."))
     if part.given:
         plain = replace(part, given={})
         without = measured(plain, Sample.of(plain, truth, codes[sampled], rng)).bits
