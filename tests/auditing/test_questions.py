@@ -253,3 +253,10 @@ def test_a_head_runs_on_annotated_rows_that_lack_a_class():
     )
     assert result.head.leading.if_pure is not None
     assert [note.code for note in result.warnings if '"c"' in note.message] == ["rare_classes"]
+
+
+def test_sparse_heads_learn_each_target_from_the_training_rows():
+    scores = np.random.default_rng(0).normal(size=(400, 12))
+    data = cl.ConceptData.from_arrays(scores, (scores[:, :2] > 0).astype(int))
+    result = cl.audit(data.take(slice(200)), train=data.take(slice(200, None)))
+    assert all(target.sparsity.accuracy > 0.9 for target in result.targets)

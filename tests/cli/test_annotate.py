@@ -108,3 +108,9 @@ def test_a_sheet_takes_the_place_of_truth_by_class(run, model):
 @pytest.mark.parametrize("model", ["model.npz"], indirect=True)
 def test_the_audit_asks_for_a_sheet_by_its_own_head(run, model):
     assert "annotate model.npz --head head.npz" in run("audit", model, "--head", "head.npz").out
+
+
+@pytest.mark.parametrize("model", ["model.npz"], indirect=True)
+def test_findings_are_kept_when_there_is_no_tree_to_draw(run, model):
+    outcome = run("audit", model, "--out", "tree.svg", "--json", "audit.json")
+    assert (outcome.status, cl.load("audit.json").verdict) == (2, "inconclusive")

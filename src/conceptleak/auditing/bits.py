@@ -23,7 +23,8 @@ from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.experts import head_expert, pool_rows
 from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.sample import Sample
-from conceptleak.reliance.running import with_outputs
+from conceptleak.reliance.measure import subset
+from conceptleak.reliance.running import at_most, with_outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ def study_bits(
     """`known` is the part of the target's data that has truth, or all of it if none has."""
     data, codes = known.data, target.codes[known.rows]
     rng = np.random.default_rng(settings.seed)
-    sampled = _at_most(settings.max_rows, len(data), rng)
-    part = data if len(sampled) == len(data) else data.take(sampled)
+    sampled = at_most(settings.max_rows or len(data), np.arange(len(data)), rng)
+    part = subset(data, sampled)
     truth = harden(part.scores, part.scale, part.schema) if part.concepts is None else part.concepts
     sample = Sample.of(part, truth, codes[sampled], rng)
     result = replace(result, n_rows_used=len(sampled))
@@ -132,12 +133,6 @@ def study_bits(
     return BitsStudy(result, warnings, found, known.rows[sampled], path_of_row)
 
 
-def _at_most(count: int | None, n_rows: int, rng: np.random.Generator) -> Ints:
-    if count is None or n_rows <= count:
-        return np.arange(n_rows)
-    return np.sort(rng.choice(n_rows, count, replace=False))
-
-
 def _training_part(
     train: ConceptData, target: Target, known: Annotated, settings: AuditSettings
 ) -> tuple[ConceptData, Ints] | None:
@@ -150,7 +145,7 @@ def _training_part(
     rows = np.flatnonzero(
         is_known.all(axis=1) if known.data.is_plain_truth else is_known.any(axis=1)
     )
-    rows = rows[_at_most(settings.max_rows, len(rows), np.random.default_rng(settings.seed))]
+    rows = at_most(settings.max_rows or len(rows), rows, np.random.default_rng(settings.seed))
     if not len(rows):
         return None
     part, truth = train.take(rows), truth[rows]

@@ -17,7 +17,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.schema import UNKNOWN_SUFFIX
-from conceptleak.data.targets import Target
+from conceptleak.data.targets import Target, single_targets
 from conceptleak.data.types import Floats, Ints
 from conceptleak.data.version import __version__
 from conceptleak.findings.audit import LEVEL, AuditResult, AuditWarning
@@ -65,6 +65,8 @@ def audit_target(
         result, terms = replace(result, head=study.findings), replace(terms, head=study.terms)
         notices += study.notices
     if known.data.concepts is None and data.label_kind == "classes":
+        if train is not None and target.name is not None:
+            train = next(other.data for other in single_targets(train) if other.name == target.name)
         result = replace(result, sparsity=sparse_accuracy(data, train, for_sparsity))
     meaning, meanings = measure_meaning(data, target.codes, settings.seed, settings.n_jobs)
 

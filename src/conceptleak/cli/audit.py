@@ -109,11 +109,13 @@ def audit(
         n_jobs=jobs,
     )
     # Files first: a pipe that closes early must not lose them.
-    if out is not None:
-        result.save(out, images=images)
-        wrote(out)
-    emit_json(json, result.to_dict())
-    render(result).print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
+    try:
+        if out is not None:
+            result.save(out, images=images)
+            wrote(out)
+    finally:  # An audit may have no tree to draw, and its findings must not be lost for that.
+        emit_json(json, result.to_dict())
+        render(result).print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
     return _gate(result, fail_above, max_reliance, min_named_share)
 
 
