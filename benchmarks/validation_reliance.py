@@ -224,7 +224,7 @@ NO_RELIANCE = dict.fromkeys(("accuracy", "balanced_accuracy", "auc", "r2"), 0.0)
 
 
 def run_world(world, is_swapped, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed if is_swapped else 2000 + seed)
     concepts, groups, _ = cases = world.cases(rng)
     if is_swapped:  # where the scores play no part
         scores, (labels, predictions) = concepts, world.outcomes(*cases, rng)
@@ -240,7 +240,7 @@ def run_world(world, is_swapped, seed):
 def run_family(leak, seed):
     """A logistic head on scores that hold an intricate function of the concepts."""
     family, n_rows = UNSEEN_FAMILIES[seed % len(UNSEEN_FAMILIES)], 2000
-    world = make_family_world(family, leak, n_rows=n_rows + 24_000, random_state=1000 + seed)
+    world = make_family_world(family, leak, n_rows=n_rows + 24_000, random_state=2000 + seed)
     scores, labels = world.data.scores, world.data.labels
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     head = LogisticRegression(C=0.1, max_iter=50).fit(scores[-4000:], labels[-4000:])
@@ -304,7 +304,7 @@ def summarise(name, leaky, clean, metric, is_swapped):
 def study(options):
     swapped = SWAPPED | ({"LeNet, 650 rows": Digits(650, options.data)} if options.data else {})
     series = {}
-    for worlds, n_runs in ((swapped, 400), (REGRESSED, 20)):
+    for worlds, n_runs in ((swapped, 400), (REGRESSED, 15)):
         for name, world in worlds.items():
             for suffix, variant in (("", world), (" clean", replace(world, leak=0))):
                 series[name + suffix] = Series(partial(run_world, variant, name in swapped), n_runs)

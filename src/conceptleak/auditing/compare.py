@@ -95,7 +95,8 @@ def compare_entries(entries: Sequence[Entry], settings: AuditSettings) -> Compar
     check_names([entry.name for entry in entries], len(entries))
     sources = {entry.name: _checked(entry) for entry in entries}
     tables = {name: one for name, one in sources.items() if isinstance(one, ConceptData)}
-    are_paired, notes = False, []
+    are_paired = False
+    notes: list[str] = []
     if len(tables) == len(sources):
         are_paired, tables, notes = _on_the_same_rows(tables)
     elif tables:

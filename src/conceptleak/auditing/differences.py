@@ -93,7 +93,7 @@ def _mean(seeds: Sequence[Estimate]) -> Estimate:
     for seed in seeds:
         influence[: len(seed.influence)] += seed.influence / len(seeds)
     value = float(np.mean([seed.value for seed in seeds]))
-    return Estimate(value, influence, allowance=max(seed.allowance for seed in seeds))
+    return Estimate(value, influence, too_high=float(np.mean([seed.too_high for seed in seeds])))
 
 
 def _with_seeds(difference: Estimate, methods: Sequence[Sequence[Estimate]]) -> Estimate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -109,7 +110,9 @@ def by_carrier(
         if data.scale == "probability":
             np.clip(work.scores, 0, 1, out=work.scores)
         lost = whole - reliance()
-        low, high = lost.interval()
+        low, high = replace(
+            lost, too_high=given.bias_share * max(lost.value, 0), too_low=0
+        ).interval()
         found.append(CarrierReliance(name=name, reliance=lost.value, low=low, high=high))
         for column, original in zip(columns, originals, strict=True):
             column[:] = original

@@ -33,7 +33,7 @@ def estimate_reliance(
 
     def by_group(value: float, influence: Floats) -> Estimate:
         estimate = Estimate.of_rows(value, influence * inflation, given.groups)
-        return replace(estimate, allowance=given.bias_share * max(value, 0.0))
+        return replace(estimate, too_high=given.bias_share * max(value, 0.0))
 
     if outcomes.classes is None:
         return {"r2": by_group(*_r2(outcomes, given))}, {}

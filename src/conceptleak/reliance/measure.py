@@ -158,12 +158,12 @@ def _by_residuals(
     estimates, recalls = estimate_reliance(outcomes, given, outcomes.metrics)
     p_values = {name: estimate.p_value(two_sided=False) for name, estimate in estimates.items()}
     metric = outcomes.leading_metric
-    plain = replace(estimates[metric], allowance=0.0)
+    plain = replace(estimates[metric], too_high=0.0)
     if plain.p_value(two_sided=False) <= LEVEL < p_values[metric]:
         return NoAnswer(
             f"The predictions gain {100 * plain.value:.1f} points on a model of the true concepts, "
-            "but the scores follow those concepts in ways that it misses, so reliance cannot be "
-            "told from what the head rightly knows.",
+            "but that model may miss what the head rightly knows of them, so reliance cannot be "
+            "told from it.",
             _MORE_ROWS,
         )
     return MeasuredReliance(

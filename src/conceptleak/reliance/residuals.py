@@ -1,9 +1,9 @@
 """Reliance where rows cannot swap: the covariance of residuals on the true concepts.
 
 This is the generalised covariance measure (Shah and Peters, 2020). Its bias is the covariance of
-what two models miss, that of the label and that of the predictions. A head whose scores hold an
-intricate function of the concepts makes that large, so where any score is suspect of holding one,
-all that such a function could explain is allowed for.
+what two models miss, that of the label and that of the predictions. The interval reaches down by
+all that such a miss could explain; by half the estimate at most, if no score is suspect of holding
+an intricate function of the concepts.
 """
 
 from __future__ import annotations
@@ -32,6 +32,9 @@ _MOST_TERMS_PER_ROW = 0.25
 # The head's logits, as the concepts predict them, are read at each of these scales. With one-hot
 # decisions in place of logits, this is what a decision counts for. Both decide validity.
 _SHARPNESSES, _DECISION_LOGIT = (0.7, 2.0), 6.0
+# Even a real leak seems larger where the model misses part of the label's rule, since the
+# predictions then inherit that part. Among few concepts little is missed. Both decide validity.
+_SHARE_WITHOUT_SUSPECTS, _MANY_CONCEPTS = 0.5, 20
 # Decisions that a linear head gives this often are taken for a linear head's. Decides validity.
 _LINEAR_AGREEMENT = 0.9
 
@@ -112,10 +115,11 @@ def fit_residuals(
         curves = [softmax(sharpness * logits, axis=0) for sharpness in _SHARPNESSES]
         found = replace(found, expected_decisions=np.stack(curves, axis=1))
         told = np.array([_told(outcomes, found, code) for code in range(len(order))])
-    if find_suspects(sample, span, cross_fit.offset, rng)[0].any():
-        share = structure_share(sample, span, cross_fit, told[np.argsort(order)])
-        found = replace(found, bias_share=share)
-    return found, best
+    share = structure_share(sample, span, cross_fit, told[np.argsort(order)])
+    most = _SHARE_WITHOUT_SUSPECTS * min(1, len(data.schema.concepts) / _MANY_CONCEPTS)
+    if share > most and not find_suspects(sample, span, cross_fit.offset, rng)[0].any():
+        share = most
+    return replace(found, bias_share=share), best
 
 
 def _head_outputs(data: ConceptData, outcomes: Outcomes) -> Floats:

@@ -29,13 +29,14 @@ class Estimate:
 
     Attributes:
         others: sources of error that do not come from the rows, such as training seeds.
-        allowance: a bias that the figure may have, which widens intervals and weakens tests.
+        too_high: how far a bias may have raised the figure, and `too_low` lowered it.
     """
 
     value: float
     influence: Floats
     others: tuple[Variance, ...] = ()
-    allowance: float = 0.0
+    too_high: float = 0.0
+    too_low: float = 0.0
 
     @classmethod
     def of_rows(cls, value: float, influence: Floats, groups: Ints) -> Estimate:
@@ -50,7 +51,8 @@ class Estimate:
             self.value - other.value,
             influence,
             self.others + other.others,
-            max(self.allowance, other.allowance),
+            self.too_high + other.too_low,
+            self.too_low + other.too_high,
         )
 
     def with_draws(self, draws: Floats) -> Estimate:
@@ -73,14 +75,16 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         """Student's, at 95 %."""
         variance, degrees = self.variance
-        reach = float(stdtrit(degrees, 0.975)) * variance**0.5 + self.allowance
-        return self.value - reach, self.value + reach
+        reach = float(stdtrit(degrees, 0.975)) * variance**0.5
+        return self.value - self.too_high - reach, self.value + self.too_low + reach
 
     def p_value(self, *, two_sided: bool) -> float:
         """Against a figure of 0, or if one-sided, of 0 or less."""
         variance, degrees = self.variance
         if variance <= _NO_VARIANCE:
             return 1.0
-        excess = (abs(self.value) if two_sided else self.value) - self.allowance
+        excess = self.value - self.too_high
+        if two_sided:
+            excess = max(excess, -self.value - self.too_low)
         tail = float(stdtr(degrees, -excess / variance**0.5))
         return float(np.clip(tail * (1 + two_sided), _SMALLEST_P_VALUE, 1.0))
