@@ -124,3 +124,11 @@ def test_a_real_penalty_lowers_reliance_and_another_seed_does_not(real_data):
 
     assert penalised.estimate == pytest.approx(-0.039, abs=0.01) and penalised.p_value < 1e-6
     assert seed.estimate == pytest.approx(-0.004, abs=0.008) and seed.uncorrected_p_value > 0.05
+
+
+@pytest.mark.parametrize("ids", [[np.arange(400) // 2] * 2, [np.arange(400), None]])
+def test_rows_in_one_order_pair_up_though_ids_repeat_or_one_model_has_none(ids):
+    tables = [replace(model(leak, 1), ids=one) for leak, one in zip((1.5, 0), ids, strict=True)]
+    comparison = cl.compare(tables, n_jobs=1)
+    assert by_measure(comparison)["bits"].p_value < 0.01
+    assert comparison.notes == []

@@ -7,12 +7,14 @@ from functools import reduce
 from operator import getitem
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 import conceptleak as cl
 from conceptleak.auditing.gates import gate_bits, gate_named_share, gate_reliance
-from conceptleak.auditing.several_targets import holm
+from conceptleak.report import meaning_text
+from conceptleak.stats.fdr import holm
 
 
 def world(seed=0, n_rows=500, leak=1.0):
@@ -260,3 +262,113 @@ def test_sparse_heads_learn_each_target_from_the_training_rows():
     data = cl.ConceptData.from_arrays(scores, (scores[:, :2] > 0).astype(int))
     result = cl.audit(data.take(slice(200)), train=data.take(slice(200, None)))
     assert all(target.sparsity.accuracy > 0.9 for target in result.targets)
+
+
+def test_a_head_that_gives_class_indices_is_run_on_rows_that_lack_a_class():
+    names = np.array(["b", "c"])[LEAKY.labels]
+    names[-1] = "a"
+    truth = LEAKY.concepts.astype(float)
+    truth[-100:] = np.nan
+    by_index, by_name = (
+        cl.audit(LEAKY.scores, names, concepts=truth, head=head).head.metrics.accuracy
+        for head in (
+            lambda scores: 1 + HEAD.predict(scores),
+            lambda scores: np.array(["b", "c"])[HEAD.predict(scores)],
+        )
+    )
+    assert by_index == by_name
+    assert by_index.if_pure > 0.6
+
+
+def test_a_head_for_several_targets_is_read_by_its_columns_names():
+    targets = pd.DataFrame({"sick": LEAKY.labels, "well": 1 - LEAKY.labels, "odd": SHUFFLE % 2})
+
+    def head(order):
+        def forward(scores):
+            sick = HEAD.predict_proba(scores)[:, 1]
+            return pd.DataFrame({"sick": sick, "well": 1 - sick, "odd": 0.4})[order]
+
+        return forward
+
+    straight, turned = (
+        cl.audit(LEAKY.scores, targets, concepts=LEAKY.concepts, head=head(order))
+        for order in (["sick", "well", "odd"], ["odd", "sick", "well"])
+    )
+    assert [one.head for one in turned.targets] == [one.head for one in straight.targets]
+    assert "0.00 bits" not in str(cl.compare([straight, turned])).splitlines()[0]
+
+
+def test_the_kinds_that_messages_advise_are_arguments_of_audit():
+    labels = LEAKY.labels + 2 * LEAKY.concepts[:, 0]
+    result = cl.audit(
+        LEAKY.scores, labels, concepts=LEAKY.concepts, label_kind="numeric", concept_kinds="ordinal"
+    )
+    assert (result.target_kind, result.concepts[0].kind) == ("numeric", "ordinal")
+
+
+def test_dates_in_given_have_one_origin_in_every_table():
+    days = np.datetime64("2020-01-01") + np.arange(500)
+    early, late = (LEAKY.with_inputs(given={"day": days + gap}).given["day"] for gap in (0, 30))
+    assert (late - early == 30).all()
+
+
+def test_training_rows_that_cannot_help_a_tiny_audit_are_named():
+    assert "train_not_used" in codes(cl.audit(LEAKY.take(slice(8)), train=OTHERS))
+
+
+def clean_table(tmp_path, lacking=()):
+    """Nothing leaks, and the predictions read all three scores."""
+    clean = world(3, n_rows=1000, leak=0)
+    table = pd.DataFrame({"label": clean.labels, "y_pred": 1 * (clean.scores[:, :3].sum(1) > 0)})
+    for column, name in enumerate(("mass", "edema", "cyst")):
+        table[f"{name}_logit"] = clean.scores[:, column]
+        if name not in lacking:
+            table[f"{name}_true"] = clean.concepts[:, column]
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    return tmp_path / "rows.csv"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "flags"),
+    [
+        ((), ["--ignore", "cyst"]),
+        ((), ["--ignore", "cyst_*"]),
+        ((), ["--ignore", "cyst_logit"]),
+        (["cyst"], ["--unknown", "drop"]),
+    ],
+)
+def test_what_predictions_know_from_a_score_that_is_left_out_is_no_reliance(
+    run, tmp_path, lacking, flags
+):
+    outcome = run("audit", clean_table(tmp_path, lacking), *flags, "--max-reliance", 0.01)
+    assert outcome.status == 3
+    assert "may read scores that were left out" in outcome.err
+
+
+def test_ignoring_another_column_leaves_reliance_measured(run, tmp_path):
+    file = clean_table(tmp_path)
+    pd.read_csv(file).assign(age=0.5).to_csv(file, index=False)
+    assert run("audit", file, "--ignore", "age", "--max-reliance", 0.05).status == 0
+
+
+def test_a_linear_head_does_not_read_the_markers_of_unknown_truth(run, tmp_path):
+    table = pd.read_csv(file := clean_table(tmp_path)).drop(columns="y_pred")
+    table.loc[:50, "edema_true"] = np.nan
+    table.to_csv(file, index=False)
+    np.savez(tmp_path / "head.npz", weight=np.ones((1, 3)), bias=np.zeros(1))
+    outcome = run(
+        "audit", file, "--unknown", "state", "--head", tmp_path / "head.npz", "--json", "-"
+    )
+    right = (table.filter(like="_logit").sum(axis=1) > 0) == table["label"]
+    assert json.loads(outcome.out)["head"]["metrics"]["accuracy"]["overall"] == right.mean()
+
+
+def test_examples_of_a_level_are_captioned_by_that_level():
+    rng = np.random.default_rng(0)
+    levels, labels = rng.integers(3, size=600), rng.integers(2, size=600)
+    truth = np.eye(3)[levels]
+    logits = 3 * truth + rng.normal(size=truth.shape) + np.outer(labels, [0, 3, 0])
+    names = ["shape::round", "shape::oval", "shape::star"]
+    result = cl.audit(logits, labels, concepts=truth, names=names)
+    titles = [getattr(block, "title", "") for block in meaning_text.outline(result)]
+    assert "Where shape::oval scores highest though truly absent" in titles

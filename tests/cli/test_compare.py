@@ -125,3 +125,13 @@ def test_files_of_predictions_are_audited_and_tested_by_method(run, tmp_path):
     assert (first["measure"], first["high"] < 0) == ("reliance.accuracy", True)
     assert "tabular" in (tmp_path / "table.tex").read_text(encoding="utf-8")
     assert "one for each file" in run("compare", *arguments[:-2]).err
+
+
+def test_findings_are_kept_when_the_report_cannot_be_written(run, audits, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise cl.InputError("No room.")
+
+    monkeypatch.setattr("conceptleak.report.rendering.Rendering.save", refuse)
+    outcome = run("compare", *audits, "--out", tmp_path / "a.svg", "--json", tmp_path / "a.json")
+    assert (outcome.status, "A leak was found" in outcome.out) == (2, True)
+    assert len(cl.load(tmp_path / "a.json").audits) == 2

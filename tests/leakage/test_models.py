@@ -57,7 +57,10 @@ def test_stacking_takes_the_baseline_much_nearer_to_the_true_posterior(rule):
     stacked = best_baseline(sample, span, rng, 1)
     plain = cross_fit_baseline(sample, span, stacked.folds, 1)
     least = -np.log2(truth[np.arange(900), labels]).mean()
-    excess, plain_excess = (fit.log_loss_bits(sample.labels) - least for fit in (stacked, plain))
+    excess, plain_excess = (
+        -fit.offset[sample.labels, np.arange(len(sample.labels))].mean() / np.log(2) - least
+        for fit in (stacked, plain)
+    )
     assert -0.03 < excess < 0.6 * plain_excess
 
 

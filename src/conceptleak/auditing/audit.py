@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from conceptleak.auditing.paths import hard_tree_of
-from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings
+from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings, seed_of
 from conceptleak.auditing.several_targets import joined
 from conceptleak.auditing.target import Terms, as_warnings, audit_target, blank_audit
 from conceptleak.auditing.training_rows import checked_training_rows
+from conceptleak.data.annotated import without_guessed_mask
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, Notice, quoted
@@ -38,6 +38,8 @@ def audit(
     model: Any = None,
     extra: Any = None,
     scale: str = "auto",
+    label_kind: str = "auto",
+    concept_kinds: str | Mapping[str, str] | None = None,
     max_rows: int | None = DEFAULT_MAX_ROWS,
     other_scores: bool = False,
     random_state: int | None = 0,
@@ -67,6 +69,7 @@ def audit(
         extra: what else the label head reads: a mapping from names to (rows,) or (rows, width)
             arrays, one such array, or embeddings of shape (rows, columns, width).
         scale: `probability`, `logit` or `raw`. `auto` reads values in [0, 1] as probabilities.
+        label_kind, concept_kinds: as for `ConceptData.from_arrays`, where the values mislead.
         max_rows: past this many rows, probes and tests use a seeded sample. None uses them all.
         other_scores: also compute CTL, ICL, OIS, NIS and the purity matrix.
         random_state: the same seed gives the same result, whatever `n_jobs`. None draws one.
@@ -77,16 +80,14 @@ def audit(
         hard_tree_of(model)
     inputs = {"labels": labels, "concepts": concepts, "predictions": predictions, "given": given}
     inputs |= {"names": names, "groups": groups, "extra": extra, "scale": scale}
+    inputs |= {"label_kind": label_kind, "concept_kinds": concept_kinds}
     if isinstance(scores, ConceptData):
         data = scores.with_inputs(**inputs)
     else:
         data = ConceptData.from_arrays(scores, **inputs)
     if model is not None:
-        from conceptleak.mixed.inputs import without_guessed_mask  # imports scikit-learn
-
         data = without_guessed_mask(data)
-    seed = secrets.randbits(32) if random_state is None else int(random_state)
-    settings = AuditSettings(seed, max_rows, n_jobs, model, other_scores)
+    settings = AuditSettings(seed_of(random_state), max_rows, n_jobs, model, other_scores)
     with working("Auditing"):
         return audit_with_terms(data, settings, head=head, train=train)[0]
 
@@ -118,7 +119,7 @@ def audit_with_terms(
         settings = replace(settings, level=LEVEL / len(varying))
         audits = {
             str(target.name): audit_target(
-                target, adapted and adapted.for_target(index), train, settings
+                target, adapted and adapted.for_target(index, data.target_names), train, settings
             )[0]
             for index, target in track(varying.items(), "Auditing targets")
         }

@@ -15,6 +15,7 @@ from conceptleak.data.annotated import Annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
+from conceptleak.data.rows import at_most, subset
 from conceptleak.data.scales import harden
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Ints
@@ -23,8 +24,7 @@ from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.experts import head_expert, pool_rows
 from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.sample import Sample
-from conceptleak.reliance.measure import subset
-from conceptleak.reliance.running import at_most, with_outputs
+from conceptleak.reliance.running import with_outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,8 @@ def study_bits(
         bits = estimate_only(sample, rng, settings.n_jobs) if is_enough else None
         return BitsStudy(replace(result, beyond_signs_bits=bits), warnings)
     if not is_enough:
+        if train is not None:
+            warnings.append(_train_not_used("too few audited rows have true concepts"))
         return BitsStudy(replace(result, inconclusive_reason=_too_few(sample)), warnings)
 
     model = settings.model
@@ -116,7 +118,7 @@ def study_bits(
             if learning
             else "none has the truth of the audited concepts"
         )
-        warnings.append(Notice("train_not_used", f"The training rows were not used: {cause}."))
+        warnings.append(_train_not_used(cause))
     if part.given:
         plain = replace(part, given={})
         without = measured(plain, Sample.of(plain, truth, codes[sampled], rng)).bits
@@ -133,6 +135,10 @@ def study_bits(
     return BitsStudy(result, warnings, found, known.rows[sampled], path_of_row)
 
 
+def _train_not_used(cause: str) -> Notice:
+    return Notice("train_not_used", f"The training rows were not used: {cause}.")
+
+
 def _training_part(
     train: ConceptData, target: Target, known: Annotated, settings: AuditSettings
 ) -> tuple[ConceptData, Ints] | None:
@@ -142,7 +148,7 @@ def _training_part(
     truth = train.concepts[:, columns]
     is_known = ~np.isnan(truth)
     # Against truth without gaps, rows with gaps would change what is conditioned on.
-    rows = np.flatnonzero(
+    rows: Ints = np.flatnonzero(
         is_known.all(axis=1) if known.data.is_plain_truth else is_known.any(axis=1)
     )
     rows = at_most(settings.max_rows or len(rows), rows, np.random.default_rng(settings.seed))

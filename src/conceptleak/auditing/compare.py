@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,15 +12,15 @@ import numpy as np
 
 from conceptleak.auditing.audit import audit_with_terms
 from conceptleak.auditing.differences import differences, estimates_of
-from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings
+from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings, seed_of
 from conceptleak.auditing.side_by_side import side_by_side
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.progress import track
+from conceptleak.data.rows import group_codes
 from conceptleak.data.types import Array, Ints
 from conceptleak.findings.audit import AuditResult
 from conceptleak.findings.comparison import Comparison
-from conceptleak.reliance.running import group_codes
 from conceptleak.stats.strata import Strata
 
 _UNTESTED = "so no difference was tested."
@@ -78,8 +77,7 @@ def compare(
             raise InputError(f'Give "{name}" at least one seed, and no head or one for each seed.')
         for number, (source, head) in enumerate(zip(thing, of_seeds, strict=True), start=1):
             entries.append(Entry(f"{name} ({number})" if thing[1:] else name, name, source, head))
-    seed = secrets.randbits(32) if random_state is None else int(random_state)
-    return compare_entries(entries, AuditSettings(seed, max_rows, n_jobs))
+    return compare_entries(entries, AuditSettings(seed_of(random_state), max_rows, n_jobs))
 
 
 def check_names(names: Sequence[str], count: int) -> None:
@@ -148,8 +146,10 @@ def _on_the_same_rows(
     (first_name, first), notes = next(iter(tables.items())), []
     if any(data.label_kind == "multi_label" for data in tables.values()):
         return False, tables, [f"There are several targets, {_UNTESTED} Compare one at a time."]
-    has_ids = all(data.ids is not None for data in tables.values())
-    if has_ids:
+    ids = [data.ids for data in tables.values() if data.ids is not None]
+    has_ids = len(ids) == len(tables)
+    # Ids that agree row for row may repeat, as when they name patients.
+    if has_ids and not all(np.array_equal(other, ids[0]) for other in ids):
         places = [_places(name, data) for name, data in tables.items()]
         shared = sorted(set(places[0]).intersection(*places[1:]), key=places[0].__getitem__)
         if not shared:
@@ -174,6 +174,8 @@ def _on_the_same_rows(
             )
         advice = "Give the same rows in the same order, or give ids."
         return False, tables, [f"The models' labels differ from row to row, {_UNTESTED} {advice}"]
+    if ids and not has_ids:  # or the audits would seem to be of different rows
+        tables = {name: replace(data, ids=ids[0]) for name, data in tables.items()}
     return True, _with_shared_groups(tables), notes
 
 

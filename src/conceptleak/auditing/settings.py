@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -44,3 +45,8 @@ def check_settings(
     for name, (value, wanted, is_valid) in zip(names, rules, strict=True):
         if value is not None and not (isinstance(value, Integral) and is_valid(value)):
             raise InputError(f"{name} is {value!r}. Pass a whole number: {wanted}.")
+
+
+def seed_of(random_state: int | None) -> int:
+    """A drawn seed is kept in the result, so that the run can be repeated."""
+    return secrets.randbits(32) if random_state is None else int(random_state)

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from conceptleak.data.errors import quoted
-from conceptleak.data.types import Floats
 from conceptleak.findings import codec
 from conceptleak.findings.audit import LEVEL, SMALL_BITS, AuditResult, TargetAudit, Verdict
 from conceptleak.findings.concepts import Carrier
 from conceptleak.findings.meaning import ConceptMeaning
+from conceptleak.stats.fdr import holm
 
 
 def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult:
@@ -54,13 +54,6 @@ def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult
         warnings=[note for note in first.warnings if all(note in t.warnings for t in targets)],
         unanswered=[gap for gap in first.unanswered if all(gap in t.unanswered for t in targets)],
     )
-
-
-def holm(p_values: Floats) -> Floats:
-    """Holm's adjustment: rejecting where it is at most α makes any false rejection that rare."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted.round(12), 1.0)
 
 
 def _verdict(targets: list[TargetAudit]) -> tuple[Verdict, str | None]:

@@ -10,8 +10,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.audit import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import counted, printable

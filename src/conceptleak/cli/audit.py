@@ -6,27 +6,22 @@ import math
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from conceptleak.cli.common import (
-    STANDARD_OUTPUT,
     JsonTarget,
     Switch,
     check_outputs,
-    emit_json,
     json_file,
-    wrote,
 )
+from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input, read_training
+from conceptleak.cli.results import check_report, deliver
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
-    from conceptleak.data.concept_data import ConceptData
-    from conceptleak.data.head import LinearHead
     from conceptleak.findings.audit import AuditResult
-
-HeadReads = Literal["scores", "probabilities", "logits"]
 
 _STATUSES = {"passed": 0, "failed": 1, "unmeasured": 3}
 
@@ -79,18 +74,12 @@ def audit(
     from conceptleak.auditing.audit import audit as run_audit
     from conceptleak.auditing.settings import check_settings
     from conceptleak.loading import load_model
-    from conceptleak.report.rendering import check_format, render
-    from conceptleak.report.thumbnails import check_folder
 
     _check_limit("--fail-above", fail_above, math.inf, "a number of bits, 0 or more")
     _check_limit("--max-reliance", max_reliance, 1, "a fraction from 0 to 1: 0.05 is five points")
     _check_limit("--min-named-share", min_named_share, 1, "a share from 0 to 1")
     check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))
-    out_format = out and check_format(out)
-    if images is not None:
-        if out_format != "html":
-            raise InputError("--images puts thumbnails in a page. Add --out report.html.")
-        check_folder(images)
+    check_report(out, images)
     inputs = [*options.paths([*files, *filter(None, [train])]), model, head_file(head)]
     check_outputs([out, json_file(json)], inputs)
 
@@ -108,44 +97,8 @@ def audit(
         random_state=seed,
         n_jobs=jobs,
     )
-    # Files first: a pipe that closes early must not lose them.
-    try:
-        if out is not None:
-            result.save(out, images=images)
-            wrote(out)
-    finally:  # An audit may have no tree to draw, and its findings must not be lost for that.
-        emit_json(json, result.to_dict())
-        render(result).print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
+    deliver(result, out, json, images, full=full)
     return _gate(result, fail_above, max_reliance, min_named_share)
-
-
-def head_file(reference: str | None) -> Path | None:
-    from conceptleak.io.formats.opener import split_reference
-
-    return None if reference is None else Path(split_reference(reference)[0])
-
-
-def head_flags(reference: str | None, reads: HeadReads | None) -> list[str]:
-    """The words that name the same head in another command."""
-    flags = {"--head": reference, "--head-reads": reads}
-    return [word for flag, value in flags.items() if value for word in (flag, value)]
-
-
-def read_head_for(
-    data: ConceptData, reference: str | None, reads: HeadReads | None
-) -> LinearHead | None:
-    """Read --head, and say what was understood of it."""
-    if reference is None:
-        if reads is not None:
-            raise InputError("--head-reads describes a head. Name its file with --head.")
-        return None
-    from conceptleak.io.heads import read_head
-
-    n_scores, n_extra = len(data.names), sum(values.shape[1] for values in data.extra.values())
-    widths = {n_scores, n_extra, n_scores + n_extra} - {0}
-    head, summary = read_head(reference, reads=reads, n_columns=widths, names=data.names)
-    print(printable(summary), file=sys.stderr)
-    return head
 
 
 def _check_limit(flag: str, limit: float | None, most: float, wanted: str) -> None:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from conceptleak.cli.audit import HeadReads, head_file, read_head_for
 from conceptleak.cli.common import (
-    STANDARD_OUTPUT,
     JsonTarget,
     Repeated,
     Switch,
     check_outputs,
-    emit_json,
     json_file,
-    wrote,
 )
+from conceptleak.cli.heads import HeadReads, head_file, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.cli.results import check_report, deliver
 from conceptleak.data.errors import InputError
 
 
@@ -55,7 +52,6 @@ def compare(
     from conceptleak.auditing.compare import Entry, check_names, compare_entries
     from conceptleak.auditing.settings import AuditSettings, check_settings
     from conceptleak.loading import load
-    from conceptleak.report.rendering import check_format
 
     check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))
     names = list(name) or _names(files)
@@ -65,8 +61,7 @@ def compare(
             raise InputError(
                 f"There are {len(files)} files, and {len(values)} {flag}. Give one for each file."
             )
-    if out is not None:
-        check_format(out, tables=True)
+    check_report(out, tables=True)
     check_outputs([out, json_file(json)], [*options.paths(files), *map(head_file, head)])
 
     entries = []
@@ -79,13 +74,7 @@ def compare(
             source = read_input([file], options)
             its_head = read_head_for(source, its_head, head_reads)
         entries.append(Entry(names[index], (method or names)[index], source, its_head))
-    comparison = compare_entries(entries, AuditSettings(seed, max_rows, jobs))
-    # Files first: a pipe that closes early must not lose them.
-    if out is not None:
-        comparison.save(out)
-        wrote(out)
-    emit_json(json, comparison.to_dict())
-    comparison.print(full=full, file=sys.stderr if json == STANDARD_OUTPUT else None)
+    deliver(compare_entries(entries, AuditSettings(seed, max_rows, jobs)), out, json, full=full)
 
 
 def _is_saved_result(file: Path) -> bool:

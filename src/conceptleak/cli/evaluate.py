@@ -78,13 +78,15 @@ def evaluate(
             data, model=fitted, train=training, order=interventions, random_state=seed
         )
     results = [evaluation, *studies.values()]
-    if out is not None:
-        if is_chart and studies:
-            results[-1].save(out)
-        else:
-            render(fitted, data=data, evaluation=evaluation, images=images, **studies).save(out)
-        common.wrote(out)
-    common.emit_json(json, replace(evaluation, **studies).to_dict())
-    for result in results:
-        render(result).print(full=full, file=screen(json))
-        print(file=screen(json))
+    try:
+        if out is not None:
+            if is_chart and studies:
+                results[-1].save(out)
+            else:
+                render(fitted, data=data, evaluation=evaluation, images=images, **studies).save(out)
+            common.wrote(out)
+    finally:
+        common.emit_json(json, replace(evaluation, **studies).to_dict())
+        for result in results:
+            render(result).print(full=full, file=screen(json))
+            print(file=screen(json))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
@@ -15,7 +15,9 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
+from conceptleak.data.predictions import named_columns
 from conceptleak.data.scales import to_logits, to_probabilities
+from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.types import Array, Floats
 
 Reading: TypeAlias = Literal["scores", "probabilities", "logits"]
@@ -105,11 +107,13 @@ class AdaptedHead:
         """An array, or a table if the head names its columns."""
         return as_outputs(self.forward(self.inputs(data), data))
 
-    def for_target(self, index: int) -> AdaptedHead:
+    def for_target(self, index: int, target_names: Sequence[str]) -> AdaptedHead:
         """The part of a multi-label head that answers for one target."""
 
         def forward(inputs: Floats, data: ConceptData) -> Array:
-            return arrays.to_numpy(as_outputs(self.forward(inputs, data)))[:, [index]]
+            outputs = as_outputs(self.forward(inputs, data))
+            order = named_columns(arrays.column_names(outputs), target_names)
+            return arrays.to_numpy(outputs)[:, [index if order is None else order[index]]]
 
         weight = None if self.weight is None else self.weight[[index]]
         return replace(self, forward=forward, weight=weight, classes=None)
@@ -136,6 +140,7 @@ def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
         adapted: AdaptedHead = head.adapted(data)
         return adapted
     if isinstance(head, LinearHead):
+        head = _blind_to_markers(head, data)
         parts = _parts(head.weight.shape[1], data, head.weight.shape[0])
         return AdaptedHead(partial(_run_linear, head), parts, head.reads, head.weight)
     if torch is not None and isinstance(head, torch.nn.Module):
@@ -155,6 +160,20 @@ def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
     raise InputError(
         f"The head is of type {type(head).__name__}. Pass a conceptleak.LinearHead(weight, bias), "
         "a fitted scikit-learn estimator, a torch module, or a function of the scores."
+    )
+
+
+def _blind_to_markers(head: LinearHead, data: ConceptData) -> LinearHead:
+    """With weights of 0 for the columns that a reader added to mark unknown truth."""
+    markers = np.flatnonzero([name.endswith(UNKNOWN_SUFFIX) for name in data.names])
+    n_extra = sum(part.shape[1] for part in data.extra.values())
+    if not len(markers) or head.weight.shape[1] + len(markers) - len(data.names) not in (
+        0,
+        n_extra,
+    ):
+        return head
+    return replace(
+        head, weight=np.insert(head.weight, markers - np.arange(len(markers)), 0, axis=1)
     )
 
 

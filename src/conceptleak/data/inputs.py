@@ -71,7 +71,9 @@ def read_given(given: Any, n_rows: int) -> dict[str, Array]:
             role = "given" if part_name == "given" else f'given "{part_name}"'
             vector = arrays.as_vector(part, role, n_rows, may_miss=True)
             if vector.dtype.kind in "mM":
-                vector = (vector - vector[np.argmin(np.isnan(vector))]) / np.timedelta64(1, "D")
+                # One origin for every table, so that training rows line up with audited ones.
+                spans = vector - np.datetime64(0, "D") if vector.dtype.kind == "M" else vector
+                vector = spans / np.timedelta64(1, "D")
             if arrays.numbers_in(vector) is None:
                 distinct = arrays.encode(vector[~arrays.find_missing(vector)])[0]
                 if not are_classes(distinct, n_rows):

@@ -70,7 +70,8 @@ def read_predictions(
             raise InputError(f"{role} has one column. Pass one for each of the targets.")
         if table.dtype.kind == "f" and label_kind == "classes":  # A logit may saturate.
             table = np.where(np.isinf(table), np.sign(table) * SATURATED_LOGIT, table)
-        return _one_column(arrays.as_vector(table, role, len(table)), labels, label_kind, role)
+        vector = arrays.as_vector(table, role, len(table))
+        return _one_column(vector, labels, label_kind, classes, role)
     matrix = arrays.check_scores(arrays.as_matrix(table, role), names, role)
     if classes is not None and label_kind == "classes" and len(classes) == matrix.shape[1]:
         classes, places = arrays.encode(np.asarray(classes))
@@ -83,7 +84,7 @@ def read_predictions(
             'Pass one number per row, or label_kind="classes".'
         )
     if label_kind == "multi_label":
-        order = _named_columns(names, target_names)
+        order = named_columns(names, target_names)
         if order is None and matrix.shape[1] != len(target_names):
             raise InputError(
                 f"{role} has {matrix.shape[1]} columns, for {len(target_names)} targets.\n"
@@ -95,7 +96,7 @@ def read_predictions(
     return _class_columns(matrix, names, arrays.encode(labels)[0], role)
 
 
-def _named_columns(names: Sequence[str] | None, wanted: Sequence[Any]) -> list[int] | None:
+def named_columns(names: Sequence[str] | None, wanted: Sequence[Any]) -> list[int] | None:
     """The column of each wanted name: its own, or the one that adds what all add (`p_benign`)."""
     if names is None:
         return None
@@ -118,7 +119,7 @@ def _class_columns(
     matrix: Floats, names: Sequence[str] | None, classes: Array, role: str
 ) -> tuple[Array, Array | None, list[Notice]]:
     width = matrix.shape[1]
-    if (order := _named_columns(names, classes.tolist())) is not None:
+    if (order := named_columns(names, classes.tolist())) is not None:
         assert names is not None
         if len(order) == width:
             return matrix[:, order], classes, []
@@ -153,7 +154,7 @@ def _class_columns(
 
 
 def _one_column(
-    vector: Array, labels: Array | None, label_kind: LabelKind, role: str
+    vector: Array, labels: Array | None, label_kind: LabelKind, stated: Array | None, role: str
 ) -> tuple[Array, Array | None, list[Notice]]:
     if labels is None:
         return vector, None, []
@@ -163,6 +164,9 @@ def _one_column(
             raise InputError(f"{role} holds text, but the labels are numbers. Pass numbers.")
         return numbers, None, []
     classes, codes = arrays.encode(labels)
+    if stated is not None and set(classes.tolist()) < set(stated.tolist()):
+        every = arrays.encode(stated)[0]
+        classes, codes = every, np.searchsorted(every, classes)[codes]
     distinct, predicted = arrays.encode(vector)
     # By text too, since a file may give one side 3 and the other "3".
     position = {str(label): index for index, label in enumerate(classes.tolist())}

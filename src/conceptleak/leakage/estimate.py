@@ -39,9 +39,6 @@ class CrossFit:
     offset: Floats
     terms: list[Floats]
 
-    def log_loss_bits(self, labels: Ints) -> float:
-        return float(-of_labels(self.offset, labels).mean(dtype=np.float64) / np.log(2))
-
 
 @dataclass(frozen=True, eq=False)
 class Probes:

@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from conceptleak.data import arrays
+from conceptleak.data.annotated import without_guessed_mask
 from conceptleak.data.concept_data import ConceptData, match_truth
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.kinds import require_plain
@@ -58,20 +59,6 @@ def with_classes(data: ConceptData, purpose: str) -> ConceptData:
             return replace(data, label_kind="classes")
     require_plain(data, purpose, truth=False)
     return data
-
-
-def without_guessed_mask(data: ConceptData) -> ConceptData:
-    """A tree needs whole truth. Under a mask that no option named, the file says absent."""
-    notices = tuple(notice for notice in data.notices if notice.code != "mask_guessed")
-    if len(notices) == len(data.notices) or data.concepts is None:
-        return data
-    rows, columns = known_extent(data.concepts)
-    hidden = np.isnan(data.concepts) & rows[:, None] & columns
-    if not hidden.any():
-        return data
-    message = f"A tree needs whole truth, so {hidden.sum():,} masked values were read as absent."
-    warnings.warn(message, ConceptLeakWarning, stacklevel=5)
-    return replace(data, notices=notices).with_inputs(concepts=np.where(hidden, 0, data.concepts))
 
 
 def labels_of(data: Any, role: str) -> Array:

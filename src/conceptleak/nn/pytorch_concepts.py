@@ -57,8 +57,8 @@ class _Reader:
         continuous = [concept.name for concept in self.concepts if concept.type == "continuous"]
         if continuous:
             raise InputError(
-                f"The concepts {quoted(continuous)} are continuous, and the audit takes binary or "
-                "categorical ones. Cut them into levels, and use collect_scores with step=."
+                f"The concepts {quoted(continuous)} are continuous, and only binary or categorical "
+                "ones are read from such a model. Use collect_scores with step=."
             )
         # Each variable of concepts has one of embeddings, with the same members in the same order.
         variables = model.pgm.variables

@@ -14,10 +14,11 @@ from scipy.optimize import linear_sum_assignment
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
+from conceptleak.data.rows import at_most
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.types import Floats
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import at_most, run
+from conceptleak.reliance.running import run
 from conceptleak.stats.metrics import auc, mid_ranks
 
 _ROWS = 2000

@@ -11,6 +11,7 @@ from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead, adapt_head
+from conceptleak.data.rows import at_most, subset
 from conceptleak.data.types import Ints
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.head import (
@@ -24,15 +25,9 @@ from conceptleak.reliance import breakdown
 from conceptleak.reliance.altered import if_pure, share_as_shown
 from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.diagnosis import check_head
-from conceptleak.reliance.measure import (
-    MeasuredReliance,
-    NoAnswer,
-    measure_reliance,
-    rows_to_learn,
-    subset,
-)
+from conceptleak.reliance.measure import MeasuredReliance, NoAnswer, measure_reliance, rows_to_learn
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import affordable_rows, at_most, with_outputs
+from conceptleak.reliance.running import affordable_rows, with_outputs
 from conceptleak.reliance.weights import ncc, nec
 from conceptleak.stats.influence import Estimate
 

@@ -9,6 +9,7 @@ import numpy as np
 from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import conditions_of
+from conceptleak.data.rows import at_most, group_codes, subset
 from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.targets import single_targets
 from conceptleak.data.text import counted
@@ -19,7 +20,6 @@ from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.estimate import estimate_reliance
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.residuals import fit_residuals
-from conceptleak.reliance.running import at_most, group_codes
 from conceptleak.reliance.swap_test import swap_p_values
 from conceptleak.reliance.swaps import Conditioning, Swaps
 from conceptleak.stats.folds import pick_units
@@ -72,6 +72,12 @@ def complete_rows(data: ConceptData) -> Ints | NoAnswer:
     n_concepts = sum(not one.name.endswith(UNKNOWN_SUFFIX) for one in data.schema.concepts)
     if truth is None:
         return NoAnswer("There are no true concepts.", "Annotate some rows: conceptleak annotate.")
+    if any(notice.code == "scores_left_out" for notice in data.notices):
+        return NoAnswer(
+            "The predictions may read scores that were left out, so what they rightly know cannot "
+            "be told from leakage.",
+            "Read every score. If the model does not read those, take them out of the file.",
+        )
     rows = known.rows if truth.dtype.kind != "f" else known.rows[~np.isnan(truth).any(axis=1)]
     if len(known.concepts) < n_concepts:
         lacking = f"{n_concepts - len(known.concepts):,} of {n_concepts:,} concepts have no truth"
@@ -84,11 +90,6 @@ def complete_rows(data: ConceptData) -> Ints | NoAnswer:
         "told from leakage.",
         "Give the truth of every concept, for a few hundred rows or more.",
     )
-
-
-def subset(data: ConceptData, rows: Ints) -> ConceptData:
-    """`take`, without a copy when the rising `rows` are all of them."""
-    return data if len(rows) == len(data) else data.take(rows)
 
 
 def swaps_of(data: ConceptData, groups: Ints) -> Swaps:

@@ -11,6 +11,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.predictions import read_predictions
+from conceptleak.data.rows import at_most
 from conceptleak.data.types import Array, Ints
 from conceptleak.reliance.outcomes import Outcomes
 
@@ -29,6 +30,8 @@ def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> C
             outputs = np.hstack([np.zeros_like(outputs), outputs])
         stated = (head.classes if head else None, data.prediction_classes)
         classes = next((one for one in stated if _are_its_columns(one, outputs, data)), None)
+    elif isinstance(outputs, np.ndarray) and outputs.dtype.kind in "iu":
+        classes = data.prediction_classes  # Indices count the classes that these rows lack too.
     predictions, classes, notices = read_predictions(
         outputs,
         data.labels,
@@ -60,12 +63,3 @@ def affordable_rows(data: ConceptData, rows: Ints, rng: np.random.Generator) -> 
     """All of `rows`, or a sample whose scores can be copied and altered quickly."""
     width = data.scores.shape[1] + sum(part.shape[1] for part in data.extra.values())
     return at_most(min(_MOST_ROWS, _MOST_CELLS // width), rows, rng)
-
-
-def at_most(count: int, rows: Ints, rng: np.random.Generator) -> Ints:
-    return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))
-
-
-def group_codes(data: ConceptData) -> Ints:
-    """Without groups, each row is its own."""
-    return np.arange(len(data)) if data.groups is None else encode(data.groups)[1]

@@ -15,12 +15,13 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
+from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import to_logits
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.head import Sparsity
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import affordable_rows, group_codes
+from conceptleak.reliance.running import affordable_rows
 from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.influence import Estimate, Variance
 from conceptleak.stats.softmax import errors_of, normalise, of_labels

@@ -8,9 +8,10 @@ from conceptleak.data.arrays import to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.progress import track
+from conceptleak.data.rows import at_most
 from conceptleak.data.types import Array, Floats
 from conceptleak.reliance.altered import editable, embeddings_of
-from conceptleak.reliance.running import affordable_rows, at_most, run
+from conceptleak.reliance.running import affordable_rows, run
 from conceptleak.reliance.sparsity import sparse_weights
 
 # Both are those of the papers that define NEC and NCC.

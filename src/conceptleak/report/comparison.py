@@ -36,9 +36,9 @@ def headline(comparison: Comparison) -> str:
     n_open = sum(audit.verdict == "inconclusive" for audit in audits)
     text = f"A leak was found in {len(leaking) or 'none'} of {len(audits)} audits"
     text += f"; {n_open} {'is' if n_open == 1 else 'are'} inconclusive." if n_open else "."
-    if not leaking:
+    if not (measured := [audit for audit in leaking if audit.leakage.bits is not None]):
         return text
-    worst = max(leaking, key=lambda audit: audit.leakage.bits or 0)
+    worst = max(measured, key=lambda audit: audit.leakage.bits or 0)
     return f"{text} The largest estimate is {bits(worst.leakage.bits or 0)}, for {worst.name}."
 
 

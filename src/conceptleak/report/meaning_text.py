@@ -62,7 +62,7 @@ def sureness(audit: AuditResult, meaning: Meaning) -> str:
     text = f"{words.p_text(meaning.p_value)} against pure scores"
     if share := meaning.named_share:
         text = f"95% interval {share_interval(share)}; {text}"
-    if meaning.worst:
+    if meaning.worst and is_impure(meaning):
         text += f". Impure: {len(meaning.worst):,} of {counted(meaning.n_concepts, 'score')}"
     return f"{text}."
 
@@ -141,6 +141,14 @@ def charts(audit: AuditResult) -> dict[str, RangeChart]:
     return found | {p.concept: profile_chart(audit, p) for p in profiles(audit) if p.spreads}
 
 
+def _ends(audit: AuditResult, profile: ScoreProfile) -> tuple[str, str]:
+    """The truth of the rows that the profile's column should score low, and high."""
+    kind = next(concept.kind for concept in audit.concepts if concept.name == profile.concept)
+    if kind in ("ordinal", "continuous"):
+        return "in the lower half", "in the upper half"
+    return "absent", "present"
+
+
 def outline(audit: AuditResult) -> Iterator[Block]:
     if audit.meaning and audit.meaning.within_class_auc:
         yield Paragraph(within_class(audit.meaning))
@@ -151,9 +159,10 @@ def outline(audit: AuditResult) -> Iterator[Block]:
         "middle half of the rows, and their number. A pure score would be level within each state.",
     )
     for profile in shown:
+        low, high = _ends(audit, profile)
         sides = (
-            (f"scores highest though truly {profile.states[0]}", profile.too_high),
-            (f"scores lowest though truly {profile.states[-1]}", profile.too_low),
+            (f"scores highest though truly {low}", profile.too_high),
+            (f"scores lowest though truly {high}", profile.too_low),
         )
         yield from (
             Cases.of(f"Where {profile.column} {title}", examples, audit.classes)

@@ -1,6 +1,6 @@
-"""The false discovery rate.
+"""Corrections for many tests.
 
-`scipy.stats` has the same, but importing it takes longer than a small audit does.
+`scipy.stats` has the first, but importing it takes longer than a small audit does.
 """
 
 from __future__ import annotations
@@ -17,3 +17,10 @@ def q_values(p_values: Floats) -> Floats:
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum.accumulate(p_values[order] * len(order) / ranks)
     return adjusted
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's adjustment: rejecting where it is at most α makes any false rejection that rare."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted.round(12), 1.0)

@@ -11,19 +11,19 @@ from typing import Any, Literal
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.annotated import annotated
+from conceptleak.data.annotated import annotated, without_guessed_mask
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.kinds import require_plain
 from conceptleak.data.progress import track
+from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import cutoffs_of, to_logits
 from conceptleak.data.schema import LEVEL_SEPARATOR, ConceptSchema
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
-from conceptleak.mixed.inputs import labels_of, model_truth, without_guessed_mask
+from conceptleak.mixed.inputs import labels_of, model_truth
 from conceptleak.mixed.training_rows import plain_rows
-from conceptleak.reliance.running import group_codes
 from conceptleak.stats.influence import Estimate
 from conceptleak.studies.correctors import Corrector, head_corrector, tree_corrector
 

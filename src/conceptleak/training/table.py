@@ -196,7 +196,7 @@ def _read_ids(field: Field | None, rows: Ints) -> Array:
 def _read_classes(
     field: Field, rows: Ints, concepts: Array, log: ReadLog
 ) -> tuple[list[str], Ints]:
-    labels = read_labels(LabelFields([field]), rows, log, check_classes=False)
+    labels = read_labels(LabelFields([field]), rows, log)
     remedy = (
         "The label is a class: cut a measurement into bins first. A regression model that you "
         "train yourself can still be audited."

@@ -152,6 +152,12 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
         check_are_classes(encode(data.labels)[0], len(data), roles.label.first, log)
     data, output = with_predictions(data, roles.outputs, roles.task, rows, files)
     if not options.is_for_model:
+        if roles.left_out and data.predictions is not None:
+            log.warn(
+                "scores_left_out",
+                f"The predictions may read the scores of {quoted(roles.left_out)}, which were left "
+                "out, so their reliance is not measured.",
+            )
         warn_of_mixed_splits(files, rows, set(roles.truth_fields))
         warn_of_unread_arrays(files, roles.score_fields[0])
         if id_fields.group is None:
@@ -198,7 +204,7 @@ def _choose_rows(files: OpenFiles, roles: Roles) -> KeptRows:
                 )
                 rows.keep(~lacking)
     if label and not all(map(rows.reaches, roles.truth_fields)):
-        labels = read_labels(label, rows.of(label.first), files.log, check_classes=False)
+        labels = read_labels(label, rows.of(label.first), files.log)
         look_up_by_label(roles.truth_fields, label.first, labels, rows, files)
     return rows
 
@@ -250,7 +256,7 @@ def _labels(
     try:
         if label is None:
             return None
-        return read_labels(label, rows.of(label.first), log, check_classes=False)
+        return read_labels(label, rows.of(label.first), log)
     except InputError:
         if is_needed:
             raise

@@ -35,12 +35,14 @@ class Roles:
     Attributes:
         pairs: the columns of scores, each with its truth if it has any.
         joint_columns: the names of a second encoder's columns, whether or not they are read.
+        left_out: the concepts whose scores an option keeps from being read.
         outputs: what may be the predictions, the likeliest first.
         scale, label_kind: as an option or the archive states them.
     """
 
     pairs: list[Pair]
     joint_columns: list[str]
+    left_out: list[str]
     label: LabelFields | None
     task: TaskOutputs
     id_fields: IdFields
@@ -99,6 +101,7 @@ def find_roles(files: OpenFiles, *, need_labels: bool, with_joint: bool) -> Role
     return Roles(
         pairs=pairs,
         joint_columns=[pair.name for pair in layout.joint],
+        left_out=layout.left_out,
         label=label,
         task=task,
         id_fields=id_fields,

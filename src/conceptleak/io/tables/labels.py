@@ -153,17 +153,10 @@ def _could_be_label(field: Field) -> bool:
     return key_role(field.name) == "label" and (len(field.source.fields) > 1 or field.is_column)
 
 
-def read_labels(
-    label: LabelFields, rows: Ints | None, log: ReadLog, *, check_classes: bool = True
-) -> Array:
-    """The labels of `rows`. `check_classes` refuses what looks like an id or a measurement."""
+def read_labels(label: LabelFields, rows: Ints | None, log: ReadLog) -> Array:
     if label.table is not None and label.is_multi:
         return (label.table if rows is None else label.table[rows]).view(np.uint8)
-    if (
-        label.table is None
-        and not check_classes
-        and (numbers := _measured(label, rows)) is not None
-    ):
+    if label.table is None and (numbers := _measured(label, rows)) is not None:
         return numbers
     texts, codes = label.coded
     codes = codes if rows is None else codes[rows]
@@ -181,8 +174,6 @@ def read_labels(
             f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
         )
     classes = typed(list(merged), fractions=True)
-    if check_classes:
-        check_are_classes(classes, len(codes), label.first, log)
     labels: Array = classes[position[codes]]
     return labels
 

@@ -9,7 +9,7 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.io import limits
-from conceptleak.io.name_roles import loose
+from conceptleak.io.name_roles import loose, match_pattern
 from conceptleak.io.predictions.columns.axes import flatten_scores
 from conceptleak.io.predictions.columns.candidates import CandidateSet, find_scores, find_truth
 from conceptleak.io.predictions.columns.for_model import pairs_for_model
@@ -30,10 +30,12 @@ class ColumnLayout:
     """The columns to read. Some pairs, or all, may have no truth.
 
     `joint` has the columns of a second encoder, each with the truth of its twin in `pairs`.
+    `left_out` names what looks like the other scores, but an option keeps from being read.
     """
 
     pairs: list[Pair]
     joint: list[Pair]
+    left_out: list[str]
 
 
 def find_layout(files: OpenFiles, task: TaskOutputs, scale: Scale | None) -> ColumnLayout:
@@ -41,6 +43,7 @@ def find_layout(files: OpenFiles, task: TaskOutputs, scale: Scale | None) -> Col
     joint = [
         candidate for candidate in scores.candidates if candidate.stem.startswith(JOINT_PREFIX)
     ]
+    left_out: list[str] = []
     if files.options.columns is not None:
         pairs = pairs_for_model(files, scores, files.options.columns, scale)
     else:
@@ -51,7 +54,7 @@ def find_layout(files: OpenFiles, task: TaskOutputs, scale: Scale | None) -> Col
                 candidate for candidate in scores.candidates if candidate.column not in second
             ],
         )
-        pairs = _discover(files, first, task, scale)
+        pairs, left_out = _discover(files, first, task, scale)
     limits.check_count(len(pairs), limits.MAX_CONCEPTS, "concepts", files.main.name)
     for pair in pairs:
         files.used.update(
@@ -65,12 +68,12 @@ def find_layout(files: OpenFiles, task: TaskOutputs, scale: Scale | None) -> Col
         for pair in pairs
         if (name := JOINT_PREFIX + pair.name) in rivals
     ]
-    return ColumnLayout(pairs, twins)
+    return ColumnLayout(pairs, twins, left_out)
 
 
 def _discover(
     files: OpenFiles, scores: CandidateSet, task: TaskOutputs, scale: Scale | None
-) -> list[Pair]:
+) -> tuple[list[Pair], list[str]]:
     if not scores.matrix:
         own_predictions = {
             candidate.column
@@ -94,19 +97,35 @@ def _discover(
     pairs = match(files, scores, truth, scale, task)
     pairs = [pair for pair in pairs if not task.is_repeated_by(pair)]
     if pairs:
-        if files.options.keeps_unknown:
-            pairs = without_their_truth(files, scores, pairs, scale, task)
+        every = without_their_truth(files, scores, pairs, scale, task)
+        pairs = every if files.options.keeps_unknown else pairs
         warn_of_leftovers(files, scores, truth, pairs, task)
         warn_of_rivals(files, scores, truth, pairs)
     else:
-        pairs = without_truth(files, scores, truth, scale, task)
+        pairs = every = without_truth(files, scores, truth, scale, task)
     kept = [pair for pair in pairs if not _is_ignored(pair.name, files)]
     if not kept:
         raise InputError("--ignore leaves no concept to read.")
+    names = {pair.name for pair in kept}
     if len(kept) < len(pairs):
-        names = {pair.name for pair in kept}
         files.log.tell(f"Ignored: {quoted(pair.name for pair in pairs if pair.name not in names)}.")
-    return kept
+    left_out = [pair.name for pair in every if pair.name not in names]
+    return kept, left_out + ([] if scores.matrix else _ignored_columns(files, kept, task))
+
+
+def _ignored_columns(files: OpenFiles, kept: list[Pair], task: TaskOutputs) -> list[str]:
+    """Those that are named like the scores. They never became candidates."""
+    affixes = {pair.score.affix for pair in kept if "*" in pair.score.affix} - {"*"}
+    stems = {loose(pair.score.stem) for pair in kept}
+    return [
+        stem
+        for name in files.main.fields
+        if files.ignores(name) and not task.is_output(name)
+        for affix in affixes
+        if (stem := match_pattern(affix, name))
+        and loose(stem) not in stems
+        and not stem.startswith(JOINT_PREFIX)
+    ]
 
 
 def _is_ignored(name: str, files: OpenFiles) -> bool:
