@@ -286,4 +286,5 @@ def test_awkward_data_gives_a_consistent_result(seed, distort):
     if (found := result.leakage).bits is not None:
         assert 0 <= found.lower_bits <= found.bits <= found.ceiling_bits
         assert sum(path.share_bits for path in result.paths) == pytest.approx(found.bits)
-        assert (result.verdict == "leak") == (result.p_value <= 0.05)
+        is_withheld = any(warning.code == "rows_out_of_order" for warning in result.warnings)
+        assert (result.verdict == "leak") == (result.p_value <= 0.05 and not is_withheld)

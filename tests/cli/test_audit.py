@@ -70,7 +70,7 @@ def test_groups_a_model_and_the_other_scores(run, table, tmp_path):
         (["--fail-above=-1"], "--fail-above is -1"),
         (["--max-reliance", "5"], "0.05 is five points"),
         (["--min-named-share", "80"], "--min-named-share is 80"),
-        (["--images", "."], "--out report.html"),
+        (["--images", "."], "--out REPORT.html"),
         (["--json", "--full"], "--json"),
         (["--out", "report.doc"], "report.doc"),
         (["--out", "a.json", "--json", "a.json"], "both named"),

@@ -47,7 +47,7 @@ def test_intricate_concepts_do_not_pass_for_a_leak_where_strata_never_repeat(nam
     for result in runs(name, 2000, 2)[0]:
         assert result.basis == "model_based"
         assert result.verdict != "leak"
-        assert any("regression" in line for line in result.assumptions)
+        assert any("no guarantee" in line for line in result.assumptions)
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,12 @@ def test_the_leaking_concepts_are_named_and_share_the_bits():
 
 
 def test_a_patients_rows_pass_for_a_leak_without_groups():
+    """The rate of false alarms with groups is held above, on many runs."""
     data = make_world("patients").data
-    assert cl.audit(replace(data, groups=None)).verdict == "leak"
-    assert cl.audit(data).verdict != "leak"
+    ungrouped = cl.audit(replace(data, groups=None))
+    assert ungrouped.verdict == "leak"
+    assert ungrouped.leakage.bits > 0.1
+    assert cl.audit(data).leakage.bits < 0.01
 
 
 def small_leak_without_shared_concepts(n_rows, seed):
