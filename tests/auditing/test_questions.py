@@ -86,6 +86,12 @@ def test_constant_scores_are_not_called_out_of_order():
     assert "constant_scores" in codes(result)
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e-8, 1e25])
+def test_scores_in_any_unit_are_seen_to_follow_their_concepts(unit):
+    result = cl.audit(LEAKY.scores * unit, LEAKY.labels, concepts=LEAKY.concepts)
+    assert not {"constant_scores", "rows_out_of_order"} & set(codes(result))
+
+
 def test_labels_in_another_order_draw_a_warning():
     assert codes(cl.audit(replace(LEAKY, labels=LEAKY.labels[SHUFFLE]))) == ["unrelated_labels"]
 

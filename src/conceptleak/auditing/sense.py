@@ -27,8 +27,10 @@ _ORDER = "Check that scores, true concepts and labels have their rows in the sam
 
 def standardised(values: Array) -> Floats:
     """Float32 columns with mean 0 and variance 1, and 0 where a value is NaN."""
-    # From the least value, so that a constant is exactly 0 and a large offset costs no digits.
-    values = (values - np.fmin.reduce(values)).astype(np.float32)
+    # From 0 to 1 first, so that a constant is exactly 0, and neither offset nor unit costs digits.
+    values = values - np.fmin.reduce(values)
+    spans = np.fmax.reduce(values)
+    values = (values / np.where(spans > 0, spans, 1)).astype(np.float32)
     is_known = ~np.isnan(values)
     values[~is_known] = 0
     values -= values.sum(axis=0, dtype=np.float64) / np.maximum(is_known.sum(axis=0), 1)
@@ -41,7 +43,9 @@ def comparable_scores(data: ConceptData) -> Floats:
     """Standardised scores whose correlations no wild value can sway."""
     scores = data.scores
     if data.scale == "logit" and data.cutoff_rule is None and data.is_plain_truth:
-        scores = to_probabilities(scores, data.scale, data.schema)
+        chances = to_probabilities(scores, data.scale, data.schema)
+        # Logits that are all tiny, or all far out, round to one probability.
+        scores = np.where(np.ptp(chances, axis=0) > 0, chances, scores)
     return standardised(np.arcsinh(np.clip(scores, -1e30, 1e30)))
 
 
