@@ -156,7 +156,8 @@ def test_two_processes_write_each_row_once_and_in_order(run, tmp_path):
     assert ids.tolist() == [f"c{row:04}" for row in range(213)]
     for split in SPLITS:
         one, two = arrays(tmp_path / "one", split), arrays(tmp_path / "two", split)
-        np.testing.assert_allclose(two.pop("logits"), one.pop("logits"), atol=1e-3)
+        for name in ("logits", "predictions"):
+            np.testing.assert_allclose(two.pop(name), one.pop(name), atol=1e-3)
         np.testing.assert_equal(two, one)
 
 
