@@ -87,7 +87,11 @@ def test_worst_values_of_made_stays(tmp_path, cache, packed):
 
 def test_download(tmp_path, cache, serve, monkeypatch):
     url = serve(write_sets(tmp_path)).url
-    monkeypatch.setattr(physionet, "SOURCE", replace(physionet.SOURCE, addresses=[url]))
+    mirror = replace(physionet.SOURCE, addresses=[url])
+    monkeypatch.setattr(physionet, "SOURCE", mirror)
+    with pytest.raises(cl.InputError, match="checksum"):
+        cl.datasets.load("physionet-2012")
+    monkeypatch.setattr(physionet, "SOURCE", replace(mirror, files=dict.fromkeys(mirror.files)))
     assert cl.datasets.load("physionet-2012").test.ids.tolist() == [8]
 
 
