@@ -76,7 +76,8 @@ def test_recipes(reproduce):
     results = reproduce("recipes", "--dataset", "cub")
     task, corrected = results.column("Task"), results.column("Corrected")
     assert len(task) == 9
-    assert all(corrected[row] > task[row] for row in ("hard", "autoregressive", "minimal"))
+    # A quick encoder learns next to nothing, but these heads learn from the true concepts.
+    assert all(corrected[row] > task[row] for row in ("hard", "independent", "autoregressive"))
     concepts = results.column("Concepts")
     assert concepts["hard"] == concepts["independent"] == concepts["sequential"]
 
