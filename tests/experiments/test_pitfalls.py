@@ -34,7 +34,7 @@ class Results:
 @pytest.fixture
 def reproduce(tmp_path):
     def run(name, data=None):
-        options = [] if data is None else ["--data", str(data)]
+        options = ["--jobs", "1", *([] if data is None else ["--data", str(data)])]
         assert main(["reproduce", name, "--quick", "--out", str(tmp_path), *options]) == 0
         return Results(tmp_path)
 

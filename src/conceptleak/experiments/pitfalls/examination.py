@@ -15,10 +15,8 @@ from conceptleak.experiments.pitfalls import parts
 from conceptleak.nn import MLP, Examples, Schedule, train_black_box
 from conceptleak.nn.metrics import concept_accuracy
 
-_IMPURITY_ROWS = 2000
 
-
-def examine(units: Floats, split: Split, names: Sequence[str]) -> Json:
+def examine(units: Floats, split: Split, names: Sequence[str], impurity_rows: int) -> Json:
     """A fresh audit of the supervised units, and the impurity of all."""
     data = parts.as_data(units, split, names)
     leakage = audit(replace(data, extra={}), n_jobs=1).leakage
@@ -26,7 +24,7 @@ def examine(units: Floats, split: Split, names: Sequence[str]) -> Json:
         "concept accuracy": concept_accuracy(data),
         "leakage": leakage.bits,
         "lower bound": leakage.lower_bits,
-        "impurity": impurity(data.take(slice(_IMPURITY_ROWS))),
+        "impurity": impurity(data.take(slice(impurity_rows))),
     }
 
 

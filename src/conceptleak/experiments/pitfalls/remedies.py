@@ -128,14 +128,15 @@ def _m3(context: Context, findings: Findings) -> _Subject:
 def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Cells, _Cells]:
     """The test rows' measurements for each remedy, and the validation rows' for each strength."""
     sweep: _Cells = {}
-    names, n_seeds = subject.datasets[0].names, len(subject.datasets)
+    n_seeds = len(subject.datasets)
+    shared = {"names": subject.datasets[0].names, "impurity_rows": context.size(2000, quick=300)}
 
     def validate(row: str, remedy: Remedy | None) -> Json:
         found = context.step(
             examine,
             units=subject.train(remedy, 1)[0]["validation"][:_VALIDATION_ROWS],
             split=subject.datasets[0].validation.take(slice(_VALIDATION_ROWS)),
-            names=names,
+            **shared,
         )
         table = f"{subject.title}: the trade-off, on the first seed's validation rows"
         sweep.update(_tabulate(findings, table, row, [found]))
@@ -155,7 +156,7 @@ def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Ce
     for row, units in models.items():
         pairs = list(zip(units, subject.datasets, strict=True))
         cases = [{"units": logits["test"], "split": data.test} for logits, data in pairs]
-        cells |= _tabulate(findings, table, row, context.map(examine, cases, names=names))
+        cells |= _tabulate(findings, table, row, context.map(examine, cases, **shared))
         cases = [{"units": logits, "data": data} for logits, data in pairs]
         readers = context.map(train_readers, cases, epochs=context.size(15, quick=2))
         cells |= _tabulate(findings, table, row, readers)
