@@ -37,6 +37,7 @@ CELLS_AT_ONCE = 5_600_000
 N_VECTORS = 300
 N_ANNOTATED = 200
 KINDS = ("varied", "repeating")
+INPUT_TITLES = {"scores": "no truth", "truth": "with truth", "twins": "with truth, twins"}
 # Read from the arguments here, so that worker processes, which are given them too, agree.
 WALL = "--wall" in sys.argv
 N_JOBS = -1 if WALL else 1
@@ -55,9 +56,12 @@ def make_rows(n_rows, n_concepts, n_classes, kind="varied"):
 
     `varied` rows each have concepts of their own, which makes the hard tree large. `repeating`
     rows share 300 concept vectors, as Morpho-MNIST's and CUB's do, which makes the sub-trees large.
+    `twins` are varied, but pairs of classes have the same concepts, which leaves a bit open.
     """
     rng = np.random.default_rng(0)
     prevalence = rng.beta(2, 2, (n_classes, n_concepts))
+    if kind == "twins":
+        prevalence = prevalence[np.arange(n_classes) // 2]
     leak = rng.normal(0, 0.4, (n_classes, n_concepts))
     vectors = rng.random((N_VECTORS, n_concepts)) < 0.4
     vectors_of_class = rng.integers(N_VECTORS, size=(n_classes, max(1, 4 * N_VECTORS // n_classes)))
@@ -68,7 +72,7 @@ def make_rows(n_rows, n_concepts, n_classes, kind="varied"):
     for start in range(0, n_rows, step):
         block = slice(start, start + step)
         classes = labels[block]
-        if kind == "varied":
+        if kind != "repeating":
             concepts[block] = rng.random((len(classes), n_concepts)) < prevalence[classes]
         else:
             choices = rng.integers(vectors_of_class.shape[1], size=len(classes))
@@ -211,9 +215,9 @@ def xgboost_difference(scores, labels, concepts):
 
 
 def time_audit(shape, inputs="truth", repeats=1):
-    """`inputs` is `truth`, `scores` alone, or a linear `head` with truth for 200 rows."""
-    scores, labels, concepts = make_rows(*shape)
-    given = {"concepts": concepts} if inputs == "truth" else {}
+    """`inputs` is `truth`, that of `twins`, `scores` alone, or a `head` with 200 rows' truth."""
+    scores, labels, concepts = make_rows(*shape, "twins" if inputs == "twins" else "varied")
+    given = {} if inputs == "scores" else {"concepts": concepts}
     if inputs == "head":
         means = np.stack([scores[labels == label].mean(axis=0) for label in range(shape[2])])
         truth = np.full(concepts.shape, np.nan, dtype=np.float16)
@@ -275,18 +279,19 @@ def large_audit():
 
 
 def beside_logistic_regression(shape, inputs, most):
-    scores, labels, _ = make_rows(*shape)
+    scores, labels, _ = make_rows(*shape, "twins" if inputs == "twins" else "varied")
     with warnings.catch_warnings(action="ignore"):
         theirs = seconds(lambda: cross_val_predict(LogisticRegression(), scores, labels), 1)
     ours, peak = time_and_peak(shape, inputs)
     yield Line(
-        f"audit, {size(shape)}, {'with' if inputs == 'truth' else 'no'} truth",
+        f"audit, {size(shape)}, {INPUT_TITLES[inputs]}",
         f"{ours:.3g} s, {peak:.1f} GB; {ours / theirs:.1f}× its time",
         f"{theirs:.3g} s",
         f"≤ {most}×",
         ours <= most * theirs,
     )
-    yield from (growth(shape, inputs, axis, 15) for axis in (1, 2))
+    if inputs != "twins":
+        yield from (growth(shape, inputs, axis, 15) for axis in (1, 2))
 
 
 def wide_audit():
@@ -294,7 +299,8 @@ def wide_audit():
 
 
 def many_classes():
-    return beside_logistic_regression((20_000, 300, 1000), "truth", 3)
+    for inputs in ("truth", "twins"):
+        yield from beside_logistic_regression((20_000, 300, 1000), inputs, 3)
 
 
 def wide_head():

@@ -378,3 +378,18 @@ def test_examples_of_a_level_are_captioned_by_that_level():
     result = cl.audit(logits, labels, concepts=truth, names=names)
     titles = [getattr(block, "title", "") for block in meaning_text.outline(result)]
     assert "Where shape::oval scores highest though truly absent" in titles
+
+
+def test_a_few_annotated_rows_may_each_have_a_class_of_their_own():
+    rng = np.random.default_rng(0)
+    labels, prototypes = rng.permutation(1500) % 150, rng.random((150, 12)) < 0.5
+    concepts = prototypes[labels] ^ (rng.random((1500, 12)) < 0.2)
+    scores = 4.0 * concepts - 2 + rng.normal(size=concepts.shape)
+    truth = np.where(np.arange(1500)[:, None] < 60, concepts, np.nan)
+    head = cl.LinearHead(prototypes - 0.5)
+    result = cl.audit(scores, labels, concepts=truth, head=head, n_jobs=1)
+    assert len(result.classes) == 150
+    assert result.verdict != "leak"
+    assert result.head.metrics.accuracy.overall == pytest.approx(
+        np.mean((scores @ head.weight.T).argmax(axis=1) == labels), abs=0.002
+    )

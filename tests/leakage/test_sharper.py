@@ -133,3 +133,21 @@ def test_an_audit_cut_short_still_finds_a_plain_leak_and_says_what_it_left_out(m
     assert [each.name for each in result.concepts if each.bits > 0.05] == ["c0", "c1"]
     (message,) = [each.message for each in result.warnings if each.code == "steps_shortened"]
     assert all(word in message for word in ("pairs", "linear", "rough"))
+
+
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_a_very_large_audit_fits_no_probe_only_where_nothing_is_left_to_leak(
+    monkeypatch, has_twins
+):
+    monkeypatch.setattr(budget, "_MOST_CELLS", 0)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(8, size=1200)
+    prototypes = rng.random((8, 80)) < 0.5
+    concepts = prototypes[labels // 2 if has_twins else labels] ^ (rng.random((1200, 80)) < 0.1)
+    scores = 4.0 * concepts - 2 + rng.normal(size=concepts.shape)
+    scores[:, 0] += 2 * (labels % 2) - 1
+    result = cl.audit(scores, labels, concepts=concepts, n_jobs=1)
+    assert result.basis == "model_based"
+    assert any("no probe" in each.message for each in result.warnings) != has_twins
+    assert result.leakage.ceiling_bits == pytest.approx(float(has_twins), abs=0.1)
+    assert result.leakage.bits == pytest.approx(coin_bits(1.0) if has_twins else 0, abs=0.07)

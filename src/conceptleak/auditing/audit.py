@@ -18,7 +18,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.progress import track, working
-from conceptleak.data.targets import single_targets
+from conceptleak.data.targets import check_classes, single_targets
 from conceptleak.findings.audit import LEVEL, AuditResult
 from conceptleak.reliance.head import with_head
 from conceptleak.stats.parallel import serial_blas
@@ -105,6 +105,7 @@ def audit_with_terms(
     if adapted and data.label_kind == "classes" and data.prediction_classes is None:
         # The head is also run on some of the rows, which may lack a class.
         data = replace(data, prediction_classes=encode(np.asarray(data.labels))[0])
+    check_classes(data)
     targets = single_targets(data)
     if all(len(target.classes) < 2 for target in targets):
         raise InputError(

@@ -65,10 +65,9 @@ def study_bits(
         *notices.sampled_rows(len(sampled), len(data)),
     ]
     is_enough = len(sample.units) >= FEWEST_UNITS and sample.n_classes > 1
-    if is_enough:
-        warnings += notices.shortened_steps(sample, has_truth=data.concepts is not None)
     if data.concepts is None:
         bits = estimate_only(sample, rng, settings.n_jobs) if is_enough else None
+        warnings += notices.shortened_steps(sample, None) if is_enough else ()
         return BitsStudy(replace(result, beyond_signs_bits=bits), warnings)
     if not is_enough:
         if train is not None:
@@ -101,6 +100,7 @@ def study_bits(
     found = measured(part, sample)
     units = part.take(sample.units) if sample.is_grouped else part
     found, doubts = with_sense_checked(found, units, codes[sampled][sample.units])
+    warnings += notices.shortened_steps(sample, found)
     warnings += [*doubts, *notices.method_warnings(found, sample, data)]
     result = replace(
         _with_measurement(result, found),

@@ -61,8 +61,15 @@ def sampled_rows(n_sampled: int, n_rows: int) -> Iterator[Notice]:
         )
 
 
-def shortened_steps(sample: Sample, *, has_truth: bool) -> Iterator[Notice]:
-    if clauses := shortcuts(sample, has_truth):
+def shortened_steps(sample: Sample, found: Measurement | None) -> Iterator[Notice]:
+    """There is nothing `found` without truth."""
+    if found and not found.is_probed:
+        yield Notice(
+            "steps_shortened",
+            "To save time on so many concepts and classes, no probe was fitted: the true concepts "
+            f"leave only about {found.ceiling_bits:.3f} bits of the label open.",
+        )
+    elif clauses := shortcuts(sample, has_truth=found is not None):
         yield Notice(
             "steps_shortened",
             f"To save time on so many concepts and classes, {'; '.join(clauses)}. A leak of an "

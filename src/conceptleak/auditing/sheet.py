@@ -14,7 +14,7 @@ import numpy as np
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.schema import Concept
-from conceptleak.data.targets import single_targets
+from conceptleak.data.targets import check_classes, single_targets
 from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Ints
 from conceptleak.reliance.head import with_head
@@ -63,6 +63,7 @@ def _draw_rows(data: ConceptData, n_rows: int, rng: np.random.Generator) -> tupl
     if data.groups is not None:
         units, how = pick_units(encode(data.groups)[1], rng), "at random, one of each group"
     units = rng.permutation(units)
+    check_classes(data)
     codes = single_targets(data)[0].codes[units]
     classes = rng.permutation(np.unique(codes))
     if n_rows < min(len(units), _ROWS_PER_CLASS * len(classes)):

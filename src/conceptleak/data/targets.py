@@ -50,8 +50,18 @@ class Target:
         return class_codes(labels, encode(self.data.labels)[0], unseen=-1)
 
 
+def check_classes(data: ConceptData) -> None:
+    """Refuse ids and measurements in place of classes. `data` is all that the user gave."""
+    if data.labels is not None and data.label_kind == "classes":
+        remedy = 'Pass the task\'s classes. For a measurement, pass label_kind="numeric".'
+        encode_classes(data.labels, remedy=remedy)
+
+
 def single_targets(data: ConceptData) -> list[Target]:
-    """Classes as they are, a numeric target in quantile bins, or each of several targets."""
+    """Classes as they are, a numeric target in quantile bins, or each of several targets.
+
+    `data` may be a few of the rows, which can each have a class of their own.
+    """
     if data.labels is None:
         raise InputError("This needs the task's labels: pass labels too.")
     if data.label_kind == "numeric":
@@ -79,9 +89,8 @@ def single_targets(data: ConceptData) -> list[Target]:
 
 def _with_classes(name: str | None, data: ConceptData) -> Target:
     assert data.labels is not None
-    remedy = 'Pass the task\'s classes. For a measurement, pass label_kind="numeric".'
-    classes, codes = encode_classes(data.labels, remedy=remedy)
-    return Target(name, data, [plain(label) for label in classes], codes)
+    classes, codes = encode(data.labels)
+    return Target(name, data, [plain(label) for label in classes], codes.astype(np.intp))
 
 
 def _quantile_edges(values: Floats) -> Floats:

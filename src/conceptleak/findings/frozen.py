@@ -42,7 +42,8 @@ class _FrozenDict(dict[str, Any]):
 
 def _frozen(value: Any) -> Any:
     if type(value) is list:
-        return _FrozenList(_frozen(item) if type(item) in (list, dict) else item for item in value)
+        is_flat = {list, dict}.isdisjoint(map(type, value))
+        return _FrozenList(value if is_flat else map(_frozen, value))
     if type(value) is dict:
         return _FrozenDict({key: _frozen(item) for key, item in value.items()})
     return value

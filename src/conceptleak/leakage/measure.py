@@ -8,9 +8,9 @@ import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, Basis, Verdict
-from conceptleak.leakage.budget import probes_columns
+from conceptleak.leakage.budget import fits_curves, probes_columns
 from conceptleak.leakage.detection import small_leak_bits
-from conceptleak.leakage.estimate import estimate_leakage, fit_estimate
+from conceptleak.leakage.estimate import N_FOLDS, estimate_leakage, fit_estimate
 from conceptleak.leakage.exact import judge_exactly
 from conceptleak.leakage.experts import Expert, learn_expert
 from conceptleak.leakage.features import build_features, fit_span
@@ -18,11 +18,15 @@ from conceptleak.leakage.location import PathFinding, locate
 from conceptleak.leakage.model_based import judge_by_model
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.sharpening import sharpen
+from conceptleak.leakage.stacking import discriminant_ceiling
 from conceptleak.leakage.wide import estimate_wide
+from conceptleak.stats.folds import assign_folds
 
 FEWEST_UNITS = 10
 # With less power than this, finding nothing is `inconclusive`. It decides verdicts.
 _ENOUGH_POWER = 0.8
+# Power only: a very large problem is not probed if its ceiling is under this share of a small leak.
+_NEGLIGIBLE_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,7 @@ class Measurement:
         allowance_bits: how much of that may be structure in the concepts.
         gains: each row's part of the estimate, in bits.
         carrier_suspect: whether each was seen to follow the concepts in an intricate way.
+        is_probed: false where the concepts were first seen to leave nothing to leak.
     """
 
     verdict: Verdict
@@ -58,6 +63,7 @@ class Measurement:
     carrier_detected: Bools
     carrier_suspect: Bools
     paths: list[PathFinding]
+    is_probed: bool = True
 
     @property
     def concepts_decide_label(self) -> bool:
@@ -86,6 +92,11 @@ def measure(
         level: the p-value is told finely enough to reach this. The verdict is at `LEVEL`.
     """
     for_estimate, for_tests, for_paths, for_training, for_splits = rng.spawn(5)
+    if not sample.is_exact and not fits_curves(sample):
+        folds = assign_folds(sample.labels, sample.groups, N_FOLDS, for_splits)
+        negligible = _NEGLIGIBLE_SHARE * small_leak_bits(sample.labels)
+        if (most := discriminant_ceiling(sample, folds, negligible, for_splits)) is not None:
+            return _nothing_to_leak(sample, most, paths, n_paths)
     fit = fit_estimate(sample, for_estimate, n_jobs)
     features, estimate = fit.features, fit.estimate
     if sample.is_grouped:
@@ -142,6 +153,32 @@ def measure(
         carrier_detected=judged.carriers & leaks,
         carrier_suspect=suspects,
         paths=locate(judged.evidence, paths[sample.units], n_paths, for_paths, n_jobs),
+    )
+
+
+def _nothing_to_leak(sample: Sample, ceiling_bits: float, paths: Ints, n_paths: int) -> Measurement:
+    nobody = np.zeros(sample.n_carriers, dtype=np.bool_)
+    sizes = np.bincount(paths[sample.units], minlength=n_paths)
+    return Measurement(
+        verdict="not_detected",
+        inconclusive_reason=None,
+        basis="model_based",
+        p_value=1.0,
+        power=None,
+        small_bits=small_leak_bits(sample.labels),
+        bits=0.0,
+        lower_bits=0.0,
+        ceiling_bits=ceiling_bits,
+        thresholded_bits=0.0,
+        plain_bits=0.0,
+        allowance_bits=0.0,
+        is_unmeasured=False,
+        gains=np.zeros(len(sample)),
+        carrier_bits=np.zeros(sample.n_carriers),
+        carrier_detected=nobody,
+        carrier_suspect=nobody,
+        paths=[PathFinding(1.0 if size else None, ()) for size in sizes],
+        is_probed=False,
     )
 
 

@@ -7,11 +7,12 @@ constants here decide only how good the result is.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from conceptleak.data.progress import track
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.budget import stacks_fully
 from conceptleak.leakage.features import Block, Features
@@ -21,7 +22,7 @@ from conceptleak.stats.discriminant import log_likelihoods
 from conceptleak.stats.network import Classes, Network
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import standardise
-from conceptleak.stats.softmax import normalise, softmax
+from conceptleak.stats.softmax import normalise, of_labels, softmax
 
 _FEWEST_UNITS = 300
 _MOST_INPUTS = 256
@@ -52,8 +53,9 @@ def stack(
         return offset
     inputs = standardise(inputs - inputs.mean(axis=1, keepdims=True))
     held = [folds == fold for fold in np.unique(folds)]
+    models = [_discriminant, _network, _forest] if stacks_fully(sample) else [_discriminant]
     tasks = [
-        partial(_predict_fold, sample, inputs, is_held, seed)
+        partial(_predict_fold, models, sample, inputs, is_held, seed)
         for is_held, seed in zip(held, rng.spawn(len(held)), strict=True)
     ]
     by_fold = run_tasks(tasks, "Stacking baselines", n_jobs)
@@ -61,6 +63,25 @@ def stack(
     for is_held, logits in zip(held, by_fold, strict=True):
         members[:, :, is_held] = logits
     return _pooled([offset, *members], sample.labels, sample.units)
+
+
+def discriminant_ceiling(
+    sample: Sample, folds: Ints, most_bits: float, rng: np.random.Generator
+) -> float | None:
+    """The held-out log-loss of a discriminant on the true concepts, if it is under `most_bits`.
+
+    No model's loss is below H(label | concepts), which no leakage exceeds. It gives up early.
+    """
+    inputs = sample.concepts.T.astype(np.float32)
+    inputs = standardise(inputs - inputs.mean(axis=1, keepdims=True))
+    total_bits = 0.0
+    for fold in track(np.unique(folds), "Predicting the label from the concepts"):
+        is_held = folds == fold
+        (logs,) = _predict_fold([_discriminant], sample, inputs, is_held, rng)
+        total_bits -= float(of_labels(logs, sample.labels[is_held]).sum()) / np.log(2)
+        if total_bits > most_bits * len(sample):
+            return None
+    return max(0.0, total_bits / len(sample))
 
 
 def discriminant_probe(sample: Sample, features: Features, offset: Floats, folds: Ints) -> Floats:
@@ -100,6 +121,7 @@ def relevance(inputs: Floats, labels: Ints, n_classes: int) -> Floats:
 
 
 def _predict_fold(
+    models: Sequence[Callable[..., Floats]],
     sample: Sample,
     inputs: Floats,
     is_held: Bools,
@@ -113,7 +135,6 @@ def _predict_fold(
     weights = weights[kept] / np.sqrt(np.square(weights[kept]).mean())
     rows = np.ascontiguousarray(inputs[kept].T * weights)
     counts = np.bincount(labels, minlength=sample.n_classes).astype(np.float32) + 0.5
-    models = [_discriminant, _network, _forest] if stacks_fully(sample) else [_discriminant]
     logits = [model(rows[training], labels, counts, rows[is_held], rng) for model in models]
     return np.stack([_log_softmax(each) for each in logits])
 
