@@ -110,8 +110,8 @@ def _after_impurity(audit: AuditResult, whole: AuditResult) -> list[Step]:
         ),
         check,
         Step(
-            "If the label's loss trained the encoder, train it on the concepts alone.",
-            "conceptleak train DATA.toml --mode sequential --out run",
+            "Train the encoder again as a minimal model, which pulls each score to its concept.",
+            "conceptleak train DATA.toml --family minimal --out run",
         ),
     ]
 
