@@ -135,6 +135,19 @@ def test_an_audit_cut_short_still_finds_a_plain_leak_and_says_what_it_left_out(m
     assert all(word in message for word in ("pairs", "linear", "rough"))
 
 
+@pytest.mark.parametrize("name", ["entleak-45", "entx-45"])
+def test_a_probe_of_one_step_measures_a_plain_leak_and_invents_none(monkeypatch, name):
+    for limit in ("_MOST_CELLS", "_MOST_CELLS_TO_ITERATE"):
+        monkeypatch.setattr(budget, limit, 0)
+    world = cl.datasets.make_world(name, 3000)
+    result = cl.audit(world.data, n_jobs=1)
+    assert (result.verdict == "leak") == (world.leakage_bits > 0)
+    assert result.leakage.bits == pytest.approx(world.leakage_bits, abs=0.05)
+    carriers = [each.name for each in result.concepts if each.bits > 0.05]
+    assert carriers == (["c0", "c1"] if world.leakage_bits else [])
+    assert any("one step" in each.message for each in result.warnings)
+
+
 @pytest.mark.parametrize("has_twins", [False, True])
 def test_a_very_large_audit_fits_no_probe_only_where_nothing_is_left_to_leak(
     monkeypatch, has_twins

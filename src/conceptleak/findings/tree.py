@@ -140,7 +140,8 @@ def telling_class(above: Sequence[float], below: Sequence[float]) -> int:
         gap = abs(above[label] / n_above - below[label] / n_below)
         return round(gap, 9), -above[label] - below[label]
 
-    return max(range(len(above)), key=rank)
+    present = (label for label in range(len(above)) if above[label] or below[label])
+    return max(present, key=rank, default=0)
 
 
 def check_nodes(nodes: list[Node], n_classes: int) -> None:

@@ -13,6 +13,7 @@ _MOST_CELLS_FOR_PAIRS = 20_000_000_000
 _MOST_PAIRS = 500_000
 # Rows × classes × columns.
 _MOST_CELLS = 200_000_000
+_MOST_CELLS_TO_ITERATE = 500_000_000
 _MOST_COLUMNS_FOR_PROBES = 512
 _MOST_CLASSES_TO_STACK = 250
 
@@ -38,6 +39,14 @@ def fits_curves(sample: Sample) -> bool:
     return _cells(sample) <= _MOST_CELLS
 
 
+def iterates_fully(sample: Sample) -> bool:
+    """Whether the linear probe and the paths' tests run to their end.
+
+    Under `exact` they always do, since no discriminant analysis stands in for the probe.
+    """
+    return sample.is_exact or _cells(sample) <= _MOST_CELLS_TO_ITERATE
+
+
 def refits_carriers(sample: Sample) -> bool:
     """Whether each carrier's own figure comes from a probe fitted on it alone."""
     return len(sample) * sample.n_classes * sample.n_carriers <= _MOST_CELLS
@@ -56,6 +65,8 @@ def shortcuts(sample: Sample, has_truth: bool) -> list[str]:
         "the baseline did not search for pairs of concepts": screens_pairs(sample),
         "the baseline had no network or forest": sample.is_exact or stacks_fully(sample),
         "the probes and the tests were linear in the scores": fits_curves(sample),
+        "the linear probe took one step, and a lone leaky path can be missed": not has_truth
+        or iterates_fully(sample),
         "each concept's own bits are rough, being read off the probe of all scores": not has_truth
         or refits_carriers(sample),
     }

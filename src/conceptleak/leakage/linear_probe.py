@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.budget import iterates_fully
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.screening import prior_variances
@@ -57,6 +58,9 @@ class LinearProbe:
             if not (found > feature_variances).any():
                 break
             np.maximum(feature_variances, found, out=feature_variances)
+            if not iterates_fully(sample):
+                self._weights[len(terms) :] = _one_step(values, labels, fitted, feature_variances)
+                break
             self._weights = self._fit(self._chosen(), self._weights)
 
     @property
@@ -106,3 +110,10 @@ class LinearProbe:
     def _apply(self, weights: Floats, rows: Ints) -> Floats:
         chosen = np.asarray(weights.any(axis=1))
         return np.asarray(weights[chosen].T @ self._inputs(chosen, rows))
+
+
+def _one_step(values: Floats, labels: Ints, fitted: Floats, variances: Floats) -> Floats:
+    """Newton's step from zero for each weight on its own: U ÷ (I + 1/v), as in `screening`."""
+    scores = values @ errors_of(fitted, labels).T
+    information = np.square(values) @ (fitted * (1 - fitted)).T
+    return np.asarray(variances * scores / (1 + variances * information))

@@ -39,9 +39,15 @@ class PathFinding:
 
 
 def locate(
-    evidence: Evidence, paths: Ints, n_paths: int, rng: np.random.Generator, n_jobs: int | None
+    evidence: Evidence,
+    paths: Ints,
+    n_paths: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    *,
+    finely: bool = True,
 ) -> list[PathFinding]:
-    """`paths` gives the path of each unit."""
+    """`paths` gives the path of each unit. `finely` shuffles enough to flag one among them all."""
     findings = [PathFinding(None, ())] * n_paths
     occupied = np.unique(paths)
     features = evidence.features
@@ -53,7 +59,7 @@ def locate(
         if features.blocks[pool[0]] == Block.LINEAR
     ]
     tests = [_Pooled(evidence.test(np.flatnonzero(paths == path)), pools) for path in occupied]
-    most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests))
+    most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests) if finely else 0)
     log_priors = _log_priors(tests, _default_prior(features, len(pools)))
     jobs = list(zip(tests, log_priors, rng.spawn(len(tests)), strict=True))
     step = -(-len(jobs) // _MOST_TASKS)

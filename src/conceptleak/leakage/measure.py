@@ -8,7 +8,7 @@ import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, Basis, Verdict
-from conceptleak.leakage.budget import fits_curves, probes_columns
+from conceptleak.leakage.budget import fits_curves, iterates_fully, probes_columns
 from conceptleak.leakage.detection import small_leak_bits
 from conceptleak.leakage.estimate import N_FOLDS, estimate_leakage, fit_estimate
 from conceptleak.leakage.exact import judge_exactly
@@ -152,7 +152,14 @@ def measure(
         carrier_bits=np.clip(estimate.carrier_bits, 0.0, bits),
         carrier_detected=judged.carriers & leaks,
         carrier_suspect=suspects,
-        paths=locate(judged.evidence, paths[sample.units], n_paths, for_paths, n_jobs),
+        paths=locate(
+            judged.evidence,
+            paths[sample.units],
+            n_paths,
+            for_paths,
+            n_jobs,
+            finely=iterates_fully(sample),
+        ),
     )
 
 
