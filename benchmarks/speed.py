@@ -21,6 +21,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import psutil
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -308,12 +309,27 @@ def wide_head():
     yield within(f"audit with a head, {size(shape)}, {N_ANNOTATED} annotated", shape, "head", 6)
 
 
-def shell():
-    def command(*arguments, **environment):
-        program = Path(sys.executable).with_name("conceptleak")
-        variables = {**os.environ, **environment}
-        subprocess.run([program, *arguments], env=variables, capture_output=True, check=True)
+def command(*arguments, **environment):
+    program = Path(sys.executable).with_name("conceptleak")
+    variables = {**os.environ, **environment}
+    subprocess.run([program, *arguments], env=variables, capture_output=True, check=True)
 
+
+def predict_to_csv():
+    shape = (20_000, 300, 1000)
+    scores, labels, concepts = make_rows(*shape)
+    model = cl.MixedTreeClassifier().fit(scores, labels, concepts=concepts)
+    table = pd.DataFrame(model.predict_proba(scores))
+    with tempfile.TemporaryDirectory() as folder:
+        saved, rows, out = (Path(folder, name) for name in ("model.json", "rows.npz", "out.csv"))
+        model.save(saved)
+        np.savez(rows, scores=scores)
+        their_time = seconds(lambda: table.to_csv(Path(folder, "theirs.csv")), 1)
+        our_time = seconds(lambda: command("predict", saved, rows, "--out", out), 1)
+    yield race(f"`conceptleak predict` to CSV, {size(shape)}", our_time, their_time, 1)
+
+
+def shell():
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "predictions.csv")
         write_predictions(file, cl.datasets.make_world("small-leak").data)
@@ -336,7 +352,17 @@ def shell():
 
 JOBS = {
     job.__name__.replace("_", "-"): job
-    for job in (fit, large_fit, audit, large_audit, wide_audit, many_classes, wide_head, shell)
+    for job in (
+        fit,
+        large_fit,
+        audit,
+        large_audit,
+        wide_audit,
+        many_classes,
+        wide_head,
+        predict_to_csv,
+        shell,
+    )
 }
 
 
