@@ -126,7 +126,9 @@ def test_ids_under_two_names_and_without_their_zeros():
 
 def test_ids_that_never_match_are_shown():
     save(truth_table(), "truth.csv")
-    assert '"000.png"' in refusal(save(score_table().assign(Image_name=IDS + ".png")), **OPTIONS)
+    assert '"000.png"' in refusal(
+        save(score_table().assign(Image_name=np.char.add(IDS, ".png"))), **OPTIONS
+    )
 
 
 def test_ids_that_look_like_numbers_stay_apart():
