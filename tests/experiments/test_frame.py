@@ -97,9 +97,9 @@ def test_a_change_to_the_library_reruns_what_depends_on_it(
 
 
 def test_nothing_is_pickled(context):
-    with pytest.raises(ValueError, match="allow_pickle"):
+    with pytest.raises(TypeError, match="pickled"):
         context.step(_objects)
-    assert list(context.cache.iterdir()) == []
+    assert not list(context.cache.glob("*"))
 
 
 def test_workers_return_results_in_order(context):

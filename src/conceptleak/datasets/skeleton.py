@@ -10,6 +10,9 @@ from scipy import ndimage
 from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Bools, Ints
 
+# By 3×3 pattern. NumPy 1 has no `bitwise_count`.
+_N_PIXELS = np.array([pattern.bit_count() for pattern in range(512)])
+
 
 def medial_axis(mask: Bools, ties: Ints) -> tuple[Bools, Ints]:
     """The skeleton of `mask`, and each pixel's squared distance to the background.
@@ -21,7 +24,7 @@ def medial_axis(mask: Bools, ties: Ints) -> tuple[Bools, Ints]:
     squared = _squared_distances(mask)
     shape = np.pad(mask, 1).view(np.uint8)
     rows, columns = np.nonzero(mask)
-    empty_neighbours = 9 - np.bitwise_count(_patterns(shape, rows, columns))
+    empty_neighbours = 9 - _N_PIXELS[_patterns(shape, rows, columns)]
     depth = squared[rows, columns] * 10 + empty_neighbours
     order = np.argsort(depth * mask.size + ties[rows, columns])
     _peel(shape, rows[order], columns[order], _kept_patterns())

@@ -96,6 +96,8 @@ def store(path: Path, finished: Finished) -> Finished:
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(f"A step returns plain data and arrays, not {type(value).__name__}.")
+        if value.dtype.hasobject:
+            raise TypeError("A step returns no array of objects, which would be pickled.")
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {_ARRAY: name}
@@ -110,7 +112,7 @@ def store(path: Path, finished: Finished) -> Finished:
     )
     arrays[_MANIFEST] = np.frombuffer(manifest.encode("ascii"), dtype=np.uint8)
     with replacing(path) as scratch:
-        np.savez(scratch, allow_pickle=False, **arrays)
+        np.savez(scratch, **arrays)
     return _assemble(arrays)
 
 
