@@ -21,6 +21,7 @@ def run_onnx(model, path, inputs):
     model.export_onnx(path)
     session = onnxruntime.InferenceSession(path)
     (name,) = (given.name for given in session.get_inputs())
+    assert name in ("records", "pixels")
     return session.run(None, {name: np.asarray(inputs, np.float32)})[0], session
 
 

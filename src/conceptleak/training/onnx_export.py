@@ -103,7 +103,10 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
     opset = next(entry.version for entry in second.opset_import if not entry.domain)
     first = onnx.version_converter.convert_version(first, opset)
     first.ir_version = second.ir_version
-    first = onnx.compose.add_prefix(first, "encoder/", rename_inputs=False)
+    first = onnx.compose.add_prefix(first, "encoder/")
+    # The input gets its name back here, since older releases of onnx ignore `rename_inputs`.
+    first.graph.input[0].name = name
+    first.graph.node.insert(0, onnx.helper.make_node("Identity", [name], [f"encoder/{name}"]))
     links = [(f"encoder/{link}", link) for link in _TREE_INPUTS[: len(first.graph.output)]]
     merged = onnx.compose.merge_models(first, second, links, producer_name=second.producer_name)
     merged.producer_version = second.producer_version
