@@ -62,7 +62,8 @@ TEXTS = {
     "padded title": "Results,,,,,,,\nRows,40,,,,,,\n,,,,,,,\n" + text(),
     "comments": "# model: resnet, seed 3\n# rows: 40\n" + text(),
     "code fence": f"```csv\n{text()}```\n",
-    "Markdown": text(sep="|", lineterminator="|\n|")
+    "Markdown": text(sep="|")
+    .replace("\n", "|\n|")
     .replace("\n", "\n" + "|---" * 8 + "|\n", 1)
     .join(["|", ""]),
     "group names": ",Truth,,,Scores,,,\n" + text(),
@@ -72,7 +73,7 @@ TEXTS = {
     "footnote": text() + "\nExported on Monday\n",
     "nameless index": text(index=True),
     "row names as R writes them": text(index=True, index_label=False),
-    "separator at each line's end": text(lineterminator=",\n"),
+    "separator at each line's end": text().replace("\n", ",\n"),
     "stray spaces": text(sep="|").replace("|", " | "),
     "spaces before quotes": text(sep="|").replace("a, b; c", '"a, b; c"').replace("|", ", "),
     "typographic minus": text().replace("-", "−"),
