@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
     from conceptleak.data.errors import InputError as InputError
     from conceptleak.data.head import LinearHead as LinearHead
-    from conceptleak.findings.audit import AuditResult as AuditResult
     from conceptleak.io.read import read as read
     from conceptleak.loading import load as load
     from conceptleak.mixed.classifier import MixedTreeClassifier as MixedTreeClassifier
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     )
     from conceptleak.remedies.refinement import refine as refine
     from conceptleak.report.rendering import render as render
+    from conceptleak.report.results import AuditResult as AuditResult
     from conceptleak.studies.frontier import frontier as frontier
     from conceptleak.studies.interventions import intervention_curves as intervention_curves
     from conceptleak.studies.sweep import sweep_leaf_size as sweep_leaf_size
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package does not import scikit-learn or numba.
 _HOMES = {
-    "AuditResult": "findings.audit",
+    "AuditResult": "report.results",
     "ConceptData": "data.concept_data",
     "ConceptLeakWarning": "data.errors",
     "InputError": "data.errors",

@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from conceptleak.mixed.classifier import MixedTreeClassifier
 
 
-# The module of `findings` and the class for each kind. They load on first use.
+# The class for each kind. They load on first use.
 _RESULTS = {
-    "audit": ("audit", "AuditResult"),
-    "comparison": ("comparison", "Comparison"),
-    "control": ("control", "ControlResult"),
-    "evaluation": ("evaluation", "Evaluation"),
-    "frontier": ("evaluation", "Frontier"),
-    "interventions": ("interventions", "InterventionCurves"),
-    "model": ("model", "ModelDescription"),
-    "refinement": ("refinement", "Refinement"),
-    "sweep": ("evaluation", "Sweep"),
+    "audit": "AuditResult",
+    "comparison": "Comparison",
+    "control": "ControlResult",
+    "evaluation": "Evaluation",
+    "frontier": "Frontier",
+    "interventions": "InterventionCurves",
+    "model": "ModelDescription",
+    "refinement": "Refinement",
+    "sweep": "Sweep",
 }
 
 
@@ -34,9 +34,9 @@ def load(path: PathLike) -> Any:
     stored = _read(path)
     if _is_model(stored):
         return _restore_model(stored, path)
-    module, name = _RESULTS[stored["kind"]]
+    result_type = getattr(import_module("conceptleak.report.results"), _RESULTS[stored["kind"]])
     try:
-        return getattr(import_module(f"conceptleak.findings.{module}"), name).from_dict(stored)
+        return result_type.from_dict(stored)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

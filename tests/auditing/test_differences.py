@@ -6,7 +6,7 @@ from scipy import stats
 
 import conceptleak as cl
 from conceptleak.auditing.differences import differences
-from conceptleak.findings.comparison import Comparison
+from conceptleak.report.results import Comparison
 from conceptleak.stats.influence import Estimate
 
 

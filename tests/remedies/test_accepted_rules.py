@@ -10,10 +10,10 @@ import pytest
 from scipy.special import expit
 
 import conceptleak as cl
-from conceptleak.findings.refinement import Refinement
 from conceptleak.mixed.classifier import fitted_tree
 from conceptleak.mixed.derived import with_derived
 from conceptleak.mixed.onnx_graph import tree_model
+from conceptleak.report.results import Refinement
 from tests.mixed import samples
 from tests.remedies.test_refinement import hidden_cause
 

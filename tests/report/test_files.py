@@ -21,11 +21,11 @@ import conceptleak as cl
 from conceptleak.data.errors import MissingExtraError
 from conceptleak.findings.audit import Leakage
 from conceptleak.findings.concepts import ReliabilityBin
-from conceptleak.findings.model import ModelDescription
 from conceptleak.findings.tree import Histogram
 from conceptleak.report import words
 from conceptleak.report.drawing import bars, charts, curves
 from conceptleak.report.drawing.scene import HEATS, Boxes, Line, asset, print_colours
+from conceptleak.report.results import ModelDescription
 from conceptleak.report.tree import TreeView
 from conceptleak.studies.frontier import frontier
 from conceptleak.studies.interventions import intervention_curves

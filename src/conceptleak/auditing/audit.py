@@ -19,8 +19,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.progress import track, working
 from conceptleak.data.targets import check_classes, single_targets
-from conceptleak.findings.audit import LEVEL, AuditResult
+from conceptleak.findings.audit import LEVEL
 from conceptleak.reliance.head import with_head
+from conceptleak.report.results import AuditResult
 from conceptleak.stats.parallel import serial_blas
 
 

@@ -19,12 +19,13 @@ from conceptleak.data.rows import at_most, subset
 from conceptleak.data.scales import harden
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Ints
-from conceptleak.findings.audit import AuditResult, GivenSplit, Leakage
+from conceptleak.findings.audit import GivenSplit, Leakage
 from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.experts import head_expert, pool_rows
 from conceptleak.leakage.measure import FEWEST_UNITS, Measurement, estimate_only, measure
 from conceptleak.leakage.sample import Sample
 from conceptleak.reliance.running import with_outputs
+from conceptleak.report.results import AuditResult
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.findings.audit import AuditResult, Unanswered
+from conceptleak.findings.audit import Unanswered
+from conceptleak.report.results import AuditResult
 
 NO_TRUTH = (
     "There are no true concepts, and leakage is what the scores tell beyond those, so it is "

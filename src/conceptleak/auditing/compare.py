@@ -19,8 +19,7 @@ from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.progress import track
 from conceptleak.data.rows import group_codes
 from conceptleak.data.types import Array, Ints
-from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.comparison import Comparison
+from conceptleak.report.results import AuditResult, Comparison
 from conceptleak.stats.strata import Strata
 
 _UNTESTED = "so no difference was tested."

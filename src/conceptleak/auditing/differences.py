@@ -13,9 +13,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
 from conceptleak.data.rows import group_codes
 from conceptleak.data.targets import single_targets
-from conceptleak.findings.audit import AuditResult
 from conceptleak.findings.comparison import Difference
 from conceptleak.meaning.measure import share_replicates
+from conceptleak.report.results import AuditResult
 from conceptleak.stats.fdr import holm
 from conceptleak.stats.influence import Estimate, Variance
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.audit import LEVEL, AuditResult
+from conceptleak.findings.audit import LEVEL
+from conceptleak.report.results import AuditResult
 
 Outcome: TypeAlias = Literal["passed", "unmeasured", "failed"]
 _BY_SEVERITY: tuple[Outcome, ...] = ("passed", "unmeasured", "failed")

@@ -9,9 +9,10 @@ import numpy as np
 
 from conceptleak.data.errors import quoted
 from conceptleak.findings import codec
-from conceptleak.findings.audit import LEVEL, SMALL_BITS, AuditResult, TargetAudit, Verdict
+from conceptleak.findings.audit import LEVEL, SMALL_BITS, Verdict
 from conceptleak.findings.concepts import Carrier
 from conceptleak.findings.meaning import ConceptMeaning
+from conceptleak.report.results import AuditResult, TargetAudit
 from conceptleak.stats.fdr import holm
 
 

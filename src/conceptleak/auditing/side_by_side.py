@@ -7,17 +7,17 @@ from dataclasses import fields
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
-from conceptleak.findings.audit import AuditedPath, AuditResult
+from conceptleak.findings.audit import AuditedPath
 from conceptleak.findings.comparison import (
     ComparedAudit,
     ComparedConcept,
     ComparedPath,
-    Comparison,
     ConceptFigures,
     Method,
     MethodFigure,
     PathFigures,
 )
+from conceptleak.report.results import AuditResult, Comparison
 
 _Part = TypeVar("_Part")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 
 import numpy as np
@@ -20,7 +20,7 @@ from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.targets import Target, single_targets
 from conceptleak.data.types import Floats, Ints
 from conceptleak.data.version import __version__
-from conceptleak.findings.audit import LEVEL, AuditResult, AuditWarning
+from conceptleak.findings.audit import LEVEL, AuditWarning
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.findings.head import MetricName
 from conceptleak.findings.meaning import ConceptMeaning
@@ -30,6 +30,7 @@ from conceptleak.meaning.measure import measure_meaning
 from conceptleak.meaning.quality import concept_quality
 from conceptleak.reliance.head import study_head
 from conceptleak.reliance.sparsity import sparse_accuracy
+from conceptleak.report.results import AuditResult
 from conceptleak.stats.influence import Estimate
 
 
@@ -111,7 +112,7 @@ def blank_audit(target: Target, settings: AuditSettings) -> AuditResult:
 
 
 def as_warnings(notices: Sequence[Notice]) -> list[AuditWarning]:
-    return [AuditWarning(**asdict(notice)) for notice in dict.fromkeys(notices)]
+    return [AuditWarning(code=one.code, message=one.message) for one in dict.fromkeys(notices)]
 
 
 def _rows_digest(target: Target) -> str:

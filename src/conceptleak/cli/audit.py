@@ -21,7 +21,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
-    from conceptleak.findings.audit import AuditResult
+    from conceptleak.report.results import AuditResult
 
 _STATUSES = {"passed": 0, "failed": 1, "unmeasured": 3}
 

@@ -84,8 +84,8 @@ class AcceptOptions:
 
     def added_to(self, data: ConceptData, file: Path, id_column: str | None) -> ConceptData:
         """`data` with the accepted concepts."""
-        from conceptleak.findings.refinement import Refinement
         from conceptleak.loading import load
+        from conceptleak.report.results import Refinement
 
         if self.accept is None:
             if self.proposal or self.features:

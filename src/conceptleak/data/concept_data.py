@@ -13,13 +13,13 @@ from conceptleak.data.alignment import align_frames, index_of
 from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs
 from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError, Notice
-from conceptleak.data.inputs import read_extra, read_given, read_scores
+from conceptleak.data.inputs import read_extra, read_given, read_metadata, read_scores
 from conceptleak.data.labels import LabelKind, Labels, read_labels
 from conceptleak.data.predictions import label_kind_shown_by, read_predictions
 from conceptleak.data.scales import Scale, resolve_scale
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth import read_truth
-from conceptleak.data.types import Array, Floats, Json
+from conceptleak.data.types import Array, Bools, Floats, Json
 
 _VECTORS = ("groups", "ids", "row_numbers", "image_paths")
 
@@ -53,6 +53,12 @@ class ConceptData:
         encoder_digests: of the encoders that gave the scores, where known.
         derived: the rules behind columns that an accepted proposal added.
         cutoff_rule: what moved the binary concepts' cutoffs from 0 or 0.5, if anything did.
+        metadata: candidates for what leaks, each with a value per row: numbers, text or dates,
+            with gaps. A reader adds the columns of the user's table that have no other role.
+        exact_truth: whether the concepts were computed, or measured without error.
+        readings: (annotators, rows, columns) where there are several, with NaN for unread.
+            `concepts` is then their majority.
+        rechecked: (rows, columns), the cells of `concepts` that a second, blind look gave.
     """
 
     scores: Floats
@@ -77,10 +83,14 @@ class ConceptData:
     encoder_digests: tuple[str, ...] = ()
     derived: tuple[DerivedConcept, ...] = ()
     cutoff_rule: CutoffRule | None = None
+    metadata: Mapping[str, Array] = field(default_factory=dict)
+    exact_truth: bool = False
+    readings: Floats | None = None
+    rechecked: Bools | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         is_stated = bool(state["source"].get("scale_stated"))
-        vars(self).update({"given": {}, "is_scale_stated": is_stated} | state)  # For older pickles.
+        vars(self).update({"given": {}, "metadata": {}, "is_scale_stated": is_stated} | state)
 
     @classmethod
     def from_arrays(
@@ -102,6 +112,8 @@ class ConceptData:
         label_kind: str = "auto",
         concept_kinds: str | Mapping[str, str] | None = None,
         cutoffs: Any = None,
+        metadata: Any = None,
+        exact_truth: bool = False,
     ) -> ConceptData:
         """Check arrays, frames or tensors. Frames are matched by column name, and by index.
 
@@ -121,10 +133,12 @@ class ConceptData:
             concept_kinds: `binary`, `categorical`, `ordinal` or `continuous`, for every concept or
                 in a mapping from names, where the values mislead.
             cutoffs: the score above which a concept reads as present: one, or one for each column.
+            metadata: a frame or a mapping of candidates for what leaks: numbers, text or dates.
+            exact_truth: whether the concepts were computed, or measured without error.
         """
         inputs = {"scores": scores, "concepts": concepts, "labels": labels, "groups": groups}
         inputs |= {"ids": ids, "extra": extra, "predictions": predictions, "given": given}
-        inputs |= {"row_numbers": row_numbers, "image_paths": image_paths}
+        inputs |= {"row_numbers": row_numbers, "image_paths": image_paths, "metadata": metadata}
         inputs, notices = align_frames({key: arrays.collected(v) for key, v in inputs.items()})
         scores, concepts = inputs["scores"], arrays.as_frame(inputs["concepts"])
         matrix, names = read_scores(scores, names, concepts)
@@ -177,6 +191,8 @@ class ConceptData:
             prediction_classes=classes,
             given=read_given(inputs["given"], n_rows),
             cutoff_rule=chosen.rule,
+            metadata=read_metadata(inputs["metadata"], n_rows),
+            exact_truth=exact_truth,
             groups=vectors["groups"],
             ids=vectors["ids"],
             row_numbers=vectors["row_numbers"],
@@ -197,6 +213,7 @@ class ConceptData:
             return self
         kept: Json = {key: getattr(self, key) for key in (*_VECTORS, "labels", "concepts", "names")}
         kept |= {"extra": self.extra, "given": self.given, "scale": self.scale}
+        kept |= {"metadata": self.metadata, "exact_truth": self.exact_truth}
         if "labels" not in new:
             kept |= {"label_kind": self.label_kind, "target_names": self.target_names or None}
         is_schema_kept = not new.keys() & {"concepts", "names", "concept_kinds"}
@@ -262,6 +279,9 @@ class ConceptData:
             given={name: values[rows] for name, values in self.given.items()},
             row_numbers=pick(self.row_numbers),
             image_paths=pick(self.image_paths),
+            metadata={name: values[rows] for name, values in self.metadata.items()},
+            readings=None if self.readings is None else self.readings[:, rows],
+            rechecked=pick(self.rechecked),
         )
 
     def __repr__(self) -> str:

@@ -6,6 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
+from typing import Literal, TypeAlias
+
+Question: TypeAlias = Literal["reliance", "leakage", "meaning"]
+EVERY_QUESTION: tuple[Question, ...] = ("reliance", "leakage", "meaning")
 
 
 class InputError(ValueError):
@@ -22,10 +26,18 @@ class ConceptLeakWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning that travels with data or a result. `code` is stable; `message` is for people."""
+    """A doubt that travels with data or a result. `code` is stable; `message` is for people.
+
+    Attributes:
+        refuses: only the user can settle it, so an audit stops with the message, which says how.
+        leaves_open: the questions whose figures it touches. An audit leaves them unanswered.
+            With neither, it is a note: it cannot change a verdict, a gate or a leading figure.
+    """
 
     code: str
     message: str
+    refuses: bool = False
+    leaves_open: tuple[Question, ...] = ()
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -86,6 +86,19 @@ def read_given(given: Any, n_rows: int) -> dict[str, Array]:
     return checked
 
 
+def read_metadata(metadata: Any, n_rows: int) -> dict[str, Array]:
+    """One value per row under each name, from a frame or a mapping. Gaps stay as they are."""
+    if metadata is None:
+        return {}
+    names = list(metadata) if isinstance(metadata, Mapping) else arrays.column_names(metadata)
+    if names is None:
+        raise InputError("metadata needs names: pass a frame, or a mapping from names to columns.")
+    return {
+        str(name): arrays.as_vector(metadata[name], f'metadata "{name}"', n_rows, may_miss=True)
+        for name in names
+    }
+
+
 def read_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:
     """Finite (rows, width) arrays by name. Embeddings become one for each column of scores."""
     if extra is None:

@@ -16,6 +16,7 @@ from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
 from conceptleak.findings.result import Result
+from conceptleak.findings.sources import Dormant, Source
 from conceptleak.findings.tree import (
     HardCondition,
     Node,
@@ -115,12 +116,46 @@ class Unanswered(Finding):
     remedy: str
 
 
-class AuditResult(Result):
-    """What `conceptleak.audit` found. The attributes are the fields of its JSON, and so are those
-    of the findings inside: `result.leakage.bits`, or `result.paths[0]["rule"]`.
+class Undisputed(Finding):
+    """The three figures again, where score and annotation agree. Error hardly reaches those rows.
 
-    An undefined value is None. docs/audit.md describes every field.
+    Attributes:
+        n_rows: the undisputed rows, of `n_annotated` that have truth.
+        hides_cells: too few rows were undisputed, so leakage is of all rows, with only the
+            disputed cells hidden.
+        disputed_cells: how many each concept has, the most first. Concepts with none are left out.
     """
+
+    n_rows: Count
+    n_annotated: Count
+    hides_cells: bool = False
+    p_value: float | None = None
+    bits: float | None = None
+    reliance: float | None = None
+    reliance_low: float | None = None
+    reliance_high: float | None = None
+    reliance_p_value: float | None = None
+    named_share: float | None = None
+    disputed_cells: dict[str, Count] = field(default_factory=dict)
+
+
+class Answer(Finding):
+    """What was decided about one question. Pages print it, and never decide again.
+
+    Attributes:
+        state: `found`: it leaks, relies on that, or is impure. `faint`: surely so, but too little
+            to matter. `misleading`: reliance is below zero. `disputed`: found on disputed rows
+            alone. `clear`: looked for well enough, and not found. `open`: these data cannot say.
+        reason: why it is `disputed` or `open`, and `remedy` what would settle it.
+    """
+
+    state: Literal["found", "faint", "misleading", "disputed", "clear", "open"]
+    reason: str | None = None
+    remedy: str | None = None
+
+
+class AuditRecord(Result):
+    """The fields of an audit's JSON. An undefined value is None."""
 
     kind: Literal["audit"] = "audit"
     package_version: str
@@ -151,7 +186,7 @@ class AuditResult(Result):
     meaning: Meaning | None = None
     sparsity: Sparsity | None = None
     given: GivenSplit | None = None
-    targets: list[TargetAudit] | None = None
+    targets: list[TargetRecord] | None = None
     unanswered: list[Unanswered] = field(default_factory=list)
     target_kind: LabelKind = "classes"
     uncertain_bits: float = 0.0
@@ -160,12 +195,20 @@ class AuditResult(Result):
     cutoff: str | None = None
     n_train_rows: Count | None = None
     rows_digest: str | None = None
+    exact_truth: bool = True
+    undisputed: Undisputed | None = None
+    answers: dict[str, Answer] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)
+    dormant: list[Dormant] = field(default_factory=list)
+    unnamed_share: float | None = None
+    n_candidates: Count = 0
+    harm: Literal["misleads", "if_broken", "corrections", "benign"] | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each figure of the three questions, with its interval and p-value."""
-        audits: Sequence[AuditResult] = self.targets or [self]
+        audits: Sequence[AuditRecord] = self.targets or [self]
         return frame_of(
-            ({"target": audit.name} if isinstance(audit, TargetAudit) else {})
+            ({"target": audit.name} if isinstance(audit, TargetRecord) else {})
             | dict(zip(("measure", "estimate", "low", "high", "p_value"), figure, strict=True))
             for audit in audits
             for figure in audit._figures()
@@ -260,7 +303,7 @@ class AuditResult(Result):
         return f"AuditResult(verdict={self.verdict!r}{shown}, n_rows={self.n_rows})"
 
 
-class TargetAudit(AuditResult):
+class TargetRecord(AuditRecord):
     """The audit of one of several targets. `adjusted_p_value` is Holm's, over all the targets."""
 
     name: str

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
-from os import PathLike
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 from conceptleak.findings.audit import AuditWarning, Basis, Leakage, Verdict
 from conceptleak.findings.codec import Count
@@ -108,7 +107,7 @@ class ComparedConcept(Finding):
     audits: list[ConceptFigures | None]
 
 
-class Comparison(Result):
+class ComparisonRecord(Result):
     """What `conceptleak.compare` found.
 
     Attributes:
@@ -147,22 +146,3 @@ class Comparison(Result):
             for method in self.methods
         )
         return pd.DataFrame(rows)
-
-    def text(self, *, full: bool = False, width: int = 100) -> str:
-        """A plain summary. `full` lists every path and concept."""
-        return self._rendering().text(full=full, width=width)
-
-    def print(self, *, full: bool = False, file: TextIO | None = None) -> None:
-        """Print `text`, in colour on a terminal."""
-        self._rendering().print(full=full, file=file)
-
-    def markdown(self) -> str:
-        return self._rendering().markdown()
-
-    def html(self) -> str:
-        """A whole page, which needs no other file and no network."""
-        return self._rendering().html()
-
-    def save(self, file: str | PathLike[str], *, path: int | None = None) -> None:  # type: ignore[override]
-        """Write what the suffix names. The keywords are those of `conceptleak.render`'s object."""
-        self._rendering().save(file, path=path)

@@ -34,7 +34,7 @@ class AgainstRandom(Finding):
         return self.p_value <= LEVEL
 
 
-class ControlResult(Result):
+class ControlRecord(Result):
     """`hard` compares the true concepts with random ones (None without true concepts), and `soft`
     the scores with the distances from the same random hyperplanes."""
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from conceptleak.findings.codec import Count, omitted_if_none
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
-from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.result import Result
 from conceptleak.findings.versions import demand
 
@@ -38,7 +38,7 @@ class FrontierPoint(Performance, _Pruning):
     max_tree_gain: float | None = None
 
 
-class Frontier(Result):
+class FrontierRecord(Result):
     """The first point is the hard CBM and the last the whole model. `soft` is the soft tree.
 
     `model_digest` and `on_training_rows` are as in an `Evaluation`.
@@ -73,7 +73,7 @@ class PathEvaluation(Finding):
     gains: list[float]
 
 
-class Evaluation(Result):
+class EvaluationRecord(Result):
     """The hard CBM beside the mixed tree, both routed by the encoder's thresholded scores.
 
     Attributes:
@@ -92,8 +92,8 @@ class Evaluation(Result):
     paths: list[PathEvaluation]
     model_digest: str | None = None
     on_training_rows: bool = False
-    frontier: Frontier | None = omitted_if_none()
-    interventions: InterventionCurves | None = omitted_if_none()
+    frontier: FrontierRecord | None = omitted_if_none()
+    interventions: InterventionsRecord | None = omitted_if_none()
 
     def check(self) -> None:
         demand(self.paths, "it has no paths")
@@ -125,7 +125,7 @@ class SweepPoint(Performance, _LeafSize):
     """The size of the mixed tree at one leaf size, and what it scores."""
 
 
-class Sweep(Result):
+class SweepRecord(Result):
     """Accuracy and size against the leaf size. `sweep_leaf_size` gives its `to_frame()`."""
 
     kind: Literal["sweep"] = "sweep"
@@ -139,7 +139,7 @@ class Sweep(Result):
         return frame_of(self.points)
 
     @classmethod
-    def from_frame(cls, table: object) -> Sweep | None:
+    def from_frame(cls, table: object) -> SweepRecord | None:
         """The inverse of `to_frame`, or None for anything but such a table."""
         telling = {"min_samples_leaf", "n_paths", "n_nodes", "n_leaky_splits", "hard_accuracy"}
         if not telling <= set(getattr(table, "columns", ())):

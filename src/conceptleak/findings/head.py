@@ -36,6 +36,7 @@ class MetricFindings(Reliance):
         best_on_concepts: what a head on the true concepts reaches on held-out covered rows.
         if_pure: what this head would reach on pure scores.
         if_pure_change: `if_pure` less the head's own figure on the same rows.
+        corrected: what this head reaches once an expert has corrected every wrong concept.
     """
 
     p_value: float | None = None
@@ -43,6 +44,7 @@ class MetricFindings(Reliance):
     best_on_concepts: float | None = None
     if_pure: float | None = None
     if_pure_change: float | None = None
+    corrected: float | None = None
 
 
 class HeadMetrics(Finding):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class InterventionCurves(Result):
+class InterventionsRecord(Result):
     """For each predictor, its accuracy with `n_corrected` concepts corrected in every row.
 
     Attributes:

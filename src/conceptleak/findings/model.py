@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from conceptleak.data.scales import Scale
 from conceptleak.findings.codec import Count, Label, omitted_if_none
 from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
-from conceptleak.findings.evaluation import Evaluation, Frontier
+from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
-from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.result import Result
 from conceptleak.findings.tree import (
     HardCondition,
@@ -156,7 +156,7 @@ class Revision(Finding):
     n_added: Count = 0
 
 
-class ModelDescription(Result):
+class ModelRecord(Result):
     """The merged tree. `describe()` gives it as plain data, and `render` adds the studies.
 
     Attributes:
@@ -180,9 +180,9 @@ class ModelDescription(Result):
     derived: list[DerivedRule] = field(default_factory=list)
     revisions: list[Revision] = field(default_factory=list)
     digest: str | None = None
-    evaluation: Evaluation | None = omitted_if_none()
-    frontier: Frontier | None = omitted_if_none()
-    interventions: InterventionCurves | None = omitted_if_none()
+    evaluation: EvaluationRecord | None = omitted_if_none()
+    frontier: FrontierRecord | None = omitted_if_none()
+    interventions: InterventionsRecord | None = omitted_if_none()
 
     @classmethod
     def from_dict(cls, content: Any) -> Self:

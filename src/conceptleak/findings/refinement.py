@@ -129,7 +129,7 @@ class Proposal(Finding):
         return one_feature(features, self.column, data)
 
 
-class Refinement(Result):
+class RefinementRecord(Result):
     """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`.
 
     Attributes:

@@ -1,16 +1,12 @@
-"""What all results share: one way to be stored, printed, saved and shown."""
+"""What all results share: one way to be stored."""
 
 from __future__ import annotations
 
-from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from conceptleak.data.types import Json
 from conceptleak.findings import codec, versions
 from conceptleak.findings.frozen import Frozen
-
-if TYPE_CHECKING:
-    from conceptleak.report.rendering import Rendering
 
 
 class Result(Frozen):
@@ -42,33 +38,3 @@ class Result(Frozen):
 
     def check(self) -> None:
         """Raise `InputError` if stored parts of the right types do not fit together."""
-
-    def save(self, path: str | PathLike[str], *, images: str | PathLike[str] | None = None) -> None:
-        """Write what the suffix names: .json, a report (.html, .md), or a drawing (.svg, .pdf).
-
-        Args:
-            images: a folder of the rows' images, of which a page then holds thumbnails.
-        """
-        self._rendering(images).save(path)
-
-    def plot(self, ax: Any = None, what: str | None = None) -> Any:
-        """Draw the main chart, or the one named `what`, on a matplotlib axis. Gives that axis."""
-        return self._rendering().plot(ax, what)
-
-    def method(self) -> str:
-        """One sentence on how this was measured, to cite in a paper."""
-        return self._rendering().method()
-
-    def _rendering(self, images: str | PathLike[str] | None = None) -> Rendering:
-        from conceptleak.report.rendering import render
-
-        return render(self, images=images)
-
-    def _repr_html_(self) -> str:
-        return self._rendering()._repr_html_()
-
-    def __str__(self) -> str:
-        return self._rendering().text()
-
-    def __repr__(self) -> str:
-        return str(self).rstrip()

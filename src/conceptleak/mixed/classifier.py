@@ -19,8 +19,6 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Array, Floats, Ints, Json
-from conceptleak.findings.evaluation import Evaluation
-from conceptleak.findings.model import ModelDescription
 from conceptleak.io.atomic import PathLike, write_bytes, write_json
 from conceptleak.mixed import (
     checks,
@@ -36,6 +34,7 @@ from conceptleak.mixed.growing import grow
 from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.settings import TreeSettings, check_budget
 from conceptleak.mixed.training_rows import calibration_rows, training_rows
+from conceptleak.report.results import Evaluation, ModelDescription
 
 
 class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,16 +8,11 @@ import numpy as np
 
 from conceptleak.data.arrays import plain
 from conceptleak.data.scales import usual_cutoff
-from conceptleak.findings.model import (
-    DerivedRule,
-    ModelConcept,
-    ModelDescription,
-    ModelEncoder,
-    ModelSettings,
-)
+from conceptleak.findings.model import DerivedRule, ModelConcept, ModelEncoder, ModelSettings
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.mixed.settings import TreeSettings
+from conceptleak.report.results import ModelDescription
 from conceptleak.trees import rules
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from conceptleak.data.labels import class_codes
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.findings.evaluation import Evaluation, PathEvaluation, Performance
+from conceptleak.findings.evaluation import PathEvaluation, Performance
 from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.model import ENCODERS, MixedTree
+from conceptleak.report.results import Evaluation
 from conceptleak.stats.metrics import auc, balanced_accuracy
 
 Metrics = Performance  # The name that older pickles give it.

@@ -24,8 +24,9 @@ from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.audit import LEVEL
-from conceptleak.findings.control import AgainstRandom, ControlResult
+from conceptleak.findings.control import AgainstRandom
 from conceptleak.mixed.training_rows import plain_rows
+from conceptleak.report.results import ControlResult
 
 _N_FOLDS = 5
 _FEWEST_DRAWS = 19

@@ -14,11 +14,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import read_features
 from conceptleak.data.progress import track
-from conceptleak.findings.refinement import (
-    Refinement,
-)
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.remedies.search import Search, shared_candidates
+from conceptleak.report.results import Refinement
 from conceptleak.stats.parallel import serial_blas
 
 # Decides only power.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import PurePath
 
-from conceptleak.findings.audit import AuditResult, TargetAudit
+from conceptleak.findings.audit import AuditRecord, TargetRecord
 from conceptleak.report import answers, audit_text, meaning_text
 from conceptleak.report.blocks import Step, Steps
 from conceptleak.report.words import bits, listed
@@ -13,7 +13,7 @@ from conceptleak.report.words import bits, listed
 _ANNOTATED_ROWS, _ANNOTATED_CONCEPTS = 200, 10
 
 
-def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
+def next_steps(audit: AuditRecord, whole: AuditRecord) -> Steps:
     """For `audit`, which is the `whole` or one of its targets.
 
     A word in capitals stands for what only the user can name.
@@ -62,7 +62,7 @@ def next_steps(audit: AuditResult, whole: AuditResult) -> Steps:
     )
 
 
-def _after_a_leak(audit: AuditResult, whole: AuditResult) -> list[Step]:
+def _after_a_leak(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
     concepts, channels = audit_text.carriers(audit)
     if channels and not concepts:
         return [
@@ -93,7 +93,7 @@ def _after_a_leak(audit: AuditResult, whole: AuditResult) -> list[Step]:
     return [Step(look, refine), retrain, *_hard_rules(audit, whole, ship)]
 
 
-def _after_impurity(audit: AuditResult, whole: AuditResult) -> list[Step]:
+def _after_impurity(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
     names = listed(audit.meaning.worst, 2) if audit.meaning else ""
     check = Step("Do not read this as a pass: audit more rows, to settle whether the scores leak.")
     if audit_text.concepts_decide(audit):
@@ -116,26 +116,26 @@ def _after_impurity(audit: AuditResult, whole: AuditResult) -> list[Step]:
     ]
 
 
-def _hard_rules(audit: AuditResult, whole: AuditResult, text: str) -> list[Step]:
+def _hard_rules(audit: AuditRecord, whole: AuditRecord, text: str) -> list[Step]:
     command = _command("fit", whole, "--max-tree-gain 0 --out model.json")
     return [Step(text, command)] if _suits_a_tree(audit) else []
 
 
-def _sheet(audit: AuditResult, whole: AuditResult) -> str:
+def _sheet(audit: AuditRecord, whole: AuditRecord) -> str:
     n_rows = min(_ANNOTATED_ROWS, audit.n_rows)
     n_concepts = min(_ANNOTATED_CONCEPTS, len(audit.concepts))
     return _command("annotate", whole, f"--rows {n_rows} --concepts {n_concepts} --out sheet.csv")
 
 
-def _with_images(whole: AuditResult) -> str:
+def _with_images(whole: AuditRecord) -> str:
     return _command("audit", whole, "--images FOLDER --out report.html")
 
 
-def _suits_a_tree(audit: AuditResult) -> bool:
+def _suits_a_tree(audit: AuditRecord) -> bool:
     """Trees and training take classes, and concepts with levels that are known in every row."""
     return (
         audit.target_kind == "classes"
-        and not isinstance(audit, TargetAudit)
+        and not isinstance(audit, TargetRecord)
         and all(
             concept.kind in (None, "binary", "categorical")
             and concept.n_known in (None, audit.n_rows)
@@ -144,7 +144,7 @@ def _suits_a_tree(audit: AuditResult) -> bool:
     )
 
 
-def _command(name: str, audit: AuditResult, flags: str) -> str:
+def _command(name: str, audit: AuditRecord, flags: str) -> str:
     """A command that reads the audited rows again, and the head if it takes one."""
     opened, options, head = (
         [str(part) for part in audit.input.get(key) or []]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.audit import AuditRecord
 from conceptleak.report import audit_text, head_text, meaning_text, words
 from conceptleak.report.blocks import Answer, Answers, Tone
 from conceptleak.report.metrics import METRICS
@@ -34,7 +34,7 @@ class Lead:
     tone: Tone
 
 
-def lead(audit: AuditResult) -> Lead:
+def lead(audit: AuditRecord) -> Lead:
     """A finding comes before the lack of one, and the user's own model before any other."""
     head, meaning, tone = audit.head, audit.meaning, audit_text.TONES[audit.verdict]
     if _is_out_of_order(audit):
@@ -77,18 +77,18 @@ def lead(audit: AuditResult) -> Lead:
     return Lead("leakage", audit_text.headline(audit), explanation, tone)
 
 
-def answers(audit: AuditResult) -> Answers:
+def answers(audit: AuditRecord) -> Answers:
     if _is_out_of_order(audit):
         detail = "Every figure rests on the rows being in one order."
         return Answers([Answer(question, "No answer", detail) for question in _QUESTIONS.values()])
     return Answers([_reliance(audit), _leakage(audit), _meaning(audit)])
 
 
-def _is_out_of_order(audit: AuditResult) -> bool:
+def _is_out_of_order(audit: AuditRecord) -> bool:
     return any(warning.code == "rows_out_of_order" for warning in audit.warnings)
 
 
-def _unanswered(audit: AuditResult, question: str, otherwise: str = "") -> Answer:
+def _unanswered(audit: AuditRecord, question: str, otherwise: str = "") -> Answer:
     why = [
         _joined(*(words.sentence(part) for part in (gap.reason, gap.remedy) if part))
         for gap in audit.unanswered
@@ -98,7 +98,7 @@ def _unanswered(audit: AuditResult, question: str, otherwise: str = "") -> Answe
     return Answer(_QUESTIONS[question], "No answer", detail)
 
 
-def _reliance(audit: AuditResult) -> Answer:
+def _reliance(audit: AuditRecord) -> Answer:
     if not ((head := audit.head) and head_text.is_answered(head)):
         return _unanswered(audit, "reliance", _joined(head.reason, head.remedy) if head else "")
     metric, relies = METRICS[head.leading_metric], head_text.relies(head)
@@ -111,7 +111,7 @@ def _reliance(audit: AuditResult) -> Answer:
     return Answer(_QUESTIONS["reliance"], short, detail, "leak" if relies else "clear")
 
 
-def _leakage(audit: AuditResult) -> Answer:
+def _leakage(audit: AuditRecord) -> Answer:
     estimate, ceiling = audit.leakage.bits, audit.leakage.ceiling_bits
     if estimate is None or ceiling is None or not audit_text.has_paths(audit):
         return _unanswered(audit, "leakage", audit_text.explanation(audit))
@@ -129,7 +129,7 @@ def _leakage(audit: AuditResult) -> Answer:
     return Answer(_QUESTIONS["leakage"], short, detail, audit_text.TONES[audit.verdict])
 
 
-def _meaning(audit: AuditResult) -> Answer:
+def _meaning(audit: AuditRecord) -> Answer:
     if not (meaning := audit.meaning):
         return _unanswered(audit, "meaning")
     detail, is_impure = meaning_text.sureness(audit, meaning), meaning_text.is_impure(meaning)

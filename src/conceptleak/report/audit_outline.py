@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conceptleak.findings.audit import LEVEL, AuditResult, TargetAudit
+from conceptleak.findings.audit import LEVEL, AuditRecord, TargetRecord
 from conceptleak.findings.examples import Example
 from conceptleak.findings.head import RelyingRow
 from conceptleak.report import (
@@ -30,7 +30,7 @@ ROW_KEY = (
 _MOST_PATHS = 15
 
 
-def ranked_targets(audit: AuditResult) -> list[TargetAudit]:
+def ranked_targets(audit: AuditRecord) -> list[TargetRecord]:
     order = ("leak", "inconclusive", "not_detected")
     return sorted(
         audit.targets or [],
@@ -38,17 +38,17 @@ def ranked_targets(audit: AuditResult) -> list[TargetAudit]:
     )
 
 
-def _may_be_chance(target: TargetAudit) -> bool:
+def _may_be_chance(target: TargetRecord) -> bool:
     """Whether a leak is found in it alone, but not once the other targets are allowed for."""
     return target.verdict == "leak" and (target.adjusted_p_value or 0.0) > LEVEL
 
 
-def focus(audit: AuditResult) -> AuditResult:
+def focus(audit: AuditRecord) -> AuditRecord:
     """The audit to show in full: of several targets, the worst."""
     return ranked_targets(audit)[0] if audit.targets else audit
 
 
-def targets_headline(audit: AuditResult) -> str:
+def targets_headline(audit: AuditRecord) -> str:
     targets = ranked_targets(audit)
     unsure = listed(target.name for target in targets if _may_be_chance(target))
     note = f" Among so many, what was found for {unsure} could be chance." if unsure else ""
@@ -63,8 +63,8 @@ def targets_headline(audit: AuditResult) -> str:
     return f"These rows cannot settle, for all {len(targets)} targets, whether the scores leak."
 
 
-def targets_table(audit: AuditResult) -> Table:
-    def reliance(target: TargetAudit) -> str:
+def targets_table(audit: AuditRecord) -> Table:
+    def reliance(target: TargetRecord) -> str:
         if not (head := target.head) or head.leading.reliance is None:
             return ""
         metric = METRICS[head.leading_metric]
@@ -87,7 +87,7 @@ def targets_table(audit: AuditResult) -> Table:
     )
 
 
-def warnings(audit: AuditResult) -> list[str]:
+def warnings(audit: AuditRecord) -> list[str]:
     """Less the one that the three answers already give."""
     is_said = audit.concepts_decide_label and not audit_text.has_paths(audit)
     messages = [w.message for w in audit.warnings if w.code != "complete_concepts" or not is_said]
@@ -98,7 +98,7 @@ def warnings(audit: AuditResult) -> list[str]:
     return messages
 
 
-def example_rows(audit: AuditResult) -> Iterator[Example | RelyingRow]:
+def example_rows(audit: AuditRecord) -> Iterator[Example | RelyingRow]:
     """Those that a page shows, the most telling first."""
     audit = focus(audit)
     splits = [path.split for path in audit_text.ranked_paths(audit) if path.split]
@@ -111,7 +111,7 @@ def example_rows(audit: AuditResult) -> Iterator[Example | RelyingRow]:
     yield from (row for rows in by_split[3:] for row in rows)
 
 
-def charts(audit: AuditResult) -> dict[str, Chart]:
+def charts(audit: AuditRecord) -> dict[str, Chart]:
     """The chart of the leading answer comes first."""
     audit, found = focus(audit), dict[str, Chart]()
     if audit_text.has_paths(audit):
@@ -128,7 +128,7 @@ def charts(audit: AuditResult) -> dict[str, Chart]:
     return dict(sorted(found.items(), key=lambda item: item[0] != first))
 
 
-def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
+def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
     shown = focus(audit)
     if audit.targets:
         verdict = audit_text.VERDICTS[audit.verdict]
@@ -152,14 +152,14 @@ def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
         yield from (Heading("Input"), Bullets(read))
 
 
-def summary(audit: AuditResult) -> Iterator[Block]:
+def summary(audit: AuditRecord) -> Iterator[Block]:
     lead = answers.lead(audit)
     yield Paragraph(f"{audit_text.VERDICTS[audit.verdict]}. {lead.headline}", lead.tone)
     yield Paragraph(lead.explanation)
     yield answers.answers(audit)
 
 
-def where(audit: AuditResult) -> Iterator[Block]:
+def where(audit: AuditRecord) -> Iterator[Block]:
     if audit.verdict == "leak" and audit.paths:
         yield from (
             Heading("Where"),
@@ -179,7 +179,7 @@ def where(audit: AuditResult) -> Iterator[Block]:
         yield Bullets(findings)
 
 
-def details(audit: AuditResult, *, full: bool) -> Iterator[Block]:
+def details(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
     yield from head_text.outline(audit, full=full)
     has_paths = audit_text.has_paths(audit)
     if has_paths or audit.beyond_signs_bits is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from conceptleak.findings.audit import AuditedPath, AuditResult
+from conceptleak.findings.audit import AuditedPath, AuditRecord
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.report import words
 from conceptleak.report.audit_text import (
@@ -43,14 +43,14 @@ _MEANING_COLUMNS: list[TableColumn[AuditedConcept]] = [
 ]
 
 
-def bound_words(audit: AuditResult) -> tuple[str, str]:
+def bound_words(audit: AuditRecord) -> tuple[str, str]:
     """Only the exact test gives a guarantee."""
     if audit.basis == "model_based":
         return "Cautious estimate", "no guarantee: it rests on a model"
     return "Lower bound", f"at least this, with {percent(audit.leakage.confidence, 0)} confidence"
 
 
-def amounts(audit: AuditResult) -> Table:
+def amounts(audit: AuditRecord) -> Table:
     leakage = audit.leakage
     bound, meaning = bound_words(audit)
     errs = "can err either way" if audit.basis == "model_based" else "errs mostly low"
@@ -73,7 +73,7 @@ def amounts(audit: AuditResult) -> Table:
     )
 
 
-def path_table(audit: AuditResult, *, brief: bool = False) -> Table:
+def path_table(audit: AuditRecord, *, brief: bool = False) -> Table:
     return Table.of(
         ranked_paths(audit),
         TableColumn("Path", lambda path: path.id, str),
@@ -106,7 +106,7 @@ def path_table(audit: AuditResult, *, brief: bool = False) -> Table:
     )
 
 
-def concept_table(audit: AuditResult) -> Table:
+def concept_table(audit: AuditRecord) -> Table:
     columns: list[TableColumn[AuditedConcept]] = [
         TableColumn("Concept", lambda concept: concept.name),
         _leakage_column("Bits in its scores alone."),
@@ -121,7 +121,7 @@ def concept_table(audit: AuditResult) -> Table:
     return Table.of(ranked_concepts(audit), *columns)
 
 
-def extra_table(audit: AuditResult) -> Table:
+def extra_table(audit: AuditRecord) -> Table:
     return Table.of(
         audit.extra,
         TableColumn("Side channel", lambda carrier: carrier.name),
@@ -130,7 +130,7 @@ def extra_table(audit: AuditResult) -> Table:
     )
 
 
-def other_scores_table(audit: AuditResult) -> Table:
+def other_scores_table(audit: AuditRecord) -> Table:
     rows = [
         (
             "Tree gain (bits; not an estimate of leakage)",
@@ -151,7 +151,7 @@ def other_scores_table(audit: AuditResult) -> Table:
     )
 
 
-def _reliance_column(audit: AuditResult) -> list[TableColumn[AuditedPath]]:
+def _reliance_column(audit: AuditRecord) -> list[TableColumn[AuditedPath]]:
     if not audit.head:
         return []
     metric = METRICS[audit.head.leading_metric]

@@ -6,7 +6,7 @@ import math
 from pathlib import PureWindowsPath
 
 from conceptleak.data.errors import quoted
-from conceptleak.findings.audit import SMALL_BITS, AuditedPath, AuditResult
+from conceptleak.findings.audit import SMALL_BITS, AuditedPath, AuditRecord
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.tree import Node
 from conceptleak.report import words
@@ -18,12 +18,12 @@ TONES: dict[str, Tone] = {"leak": "leak", "not_detected": "clear", "inconclusive
 NOTABLE_BITS = 0.01  # less is not worth a sentence
 
 
-def is_measured(audit: AuditResult) -> bool:
+def is_measured(audit: AuditRecord) -> bool:
     """Whether there were true concepts, and rows enough, to measure leakage and grow a tree."""
     return audit.leakage.bits is not None
 
 
-def has_truth(audit: AuditResult) -> bool:
+def has_truth(audit: AuditRecord) -> bool:
     return is_measured(audit) or any(map(_is_known, audit.concepts))
 
 
@@ -31,7 +31,7 @@ def _is_known(concept: AuditedConcept) -> bool:
     return bool(concept.n_known) or concept.accuracy is not None
 
 
-def concepts_decide(audit: AuditResult) -> bool:
+def concepts_decide(audit: AuditRecord) -> bool:
     """Whether the true concepts leave next to nothing of the label open."""
     ceiling = audit.leakage.ceiling_bits
     if audit.concepts_decide_label or ceiling is None or audit.verdict != "not_detected":
@@ -41,16 +41,16 @@ def concepts_decide(audit: AuditResult) -> bool:
     return ceiling < SMALL_BITS * min(1.0, entropy)
 
 
-def has_paths(audit: AuditResult) -> bool:
+def has_paths(audit: AuditRecord) -> bool:
     """Whether the tree could show anything but zeros."""
     return bool(audit.paths) and (audit.verdict == "leak" or not concepts_decide(audit))
 
 
-def is_unmeasured_leak(audit: AuditResult) -> bool:
+def is_unmeasured_leak(audit: AuditRecord) -> bool:
     return any(warning.code == "unmeasured_leak" for warning in audit.warnings)
 
 
-def known(audit: AuditResult) -> str:
+def known(audit: AuditRecord) -> str:
     """What the scores were judged against."""
     n_known = sum(map(_is_known, audit.concepts))
     some = 0 < n_known < len(audit.concepts)
@@ -58,7 +58,7 @@ def known(audit: AuditResult) -> str:
     return f"{concepts} and {listed(audit.given.names, 2)}" if audit.given else concepts
 
 
-def carriers(audit: AuditResult) -> tuple[list[str], list[str]]:
+def carriers(audit: AuditRecord) -> tuple[list[str], list[str]]:
     """The concepts, and the side channels, that were found to leak."""
     named = [part.name for part in [*ranked_concepts(audit), *audit.extra] if part.detected]
     named += [name for path in flagged_paths(audit) for name in path.carriers[:1] if not named]
@@ -67,7 +67,7 @@ def carriers(audit: AuditResult) -> tuple[list[str], list[str]]:
     return [n for n in names if n not in extras], [n for n in names if n in extras]
 
 
-def _leaking(audit: AuditResult) -> tuple[str, str]:
+def _leaking(audit: AuditRecord) -> tuple[str, str]:
     """What leaks, and the ending of a verb that goes with it."""
     concepts, channels = carriers(audit)
     if not audit.extra or (concepts and not channels):
@@ -79,7 +79,7 @@ def _leaking(audit: AuditResult) -> tuple[str, str]:
     return f"The concept scores and the {named}{'' if channels else ', taken together,'}", ""
 
 
-def headline(audit: AuditResult) -> str:
+def headline(audit: AuditRecord) -> str:
     """The verdict in a sentence."""
     if audit.verdict == "leak" and not audit.extra and not all(map(_is_known, audit.concepts)):
         return f"The annotated scores tell more about the {target(audit)} than {known(audit)} do."
@@ -93,11 +93,11 @@ def headline(audit: AuditResult) -> str:
     return "These rows cannot settle whether the concept scores leak."
 
 
-def target(audit: AuditResult) -> str:
+def target(audit: AuditRecord) -> str:
     return "target" if audit.target_kind == "numeric" else "label"
 
 
-def explanation(audit: AuditResult) -> str:
+def explanation(audit: AuditRecord) -> str:
     """The amounts behind the verdict, for a reader who has not met them before."""
     estimate, ceiling = audit.leakage.bits or 0.0, audit.leakage.ceiling_bits or 0.0
     left = f"{words.capital(known(audit))} leave {bits(ceiling)} of doubt about the {target(audit)}"
@@ -119,7 +119,7 @@ def explanation(audit: AuditResult) -> str:
     )
 
 
-def beyond_signs(audit: AuditResult) -> str:
+def beyond_signs(audit: AuditRecord) -> str:
     if audit.beyond_signs_bits is None:
         return ""
     return (
@@ -128,7 +128,7 @@ def beyond_signs(audit: AuditResult) -> str:
     )
 
 
-def degree(audit: AuditResult) -> str:
+def degree(audit: AuditRecord) -> str:
     """How a leak divides into what `given` explains, and the rest."""
     if not (given := audit.given):
         return ""
@@ -138,7 +138,7 @@ def degree(audit: AuditResult) -> str:
     )
 
 
-def facts(audit: AuditResult) -> str:
+def facts(audit: AuditRecord) -> str:
     """What was audited, on one line."""
     parts = [counted(audit.n_rows, "row")]
     if audit.n_groups:
@@ -153,13 +153,13 @@ def facts(audit: AuditResult) -> str:
     return ", ".join(parts)
 
 
-def subject(audit: AuditResult) -> str:
+def subject(audit: AuditRecord) -> str:
     """The files' names, without their folders, before the facts."""
     names = [PureWindowsPath(file).name for file in audit.input.get("files", [])]
     return f"{listed(names, 2)}: {facts(audit)}" if names else facts(audit)
 
 
-def evidence(audit: AuditResult) -> list[str]:
+def evidence(audit: AuditRecord) -> list[str]:
     """How sure the verdict is."""
     lines, leakage, is_exact = [], audit.leakage, audit.basis == "exact"
     if audit.verdict == "leak" and is_exact:
@@ -183,16 +183,16 @@ def evidence(audit: AuditResult) -> list[str]:
     return lines
 
 
-def ranked_paths(audit: AuditResult) -> list[AuditedPath]:
+def ranked_paths(audit: AuditRecord) -> list[AuditedPath]:
     """Flagged paths first, then by their part of the leakage."""
     return sorted(audit.paths, key=lambda path: (not path.detected, -path.share_bits))
 
 
-def flagged_paths(audit: AuditResult) -> list[AuditedPath]:
+def flagged_paths(audit: AuditRecord) -> list[AuditedPath]:
     return [path for path in ranked_paths(audit) if path.detected]
 
 
-def location(audit: AuditResult) -> str:
+def location(audit: AuditRecord) -> str:
     """How far the leak could be traced."""
     flagged, n_paths = flagged_paths(audit), len(audit.paths)
     if audit.verdict != "leak":
@@ -210,13 +210,13 @@ def location(audit: AuditResult) -> str:
     )
 
 
-def residual_key(audit: AuditResult) -> str:
+def residual_key(audit: AuditRecord) -> str:
     has_degrees = any(c.kind in ("ordinal", "continuous") for c in audit.concepts)
     is_shown = has_degrees and any(path.split for path in audit.paths)
     return "A residual is how far a score lies above what the truth predicts." * is_shown
 
 
-def ranked_concepts(audit: AuditResult) -> list[AuditedConcept]:
+def ranked_concepts(audit: AuditRecord) -> list[AuditedConcept]:
     """Those with any figure: the leaking first, then the impure."""
     ranks = {name: at for at, name in enumerate(audit.meaning.worst if audit.meaning else [])}
 
@@ -227,13 +227,13 @@ def ranked_concepts(audit: AuditResult) -> list[AuditedConcept]:
     return sorted((c for c in audit.concepts if _is_known(c) or c.bits is not None), key=rank)
 
 
-def class_title(audit: AuditResult) -> str:
+def class_title(audit: AuditRecord) -> str:
     if audit.target_kind == "numeric":
         return "Commonest range"
     return "Rarer class" if len(audit.classes) == 2 else "Commonest class"
 
 
-def class_summary(audit: AuditResult, rows: AuditedPath | Node) -> str:
+def class_summary(audit: AuditRecord, rows: AuditedPath | Node) -> str:
     """The commonest class of a path or node. Of two classes it is always the one that is rarer
     overall, so that risks can be compared: the commonest is "survived" on every path."""
     counts = rows.class_counts

@@ -6,7 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from conceptleak.findings.audit import Basis
-from conceptleak.findings.comparison import ComparedAudit, ComparedConcept, ComparedPath, Comparison
+from conceptleak.findings.comparison import (
+    ComparedAudit,
+    ComparedConcept,
+    ComparedPath,
+    ComparisonRecord,
+)
 from conceptleak.report import audit_text, differences, method_text, words
 from conceptleak.report.blocks import (
     Block,
@@ -30,7 +35,7 @@ KEY = (
 )
 
 
-def headline(comparison: Comparison) -> str:
+def headline(comparison: ComparisonRecord) -> str:
     audits = comparison.audits
     leaking = [audit for audit in audits if audit.verdict == "leak"]
     n_open = sum(audit.verdict == "inconclusive" for audit in audits)
@@ -42,7 +47,7 @@ def headline(comparison: Comparison) -> str:
     return f"{text} The largest estimate is {bits(worst.leakage.bits or 0)}, for {worst.name}."
 
 
-def warnings(comparison: Comparison) -> list[str]:
+def warnings(comparison: ComparisonRecord) -> list[str]:
     names_of: dict[str, list[str]] = {}
     for audit in comparison.audits:
         for warning in audit.warnings:
@@ -51,7 +56,7 @@ def warnings(comparison: Comparison) -> list[str]:
     return [*comparison.notes, *by_audit]
 
 
-def audit_table(comparison: Comparison) -> Table:
+def audit_table(comparison: ComparisonRecord) -> Table:
     unit = "In bits."
     return Table.of(
         comparison.audits,
@@ -75,7 +80,7 @@ def _bound(audit: ComparedAudit, basis: Basis) -> float | None:
     return audit.leakage.lower_bits if audit.basis == basis else None
 
 
-def path_table(comparison: Comparison) -> Table:
+def path_table(comparison: ComparisonRecord) -> Table:
     same_trees = all(all(path.audits) for path in comparison.paths)
 
     def carriers(path: ComparedPath) -> str:
@@ -104,7 +109,7 @@ def _agreed(values: Sequence[int]) -> int | None:
     return values[0] if len(set(values)) == 1 else None
 
 
-def concept_table(comparison: Comparison) -> Table:
+def concept_table(comparison: ComparisonRecord) -> Table:
     def most_bits(concept: ComparedConcept) -> float:
         return max(figures.bits or 0 for figures in concept.audits if figures)
 
@@ -113,7 +118,7 @@ def concept_table(comparison: Comparison) -> Table:
     return Table([name, *_leakage_columns(comparison)], ranked)
 
 
-def _leakage_columns(comparison: Comparison) -> list[TableColumn[_Compared]]:
+def _leakage_columns(comparison: ComparisonRecord) -> list[TableColumn[_Compared]]:
     def column(at: int, name: str) -> TableColumn[_Compared]:
         return TableColumn(
             name,
@@ -139,7 +144,7 @@ def _leakage_columns(comparison: Comparison) -> list[TableColumn[_Compared]]:
     return [*columns, TableColumn("Change", change, signed, "The second minus the first.")]
 
 
-def summary(comparison: Comparison, *, full: bool) -> Iterator[Block]:
+def summary(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     is_tested = bool(differences.main_differences(comparison))
     text, sureness = differences.headline(comparison) if is_tested else (headline(comparison), "")
     yield Paragraph(text, "unsure")
@@ -157,12 +162,12 @@ def summary(comparison: Comparison, *, full: bool) -> Iterator[Block]:
     yield Paragraph("Leakage, its bound and its ceiling are in bits.", "quiet")
 
 
-def has_parts(comparison: Comparison) -> bool:
+def has_parts(comparison: ComparisonRecord) -> bool:
     """Whether the tables of paths and concepts could show anything but zeros."""
     return any(audit.leakage.bits for audit in comparison.audits)
 
 
-def outline(comparison: Comparison, *, full: bool) -> Iterator[Block]:
+def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     yield from summary(comparison, full=full)
     if notes := warnings(comparison):
         yield from (Heading("Warnings"), Bullets(notes))

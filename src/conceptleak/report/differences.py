@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from conceptleak.findings.audit import LEVEL
-from conceptleak.findings.comparison import Comparison, Difference, Method, MethodFigure
+from conceptleak.findings.comparison import ComparisonRecord, Difference, Method, MethodFigure
 from conceptleak.report import words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing.charts import Range, RangeChart
@@ -27,7 +27,7 @@ _SCOPES = {
 }
 
 
-def methods(comparison: Comparison) -> Sequence[Method]:
+def methods(comparison: ComparisonRecord) -> Sequence[Method]:
     """An earlier release stored only the audits."""
     return comparison.methods or [
         Method(
@@ -40,7 +40,7 @@ def methods(comparison: Comparison) -> Sequence[Method]:
     ]
 
 
-def main_measures(comparison: Comparison) -> list[str]:
+def main_measures(comparison: ComparisonRecord) -> list[str]:
     """Those that a paper's table has: the leading metric, and one for each question."""
     metric = comparison.leading_metric
     keys = [*([metric, f"reliance.{metric}"] if metric else []), "bits", "named_share"]
@@ -48,7 +48,7 @@ def main_measures(comparison: Comparison) -> list[str]:
     return [key for key in keys if any(key == name for name, _ in found)]
 
 
-def main_differences(comparison: Comparison) -> list[Difference]:
+def main_differences(comparison: ComparisonRecord) -> list[Difference]:
     keys = main_measures(comparison)
     return [found for key in keys for found in comparison.differences if found.measure == key]
 
@@ -81,7 +81,7 @@ def pair(difference: Difference) -> str:
     return f"{difference.second} – {difference.first}"
 
 
-def headline(comparison: Comparison) -> tuple[str, str]:
+def headline(comparison: ComparisonRecord) -> tuple[str, str]:
     """The clearest difference, in the first measure that has one, and how sure it is."""
     tested = main_differences(comparison)
     if not (clear := [difference for difference in tested if difference.p_value <= LEVEL]):
@@ -111,7 +111,7 @@ def headline(comparison: Comparison) -> tuple[str, str]:
     return text, f"95% interval {ends}; {words.p_text(best.p_value)}. {_SCOPES[best.scope]}"
 
 
-def method_table(comparison: Comparison) -> Table:
+def method_table(comparison: ComparisonRecord) -> Table:
     def column(key: str) -> TableColumn[Method]:
         return TableColumn(title(key), lambda method: figure_text(method, key), str)
 
@@ -124,7 +124,7 @@ def method_table(comparison: Comparison) -> Table:
     )
 
 
-def difference_table(comparison: Comparison, *, full: bool) -> Table:
+def difference_table(comparison: ComparisonRecord, *, full: bool) -> Table:
     main = main_differences(comparison)
     others = [found for found in comparison.differences if full and found not in main]
     return Table.of(
@@ -137,7 +137,7 @@ def difference_table(comparison: Comparison, *, full: bool) -> Table:
     )
 
 
-def charts(comparison: Comparison) -> dict[str, RangeChart]:
+def charts(comparison: ComparisonRecord) -> dict[str, RangeChart]:
     """For each measure, its differences; without any, each method's figure."""
     found: dict[str, RangeChart] = {}
     for key in main_measures(comparison):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from conceptleak.findings.audit import LEVEL, AuditResult
+from conceptleak.findings.audit import LEVEL, AuditRecord
 from conceptleak.findings.head import (
     CarrierReliance,
     HeadFindings,
@@ -39,7 +39,7 @@ def relies(head: HeadFindings | None) -> bool:
     return head.p_value <= LEVEL and (head.leading.reliance or 0) > 0
 
 
-def headline(audit: AuditResult, head: HeadFindings) -> str:
+def headline(audit: AuditRecord, head: HeadFindings) -> str:
     metric, figures = METRICS[head.leading_metric], head.leading
     value, known = metric.rough(figures.value), audit_text.known(audit)
     unnamed = "that no concept names" if known == "the true concepts" else f"beyond {known}"
@@ -56,7 +56,7 @@ def headline(audit: AuditResult, head: HeadFindings) -> str:
     return f"Of this model's {whole}{rows}, {part} {rest} on information {unnamed}."
 
 
-def explanation(audit: AuditResult, head: HeadFindings) -> str:
+def explanation(audit: AuditRecord, head: HeadFindings) -> str:
     metric, figures = METRICS[head.leading_metric], head.leading
     text = (
         f"When rows with the same true concepts swap predictions, its {metric.name} falls to "
@@ -70,7 +70,7 @@ def explanation(audit: AuditResult, head: HeadFindings) -> str:
     return f"{text} A model built on {audit_text.known(audit)} alone would reach about {best}."
 
 
-def sureness(audit: AuditResult, head: HeadFindings) -> str:
+def sureness(audit: AuditRecord, head: HeadFindings) -> str:
     metric, figures = METRICS[head.leading_metric], head.leading
     text = f"95% interval {_interval(metric, figures)}"
     if head.p_value is not None:
@@ -87,7 +87,7 @@ def _interval(metric: MetricWords, figures: Reliance) -> str:
     return interval(figures.low, figures.high, metric.gap)
 
 
-def if_pure(audit: AuditResult) -> str:
+def if_pure(audit: AuditRecord) -> str:
     if not (head := audit.head) or (pure := head.leading.if_pure) is None:
         return ""
     metric, now = METRICS[head.leading_metric], pure - (head.leading.if_pure_change or 0.0)
@@ -147,7 +147,7 @@ def metrics_table(head: HeadFindings) -> Table:
     )
 
 
-def charts(audit: AuditResult) -> dict[str, RangeChart]:
+def charts(audit: AuditRecord) -> dict[str, RangeChart]:
     """The largest parts of the reliance, where it was measured."""
     if sparsity := audit.sparsity:
         row = Range("named, less rotated", sparsity.advantage, (sparsity.low, sparsity.high))
@@ -183,7 +183,7 @@ def _largest(
     return rows[:_MOST_RANGES]
 
 
-def _cases(audit: AuditResult, head: HeadFindings) -> Cases:
+def _cases(audit: AuditRecord, head: HeadFindings) -> Cases:
     def name(label: object) -> str:
         is_number = audit.target_kind == "numeric" and isinstance(label, float | int)
         return f"{label:.4g}" if is_number else words.class_name(label)
@@ -198,7 +198,7 @@ def _cases(audit: AuditResult, head: HeadFindings) -> Cases:
     )
 
 
-def outline(audit: AuditResult, *, full: bool) -> Iterator[Block]:
+def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
     if not (head := audit.head):
         return
     # Without a head's decisions to lead with, the first screen has already given the sparsity.

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.comparison import Comparison
-from conceptleak.findings.control import ControlResult
-from conceptleak.findings.evaluation import Evaluation, Frontier, Sweep
-from conceptleak.findings.interventions import InterventionCurves
-from conceptleak.findings.model import ModelDescription
-from conceptleak.findings.refinement import Refinement
+from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.comparison import ComparisonRecord
+from conceptleak.findings.control import ControlRecord
+from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord, SweepRecord
+from conceptleak.findings.interventions import InterventionsRecord
+from conceptleak.findings.model import ModelRecord
+from conceptleak.findings.refinement import RefinementRecord
 from conceptleak.findings.result import Result
 from conceptleak.report import (
     audit_outline,
@@ -56,58 +56,58 @@ class Kind(Generic[_Shown]):
 
 
 _KINDS: list[Kind[Any]] = [
-    Kind[AuditResult](
-        AuditResult,
+    Kind[AuditRecord](
+        AuditRecord,
         "Leakage audit",
         audit_outline.outline,
         audit_outline.charts,
         audit_outline.example_rows,
         method_text.of_audit,
     ),
-    Kind[ModelDescription](
-        ModelDescription,
+    Kind[ModelRecord](
+        ModelRecord,
         "Mixed tree",
         model_text.outline,
         study_charts.of_model,
         path_view.example_rows,
     ),
-    Kind[Evaluation](
-        Evaluation,
+    Kind[EvaluationRecord](
+        EvaluationRecord,
         "Evaluation of a mixed tree",
         study_text.evaluation_outline,
         study_charts.of_evaluation,
     ),
-    Kind[Frontier](
-        Frontier,
+    Kind[FrontierRecord](
+        FrontierRecord,
         "Accuracy against admitted tree gain",
         study_text.frontier_outline,
         study_charts.of_frontier,
     ),
-    Kind[InterventionCurves](
-        InterventionCurves,
+    Kind[InterventionsRecord](
+        InterventionsRecord,
         "Accuracy as concepts are corrected",
         study_text.interventions_outline,
         study_charts.of_interventions,
     ),
-    Kind[Sweep](
-        Sweep, "Accuracy against leaf size", study_text.sweep_outline, study_charts.of_sweep
+    Kind[SweepRecord](
+        SweepRecord, "Accuracy against leaf size", study_text.sweep_outline, study_charts.of_sweep
     ),
-    Kind[Comparison](
-        Comparison,
+    Kind[ComparisonRecord](
+        ComparisonRecord,
         "Audits side by side",
         comparison.outline,
         differences.charts,
         method=method_text.of_comparison,
     ),
-    Kind[Refinement](
-        Refinement,
+    Kind[RefinementRecord](
+        RefinementRecord,
         "Proposed concepts",
         remedy_text.refinement_outline,
         remedy_text.refinement_charts,
         remedy_text.refinement_rows,
     ),
-    Kind[ControlResult](
-        ControlResult,
+    Kind[ControlRecord](
+        ControlRecord,
         "Concepts against random ones",
         remedy_text.control_outline,
         remedy_text.control_charts,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conceptleak.findings.audit import LEVEL, AuditResult
+from conceptleak.findings.audit import LEVEL, AuditRecord
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import Interval, Meaning, ScoreProfile
 from conceptleak.report import words
@@ -33,11 +33,11 @@ def share_text(share: float) -> str:
     return percent(share, 1 if _NEARLY_ALL <= share < 1 else 0)
 
 
-def _followed(audit: AuditResult) -> str:
+def _followed(audit: AuditRecord) -> str:
     return "target" if audit.target_kind == "numeric" else "class"
 
 
-def headline(audit: AuditResult, meaning: Meaning) -> str:
+def headline(audit: AuditRecord, meaning: Meaning) -> str:
     if not (is_impure(meaning) and meaning.named_share):
         return f"The scores show no sign of following the {_followed(audit)} beyond their concepts."
     share = meaning.named_share.estimate
@@ -58,7 +58,7 @@ def within_class(meaning: Meaning) -> str:
     )
 
 
-def sureness(audit: AuditResult, meaning: Meaning) -> str:
+def sureness(audit: AuditRecord, meaning: Meaning) -> str:
     text = f"{words.p_text(meaning.p_value)} against pure scores"
     if share := meaning.named_share:
         text = f"95% interval {share_interval(share)}; {text}"
@@ -72,13 +72,13 @@ def share_interval(share: Interval) -> str:
     return interval(share.low, share.high, lambda end: percent(end, places))
 
 
-def worst_concepts(audit: AuditResult, most: int = 3) -> list[AuditedConcept]:
+def worst_concepts(audit: AuditRecord, most: int = 3) -> list[AuditedConcept]:
     by_name = {concept.name: concept for concept in audit.concepts}
     names = audit.meaning.worst[:most] if audit.meaning else []
     return [by_name[name] for name in names if name in by_name]
 
 
-def location(audit: AuditResult, meaning: Meaning) -> str:
+def location(audit: AuditRecord, meaning: Meaning) -> str:
     if not meaning.worst:
         return "The scores are impure as a whole, but no single one stands out."
     return (
@@ -88,7 +88,7 @@ def location(audit: AuditResult, meaning: Meaning) -> str:
     )
 
 
-def follows(audit: AuditResult, concept: AuditedConcept) -> list[str]:
+def follows(audit: AuditRecord, concept: AuditedConcept) -> list[str]:
     """The classes that move a score most, among rows with one true state."""
     return [
         f"Where it is truly {shift.state}, it scores {'higher' if shift.shift > 0 else 'lower'} "
@@ -98,17 +98,17 @@ def follows(audit: AuditResult, concept: AuditedConcept) -> list[str]:
     ]
 
 
-def finding(audit: AuditResult, concept: AuditedConcept) -> str:
+def finding(audit: AuditRecord, concept: AuditedConcept) -> str:
     share = concept.named_share
     named = f" has a named share of {share_text(share.estimate)}." if share else ":"
     return " ".join([concept.name + named, *follows(audit, concept)[:1]])
 
 
-def profiles(audit: AuditResult) -> list[ScoreProfile]:
+def profiles(audit: AuditRecord) -> list[ScoreProfile]:
     return audit.meaning.profiles[:_MOST_PROFILES] if audit.meaning else []
 
 
-def profile_chart(audit: AuditResult, profile: ScoreProfile) -> RangeChart:
+def profile_chart(audit: AuditRecord, profile: ScoreProfile) -> RangeChart:
     colours = ("hard", "leak")
     rows = [
         Range(
@@ -131,7 +131,7 @@ def profile_chart(audit: AuditResult, profile: ScoreProfile) -> RangeChart:
     )
 
 
-def charts(audit: AuditResult) -> dict[str, RangeChart]:
+def charts(audit: AuditRecord) -> dict[str, RangeChart]:
     shares = [(c.name, c.named_share) for c in audit.concepts if c.named_share]
     shares.sort(key=lambda pair: pair[1].estimate)
     if audit.meaning and audit.meaning.named_share:
@@ -141,7 +141,7 @@ def charts(audit: AuditResult) -> dict[str, RangeChart]:
     return found | {p.concept: profile_chart(audit, p) for p in profiles(audit) if p.spreads}
 
 
-def _ends(audit: AuditResult, profile: ScoreProfile) -> tuple[str, str]:
+def _ends(audit: AuditRecord, profile: ScoreProfile) -> tuple[str, str]:
     """The truth of the rows that the profile's column should score low, and high."""
     kind = next(concept.kind for concept in audit.concepts if concept.name == profile.concept)
     if kind in ("ordinal", "continuous"):
@@ -149,7 +149,7 @@ def _ends(audit: AuditResult, profile: ScoreProfile) -> tuple[str, str]:
     return "absent", "present"
 
 
-def outline(audit: AuditResult) -> Iterator[Block]:
+def outline(audit: AuditRecord) -> Iterator[Block]:
     if audit.meaning and audit.meaning.within_class_auc:
         yield Paragraph(within_class(audit.meaning))
     shown = [profile for profile in profiles(audit) if profile.spreads]

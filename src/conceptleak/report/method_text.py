@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from conceptleak.data.version import __version__
-from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.comparison import Comparison
+from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.comparison import ComparisonRecord
 from conceptleak.report import audit_text, head_text
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.words import counted, listed
@@ -14,7 +14,7 @@ _BITS = "leakage, I(label; scores | true concepts), by held-out probes"
 _SHARE = "the named share, the part of a score's explained variance that is due to its own concept"
 
 
-def of_audit(audit: AuditResult) -> str:
+def of_audit(audit: AuditRecord) -> str:
     first, parts = audit.targets[0] if audit.targets else audit, []
     if (head := first.head) and head_text.is_answered(head):
         how = "exact permutation test" if head.basis == "exact" else "from cross-fitted residuals"
@@ -36,7 +36,7 @@ def of_audit(audit: AuditResult) -> str:
     return f"With {tool}, on {rows}, we measured {_joined(parts) or 'nothing of leakage'}."
 
 
-def of_comparison(comparison: Comparison) -> str:
+def of_comparison(comparison: ComparisonRecord) -> str:
     audits, parts = comparison.audits, []
     if comparison.leading_metric:
         parts.append(f"reliance, the {METRICS[comparison.leading_metric].name} lost {_SWAPS}")

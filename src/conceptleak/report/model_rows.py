@@ -8,7 +8,7 @@ import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import class_codes
-from conceptleak.findings.model import ModelDescription, ModelPath, ScoredConcept, SplitRows
+from conceptleak.findings.model import ModelPath, ModelRecord, ScoredConcept, SplitRows
 from conceptleak.leakage.readable_split import describe_sides
 from conceptleak.meaning.quality import concept_quality
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
@@ -16,9 +16,7 @@ from conceptleak.mixed.inputs import labels_of, model_scores
 from conceptleak.report.splits import SplitView
 
 
-def with_rows(
-    described: ModelDescription, model: MixedTreeClassifier, data: ConceptData
-) -> ModelDescription:
+def with_rows(described: ModelRecord, model: MixedTreeClassifier, data: ConceptData) -> ModelRecord:
     """The model's description, with a `split` on each leaky path and each concept's quality."""
     tree = fitted_tree(model)
     codes = class_codes(labels_of(data, "data"), tree.classes)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from conceptleak.findings.concepts import ConceptQuality
 from conceptleak.findings.evaluation import PathEvaluation
-from conceptleak.findings.model import ModelDescription, ModelPath, Revision
+from conceptleak.findings.model import ModelPath, ModelRecord, Revision
 from conceptleak.findings.tree import Node
 from conceptleak.report import study_text, words
 from conceptleak.report.blocks import (
@@ -31,15 +31,15 @@ _UNTRUE = (
 )
 
 
-def ranked_paths(model: ModelDescription) -> list[ModelPath]:
+def ranked_paths(model: ModelRecord) -> list[ModelPath]:
     return sorted(model.paths, key=lambda path: -path.share_bits)
 
 
-def leaky_paths(model: ModelDescription) -> list[ModelPath]:
+def leaky_paths(model: ModelRecord) -> list[ModelPath]:
     return [path for path in ranked_paths(model) if path.leaky_splits]
 
 
-def headline(model: ModelDescription) -> str:
+def headline(model: ModelRecord) -> str:
     n_leaky, n_paths = len(leaky_paths(model)), len(model.paths)
     if n_paths == 1 and not n_leaky:
         return "This model is a single leaf: it gives every row the same answer."
@@ -51,7 +51,7 @@ def headline(model: ModelDescription) -> str:
     return f"This model relies on leaky splits on {some} its {n_paths:,} paths."
 
 
-def explanation(model: ModelDescription) -> str:
+def explanation(model: ModelRecord) -> str:
     leaky = leaky_paths(model)
     if not leaky:
         return (
@@ -67,12 +67,12 @@ def explanation(model: ModelDescription) -> str:
     )
 
 
-def leaky_share(model: ModelDescription) -> float:
+def leaky_share(model: ModelRecord) -> float:
     """The share of training rows that meet a leaky split."""
     return float(sum(path.n_rows for path in leaky_paths(model)) / model.n_rows)
 
 
-def facts(model: ModelDescription) -> str:
+def facts(model: ModelRecord) -> str:
     return ", ".join(
         [
             counted(model.n_rows, "training row"),
@@ -84,17 +84,17 @@ def facts(model: ModelDescription) -> str:
     )
 
 
-def scored_rows(model: ModelDescription) -> str:
+def scored_rows(model: ModelRecord) -> str:
     is_training = model.evaluation and model.evaluation.on_training_rows
     return "scored training row" if is_training else "held-out row"
 
 
-def held_out(model: ModelDescription, path: ModelPath) -> PathEvaluation | None:
+def held_out(model: ModelRecord, path: ModelPath) -> PathEvaluation | None:
     """The path's accuracy, if an evaluation came with the model."""
     return model.evaluation.paths[path.id] if model.evaluation else None
 
 
-def path_table(model: ModelDescription, *, brief: bool = False) -> Table:
+def path_table(model: ModelRecord, *, brief: bool = False) -> Table:
     def carriers(path: ModelPath) -> str:
         return words.listed(dict.fromkeys(split.concept for split in path.leaky_splits))
 
@@ -136,7 +136,7 @@ class _ConceptUse(ConceptQuality):
     bits: float
 
 
-def concept_table(model: ModelDescription) -> Table:
+def concept_table(model: ModelRecord) -> Table:
     """How the tree uses each concept, and its quality if rows came with the model."""
     splits: dict[str | None, list[Node]] = defaultdict(list)
     for node in model.nodes:
@@ -160,7 +160,7 @@ def concept_table(model: ModelDescription) -> Table:
     )
 
 
-def settings(model: ModelDescription) -> list[str]:
+def settings(model: ModelRecord) -> list[str]:
     lines = [f"{name} = {value}" for name, value in model.settings.items() if value is not None]
     for encoder in model.encoders:
         cutoffs = [f"{name} above {value:g}" for name, value in encoder.cutoffs.items()]
@@ -174,7 +174,7 @@ def settings(model: ModelDescription) -> list[str]:
     return lines + [f"vetoed: {veto}" for veto in model.vetoes]
 
 
-def cautions(model: ModelDescription) -> list[str]:
+def cautions(model: ModelRecord) -> list[str]:
     notes = [] if model.settings.true_concepts else [_UNTRUE]
     if weights := model.class_weights:
         pairs = (
@@ -187,7 +187,7 @@ def cautions(model: ModelDescription) -> list[str]:
     return notes
 
 
-def revisions(model: ModelDescription, *, full: bool) -> Iterator[Block]:
+def revisions(model: ModelRecord, *, full: bool) -> Iterator[Block]:
     """What each veto, budget and choice took from the model, and why."""
     if model.revisions:
         yield Heading("Revisions")
@@ -223,7 +223,7 @@ def _removed(revision: Revision) -> Table:
     )
 
 
-def branches(model: ModelDescription) -> Branches:
+def branches(model: ModelRecord) -> Branches:
     """The whole tree, a node on each line."""
     tree, lines = TreeView.of(model), []
     guides_below = {tree.root: ""}
@@ -242,7 +242,7 @@ def branches(model: ModelDescription) -> Branches:
     return Branches(lines)
 
 
-def outline(model: ModelDescription, *, full: bool) -> Iterator[Block]:
+def outline(model: ModelRecord, *, full: bool) -> Iterator[Block]:
     leaky = leaky_paths(model)
     yield Paragraph(headline(model), "leak" if leaky else "clear")
     yield Paragraph(explanation(model))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from conceptleak.data.text import printable
-from conceptleak.findings.comparison import Comparison, Difference
+from conceptleak.findings.comparison import ComparisonRecord, Difference
 from conceptleak.report import differences, method_text, words
 
 _CSV_COLUMNS = ("method", "baseline", "measure", "estimate", "low", "high", "p_value", "spread")
@@ -31,7 +31,7 @@ _LATEX = str.maketrans(
 _FIGURES = str.maketrans({"-": "$-$", "+": "$+$", "<": "$<$", "±": r"$\pm$", "%": r"\%", "–": "--"})
 
 
-def to_columns(comparison: Comparison) -> dict[str, list[Any]]:
+def to_columns(comparison: ComparisonRecord) -> dict[str, list[Any]]:
     """A row for each method's figure, and then for each difference from a `baseline`."""
     rows: list[tuple[Any, ...]] = [
         (method.name, None, key, figure.mean, None, None, None, figure.spread)
@@ -45,7 +45,7 @@ def to_columns(comparison: Comparison) -> dict[str, list[Any]]:
     return {name: [row[at] for row in rows] for at, name in enumerate(_CSV_COLUMNS)}
 
 
-def to_latex(comparison: Comparison) -> str:
+def to_latex(comparison: ComparisonRecord) -> str:
     """A `tabular` for `\\input`, with booktabs' rules where that package is loaded."""
     keys, methods = differences.main_measures(comparison), differences.methods(comparison)
     lines = [

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from conceptleak.findings.audit import AuditedPath, AuditResult
+from conceptleak.findings.audit import AuditedPath, AuditRecord
 from conceptleak.findings.examples import Example
-from conceptleak.findings.model import LeakySplit, ModelDescription, ModelPath
+from conceptleak.findings.model import LeakySplit, ModelPath, ModelRecord
 from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing import bars
@@ -52,9 +52,9 @@ class _Summary:
     leaky_splits: Sequence[LeakySplit] = ()
 
 
-def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[PathView]:
+def path_views(result: AuditRecord | ModelRecord, tree: TreeView) -> list[PathView]:
     """Every path, worst first."""
-    if isinstance(result, AuditResult):
+    if isinstance(result, AuditRecord):
         summaries = [_of_audit(result, path) for path in audit_text.ranked_paths(result)]
     else:
         summaries = [_of_model(result, path) for path in model_text.ranked_paths(result)]
@@ -96,13 +96,13 @@ def path_views(result: AuditResult | ModelDescription, tree: TreeView) -> list[P
     return [view(summary, brief=rank >= _MOST_IN_FULL) for rank, summary in enumerate(summaries)]
 
 
-def example_rows(model: ModelDescription) -> Iterator[Example]:
+def example_rows(model: ModelRecord) -> Iterator[Example]:
     for path in model_text.ranked_paths(model):
         if path.split:
             yield from (*path.split.below.examples, *path.split.above.examples)
 
 
-def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
+def _of_audit(audit: AuditRecord, path: AuditedPath) -> _Summary:
     facts = {
         "Rows": count(path.n_rows),
         "Leakage per row": "" if path.bits is None else bits(path.bits),
@@ -123,7 +123,7 @@ def _of_audit(audit: AuditResult, path: AuditedPath) -> _Summary:
     return _Summary(path, facts, finding)
 
 
-def _of_model(model: ModelDescription, path: ModelPath) -> _Summary:
+def _of_model(model: ModelRecord, path: ModelPath) -> _Summary:
     facts = {
         "Training rows": count(path.n_rows),
         "Hard prediction": prediction(model, path),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import fmean
 
-from conceptleak.findings.control import AgainstRandom, ControlResult
+from conceptleak.findings.control import AgainstRandom, ControlRecord
 from conceptleak.findings.examples import Example
-from conceptleak.findings.refinement import Proposal, Refinement
+from conceptleak.findings.refinement import Proposal, RefinementRecord
 from conceptleak.findings.tree import threshold_text
 from conceptleak.report import words
 from conceptleak.report.blocks import (
@@ -27,7 +27,7 @@ from conceptleak.report.splits import SplitView
 from conceptleak.report.words import counted, decimal, percent
 
 
-def refinement_outline(refinement: Refinement, *, full: bool) -> Iterator[Block]:
+def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[Block]:
     held, proposals = f"held on {refinement.n_held_out:,} held-out rows", refinement.proposals
     if not proposals:
         yield Paragraph(f"No proposal {held}.", "unsure")
@@ -61,7 +61,7 @@ def _figures(proposal: Proposal) -> str:
     )
 
 
-def _proposal(refinement: Refinement, proposal: Proposal, *, full: bool) -> Iterator[Block]:
+def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -> Iterator[Block]:
     is_unnamed, classes = proposal.kind == "examples", refinement.classes
     if proposal.above and proposal.below and proposal.histogram:
         column, spelt = proposal.column, threshold_text(proposal.threshold)
@@ -81,13 +81,13 @@ def _proposal(refinement: Refinement, proposal: Proposal, *, full: bool) -> Iter
         yield from cases
 
 
-def refinement_rows(refinement: Refinement) -> Iterator[Example]:
+def refinement_rows(refinement: RefinementRecord) -> Iterator[Example]:
     for proposal in refinement.proposals:
         for side in filter(None, (proposal.below, proposal.above)):
             yield from side.examples
 
 
-def refinement_charts(refinement: Refinement) -> dict[str, Chart]:
+def refinement_charts(refinement: RefinementRecord) -> dict[str, Chart]:
     def chart(amounts: list[float], title: str) -> RangeChart:
         names = (f"[{at}] {rule.column}" for at, rule in enumerate(refinement.proposals))
         rows = [
@@ -109,12 +109,12 @@ def refinement_charts(refinement: Refinement) -> dict[str, Chart]:
     }
 
 
-def _compared(control: ControlResult) -> list[tuple[str, AgainstRandom]]:
+def _compared(control: ControlRecord) -> list[tuple[str, AgainstRandom]]:
     parts = (("True concepts", control.hard), ("Scores", control.soft))
     return [(name, part) for name, part in parts if part]
 
 
-def control_outline(control: ControlResult, *, full: bool) -> Iterator[Block]:
+def control_outline(control: ControlRecord, *, full: bool) -> Iterator[Block]:
     parts = _compared(control)
     verdicts = [
         f"{name}: {'better' if part.beats_random else 'no better'} than random "
@@ -139,7 +139,7 @@ def control_outline(control: ControlResult, *, full: bool) -> Iterator[Block]:
     yield Paragraph("Random figures are means. The test is on the bits told of the label.", "quiet")
 
 
-def control_charts(control: ControlResult) -> dict[str, Chart]:
+def control_charts(control: ControlRecord) -> dict[str, Chart]:
     def rows(name: str, value: float, draws: tuple[float, ...]) -> list[Range]:
         random = Range(
             "random, all draws", fmean(draws), (min(draws), max(draws)), "line", group=f"{name}:"

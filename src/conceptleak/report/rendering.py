@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted, require
-from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.comparison import Comparison
-from conceptleak.findings.evaluation import Sweep
-from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.comparison import ComparisonRecord
+from conceptleak.findings.evaluation import SweepRecord
+from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.result import Result
 from conceptleak.io import atomic
 from conceptleak.report import markdown, paper, terminal
@@ -90,7 +90,7 @@ class Rendering:
         as .tex or .csv.
         """
         result = self._result
-        file_format = check_format(file, tables=isinstance(result, Comparison))
+        file_format = check_format(file, tables=isinstance(result, ComparisonRecord))
         if path is not None and file_format not in _DRAWINGS:
             raise InputError(
                 f"{file} would hold every path. To draw one, use {_any_of(_DRAWINGS)}."
@@ -107,9 +107,9 @@ class Rendering:
                 atomic.write_text(file, self.html())
             case "md":
                 atomic.write_text(file, self.markdown())
-            case "tex" if isinstance(result, Comparison):
+            case "tex" if isinstance(result, ComparisonRecord):
                 atomic.write_text(file, paper.to_latex(result))
-            case "csv" if isinstance(result, Comparison):
+            case "csv" if isinstance(result, ComparisonRecord):
                 from conceptleak.io.write import write_table
 
                 write_table(file, paper.to_columns(result))
@@ -128,20 +128,20 @@ class Rendering:
         return charts
 
     def _scene(self, path: int | None) -> Scene:
-        if path is None and not isinstance(self._result, AuditResult | ModelDescription):
+        if path is None and not isinstance(self._result, AuditRecord | ModelRecord):
             return stacked(*map(curves.draw, self._charts().values()), gap=20)
         return trees.figure(self._tree(), path)
 
     def _tree(self) -> TreeView:
         result = self._result
-        if isinstance(result, AuditResult) and result.targets:
+        if isinstance(result, AuditRecord) and result.targets:
             raise InputError("Each target has its own tree. Draw one of the audit's targets.")
-        if not isinstance(result, AuditResult | ModelDescription):
+        if not isinstance(result, AuditRecord | ModelRecord):
             raise InputError(
                 f"Only an audit or a model has a tree to draw, and this is of kind "
                 f'"{result.kind}". Save it whole as .svg, .pdf, .png or .html.'
             )
-        if isinstance(result, AuditResult) and not result.paths:
+        if isinstance(result, AuditRecord) and not result.paths:
             reason = result.inconclusive_reason
             raise InputError(f"This audit has no tree to draw. {reason} Save it as .html or .md.")
         return TreeView.of(result)
@@ -179,7 +179,7 @@ def render(
     folder = None if images is None else check_folder(images)
     if not studies and data is None:
         return Rendering(result, folder)
-    if not isinstance(result, ModelDescription):
+    if not isinstance(result, ModelRecord):
         raise InputError(f"{next(iter(studies), 'data')}= goes with a fitted model. Leave it out.")
     if data is not None:
         from conceptleak.report.model_rows import with_rows  # imports scikit-learn
@@ -207,7 +207,7 @@ def _any_of(formats: Sequence[str]) -> str:
     return f".{', .'.join(formats[:-1])} or .{formats[-1]}"
 
 
-def _with_studies(model: ModelDescription, studies: Mapping[str, Any]) -> ModelDescription:
+def _with_studies(model: ModelRecord, studies: Mapping[str, Any]) -> ModelRecord:
     model = replace(model, **studies)
     rules = [path.rule for path in model.paths]
     if model.evaluation and [path.rule for path in model.evaluation.paths] != rules:
@@ -232,7 +232,7 @@ def _with_studies(model: ModelDescription, studies: Mapping[str, Any]) -> ModelD
 
 def _result(thing: Any, kinds: Collection[str], role: str) -> Result:
     """A result, from itself, its plain dict, a fitted model or a sweep's table."""
-    found = Sweep.from_frame(thing) or thing
+    found = SweepRecord.from_frame(thing) or thing
     if hasattr(thing, "prune"):
         from conceptleak.mixed.classifier import description_of  # imports scikit-learn
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from conceptleak.data.types import Json
-from conceptleak.findings.model import ModelDescription, ModelPath
+from conceptleak.findings.model import ModelPath, ModelRecord
 from conceptleak.findings.tree import (
     LeakyCondition,
     ScoreSplit,
@@ -60,7 +60,7 @@ class SplitView:
         return cls.of(split.score_name, threshold, split.below, split.above, classes)
 
     @classmethod
-    def of_model(cls, model: ModelDescription, path: ModelPath) -> SplitView:
+    def of_model(cls, model: ModelRecord, path: ModelPath) -> SplitView:
         """A path's first leaky split, with its training rows and any examples that came along."""
         sides = {}
         for child in model.nodes[path.leaky_splits[0].node].children:

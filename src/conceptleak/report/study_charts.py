@@ -6,9 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import cycle
 
-from conceptleak.findings.evaluation import Evaluation, Frontier, Performance, Sweep
-from conceptleak.findings.interventions import InterventionCurves
-from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.evaluation import (
+    EvaluationRecord,
+    FrontierRecord,
+    Performance,
+    SweepRecord,
+)
+from conceptleak.findings.interventions import InterventionsRecord
+from conceptleak.findings.model import ModelRecord
 from conceptleak.report import model_text, study_text, words
 from conceptleak.report.drawing.charts import Chart, Curve, LineChart, Range, RangeChart, ticks
 from conceptleak.report.metrics import METRICS
@@ -26,7 +31,7 @@ _MEASURES: dict[str, Callable[[Performance], float | None]] = {
 }
 
 
-def of_frontier(frontier: Frontier) -> dict[str, Chart]:
+def of_frontier(frontier: FrontierRecord) -> dict[str, Chart]:
     """A chart for each metric that is defined."""
     return {
         name: _frontier(frontier, name)
@@ -35,7 +40,7 @@ def of_frontier(frontier: Frontier) -> dict[str, Chart]:
     }
 
 
-def _frontier(frontier: Frontier, name: str) -> LineChart:
+def _frontier(frontier: FrontierRecord, name: str) -> LineChart:
     measure, metric = _MEASURES[name], METRICS[name]
     points = [(point.tree_gain_bits, measure(point) or 0.0) for point in frontier.points]
     ends = (0.0, points[-1][0] or 0.01)
@@ -52,7 +57,7 @@ def _frontier(frontier: Frontier, name: str) -> LineChart:
     return LineChart(curves, marks, x_title, metric.title, description, metric.is_share)
 
 
-def of_interventions(curves: InterventionCurves) -> dict[str, Chart]:
+def of_interventions(curves: InterventionsRecord) -> dict[str, Chart]:
     lines = [
         Curve(
             MODEL_NAMES.get(name, name),
@@ -70,7 +75,7 @@ def of_interventions(curves: InterventionCurves) -> dict[str, Chart]:
     }
 
 
-def of_sweep(sweep: Sweep) -> dict[str, Chart]:
+def of_sweep(sweep: SweepRecord) -> dict[str, Chart]:
     """From the largest leaves to the smallest, evenly spaced, so that trees grow to the right."""
     points = sorted(sweep.points, key=lambda point: -point.min_samples_leaf)
     lines = [
@@ -83,7 +88,7 @@ def of_sweep(sweep: Sweep) -> dict[str, Chart]:
     return {"accuracy": LineChart(lines, marks, "Leaf size", "Accuracy", description)}
 
 
-def of_evaluation(evaluation: Evaluation) -> dict[str, Chart]:
+def of_evaluation(evaluation: EvaluationRecord) -> dict[str, Chart]:
     """From hard to mixed accuracy, overall and on the paths where they differ by the most rows."""
     changes = [
         (path.n_rows * abs(mixed - hard), (f"Path {path.id}", hard, mixed))
@@ -101,7 +106,7 @@ def of_evaluation(evaluation: Evaluation) -> dict[str, Chart]:
     return {"accuracy": RangeChart(ranges, title, is_percent=True)}
 
 
-def of_model(model: ModelDescription) -> dict[str, Chart]:
+def of_model(model: ModelRecord) -> dict[str, Chart]:
     ranges = [
         Range(f"Path {path.id}", path.tree_gain_bits, colour="leak")
         for path in model_text.ranked_paths(model)[:_MOST_PATHS]

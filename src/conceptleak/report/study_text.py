@@ -6,8 +6,14 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 
-from conceptleak.findings.evaluation import Evaluation, Frontier, PathEvaluation, Performance, Sweep
-from conceptleak.findings.interventions import InterventionCurves
+from conceptleak.findings.evaluation import (
+    EvaluationRecord,
+    FrontierRecord,
+    PathEvaluation,
+    Performance,
+    SweepRecord,
+)
+from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.model import ModelPath
 from conceptleak.report import words
 from conceptleak.report.blocks import Block, Heading, Paragraph, Step, Steps, Table, TableColumn
@@ -44,12 +50,12 @@ class _NamedModel(Performance):
     max_tree_gain: float | None = None
 
 
-def _rows(study: Evaluation | Frontier) -> str:
+def _rows(study: EvaluationRecord | FrontierRecord) -> str:
     rows = counted(study.n_rows, "row")
     return f"the {rows} that it was fitted on" if study.on_training_rows else rows
 
 
-def evaluation_headline(evaluation: Evaluation) -> str:
+def evaluation_headline(evaluation: EvaluationRecord) -> str:
     hard, mixed = percent(evaluation.hard.accuracy), percent(evaluation.mixed.accuracy)
     return (
         f"On {_rows(evaluation)}, accuracy is {hard} with the hard rules alone, "
@@ -57,7 +63,7 @@ def evaluation_headline(evaluation: Evaluation) -> str:
     )
 
 
-def metrics_table(evaluation: Evaluation) -> Table:
+def metrics_table(evaluation: EvaluationRecord) -> Table:
     models = [
         (MODEL_NAMES["hard"], evaluation.hard, 0.0),
         (MODEL_NAMES["mixed"], evaluation.mixed, evaluation.tree_gain_bits),
@@ -75,7 +81,7 @@ def metrics_table(evaluation: Evaluation) -> Table:
     )
 
 
-def evaluation_table(evaluation: Evaluation) -> Table:
+def evaluation_table(evaluation: EvaluationRecord) -> Table:
     by_encoder: list[TableColumn[PathEvaluation]] = [
         TableColumn("Sequential accuracy", lambda path: path.sequential_accuracy, percent),
         TableColumn("Joint accuracy", lambda path: path.joint_accuracy, percent),
@@ -97,7 +103,7 @@ def evaluation_table(evaluation: Evaluation) -> Table:
     )
 
 
-def evaluation_outline(evaluation: Evaluation, *, full: bool) -> Iterator[Block]:
+def evaluation_outline(evaluation: EvaluationRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(evaluation_headline(evaluation))
     yield metrics_table(evaluation)
     if full:
@@ -106,7 +112,7 @@ def evaluation_outline(evaluation: Evaluation, *, full: bool) -> Iterator[Block]
     yield evaluation_table(evaluation).head(None if full else 10)
 
 
-def frontier_headline(frontier: Frontier) -> str:
+def frontier_headline(frontier: FrontierRecord) -> str:
     first, last = frontier.points[0], frontier.points[-1]
     start = f"On {_rows(frontier)}, the hard CBM's accuracy is "
     if len(frontier.points) == 1:
@@ -117,7 +123,7 @@ def frontier_headline(frontier: Frontier) -> str:
     )
 
 
-def frontier_table(frontier: Frontier, most: int | None = None) -> Table:
+def frontier_table(frontier: FrontierRecord, most: int | None = None) -> Table:
     """The points from the hard CBM to the full tree (`most`, evenly spread), then the soft tree."""
     points = frontier.points
     if most is not None and len(points) > most:
@@ -155,14 +161,14 @@ def frontier_steps() -> Steps:
     return Steps([Step("To get a row's tree, copy its budget, and not its rounded gain.", command)])
 
 
-def frontier_outline(frontier: Frontier, *, full: bool) -> Iterator[Block]:
+def frontier_outline(frontier: FrontierRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(frontier_headline(frontier))
     yield frontier_table(frontier, None if full else 12)
     yield Paragraph(_BUDGET_KEY, "quiet")
     yield frontier_steps()
 
 
-def interventions_headline(curves: InterventionCurves) -> str:
+def interventions_headline(curves: InterventionsRecord) -> str:
     metric = METRICS[curves.metric]
     changes = [
         f"from {metric.value(ys[0])} to {metric.value(ys[-1])} ({MODEL_NAMES.get(name, name)})"
@@ -172,11 +178,11 @@ def interventions_headline(curves: InterventionCurves) -> str:
     return f"Correcting {corrected} takes {metric.name} {words.listed(changes, most=6)}."
 
 
-def steps_title(curves: InterventionCurves) -> str:
+def steps_title(curves: InterventionsRecord) -> str:
     return f"{curves.unit.capitalize()} corrected"
 
 
-def correction_order(curves: InterventionCurves) -> str:
+def correction_order(curves: InterventionsRecord) -> str:
     orders = {
         "random": "in random order",
         "uncertain": "with the most uncertain first",
@@ -187,11 +193,11 @@ def correction_order(curves: InterventionCurves) -> str:
     return f"{curves.unit.capitalize()} are corrected {order}.{bands}"
 
 
-def band(curves: InterventionCurves, name: str) -> list[tuple[float, float]]:
+def band(curves: InterventionsRecord, name: str) -> list[tuple[float, float]]:
     return list(zip(curves.low.get(name, []), curves.high.get(name, []), strict=True))
 
 
-def interventions_table(curves: InterventionCurves) -> Table:
+def interventions_table(curves: InterventionsRecord) -> Table:
     spell, is_crowded = METRICS[curves.metric].value, len(curves.accuracy) > 3
     columns = [TableColumn[int](steps_title(curves), curves.n_corrected.__getitem__, count)]
     for name, curve in curves.accuracy.items():
@@ -201,13 +207,13 @@ def interventions_table(curves: InterventionCurves) -> Table:
     return Table(columns, range(len(curves.n_corrected)))
 
 
-def interventions_outline(curves: InterventionCurves, *, full: bool) -> Iterator[Block]:
+def interventions_outline(curves: InterventionsRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(interventions_headline(curves))
     yield Paragraph(correction_order(curves), "quiet")
     yield interventions_table(curves).head(None if full else 25)
 
 
-def sweep_headline(sweep: Sweep) -> str:
+def sweep_headline(sweep: SweepRecord) -> str:
     best = max(sweep.points, key=lambda point: point.accuracy)
     return (
         f"The mixed tree is most accurate at leaf size {best.min_samples_leaf:,}: "
@@ -216,7 +222,7 @@ def sweep_headline(sweep: Sweep) -> str:
     )
 
 
-def sweep_table(sweep: Sweep) -> Table:
+def sweep_table(sweep: SweepRecord) -> Table:
     return Table.of(
         sweep.points,
         TableColumn("Leaf size", lambda point: point.min_samples_leaf, count),
@@ -230,7 +236,7 @@ def sweep_table(sweep: Sweep) -> Table:
     )
 
 
-def sweep_outline(sweep: Sweep, *, full: bool) -> Iterator[Block]:
+def sweep_outline(sweep: SweepRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(sweep_headline(sweep))
     yield sweep_table(sweep)
     yield Paragraph(

@@ -10,8 +10,8 @@ from operator import mul
 from typing import Any
 
 from conceptleak.data.errors import InputError
-from conceptleak.findings.audit import AuditResult
-from conceptleak.findings.model import ModelDescription, ModelPath
+from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.model import ModelPath, ModelRecord
 from conceptleak.findings.tree import LeakyCondition, Node, rank_text, rule_text
 from conceptleak.report import audit_text, words
 from conceptleak.report.splits import SplitView
@@ -88,8 +88,8 @@ class TreeView:
     answer: Callable[[Node], str]
 
     @classmethod
-    def of(cls, result: AuditResult | ModelDescription) -> TreeView:
-        if isinstance(result, AuditResult):
+    def of(cls, result: AuditRecord | ModelRecord) -> TreeView:
+        if isinstance(result, AuditRecord):
             nodes = _linked(_with_splits(result))
             for path in result.paths:
                 end = nodes[path.node]
@@ -164,7 +164,7 @@ class TreeView:
         return [max(1, min(max(counts), _NOTABLE_SHARE * sum(counts))) for counts in by_class]
 
 
-def prediction(model: ModelDescription, rows: Node | ModelPath) -> str:
+def prediction(model: ModelRecord, rows: Node | ModelPath) -> str:
     """With its observed share, and the weighted share that chose it if classes have weights."""
     counts, label = rows.class_counts, rows.prediction
     notes = [words.percent(words.shares(counts)[label], 0)]
@@ -176,7 +176,7 @@ def prediction(model: ModelDescription, rows: Node | ModelPath) -> str:
     return f"{model.classes[label]} ({'; '.join(notes)})"
 
 
-def _with_splits(audit: AuditResult) -> list[Node]:
+def _with_splits(audit: AuditRecord) -> list[Node]:
     """An audit's hard tree, with the threshold that shows each path's leak as its sub-tree."""
     nodes = list(audit.tree.nodes)
     for path in audit.paths:

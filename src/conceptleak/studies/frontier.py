@@ -6,13 +6,14 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
-from conceptleak.findings.evaluation import Frontier, FrontierPoint
+from conceptleak.findings.evaluation import FrontierPoint
 from conceptleak.mixed.checks import check_held_out
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.evaluation import measure
 from conceptleak.mixed.inputs import labels_of, model_scores
 from conceptleak.mixed.pruning import Pruner
 from conceptleak.mixed.soft_tree import SoftTree
+from conceptleak.report.results import Frontier
 
 
 def frontier(

@@ -20,10 +20,10 @@ from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import cutoffs_of, to_logits
 from conceptleak.data.schema import LEVEL_SEPARATOR, ConceptSchema
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.findings.interventions import InterventionCurves
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.inputs import labels_of, model_truth
 from conceptleak.mixed.training_rows import plain_rows
+from conceptleak.report.results import InterventionCurves
 from conceptleak.stats.influence import Estimate
 from conceptleak.studies.correctors import Corrector, head_corrector, tree_corrector
 

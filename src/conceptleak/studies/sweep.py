@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
-from conceptleak.findings.evaluation import Sweep, SweepPoint
+from conceptleak.findings.evaluation import SweepPoint
 from conceptleak.mixed.classifier import MixedTreeClassifier
 from conceptleak.mixed.inputs import labels_of
+from conceptleak.report.results import Sweep
 from conceptleak.stats.parallel import run_tasks
 
 LEAF_SIZES = (150, 70, 50, 30, 20, 5)

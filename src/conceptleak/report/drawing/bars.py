@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from conceptleak.findings.audit import AuditResult
+from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.head import HeadFindings
-from conceptleak.findings.model import ModelDescription
+from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.tree import Histogram
 from conceptleak.report import answers, audit_text, model_text, words
 from conceptleak.report.drawing.ranges import scale
@@ -45,7 +45,7 @@ class _Part:
     end: float
 
 
-def lead_picture(audit: AuditResult) -> Scene | None:
+def lead_picture(audit: AuditRecord) -> Scene | None:
     """The leading answer as a bar."""
     topic, head, meaning = answers.lead(audit).topic, audit.head, audit.meaning
     if topic == "reliance" and head:
@@ -75,7 +75,7 @@ def performance(head: HeadFindings) -> Scene:
     return _keyed_bar(parts, (metric.rough(start), metric.rough(1)))
 
 
-def gauge(audit: AuditResult) -> Scene:
+def gauge(audit: AuditRecord) -> Scene:
     """The leakage, and its lower bound, within the most that could leak."""
     leakage = audit.leakage
     estimate, ceiling, bound = (
@@ -93,7 +93,7 @@ def gauge(audit: AuditResult) -> Scene:
     return _keyed_bar([part for part in parts if part.colour != "leak" or bound])
 
 
-def leaky_rows(model: ModelDescription) -> Scene:
+def leaky_rows(model: ModelRecord) -> Scene:
     """The share of a model's training rows that meet a leaky split."""
     names = ("Hard", "rows decided by concepts alone"), ("Leaky", "rows that meet a leaky split")
     return _two_shares(1 - model_text.leaky_share(model), *names)
