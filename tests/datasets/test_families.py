@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import entr, softmax
 
-from conceptleak.datasets.families import DEVELOPMENT_FAMILIES, UNSEEN_FAMILIES, make_family_world
+from benchmarks.worlds.families import DEVELOPMENT_FAMILIES, UNSEEN_FAMILIES, make_family_world
 
 
 @pytest.mark.parametrize("family", DEVELOPMENT_FAMILIES + UNSEEN_FAMILIES)

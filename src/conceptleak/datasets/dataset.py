@@ -59,6 +59,8 @@ class Dataset:
         features: The names of the input columns, for a table.
         details: Plain data on how the set was made: options, bin edges, feature scaling.
         notices: What a reader of results should know, such as that images were absent.
+        exact_truth: Whether the concepts were computed without error, and not judged by people.
+            Pass it on to `audit` or `ConceptData.from_arrays`.
     """
 
     name: str
@@ -71,6 +73,7 @@ class Dataset:
     features: tuple[str, ...] = ()
     details: Json = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
+    exact_truth: bool = False
 
     def __repr__(self) -> str:
         rows = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())

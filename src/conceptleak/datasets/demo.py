@@ -47,5 +47,6 @@ def demo_model(seed: int = 0) -> tuple[ConceptData, LinearHead]:
         names=list(by_name),
         ids=[f"image-{row:04d}" for row in held_out],
         scale="logit",
+        exact_truth=True,
     )
     return data, LinearHead(head.coef_, head.intercept_)

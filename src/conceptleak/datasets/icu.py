@@ -52,6 +52,7 @@ def mortality_task(
         features=tuple(columns),
         details={"features": features, "scaling": scaling},
         notices=tuple(notices),
+        exact_truth=True,
     )
 
 

@@ -67,6 +67,7 @@ def load(
         validation=validation,
         test=test,
         details={"bins": bins, "edges": dict(zip(measures, edges.tolist(), strict=True))},
+        exact_truth=True,
     )
 
 

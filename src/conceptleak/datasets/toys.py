@@ -114,4 +114,5 @@ def _table(
         validation,
         test,
         features=tuple(features),
+        exact_truth=True,
     )

@@ -97,7 +97,12 @@ def make_world(name: str, n_rows: int | None = None, *, random_state: int | None
         noise = (noise + _draw_noise(recipe, concepts.shape, rng)[groups]) / np.sqrt(2)
     signal = _plant_leak(recipe, concepts, labels, noise)
     data = ConceptData.from_arrays(
-        _encode(recipe, concepts, signal), labels, concepts=concepts, groups=groups, scale="logit"
+        _encode(recipe, concepts, signal),
+        labels,
+        concepts=concepts,
+        groups=groups,
+        scale="logit",
+        exact_truth=True,
     )
     return World(name, data, _true_leakage(recipe))
 

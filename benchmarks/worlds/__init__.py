@@ -1,0 +1,1 @@
+"""Worlds of known leakage that only the validation and the tests use."""
