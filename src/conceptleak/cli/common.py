@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ from cyclopts import Parameter
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
+from conceptleak.io import outputs as outputs_module
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
@@ -47,15 +48,18 @@ def json_file(target: str | None) -> Path | None:
     return Path(target)
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Refuse, before any work, outputs that would overwrite an input or each other."""
-    from conceptleak.io.atomic import check_output
-
-    named = [path for path in outputs if path is not None]
-    if len({path.resolve() for path in named}) < len(named):
-        raise InputError(f"Two outputs are both named {named[0]}. Give each its own file.")
-    for path in named:
-        check_output(path, [source for source in inputs if source is not None])
+def check_outputs(
+    outputs: Sequence[Path | None],
+    inputs: Sequence[Path | None],
+    *,
+    kind: str | Collection[str] | None = None,
+    force: bool = False,
+    is_earlier_table: Callable[[Path], bool] | None = None,
+) -> None:
+    """Refuse, before any work, outputs that would lose a file."""
+    outputs_module.check_outputs(
+        outputs, inputs, kind=kind or (), force=force or not kind, is_earlier_table=is_earlier_table
+    )
 
 
 def emit_json(target: str | None, content: Any) -> None:

@@ -96,12 +96,13 @@ def _short(field: Field, home: Source) -> str:
     return f'"{field.name}"' if field.source is home else str(field)
 
 
-def write_head(path: PathLike, head: LinearHead) -> None:
-    """Write an .npz file that `read_head` takes without options."""
+def write_head(path: PathLike, head: LinearHead, *, kind: str = "head") -> None:
+    """Write an .npz file that `read_head` takes without options. `kind` says what wrote it."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(
             file,
             format_version=FORMAT_VERSION,
+            kind=kind,
             weight=head.weight,
             bias=head.bias,
             reads=head.reads,

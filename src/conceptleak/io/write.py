@@ -66,8 +66,12 @@ def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
                 _write_delimited(file, arrays, _DELIMITERS[suffix])
 
 
-def write_predictions(path: PathLike, data: ConceptData) -> None:
-    """Write `data` as an .npz file or a table, in the layout that `read` takes without options."""
+def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predictions") -> None:
+    """Write `data` as an .npz file or a table, in the layout that `read` takes without options.
+
+    Args:
+        kind: says in an .npz file what wrote it, so that only the same command replaces it.
+    """
     if Path(path).suffix.lower() != ".npz":
         write_table(path, _as_table(data))
         return
@@ -94,6 +98,7 @@ def write_predictions(path: PathLike, data: ConceptData) -> None:
     }
     arrays: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
+        "kind": np.array(kind),
         _SCORE_KEYS[data.scale]: data.scores,
         "scale": np.array(data.scale),
         "names": np.array(data.names),
