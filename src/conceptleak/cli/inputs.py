@@ -53,6 +53,8 @@ class InputOptions:
         concept_kinds: KIND or NAME=KIND: binary, categorical, ordinal or continuous.
         image_column: The column of image paths, if their suffixes do not show it.
         cutoff: The score above which a concept reads as present, if that is not 0 or 0.5.
+        metadata: A table of more candidates for what leaks, such as the site or the scanner.
+        exact_truth: The true concepts were computed, or measured without error.
     """
 
     truth: _Repeated = field(default_factory=list)
@@ -77,6 +79,8 @@ class InputOptions:
     concept_kinds: _Repeated = field(default_factory=list)
     image_column: str | None = None
     cutoff: float | None = None
+    metadata: _Repeated = field(default_factory=list)
+    exact_truth: Annotated[bool, Parameter(negative="", show_default=False)] = False
 
     def for_other_rows(self) -> "InputOptions":
         """Without a label, id or concepts in a file of their own, which fit these rows alone."""
@@ -94,7 +98,7 @@ class InputOptions:
         named = [self.label, self.id, self.group, self.concepts, self.names, *self.extra]
         named += [self.predictions, *self.given, self.mask, re.split("[<>=]", self.mask or "")[0]]
         named += [re.split("!?=", condition)[0] for condition in [*self.where, self.id or ""]]
-        references = [*expand([*files, *self.truth]), *filter(None, named)]
+        references = [*expand([*files, *self.truth, *self.metadata]), *filter(None, named)]
         return [Path(split_reference(reference)[0]) for reference in references]
 
 

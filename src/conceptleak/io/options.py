@@ -80,6 +80,8 @@ class ReadOptions:
     concept_kinds: Sequence[str] = ()
     image_column: str | None = None
     cutoff: float | None = None
+    metadata: Sequence[str] = ()
+    exact_truth: bool = False
     columns: Sequence[str] | None = None
     # False where the files of truth were numbered from other files than those that are read.
     has_numbered_rows: bool = True
@@ -116,6 +118,9 @@ class ReadOptions:
                 or value is None
                 or value == option.default
             ):
+                continue
+            if value is True:
+                words.append(flag_of(option.name))
                 continue
             if option.name == "names" and not isinstance(value, str):
                 value = ",".join(map(str, value))

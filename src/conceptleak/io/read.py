@@ -44,6 +44,8 @@ def read(
     concept_kinds: str | Sequence[str] | Mapping[str, str] = (),
     image_column: str | None = None,
     cutoff: float | None = None,
+    metadata: PathLike | Sequence[PathLike] = (),
+    exact_truth: bool = False,
 ) -> ConceptData:
     """Read a model's predictions from tables, arrays, tensors or pickles. No file can run code.
 
@@ -83,6 +85,8 @@ def read(
         concept_kinds: `binary`, `categorical`, `ordinal` or `continuous`: for all, or by name.
         image_column: the column of image paths, if their suffixes do not show it.
         cutoff: the score above which a concept reads as present, if that is not 0 or 0.5.
+        metadata: files of more candidates for what leaks, joined as `truth` is.
+        exact_truth: whether the true concepts were computed, or measured without error.
 
     Raises:
         InputError: a file is damaged or ambiguous. The message names the place and the remedy.
@@ -123,12 +127,15 @@ def read(
         concept_kinds=_several(concept_kinds),
         image_column=image_column,
         cutoff=None if cutoff is None else float(cutoff),
+        metadata=_paths(metadata),
+        exact_truth=exact_truth,
     )
     try:
         data = read_files(_paths(files), options)
     except InputError as error:
         error.args = (_with_keywords(str(error)),)
         raise
+    data.source["from_python"] = True
     for notice in data.notices:
         message = printable(_with_keywords(notice.message), keep_lines=True)
         warnings.warn(message, ConceptLeakWarning, stacklevel=2)

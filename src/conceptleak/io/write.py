@@ -86,6 +86,7 @@ def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predict
         "image_paths": data.image_paths,
         ROW_NUMBERS_KEY: None if is_whole else data.row_numbers,
         **{f"{GIVEN_PREFIX}{name}": values for name, values in data.given.items()},
+        **{f"metadata:{name}": values for name, values in data.metadata.items()},
         **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
     # Only what the values alone might not show again.
@@ -95,6 +96,7 @@ def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predict
         "concept_kinds": [] if is_plain else [f"{c.name}={c.kind}" for c in data.schema.concepts],
         "cutoffs": data.schema.cutoffs if data.cutoff_rule == "stated" else (),
         "encoder_digests": data.encoder_digests,
+        "exact_truth": data.exact_truth,
     }
     arrays: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
@@ -133,7 +135,8 @@ def _as_table(data: ConceptData) -> dict[str, Array]:
         table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
     for name, values in data.extra.items():
         table |= {f"{EXTRA_PREFIX}{name}[{j}]": values[:, j] for j in range(values.shape[1])}
-    return table
+    table |= {f"metadata:{name}": values for name, values in data.metadata.items()}
+    return table | ({"exact_truth": np.ones(len(data), np.uint8)} if data.exact_truth else {})
 
 
 def _columns(prefix: str, names: Iterable[Any], values: Array) -> dict[str, Array]:

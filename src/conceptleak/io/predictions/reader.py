@@ -18,7 +18,7 @@ from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ROW_NUMBER
+from conceptleak.io.name_roles import ROW_NUMBER, interpretations, key_role, loose
 from conceptleak.io.options import ReadOptions
 from conceptleak.io.predictions.extras import read_extra, warn_of_unread_arrays
 from conceptleak.io.predictions.outputs import with_predictions
@@ -33,10 +33,10 @@ from conceptleak.io.predictions.side_fields import read_given, read_images
 from conceptleak.io.predictions.summary import describe
 from conceptleak.io.tables.cells import to_numbers
 from conceptleak.io.tables.class_truth import look_up_by_label
-from conceptleak.io.tables.groups import warn_of_groups
 from conceptleak.io.tables.ids import read_ids, read_names
 from conceptleak.io.tables.joining import choose_rows, compare_labels, label_in_both
 from conceptleak.io.tables.labels import LabelFields, check_are_classes, read_labels
+from conceptleak.io.tables.metadata import read_metadata
 from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.padding import without_repeated_start
 from conceptleak.io.tables.rows import KeptRows, warn_of_mixed_splits
@@ -94,6 +94,11 @@ def read_files(
 
 def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
     options, log = files.options, files.log
+    mark = files.main.fields.get("exact_truth")
+    files.used.update([mark] if mark else [])
+    is_exact = mark is not None and not (files.truths or options.concepts)
+    is_exact = is_exact and mark is not None and bool((to_numbers(mark.load()) == 1).all())
+    tables = [files._open(name) for name in options.metadata]
     roles = find_roles(files, need_labels=need_labels, with_joint=with_joint)
     pairs, id_fields = roles.pairs, roles.id_fields
     rows = _choose_rows(files, roles)
@@ -160,14 +165,26 @@ def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
             )
         warn_of_mixed_splits(files, rows, set(roles.truth_fields))
         warn_of_unread_arrays(files, roles.score_fields[0])
-        if id_fields.group is None:
-            warn_of_groups(files, rows, id_fields.id, data.labels)
         files.warn_of_idle_options(
             [ROW_NUMBER, *(field.name for field in (id_fields.id, images) if field)]
         )
+        stems = {loose(name) for name in (*names, *roles.task.names, *roles.task.classes)}
+        metadata = {
+            field.name.removeprefix("metadata:"): read_metadata(field, rows)
+            for source in (files.main, *files.truths, *tables)
+            for field in files.free(source)
+            if field.is_column
+            and (source in tables or rows.fits(field))
+            and not field.name.startswith("Unnamed: ")
+            and key_role(field.name) is None
+            and not roles.task.is_output(field.name)
+            and not any(loose(stem) in stems for stem, *_ in interpretations(field.name))
+        }
+        data = replace(data, metadata=metadata)
         data = data if id_fields.id else without_repeated_start(data, log)
     return replace(
         data,
+        exact_truth=options.exact_truth or is_exact,
         is_scale_stated=scale_from != "values",
         joint_columns=tuple(roles.joint_columns),
         encoder_digests=tuple(roles.notes.lists.get("encoder_digests", ())),

@@ -31,6 +31,7 @@ def read_second_encoder(
         group=None,
         concepts=None,
         where=(),
+        metadata=(),
         extra=(),
         predictions=None,
         given=(),

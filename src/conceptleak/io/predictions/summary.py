@@ -47,6 +47,12 @@ def describe(
     return {
         "files": files.opener.opened,
         "options": options.as_flags(),
+        "from_python": False,
+        "keywords": {
+            n: v
+            for n, v in vars(options).items()
+            if f"--{n}".replace("_", "-") in {w.partition("=")[0] for w in options.as_flags()}
+        },
         "n_rows": len(data),
         "label": roles.label.first.name if roles.label and data.labels is not None else None,
         "predictions": output.fields[0].name if output else None,

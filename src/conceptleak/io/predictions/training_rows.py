@@ -41,6 +41,7 @@ def read_training_rows(path: PathLike, options: ReadOptions) -> ConceptData:
         extra=list(filter(None, map(for_these_rows, options.extra))),
         given=list(filter(None, map(for_these_rows, options.given))),
         where=(),
+        metadata=(),
         mask=None,
         predictions=None,
         image_column=None,
