@@ -16,8 +16,32 @@ from conceptleak.data.types import Array, Bools, Floats, Ints
 
 
 def collected(values: Any) -> Any:
-    """A lazy frame as an eager one, and anything else as it is."""
-    return values.collect() if nw.dependencies.is_polars_lazyframe(values) else values
+    """A lazy frame as an eager one, and a list of tensors as one of arrays.
+
+    A (rows, 2) array of probabilities for each target, as scikit-learn's `MultiOutputClassifier`
+    gives, becomes (rows, targets). Anything else stays as it is.
+    """
+    if nw.dependencies.is_polars_lazyframe(values):
+        return values.collect()
+    if not isinstance(values, list | tuple) or not values:
+        return values
+    if _holds_tensors(values):
+        values = [to_numpy(item) for item in values]
+    if all(_is_two_classes(item) and len(item) == len(values[0]) for item in values):
+        return np.column_stack([item[:, 1] for item in values])
+    return values
+
+
+def _holds_tensors(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return bool(values) and _holds_tensors(values[0])
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+
+
+def _is_two_classes(item: Any) -> bool:
+    if not isinstance(item, np.ndarray) or item.shape[1:] != (2,) or item.dtype.kind != "f":
+        return False
+    return bool((item >= 0).all() and np.allclose(item.sum(axis=1), 1, atol=0.01))
 
 
 def to_numpy(values: Any) -> Array:

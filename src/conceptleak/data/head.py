@@ -12,13 +12,13 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from conceptleak.data import arrays
+from conceptleak.data import arrays, modules, pytorch_concepts
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.predictions import named_columns
 from conceptleak.data.scales import to_logits, to_probabilities
 from conceptleak.data.schema import UNKNOWN_SUFFIX
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Bools, Floats
 
 Reading: TypeAlias = Literal["scores", "probabilities", "logits"]
 # Which of a row's values a head takes: its scores, its extras side by side, or one after the other.
@@ -39,6 +39,11 @@ class LinearHead:
             of two classes, or for a numeric target.
         bias: one for each row of `weight`; by default, zeros.
         reads: the `scores` as they are, or turned into `probabilities` or `logits`.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> cl.LinearHead([[2.0, -1.0]], bias=[0.5], reads="probabilities")
+        LinearHead(weight of shape (1, 2), reads='probabilities')
     """
 
     weight: Any
@@ -84,6 +89,8 @@ class AdaptedHead:
         forward: from `inputs`, and the rows that they came from, to the outputs.
         weight: (outputs, inputs), if the head is known to be linear.
         classes: those of the outputs' columns, if the head names them.
+        decide: as `forward`, to the decisions of a head that has a rule of its own for them.
+        linear: the whole head, if it is known to be this one.
     """
 
     forward: Callable[[Floats, ConceptData], Any]
@@ -91,32 +98,52 @@ class AdaptedHead:
     reads: Reading = "scores"
     weight: Floats | None = None
     classes: Array | None = None
+    decide: Callable[[Floats, ConceptData], Any] | None = None
+    linear: LinearHead | None = None
 
-    def inputs(self, data: ConceptData) -> Floats:
-        """The (rows, inputs) matrix that the head is given."""
+    def inputs(self, data: ConceptData, corrected: Bools | None = None) -> Floats:
+        """The (rows, inputs) matrix that the head is given.
+
+        A head that reads probabilities gets the truth, 0 or 1, in the (rows, columns) cells that
+        are `corrected`. A logit has no true value: the caller puts a confident one in `data`.
+        """
         scores = data.scores
         if self.reads == "probabilities":
             scores = to_probabilities(scores, data.scale, data.schema)
+            if corrected is not None and data.concepts is not None:
+                scores = np.where(corrected, data.concepts, scores).astype(scores.dtype)
         elif (self.reads == "logits" and data.scale == "probability") or np.isinf(scores).any():
             scores = to_logits(scores, data.scale, data.schema)
         if self.parts == "scores":
             return scores
         return np.hstack([*([scores] if self.parts == "both" else []), *data.extra.values()])
 
-    def __call__(self, data: ConceptData) -> Any:
+    def __call__(self, data: ConceptData, corrected: Bools | None = None) -> Any:
         """An array, or a table if the head names its columns."""
-        return as_outputs(self.forward(self.inputs(data), data))
+        return as_outputs(self.forward(self.inputs(data, corrected), data))
+
+    def decisions(self, data: ConceptData, corrected: Bools | None = None) -> Array | None:
+        """An estimator's own `predict`, which need not be the arg-max of its probabilities.
+
+        None for a head whose outputs are all that it says.
+        """
+        if self.decide is None:
+            return None
+        decided = arrays.to_numpy(self.decide(self.inputs(data, corrected), data))
+        return decided[:, 0] if decided.shape[1:] == (1,) else decided
 
     def for_target(self, index: int, target_names: Sequence[str]) -> AdaptedHead:
         """The part of a multi-label head that answers for one target."""
 
-        def forward(inputs: Floats, data: ConceptData) -> Array:
-            outputs = as_outputs(self.forward(inputs, data))
+        def column(answer: Any, inputs: Floats, data: ConceptData) -> Array:
+            outputs = as_outputs(answer(inputs, data))
             order = named_columns(arrays.column_names(outputs), target_names)
             return arrays.to_numpy(outputs)[:, [index if order is None else order[index]]]
 
         weight = None if self.weight is None else self.weight[[index]]
-        return replace(self, forward=forward, weight=weight, classes=None)
+        decide = None if self.decide is None else partial(column, self.decide)
+        forward = partial(column, self.forward)
+        return AdaptedHead(forward, self.parts, self.reads, weight, decide=decide)
 
 
 def as_outputs(returned: Any) -> Any:
@@ -129,11 +156,12 @@ def as_outputs(returned: Any) -> Any:
 
 
 def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
-    """Adapt a `LinearHead`, a fitted estimator, a torch module or a function to rows like these.
+    """Adapt a head to rows like these.
 
-    A function is given a copy of the scores, and `data.extra` too if it needs two arguments.
+    It is a `LinearHead`, a fitted estimator, a torch module, a whole pytorch-concepts model or a
+    function. A function is given a copy of the scores, and `data.extra` too if it needs two
+    arguments.
     """
-    torch = sys.modules.get("torch")
     if isinstance(head, AdaptedHead):
         return head
     if hasattr(head, "adapted"):
@@ -142,11 +170,20 @@ def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
     if isinstance(head, LinearHead):
         head = _blind_to_markers(head, data)
         parts = _parts(head.weight.shape[1], data, head.weight.shape[0])
-        return AdaptedHead(partial(_run_linear, head), parts, head.reads, head.weight)
-    if torch is not None and isinstance(head, torch.nn.Module):
-        return _adapt_module(head, data, torch)
+        return AdaptedHead(partial(_run_linear, head), parts, head.reads, head.weight, linear=head)
+    if pytorch_concepts.is_model(head):
+        return _adapt_pytorch_concepts(head, data)
+    if modules.is_module(head):
+        return _adapt_module(head, data)
     if hasattr(head, "predict") and not isinstance(head, type):
-        return _adapt_estimator(head, data)
+        if not hasattr(head, "predict_proba"):
+            return _adapt_estimator(head, head.predict, data)
+        adapted = _adapt_estimator(head, head.predict_proba, data)
+        if not hasattr(head, "classes_"):
+            return adapted
+        return replace(adapted, decide=_adapt_estimator(head, head.predict, data).forward)
+    if hasattr(getattr(head, "__self__", None), "n_features_in_"):  # One method of an estimator.
+        return _adapt_estimator(head.__self__, head, data)
     if callable(head) and not isinstance(head, type):
         if _needs_two_arguments(head):
             return AdaptedHead(
@@ -154,7 +191,6 @@ def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
                     inputs.copy(), {name: part.copy() for name, part in rows.extra.items()}
                 )
             )
-        # The predict method of an estimator belongs to that estimator's classes.
         classes = _classes_of(getattr(head, "__self__", None))
         return AdaptedHead(lambda inputs, _: head(inputs.copy()), classes=classes)
     raise InputError(
@@ -214,7 +250,7 @@ def _classes_of(estimator: Any) -> Array | None:
     return classes if isinstance(classes, np.ndarray) else None
 
 
-def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
+def _adapt_estimator(estimator: Any, method: Any, data: ConceptData) -> AdaptedHead:
     if hasattr(estimator, "__sklearn_tags__"):
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
@@ -228,9 +264,6 @@ def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
     by_name = parts == "scores" and set(names) == set(data.names)
     position = {name: column for column, name in enumerate(data.names)}
     order = [position[name] for name in names] if by_name else slice(None)
-    # A support vector machine's probabilities can disagree with its decisions.
-    methods = ("predict",) if hasattr(estimator, "support_") else ("predict_proba", "predict")
-    method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
 
     def forward(inputs: Any, _: ConceptData) -> Any:
         inputs = inputs[:, order].copy()
@@ -251,26 +284,42 @@ def _adapt_estimator(estimator: Any, data: ConceptData) -> AdaptedHead:
     return AdaptedHead(forward, parts, weight=weight, classes=_classes_of(estimator))
 
 
-def _adapt_module(module: Any, data: ConceptData, torch: Any) -> AdaptedHead:
+def _adapt_module(module: Any, data: ConceptData) -> AdaptedHead:
+    nn = sys.modules["torch"].nn
     layers = [layer for layer in module.modules() if not list(layer.children())]
-    linear = next((layer for layer in layers if isinstance(layer, torch.nn.Linear)), None)
-    parts: Parts = "scores"
-    if linear is not None and (data.extra or linear is module):
-        parts = _parts(linear.in_features, data)
-    like = next(module.parameters(), torch.zeros(0))
+    linear = next((layer for layer in layers if isinstance(layer, nn.Linear)), None)
+    if linear is not None and layers == [linear] and type(module) in (nn.Linear, nn.Sequential):
+        return adapt_head(LinearHead(linear.weight, linear.bias), data)
+    parts = _parts(linear.in_features, data) if linear is not None and data.extra else "scores"
+    return AdaptedHead(partial(_run_module, module), parts)
 
-    def forward(inputs: Floats, _: ConceptData) -> Array:
-        modes = {layer: layer.training for layer in module.modules()}
-        module.eval()
+
+def _run_module(module: Any, inputs: Floats, _: ConceptData) -> Array:
+    like = modules.like(module)
+    batches = np.array_split(inputs, 1 + inputs.size // _BATCH_CELLS)
+    with modules.evaluating(module):
         try:
-            with torch.no_grad():
-                batches = np.array_split(inputs, 1 + inputs.size // _BATCH_CELLS)
-                outputs = (module(torch.tensor(batch).to(like)) for batch in batches)
-                return np.concatenate([as_outputs(output) for output in outputs])
-        finally:
-            for layer, was_training in modes.items():
-                layer.training = was_training
+            outputs = [module(like.new_tensor(batch)) for batch in batches]
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"The head, a {type(module).__name__}, cannot read {inputs.shape[1]:,} columns "
+                f"({error}).\nPass the part of the model that maps the scores to the label."
+            ) from error
+    return np.concatenate([as_outputs(output) for output in outputs])
 
-    is_linear = len(layers) == 1 and isinstance(module, torch.nn.Linear | torch.nn.Sequential)
-    weight = arrays.to_numpy(linear.weight) if is_linear and linear is not None else None
-    return AdaptedHead(forward, parts, weight=weight)
+
+def _adapt_pytorch_concepts(model: Any, data: ConceptData) -> AdaptedHead:
+    head = pytorch_concepts.TaskHead.of(model, data)
+    if not pytorch_concepts.embeddings_of(model):
+        # Without embeddings the package's own head is linear, so unit rows show its weights.
+        units = np.eye(len(data.names) + 1, len(data.names), k=-1)
+        outputs, between = head(units, data), head(np.full_like(units[:1], 0.3), data)
+        linear = LinearHead((outputs[1:] - outputs[0]).T, outputs[0], "probabilities")
+        if np.allclose(between, 0.3 * linear.weight.sum(axis=1) + linear.bias, atol=1e-3):
+            return adapt_head(linear, data)
+
+    def forward(inputs: Floats, rows: ConceptData) -> Floats:
+        logits = head(inputs, rows)
+        return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
+
+    return AdaptedHead(forward, "both" if data.extra else "scores", "probabilities")
