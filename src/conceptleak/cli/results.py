@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, wrote
 from conceptleak.data.errors import InputError
+from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.findings.result import Result
+    from conceptleak.report.rendering import Rendering
 
 
 def check_report(
@@ -28,6 +31,13 @@ def check_report(
     return file_format
 
 
+def render(thing: Any, **options: Any) -> Rendering:
+    """`conceptleak.render`, for a reader at a shell."""
+    from conceptleak import showing
+
+    return showing.render(thing, shell=True, **options)
+
+
 def screen(json: str | None) -> TextIO | None:
     """Where text for people goes."""
     return sys.stderr if json == STANDARD_OUTPUT else None
@@ -40,9 +50,8 @@ def deliver(
     images: Path | None = None,
     *,
     full: bool = False,
+    gates: Sequence[str] = (),
 ) -> None:
-    from conceptleak.report.rendering import render
-
     try:
         if out is not None:
             render(result, images=images).save(out)
@@ -50,3 +59,5 @@ def deliver(
     finally:  # There may be nothing to draw, and the findings must not be lost for that.
         emit_json(json, result.to_dict())
         render(result).print(full=full, file=screen(json))
+    for line in gates:
+        print(printable(line), file=sys.stderr)

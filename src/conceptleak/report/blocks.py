@@ -50,8 +50,11 @@ class Answers:
 
 @dataclass(frozen=True)
 class Step:
+    """What to do: as a `command` from `data.commands`, and in `python`. A reader gets one."""
+
     text: str
     command: str = ""
+    python: str = ""
 
 
 @dataclass(frozen=True)

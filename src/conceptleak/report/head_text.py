@@ -127,7 +127,7 @@ def sparsity_figures(sparsity: Sparsity | None) -> str:
 
 def metrics_table(head: HeadFindings) -> Table:
     rows: list[tuple[MetricWords, MetricFindings]] = [
-        (METRICS[name], figures) for name, figures in head.metrics.items() if figures
+        (METRICS[name], figures) for name, figures in vars(head.metrics).items() if figures
     ]
 
     def column(

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted, require
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.comparison import ComparisonRecord
-from conceptleak.findings.evaluation import SweepRecord
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.result import Result
 from conceptleak.io import atomic
@@ -37,9 +35,12 @@ _SPELLINGS = {"htm": "html", "markdown": "md", "gv": "dot"}
 class Rendering:
     """A result, ready to be shown or saved. As the last line of a notebook cell it shows itself."""
 
-    def __init__(self, result: Result, images: Path | None = None) -> None:
-        self._images = images
-        self._result = result
+    def __init__(
+        self, result: Result, images: atomic.PathLike | None = None, *, shell: bool = False
+    ) -> None:
+        """With `shell`, the steps that it advises are commands. Without, they are Python."""
+        self._images = None if images is None else check_folder(images)
+        self._result, self._shell = result, shell
         self._kind = KINDS[result.kind]
 
     def text(self, *, full: bool = False, width: int = 100) -> str:
@@ -155,39 +156,6 @@ class Rendering:
         return self.text().rstrip()
 
 
-def render(
-    thing: Any,
-    *,
-    data: Any = None,
-    evaluation: Any = None,
-    frontier: Any = None,
-    interventions: Any = None,
-    images: atomic.PathLike | None = None,
-) -> Rendering:
-    """Show any result, a fitted model, or the table of a sweep.
-
-    Each may also be given as its plain dict. With a model, `evaluation`, `frontier` and
-    `interventions` add those results of the same model to its report, and `data`, labelled rows,
-    adds each leaky path's score histogram and example ids, and the quality of each concept.
-    With `images`, a folder, the page holds thumbnails of its example rows.
-    """
-    result = _result(thing, KINDS, "The thing to render")
-    given = {"evaluation": evaluation, "frontier": frontier, "interventions": interventions}
-    studies = {
-        kind: _result(part, [kind], f"{kind}=") for kind, part in given.items() if part is not None
-    }
-    folder = None if images is None else check_folder(images)
-    if not studies and data is None:
-        return Rendering(result, folder)
-    if not isinstance(result, ModelRecord):
-        raise InputError(f"{next(iter(studies), 'data')}= goes with a fitted model. Leave it out.")
-    if data is not None:
-        from conceptleak.report.model_rows import with_rows  # imports scikit-learn
-
-        result = with_rows(result, thing, data)
-    return Rendering(_with_studies(result, studies), folder)
-
-
 def check_format(file: atomic.PathLike, *, tables: bool = False) -> str:
     """The format that a file's suffix names. Call it before long work, to fail early.
 
@@ -207,46 +175,7 @@ def _any_of(formats: Sequence[str]) -> str:
     return f".{', .'.join(formats[:-1])} or .{formats[-1]}"
 
 
-def _with_studies(model: ModelRecord, studies: Mapping[str, Any]) -> ModelRecord:
-    model = replace(model, **studies)
-    rules = [path.rule for path in model.paths]
-    if model.evaluation and [path.rule for path in model.evaluation.paths] != rules:
-        raise InputError("evaluation= has other paths than this model. Evaluate this model itself.")
-    gains = {
-        "evaluation": model.evaluation and model.evaluation.tree_gain_bits,
-        "frontier": model.frontier and model.frontier.points[-1].tree_gain_bits,
-    }
-    for name, study in studies.items():
-        digests, gain = {model.digest, study.model_digest} - {None}, gains.get(name)
-        # A study from an earlier release has no digest, but its tree gain tells most models apart.
-        if len(digests) > 1 or (
-            isinstance(gain, float) and not math.isclose(gain, model.tree_gain_bits)
-        ):
-            if name == "evaluation":
-                raise InputError("evaluation= is of another model. Evaluate this model itself.")
-            # A pruned model is often shown beside the frontier that it was chosen from.
-            message = f"{name}= is of another model, or of this one before a revision."
-            warnings.warn(message, ConceptLeakWarning, stacklevel=3)
-    return model
-
-
-def _result(thing: Any, kinds: Collection[str], role: str) -> Result:
-    """A result, from itself, its plain dict, a fitted model or a sweep's table."""
-    found = SweepRecord.from_frame(thing) or thing
-    if hasattr(thing, "prune"):
-        from conceptleak.mixed.classifier import description_of  # imports scikit-learn
-
-        found = description_of(thing)
-    kind = found.kind if isinstance(found, Result) else None
-    if isinstance(found, Mapping):
-        kind = found.get("kind")
-    if not isinstance(kind, str) or kind not in kinds:
-        named = f'of kind "{kind}"' if isinstance(kind, str) else f"of type {type(thing).__name__}"
-        remedy = (
-            " Open a saved file with conceptleak.load." if isinstance(thing, str | Path) else ""
-        )
-        raise InputError(f"{role} is {named}. Pass a result of kind {quoted(kinds)}.{remedy}")
-    if isinstance(found, Result):
-        return found
-    result: Result = KINDS[kind].result_type.from_dict({"format_version": 1, **found})
-    return result
+def render(thing: Any, **options: Any) -> Rendering:
+    """Has moved to `conceptleak.showing`."""
+    found: Rendering = import_module("conceptleak.showing").render(thing, **options)
+    return found

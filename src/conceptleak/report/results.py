@@ -12,6 +12,7 @@ from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord, Sw
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.refinement import RefinementRecord
+from conceptleak.findings.result import Result
 
 if TYPE_CHECKING:
     from conceptleak.report.rendering import Rendering
@@ -37,9 +38,10 @@ class Printable:
         return self._rendering().method()
 
     def _rendering(self, images: str | PathLike[str] | None = None) -> Rendering:
-        from conceptleak.report.rendering import render
+        from conceptleak.report.rendering import Rendering
 
-        return render(self, images=images)
+        assert isinstance(self, Result)
+        return Rendering(self, images)
 
     def _repr_html_(self) -> str:
         return self._rendering()._repr_html_()

@@ -49,7 +49,7 @@ class SplitView:
                 name="above" if is_above else "below",
                 condition=inequality_text(score, is_above, threshold),
                 rank=rank_text(is_above, side.n_rows, below.n_rows + above.n_rows),
-                **side,
+                **vars(side),
             )
 
         return cls(score, threshold, view(below, False), view(above, True), classes)

@@ -40,7 +40,7 @@ class Gallery:
     notes: Sequence[str] = ()
 
 
-class _NoImageError(Exception):
+class NoImageError(Exception):
     """Its text is the reason."""
 
 
@@ -54,17 +54,17 @@ def check_folder(folder: PathLike) -> Path:
 
 def read_gallery(folder: Path, rows: Iterable[Row]) -> Gallery:
     """Thumbnails of `rows`, the most telling first, until the page has no more room."""
-    finder, room = _Finder(folder), MOST_BYTES
+    finder, room = ImageFinder(folder), MOST_BYTES
     images: dict[str, str] = {}
     lacking: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
         name = words.row_name(row)
         try:
             if room <= 0:
-                raise _NoImageError("the page has no room for more")
+                raise NoImageError("the page has no room for more")
             images[name] = images.get(name) or _thumbnail(finder.file_of(row))
             room -= len(images[name])
-        except _NoImageError as reason:
+        except NoImageError as reason:
             lacking[str(reason)][name] = None
     notes = [
         f"No image for {words.counted(len(missing), 'row')} ({words.listed(missing)}): {reason}."
@@ -74,7 +74,7 @@ def read_gallery(folder: Path, rows: Iterable[Row]) -> Gallery:
     return Gallery(images, notes if images or notes else ["This result has no example rows."])
 
 
-class _Finder:
+class ImageFinder:
     """A row's image is at its path, or else is the one file named for its id.
 
     Rows without either match files that are numbered from 0. From 1, they could count a header.
@@ -95,17 +95,17 @@ class _Finder:
         elif "0" in self._by_name:
             name = str(row.index if row.row_number is None else row.row_number - 1)
         else:
-            raise _NoImageError("the rows have no ids or image paths, and no file is numbered 0")
+            raise NoImageError("the rows have no ids or image paths, and no file is numbered 0")
         files = self._by_name.get(name, [])
         if len(files) > 1:
-            raise _NoImageError("the folder has several files so named")
+            raise NoImageError("the folder has several files so named")
         if not files:
             hint = (
                 " (for CUB, name the folder that holds images.txt)"
                 if self._folder.name == "images" and name.isdigit()
                 else ""
             )
-            raise _NoImageError(f"the folder has no file so named{hint}")
+            raise NoImageError(f"the folder has no file so named{hint}")
         return self._inside(os.path.relpath(files[0], self._folder))
 
     def _inside(self, written: str) -> Path:
@@ -115,19 +115,19 @@ class _Finder:
             try:
                 file = (self._folder / way).resolve()
                 if not file.is_relative_to(self._folder):
-                    raise _NoImageError("the path leads outside the folder")
+                    raise NoImageError("the path leads outside the folder")
                 if file.is_file():
                     return file
             except (OSError, ValueError, RuntimeError):
                 continue
-        raise _NoImageError("the folder has no such file")
+        raise NoImageError("the folder has no such file")
 
     @cached_property
     def _listed(self) -> dict[str, str]:
         """CUB's layout: each line of images.txt has an id, and a path below images/."""
         try:
             lines = self._inside("images.txt").read_text(errors="replace").splitlines()
-        except (_NoImageError, OSError):
+        except (NoImageError, OSError):
             return {}
         return dict(line.split(" ", 1) for line in lines if " " in line)
 
@@ -144,20 +144,30 @@ class _Finder:
         return files
 
 
-def _thumbnail(file: Path) -> str:
+def open_image(file: Path, side: int) -> tuple[Image, tuple[int, int]]:
+    """Upright, in RGBA and at most `side` pixels either way; and its width and height before."""
     from PIL import Image, ImageOps
 
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as opened:
-            opened.draft("RGB", (2 * _SIDE, 2 * _SIDE))
+            longest = max(opened.size)
+            opened.draft("RGB", (2 * side, 2 * side))
             if opened.width * opened.height > _MOST_PIXELS:
-                raise _NoImageError("the image is too large")
+                raise NoImageError("the image is too large")
             image = _eight_bits(ImageOps.exif_transpose(opened))
-            image.thumbnail((_SIDE, _SIDE))
-    except _NoImageError:
+            width, height = (round(length * longest / max(image.size)) for length in image.size)
+            image.thumbnail((side, side))
+    except NoImageError:
         raise
     except Exception as error:  # Pillow's decoders raise errors of many kinds
-        raise _NoImageError("the file is damaged, or is not an image") from error
+        raise NoImageError("the file is damaged, or is not an image") from error
+    return image, (width, height)
+
+
+def _thumbnail(file: Path) -> str:
+    from PIL import Image
+
+    image = open_image(file, _SIDE)[0]
     # A fresh image has none of the file's metadata, which can name a patient.
     fresh = Image.new("RGB", image.size, "white")
     fresh.paste(image, mask=image)
