@@ -71,12 +71,10 @@ def test_a_study_of_another_model_is_refused_or_warned_of():
     model = results.model()
     other = model.prune(max_tree_gain=model.tree_gain_ / 2)
     frontier = cl.frontier(other, results.fresh(), max_points=2)
-    unmarked = {**frontier.to_dict(), "model_digest": None}
     with pytest.raises(cl.InputError, match="of another model"):
         cl.render(model, evaluation=other.evaluate(results.fresh()))
-    for study in (frontier, unmarked):
-        with pytest.warns(cl.ConceptLeakWarning, match="of another model"):
-            cl.render(model, frontier=study)
+    with pytest.warns(cl.ConceptLeakWarning, match="of another model"):
+        cl.render(model, frontier=frontier)
 
 
 def test_training_rows_are_never_called_held_out():

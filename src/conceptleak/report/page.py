@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from conceptleak.data.version import __version__
 from conceptleak.findings.result import Result
+from conceptleak.io.outputs import mark
 from conceptleak.report import (
     advice,
     answers,
@@ -80,6 +81,7 @@ def _environment() -> Environment:
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
         script_digest=digest,
+        mark=mark,
         version=__version__,
         **{module.__name__.rpartition(".")[2]: module for module in modules},
         tree_of=TreeView.of,

@@ -14,6 +14,7 @@ from conceptleak.findings.comparison import ComparisonRecord
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.result import Result
 from conceptleak.io import atomic
+from conceptleak.io.outputs import mark
 from conceptleak.report import markdown, paper, terminal
 from conceptleak.report.dot import to_dot
 from conceptleak.report.drawing import curves, svg, trees
@@ -99,6 +100,8 @@ class Rendering:
         if self._images and file_format != "html":
             message = f"{file} holds no images: only an .html page does."
             warnings.warn(message, ConceptLeakWarning, stacklevel=2)
+        # By this mark, a command knows an earlier output that it may replace.
+        stamp = mark(result.kind)
         match file_format:
             case "json":
                 atomic.write_json(
@@ -107,21 +110,21 @@ class Rendering:
             case "html":
                 atomic.write_text(file, self.html())
             case "md":
-                atomic.write_text(file, self.markdown())
+                atomic.write_text(file, f"{self.markdown()}\n<!-- {stamp} -->\n")
             case "tex" if isinstance(result, ComparisonRecord):
-                atomic.write_text(file, paper.to_latex(result))
+                atomic.write_text(file, f"{paper.to_latex(result)}% {stamp}\n")
             case "csv" if isinstance(result, ComparisonRecord):
                 from conceptleak.io.write import write_table
 
                 write_table(file, paper.to_columns(result))
             case "dot":
-                atomic.write_text(file, to_dot(self._tree(), path))
+                atomic.write_text(file, f"{to_dot(self._tree(), path)}// {stamp}\n")
             case "svg":
-                atomic.write_text(file, svg.standalone(self._scene(path)))
+                atomic.write_text(file, f"{svg.standalone(self._scene(path))}<!-- {stamp} -->\n")
             case _:
                 from conceptleak.report.drawing import figure
 
-                atomic.write_bytes(file, figure.to_bytes(self._scene(path), file_format))
+                atomic.write_bytes(file, figure.to_bytes(self._scene(path), file_format, stamp))
 
     def _charts(self) -> Mapping[str, Chart]:
         if not (charts := self._kind.charts(self._result)):

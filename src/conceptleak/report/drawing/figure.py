@@ -48,7 +48,7 @@ _ALIGNMENTS: dict[str, Literal["left", "center", "right"]] = {
 _FALLBACK_FONT, _FALLBACK_SHRINK = "DejaVu Sans", 0.86
 
 
-def to_bytes(scene: Scene, file_format: str) -> bytes:
+def to_bytes(scene: Scene, file_format: str, creator: str) -> bytes:
     """The same bytes for the same scene, whatever the user's matplotlib settings."""
     width, height = scene.width + 2 * MARGIN, scene.height + 2 * MARGIN
     dpi = min(_PRINT_DPI, int(_PIXELS_PER_INCH * _LONGEST_PNG_SIDE / max(width, height)))
@@ -68,8 +68,10 @@ def to_bytes(scene: Scene, file_format: str) -> bytes:
             artist.set_zorder(order)
             figure.add_artist(artist)
         buffer = io.BytesIO()
-        undated = {"CreationDate": None} if file_format == "pdf" else {}
-        figure.savefig(buffer, format=file_format, dpi=max(dpi, 72), metadata=undated)
+        metadata = {"Software": creator} if file_format == "png" else {"CreationDate": None}
+        figure.savefig(
+            buffer, format=file_format, dpi=max(dpi, 72), metadata=metadata | {"Creator": creator}
+        )
     return buffer.getvalue()
 
 
