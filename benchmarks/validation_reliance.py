@@ -22,9 +22,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from study import Bar, Series, collect, explained_by_chance, make_parser, mean, report
+from worlds.families import UNSEEN_FAMILIES, make_family_world
 
 import conceptleak as cl
-from conceptleak.datasets.families import UNSEEN_FAMILIES, make_family_world
 from conceptleak.reliance.head import study_head, with_head
 from conceptleak.reliance.measure import NoAnswer, measure_reliance
 from conceptleak.reliance.sparsity import sparse_accuracy
