@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from study import Bar, Series, collect, make_parser, mean, report
+from worlds.families import UNSEEN_FAMILIES, Encoder, make_family_world
 
 import conceptleak as cl
-from conceptleak.datasets.families import UNSEEN_FAMILIES, Encoder, make_family_world
 
 TITLES = {
     "none": "no leak",

@@ -5,11 +5,12 @@ import pytest
 from scipy.stats import chi2, kstest
 
 import conceptleak as cl
-from conceptleak.leakage.detection import Evidence, detect, power_to_see_a_small_leak
+from conceptleak.leakage.detection import Evidence, detect
 from conceptleak.leakage.exact import critic_p_value
 from conceptleak.leakage.features import build_features, fit_span
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.location import locate
+from conceptleak.leakage.power import power_to_see_a_small_leak
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.strata import Strata
 

@@ -24,9 +24,9 @@ from conceptleak.stats.strata import Strata
 
 # These decide validity.
 CONFIDENCE = 0.95
-# 1.645·√2. Under cross-fitting, a row both judges a model and teaches the one that judges others,
+# Under cross-fitting, a row both judges a model and teaches the one that judges others,
 # which can double the variance of a mean.
-MARGIN_ERRORS = 2.33
+MARGIN_ERRORS = float(np.sqrt(2) * ndtri(CONFIDENCE))
 # The chance of error is divided between two bounds, of which the larger is reported.
 _ENTROPY_ALPHA = 0.015
 _ENTROPY_ERRORS = -ndtri(_ENTROPY_ALPHA)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, chndtr, logsumexp
+from scipy.special import chdtrc, logsumexp
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, SMALL_BITS
@@ -166,15 +166,3 @@ def entropy_bits(labels: Ints) -> float:
     """H(label), of class indices without gaps."""
     shares = np.bincount(labels) / len(labels)
     return float(-shares @ np.log2(shares))
-
-
-def power_to_see_a_small_leak(
-    n_comparisons: int, n_classes: int, n_columns: int, bits: float = SMALL_BITS
-) -> float:
-    """The chance that a score test finds a leak of `bits` in one of `n_columns` scores.
-
-    The statistic is then chi-square with noncentrality 2 × comparisons × the leak in nats. It must
-    pass Bonferroni at 1 %, which leaves the rest of the level to the other features.
-    """
-    critical = chdtri(n_classes - 1, 0.01 / n_columns)
-    return float(1 - chndtr(critical, n_classes - 1, 2 * np.log(2) * bits * n_comparisons))

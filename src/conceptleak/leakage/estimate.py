@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
 from conceptleak.leakage.budget import refits_carriers
+from conceptleak.leakage.classifier_probe import classifier_logits
 from conceptleak.leakage.detection import entropy_bits
-from conceptleak.leakage.features import Features, build_features, fit_span
+from conceptleak.leakage.features import Block, Features, build_features, fit_span
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.probe import Inputs, NetworkProbe, gains_in_bits, is_clear_gain
 from conceptleak.leakage.sample import Sample
@@ -48,16 +50,18 @@ class Probes:
         linear, network: (classes, rows). There is no network unless it gains by the scores.
         carrier_bits: each carrier's mean gain alone, by the linear probe.
         controls: the logits of models that read the concepts alone.
+        classifiers: the same as `linear` of each of the user's classifiers.
     """
 
     linear: Floats
     network: Floats | None
     carrier_bits: Floats
     controls: tuple[Floats, ...] = ()
+    classifiers: tuple[Floats, ...] = ()
 
     @property
     def members(self) -> list[Floats]:
-        return [self.linear] if self.network is None else [self.linear, self.network]
+        return [each for each in (self.linear, self.network, *self.classifiers) if each is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +102,45 @@ class Fit:
     features: Features
     cross_fit: CrossFit
     estimate: Estimate
+    classifiers: tuple[Any, ...] = ()
 
 
-def fit_estimate(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
-    """Estimate I(labels; values | concepts) from one split of nothing but the sample."""
+def fit_estimate(
+    sample: Sample, rng: np.random.Generator, n_jobs: int | None, probes: Sequence[Any] = ()
+) -> Fit:
+    """Estimate I(labels; values | concepts) from one split of nothing but the sample.
+
+    `probes` are scikit-learn classifiers, which are stacked with the audit's own.
+    """
     for_span, for_folds, for_probes = rng.spawn(3)
     features = build_features(sample, fit_span(sample, for_span))
     cross_fit = best_baseline(sample, features.span, for_folds, n_jobs)
     estimate = estimate_leakage(sample, features, cross_fit, for_probes, n_jobs)
-    return Fit(features, cross_fit, estimate)
+    if probes:
+        fit_all = partial(_fit_classifiers, probes, sample, cross_fit, rng, n_jobs)
+        scores = [sample.values, features.values[features.blocks == Block.LINEAR]]
+        controls = (*estimate.probes.controls, *fit_all([]))
+        stacked = replace(estimate.probes, controls=controls, classifiers=fit_all(scores))
+        estimate = weigh(sample, cross_fit.offset, stacked)
+    return Fit(features, cross_fit, estimate, tuple(probes))
+
+
+def _fit_classifiers(
+    classifiers: Sequence[Any],
+    sample: Sample,
+    cross_fit: CrossFit,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    scores: Sequence[Floats],
+) -> tuple[Floats, ...]:
+    def cross_fitted(classifier: Any) -> Floats:
+        task = partial(classifier_logits, classifier, sample, cross_fit.offset, scores)
+        seeds = enumerate(rng.spawn(N_FOLDS))
+        tasks = [partial(task, _sides(cross_fit, fold), seed) for fold, seed in seeds]
+        label = f"Fitting {type(classifier).__name__}"
+        return in_row_order(run_tasks(tasks, label, n_jobs), cross_fit.folds)
+
+    return tuple(map(cross_fitted, classifiers))
 
 
 def best_baseline(

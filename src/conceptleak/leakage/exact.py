@@ -7,16 +7,11 @@ import numpy as np
 from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.bound import fit_critics, lower_bound
-from conceptleak.leakage.detection import (
-    Evidence,
-    detect,
-    power_to_see_a_small_leak,
-    small_leak_bits,
-)
-from conceptleak.leakage.estimate import Estimate, Fit
+from conceptleak.leakage.detection import Evidence, detect
+from conceptleak.leakage.estimate import Fit
 from conceptleak.leakage.experts import Expert
 from conceptleak.leakage.features import Features
-from conceptleak.leakage.judgement import Judgement
+from conceptleak.leakage.judgement import Judgement, Wanted
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.sharpening import sharpen
 from conceptleak.stats.score_tests import batch_sizes
@@ -37,22 +32,23 @@ def judge_exactly(
     fit: Fit,
     unit_features: Features,
     experts: list[Expert],
-    level: float,
+    wanted: Wanted,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> tuple[Judgement, Estimate]:
-    """The judgement, and the estimate that goes with it. `unit_features` are of the units alone."""
+) -> Judgement:
+    """`unit_features` are of the units alone."""
     for_detection, for_critics, for_shuffles, for_estimate = rng.spawn(4)
     units, unit_experts = sample.only_units(), [expert.take(sample.units) for expert in experts]
     evidence = Evidence(units, unit_features, None)
-    detection = detect(evidence, for_detection, n_jobs, level)
+    detection = detect(evidence, for_detection, n_jobs, wanted.level)
     p_value, estimate, halves = detection.p_value / _MAIN_SHARE, fit.estimate, []
 
     everyone: Ints = np.arange(len(units))
     critics = [(everyone, np.sum(expert.probes, axis=0)) for expert in unit_experts]
     share = (1 - _MAIN_SHARE) / (2 + len(critics))
     # Leaving out a test can only lose a rejection, and these would be fitted in vain.
-    if p_value <= LEVEL or estimate.bits > 0 or experts:
+    is_settled = p_value <= min(LEVEL, wanted.level) and not wanted.bound
+    if not is_settled and (p_value <= LEVEL or estimate.bits > 0 or experts):
         halves = fit_critics(units, unit_features, unit_experts, 1, for_critics, n_jobs)
         critics += [(half.rows, np.log(half.critic)) for half in halves]
     for rows, logits in critics:
@@ -63,16 +59,16 @@ def judge_exactly(
 
     lower, leaks = 0.0, round(p_value, 12) <= LEVEL
     if leaks or estimate.bits > 0:
-        estimate, n_splits = sharpen(sample, fit, experts if leaks else [], for_estimate, n_jobs)
-    if leaks:
+        aids = experts if leaks else []
+        estimate, n_splits = sharpen(sample, fit, aids, wanted.repeats, for_estimate, n_jobs)
+    if leaks and wanted.bound:
         more = min(n_splits - 1, _MOST_SPLITS_FOR_BOUND) - 1
         halves += fit_critics(units, unit_features, unit_experts, more, for_critics, n_jobs)
         reference = estimate.reference_losses[sample.units]
         losses = reference - estimate.gains[sample.units]
         lower = lower_bound(units, halves, losses, float(reference.mean()))
-    small = small_leak_bits(sample.labels)
-    power = power_to_see_a_small_leak(units.spare_units, units.n_classes, len(units.values), small)
-    return Judgement(p_value, lower, power, detection.carriers, evidence), estimate
+    nobody = np.zeros_like(detection.carriers)
+    return Judgement(p_value, lower, estimate, detection.carriers, nobody, evidence)
 
 
 def critic_p_value(logits: Floats, labels: Ints, strata: Strata, rng: np.random.Generator) -> float:

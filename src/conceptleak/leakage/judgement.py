@@ -1,4 +1,4 @@
-"""What either basis, `exact` or `model_based`, hands to the verdict."""
+"""What either basis, `exact` or `model_based`, is asked for, and what it answers."""
 
 from __future__ import annotations
 
@@ -9,29 +9,35 @@ from conceptleak.leakage.detection import Evidence
 from conceptleak.leakage.estimate import Estimate
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The optional parts of an assessment, as `assess` describes them."""
+
+    bound: bool
+    flags: bool
+    repeats: bool
+    level: float
+
+
 @dataclass(frozen=True, eq=False)
 class Judgement:
     """A test and a bound.
 
     Attributes:
-        p_value: of the hypothesis that nothing leaks.
+        p_value: of the hypothesis that nothing leaks. None where no gain is left to test.
         lower_bits: the bound with its margin taken off, so it may be negative.
-        power: the chance of the verdict `leak`, were there `SMALL_BITS` in one score.
         carriers: those that the test flags.
+        suspects: the carriers that were seen to follow the concepts in an intricate way.
         evidence: what the tests of single paths are to use.
         allowance_bits: how much of the plain estimate may be structure in the concepts.
-        suspects: the carriers that were seen to follow the concepts in an intricate way.
-        estimate, counted: where only some carriers are evidence, their estimate, and which.
-        inconclusive_reason: why the plain estimate is no evidence at all, if it is not.
+        counted: the carriers that `estimate` is of, where only some are evidence.
     """
 
-    p_value: float
+    p_value: float | None
     lower_bits: float
-    power: float
+    estimate: Estimate
     carriers: Bools
+    suspects: Bools
     evidence: Evidence
     allowance_bits: float = 0.0
-    suspects: Bools | None = None
-    estimate: Estimate | None = None
     counted: Bools | None = None
-    inconclusive_reason: str | None = None

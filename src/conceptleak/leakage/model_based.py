@@ -15,21 +15,10 @@ from scipy.special import ndtr
 from conceptleak.data.types import Bools
 from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.bound import MARGIN_ERRORS
-from conceptleak.leakage.detection import (
-    Evidence,
-    detect,
-    entropy_bits,
-    power_to_see_a_small_leak,
-    small_leak_bits,
-)
-from conceptleak.leakage.estimate import (
-    Estimate,
-    Fit,
-    estimate_leakage,
-    weigh,
-)
+from conceptleak.leakage.detection import Evidence, detect, entropy_bits
+from conceptleak.leakage.estimate import Estimate, Fit, estimate_leakage, weigh
 from conceptleak.leakage.features import Block, Features
-from conceptleak.leakage.judgement import Judgement
+from conceptleak.leakage.judgement import Judgement, Wanted
 from conceptleak.leakage.matching import structure_share
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.stacking import discriminant_probe
@@ -60,10 +49,9 @@ class _Claim:
         return self.estimate.bits - self.allowance_bits
 
     def p_value(self, sample: Sample) -> float:
-        """Scaled so that it is at most `LEVEL` just when `lower_bits` is above zero."""
-        return min(
-            1.0, LEVEL * float(ndtr(-self.bits / self._error(sample)) / ndtr(-MARGIN_ERRORS))
-        )
+        """A one-sided z-test, with the variance doubled as in `MARGIN_ERRORS`."""
+        z_score = self.bits / (np.sqrt(2) * self._error(sample))
+        return float(ndtr(-z_score)) if self.bits > 0 else 1.0
 
     def lower_bits(self, sample: Sample) -> float:
         return _BOUND_SHARE * (self.bits - MARGIN_ERRORS * self._error(sample))
@@ -73,7 +61,12 @@ class _Claim:
 
 
 def judge_by_model(
-    sample: Sample, fit: Fit, unit_features: Features, rng: np.random.Generator, n_jobs: int | None
+    sample: Sample,
+    fit: Fit,
+    unit_features: Features,
+    wanted: Wanted,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> Judgement:
     """Test the estimate against its standard error. `unit_features` are of the units alone."""
     for_suspects, for_probes, for_tests = rng.spawn(3)
@@ -89,18 +82,16 @@ def judge_by_model(
     p_value = claim.p_value(sample)
     features = _affordable_to_flip(unit_features.of_carriers(claim.trusted), sample.n_classes)
     evidence = Evidence(sample.only_units(), features, fit.cross_fit.offset[:, sample.units])
-    flagged = detect(evidence, for_tests, n_jobs).carriers if p_value <= LEVEL else ~everyone
+    is_flagging = wanted.flags and p_value <= LEVEL
     return Judgement(
-        p_value,
+        None if suspects.any() and p_value > LEVEL else p_value,
         claim.lower_bits(sample),
-        _power(sample),
-        flagged,
+        claim.estimate,
+        detect(evidence, for_tests, n_jobs).carriers if is_flagging else ~everyone,
+        seen if seen.any() else suspects,
         evidence,
         allowance_bits=max(0.0, plain.bits - claim.bits),
-        suspects=seen if seen.any() else suspects,
-        estimate=None if claim.estimate is plain else claim.estimate,
         counted=None if claim.estimate is plain else claim.trusted,
-        inconclusive_reason=_reason(plain.bits) if suspects.any() and p_value > LEVEL else None,
     )
 
 
@@ -150,21 +141,3 @@ def _affordable_to_flip(features: Features, n_classes: int) -> Features:
         if int(kept.sum()) * features.values.shape[1] * min(n_classes, 16) <= _MOST_CELLS_TO_FLIP:
             break
     return features.select(kept)
-
-
-def _power(sample: Sample) -> float:
-    """The probe must find the score, pay for its weights, and then clear the margin."""
-    n_classes, n_units, small = sample.n_classes, len(sample.units), small_leak_bits(sample.labels)
-    excess = small - n_classes / (n_units * np.log(2))
-    # A small leak's gains have a variance of twice their mean, in nats.
-    error = np.sqrt(2 * small / (n_units * np.log(2)))
-    clears = float(ndtr(excess / error - MARGIN_ERRORS))
-    return power_to_see_a_small_leak(n_units, n_classes, len(sample.values), small) * clears
-
-
-def _reason(bits: float) -> str:
-    return (
-        f"The scores add {bits:.2g} bits to a model of the true concepts, but they also follow "
-        "those concepts in ways that it misses. So a leak cannot be told from structure in the "
-        "concepts. Audit more rows, or rows whose true concepts repeat."
-    )

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from conceptleak.data.annotated import owner_of
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import Conditions, conditions_of
@@ -46,6 +47,7 @@ class Sample:
         n_curves: how many of the last conditions are curves.
         has_measurements: whether some condition is continuous, so that no test can be exact (Shah
             and Peters, "The Hardness of Conditional Independence Testing", 2020).
+        known: (rows, carriers), false where one is hidden because its truth is unknown.
     """
 
     values: Floats
@@ -58,6 +60,7 @@ class Sample:
     n_scores: int
     n_curves: int = 0
     has_measurements: bool = False
+    known: Bools | None = None
 
     @classmethod
     def of(cls, data: ConceptData, truth: Array, codes: Ints, rng: np.random.Generator) -> Sample:
@@ -88,6 +91,7 @@ class Sample:
             n_scores=len(order),
             n_curves=n_curves,
             has_measurements=conditions.measurements.shape[1] > 0,
+            known=None if conditions.known is None else _known_carriers(data, conditions.known),
         )
 
     def __len__(self) -> int:
@@ -133,6 +137,7 @@ class Sample:
             values=self.values.take(rows, axis=1),
             concepts=self.concepts[rows],
             labels=self.labels[rows],
+            known=None if self.known is None else self.known[rows],
             groups=groups,
             units=np.sort(by_rank[np.unique(groups.ids[by_rank], return_index=True)[1]]),
         )
@@ -147,6 +152,14 @@ class Sample:
         hard = harden(conditions.scores, data.scale, data.schema).T[order]
         values = np.ascontiguousarray(hard, dtype=np.float32)
         return replace(self, values=values, carriers=self.carriers[: self.n_scores])
+
+
+def _known_carriers(data: ConceptData, known: Bools) -> Bools:
+    """An extra carrier is hidden with its concept, or with any concept if it belongs to none."""
+    by_concept = [known[:, concept.columns[0]] for concept in data.schema.concepts]
+    owners = [owner_of(name, data.schema) for name in data.extra]
+    by_extra = [known.all(axis=1) if owner is None else known[:, owner] for owner in owners]
+    return np.column_stack([*by_concept, *by_extra])
 
 
 def _column_order(scores: Array, truth: Array) -> Ints:

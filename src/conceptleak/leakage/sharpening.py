@@ -37,7 +37,12 @@ _MOST_CELLS_IN_ALL_SPLITS = 50_000_000
 
 
 def sharpen(
-    sample: Sample, fit: Fit, experts: list[Expert], rng: np.random.Generator, n_jobs: int | None
+    sample: Sample,
+    fit: Fit,
+    experts: list[Expert],
+    repeats: bool,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> tuple[Estimate, int]:
     """The estimate, and how many splits of the linear probe went into it.
 
@@ -52,11 +57,14 @@ def sharpen(
         return weigh(sample, offset, probes, members)
 
     first = weighed(cross_fit.offset, plain) if experts else fit.estimate
+    if not repeats:
+        return first, 1
     # A network's cost for each row is that of its inputs and outputs, and of its hidden layers.
     width = max(1.0, (len(sample.values) + sample.n_classes) / _NARROW)
     most = min(_MOST_SPLITS, int(_MOST_ROWS_IN_ALL_SPLITS / len(sample) / width))
     most_linear = _MOST_CELLS_IN_ALL_SPLITS // max(1, features.values.size * sample.n_classes)
-    offsets, linear, networks = [cross_fit.offset], [plain.linear], plain.members[1:]
+    offsets, linear = [cross_fit.offset], [plain.linear]
+    networks = [] if plain.network is None else [plain.network]
     repeats_network = bool(networks) and first.weights[1] > _LEAST_WEIGHT_TO_REPEAT
     n_splits, wanted = 1, min(2, most) if repeats_network or most_linear > 1 else 1
     while n_splits < wanted:
@@ -83,10 +91,11 @@ def _splits_needed(
     sample: Sample, first: Estimate, offsets: list[Floats], second: list[Floats]
 ) -> int:
     """From how much a row's gain differs between two splits, beside how much rows differ."""
-    weights = first.weights if first.weights.any() else np.ones(len(second))
+    weights = first.weights[: len(second)] if first.weights.any() else np.ones(len(second))
+    firsts = first.probes.members[: len(second)]
     one, other = (
         gains_in_bits(softmax(blend(members, weights, offset)), softmax(offset), sample.labels)
-        for members, offset in ((first.probes.members, offsets[0]), (second, offsets[-1]))
+        for members, offset in ((firsts, offsets[0]), (second, offsets[-1]))
     )
     between_splits = np.var(one - other) / 2
     between_rows = max(np.var(one + other) / 4, np.var(first.gains))
