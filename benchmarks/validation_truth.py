@@ -21,9 +21,9 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from study import Bar, Series, collect, explained_by_chance, make_parser, mean, report
+from worlds.truth_worlds import TRUTH_WORLD_NAMES, make_truth_world
 
 import conceptleak as cl
-from conceptleak.datasets.truth_worlds import TRUTH_WORLD_NAMES, make_truth_world
 
 BITS = 0.2
 NULL_RUNS, LEAKY_RUNS = 100, 20

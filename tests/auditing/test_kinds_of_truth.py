@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import conceptleak as cl
-from conceptleak.datasets.truth_worlds import TRUTH_WORLD_NAMES, make_truth_world
+from benchmarks.worlds.truth_worlds import TRUTH_WORLD_NAMES, make_truth_world
 
 NAMES = ["spots", "stripes", "horns", "tail"]
 

@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -231,10 +230,3 @@ def test_what_cannot_take_a_kind_names_the_way_out(inputs, way_out):
     require_plain(make(SCORES, LEVELS, concepts=TRUTH), "fit")
     with pytest.raises(InputError, match=f"(?s)^fit needs .*{way_out}"):
         require_plain(make(SCORES, **inputs), "fit")
-
-
-def test_data_pickled_before_the_newer_fields_opens():
-    data, old = make(SCORES, LEVELS), object.__new__(ConceptData)
-    first = ("scores", "concepts", "labels", "schema", "scale", "groups", "ids", "extra", "source")
-    vars(old).update({name: getattr(data, name) for name in first})
-    assert len(pickle.loads(pickle.dumps(old)).take([0, 1])) == 2

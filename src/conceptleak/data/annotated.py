@@ -58,7 +58,14 @@ def annotated(data: ConceptData) -> Annotated:
         if not n_without or owner_of(name, schema) is not None
     }
     part = replace(data, scores=data.scores[:, :0], concepts=None, extra=extra).take(rows)
-    part = replace(part, scores=data.scores[cells], concepts=truth, schema=schema)
+    part = replace(
+        part,
+        scores=data.scores[cells],
+        concepts=truth,
+        schema=schema,
+        readings=None if part.readings is None else part.readings[:, :, columns],
+        rechecked=None if part.rechecked is None else part.rechecked[:, columns],
+    )
     return Annotated(part, rows, kept, tuple(_notices(data, part, n_without, has_gaps)))
 
 
@@ -101,7 +108,7 @@ def _notices(whole: ConceptData, part: ConceptData, n_without: int, has_gaps: bo
             f"The leakage leaves out {quoted(left_out)}, which may rightly carry the concepts that "
             "have no truth. Annotate every concept to measure it."
         )
-        notices.append(Notice("extra_left_out", message))
+        notices.append(Notice("extra_left_out", message, may_hide=("leakage",)))
     return notices
 
 

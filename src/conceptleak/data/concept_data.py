@@ -10,15 +10,18 @@ import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.alignment import align_frames, index_of
+from conceptleak.data.annotators import tables_by_annotator
 from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs
 from conceptleak.data.derived import DerivedConcept
+from conceptleak.data.disputes import with_second_look
 from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.inputs import read_extra, read_given, read_metadata, read_scores
 from conceptleak.data.labels import LabelKind, Labels, read_labels
 from conceptleak.data.predictions import label_kind_shown_by, read_predictions
 from conceptleak.data.scales import Scale, resolve_scale
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.truth import read_truth
+from conceptleak.data.truth import is_by_class, read_second_look, read_truth
+from conceptleak.data.truth_table import Layout
 from conceptleak.data.types import Array, Bools, Floats, Json
 
 _VECTORS = ("groups", "ids", "row_numbers", "image_paths")
@@ -56,9 +59,9 @@ class ConceptData:
         metadata: candidates for what leaks, each with a value per row: numbers, text or dates,
             with gaps. A reader adds the columns of the user's table that have no other role.
         exact_truth: whether the concepts were computed, or measured without error.
-        readings: (annotators, rows, columns) where there are several, with NaN for unread.
-            `concepts` is then their majority.
-        rechecked: (rows, columns), the cells of `concepts` that a second, blind look gave.
+        readings: (annotators, rows, columns) with NaN for unread, where there are several or a
+            second look. `concepts` is then their majority, but for the cells that were rechecked.
+        rechecked: (rows, columns), the cells of `concepts` that a second, blind look settled.
     """
 
     scores: Floats
@@ -88,10 +91,6 @@ class ConceptData:
     readings: Floats | None = None
     rechecked: Bools | None = None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        is_stated = bool(state["source"].get("scale_stated"))
-        vars(self).update({"given": {}, "metadata": {}, "is_scale_stated": is_stated} | state)
-
     @classmethod
     def from_arrays(
         cls,
@@ -114,6 +113,7 @@ class ConceptData:
         cutoffs: Any = None,
         metadata: Any = None,
         exact_truth: bool = False,
+        rechecked: Any = None,
     ) -> ConceptData:
         """Check arrays, frames or tensors. Frames are matched by column name, and by index.
 
@@ -122,7 +122,8 @@ class ConceptData:
             labels: classes, one-hot classes, numbers, or a (rows, targets) table of zeros and ones.
             concepts: zeros and ones, grades or measurements, with NaN for unknown. A frame may hold
                 only some concepts or rows, and a concept's level in place of its one-hot columns.
-                A (classes, concepts) matrix is looked up by label.
+                A (classes, concepts) matrix is looked up by label. Several annotators' tables
+                come in a list, a mapping from their names, or an (annotators, rows, columns) array.
             extra: a mapping from names to (rows,) or (rows, width) arrays, one such array, or
                 embeddings of shape (rows, columns, width).
             predictions: a class for each row; (rows, classes) probabilities or logits, in sorted
@@ -134,14 +135,19 @@ class ConceptData:
                 in a mapping from names, where the values mislead.
             cutoffs: the score above which a concept reads as present: one, or one for each column.
             metadata: a frame or a mapping of candidates for what leaks: numbers, text or dates.
-            exact_truth: whether the concepts were computed, or measured without error.
+            exact_truth: whether the concepts were computed, or measured without error. Those that
+                are the same for all rows of a class are exact by definition.
+            rechecked: a second, blind look at some of the annotations, in a table like `concepts`.
         """
-        inputs = {"scores": scores, "concepts": concepts, "labels": labels, "groups": groups}
+        scores = arrays.collected(scores)
+        tables = tables_by_annotator(arrays.collected(concepts), _length(scores))
+        inputs = {"scores": scores, **tables, "rechecked": arrays.as_frame(rechecked)}
+        inputs |= {"labels": labels, "groups": groups}
         inputs |= {"ids": ids, "extra": extra, "predictions": predictions, "given": given}
         inputs |= {"row_numbers": row_numbers, "image_paths": image_paths, "metadata": metadata}
         inputs, notices = align_frames({key: arrays.collected(v) for key, v in inputs.items()})
-        scores, concepts = inputs["scores"], arrays.as_frame(inputs["concepts"])
-        matrix, names = read_scores(scores, names, concepts)
+        tables = {role: inputs[role] for role in tables}
+        matrix, names = read_scores(scores, names, next(iter(tables.values()), None))
         n_rows = len(matrix)
         vectors = {
             role: None if inputs[role] is None else arrays.as_vector(inputs[role], role, n_rows)
@@ -158,16 +164,13 @@ class ConceptData:
 
         found_scale = resolve_scale(scale, matrix)
         row_ids = (vectors["ids"], index_of(scores), index_of(inputs["labels"]), range(n_rows))
-        truth = read_truth(
-            concepts,
-            matrix,
-            found_scale,
+        layout = Layout(
             names,
-            aliases=arrays.column_names(scores),
-            labels=labels if task.kind == "classes" else None,
-            row_ids=next(option for option in row_ids if option is not None),
-            kinds=concept_kinds,
+            arrays.column_names(scores),
+            next(option for option in row_ids if option is not None),
+            labels if task.kind == "classes" else None,
         )
+        truth = read_truth(tables, matrix, found_scale, layout, concept_kinds)
         chosen = choose_cutoffs(matrix, found_scale, truth.schema, truth.values, cutoffs)
         classes = None
         if predictions is not None:
@@ -175,7 +178,7 @@ class ConceptData:
                 inputs["predictions"], labels, task.kind, task.names, n_rows=n_rows
             )
             notices += guesses
-        return cls(
+        data = cls(
             scores=matrix,
             concepts=truth.values,
             labels=labels,
@@ -192,17 +195,30 @@ class ConceptData:
             given=read_given(inputs["given"], n_rows),
             cutoff_rule=chosen.rule,
             metadata=read_metadata(inputs["metadata"], n_rows),
-            exact_truth=exact_truth,
+            exact_truth=exact_truth
+            or (len(tables) == 1 and is_by_class(truth.values, layout.labels)),
+            readings=truth.readings,
             groups=vectors["groups"],
             ids=vectors["ids"],
             row_numbers=vectors["row_numbers"],
             image_paths=vectors["image_paths"],
         )
+        return data if rechecked is None else data._rechecked(inputs["rechecked"], layout)
+
+    def _rechecked(self, table: Any, layout: Layout) -> ConceptData:
+        if self.concepts is None or self.exact_truth:
+            state = "none" if self.concepts is None else "exact ones, which nothing disputes"
+            raise InputError(
+                f"A second look needs annotated concepts, and these rows have {state}.\n"
+                "Pass the table as the true concepts (--truth), or leave it out."
+            )
+        return with_second_look(self, read_second_look(table, layout, self.schema, self.concepts))
 
     def with_inputs(self, **inputs: Any) -> ConceptData:
         """The same rows with some arguments of `from_arrays` given anew. None and `auto` keep.
 
-        What was decided about the other inputs stands. Predictions go with their labels.
+        What was decided about the other inputs stands. Predictions go with their labels, and
+        `exact_truth`, the annotators and the second look with their concepts.
         """
         new = {
             key: value
@@ -213,7 +229,9 @@ class ConceptData:
             return self
         kept: Json = {key: getattr(self, key) for key in (*_VECTORS, "labels", "concepts", "names")}
         kept |= {"extra": self.extra, "given": self.given, "scale": self.scale}
-        kept |= {"metadata": self.metadata, "exact_truth": self.exact_truth}
+        kept |= {"metadata": self.metadata}
+        kept["exact_truth"] = self.exact_truth and "concepts" not in new
+        second_look = new.pop("rechecked", None)
         if "labels" not in new:
             kept |= {"label_kind": self.label_kind, "target_names": self.target_names or None}
         is_schema_kept = not new.keys() & {"concepts", "names", "concept_kinds"}
@@ -238,7 +256,9 @@ class ConceptData:
                 data, predictions=self.predictions, prediction_classes=self.prediction_classes
             )
         notices = (*(notice for notice in self.notices if notice.code not in stale), *data.notices)
-        return replace(
+        if "concepts" not in new and self.readings is not None:
+            data = replace(data, readings=self.readings, rechecked=self.rechecked)
+        data = replace(
             data,
             source=self.source,
             notices=tuple(dict.fromkeys(notices)),
@@ -246,6 +266,12 @@ class ConceptData:
             joint_columns=self.joint_columns,
             encoder_digests=self.encoder_digests,
             derived=self.derived,
+        )
+        if second_look is None:
+            return data
+        row_ids = range(len(data)) if data.ids is None else data.ids
+        return data._rechecked(
+            arrays.as_frame(second_look), Layout(data.names, None, row_ids, None)
         )
 
     @property
@@ -290,6 +316,11 @@ class ConceptData:
             f"ConceptData({len(self):,} rows, {len(self.schema.concepts)} concepts "
             f"{truth} true values, scale={self.scale!r})"
         )
+
+
+def _length(scores: Any) -> int:
+    shape = getattr(scores, "shape", ())
+    return shape[0] if shape else len(scores) if isinstance(scores, list | tuple) else 0
 
 
 def match_truth(

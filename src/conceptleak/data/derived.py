@@ -75,7 +75,14 @@ class DerivedConcept:
             concepts=concepts,
             schema=with_concept(data.schema, self.name, data.scale),
             derived=(*data.derived, self),
+            readings=None if concepts is None else _widened(data.readings, np.nan),
+            rechecked=None if concepts is None else _widened(data.rechecked, False),
         )
+
+
+def _widened(cells: Array | None, blank: float) -> Array | None:
+    """With a last column that nobody read."""
+    return None if cells is None else np.insert(cells, cells.shape[-1], blank, axis=-1)
 
 
 def sure_scores(scale: Scale) -> Floats:

@@ -1,27 +1,156 @@
-"""Which annotations are disputed: by the model's own score, or by another annotator."""
+"""Which annotations are disputed, by the score or by another annotator, and a second look at them.
+
+Nothing here reads a label. Choosing rows by scores and annotations alone cannot create a leak.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.scales import harden
-from conceptleak.data.types import Bools
+import numpy as np
+from scipy.special import pdtrc
+
+from conceptleak.data.annotators import majority
+from conceptleak.data.known import known_extent
+from conceptleak.data.scales import cutoffs_of, harden
+from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.truth import compact
+from conceptleak.data.types import Array, Bools, Floats
+
+if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
+
+# These two decide only how many cells are disputed.
+_ROWS_TO_LEARN_CUTS = 5000
+_CLEAR_ERRORS = 3.0
+# These two decide validity: when a second look shows mistakes of its own, and the share of the
+# annotations that it confirms against the score which may then be wrong all the same.
+_FALLIBLE_LEVEL = 0.01
+_MOST_WRONGLY_CONFIRMED = 0.05
 
 
 def disputed_cells(data: ConceptData) -> Bools:
-    """(rows, columns). The columns of one concept are disputed together; unknown cells never are.
+    """(rows, columns): where the thresholded score and the annotation differ, or annotators do.
 
-    It reads scores and annotations alone. Choosing rows by those cannot create a leak.
+    The columns of one concept are disputed together. Exact truth, measurements, unknown cells and
+    those that a second look settled never are.
     """
-    disputed = np.zeros(data.scores.shape, dtype=np.bool_)
     if data.concepts is None or data.exact_truth:
-        return disputed
-    differs = (harden(data.scores, data.scale, data.schema) != data.concepts) & ~np.isnan(
-        data.concepts
-    )
-    for concept in data.schema.concepts:
-        if concept.kind in ("binary", "categorical"):
-            columns = list(concept.columns)
-            disputed[:, columns] = differs[:, columns].any(axis=1, keepdims=True)
+        return np.zeros(data.scores.shape, dtype=np.bool_)
+    disputed = _differing(predicted_truth(data), data.concepts, data.schema)
+    for reading in () if data.readings is None else data.readings:
+        disputed |= _differing(reading, data.concepts, data.schema)
     return disputed if data.rechecked is None else disputed & ~data.rechecked
+
+
+def predicted_truth(data: ConceptData) -> Array:
+    """Each score as an annotator would write it: 0 or 1, or the nearest grade."""
+    assert data.concepts is not None
+    predicted = harden(data.scores, data.scale, data.schema)
+    if data.schema.columns_of_kind("ordinal"):
+        predicted = predicted.astype(data.concepts.dtype)
+    rows = np.flatnonzero(known_extent(data.concepts)[0])
+    rows = rows[:: max(1, len(rows) // _ROWS_TO_LEARN_CUTS)]
+    scores, truth = data.scores[rows].T, data.concepts[rows].T
+    cutoffs = cutoffs_of(data.scale, data.schema)
+    for column in data.schema.columns_of_kind("binary", "ordinal"):
+        is_binary = data.schema.concepts[data.schema.concept_of_column[column]].is_binary
+        if is_binary and data.cutoff_rule == "stated":
+            continue
+        if is_binary:
+            grades, usual = np.arange(2), cutoffs[[column]]
+        else:
+            grades = np.unique(data.concepts[:, column][~np.isnan(data.concepts[:, column])])
+            usual = (grades[1:] + grades[:-1]) / 2
+        known = ~np.isnan(truth[column])
+        states = np.searchsorted(grades, truth[column, known])
+        cuts = _cuts(scores[column, known], states, usual)
+        if len(grades) and (cuts is not usual or not is_binary):
+            predicted[:, column] = grades[np.searchsorted(cuts, data.scores[:, column])]
+    return predicted
+
+
+def _cuts(scores: Floats, states: Array, usual: Floats) -> Floats:
+    """The `usual` cuts between states or, for a score on another scale, those that agree best.
+
+    A cut that misses most of a state would leave that state's wrong annotations undisputed.
+    """
+    wrong = np.searchsorted(usual, scores) != states
+    if not (2 * np.bincount(states, wrong) > np.bincount(states)).any():
+        return usual
+    order = np.argsort(scores, kind="stable")
+    ranked = scores[order]
+    if (np.arange(len(order)) - (len(order) - 1) / 2) @ states[order] <= 0:
+        return usual  # No cut mends a score that falls with its concept.
+    ends = np.flatnonzero(np.append(ranked[1:] > ranked[:-1], True))
+    gains = np.cumsum(np.where(states[order] <= np.arange(len(usual))[:, None], 1, -1), axis=1)
+    best = gains[:, ends].argmax(axis=1)
+    learnt = np.sort(np.where(gains[:, ends].max(axis=1) > 0, ranked[ends[best]], -np.inf))
+    still = np.searchsorted(learnt, scores) != states
+    is_better = wrong.sum() - still.sum() > _CLEAR_ERRORS * np.sqrt((wrong != still).sum())
+    return learnt if is_better else usual
+
+
+def _differing(first: Array, second: Array, schema: ConceptSchema) -> Bools:
+    """The concepts in which two (rows, columns) tables are both known, and differ."""
+    differs: Bools = (first < second) | (first > second)
+    differs[:, schema.columns_of_kind("continuous")] = False
+    for concept in schema.categorical:
+        columns = list(concept.columns)
+        differs[:, columns] = differs[:, columns].any(axis=1, keepdims=True)
+    return differs
+
+
+def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
+    """`second` (rows, columns; NaN for blank) replaces the annotations, and settles their disputes.
+
+    A sheet hides which cells are disputed, so the others test it. If it overturns more of them than
+    could be wrong twice, it errs too, and taking it at its word would bring the false leak back.
+    It then settles only disputed cells: those where it sides with the score, and those where it
+    sides with the annotation if few of these can be the same mistake again.
+    """
+    assert data.concepts is not None
+    disputed, taken = disputed_cells(data), ~np.isnan(second)
+    again = taken & ~np.isnan(data.concepts)
+    changed = _differing(second, data.concepts, data.schema)
+    against_score = _differing(second, predicted_truth(data), data.schema)
+    discrete = [c.columns[0] for c in data.schema.concepts if c.kind != "continuous"]
+
+    def count(cells: Bools) -> Array:
+        return np.asarray((cells & again)[:, discrete].sum(axis=0))
+
+    n_controls, n_overturned = count(~disputed), count(~disputed & changed).sum()
+    expected = float(n_controls @ _wrong_twice(disputed, data.concepts)[discrete])
+    if n_overturned and pdtrc(n_overturned - 1, expected) < _FALLIBLE_LEVEL:
+        error = (n_overturned - expected) / n_controls.sum()
+        n_mended, n_confirmed = count(disputed & changed).sum(), count(disputed & ~changed).sum()
+        is_trusted = n_mended * error <= _MOST_WRONGLY_CONFIRMED * n_confirmed * (1 - error)
+        taken &= ~again | (disputed & (~against_score | (~changed & is_trusted)))
+    settled = taken & again
+    return replace(
+        data,
+        concepts=compact(np.where(taken, second, data.concepts), data.schema),
+        readings=data.concepts[None].astype(second.dtype)
+        if data.readings is None
+        else data.readings,
+        rechecked=settled if data.rechecked is None else settled | data.rechecked,
+    )
+
+
+def _wrong_twice(disputed: Bools, truth: Array) -> Floats:
+    """For each column, the most of its undisputed cells in which score and annotator both err.
+
+    If they err independently, at rates e and s, they differ in a share d = e + s − 2es, and both
+    err in es. That is largest where e = s.
+    """
+    share = np.minimum(disputed.sum(axis=0) / np.maximum((~np.isnan(truth)).sum(axis=0), 1), 0.5)
+    return np.asarray(((1 - np.sqrt(1 - 2 * share)) / 2) ** 2 / (1 - share))
+
+
+def first_look(data: ConceptData) -> ConceptData:
+    """The data as it was annotated before any second look."""
+    if data.rechecked is None or data.readings is None:
+        return data
+    truth = compact(majority(data.readings, data.schema), data.schema)
+    return replace(data, concepts=truth, rechecked=None)

@@ -31,13 +31,16 @@ class Notice:
     Attributes:
         refuses: only the user can settle it, so an audit stops with the message, which says how.
         leaves_open: the questions whose figures it touches. An audit leaves them unanswered.
-            With neither, it is a note: it cannot change a verdict, a gate or a leading figure.
+        may_hide: the questions in which it can hide a finding, but never make one. A finding
+            stands, and nothing is cleared. With none of the three, it is a note: it cannot change
+            a verdict, a gate or a leading figure.
     """
 
     code: str
     message: str
     refuses: bool = False
     leaves_open: tuple[Question, ...] = ()
+    may_hide: tuple[Question, ...] = ()
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

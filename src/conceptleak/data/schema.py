@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -39,13 +39,8 @@ class Concept:
     kind: ConceptKind = "binary"
 
     def __post_init__(self) -> None:
-        # Files and pickles from before kinds were stated hold only these two kinds.
         if self.kind == "binary" and len(self.columns) > 1:
             object.__setattr__(self, "kind", "categorical")
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
     @property
     def is_binary(self) -> bool:

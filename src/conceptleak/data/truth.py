@@ -8,67 +8,48 @@ from typing import Any, get_args
 
 import numpy as np
 
-from conceptleak.data import arrays, truth_table
+from conceptleak.data import arrays
+from conceptleak.data.annotators import majority
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.known import KnownBlock, known_extent
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import ConceptKind, ConceptSchema, level_families
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.truth_table import Layout, Placed
+from conceptleak.data.types import Array, Floats
+
+# Rows that repeat another's class. With fewer, one vector for each class may be chance.
+_FEWEST_REPEATS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """`ConceptData.concepts`, with the schema that it shows and what was guessed."""
+    """`ConceptData.concepts` and `readings`, with the schema that they show and the doubts."""
 
     values: Array | None
     schema: ConceptSchema
     notices: list[Notice]
+    readings: Floats | None = None
 
 
 def read_truth(
-    concepts: Any,
+    tables: Mapping[str, Any],
     scores: Floats,
     scale: Scale,
-    names: Sequence[str],
-    *,
-    aliases: Sequence[str] | None,
-    labels: Array | None,
-    row_ids: Any,
+    layout: Layout,
     kinds: str | Mapping[str, str] | None,
 ) -> Truth:
-    """Place `concepts` beside the scores, and find each concept's kind unless `kinds` says.
-
-    Args:
-        aliases: the scores' column names, if they came in a frame.
-        labels: by which a (classes, concepts) matrix is looked up.
-        row_ids: among which the index of a shorter frame names the annotated rows.
-    """
+    """Place each annotator's table beside the scores. Their values show each concept's kind."""
+    names, notices = layout.names, list[Notice]()
     stated = _stated_kinds(kinds, names)
-    notices: list[Notice] = []
-    table: Array = np.empty((0, 0))
-    rows: Ints = np.arange(0)
-    columns = rows
-    if concepts is not None:
-        table, columns = truth_table.match_columns(concepts, names, aliases)
-        fits = len(columns) == len(names) or truth_table.is_named(concepts, names, aliases)
-        rows = np.arange(len(scores))
-        if fits and len(table) != len(scores):
-            by_class = None
-            if labels is not None and labels.ndim == 1:
-                by_class = truth_table.rows_of_classes(concepts, len(table), labels)
-            if by_class is not None:
-                table, notices = table[by_class[0]], by_class[1]
-            elif (named := truth_table.annotated_rows(concepts, row_ids)) is not None:
-                rows = named
-        if not fits or len(table) != len(rows):
-            raise InputError(_misfit(table.shape, scores.shape))
-
+    placed = {role: layout.place(table, role, notices) for role, table in tables.items()}
+    table, rows, columns = _stacked(placed, names)
+    annotators = np.repeat(np.arange(len(placed)), [len(part[1]) for part in placed.values()])
     whole = table if table.shape == scores.shape else None
     if table.size:
         has_row, has_column = known_extent(table)
         if not (has_row.all() and has_column.all()):
             table = table[np.ix_(has_row, has_column)]
-            rows, columns = rows[has_row], columns[has_column]
+            rows, columns, annotators = rows[has_row], columns[has_column], annotators[has_row]
     block = KnownBlock(
         table, rows, {column: index for index, column in enumerate(columns.tolist())}
     )
@@ -87,21 +68,70 @@ def read_truth(
     schema = replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts))
     if not table.size:
         return Truth(None, schema, notices)
-    if block.values.shape == scores.shape and not graded and not np.isnan(block.values.min()):
-        return Truth(arrays.check_truth(block.values, names), schema, notices)
-    if whole is not None and block.values is table and whole.dtype.kind == "f":
-        return Truth(whole, schema, notices)
-    return Truth(block.spread(scores.shape), schema, notices)
+    if len(placed) > 1:
+        readings = np.full((len(placed), *scores.shape), np.nan, np.result_type(table, np.float32))
+        readings[annotators[:, None], rows[:, None], columns] = block.values
+        return Truth(compact(majority(readings, schema), schema), schema, notices, readings)
+    if whole is None or block.values is not table or (graded and whole.dtype.kind != "f"):
+        whole = block.spread(scores.shape)
+    return Truth(compact(whole, schema), schema, notices)
 
 
-def _misfit(found: tuple[int, ...], expected: tuple[int, ...]) -> str:
-    remedy = (
-        "One of them is transposed: pass one row per case."
-        if found == expected[::-1]
-        else "Pass the true value of each score for the same rows, with NaN for unknown; a frame "
-        "whose columns and index name some of them; or one row per class."
-    )
-    return f"concepts has shape {found}, but the scores have shape {expected}.\n{remedy}"
+def _stacked(placed: Mapping[str, Placed], names: Sequence[str]) -> Placed:
+    """The annotators' tables, one below the other."""
+    if len(placed) < 2:
+        return next(iter(placed.values()), (np.empty((0, 0)), np.arange(0), np.arange(0)))
+    tables, rows, columns = zip(*placed.values(), strict=True)
+    every = np.unique(np.concatenate(columns))
+    for role, own in zip(placed, columns, strict=True):
+        if len(lacking := np.setdiff1d(every, own)):
+            raise InputError(
+                f"{role} lacks {quoted(names[j] for j in lacking)}, which another annotator has.\n"
+                "Give every annotator the same concepts, with blanks for what one did not read."
+            )
+    return np.vstack(tables), np.concatenate(rows), every
+
+
+def compact(truth: Array, schema: ConceptSchema) -> Array:
+    """Known zeros and ones as uint8, and any other truth as it is."""
+    if schema.columns_of_kind("ordinal", "continuous") or np.isnan(truth.min()):
+        return truth
+    return arrays.check_truth(truth, schema.names)
+
+
+def read_second_look(table: Any, layout: Layout, schema: ConceptSchema, first: Array) -> Floats:
+    """(rows, columns), with NaN for blanks. It may hold only the states that `first` does."""
+    values, rows, columns = replace(layout, labels=None).place(table, "rechecked", [])
+    second = np.full(first.shape, np.nan, np.result_type(first, np.float32))
+    second[np.ix_(rows, columns)] = values
+    for concept in schema.concepts:
+        cells = second[:, list(concept.columns)]
+        if concept.kind == "categorical":
+            is_chosen = (cells == 1).sum(axis=1, keepdims=True) == 1
+            second[:, list(concept.columns)] = np.where(is_chosen, cells == 1, np.nan)
+        grades = np.unique(first[:, concept.columns[0]]) if concept.kind == "ordinal" else (0, 1)
+        odd = np.isinf(cells) if concept.kind == "continuous" else ~np.isin(cells, grades)
+        if len(faults := np.argwhere(odd & ~np.isnan(cells))):
+            row, level = faults[0]
+            where = arrays.place("rechecked", row, concept.columns[level], schema.names)
+            allowed = quoted(concept.levels, most=16) if concept.kind == "ordinal" else "0 or 1"
+            raise InputError(
+                f"{where}: found {cells[row, level]:g}, which is no level of that concept.\n"
+                f"Write {allowed}, or leave the cell blank."
+            )
+    return second
+
+
+def is_by_class(truth: Array | None, labels: Array | None) -> bool:
+    """Whether all the rows of a class have one vector: a definition, and nobody's reading."""
+    if truth is None or labels is None or np.isnan(truth[0]).any():
+        return False
+    codes = arrays.encode(labels)[1]
+    firsts = np.unique(codes, return_index=True)[1]
+    if len(firsts) < 2 or len(codes) - len(firsts) < _FEWEST_REPEATS:
+        return False
+    parts = (slice(start, start + 10_000) for start in range(0, len(codes), 10_000))
+    return all(np.array_equal(truth[part], truth[firsts[codes[part]]]) for part in parts)
 
 
 def _stated_kinds(kinds: str | Mapping[str, str] | None, names: Sequence[str]) -> dict[str, str]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,28 +18,89 @@ from conceptleak.data.types import Array, Floats, Ints
 # rows than classes are rather a table of cases that was cut short.
 _MOST_ROWS_PER_CLASS = 5
 
+# A numeric table, and the rows and the columns of the scores that it is about.
+Placed: TypeAlias = tuple[Array, Ints, Ints]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The scores' columns and rows, as a table of truth may name them.
+
+    Attributes:
+        aliases: the scores' column names, if they came in a frame. `names` may replace them.
+        row_ids: among which the index of a shorter frame names the annotated rows.
+        labels: by which a (classes, concepts) matrix is looked up.
+    """
+
+    names: Sequence[str]
+    aliases: Sequence[str] | None
+    row_ids: Any
+    labels: Array | None
+
+    def place(self, concepts: Any, role: str, notices: list[Notice]) -> Placed:
+        table, columns = match_columns(concepts, self.names, self.aliases, role)
+        expected = (len(self.row_ids), len(self.names))
+        if len(columns) == len(self.names) or is_named(concepts, self.names, self.aliases):
+            index = index_of(concepts)
+            has_ids = index is not None and not counts_rows(index)
+            if len(table) == expected[0]:
+                if has_ids and self._is_reordered(index, role):
+                    table = table[np.argsort(self._rows_named(index, role))]
+                return table, np.arange(len(table)), columns
+            if self.labels is not None and (
+                by_class := rows_of_classes(concepts, len(table), self.labels)
+            ):
+                notices += by_class[1]
+                return table[by_class[0]], np.arange(expected[0]), columns
+            if has_ids:
+                return table, self._rows_named(index, role), columns
+        remedy = (
+            "One of them is transposed: pass one row per case."
+            if table.shape == expected[::-1]
+            else "Pass the true value of each score for the same rows, with NaN for unknown; a "
+            "frame whose columns and index name some of them; or one row per class."
+        )
+        raise InputError(
+            f"{role} has shape {table.shape}, but the scores have shape {expected}.\n{remedy}"
+        )
+
+    def _is_reordered(self, index: Any, role: str) -> bool:
+        """Whether a frame of full length names the rows. A shuffled frame's numbers may not."""
+        if index.dtype.kind in "iu" and counts_rows(index.sort_values()) and role != "rechecked":
+            return False
+        return bool(index.is_unique and set(index) == set(self.row_ids))
+
+    def _rows_named(self, index: Any, role: str) -> Ints:
+        position = {row_id: row for row, row_id in enumerate(list(self.row_ids))}
+        if strays := [row_id for row_id in index if row_id not in position]:
+            fault = f"holds {quoted(strays, most=3)}, which the scores' rows lack"
+        elif not index.is_unique or len(position) < len(self.row_ids):
+            fault = "cannot be matched to the scores' rows, since ids repeat"
+        else:
+            return np.array([position[row_id] for row_id in index])
+        raise InputError(
+            f"The index of {role} {fault}.\nIndex it by the ids of the scores' rows, each once. "
+            "For several annotators, pass a list with a table for each."
+        )
+
 
 def match_columns(
-    concepts: Any, names: Sequence[str], aliases: Sequence[str] | None
+    concepts: Any, names: Sequence[str], aliases: Sequence[str] | None, role: str = "concepts"
 ) -> tuple[Array, Ints]:
-    """A numeric table, and the score column that each of its columns is the truth of.
-
-    Args:
-        aliases: the scores' column names, if they came in a frame. `names` may replace them.
-    """
+    """A numeric table, and the score column that each of its columns is the truth of."""
     if is_named(concepts, names, aliases):
         given = arrays.column_names(concepts) or []
         options = [names] if aliases is None or len(aliases) != len(names) else [names, aliases]
         wanted = max(options, key=lambda option: len(_named_by(option).intersection(given)))
-        return _by_name(concepts, given, wanted)
-    table = arrays.as_matrix(concepts, "concepts")
+        return _by_name(concepts, given, wanted, role)
+    table = arrays.as_matrix(concepts, role)
     families = level_families(names)
     joined = {column for columns in families.values() for column in columns}
     owners = sorted([*families.values(), *([j] for j in range(len(names)) if j not in joined)])
     if not table.shape[1] == len(owners) < len(names):
         return table, np.arange(table.shape[1])
     parts = [
-        _one_hot(values, [names[j] for j in columns]) if len(columns) > 1 else values[:, None]
+        _one_hot(values, [names[j] for j in columns], role) if len(columns) > 1 else values[:, None]
         for values, columns in zip(table.T, owners, strict=True)
     ]
     return _in_order(parts, [column for columns in owners for column in columns])
@@ -54,19 +116,19 @@ def _named_by(names: Sequence[str]) -> set[str]:
     return {*names, *level_families(names)}
 
 
-def _by_name(frame: Any, given: list[str], wanted: Sequence[str]) -> tuple[Array, Ints]:
+def _by_name(frame: Any, given: list[str], wanted: Sequence[str], role: str) -> tuple[Array, Ints]:
     held, parts = set(given), []
     columns = [column for column, name in enumerate(wanted) if name in held]
     if columns:
         chosen = arrays.frame_columns(frame, [wanted[column] for column in columns])
-        parts.append(arrays.as_matrix(chosen, "concepts"))
+        parts.append(arrays.as_matrix(chosen, role))
     for stem, family in level_families(wanted).items():
         if stem in held and not held.intersection(wanted[column] for column in family):
-            parts.append(_one_hot(arrays.to_numpy(frame[stem]), [wanted[j] for j in family]))
+            parts.append(_one_hot(arrays.to_numpy(frame[stem]), [wanted[j] for j in family], role))
             columns += family
     # As many columns as the scores have, but under other names, is a slip and not partial truth.
     if not columns or (len(columns) < len(wanted) and len(given) == len(wanted)):
-        arrays.select_columns(np.empty((0, len(given))), given, wanted, "concepts")
+        arrays.select_columns(np.empty((0, len(given))), given, wanted, role)
     return _in_order(parts, columns)
 
 
@@ -75,7 +137,7 @@ def _in_order(parts: list[Array], columns: list[int]) -> tuple[Array, Ints]:
     return table if columns == sorted(columns) else table[:, np.argsort(columns)], np.sort(columns)
 
 
-def _one_hot(values: Array, names: Sequence[str]) -> Floats:
+def _one_hot(values: Array, names: Sequence[str], role: str) -> Floats:
     """A column of levels, by name or else by position from 0 or 1, as one column for each."""
     stem = names[0].partition(LEVEL_SEPARATOR)[0]
     levels = [name.partition(LEVEL_SEPARATOR)[2] for name in names]
@@ -91,7 +153,7 @@ def _one_hot(values: Array, names: Sequence[str]) -> Floats:
             one_hot[known] = chosen[:, None] == np.arange(len(levels))
             return one_hot
     raise InputError(
-        f'concepts: "{stem}" takes the values {quoted(texts)}, but its scores are for the levels '
+        f'{role}: "{stem}" takes the values {quoted(texts)}, but its scores are for the levels '
         f"{quoted(levels)}.\nUse those names, or their positions from 0, and NaN for unknown."
     )
 
@@ -136,14 +198,3 @@ def _class_keys(concepts: Any, classes: Array) -> list[str] | None:
         if len(set(keys)) == len(keys) and set(map(str, classes)) <= set(keys):
             return keys
     return None
-
-
-def annotated_rows(concepts: Any, row_ids: Any) -> Ints | None:
-    """The rows that a shorter frame is about, if its index names them among `row_ids`."""
-    index = index_of(concepts)
-    if index is None or counts_rows(index) or not index.is_unique:
-        return None
-    position = {row_id: row for row, row_id in enumerate(list(row_ids))}
-    if len(position) < len(row_ids) or not all(row_id in position for row_id in index):
-        return None
-    return np.array([position[row_id] for row_id in index])
