@@ -14,8 +14,6 @@ from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.report.results import Evaluation
 from conceptleak.stats.metrics import auc, balanced_accuracy
 
-Metrics = Performance  # The name that older pickles give it.
-
 
 def measure(probabilities: Floats, nodes: Ints, codes: Ints) -> Performance:
     """Score rows that end in `nodes`, given every node's class probabilities."""

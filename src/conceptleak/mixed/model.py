@@ -23,7 +23,7 @@ from conceptleak.mixed.encoder import Encoder
 from conceptleak.trees import rules
 from conceptleak.trees.hard import HardTree
 from conceptleak.trees.routing import route
-from conceptleak.trees.tree import NONE, Tree, UnpicklesFields, graft
+from conceptleak.trees.tree import NONE, Tree, graft
 
 ENCODERS = ("sequential", "joint")
 # A path's `use` is the index of an encoder, or this.
@@ -32,7 +32,7 @@ _ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class MixedTree(UnpicklesFields):
+class MixedTree:
     """All that prediction needs. Scores are (rows, columns), one encoder's after the other's.
 
     Attributes:

@@ -146,7 +146,7 @@ def concept_table(model: ModelRecord) -> Table:
             n_hard=sum(node.kind == "hard" for node in splits[concept.name]),
             n_leaky=sum(node.kind == "leaky" for node in splits[concept.name]),
             bits=sum((n.gain_bits * n.n_rows / model.n_rows for n in splits[concept.name]), 0.0),
-            **{name: value for name, value in concept.items() if name != "levels"},
+            **{name: value for name, value in vars(concept).items() if name != "levels"},
         )
         for concept in model.concepts
     ]
@@ -161,7 +161,9 @@ def concept_table(model: ModelRecord) -> Table:
 
 
 def settings(model: ModelRecord) -> list[str]:
-    lines = [f"{name} = {value}" for name, value in model.settings.items() if value is not None]
+    lines = [
+        f"{name} = {value}" for name, value in vars(model.settings).items() if value is not None
+    ]
     for encoder in model.encoders:
         cutoffs = [f"{name} above {value:g}" for name, value in encoder.cutoffs.items()]
         lines.append(

@@ -71,7 +71,7 @@ def metrics_table(evaluation: EvaluationRecord) -> Table:
     ]
     return Table.of(
         [
-            _NamedModel(name=name, tree_gain_bits=gain, **scored)
+            _NamedModel(name=name, tree_gain_bits=gain, **vars(scored))
             for name, scored, gain in models
             if scored
         ],
@@ -129,9 +129,11 @@ def frontier_table(frontier: FrontierRecord, most: int | None = None) -> Table:
     if most is not None and len(points) > most:
         points = [points[round(step * (len(points) - 1) / (most - 1))] for step in range(most)]
     names = {len(points) - 1: "Full mixed tree", 0: MODEL_NAMES["hard"]}
-    models = [_NamedModel(name=names.get(at, "Pruned"), **point) for at, point in enumerate(points)]
+    models = [
+        _NamedModel(name=names.get(at, "Pruned"), **vars(point)) for at, point in enumerate(points)
+    ]
     if frontier.soft:
-        models.append(_NamedModel(name=MODEL_NAMES["soft"], **frontier.soft))
+        models.append(_NamedModel(name=MODEL_NAMES["soft"], **vars(frontier.soft)))
     return Table.of(
         models,
         TableColumn("Model", lambda model: model.name),

@@ -42,7 +42,7 @@ def frontier(
             tree_gain_bits=pruned.tree_gain,
             n_leaky_splits=n_splits,
             max_tree_gain=pruner.shortest_budget(budget),
-            **metrics,
+            **vars(metrics),
         )
     soft_metrics = None
     if train is not None:

@@ -54,5 +54,5 @@ def _try(
         n_leaky_splits=model.n_leaky_splits_,
         tree_gain_bits=model.tree_gain_,
         hard_accuracy=scored.hard.accuracy,
-        **scored.mixed,
+        **vars(scored.mixed),
     )

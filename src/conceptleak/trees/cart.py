@@ -8,6 +8,7 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Ints
 from conceptleak.trees.scan import TIE, Criterion, impurity
+from conceptleak.trees.small import grow_small, is_small
 from conceptleak.trees.tree import NONE, Tree, from_pairs
 
 
@@ -15,9 +16,16 @@ def grow_cart(
     concepts: Array, codes: Ints, schema: ConceptSchema, leaf_size: int, criterion: Criterion
 ) -> Tree:
     """Split every impure node on its best column that leaves `leaf_size` rows on each side."""
-    packed = np.ascontiguousarray(_pack_rows(concepts).T)
     columns = schema.columns_by_name
-    left, column, leaf_of_row = _grow(concepts, packed, codes, columns, leaf_size, criterion)
+    if is_small(concepts, leaf_size, criterion):
+        every = np.ones((1, len(columns)), dtype=np.bool_)
+        left, feature, _, leaf_of_row = grow_small(
+            concepts.T[columns], codes, np.zeros_like(codes), every, len(columns), leaf_size
+        )
+        column = columns[feature]
+    else:
+        packed = np.ascontiguousarray(_pack_rows(concepts).T)
+        left, column, leaf_of_row = _grow(concepts, packed, codes, columns, leaf_size, criterion)
     never = np.zeros(len(left), dtype=np.bool_)
     n_classes = len(criterion.class_weights)
     return from_pairs(

@@ -16,11 +16,11 @@ from conceptleak.trees.cart import grow_cart
 from conceptleak.trees.chaid import grow_chaid
 from conceptleak.trees.routing import levels_of, route
 from conceptleak.trees.scan import make_criterion
-from conceptleak.trees.tree import NONE, Tree, UnpicklesFields
+from conceptleak.trees.tree import NONE, Tree
 
 
 @dataclass(frozen=True, eq=False)
-class HardTree(UnpicklesFields):
+class HardTree:
     """A tree of hard splits. Its leaves, from left to right, are the paths 0, 1, 2, ..."""
 
     tree: Tree

@@ -48,6 +48,14 @@ def prepare_scan(values: Floats, codes: Ints, leaf_size: int) -> RepeatedScan:
     return RepeatedScan(order, offsets, steps, first_step)
 
 
+def every_gain(scan: RepeatedScan, codes: Ints) -> Floats:
+    """(columns, rows): the gain in bits, times the rows, of a cut after each row."""
+    ranked = codes.astype(np.min_scalar_type(len(scan.first_step)))[scan.order]
+    moves = np.empty(scan.order.shape)
+    np.put_along_axis(moves, ranked.argsort(axis=1, kind="stable"), scan.steps, axis=1)
+    return moves.cumsum(axis=1) + scan.offsets
+
+
 @kernel
 def largest_gain(scan: RepeatedScan, codes: Ints, enough: float) -> float:
     """The best cut's gain in bits, times the rows. It stops at a column that reaches `enough`."""

@@ -9,6 +9,9 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.tree import NONE, Tree
 
+# Up to this many rows, a hard tree needs no kernel. Decides only speed.
+_FEW_ROWS = 50_000
+
 
 def level_type(schema: ConceptSchema) -> np.dtype[np.generic]:
     """The smallest type that holds the index of any concept's level."""
@@ -20,16 +23,12 @@ def levels_of(concepts: Array, schema: ConceptSchema) -> Array:
     concepts = np.ascontiguousarray(concepts, dtype=np.uint8)
     if not schema.categorical:
         return concepts
-    levels = np.zeros((len(concepts), len(schema.concepts)), dtype=level_type(schema))
-    _fill_levels(concepts, schema.concept_of_column, schema.level_of_column, levels)
+    firsts = [concept.columns[0] for concept in schema.concepts]
+    levels = np.ascontiguousarray(concepts[:, firsts], dtype=level_type(schema))
+    for concept in schema.categorical:
+        index = schema.concept_of_column[concept.columns[0]]
+        levels[:, index] = concepts[:, list(concept.columns)].argmax(axis=1)
     return levels
-
-
-@kernel
-def _fill_levels(concepts: Array, concept_of: Ints, level_of: Ints, levels: Array) -> None:
-    for row in range(len(concepts)):
-        for column in range(len(concept_of)):
-            levels[row, concept_of[column]] += concepts[row, column] * level_of[column]
 
 
 def route(
@@ -44,6 +43,11 @@ def route(
     `scores` are needed if the tree has leaky splits. `starts` gives each row's root in a forest.
     """
     nodes = np.zeros(len(levels), dtype=np.intp) if starts is None else starts.astype(np.intp)
+    if scores is None and len(levels) <= _FEW_ROWS:
+        while len(rows := np.flatnonzero(~tree.is_leaf[nodes])):
+            at = nodes[rows]
+            nodes[rows] = tree.branches[tree.first_branch[at] + levels[rows, tree.concept[at]]]
+        return nodes
     _descend(
         tree.concept,
         tree.column,

@@ -8,6 +8,7 @@ from conceptleak.data.compiled import kernel
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.scan import TIE, Criterion, best_cut, threshold_between
+from conceptleak.trees.small import grow_small, is_small
 from conceptleak.trees.sorting import sort_order
 from conceptleak.trees.tree import NONE, Tree, from_pairs
 
@@ -29,17 +30,27 @@ def grow_subtrees(
     `first_column` of `scores`.
     """
     columns = schema.columns_by_name
-    left, column, is_leaky, threshold, leaf_of_row = _grow_all(
-        scores,
-        concepts,
-        codes,
-        path_of_row,
-        columns,
-        np.ascontiguousarray(allowed[:, schema.concept_of_column[columns]]),
-        first_column,
-        leaf_size,
-        criterion,
-    )
+    allowed = np.ascontiguousarray(allowed[:, schema.concept_of_column[columns]])
+    if is_small(concepts, leaf_size, criterion):
+        values = np.vstack([concepts.T[columns], scores.T[first_column + columns]])
+        allowed = np.hstack([np.ones_like(allowed), allowed])
+        left, feature, threshold, leaf_of_row = grow_small(
+            values, codes, path_of_row, allowed, len(columns), leaf_size
+        )
+        column = np.append(columns, first_column + columns)[feature]
+        is_leaky = feature >= len(columns)
+    else:
+        left, column, is_leaky, threshold, leaf_of_row = _grow_all(
+            scores,
+            concepts,
+            codes,
+            path_of_row,
+            columns,
+            allowed,
+            first_column,
+            leaf_size,
+            criterion,
+        )
     n_classes = len(criterion.class_weights)
     return from_pairs(schema, left, column, is_leaky, threshold, leaf_of_row, codes, n_classes)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import xlogy
@@ -13,14 +14,15 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Bools, Floats, Ints
 
 NONE = -1
+# Up to this many nodes, a loop over them is over sooner than its kernel loads. Decides only speed.
+_FEW_NODES = 300
+
+_Kernel = TypeVar("_Kernel")
 
 
-class UnpicklesFields:
-    """Keeps cached properties out of unpickled objects: earlier releases cached other types."""
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        cached = {name for name, part in vars(type(self)).items() if type(part) is cached_property}
-        vars(self).update({name: value for name, value in state.items() if name not in cached})
+def uncompiled(compiled: _Kernel, n_nodes: int = 0) -> _Kernel:
+    """A kernel as plain Python, unless it is to run over many nodes."""
+    return compiled if n_nodes > _FEW_NODES else compiled.__wrapped__  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +197,7 @@ def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, I
 
 
 def _arranged(tree: Tree, first_branch: Ints, keep: Bools, alive: Bools) -> tuple[Tree, Ints]:
-    position = _depth_first_positions(tree.parent, keep, alive)
+    position = uncompiled(_depth_first_positions, len(tree))(tree.parent, keep, alive)
     old = np.empty(position.max() + 1, dtype=np.intp)
     old[position[position != NONE]] = np.flatnonzero(position != NONE)
     splits = keep[old]
@@ -237,11 +239,15 @@ def _depth_first_positions(parent: Ints, keep: Bools, alive: Bools) -> Ints:
     return position
 
 
-@kernel
 def sum_upwards(parent: Ints, values: Ints) -> Ints:
     """Add each node's row of `values` to all its ancestors' rows, in place."""
+    uncompiled(_sum_upwards, len(parent))(parent, values)
+    return values
+
+
+@kernel
+def _sum_upwards(parent: Ints, values: Ints) -> None:
     for node in range(len(parent) - 1, -1, -1):
         if parent[node] != NONE:
-            for index in range(values.shape[1]):
-                values[parent[node], index] += values[node, index]
-    return values
+            above = values[parent[node]]
+            above += values[node]
