@@ -157,3 +157,13 @@ def test_an_accepted_proposal_predicts_from_raw_records_and_in_one_file(tmp_path
     np.testing.assert_array_equal(model.predict(fresh), expected)
     np.testing.assert_array_equal(run_onnx(model, tmp_path / "whole.onnx", fresh)[0], expected)
     assert (model.predict(fresh.assign(acidity=0.0)) != expected).any()
+
+
+def test_the_head_and_the_rate_can_be_a_papers_own(tmp_path):
+    settings = {"mode": "joint", "from_scratch": True, "head": "mlp", "head_hidden": [7, 6]}
+    recipe = toy_recipe(tmp_path, 90, more="epochs = 3")
+    constant, falling = (cl.train(recipe, tmp_path, anneal=on, **settings) for on in (False, True))
+    assert [layer.out_features for layer in constant.head.model.body[::2]] == [7, 6]
+    first, second = (run.history["joint"].train_loss for run in (constant, falling))
+    assert first[:2] == second[:2]
+    assert first[2] < second[2]

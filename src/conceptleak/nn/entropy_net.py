@@ -6,6 +6,8 @@ From "Entropy-Based Logic Explanations of Neural Networks" (Barbiero et al., 202
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -25,7 +27,7 @@ class EntropyNet(nn.Module):
     """A label head in which each class gates the concepts, and is pushed to use few.
 
     Args:
-        hidden: Units per class.
+        hidden: Units per class. Further widths add layers that the classes share.
         temperature: τ. A small one selects few concepts; a large one opens every gate.
         entropy_weight: The weight in the loss of the gates' entropies, summed over classes.
         max_conjunctions: The most that a class's formula may join.
@@ -36,27 +38,31 @@ class EntropyNet(nn.Module):
         n_inputs: int,
         n_classes: int,
         *,
-        hidden: int = 10,
+        hidden: int | Sequence[int] = 10,
         temperature: float = 0.7,
         entropy_weight: float = 1e-4,
         max_conjunctions: int = 10,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        check_count("hidden", hidden, 1)
+        widths = list(hidden) if isinstance(hidden, Sequence) else [hidden]
+        for width in widths or [0]:
+            check_count("hidden", width, 1)
         check_count("max_conjunctions", max_conjunctions, 1)
         check_amount("entropy_weight", entropy_weight)
         if not temperature > 0:
             raise InputError(f"temperature is {temperature!r}. Give a number above 0.")
         self.temperature, self.entropy_weight = temperature, entropy_weight
         self.max_conjunctions = max_conjunctions
-        reach = 1 / math.sqrt(hidden * n_inputs)
+        reach = 1 / math.sqrt(widths[0] * n_inputs)
         with seeded(seed):
-            self.weight = nn.Parameter(torch.empty(n_classes, hidden, n_inputs))
-            self.bias = nn.Parameter(torch.empty(n_classes, hidden))
+            self.weight = nn.Parameter(torch.empty(n_classes, widths[0], n_inputs))
+            self.bias = nn.Parameter(torch.empty(n_classes, widths[0]))
             nn.init.uniform_(self.weight, -reach, reach)
             nn.init.uniform_(self.bias, -reach, reach)
-            self.output = nn.Linear(hidden, 1)
+            self.output: nn.Module = nn.Linear(widths[-1], 1)
+            for before, after in reversed(list(pairwise(widths))):
+                self.output = nn.Sequential(nn.Linear(before, after), nn.LeakyReLU(), self.output)
 
     def _relevance(self) -> Tensor:
         return self.weight.abs().sum(dim=1) / self.temperature

@@ -57,9 +57,6 @@ def concept_accuracy(data: ConceptData) -> float | None:
     return float(np.mean(each))
 
 
-Metrics = TaskMetrics  # The name that older pickles give it.
-
-
 def task_metrics(predicted: Ints, codes: Ints) -> TaskMetrics:
     right = predicted == codes
     present = np.unique(codes, return_inverse=True)[1]

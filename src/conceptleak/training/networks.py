@@ -169,6 +169,7 @@ class Networks:
             schema=self.schema,
             scale="logit",
             is_scale_stated=True,
+            exact_truth=self.dataset.exact_truth,
             groups=split.groups,
             ids=split.ids,
             row_numbers=split.ids + 1 if self.dataset.details.get("ids_are_positions") else None,
@@ -179,4 +180,6 @@ class Networks:
     def _schedule(settings: TrainingSettings) -> nn.Schedule:
         given = settings.given()
         names = ("epochs", "batch_size", "learning_rate", "weight_decay", "patience", "seed")
-        return nn.Schedule(anneal=True, **{name: given[name] for name in names})
+        return nn.Schedule(
+            anneal=settings.anneal is not False, **{name: given[name] for name in names}
+        )

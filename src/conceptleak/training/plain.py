@@ -65,7 +65,7 @@ def train_jointly(
         *arguments,
         concept_weight=settings.concept_weight,
         # As in the tree paper, a tree is grown on an encoder that learnt with a linear head.
-        head="linear" if settings.head == "tree" else settings.head,
+        head="linear" if settings.head == "tree" else _head(networks),
         fine_tune=fine_tune,
         penalty=penalty,
         checkpoints=networks.checkpoints,
@@ -90,7 +90,7 @@ def finish_run(
     else:
         fit_on, reads = _MODES[settings.mode]
         head = nn.fit_head(
-            settings.head,
+            _head(networks),
             scores["train"],
             scores["validation"],
             fit_on=fit_on,
@@ -108,6 +108,15 @@ def finish_run(
         history=history,
         predict_corrected=partial(_predict, head, scores),
     ).with_predictions(head.classes)
+
+
+def _head(networks: Networks) -> str | torch.nn.Module:
+    settings = networks.settings
+    if settings.head_hidden is None:
+        return str(settings.head)
+    n_units = len(networks.schema.names) + (settings.extra_units or 0)
+    n_classes = len(np.unique(networks.dataset.train.labels))
+    return nn.MLP(n_units, n_classes, hidden=settings.head_hidden, seed=settings.seed)
 
 
 def _predict(head: nn.Head, scores: dict[str, ConceptData], split: str, corrected: Bools) -> Floats:

@@ -16,7 +16,8 @@ _Record = TypeVar("_Record", "TrainingSettings", "TableLayout")
 
 _MAY_BE_ZERO = ("concept_weight", "dropout", "extra_units", "seed", "weight_decay", "workers")
 _ONLY_JOINT = ("concept_weight", "joint_epochs", "from_scratch", "extra_units")
-_ONLY_PLAIN = ("mode", "head", "min_samples_leaf", "remedy", "strength", *_ONLY_JOINT[1:])
+_ONLY_PLAIN = ("mode", "head", "head_hidden", "min_samples_leaf", "remedy", "strength")
+_ONLY_PLAIN += _ONLY_JOINT[1:]  # type: ignore[assignment]
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -33,6 +34,7 @@ class TrainingSettings:
             concept accuracy on the validation rows.
         mode: How the label head is trained; sequential by default. Only joint changes the encoder.
         head: The label head; linear by default.
+        head_hidden: The widths of an mlp head's hidden layers; one of 128 by default.
         encoder: By default lenet for digits, backbone for image files and mlp for a table.
         backbone: A pretrained image model: its name on the Hugging Face Hub, or a folder. ResNet-18
             by default.
@@ -49,7 +51,8 @@ class TrainingSettings:
         black_box: Also train the same network on the labels alone, as a baseline.
         epochs: The most passes over the training rows.
         batch_size: Rows per step, over all processes together.
-        learning_rate: Adam's rate at the start. It falls to 0 along a cosine.
+        learning_rate: Adam's rate at the start.
+        anneal: Lower that rate to 0 along a cosine. On by default.
         weight_decay: Adam's L2 penalty.
         patience: Stop after this many epochs without a better validation loss.
         min_samples_leaf: The leaf size of a tree head.
@@ -64,6 +67,7 @@ class TrainingSettings:
     strength: float | None = None
     mode: Literal["hard", "independent", "sequential", "joint"] | None = None
     head: Literal["linear", "mlp", "tree", "entropy"] | None = None
+    head_hidden: list[int] | None = None
     encoder: Literal["lenet", "mlp", "backbone"] | None = None
     backbone: str | None = None
     fine_tune: bool | None = None
@@ -79,6 +83,7 @@ class TrainingSettings:
     epochs: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
+    anneal: bool | None = None
     weight_decay: float | None = None
     patience: int | None = None
     min_samples_leaf: int | None = None
@@ -131,6 +136,7 @@ class TrainingSettings:
         else:
             self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
         self.refuse_unless(self.head == "tree", ("min_samples_leaf",), 'head is "tree"')
+        self.refuse_unless(self.head == "mlp", ("head_hidden",), 'head is "mlp"')
         self.refuse_unless(not self.from_scratch, ("joint_epochs",), "from_scratch is off")
 
     def refuse_unless(self, applies: bool, names: tuple[str, ...], condition: str) -> None:
