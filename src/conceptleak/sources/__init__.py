@@ -1,0 +1,1 @@
+"""What a leak goes with, and whether it hurts."""
