@@ -108,7 +108,7 @@ class ImageFinder:
 
 
 def open_image(file: Path, side: int) -> tuple[Image, tuple[int, int]]:
-    """An upright RGB copy of at most `side` pixels each way, and the file's own width and height."""
+    """An upright RGB copy, at most `side` pixels each way, and the original width and height."""
     from PIL import Image, ImageOps
 
     try:

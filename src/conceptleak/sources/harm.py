@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from conceptleak.data.annotated import owner_of
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import disputed_cells
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.rows import subset
-from conceptleak.data.types import Array, Bools, Floats
+from conceptleak.data.types import Bools, Floats
 from conceptleak.design import Design
 from conceptleak.findings.head import MetricName
-from conceptleak.reliance.altered import editable, embeddings_of
+from conceptleak.reliance.altered import editable
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.running import affordable_rows, run
 from conceptleak.sources.residuals import Residuals, concept_terms
@@ -24,9 +26,8 @@ from conceptleak.stats.softmax import fit_softmax, logits_of, of_labels, softmax
 # Weights are wild if they are worth fewer rows than this. And their mean, which should be 1, falls
 # short by the share of the new population that no row stands for. Both decide validity.
 _FEWEST_EFFECTIVE_ROWS, _LEAST_MEAN_WEIGHT = 50, 0.85
-# The prior variance of a term's effect, in logits for one standard deviation. These decide only precision.
-_PRIOR = 4.0
-_MOST_CONCEPT_TERMS = 24
+# The prior variance of one term's effect on the logits. These decide only precision.
+_PRIOR, _MOST_CONCEPT_TERMS = 4.0, 24
 
 
 def if_broken(design: Design, terms: Terms) -> tuple[float | None, int | None]:
@@ -96,7 +97,7 @@ def _r2_lost(design: Design, values: Floats, outcomes: Outcomes) -> float:
 
 
 def after_corrections(design: Design, head: AdaptedHead) -> dict[MetricName, float]:
-    """Each metric once every wrong concept has the typical score of its true state.
+    """Each metric once every wrong concept has the mean score of its true state.
 
     Right concepts are left alone, as an expert would leave them. An embedding goes with its
     concept. Empty without truth.
@@ -105,19 +106,11 @@ def after_corrections(design: Design, head: AdaptedHead) -> dict[MetricName, flo
     if design.data.concepts is None:
         return {}
     data = subset(whole, affordable_rows(whole, design.rows, rng))
-    assert data.concepts is not None
-    wrong = disputed_cells(replace(data, exact_truth=False, readings=None, rechecked=None))
-    corrected, owners = editable(data), embeddings_of(data)
-    for index, concept in enumerate(data.schema.concepts):
-        columns = list(concept.columns)
-        truth = data.concepts[:, columns] @ np.arange(1.0, len(columns) + 1)
-        parts = [corrected.scores[:, column] for column in columns]
-        parts += [corrected.extra[name] for name, owner in owners.items() if owner == index]
-        for values in parts:
-            if concept.kind == "continuous":
-                _correct_measurements(values, truth)
-            else:
-                _correct_states(values, truth, wrong[:, columns[0]])
+    corrected = editable(replace(data, exact_truth=False, readings=None, rechecked=None))
+    was_wrong = disputed_cells(corrected)
+    _correct(corrected, was_wrong, np.ones_like(was_wrong))
+    # A state that the model mostly misses has a wrong mean. The rows that it got right serve then.
+    _correct(corrected, disputed_cells(corrected), ~was_wrong)
     before, after, everyone = run(head, data), run(head, corrected), Outcomes.of(whole)
     return {
         metric: everyone.value(metric) + after.value(metric) - before.value(metric)
@@ -126,15 +119,22 @@ def after_corrections(design: Design, head: AdaptedHead) -> dict[MetricName, flo
     }
 
 
-def _correct_states(values: Array, truth: Floats, wrong: Bools) -> None:
-    for state in np.unique(truth[wrong]):
-        alike = truth == state
-        if (alike & ~wrong).any():
-            values[alike & wrong] = np.median(values[alike & ~wrong], axis=0)
-
-
-def _correct_measurements(values: Array, truth: Floats) -> None:
-    """No measurement is quite right, so each gets the score that its true value leads to."""
-    known = ~np.isnan(truth)
-    line = np.column_stack([np.ones(known.sum()), truth[known]])
-    values[known] = line @ np.linalg.lstsq(line, values[known], rcond=None)[0]
+def _correct(data: ConceptData, wrong: Bools, is_reference: Bools) -> None:
+    """Give wrong cells the mean of their true state, in place. Both masks are (rows, columns)."""
+    assert data.concepts is not None
+    measured = data.schema.columns_of_kind("continuous")
+    parts: list[tuple[int | None, Floats]] = [*enumerate(data.scores.T)]
+    parts += [(owner_of(name, data.schema), values) for name, values in data.extra.items()]
+    for column, values in parts:
+        if column is None:
+            continue
+        truth = data.concepts[:, column].astype(np.float64)
+        if column in measured:
+            # No measurement is quite right, so each gets the score that its true value leads to.
+            known = ~np.isnan(truth)
+            line = np.column_stack([np.ones(known.sum()), truth[known]])
+            values[known] = line @ np.linalg.lstsq(line, values[known], rcond=None)[0]
+            continue
+        for state in np.unique(truth[wrong[:, column]]):
+            if (reference := (truth == state) & is_reference[:, column]).any():
+                values[(truth == state) & wrong[:, column]] = values[reference].mean(axis=0)
