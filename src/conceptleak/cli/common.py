@@ -4,21 +4,41 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 from conceptleak.io import outputs as outputs_module
+from conceptleak.io.refusals import REPEATED, as_words, flag_of, suggesting
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
 JsonTarget = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 STANDARD_OUTPUT = "-"
+
+
+def typed_command(arguments: Sequence[str]) -> AbstractContextManager[None]:
+    """Within the block, a refusal prints these arguments again, with the options that settle it."""
+
+    def spell(likely: Mapping[str, str]) -> str:
+        words = list(arguments)
+        for option, value in likely.items():
+            is_count = option == "concepts" and words[0] == "annotate"
+            flag = "--truth-columns" if is_count else flag_of(option)
+            for at, word in reversed(list(enumerate(words))):
+                if option not in REPEATED and word.partition("=")[0] == flag:
+                    del words[at : at + 1 + (word == flag)]
+            words += as_words(flag, value)
+        return command(*words)
+
+    return suggesting(spell)
 
 
 def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
