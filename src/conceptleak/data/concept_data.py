@@ -50,6 +50,8 @@ class ConceptData:
         predictions: the model's output: a label or number for each row; (rows, classes)
             probabilities or logits; (rows, 1) for the second of two classes; or (rows, targets).
         prediction_classes: the classes, in sorted order, that such columns choose among.
+        decisions: the label that the model gives each row, where that need not be its likeliest
+            class, as under a tuned threshold.
         given: more to condition on, each with a value per row.
         row_numbers: each row's number in its file, as its reader's messages give it.
         image_paths: each row's image.
@@ -90,6 +92,7 @@ class ConceptData:
     exact_truth: bool = False
     readings: Floats | None = None
     rechecked: Bools | None = None
+    decisions: Array | None = None
 
     @classmethod
     def from_arrays(
@@ -253,7 +256,10 @@ class ConceptData:
             stale.remove("cutoff_moved")
         if data.predictions is None and np.array_equal(data.labels, self.labels):  # type: ignore[arg-type]
             data = replace(
-                data, predictions=self.predictions, prediction_classes=self.prediction_classes
+                data,
+                predictions=self.predictions,
+                prediction_classes=self.prediction_classes,
+                decisions=self.decisions,
             )
         notices = (*(notice for notice in self.notices if notice.code not in stale), *data.notices)
         if "concepts" not in new and self.readings is not None:
@@ -302,6 +308,7 @@ class ConceptData:
             ids=pick(self.ids),
             extra={name: values[rows] for name, values in self.extra.items()},
             predictions=pick(self.predictions),
+            decisions=pick(self.decisions),
             given={name: values[rows] for name, values in self.given.items()},
             row_numbers=pick(self.row_numbers),
             image_paths=pick(self.image_paths),

@@ -80,6 +80,7 @@ def single_targets(data: ConceptData) -> list[Target]:
                 label_kind="classes",
                 target_names=(),
                 predictions=None if predictions is None else predictions[:, [column]],
+                decisions=None if data.decisions is None else data.decisions[:, column],
                 prediction_classes=None if predictions is None else np.arange(2),
             ),
         )

@@ -43,6 +43,15 @@ class Carrier(Finding):
 
 
 class AuditedConcept(ConceptMeaning, ConceptQuality, Carrier):
-    """A concept as a carrier, with its quality and its meaning."""
+    """A concept as a carrier, with its quality and its meaning.
+
+    Attributes:
+        n_disputed: of its `n_known` cells. None for exact truth and for a measurement.
+        annotator_kappa: Cohen's kappa between annotators, where there are several.
+        model_kappa: the same between the thresholded score and each annotator.
+    """
 
     kind: ConceptKind | None = None
+    n_disputed: Count | None = None
+    annotator_kappa: float | None = None
+    model_kappa: float | None = None

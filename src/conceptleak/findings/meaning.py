@@ -69,13 +69,16 @@ class ConceptMeaning(Finding):
         n_known: the rows that have this concept's truth.
         named_share: None for a concept that never changes, and where the score measurably
             follows neither its concept nor the label.
+        undisputed_share: the same on its undisputed cells, less what wrong annotations may leave.
         within_class_auc: None where the concept never varies within a class.
-        is_impure: the score follows the label beyond its concept, at a false discovery rate of 5 %.
+        is_impure: the score follows the label beyond its concept, on the undisputed cells, at a
+            false discovery rate of 5 %.
         follows: for an impure score, the classes that move it most.
     """
 
     n_known: Count | None = None
     named_share: Interval | None = None
+    undisputed_share: Interval | None = None
     within_class_auc: Interval | None = None
     is_impure: bool = False
     follows: list[ClassShift] = field(default_factory=list)
@@ -85,10 +88,12 @@ class Meaning(Finding):
     """Whether the scores mean their names, pooled over the concepts that have truth.
 
     Attributes:
-        p_value: against "every score is pure".
+        p_value: against "every score is pure". It and `named_share` are as annotated.
+        undisputed_p_value, undisputed_share: the same on each concept's own undisputed cells, less
+            what wrong annotations may leave. `worst` rests on those cells.
         n_rows: the independent rows with any truth that it rests on.
         worst: the impure concepts' names, most surely impure first.
-        profiles: of the first few of `worst`.
+        profiles: of the first few of `worst`, as annotated.
     """
 
     p_value: float
@@ -98,3 +103,5 @@ class Meaning(Finding):
     n_concepts: Count
     worst: list[str]
     profiles: list[ScoreProfile]
+    undisputed_p_value: float | None = None
+    undisputed_share: Interval | None = None

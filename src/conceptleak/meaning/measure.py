@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
-from conceptleak.data.annotated import annotated
-from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.disputes import disputed_cells, first_look
+from conceptleak.data.errors import Notice, quoted
+from conceptleak.data.rows import at_most, subset
 from conceptleak.data.schema import Concept
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.targets import Target
+from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL
+from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import ConceptMeaning, Meaning
-from conceptleak.meaning.known import known_concept, known_rows
-from conceptleak.meaning.named_share import N_FOLDS, Explained, can_tell_noise, explained
+from conceptleak.meaning.known import KnownConcept, known_concept, known_rows
+from conceptleak.meaning.named_share import N_FOLDS, Explained, explained, pooled
 from conceptleak.meaning.profiles import followed_classes, score_profile
-from conceptleak.meaning.purity_test import N_PERMUTATIONS, purity_p_value
+from conceptleak.meaning.purity_test import N_PERMUTATIONS, error_allowance, purity_p_value
+from conceptleak.meaning.quality import audited_concepts
 from conceptleak.meaning.within_class import Pairs, within_class_pairs
 from conceptleak.stats import fdr
-from conceptleak.stats.folds import pick_units
 from conceptleak.stats.parallel import run_tasks
 
 # These decide only power and time.
-_MOST_ROWS = 50_000
 _MOST_CELLS = 5_000_000
 _FEWEST_ROWS_KEPT = 5000
 _CELLS_PER_TASK = 100_000
@@ -34,72 +36,129 @@ _MOST_PROFILES = 6
 
 
 @dataclass(frozen=True, eq=False)
-class _Units:
-    """Independent rows that have some truth, and the concepts that they have it for."""
+class MeaningStudy:
+    """`meaning` is None if no concept has enough rows that share a class and a true state.
+
+    `concepts` has all of the target's, in order. Their figures as carriers are left blank.
+    """
+
+    meaning: Meaning | None
+    concepts: list[AuditedConcept]
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """A design's independent rows. `positions` are theirs among all the target's."""
 
     data: ConceptData
-    rows: Ints
+    positions: Ints
     labels: Ints
     folds: Ints
-    concepts: list[Concept]
+    disputed: Bools
+    seed: int
+    # The annotations before a second look, and their disputed cells.
+    first: tuple[ConceptData, Bools]
+
+    @classmethod
+    def of(cls, design: Design) -> _Rows:
+        rng, data = design.rng("meaning"), design.data
+        kept = np.arange(len(data)) if data.groups is None else design.sample.units
+        kept = at_most(max(_MOST_CELLS // len(data.names), _FEWEST_ROWS_KEPT), kept, rng)
+        part, disputed = subset(data, kept), design.disputed[kept]
+        first = first_look(part)
+        return cls(
+            part,
+            design.rows[kept],
+            design.codes[kept],
+            rng.permutation(len(kept)) % N_FOLDS,
+            disputed,
+            design.seed,
+            (first, disputed if first is part else disputed_cells(first)),
+        )
+
+    @property
+    def concepts(self) -> list[Concept]:
+        truth, every = self.data.concepts, self.data.schema.concepts
+        return [] if truth is None else [one for one in every if len(known_rows(truth, one))]
+
+    def undisputed(self, known: KnownConcept) -> KnownConcept:
+        """A score that does not rise with its annotation is itself at fault."""
+        kept = ~self.disputed[known.rows, known.concept.columns[0]]
+        if kept.all() or not kept.any() or (known.varies and not known.rises):
+            return known
+        return known.take(kept)
+
+    def allowance(self, known: KnownConcept) -> float:
+        data, disputed = self.first
+        if data.exact_truth or (known.varies and not known.rises):
+            return 0.0
+        if data is not self.data and len(known_rows(np.asarray(data.concepts), known.concept)):
+            known = known_concept(data, known.concept, self.labels)
+        return error_allowance(known, disputed[known.rows, known.concept.columns[0]])
 
 
 @dataclass(frozen=True, eq=False)
 class _Judged:
-    """Some concepts' findings and p-values by name, with their pooled sums."""
+    """One concept. `sums` and `p_values` are as annotated and undisputed, if it can be tested."""
 
-    findings: dict[str, ConceptMeaning]
-    p_values: dict[str, float]
-    explained: Explained
+    concept: Concept
+    finding: ConceptMeaning
     pairs: Pairs
+    is_unshown: bool
+    sums: tuple[Explained, ...] = ()
+    p_values: tuple[float, ...] = ()
 
-    def __add__(self, other: _Judged) -> _Judged:
-        return _Judged(
-            self.findings | other.findings,
-            self.p_values | other.p_values,
-            self.explained + other.explained,
-            self.pairs + other.pairs,
+
+def study_meaning(design: Design) -> MeaningStudy:
+    """As annotated, and on each concept's own undisputed cells. The flags rest on the latter."""
+    rows = _Rows.of(design)
+    judged = _judge_all(rows, rows.concepts, N_PERMUTATIONS, design.n_jobs)
+    findings = {one.concept.name: one.finding for one in judged}
+    tested, meaning = [one for one in judged if one.p_values], None
+    if tested:
+        q_values = _q_values(rows, tested, design.n_jobs)
+        impure = [one for one, q in zip(tested, q_values[1], strict=True) if q <= LEVEL]
+        impure.sort(key=_sureness)
+        shown = [known_concept(rows.data, one.concept, rows.labels) for one in impure]
+        for known in shown:
+            name, follows = known.concept.name, followed_classes(rows.undisputed(known))
+            findings[name] = replace(findings[name], is_impure=True, follows=follows)
+        meaning = Meaning(
+            # The least q-value is Simes's test, which scores with correlated noise do not upset.
+            p_value=float(q_values[0].min()),
+            named_share=reduce(add, (one.sums[0] for one in tested)).share(),
+            undisputed_p_value=float(q_values[1].min()),
+            undisputed_share=reduce(add, (one.sums[1] for one in tested)).share(),
+            within_class_auc=reduce(add, (one.pairs for one in judged)).auc(),
+            n_rows=len(rows.labels),
+            n_concepts=len(tested),
+            worst=[one.concept.name for one in impure],
+            profiles=[
+                score_profile(known, design.target.data, design.target.codes, rows.positions)
+                for known in shown[:_MOST_PROFILES]
+            ],
         )
+    notices = []
+    if meaning and (unshown := [one.concept.name for one in judged if one.is_unshown]):
+        message = (
+            f"The score of {quoted(unshown)} does not measurably rise with its concept, so the "
+            "pooled named share cannot vouch for it. Check its sign, or annotate more rows."
+        )
+        notices.append(Notice("meaning_unshown", message, may_hide=("meaning",)))
+    return MeaningStudy(meaning, audited_concepts(design, findings), notices)
 
 
 def measure_meaning(
     data: ConceptData, labels: Ints, seed: int, n_jobs: int | None
 ) -> tuple[Meaning | None, dict[str, ConceptMeaning]]:
-    """The pooled findings, and each concept's by name. `labels` are class indices.
-
-    The first is None if no concept has enough rows that share a class and a true state.
-    """
-    units = _units(data, labels, seed)
-    if units is None:
-        return None, {}
-    judged = _judge_all(units, units.concepts, N_PERMUTATIONS, seed, n_jobs)
-    if not judged.p_values:
-        return None, judged.findings
-    q_values = _q_values(units, judged.p_values, seed, n_jobs)
-    findings = {
-        name: replace(finding, is_impure=True)
-        if q_values.get(name, 1.0) <= LEVEL
-        else replace(finding, follows=[])
-        for name, finding in judged.findings.items()
+    study = study_meaning(Design.of(Target(None, data, [], labels), seed, n_jobs=n_jobs))
+    fields = ("named_share", "within_class_auc", "is_impure", "follows")
+    return study.meaning, {
+        one.name: ConceptMeaning(**{key: getattr(one, key) for key in fields})
+        for one in study.concepts
+        if one.n_known
     }
-    impure = [concept for concept in units.concepts if findings[concept.name].is_impure]
-    impure.sort(key=lambda concept: _sureness(findings[concept.name]))
-    pooled = Meaning(
-        # The least q-value is Simes's test, which scores with correlated noise do not upset.
-        p_value=min(q_values.values()),
-        named_share=judged.explained.share(),
-        within_class_auc=judged.pairs.auc(),
-        n_rows=len(units.labels),
-        n_concepts=len(q_values),
-        worst=[concept.name for concept in impure],
-        profiles=[
-            score_profile(
-                known_concept(units.data, concept, units.labels), data, labels, units.rows
-            )
-            for concept in impure[:_MOST_PROFILES]
-        ],
-    )
-    return pooled, findings
 
 
 def share_replicates(data: ConceptData, labels: Ints, seed: int) -> tuple[float, Floats] | None:
@@ -107,76 +166,69 @@ def share_replicates(data: ConceptData, labels: Ints, seed: int) -> tuple[float,
 
     The same rows and seed give the same folds, so two models' difference can be jackknifed.
     """
-    if (units := _units(data, labels, seed)) is None:
+    rows = _Rows.of(Design.of(Target(None, data, [], labels), seed))
+    sums = pooled(rows.data, rows.labels, rows.folds)
+    if sums is None or sums.share() is None:
         return None
-    concepts = (known_concept(units.data, concept, units.labels) for concept in units.concepts)
-    parts = [explained(known, units.folds) for known in concepts if can_tell_noise(known)]
-    if not parts or (pooled := reduce(add, parts)).share() is None:
-        return None
-    shares = pooled.by_concept / pooled.by_both
+    shares = sums.by_concept / sums.by_both
     return float(shares[0]), shares[1:]
 
 
-def _units(data: ConceptData, labels: Ints, seed: int) -> _Units | None:
-    known, rng = annotated(data), np.random.default_rng(seed)
-    part = known.data
-    kept: Ints = np.arange(len(part))
-    if part.groups is not None:
-        kept = pick_units(encode(part.groups)[1], rng)
-    most = int(np.clip(_MOST_CELLS // len(part.names), _FEWEST_ROWS_KEPT, _MOST_ROWS))
-    if len(kept) > most:
-        kept = np.sort(rng.choice(kept, most, replace=False))
-    if part.concepts is None:
-        return None
-    truth, rows = part.concepts[kept], known.rows[kept]
-    concepts = [concept for concept in part.schema.concepts if len(known_rows(truth, concept))]
-    part = part if len(kept) == len(part) else part.take(kept)
-    return _Units(part, rows, labels[rows], rng.permutation(len(rows)) % N_FOLDS, concepts)
-
-
 def _judge_all(
-    units: _Units, concepts: Sequence[Concept], n_permutations: int, seed: int, n_jobs: int | None
-) -> _Judged:
-    step = max(1, _CELLS_PER_TASK // len(units.labels))
+    rows: _Rows, concepts: list[Concept], n_permutations: int, n_jobs: int | None
+) -> list[_Judged]:
+    step = max(1, _CELLS_PER_TASK // len(rows.labels))
     tasks = [
-        partial(_judge, units, concepts[start : start + step], n_permutations, seed)
+        partial(_judge_some, rows, concepts[start : start + step], n_permutations)
         for start in range(0, len(concepts), step)
     ]
-    return reduce(add, run_tasks(tasks, "Judging scores", n_jobs))
+    return [one for some in run_tasks(tasks, "Judging scores", n_jobs) for one in some]
 
 
-def _judge(units: _Units, concepts: Sequence[Concept], n_permutations: int, seed: int) -> _Judged:
-    def judge(concept: Concept) -> _Judged:
-        known = known_concept(units.data, concept, units.labels)
-        pairs = within_class_pairs(known, len(units.labels))
-        finding = ConceptMeaning(within_class_auc=pairs.auc())
-        if not can_tell_noise(known):
-            nothing = np.zeros(1 + N_FOLDS)
-            return _Judged({concept.name: finding}, {}, Explained(nothing, nothing), pairs)
-        sums = explained(known, units.folds)
-        share = sums.share() if known.varies else None
-        finding = replace(finding, named_share=share, follows=followed_classes(known))
-        # Seeded by its truth, so that neither a concept's name nor its place changes its test.
-        rng = np.random.default_rng([seed, int(known.rows @ known.states)])
-        p_value = purity_p_value(known, n_permutations, rng)
-        return _Judged({concept.name: finding}, {concept.name: p_value}, sums, pairs)
-
-    return reduce(add, map(judge, concepts))
+def _judge_some(rows: _Rows, concepts: list[Concept], n_permutations: int) -> list[_Judged]:
+    return [_judge(rows, concept, n_permutations) for concept in concepts]
 
 
-def _q_values(
-    units: _Units, p_values: dict[str, float], seed: int, n_jobs: int | None
-) -> dict[str, float]:
-    """Benjamini and Hochberg's. A few impure scores among hundreds need more shuffles to pass."""
-    floor = 1 / (1 + N_PERMUTATIONS)
-    at_floor = [concept for concept in units.concepts if p_values.get(concept.name, 1.0) <= floor]
-    if at_floor and floor * len(p_values) / len(at_floor) > LEVEL / 2:
-        n_permutations = int(2 * len(p_values) / len(at_floor) / LEVEL)
-        p_values = p_values | _judge_all(units, at_floor, n_permutations, seed, n_jobs).p_values
-    adjusted = fdr.q_values(np.array(list(p_values.values())))
-    return dict(zip(p_values, adjusted.round(12).tolist(), strict=True))
+def _judge(rows: _Rows, concept: Concept, n_permutations: int) -> _Judged:
+    known = known_concept(rows.data, concept, rows.labels)
+    pairs = within_class_pairs(known, len(rows.labels))
+    finding = ConceptMeaning(within_class_auc=pairs.auc())
+    if not known.can_tell_noise:
+        return _Judged(concept, finding, pairs, is_unshown=True)
+    # Seeded by its truth, so that neither a concept's name nor its place changes its test.
+    rng = np.random.default_rng([rows.seed, int(known.rows @ known.states)])
+    sums, p_value = explained(known, rows.folds), purity_p_value(known, n_permutations, rng)
+    undisputed = rows.undisputed(known)
+    allowance = rows.allowance(known)
+    if not undisputed.can_tell_noise:
+        second = Explained(0 * sums.by_concept, 0 * sums.by_both), 1.0
+    elif undisputed is known and not allowance:
+        second = sums, p_value
+    else:
+        second = (
+            explained(undisputed, rows.folds, allowance),
+            purity_p_value(undisputed, n_permutations, rng, allowance),
+        )
+    if known.varies:
+        finding = replace(finding, named_share=sums.share(), undisputed_share=second[0].share())
+    is_unshown = known.varies and not (known.rises and finding.named_share)
+    return _Judged(concept, finding, pairs, is_unshown, (sums, second[0]), (p_value, second[1]))
 
 
-def _sureness(finding: ConceptMeaning) -> tuple[float, float]:
-    share = finding.named_share
+def _q_values(rows: _Rows, tested: list[_Judged], n_jobs: int | None) -> Floats:
+    """Benjamini and Hochberg's, (2, concepts). A few impure among hundreds need more shuffles."""
+    p_values = np.array([one.p_values for one in tested]).T
+    at_floor = p_values <= 1 / (1 + N_PERMUTATIONS)
+    fewest = min((count for count in at_floor.sum(axis=1) if count), default=len(tested))
+    if (n_permutations := int(2 * len(tested) / fewest / LEVEL)) > N_PERMUTATIONS:
+        again = np.flatnonzero(at_floor[at_floor.sum(axis=1) == fewest].any(axis=0))
+        judged = _judge_all(
+            rows, [tested[index].concept for index in again], n_permutations, n_jobs
+        )
+        p_values[:, again] = np.array([one.p_values for one in judged]).T
+    return np.array([fdr.q_values(values) for values in p_values]).round(12)
+
+
+def _sureness(judged: _Judged) -> tuple[float, float]:
+    share = judged.finding.named_share
     return (1.0, 1.0) if share is None else (share.high, share.estimate)

@@ -3,29 +3,32 @@
 A score's sum of squares has three parts: between true states (A), between classes within a state
 (B), and within those cells, which is noise. As in ω² (Hays, "Statistics for Psychologists"), the
 noise that A and B are expected to hold is taken out of both, and the named share is A / (A + B).
-Each state has its own noise, since a score is often more certain on one side.
+Each state has its own noise, since a score is often more certain on one side. A score that
+falls with its concept gets no credit for A.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.special import stdtrit
 
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.scales import harden
 from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.meaning import Interval
-from conceptleak.meaning.known import KnownConcept
+from conceptleak.meaning.known import KnownConcept, known_concept, known_rows
 
 # More folds steady the interval's width. They decide only power.
 N_FOLDS = 40
-# Rows beyond one for each cell. With fewer, noise cannot be told from the label. Decides validity.
-FEWEST_SPARE_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Explained:
-    """A and A + B, as shares of the variance, times the number of scores that they rest on.
+    """A and A + B, as shares of the variance, times the concept's columns.
 
     Each is (1 + folds,): on all rows, and then with each fold left out. Adding pools concepts.
     """
@@ -55,26 +58,59 @@ class Explained:
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
 
-def can_tell_noise(known: KnownConcept) -> bool:
-    return (
-        len(known.rows) - len(known.cells) - known.n_slopes * len(known.strata) >= FEWEST_SPARE_ROWS
-    )
+def share_and_accuracy(data: ConceptData, labels: Ints) -> tuple[Interval | None, float | None]:
+    """The pooled named share, and the mean accuracy of the concepts that are yes-or-no or levels.
+
+    Both are as annotated. Nothing is fitted or compiled. `labels` are class indices.
+    """
+    if data.concepts is None:
+        return None, None
+    sums = pooled(data, labels, np.arange(len(data)) % N_FOLDS)
+    return sums and sums.share(), mean_accuracy(data)
 
 
-def explained(known: KnownConcept, folds: Ints) -> Explained:
-    """`folds` gives one of `N_FOLDS` to each of all rows, with or without this concept's truth."""
+def mean_accuracy(data: ConceptData) -> float | None:
+    assert data.concepts is not None
+    is_right = harden(data.scores, data.scale, data.schema) == data.concepts
+    accuracies = [
+        is_right[:, list(concept.columns)].all(axis=1).sum() / n_known
+        for concept in data.schema.concepts
+        if concept.kind in ("binary", "categorical")
+        and (n_known := len(known_rows(data.concepts, concept)))
+    ]
+    return float(np.mean(accuracies)) if accuracies else None
+
+
+def pooled(data: ConceptData, labels: Ints, folds: Ints) -> Explained | None:
+    """Over the concepts that have enough rows with truth, if any does."""
+    parts = [
+        explained(known, folds)
+        for concept in data.schema.concepts
+        if data.concepts is not None
+        and len(known_rows(data.concepts, concept))
+        and (known := known_concept(data, concept, labels)).can_tell_noise
+    ]
+    return reduce(add, parts) if parts else None
+
+
+def explained(known: KnownConcept, folds: Ints, allowance: float = 0.0) -> Explained:
+    """`folds` gives one of `N_FOLDS` to each of all rows, with or without this concept's truth.
+
+    `allowance` is the part of B, for each row, that wrong annotations may have left.
+    """
     cells, values = known.cells, known.standardised - known.trend
-    slots = folds[known.rows] * len(cells) + cells.ids
+    slots = (1 + folds[known.rows]) * len(cells) + cells.ids
 
     def totals(weights: Floats | None) -> Floats:
         """(1 + folds, cells)."""
-        by_fold = np.bincount(slots, weights, N_FOLDS * len(cells)).reshape(N_FOLDS, -1)
-        return np.asarray(by_fold.sum(axis=0) - np.vstack([np.zeros(len(cells)), by_fold]))
+        by_fold = np.bincount(slots, weights, (1 + N_FOLDS) * len(cells)).reshape(-1, len(cells))
+        return np.asarray(by_fold.sum(axis=0) - by_fold)
 
     def between(sums: Floats, sizes: Floats) -> Floats:
         return np.asarray((sums**2).sum(axis=0) / np.maximum(sizes, 1))
 
-    in_state = known.states[cells.first_rows, None] == np.arange(len(known.state_names))
+    in_state = np.zeros((len(cells), len(known.state_names)))
+    in_state[cells.ids, known.states] = 1
     cell_sizes, cell_sums = totals(None), np.array([totals(column) for column in values])
     sizes, sums = cell_sizes @ in_state, cell_sums @ in_state
     n_rows, n_cells = sizes.sum(axis=1), np.minimum(cell_sizes, 1) @ in_state
@@ -92,10 +128,16 @@ def explained(known: KnownConcept, folds: Ints) -> Explained:
     spare = sizes - n_cells - known.n_slopes
     noise = np.where(spare > 0, within_cells, within_states)
     noise /= np.maximum(np.where(spare > 0, spare, sizes - 1 - known.n_slopes), 1)
-    by_trend = totals((known.trend**2).sum(axis=0)).sum(axis=1)
+    by_trend = totals((known.trend**2).sum(axis=0)).sum(axis=1) if known.n_slopes else 0.0
     degrees = 1 - sizes / np.maximum(n_rows, 1)[:, None] + known.n_slopes
     by_concept = (of_states - degrees * noise).sum(axis=1) - of_mean + by_trend
     by_label = ((within_states - within_cells - (n_cells - 1) * noise) * (spare > 0)).sum(axis=1)
     total = squares.sum(axis=1) - of_mean + by_trend
-    weight = values.size / np.where(total > 1e-9, total, np.inf)
-    return Explained(weight * by_concept, weight * (by_concept + by_label))
+    if known.is_by_class:
+        # Runs that were joined to fit the scores each take in about one class's worth of B.
+        moved = by_label * (in_state.shape[1] - 1) / max(len(cells) - in_state.shape[1], 1)
+        by_concept, by_label = by_concept - moved, by_label + moved
+    by_label -= np.clip(by_label[0], 0, allowance * len(known.rows))
+    # Every concept weighs the same, however few of its rows have truth.
+    weight = len(values) / np.where(total > 1e-9, total, np.inf)
+    return Explained(weight * by_concept * (not known.falls), weight * (by_concept + by_label))

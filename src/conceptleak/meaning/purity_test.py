@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.meaning.known import KnownConcept
 
 # These decide only power and time.
@@ -17,10 +17,18 @@ _ENOUGH_EXCEEDANCES = 10
 _SHUFFLES_AT_ONCE = 20
 
 
-def purity_p_value(known: KnownConcept, n_permutations: int, rng: np.random.Generator) -> float:
-    """Besag and Clifford's sequential Monte Carlo p-value, which stops once it is clearly large."""
+def purity_p_value(
+    known: KnownConcept, n_permutations: int, rng: np.random.Generator, allowance: float = 0.0
+) -> float:
+    """Besag and Clifford's sequential Monte Carlo p-value, which stops once it is clearly large.
+
+    An `allowance` of λ in the statistic's units comes off it, with two of the standard deviations
+    2√λ that so large an effect would add.
+    """
     values, cells = _scaled(known), known.cells
     observed = _statistics(values, cells.ids[None], cells.sizes)[0]
+    excused = allowance * len(known.rows) / max(np.square(known.residuals).mean(), 1e-12)
+    observed -= excused + 4 * np.sqrt(excused)
     mean, spread = permutation_moments(values, known)
     smallest = 1 / (1 + n_permutations)
     if spread < 1e-6:
@@ -41,6 +49,32 @@ def purity_p_value(known: KnownConcept, n_permutations: int, rng: np.random.Gene
             needed = done + 1 + int(np.searchsorted(running, _ENOUGH_EXCEEDANCES))
             return _ENOUGH_EXCEEDANCES / needed
     return (1 + exceedances) * smallest
+
+
+def error_allowance(known: KnownConcept, disputed: Bools) -> float:
+    """The most variance between classes that wrong annotations leave in a pure score's cells.
+
+    A wrong annotation stays undisputed if the score errs too. The odds of that are at most
+    d / (1 − d), for the share d of disputed cells in the worst state. Such a score lies at least
+    half way to the annotated state, which quarters the variance that it adds as annotated.
+
+    A measurement's error is at most all the noise between it and the score. With a squared
+    correlation r² within classes, and a share η² of it between them, that leaves η²(1 − r²) / r²
+    of the residual variance (the reverse regression's bound; Klepper and Leamer, 1984).
+    """
+    if known.measured is not None:
+        sizes = np.maximum(np.bincount(known.labels), 1)
+        fitted, scores = known.standardised[0] - known.residuals[0], known.standardised[0]
+        within = [
+            x - (np.bincount(known.labels, x) / sizes)[known.labels] for x in (fitted, scores)
+        ]
+        (ff, fs), (_, ss) = np.cov(within, bias=True)
+        between = 1 - ff / max(fitted.var(), 1e-12)
+        return float(between * max(ff * ss / max(fs**2, 1e-24) - 1, 0) * known.residuals.var())
+    worst = min((np.bincount(known.states, disputed) / known.strata.sizes).max(), 0.5)
+    statistic = _statistics(known.residuals, known.cells.ids[None], known.cells.sizes)[0]
+    excess = max(statistic - permutation_moments(known.residuals, known)[0], 0.0)
+    return float(worst / (1 - worst) / 4 * excess / len(known.rows))
 
 
 def _scaled(known: KnownConcept) -> Floats:

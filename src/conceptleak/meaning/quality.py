@@ -1,20 +1,82 @@
-"""How well each concept is predicted: accuracy, AUC and calibration."""
+"""How well each concept is predicted: accuracy, AUC, calibration and agreement."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
+from conceptleak.data.annotators import states_of
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.disputes import disputed_cells, predicted_truth
 from conceptleak.data.scales import harden, to_probabilities
-from conceptleak.data.schema import Concept
+from conceptleak.data.schema import UNKNOWN_SUFFIX, Concept
 from conceptleak.data.types import Array, Floats
-from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
+from conceptleak.design import Design
+from conceptleak.findings.concepts import AuditedConcept, ConceptQuality, ReliabilityBin
+from conceptleak.findings.meaning import ConceptMeaning
 from conceptleak.meaning.known import known_rows, upper_half
 from conceptleak.stats.metrics import auc
 
 _BINS = 10
+
+
+def audited_concepts(
+    design: Design, meanings: Mapping[str, ConceptMeaning]
+) -> list[AuditedConcept]:
+    """Each of the target's concepts, with all its figures but those of a carrier."""
+    data, found = design.known.data, {}
+    if data.concepts is not None:
+        disputed = design.disputed if design.data is data else disputed_cells(data)
+        agreements = _agreements(design.data)
+        for concept in data.schema.concepts:
+            found[concept.name] = (
+                vars(concept_quality(data, concept))
+                | vars(meanings.get(concept.name, ConceptMeaning()))
+                | agreements.get(concept.name, {})
+                | {"n_known": len(known_rows(data.concepts, concept))}
+            )
+            if not data.exact_truth and concept.kind != "continuous":
+                found[concept.name]["n_disputed"] = int(disputed[:, concept.columns[0]].sum())
+    return [
+        AuditedConcept(
+            name=one.name,
+            kind=one.kind,
+            bits=None,
+            detected=False,
+            # A reader's marker of unknown cells lacks no truth: it is no concept.
+            **found.get(one.name, {} if one.name.endswith(UNKNOWN_SUFFIX) else {"n_known": 0}),
+        )
+        for one in design.target.data.schema.concepts
+    ]
+
+
+def _agreements(data: ConceptData) -> dict[str, dict[str, float | None]]:
+    if data.readings is None or len(data.readings) < 2:
+        return {}
+    predicted, found = predicted_truth(data), {}
+    for concept in data.schema.concepts:
+        if concept.kind != "continuous":
+            readings, model = states_of(data.readings, concept), states_of(predicted, concept)
+            found[concept.name] = {
+                "annotator_kappa": _kappa(list(combinations(readings, 2)), concept),
+                "model_kappa": _kappa([(model, reading) for reading in readings], concept),
+            }
+    return found
+
+
+def _kappa(pairs: list[tuple[Floats, Floats]], concept: Concept) -> float | None:
+    """Cohen's, over all the pairs of readings of one row. Grades have quadratic weights."""
+    from sklearn.metrics import cohen_kappa_score
+
+    both = np.hstack([np.array(pair)[:, ~np.isnan(pair[0] + pair[1])] for pair in pairs])
+    states, codes = np.unique(both.ravel(), return_inverse=True)
+    if len(states) < 2:
+        return None
+    weights = "quadratic" if concept.kind == "ordinal" else None
+    return float(cohen_kappa_score(*codes.reshape(2, -1), weights=weights))
 
 
 def concept_quality(data: ConceptData, concept: Concept) -> ConceptQuality:
