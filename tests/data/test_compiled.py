@@ -8,8 +8,12 @@ SOURCE = """
 from conceptleak.data.compiled import kernel
 
 @kernel
+def add(x, y):
+    return x + y
+
+@kernel
 def double(x):
-    return 2 * x
+    return add(x, x)
 """
 
 
@@ -24,12 +28,12 @@ def load(tmp_path, monkeypatch):
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_a_damaged_cache_is_compiled_and_written_again(load, tmp_path, suffix):
     load()(1)
-    (path,) = Path(tmp_path).rglob(f"*.{suffix}")
+    (path,) = Path(tmp_path).rglob(f"*double-*.{suffix}")
     path.write_bytes(path.read_bytes()[:40])
     assert load()(2) == 4
     mended = load()
     assert mended(3) == 6
-    assert sum(mended.stats.cache_hits.values()) == 1
+    assert sum(mended.dispatcher.stats.cache_hits.values()) == 1
 
 
 def test_a_full_disk_only_costs_the_cache(load, monkeypatch):

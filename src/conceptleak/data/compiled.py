@@ -1,60 +1,38 @@
-"""The decorator for compiled kernels."""
+"""The decorator for compiled kernels. numba is not imported until one is called."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
-
-import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
-
-from conceptleak.data.progress import say
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use, free of the GIL, and cached on disk wherever a folder is writable."""
-    compiled = numba.njit(nogil=True)(function)
-    with suppress(RuntimeError, OSError):  # numba found no folder to cache in
-        compiled._cache = _ForgivingCache(function)
-    return cast(_Function, compiled)
+    """Compile on first use. `__wrapped__` is the plain function."""
+    return cast(_Function, _Kernel(function))
 
 
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """What numba's `cache=True` sets up, except that a cache can only ever cost a compilation."""
+class _Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        update_wrapper(self, function)
 
-    def load_overload(self, *arguments: Any) -> Any:
-        try:
-            return super().load_overload(*arguments)
-        except Exception:  # Damaged pickles raise errors of every kind.
-            with suppress(OSError):
-                self.flush()
-            return None
+    @cached_property
+    def dispatcher(self) -> Any:
+        from conceptleak.data.compiler import dispatcher_of
 
-    def save_overload(self, *arguments: Any) -> None:
-        with suppress(
-            Exception
-        ):  # The disk is full or read-only, or the damage could not be undone.
-            super().save_overload(*arguments)
+        return dispatcher_of(self._function)
 
+    @property
+    def _numba_type_(self) -> Any:
+        """By this, numba lets one kernel call another."""
+        return self.dispatcher._numba_type_
 
-class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause of a first run, once. Loading from the cache raises no event."""
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.dispatcher(*arguments, **keywords)
 
-    def __init__(self) -> None:
-        self._unsaid = threading.Lock()
-
-    def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("conceptleak.")
-        if ours and self._unsaid.acquire(blocking=False):
-            say("Compiling kernels for this machine; later runs reuse them.")
-
-    def on_end(self, ended: Any) -> None:
-        """Nothing to say: the result follows."""
-
-
-event.register("numba:compile", _CompilationNotice())
+    def __reduce__(self) -> str:
+        """Pickled by name, as a function is."""
+        return self._function.__qualname__

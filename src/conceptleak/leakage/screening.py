@@ -9,9 +9,9 @@ weights. A probe is judged on other rows, so every constant here decides only po
 from __future__ import annotations
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import chdtrc, chdtri
 
-from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.features import Block, Features, redundancy
 from conceptleak.stats.fdr import q_values
@@ -40,7 +40,7 @@ def prior_variances(
     scores = values @ errors.T
     information = squares @ spreads.T + 0.5
     if len(groups) < len(labels):
-        observed = _clustered_squares(values.T.copy(), errors.T.copy(), groups.order, groups.starts)
+        observed = _clustered_squares(values, errors, groups)
         design_effect = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
     else:
         observed, design_effect = squares @ np.square(errors).T, np.ones((len(values), 1))
@@ -92,19 +92,8 @@ def _discoveries(z_squares: Floats, level: float) -> Bools:
     return np.asarray(q_values(p_values.ravel()).reshape(z_squares.shape) <= level)
 
 
-@kernel
-def _clustered_squares(values: Floats, errors: Floats, order: Ints, starts: Ints) -> Floats:
+def _clustered_squares(values: Floats, errors: Floats, groups: Strata) -> Floats:
     """Σ over groups of (Σ over its rows of feature × error)², as (features, classes)."""
-    n_features, n_classes = values.shape[1], errors.shape[1]
-    squares = np.zeros((n_classes, n_features), dtype=np.float32)
-    sums = np.zeros(n_features, dtype=np.float32)
-    for group in range(len(starts) - 1):
-        for label in range(n_classes):
-            for row in order[starts[group] : starts[group + 1]]:
-                error = errors[row, label]
-                for feature in range(n_features):
-                    sums[feature] += error * values[row, feature]
-            for feature in range(n_features):
-                squares[label, feature] += sums[feature] * sums[feature]
-                sums[feature] = 0.0
-    return squares.T
+    by_row, order = values.T.copy(), groups.order
+    sums = (csr_array((error[order], order, groups.starts)) @ by_row for error in errors)
+    return np.column_stack([np.einsum("ij,ij->j", each, each) for each in sums])

@@ -11,7 +11,6 @@ from typing import Protocol
 
 import numpy as np
 
-from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
 from conceptleak.stats.softmax import errors_of, normalise, of_labels
 
@@ -114,8 +113,8 @@ class Network:
                 activations, outputs = _forward(layers, inputs[batch])
                 _backward(layers, gradients, activations, target.errors(outputs, batch))
                 step += 1
-                rate = np.float32(_LEARNING_RATE * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
-                _adam_step(live, gradient, first_moment, second_moment, average, rate)
+                _adam_step(live, gradient, first_moment, second_moment, step)
+                average += _AVERAGING * (live - average)
             loss = validation_loss()
             waited = 0 if loss < best_loss - 1e-3 else waited + 1
             if loss < best_loss:
@@ -128,8 +127,9 @@ def _forward(layers: list[Floats], inputs: Floats) -> tuple[list[Floats], Floats
     activations = [inputs]
     for layer in layers[:-1]:
         hidden = activations[-1] @ layer[:-1]
-        _rectify(hidden, layer[-1])
-        activations.append(hidden)
+        hidden += layer[-1]
+        # NumPy vectorises the maximum of two arrays, and not that of an array and a number.
+        activations.append(np.maximum(hidden, np.zeros_like(hidden), out=hidden))
     return activations, layers[-1][:-1].T @ activations[-1].T + layers[-1][-1][:, None]
 
 
@@ -137,37 +137,27 @@ def _backward(
     layers: list[Floats], gradients: list[Floats], activations: list[Floats], errors: Floats
 ) -> None:
     """Write the gradient of the mean loss into `gradients`."""
-    delta = errors.T * np.float32(-1 / errors.shape[1])
+    delta = np.multiply(errors.T, np.float32(-1 / errors.shape[1]), order="C")
+    ones = np.ones(len(delta), dtype=np.float32)
     for depth in reversed(range(len(layers))):
         np.matmul(activations[depth].T, delta, out=gradients[depth][:-1])
-        gradients[depth][-1] = delta.sum(axis=0)
+        np.matmul(ones, delta, out=gradients[depth][-1])
         if depth:
             delta = delta @ layers[depth][:-1].T
             delta *= activations[depth] > 0
 
 
-@kernel
-def _rectify(hidden: Floats, biases: Floats) -> None:
-    for row in range(len(hidden)):
-        for neuron in range(len(biases)):
-            hidden[row, neuron] = max(hidden[row, neuron] + biases[neuron], np.float32(0))
-
-
-@kernel
 def _adam_step(
-    live: Floats,
-    gradient: Floats,
-    first_moment: Floats,
-    second_moment: Floats,
-    average: Floats,
-    rate: np.float32,
+    live: Floats, gradient: Floats, first_moment: Floats, second_moment: Floats, step: int
 ) -> None:
-    tenth, hundredth, tiny = np.float32(0.1), np.float32(0.01), np.float32(1e-12)
-    decay, averaging = np.float32(_LEARNING_RATE * _WEIGHT_DECAY), np.float32(_AVERAGING)
-    for i in range(len(live)):
-        # The tiny term keeps the moments of dead neurons from decaying into slow denormals.
-        slope = gradient[i] + tiny
-        first_moment[i] += tenth * (slope - first_moment[i])
-        second_moment[i] += hundredth * (slope * slope - second_moment[i])
-        live[i] -= rate * first_moment[i] / np.sqrt(second_moment[i] + tiny) + decay * live[i]
-        average[i] += averaging * (live[i] - average[i])
+    """In place. The moments are sums with forgetting, so their scales are part of the rate."""
+    # The tiny term keeps the moments of dead neurons from decaying into slow denormals.
+    gradient += 1e-12
+    first_moment *= 0.9
+    first_moment += gradient
+    second_moment *= 0.99
+    second_moment += np.square(gradient, out=gradient)
+    change = first_moment / np.sqrt(second_moment + 1e-10)
+    change *= _LEARNING_RATE * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+    live *= 1 - _LEARNING_RATE * _WEIGHT_DECAY
+    live -= change

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Floats, Ints
 from conceptleak.stats.softmax import errors_of
 from conceptleak.stats.strata import Strata
@@ -21,7 +21,8 @@ _VARIANCE_FLOOR = 0.5
 _MOST_DENSE_CLASSES = 16
 _SHARES = 8
 _BATCH_CELLS = 2_000_000
-_CACHED_CELLS = 1_000_000
+# Past this many classes, a sparse product is quicker than a dense one for each class.
+_MOST_CLASSES_BY_PRODUCT = 6
 
 
 class ScoreTest(Protocol):
@@ -56,21 +57,14 @@ class PermutationTest:
         spreads = shares * (1 - shares) * strata.sizes / np.maximum(strata.sizes - 1, 1)
         variances = spreads.astype(np.float32) @ strata.sums(centred**2).T
         weights, self.expected = _weigh(variances, shares, spreads * strata.sizes)
-        # Narrow slices stay in the processor's cache from one shuffle to the next.
-        width = max(32, _CACHED_CELLS // len(rows) // 32 * 32)
-        self._slices = [
-            (centred[start : start + width].T.copy(), weights[:, start : start + width].copy())
-            for start in range(0, len(centred), width)
-        ]
-        self.observed = self._chi_squares(self._labels[None].astype(np.int32))[0]
+        self._by_row, self._weights = centred.T.copy(), weights
+        self.observed = _weighted_class_sums(self._by_row, weights, self._labels[None])[0]
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        batches = _batches(count, len(self._labels))
+        # The sums of a batch stay in the processor's cache.
+        batches = _batches(count, max(len(self._labels), 8 * self._weights.size))
         shuffles = (self._strata.shuffle(self._labels, size, rng) for size in batches)
-        return np.vstack([self._chi_squares(shuffled) for shuffled in shuffles])
-
-    def _chi_squares(self, labelings: Ints) -> Floats:
-        return np.hstack([_weighted_class_sums(*part, labelings) for part in self._slices])
+        return np.vstack([_weighted_class_sums(self._by_row, self._weights, s) for s in shuffles])
 
 
 class SignFlipTest:
@@ -140,19 +134,18 @@ def _batches(count: int, n_rows: int) -> list[int]:
     return batch_sizes(count, max(1, _BATCH_CELLS // n_rows))
 
 
-@kernel
 def _weighted_class_sums(features: Floats, weights: Floats, labelings: Ints) -> Floats:
-    """For each labeling and feature, Σ over classes of weight × (the feature's sum there)²."""
-    n_rows, width = features.shape
-    result = np.zeros((len(labelings), width), dtype=np.float32)
-    for labeling in range(len(labelings)):
-        sums = np.zeros(weights.shape, dtype=np.float32)
-        for row in range(n_rows):
-            label = labelings[labeling, row]
-            for feature in range(width):
-                sums[label, feature] += features[row, feature]
-        for label in range(len(sums)):
-            for feature in range(width):
-                total = sums[label, feature]
-                result[labeling, feature] += weights[label, feature] * total * total
-    return result
+    """For each labeling and centred (rows, features) column, Σ weight × (its sum in a class)²."""
+    (count, n_rows), n_classes = labelings.shape, len(weights)
+    if n_classes <= _MOST_CLASSES_BY_PRODUCT:
+        sums = np.zeros((count, *weights.shape), dtype=np.float32)
+        for label in range(1, n_classes):
+            sums[:, label] = (labelings == label).astype(np.float32) @ features
+        sums[:, 0] = -sums.sum(axis=1)
+    else:
+        cells = (labelings.T + n_classes * np.arange(count, dtype=np.int32)).ravel()
+        starts = count * np.arange(n_rows + 1, dtype=np.int32)
+        ones = np.ones(len(cells), dtype=np.float32)
+        members = csc_array((ones, cells, starts), shape=(count * n_classes, n_rows))
+        sums = (members @ features).reshape(count, *weights.shape)
+    return np.asarray(np.einsum("ikj,ikj,kj->ij", sums, sums, weights))

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Array, Floats, Ints
 
 # Shuffling within strata is exact however few rows can move, so these two decide its power. Below
@@ -74,7 +73,10 @@ class Strata:
 
     def sums(self, values: Floats) -> Floats:
         """Add up (columns, rows) values into float32 (columns, strata)."""
-        return _sum_by_id(np.ascontiguousarray(values, dtype=np.float32), self.ids, len(self))
+        sums = np.empty((len(values), len(self)), dtype=np.float32)
+        for totals, column in zip(sums, values, strict=True):
+            totals[:] = np.bincount(self.ids, column)
+        return sums
 
     def means(self, values: Floats) -> Floats:
         return np.asarray(self.sums(values) / self.sizes.astype(np.float32))
@@ -86,32 +88,7 @@ class Strata:
 
     def shuffle(self, labels: Ints, count: int, rng: np.random.Generator) -> Ints:
         """`count` copies of `labels`, each shuffled within strata: int32 (count, rows)."""
-        uniforms = rng.random((count, len(labels)))
-        return _shuffle_within(labels.astype(np.int32), self.order, self.starts, uniforms)
-
-
-@kernel
-def _sum_by_id(values: Floats, ids: Ints, n_ids: int) -> Floats:
-    sums = np.empty((len(values), n_ids), dtype=np.float32)
-    for column in range(len(values)):
-        totals = np.zeros(n_ids)
-        for row in range(len(ids)):
-            totals[ids[row]] += values[column, row]
-        for part in range(n_ids):
-            sums[column, part] = totals[part]
-    return sums
-
-
-@kernel
-def _shuffle_within(labels: Ints, order: Ints, starts: Ints, uniforms: Floats) -> Ints:
-    shuffled = np.empty(uniforms.shape, dtype=np.int32)
-    for copy in range(len(uniforms)):
-        out = shuffled[copy]
-        for stratum in range(len(starts) - 1):
-            start = starts[stratum]
-            # Fisher and Yates, filling as it goes.
-            for position in range(start, starts[stratum + 1]):
-                other = order[start + int(uniforms[copy, position] * (position - start + 1))]
-                out[order[position]] = out[other]
-                out[other] = labels[order[position]]
-    return shuffled
+        keys = self.ids[self.order] + rng.random((count, len(labels))) / 2
+        shuffled = np.empty(keys.shape, dtype=np.int32)
+        shuffled[:, self.order] = labels[self.order][np.argsort(keys, axis=1)]
+        return shuffled
