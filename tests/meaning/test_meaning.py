@@ -87,7 +87,7 @@ def test_the_permutation_moments_match_every_permutation():
         (np.bincount(data.labels, shuffled) ** 2 / [4, 2, 1]).sum()
         for shuffled in permutations(values[0])
     ]
-    moments = purity_test.permutation_moments(values, known)
+    moments = known.between_by_chance(values), purity_test.permutation_spread(values, known)
     assert moments == pytest.approx((np.mean(statistics), np.std(statistics)))
 
 

@@ -150,7 +150,9 @@ def _wrong_twice(disputed: Bools, truth: Array) -> Floats:
 
 def first_look(data: ConceptData) -> ConceptData:
     """The data as it was annotated before any second look."""
-    if data.rechecked is None or data.readings is None:
+    if data.rechecked is None or data.readings is None or data.concepts is None:
         return data
-    truth = compact(majority(data.readings, data.schema), data.schema)
+    truth = compact(
+        np.where(data.rechecked, majority(data.readings, data.schema), data.concepts), data.schema
+    )
     return replace(data, concepts=truth, rechecked=None)

@@ -126,6 +126,22 @@ class KnownConcept:
         means = np.array([np.bincount(self.states, column) for column in values])
         return np.asarray(values - (means / self.strata.sizes)[:, self.states])
 
+    @cached_property
+    def state_of_cell(self) -> Ints:
+        states = np.empty(len(self.cells), dtype=np.intp)
+        states[self.cells.ids] = self.states
+        return states
+
+    def between_classes(self, residuals: Floats, cells: Ints | None = None) -> float:
+        """The sum of squares between classes within states. `cells` may be shuffled within them."""
+        cells, sizes = self.cells.ids if cells is None else cells, self.cells.sizes
+        return float(sum((np.bincount(cells, column) ** 2 / sizes).sum() for column in residuals))
+
+    def between_by_chance(self, residuals: Floats) -> float:
+        """Its mean under shuffling: (k − 1) / (n − 1) of a state with n rows in k classes."""
+        shares = (np.bincount(self.state_of_cell) - 1) / np.maximum(self.strata.sizes - 1, 1)
+        return float(np.square(residuals).sum(axis=0) @ shares[self.states])
+
 
 def known_rows(truth: Array, concept: Concept) -> Ints:
     """A categorical concept is unknown in all its columns at once."""

@@ -9,20 +9,19 @@ from operator import add
 import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.disputes import disputed_cells, first_look
 from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.rows import at_most, subset
 from conceptleak.data.schema import Concept
 from conceptleak.data.targets import Target
-from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.data.types import Floats, Ints
 from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import ConceptMeaning, Meaning
-from conceptleak.meaning.known import KnownConcept, known_concept, known_rows
-from conceptleak.meaning.named_share import N_FOLDS, Explained, explained, pooled
+from conceptleak.meaning.annotations import Annotations
+from conceptleak.meaning.named_share import N_FOLDS, Explained, explained_twice, pooled
 from conceptleak.meaning.profiles import followed_classes, score_profile
-from conceptleak.meaning.purity_test import N_PERMUTATIONS, error_allowance, purity_p_value
+from conceptleak.meaning.purity_test import N_PERMUTATIONS, purity_p_value
 from conceptleak.meaning.quality import audited_concepts
 from conceptleak.meaning.within_class import Pairs, within_class_pairs
 from conceptleak.stats import fdr
@@ -48,54 +47,26 @@ class MeaningStudy:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
-    """A design's independent rows. `positions` are theirs among all the target's."""
+class _Rows(Annotations):
+    """`positions` are the rows' among all the target's."""
 
-    data: ConceptData
     positions: Ints
-    labels: Ints
     folds: Ints
-    disputed: Bools
     seed: int
-    # The annotations before a second look, and their disputed cells.
-    first: tuple[ConceptData, Bools]
 
     @classmethod
     def of(cls, design: Design) -> _Rows:
         rng, data = design.rng("meaning"), design.data
         kept = np.arange(len(data)) if data.groups is None else design.sample.units
         kept = at_most(max(_MOST_CELLS // len(data.names), _FEWEST_ROWS_KEPT), kept, rng)
-        part, disputed = subset(data, kept), design.disputed[kept]
-        first = first_look(part)
         return cls(
-            part,
-            design.rows[kept],
-            design.codes[kept],
-            rng.permutation(len(kept)) % N_FOLDS,
-            disputed,
-            design.seed,
-            (first, disputed if first is part else disputed_cells(first)),
+            data=subset(data, kept),
+            labels=design.codes[kept],
+            disputed=design.disputed[kept],
+            positions=design.rows[kept],
+            folds=rng.permutation(len(kept)) % N_FOLDS,
+            seed=design.seed,
         )
-
-    @property
-    def concepts(self) -> list[Concept]:
-        truth, every = self.data.concepts, self.data.schema.concepts
-        return [] if truth is None else [one for one in every if len(known_rows(truth, one))]
-
-    def undisputed(self, known: KnownConcept) -> KnownConcept:
-        """A score that does not rise with its annotation is itself at fault."""
-        kept = ~self.disputed[known.rows, known.concept.columns[0]]
-        if kept.all() or not kept.any() or (known.varies and not known.rises):
-            return known
-        return known.take(kept)
-
-    def allowance(self, known: KnownConcept) -> float:
-        data, disputed = self.first
-        if data.exact_truth or (known.varies and not known.rises):
-            return 0.0
-        if data is not self.data and len(known_rows(np.asarray(data.concepts), known.concept)):
-            known = known_concept(data, known.concept, self.labels)
-        return error_allowance(known, disputed[known.rows, known.concept.columns[0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +91,9 @@ def study_meaning(design: Design) -> MeaningStudy:
         q_values = _q_values(rows, tested, design.n_jobs)
         impure = [one for one, q in zip(tested, q_values[1], strict=True) if q <= LEVEL]
         impure.sort(key=_sureness)
-        shown = [known_concept(rows.data, one.concept, rows.labels) for one in impure]
+        shown = [rows.known(one.concept) for one in impure]
         for known in shown:
-            name, follows = known.concept.name, followed_classes(rows.undisputed(known))
+            name, follows = known.concept.name, followed_classes(rows.undisputed(known)[0])
             findings[name] = replace(findings[name], is_impure=True, follows=follows)
         meaning = Meaning(
             # The least q-value is Simes's test, which scores with correlated noise do not upset.
@@ -161,16 +132,18 @@ def measure_meaning(
     }
 
 
-def share_replicates(data: ConceptData, labels: Ints, seed: int) -> tuple[float, Floats] | None:
+def share_replicates(
+    data: ConceptData, labels: Ints, seed: int, *, undisputed: bool = False
+) -> tuple[float, Floats] | None:
     """The pooled named share, and its value with each fold left out. Neither is kept to [0, 1].
 
     The same rows and seed give the same folds, so two models' difference can be jackknifed.
     """
     rows = _Rows.of(Design.of(Target(None, data, [], labels), seed))
-    sums = pooled(rows.data, rows.labels, rows.folds)
-    if sums is None or sums.share() is None:
+    sums = pooled(rows, rows.folds)
+    if not sums or sums[undisputed].share() is None:
         return None
-    shares = sums.by_concept / sums.by_both
+    shares = sums[undisputed].by_concept / sums[undisputed].by_both
     return float(shares[0]), shares[1:]
 
 
@@ -190,29 +163,22 @@ def _judge_some(rows: _Rows, concepts: list[Concept], n_permutations: int) -> li
 
 
 def _judge(rows: _Rows, concept: Concept, n_permutations: int) -> _Judged:
-    known = known_concept(rows.data, concept, rows.labels)
+    known = rows.known(concept)
     pairs = within_class_pairs(known, len(rows.labels))
     finding = ConceptMeaning(within_class_auc=pairs.auc())
     if not known.can_tell_noise:
         return _Judged(concept, finding, pairs, is_unshown=True)
     # Seeded by its truth, so that neither a concept's name nor its place changes its test.
     rng = np.random.default_rng([rows.seed, int(known.rows @ known.states)])
-    sums, p_value = explained(known, rows.folds), purity_p_value(known, n_permutations, rng)
-    undisputed = rows.undisputed(known)
-    allowance = rows.allowance(known)
-    if not undisputed.can_tell_noise:
-        second = Explained(0 * sums.by_concept, 0 * sums.by_both), 1.0
-    elif undisputed is known and not allowance:
-        second = sums, p_value
-    else:
-        second = (
-            explained(undisputed, rows.folds, allowance),
-            purity_p_value(undisputed, n_permutations, rng, allowance),
-        )
+    undisputed, allowance = rows.undisputed(known)
+    sums = explained_twice(known, undisputed, allowance, rows.folds)
+    p_values = [purity_p_value(known, n_permutations, rng)] * 2
+    if sums[1] is not sums[0]:
+        p_values[1] = purity_p_value(undisputed, n_permutations, rng, allowance)
     if known.varies:
-        finding = replace(finding, named_share=sums.share(), undisputed_share=second[0].share())
+        finding = replace(finding, named_share=sums[0].share(), undisputed_share=sums[1].share())
     is_unshown = known.varies and not (known.rises and finding.named_share)
-    return _Judged(concept, finding, pairs, is_unshown, (sums, second[0]), (p_value, second[1]))
+    return _Judged(concept, finding, pairs, is_unshown, sums, tuple(p_values))
 
 
 def _q_values(rows: _Rows, tested: list[_Judged], n_jobs: int | None) -> Floats:

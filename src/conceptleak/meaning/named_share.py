@@ -17,10 +17,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.scales import harden
+from conceptleak.data.disputes import disputed_cells
 from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.meaning import Interval
-from conceptleak.meaning.known import KnownConcept, known_concept, known_rows
+from conceptleak.meaning.annotations import Annotations
+from conceptleak.meaning.known import KnownConcept
 
 # More folds steady the interval's width. They decide only power.
 N_FOLDS = 40
@@ -58,39 +59,34 @@ class Explained:
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
 
-def share_and_accuracy(data: ConceptData, labels: Ints) -> tuple[Interval | None, float | None]:
-    """The pooled named share, and the mean accuracy of the concepts that are yes-or-no or levels.
+def pooled_shares(data: ConceptData, labels: Ints) -> tuple[Interval | None, Interval | None]:
+    """The pooled named share as annotated, and on each concept's own undisputed cells.
 
-    Both are as annotated. Nothing is fitted or compiled. `labels` are class indices.
+    Nothing is fitted or compiled. `labels` are class indices.
     """
-    if data.concepts is None:
-        return None, None
-    sums = pooled(data, labels, np.arange(len(data)) % N_FOLDS)
-    return sums and sums.share(), mean_accuracy(data)
+    sums = pooled(Annotations(data, labels, disputed_cells(data)), np.arange(len(data)) % N_FOLDS)
+    return (sums[0].share(), sums[1].share()) if sums else (None, None)
 
 
-def mean_accuracy(data: ConceptData) -> float | None:
-    assert data.concepts is not None
-    is_right = harden(data.scores, data.scale, data.schema) == data.concepts
-    accuracies = [
-        is_right[:, list(concept.columns)].all(axis=1).sum() / n_known
-        for concept in data.schema.concepts
-        if concept.kind in ("binary", "categorical")
-        and (n_known := len(known_rows(data.concepts, concept)))
-    ]
-    return float(np.mean(accuracies)) if accuracies else None
-
-
-def pooled(data: ConceptData, labels: Ints, folds: Ints) -> Explained | None:
-    """Over the concepts that have enough rows with truth, if any does."""
+def pooled(annotations: Annotations, folds: Ints) -> list[Explained]:
+    """As annotated and undisputed, over the concepts that have enough rows with truth, if any."""
     parts = [
-        explained(known, folds)
-        for concept in data.schema.concepts
-        if data.concepts is not None
-        and len(known_rows(data.concepts, concept))
-        and (known := known_concept(data, concept, labels)).can_tell_noise
+        explained_twice(known, *annotations.undisputed(known), folds)
+        for known in map(annotations.known, annotations.concepts)
+        if known.can_tell_noise
     ]
-    return reduce(add, parts) if parts else None
+    return [reduce(add, sums) for sums in zip(*parts, strict=True)]
+
+
+def explained_twice(
+    known: KnownConcept, undisputed: KnownConcept, allowance: float, folds: Ints
+) -> tuple[Explained, Explained]:
+    sums = explained(known, folds)
+    if not undisputed.can_tell_noise:
+        return sums, Explained(0 * sums.by_concept, 0 * sums.by_both)
+    if undisputed is known and not allowance:
+        return sums, sums
+    return sums, explained(undisputed, folds, allowance)
 
 
 def explained(known: KnownConcept, folds: Ints, allowance: float = 0.0) -> Explained:
@@ -109,8 +105,7 @@ def explained(known: KnownConcept, folds: Ints, allowance: float = 0.0) -> Expla
     def between(sums: Floats, sizes: Floats) -> Floats:
         return np.asarray((sums**2).sum(axis=0) / np.maximum(sizes, 1))
 
-    in_state = np.zeros((len(cells), len(known.state_names)))
-    in_state[cells.ids, known.states] = 1
+    in_state = np.eye(len(known.state_names))[known.state_of_cell]
     cell_sizes, cell_sums = totals(None), np.array([totals(column) for column in values])
     sizes, sums = cell_sizes @ in_state, cell_sums @ in_state
     n_rows, n_cells = sizes.sum(axis=1), np.minimum(cell_sizes, 1) @ in_state

@@ -53,6 +53,20 @@ def audited_concepts(
     ]
 
 
+def mean_accuracy(data: ConceptData) -> float | None:
+    """Over the yes-or-no and categorical concepts that have truth, as annotated."""
+    if data.concepts is None:
+        return None
+    is_right = harden(data.scores, data.scale, data.schema) == data.concepts
+    accuracies = [
+        is_right[:, list(concept.columns)].all(axis=1).sum() / n_known
+        for concept in data.schema.concepts
+        if concept.kind in ("binary", "categorical")
+        and (n_known := len(known_rows(data.concepts, concept)))
+    ]
+    return float(np.mean(accuracies)) if accuracies else None
+
+
 def _agreements(data: ConceptData) -> dict[str, dict[str, float | None]]:
     if data.readings is None or len(data.readings) < 2:
         return {}
