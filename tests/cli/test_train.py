@@ -99,11 +99,11 @@ def test_a_killed_run_resumes_to_the_same_result(run, tmp_path, one_thread):
     # The run saves every epoch and hangs after the fifth, so that the kill cannot come too late.
     hang = (
         "import time\nfrom conceptleak.nn import checkpoints as c, loop\nloop._SAVE_SECONDS = 0\n"
-        "save = c.RunState.save\n"
-        "def slow(state, path):\n    save(state, path)\n"
+        "save = c.Checkpoint.save\n"
+        "def slow(self, state):\n    save(self, state)\n"
         "    if len(state.history.train_loss) == 5:\n"
         "        print('saved', flush=True)\n        time.sleep(600)\n"
-        "c.RunState.save = slow"
+        "c.Checkpoint.save = slow"
     )
     with start(recipe, "--out", out, before=hang) as victim:
         line = victim.stdout.readline()
@@ -205,6 +205,19 @@ def test_bad_sources_and_outputs_are_refused(run, tmp_path):
         done = run("train", source, "--out", out)
         assert done.status == 2
         assert message in done.err
+
+
+@pytest.mark.parametrize("name", ["train.npz", "before.npz", "run.json", "encoder.safetensors"])
+def test_a_users_file_in_the_folder_is_kept(run, tmp_path, name):
+    recipe, own = toy_recipe(tmp_path, 60, more='epochs = 1\nhead = "tree"'), tmp_path / name
+    with own.open("wb") as file:
+        np.savez(file, x=np.arange(3))
+    content = own.read_bytes()
+    done = run("train", recipe, "--out", tmp_path)
+    assert (done.status, own.read_bytes()) == (2, content)
+    assert "--force" in done.err
+    assert run("train", recipe, "--out", tmp_path, "--force").status == 0
+    assert run("train", recipe, "--out", tmp_path).status == 0
 
 
 def test_the_example_recipes_are_valid():

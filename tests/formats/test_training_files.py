@@ -32,8 +32,12 @@ def test_an_encoder_of_images_scores_as_it_did(folder):
 
 
 @each_version
-def test_a_checkpoint_resumes_to_the_run_that_was_never_stopped(folder, tmp_path, run):
-    shutil.copytree(folder / "checkpoints", tmp_path / "checkpoints")
+@pytest.mark.parametrize("name", [None, "named-on-another-processor.safetensors"])
+def test_a_checkpoint_resumes_to_the_run_that_was_never_stopped(folder, name, tmp_path, run):
+    (file,) = shutil.copytree(folder / "checkpoints", tmp_path / "checkpoints").iterdir()
+    file.rename(file.with_name(name or file.name))
+    other = run("train", folder / "rows.toml", "--out", tmp_path, "--learning-rate", 0.011)
+    assert "Encoder: resuming" not in other.err
     assert "resuming after 3 epochs" in run("train", folder / "rows.toml", "--out", tmp_path).err
     now, then = stored(tmp_path / "run.json"), stored(folder / "run.json")
     assert_holds(now["settings"], then["settings"])

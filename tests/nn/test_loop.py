@@ -155,6 +155,20 @@ def test_a_finished_run_is_reused_only_by_the_same_run(tmp_path):
     assert steps(model=nn.MLP(4, 5, hidden=(16,), dropout=0.2, seed=1)) == 12
 
 
+def test_a_run_is_known_again_where_another_processor_rounds_otherwise(tmp_path):
+    def steps(rounding=0.0, change=0.0):
+        inputs, concepts, labels = toy_arrays(64)
+        inputs[:, 0] *= 1e6
+        inputs[5, 1] += change
+        model, penalty = network().standardise(toy_arrays(64)[0] * [1e6, 1, 1, 1]), Adversary()
+        model.output.weight.data *= 1 + rounding
+        rows = nn.Examples(inputs * (1 + rounding), labels, concepts=concepts, names=NAMES)
+        nn.train_encoder(model, rows, None, SCHEDULE, penalty=penalty, checkpoints=tmp_path)
+        return penalty._steps
+
+    assert [steps(), steps(rounding=3e-7), steps(change=0.1)] == [12, 0, 12]
+
+
 def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
     def train():
         nn.train_encoder(network(), toy_rows(32), None, SCHEDULE, checkpoints=tmp_path)

@@ -49,10 +49,18 @@ def test_features_are_scaled_by_the_training_rows_alone(tmp_path):
 
 
 def test_stated_splits_are_kept_and_a_missing_one_is_cut_from_train(tmp_path):
-    dataset = load(tmp_path, 'split = "part"', part=["Train"] * 239 + ["test"] * 61)
-    assert dataset.test.ids.tolist() == [f"c{row:04}" for row in range(239, 300)]
+    dataset = load(tmp_path, 'split = "part"', part=["Train"] * 240 + ["test"] * 60)
+    assert dataset.test.ids.tolist() == [f"c{row:04}" for row in range(240, 300)]
     assert len(dataset.validation) == pytest.approx(48, abs=6)
-    assert [own.code for own in dataset.notices] == ["groups_cross_splits"]
+
+
+@pytest.mark.parametrize("name", ["split", "Split", "partition"])
+def test_a_split_column_is_used_though_the_file_does_not_name_it(tmp_path, name):
+    parts = {name: ["train"] * 240 + ["test"] * 60}
+    dataset = load(tmp_path, **parts)
+    assert dataset.test.ids.tolist() == [f"c{row:04}" for row in range(240, 300)]
+    assert name not in dataset.features
+    assert load(tmp_path, f'ignore = ["{name}"]', **parts).test.ids[0] < "c0240"
 
 
 def test_unknown_concepts_are_dropped_only_on_request(tmp_path):
@@ -131,10 +139,15 @@ def test_patterns_choose_features_but_never_the_truth(tmp_path):
         ('split = "ward"', {}, 'found "north". Write train'),
         ('image = "ward"', {}, "there is no image file"),
         ("epoch = 3", {}, 'Did you mean "epochs"'),
-        ('epochs = "3"', {}, "Give a whole number"),
-        ('mode = "soft"', {}, 'one of "hard"'),
-        ('features = "heat"', {}, "a list in square brackets"),
+        ('epochs = "3"', {}, "valid integer"),
+        ('mode = "soft"', {}, "should be 'hard'"),
+        ('features = "heat"', {}, "valid list"),
         ('dataset = "cub"', {}, "It goes with none of"),
+        ("", {"split": [0, 1, 2] * 100}, "or list the column under ignore"),
+        ("", dict.fromkeys("ab", ["train"] * 240 + ["test"] * 60), "could each be the split"),
+        ("", {"split": ["train"] * 239 + ["test"] * 61}, "Put each group in one split"),
+        pytest.param("hidden = " + "[" * 5000 + "]" * 5000, {}, "nested too deeply", id="lists"),
+        pytest.param("a." * 5000 + "a = 1", {}, "has a section|nested too deeply", id="keys"),
         ("epochs 3", {}, "not valid TOML"),
         ("[training]\nepochs = 3", {}, r"has a section \[training\]"),
     ],

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
+from conceptleak.cli.common import Switch
+from conceptleak.data.commands import Placeholder, command
 from conceptleak.data.text import printable
 from conceptleak.training.settings import TrainingSettings
 
@@ -35,6 +37,7 @@ def train(
     *,
     out: Path,
     data: Path | None = None,
+    force: Switch = False,
     settings: _Flags = TrainingSettings(),  # noqa: B008  (it is frozen)
 ) -> None:
     """Train a concept bottleneck model from raw data.
@@ -46,19 +49,19 @@ def train(
             table.
         out: The folder for train.npz, validation.npz, test.npz, the encoder and its head.
         data: The folder that holds the data set, or that the TOML file's paths start from.
+        force: Replace an output that this command did not write.
     """
     # This import comes first: without torch, it gives the install line.
     from conceptleak.nn import processes
     from conceptleak.training.run import train as run_training
 
-    run = run_training(source, out, data=data, **settings.given())
-    state = processes.current()
-    if state.is_main_process:
+    run = run_training(source, out, data=data, force=force, **settings.given())
+    if processes.current().is_main:
         print(printable("\n".join([*_table(run), ""]), keep_lines=True), flush=True)
         if run.before is not None:
             _compare(run.before, run, out)
         print(printable("\n".join(_advice(run, out)), keep_lines=True))
-    state.destroy_process_group()
+    processes.disband()
 
 
 def _table(run: TrainingRun) -> list[str]:
@@ -98,24 +101,18 @@ def _compare(before: TrainingRun, after: TrainingRun, out: Path) -> None:
 def _advice(run: TrainingRun, out: Path) -> list[str]:
     from conceptleak.training.run import HEAD_FILE, OUTPUTS
 
-    uncalibrated = " --calibration none" if run.settings.mode == "joint" else ""
-    test, validation, model = (
-        _argument(out / name) for name in ("test.npz", "validation.npz", "model.json")
-    )
+    uncalibrated = ("--calibration", "none") if run.settings.mode == "joint" else ()
     written = [name for name in OUTPUTS if (out / name).exists()]
-    head = f" --head {_argument(out / HEAD_FILE)}" if HEAD_FILE in written else ""
+    head = ("--head", out / HEAD_FILE) if HEAD_FILE in written else ()
+    model, encoder = out / "model.json", ("--encoder", out)
     return [
         f"Wrote {', '.join(written[:-1])} and {written[-1]} to {out}.",
         "train.npz holds the encoder's own rows, on which it can seem to leak when it does not.",
         "Audit rows that are new to it, and fit a mixed tree:",
-        f"  conceptleak audit {test}{head}",
-        f"  conceptleak fit {validation}{uncalibrated} --out {model}",
+        "  " + command("audit", out / "test.npz", *head),
+        "  " + command("fit", out / "validation.npz", *uncalibrated, "--out", model),
         "Then predict from raw inputs:",
-        f"  conceptleak predict {model} FILE --encoder {_argument(out)} --out predictions.csv",
+        "  " + command("predict", model, Placeholder("FILE"), *encoder, "--out", "predictions.csv"),
         "or ship both as one file:",
-        f"  conceptleak export {model} --encoder {_argument(out)} --out whole.onnx",
+        "  " + command("export", model, *encoder, "--out", "whole.onnx"),
     ]
-
-
-def _argument(path: Path) -> str:
-    return f'"{path}"' if " " in str(path) else str(path)

@@ -147,6 +147,6 @@ class Backbone(nn.Module):
         features = processes.run_module(
             self.trunk, Examples(self.images(files)), quiet=True
         ).numpy()
-        if processes.current().is_main_process:
+        if processes.current().is_main:
             cache.store("image-features", key, {"features": features})
         return features

@@ -9,17 +9,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from conceptleak.data import arrays
+from conceptleak.data import arrays, pytorch_concepts
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.modules import evaluating, like
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array
 from conceptleak.nn.bottleneck import UNSUPERVISED
 from conceptleak.nn.examples import Examples, split_item
-from conceptleak.nn.processes import evaluating, run_module, to_device
+from conceptleak.nn.processes import run_module, to_device
 
 _Step: TypeAlias = Callable[[Any, Any], Mapping[str, Any]]
 _BATCH_SIZE = 64
@@ -49,6 +50,10 @@ def collect_scores(
             of `concepts`, `labels`, `predictions`, `given`, `groups` and `ids`. Other keys, such as
             embeddings, go to `extra`. The batch is on the model's device.
     """
+    if step is None and pytorch_concepts.is_model(model):
+        raise InputError(
+            "For a pytorch-concepts model, call collect_pytorch_concepts(model, loader)."
+        )
     if isinstance(rows, Examples):
         if step is not None:
             raise InputError("step= reads the batches of a loader. Pass one in place of Examples.")
@@ -70,8 +75,7 @@ def collect_batches(
 
 
 def to_model(batch: Any, model: Any) -> Any:
-    held = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else iter(())
-    return to_device(batch, next(held, torch.empty(0)).device)
+    return to_device(batch, like(model).device)
 
 
 def _plain_step(model: Any, batch: Any) -> Mapping[str, Any]:

@@ -73,6 +73,7 @@ class Examples:
             _check_length(values, role, n_rows)
             return arrays.as_vector(values, role, n_rows)
 
+        labels = arrays.collected(labels)
         if np.ndim(labels) == 2 and np.shape(labels)[1] > 1:
             raise InputError(
                 f"labels has {np.shape(labels)[1]} columns, but training takes one class per row.\n"

@@ -76,7 +76,7 @@ class Head:
             corrected: (rows, concept columns): the cells in which it reads the truth instead.
         """
         values = self.inputs(data)
-        if corrected is not None and corrected.any():
+        if corrected is not None and (corrected := arrays.to_numpy(corrected)).any():
             if self.reads == "logit":
                 raise InputError("A logit has no true value. Use conceptleak.intervention_curves.")
             truth = replace(self, reads="true", n_unsupervised=0).inputs(data)

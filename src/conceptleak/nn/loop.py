@@ -14,14 +14,23 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
+from conceptleak.data.modules import evaluating
 from conceptleak.data.types import Ints
 from conceptleak.io.atomic import PathLike
 from conceptleak.nn import processes
-from conceptleak.nn.checkpoints import History, RunState, identify_modules, identify_rows
+from conceptleak.nn.checkpoints import (
+    Checkpoint,
+    History,
+    RunState,
+    identify_modules,
+    identify_rows,
+    restore,
+)
 from conceptleak.nn.examples import Batch, Examples, Feed
+from conceptleak.nn.penalty import Penalty
 from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.seeding import seeded
-from conceptleak.nn.tensor_files import digest, snapshot
+from conceptleak.nn.tensor_files import snapshot
 
 Loss: TypeAlias = Callable[[Any, Batch], Tensor]
 
@@ -30,26 +39,6 @@ _SAVE_SECONDS = 1.0
 _REPORT_SECONDS = 3.0
 # Slower epochs count their batches too.
 _SLOW_EPOCH_SECONDS = 10.0
-
-
-class Penalty(nn.Module):
-    """A further term of the loss on the bottleneck's units, with parameters of its own.
-
-    Override `forward`, and `own_loss` if there are parameters, such as an adversary's. Those
-    never learn from `forward`: before each step of the model, their own Adam takes `own_steps`
-    steps on `own_loss`. Keep settings as plain attributes, so that checkpoints tell them apart.
-    """
-
-    own_steps: int = 1
-    own_learning_rate: float = 1e-3
-
-    def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
-        """The term to add, given the logits. `progress` runs from 0 to 1 over the schedule."""
-        raise NotImplementedError
-
-    def own_loss(self, units: Tensor, batch: Batch) -> Tensor:
-        """What the penalty's own parameters minimise. `units` are detached."""
-        raise NotImplementedError
 
 
 def fit_module(
@@ -66,143 +55,158 @@ def fit_module(
 ) -> History:
     """Train `model` in place on the mean loss `loss(model(batch.inputs), batch)`.
 
+    Afterwards the model is in evaluation mode, on the device that it came from.
+
     Args:
         penalty: Reads the model's output, or its first part if that is a tuple.
-        checkpoints: A folder. A run's file there is named after its model, rows, schedule and
+        checkpoints: A folder. A run's file there is known by its model, rows, schedule and
             `title`, so a killed run goes on and a finished one loads at once. The loss has no
-            part in that name: give different losses different titles.
+            part in that: give different losses different titles.
         after_step: Called with the number of steps done so far.
     """
-    run = _Run(model, loss, train, validation, schedule, penalty, after_step)
-    state = run.state
-    path = None
-    if checkpoints is not None:
-        path = Path(checkpoints) / f"{digest([title, *run.identify()])}.safetensors"
-        run.resume(path, title)
-    saved = reported = time.monotonic()
-    while not state.finished:
-        started = time.monotonic()
-        run.epoch(title)
-        now = time.monotonic()
-        run.is_slow = now - started > _SLOW_EPOCH_SECONDS
-        if path is not None and (state.finished or now - saved >= _SAVE_SECONDS):
-            saved = now
-            if run.accelerator.is_main_process:
-                state.save(path)
-        if now - reported >= _REPORT_SECONDS:
-            reported = now
-            processes.tell(f"{title}: {_latest(state.history, schedule)}")
-    run.accelerator.wait_for_everyone()
-    run.accelerator.unwrap_model(model, keep_fp32_wrapper=False)  # undoes mixed precision
-    state.modules.eval()
-    state.modules.zero_grad()
-    return state.history
+    if penalty is not None and not isinstance(penalty, Penalty):
+        raise InputError(
+            f"penalty is a {type(penalty).__name__}. Pass a Penalty, such as "
+            "LeakagePenalty(train). LeakageLoss is for a loop of your own."
+        )
+    modules = nn.ModuleList([model] if penalty is None else [model, penalty])
+    device = processes.device(model)
+    with processes.accelerate_restored(), processes.moved(modules, device):
+        run = _Run(modules, device, loss, train, validation, schedule, after_step, title)
+        try:
+            run.finish(None if checkpoints is None else Path(checkpoints))
+        finally:
+            run.accelerator.unwrap_model(model, keep_fp32_wrapper=False)  # undoes mixed precision
+            modules.eval().zero_grad()
+    return run.state.history
 
 
 class _Run:
     def __init__(
         self,
-        model: nn.Module,
+        modules: nn.ModuleList,
+        device: torch.device,
         loss: Loss,
         train: Examples,
         validation: Examples | None,
         schedule: Schedule,
-        penalty: Penalty | None,
         after_step: Callable[[int], None] | None,
+        title: str,
     ) -> None:
+        self.process = processes.current()
         self.accelerator = Accelerator(
-            cpu=processes.current().device.type == "cpu", device_placement=False
+            cpu=self.process.device.type == "cpu", device_placement=False
         )
-        self.device = processes.device()
-        self.model, self.loss, self.penalty = model, loss, penalty
-        self.schedule, self.after_step = schedule, after_step
+        self.accelerator.sync_gradients = True  # The caller's may be accumulating gradients.
+        self.model, *self.penalties = modules
+        self.device, self.loss, self.schedule = device, loss, schedule
+        self.after_step, self.title = after_step, title
         self.is_slow = True
         self.train = Feed(train, train)
         self.validation = None if validation is None else Feed(validation, train)
         # Even batches, so that no last batch is too small to share or to normalise.
         self.n_batches = math.ceil(len(train) / schedule.batch_size)
-        if len(train) // self.n_batches < self.accelerator.num_processes:
+        if len(train) // self.n_batches < self.process.count:
             raise InputError(
                 f"A batch of {len(train) // self.n_batches} rows cannot be shared by "
-                f"{self.accelerator.num_processes} processes. Raise batch_size, or use fewer."
+                f"{self.process.count} processes. Raise batch_size, or use fewer."
             )
-        modules = nn.ModuleList([model] if penalty is None else [model, penalty])
-        modules.to(self.device)
-        optimisers = [self._adam(model, schedule.learning_rate, schedule.weight_decay)]
-        if penalty is not None and list(penalty.parameters()):
-            optimisers.append(self._adam(penalty, penalty.own_learning_rate, 0.0))
-        self.state = RunState(modules, optimisers)
-        self._share(modules.parameters())
-        self.shared_model = self.accelerator.prepare_model(model)
-
-    def _adam(self, module: nn.Module, rate: float, decay: float) -> Any:
-        parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         if not parameters:
             raise InputError("The network has no parameter that could learn. Unfreeze some.")
-        fused = self.device.type in ("cpu", "cuda")
-        adam = torch.optim.Adam(parameters, lr=rate, weight_decay=decay, fused=fused)
-        return self.accelerator.prepare_optimizer(adam)
+        adam = torch.optim.Adam(
+            parameters,
+            lr=schedule.learning_rate,
+            weight_decay=schedule.weight_decay,
+            fused=device.type in ("cpu", "cuda"),
+        )
+        self.state = RunState(modules, self.accelerator.prepare_optimizer(adam))
+        self._share(modules.parameters())
+        self.shared_model = self.accelerator.prepare_model(self.model)
 
-    def identify(self) -> Iterator[object]:
-        yield self.schedule
-        yield from identify_modules(self.state.modules)
+    def finish(self, folder: Path | None) -> None:
+        state = self.state
+        checkpoint = None if folder is None else self._open(folder)
+        saved = reported = time.monotonic()
+        while not state.finished:
+            started = time.monotonic()
+            self._epoch()
+            now = time.monotonic()
+            self.is_slow = now - started > _SLOW_EPOCH_SECONDS
+            if checkpoint and (older := checkpoint.unmarked_match(state.history, self.schedule)):
+                processes.tell(f"{self.title}: {older} has the same first losses")
+                self._resume(older)
+            if checkpoint and (state.finished or now - saved >= _SAVE_SECONDS):
+                saved = now
+                if self.process.is_main:
+                    checkpoint.save(state)
+            if now - reported >= _REPORT_SECONDS:
+                reported = now
+                processes.tell(f"{self.title}: {_latest(state.history, self.schedule)}")
+        self.accelerator.wait_for_everyone()
+
+    def _open(self, folder: Path) -> Checkpoint:
+        parts = [self.title, self.schedule, *identify_modules(self.state.modules)]
         for feed in (self.train, self.validation):
-            yield from () if feed is None else identify_rows(feed)
-
-    def resume(self, path: Path, title: str) -> None:
-        found = processes.from_everyone(path.exists())
-        if any(found) and not all(found):
-            raise InputError(f"Only some processes can see {path}. Use a folder that all share.")
+            parts += () if feed is None else identify_rows(feed)
+        checkpoint = Checkpoint(folder, parts)
+        found = processes.from_everyone(checkpoint.path.exists())
         if all(found):
-            self.state.restore(path)
-            news = "trained already, in" if self.state.finished else "resuming after"
-            processes.tell(f"{title}: {news} {len(self.state.history.train_loss)} epochs")
+            self._resume(checkpoint.path)
+        elif any(found):
+            raise InputError(f"Only some processes can see {folder}. Use a folder that all share.")
+        elif checkpoint.has_twin:
+            processes.tell(
+                f"{self.title}: starting afresh, from other weights or inputs than before"
+            )
+        return checkpoint
 
-    def epoch(self, title: str) -> None:
+    def _resume(self, path: Path) -> None:
+        restore(self.state, path)
+        news = "trained already, in" if self.state.finished else "resuming after"
+        processes.tell(f"{self.title}: {news} {len(self.state.history.train_loss)} epochs")
+
+    def _epoch(self) -> None:
         state, schedule, history = self.state, self.schedule, self.state.history
         epoch = len(history.train_loss) + 1
-        with seeded(schedule.seed, epoch, self.accelerator.process_index):
-            history.train_loss.append(self._train(epoch, title))
+        with seeded(schedule.seed, epoch, self.process.index, device=self.device):
+            history.train_loss.append(self._train(epoch))
             if self.validation is not None:
                 history.validation_loss.append(self._validate(self.validation))
         if not np.isfinite(history.train_loss[-1:] + history.validation_loss[-1:]).all():
             raise InputError(
-                f"{title}: the loss is not finite in epoch {epoch}.\n"
+                f"{self.title}: the loss is not finite in epoch {epoch}.\n"
                 "Check the inputs for NaN or huge values, or lower the learning rate."
             )
-        state.finished = epoch == schedule.epochs
+        state.finished = schedule.stops(epoch, history.validation_loss)
         if self.validation is None or schedule.patience is None:
             history.kept_epoch = epoch
             return
         history.kept_epoch = int(np.argmin(history.validation_loss)) + 1
         if history.kept_epoch == epoch:
             state.best = snapshot(state.modules.state_dict())
-        state.finished |= epoch - history.kept_epoch >= schedule.patience
         if state.finished:
             state.modules.load_state_dict(state.best)
 
-    def _train(self, epoch: int, title: str) -> float:
-        accelerator, optimiser = self.accelerator, self.state.optimisers[0]
+    def _train(self, epoch: int) -> float:
+        process, optimiser = self.process, self.state.optimiser
         order = np.random.default_rng([self.schedule.seed, epoch]).permutation(len(self.train))
         whole: list[Ints] = np.array_split(order, self.n_batches)
-        plan = [rows[accelerator.process_index :: accelerator.num_processes] for rows in whole]
+        plan = [rows[process.index :: process.count] for rows in whole]
         batches: Iterable[Batch] = self._on_device(self.train, plan)
         if self.is_slow:
-            batches = processes.counted(batches, f"{title}, epoch {epoch}, batch", len(plan))
+            batches = processes.counted(batches, f"{self.title}, epoch {epoch}, batch", len(plan))
         self.state.modules.train()
         total = torch.zeros((), device=self.device)
         for index, batch in enumerate(batches):
             step = (epoch - 1) * self.n_batches + index
             progress = step / (self.schedule.epochs * self.n_batches)
             # Gradients are averaged over processes, whose shares of a batch may differ by a row.
-            weight = len(plan[index]) * accelerator.num_processes / len(whole[index])
-            outputs = self.shared_model(batch.inputs)
-            if self.penalty is not None and len(self.state.optimisers) > 1:
-                self._train_penalty(self.penalty, _units(outputs).detach(), batch, weight)
-            loss = self._total_loss(outputs, batch, progress)
+            weight = len(plan[index]) * process.count / len(whole[index])
+            loss = self._total_loss(self.shared_model(batch.inputs), batch, progress)
             optimiser.param_groups[0]["lr"] = self.schedule.rate_at(progress)
             optimiser.zero_grad()
-            accelerator.backward(loss if weight == 1 else loss * weight)
+            self.accelerator.backward(loss if weight == 1 else loss * weight)
             optimiser.step()
             total += loss.detach() * len(plan[index])
             if self.after_step is not None:
@@ -210,46 +214,33 @@ class _Run:
         self._share(self.state.modules.buffers())
         return sum(processes.from_everyone(float(total))) / len(self.train)
 
-    def _train_penalty(self, penalty: Penalty, units: Tensor, batch: Batch, weight: float) -> None:
-        optimiser = self.state.optimisers[1]
-        for _ in range(penalty.own_steps):
-            optimiser.zero_grad()
-            self.accelerator.backward(penalty.own_loss(units, batch) * weight)
-            if self.accelerator.num_processes > 1:
-                for parameter in penalty.parameters():
-                    if parameter.grad is not None:
-                        parameter.grad = self.accelerator.reduce(parameter.grad, "mean")
-            optimiser.step()
-
     def _share(self, tensors: Iterable[Tensor]) -> None:
         """Give every process the first one's weights or running statistics: those are saved."""
-        if self.accelerator.num_processes > 1:
+        if self.process.count > 1:
             for tensor in tensors:
                 torch.distributed.broadcast(tensor.detach(), src=0)
 
     def _validate(self, feed: Feed) -> float:
         plan = processes.local_batches(len(feed), processes.scoring_batch_size(feed.examples))
         total = 0.0
-        with processes.evaluating(self.state.modules):
+        with evaluating(self.state.modules):
             for batch in self._on_device(feed, plan):
                 loss = self._total_loss(self.model(batch.inputs), batch, 1.0)
                 total += float(loss) * len(batch.labels)
         return sum(processes.from_everyone(total)) / len(feed)
 
     def _total_loss(self, outputs: Any, batch: Batch, progress: float) -> Tensor:
-        loss = self.loss(outputs, batch)
-        if self.penalty is not None:
-            loss = loss + self.penalty(_units(outputs), batch, progress)
+        loss, units = (
+            self.loss(outputs, batch),
+            outputs[0] if isinstance(outputs, tuple) else outputs,
+        )
+        for penalty in self.penalties:
+            loss = loss + penalty(units, batch, progress)
         return loss
 
     def _on_device(self, feed: Feed, plan: list[Ints]) -> Iterator[Batch]:
         for batch in feed.batches(plan):
             yield batch if self.device.type == "cpu" else processes.to_device(batch, self.device)
-
-
-def _units(outputs: Any) -> Tensor:
-    units: Tensor = outputs[0] if isinstance(outputs, tuple) else outputs
-    return units
 
 
 def _latest(history: History, schedule: Schedule) -> str:

@@ -11,11 +11,9 @@ from torch.nn import functional
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.schema import LEVEL_SEPARATOR
+from conceptleak.data.pytorch_concepts import columns_of, embeddings_of, named
 from conceptleak.nn.collecting import collect_batches, to_model
 from conceptleak.nn.examples import split_item
-
-_NEEDED = ("intermediate_concept_names", "task_names", "concept_annotations", "pgm")
 
 
 def collect_pytorch_concepts(
@@ -24,28 +22,29 @@ def collect_pytorch_concepts(
     """The concept logits of a pytorch-concepts CBM or CEM beside the truth, ready for `audit`.
 
     The model's own predictions are kept, and a data module's input scaler is applied. A concept
-    embedding model's head reads the embeddings too, so they go to `extra`.
+    embedding model's head reads the embeddings too, so they go to `extra`. With these rows, the
+    model itself is a `head` for `audit`, `admit` and `intervention_curves`.
 
     Args:
         loader: The package's own batches, or `(inputs, concepts, labels)`. A categorical concept
             is one column of level indices, or one-hot columns.
         task: The task whose labels to take, if the model has several.
+
+    Example:
+        >>> import torch, torch_concepts as pyc
+        >>> from conceptleak import nn
+        >>> model = pyc.nn.ConceptBottleneckModel(3, pyc.Annotations(["hot", "wet", "ill"]), "ill")
+        >>> x = torch.randn(64, 3)
+        >>> nn.collect_pytorch_concepts(model, [(x, x[:, :2] > 0, x[:, 2] > 0)]).names
+        ['hot', 'wet']
     """
-    lacking = [name for name in _NEEDED if not hasattr(model, name)]
-    if lacking:
-        raise InputError(
-            f"This {type(model).__name__} has no {quoted(lacking)}. This function reads a "
-            "ConceptBottleneckModel or a ConceptEmbeddingModel of pytorch-concepts 1.0, and was "
-            "checked against 1.0.0a7.\nUse collect_scores for other classes and for versions "
-            "before 1.0, with step= if need be."
-        )
+    columns = [column for own in columns_of(model).values() for column in own]
     tasks = list(model.task_names)
     if task is None and len(tasks) == 1:
         task = tasks[0]
     if task is None or task not in tasks:
         raise InputError(f"The model's tasks are {quoted(tasks)}. Choose one with task=.")
-    reader = _Reader(model, task)
-    return collect_batches(model, loader, reader.step, reader.columns(), "logit")
+    return collect_batches(model, loader, _Reader(model, task).step, columns, "logit")
 
 
 class _Reader:
@@ -54,27 +53,7 @@ class _Reader:
         self.annotations = model.concept_annotations
         self.names = list(model.intermediate_concept_names)
         self.concepts = [self.annotations.concept(name) for name in self.names]
-        continuous = [concept.name for concept in self.concepts if concept.type == "continuous"]
-        if continuous:
-            raise InputError(
-                f"The concepts {quoted(continuous)} are continuous, and only binary or categorical "
-                "ones are read from such a model. Use collect_scores with step=."
-            )
-        # Each variable of concepts has one of embeddings, with the same members in the same order.
-        variables = model.pgm.variables
-        self.embedded: dict[str, list[str]] = {
-            twin: list(variable.members)
-            for name, variable in variables.items()
-            for twin in (f"{name}_embedding", name.replace("concepts", "embeddings", 1))
-            if twin != name and twin in variables and set(variable.members) <= set(self.names)
-        }
-
-    def columns(self) -> list[str]:
-        return [
-            concept.name if concept.cardinality == 1 else f"{concept.name}{LEVEL_SEPARATOR}{state}"
-            for concept in self.concepts
-            for state in concept.states[: concept.cardinality]
-        ]
+        self.embedded = embeddings_of(model)
 
     def step(self, model: Any, batch: Any) -> dict[str, Any]:
         inputs, concepts, labels = self._split(batch)
@@ -82,16 +61,16 @@ class _Reader:
             query=[*self.names, self.task, *self.embedded], input=to_model(inputs, model)
         )
         found = {
-            "scores": torch.cat([_named(output.logits, name) for name in self.names], dim=1),
+            "scores": torch.cat([named(output.logits, name) for name in self.names], dim=1),
             "concepts": None if concepts is None else self._one_hot(concepts),
             "labels": labels,
         }
         if self.task in output.logits.annotations.concept_slices:
-            logits = _named(output.logits, self.task)
+            logits = named(output.logits, self.task)
             found["predictions"] = logits.sigmoid() if logits.shape[1] == 1 else logits
         embeddings: dict[str, Tensor] = {}
         for variable, members in self.embedded.items():
-            parts = _named(output.value, variable).chunk(len(members), dim=1)
+            parts = named(output.value, variable).chunk(len(members), dim=1)
             embeddings |= dict(zip(members, parts, strict=True))
         return found | {f"{name} embedding": embeddings[name] for name in self.names if embeddings}
 
@@ -132,8 +111,3 @@ class _Reader:
                 )
             columns.append(functional.one_hot(values.long(), concept.cardinality).float())
         return torch.cat(columns, dim=1)
-
-
-def _named(annotated: Any, name: str) -> Tensor:
-    columns: Tensor = annotated.tensor[:, annotated.annotations.concept_slices[name]]
-    return columns

@@ -8,17 +8,19 @@ leaves far more behind. An encoder can fool its own adversary, so judge it by a 
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.schema import Concept, ConceptSchema
+from conceptleak.data.schema import Concept, ConceptSchema, default_names
 from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.encoders import MLP
-from conceptleak.nn.examples import Batch, Examples
+from conceptleak.nn.examples import UNSEEN, Batch, Examples
 from conceptleak.nn.heads import task_loss
-from conceptleak.nn.loop import Penalty
+from conceptleak.nn.penalty import Penalty, SelfTrained
 from conceptleak.nn.schedule import check_amount, check_count
 from conceptleak.nn.seeding import seeded
 
@@ -29,20 +31,15 @@ _RIDGE = 2e-4
 _TINY = 1e-8
 
 
-class _Adversary(Penalty):
+class _Adversary(SelfTrained):
     own_steps = 3
     own_learning_rate = 3e-3
 
-    def __init__(self, strength: float) -> None:
-        super().__init__()
-        check_amount("strength", strength)
-        self.strength = float(strength)
-
-    def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
-        without, informed = self._losses(units, batch, remember=self.training)
+    def _gain(self, units: Tensor, batch: Batch) -> Tensor:
+        remember = self.training and torch.is_grad_enabled()
+        without, informed = self._losses(units, batch, remember=remember)
         # Misleading the adversary earns nothing.
-        gain = (without.detach() - informed).relu()
-        return self.strength * min(1.0, progress / _RAMP) * gain
+        return (without.detach() - informed).relu()
 
     def own_loss(self, units: Tensor, batch: Batch) -> Tensor:
         without, informed = self._losses(units, batch, remember=False)
@@ -53,37 +50,119 @@ class _Adversary(Penalty):
         raise NotImplementedError
 
 
-class LeakagePenalty(_Adversary):
-    """Penalises leakage, I(y; scores | c), through an adversary that predicts the label.
+class LeakageLoss(_Adversary):
+    """The leakage of a batch, I(y; logits | c) in nats, as a term of your own loss.
 
-    Pass it as `penalty=` to `train_encoder` or `train_joint`. Unsupervised units are left alone,
-    since they are there to carry what the concepts lack.
+    Each call in training first trains its own adversary on the batch, in float32 and on the
+    logits' device. In evaluation mode or without gradients it only measures. Its parameters never
+    get a gradient, so it does no harm to give them to your optimiser. Under `torch.distributed`,
+    every process must make the same calls.
 
     Args:
-        train: The training rows, with concepts and labels.
-        strength: The weight of a nat of leakage beside the concept loss, which is summed over
-            the concepts. Choose it on validation rows.
+        n_columns: The concept columns. Logits past them are unsupervised, and left alone.
+        n_classes: The classes of the label.
+
+    Example:
+        >>> import torch
+        >>> from conceptleak import nn
+        >>> leakage_loss = nn.LeakageLoss(n_columns=2, n_classes=3)
+        >>> logits = torch.randn(128, 2, requires_grad=True)
+        >>> leakage_loss(logits, logits > 0, torch.randint(3, (128,))).backward()
     """
 
-    def __init__(self, train: Examples, strength: float = 1.0, *, seed: int = 0) -> None:
-        super().__init__(strength)
-        self.n_columns, n_classes = len(train.schema.names), len(train.classes)
-        self.residuals = _Residuals(train.schema)
-        self.baseline = MLP(self.n_columns, n_classes, hidden=(64,), seed=seed)
-        self.adversary = MLP(2 * self.n_columns, n_classes, hidden=(128, 64), seed=seed + 1)
+    def __init__(self, n_columns: int, n_classes: int, *, seed: int = 0) -> None:
+        super().__init__()
+        check_count("n_columns", n_columns, 1)
+        check_count("n_classes", n_classes, 2)
+        self.n_columns = n_columns
+        self.residuals = _Residuals(ConceptSchema.infer(default_names(n_columns), None))
+        self.baseline = MLP(n_columns, n_classes, hidden=(64,), seed=seed)
+        self.adversary = MLP(2 * n_columns, n_classes, hidden=(128, 64), seed=seed + 1)
+        self.requires_grad_(False)
+
+    def forward(self, logits: Tensor, concepts: Any, labels: Any) -> Tensor:
+        """(rows, columns) logits and true concepts, and a class index for each row."""
+        batch = self._checked(logits, concepts, labels)
+        if (
+            self.residuals.mean.device != logits.device
+            or self.residuals.mean.dtype != torch.float32
+        ):
+            with torch.inference_mode(False):  # or the moved weights could never learn
+                self.to(logits.device, torch.float32)
+        if self.training and torch.is_grad_enabled():
+            try:
+                learning = list(self.requires_grad_(True).parameters())
+                self._learn(lambda: self.own_loss(logits.detach(), batch), learning)
+            finally:
+                self.requires_grad_(False)
+        return self._gain(logits, batch)
+
+    def _checked(self, logits: Tensor, concepts: Any, labels: Any) -> Batch:
+        _check_units(logits, self.n_columns)
+        concepts, labels = (
+            torch.as_tensor(own, device=logits.device) for own in (concepts, labels)
+        )
+        n_rows, n_classes = len(logits), self.baseline.output.out_features
+        if concepts.shape != (n_rows, self.n_columns) or labels.numel() != n_rows:
+            raise InputError(
+                f"The concepts have shape {tuple(concepts.shape)} and the labels "
+                f"{tuple(labels.shape)}.\nCall loss(logits, concepts, labels) with "
+                f"({n_rows}, {self.n_columns}) true concepts, and a class index for each row."
+            )
+        if not concepts.isfinite().all():
+            raise InputError("Some concepts are NaN. Pass the rows whose concepts are all known.")
+        codes = labels.reshape(n_rows).long()
+        is_class = (codes == labels.reshape(n_rows)) & (codes >= 0) & (codes < n_classes)
+        if not (is_class | (codes == UNSEEN)).all():
+            raise InputError(f"The labels must be class indices, from 0 to {n_classes - 1}.")
+        return Batch(None, concepts.float(), codes)
 
     def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
         _check_units(units, self.n_columns)
-        residuals = self.residuals(units[:, : self.n_columns], batch.concepts, remember=remember)
-        baseline = self.baseline(batch.concepts)
-        shift = self.adversary(torch.cat([residuals, batch.concepts], dim=1))
+        # Half precision is too coarse for a Cholesky factor.
+        with torch.autocast(units.device.type, enabled=False):
+            logits = units[:, : self.n_columns].float()
+            residuals = self.residuals(logits, batch.concepts, remember=remember)
+            baseline = self.baseline(batch.concepts)
+            shift = self.adversary(torch.cat([residuals, batch.concepts], dim=1))
         return (
             task_loss(self.baseline, baseline, batch.labels),
             task_loss(self.adversary, baseline.detach() + shift, batch.labels),
         )
 
 
-class MutualInformationPenalty(_Adversary):
+class _Ramped(_Adversary, Penalty):
+    strength: float
+
+    def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
+        return self.strength * min(1.0, progress / _RAMP) * self._gain(units, batch)
+
+
+class LeakagePenalty(_Ramped, LeakageLoss):  # type: ignore[misc]
+    """`LeakageLoss` as the `penalty=` of `train_encoder` or `train_joint`.
+
+    Args:
+        train: The training rows, with concepts and labels.
+        strength: The weight of a nat of leakage beside the concept loss, which is summed over
+            the concepts. It is reached after a fifth of training. Choose it on validation rows.
+
+    Example:
+        >>> import torch
+        >>> from conceptleak import nn
+        >>> x = torch.randn(64, 3)
+        >>> rows = nn.Examples(x, x[:, 2] > 0, concepts=x[:, :2] > 0)
+        >>> history = nn.train_encoder(nn.MLP(3, 2), rows, penalty=nn.LeakagePenalty(rows, 2))
+    """
+
+    def __init__(self, train: Examples, strength: float = 1.0, *, seed: int = 0) -> None:
+        schema = _schema_of(train, strength)
+        super().__init__(len(schema.names), len(train.classes), seed=seed)
+        self.residuals = _Residuals(schema)  # which knows the categorical concepts
+        self.strength = float(strength)
+        self.requires_grad_(True)
+
+
+class MutualInformationPenalty(_Ramped):
     """Penalises what the other units tell of each concept, after Klys, Snell and Zemel.
 
     Pass it as `penalty=` to `train_encoder` or `train_joint`. Each concept has an adversary that
@@ -96,6 +175,14 @@ class MutualInformationPenalty(_Adversary):
         strength: The weight of a nat of mutual information, summed over the concepts like the
             concept loss. Choose it on validation rows.
         n_unsupervised: The encoder's outputs past the concept columns.
+
+    Example:
+        >>> import torch
+        >>> from conceptleak import nn
+        >>> x = torch.randn(64, 3)
+        >>> rows = nn.Examples(x, concepts=x[:, :2] > 0)
+        >>> penalty = nn.MutualInformationPenalty(rows)
+        >>> history = nn.train_encoder(nn.MLP(3, 2), rows, penalty=penalty)
     """
 
     centring: Tensor
@@ -103,9 +190,10 @@ class MutualInformationPenalty(_Adversary):
     def __init__(
         self, train: Examples, strength: float = 1.0, *, n_unsupervised: int = 0, seed: int = 0
     ) -> None:
-        super().__init__(strength)
+        super().__init__()
         check_count("n_unsupervised", n_unsupervised, 0)
-        schema = _with_units(train.schema, n_unsupervised)
+        schema = _with_units(_schema_of(train, strength), n_unsupervised)
+        self.strength = float(strength)
         self.n_columns, self.n_unsupervised = len(train.schema.names), n_unsupervised
         owners = torch.tensor(schema.concept_of_column)
         if len(schema.concepts) < 2:
@@ -174,19 +262,15 @@ class _Residuals(nn.Module):
         self.register_buffer("covariance", torch.eye(2 * n_columns))
 
     def forward(self, logits: Tensor, concepts: Tensor, *, remember: bool) -> Tensor:
-        # Half precision is too coarse for a Cholesky factor.
-        with torch.autocast(logits.device.type, enabled=False):
-            return self._whiten(logits.to(self.centring.dtype), concepts, remember=remember)
-
-    def _whiten(self, logits: Tensor, concepts: Tensor, *, remember: bool) -> Tensor:
         values = torch.cat([concepts, logits @ self.centring], dim=1)
         trust = min(1.0, len(values) / (_ROWS_PER_MOMENT_COLUMN * values.shape[1]))
         mean = (1 - trust) * self.mean + trust * values.mean(dim=0)
         centred = values - mean
         covariance = (1 - trust) * self.covariance + trust * centred.T @ centred / len(values)
         if remember:
-            self.mean.copy_(mean.detach())
-            self.covariance.copy_(covariance.detach())
+            is_finite = covariance.isfinite().all()
+            self.mean.copy_(mean.detach().where(is_finite, self.mean))
+            self.covariance.copy_(covariance.detach().where(is_finite, self.covariance))
         ridge = torch.diag(_RIDGE * covariance.diagonal() + _TINY)
         # If the scores are not finite, neither is the loss, and the loop explains that. Apple's GPU
         # lacks this factorisation before torch 2.7.
@@ -195,6 +279,17 @@ class _Residuals(nn.Module):
         # The factor is triangular and the concepts come first, so the rest are residuals on them.
         whitened: Tensor = torch.linalg.solve_triangular(factor, centred.T, upper=False).T
         return whitened[:, concepts.shape[1] :]
+
+
+def _schema_of(train: Examples, strength: float) -> ConceptSchema:
+    if not isinstance(train, Examples):
+        raise InputError(
+            f"A penalty takes the training rows as Examples, not a {type(train).__name__}: pass "
+            "Examples.from_dataset(dataset). In a loop of your own, use "
+            "LeakageLoss(n_columns, n_classes)."
+        )
+    check_amount("strength", strength)
+    return train.schema
 
 
 def _check_units(units: Tensor, n_columns: int, n_unsupervised: int | None = None) -> None:

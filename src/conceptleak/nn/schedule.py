@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+
+import numpy as np
 
 from conceptleak.data.errors import InputError
 
@@ -40,6 +43,13 @@ class Schedule:
         check_amount("weight_decay", self.weight_decay)
         if self.learning_rate == 0:
             raise InputError("learning_rate is 0, so nothing would be learnt. Try 0.001.")
+
+    def stops(self, epoch: int, validation_loss: Sequence[float]) -> bool:
+        """Whether training ends after this epoch, from 1."""
+        if self.patience is None or not validation_loss:
+            return epoch == self.epochs
+        waited = epoch - 1 - int(np.argmin(validation_loss[:epoch]))
+        return epoch == self.epochs or waited >= self.patience
 
     def rate_at(self, progress: float) -> float:
         """The learning rate once this share of the steps is done."""

@@ -32,13 +32,18 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], details:
 
 @contextmanager
 def opened_tensors(
-    path: Path, kind: str, details: type[_Details]
+    path: Path, kind: str, details: type[_Details], only: str = ""
 ) -> Iterator[tuple[dict[str, Tensor], _Details]]:
-    """A file's tensors and details. If the block cannot load them, the file is called damaged."""
+    """A file's tensors and details. If the block cannot load them, the file is called damaged.
+
+    Args:
+        only: Read only the tensors whose names start so.
+    """
     try:
         with safe_open(path, framework="pt") as stored:
             header = json.loads((stored.metadata() or {})[_KEY])
-            tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
+            names = [name for name in stored.keys() if name.startswith(only)]  # noqa: SIM118
+            tensors = {name: stored.get_tensor(name).clone() for name in names}
         found = header["kind"]
     except (OSError, SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(

@@ -20,8 +20,9 @@ from conceptleak.nn.collecting import collect_scores
 from conceptleak.nn.entropy_net import EntropyNet
 from conceptleak.nn.examples import UNSEEN, Batch, Examples, as_examples
 from conceptleak.nn.heads import Form, Head, build_head, check_logits, fit_head, task_loss
-from conceptleak.nn.loop import Penalty, fit_module
+from conceptleak.nn.loop import fit_module
 from conceptleak.nn.metrics import TaskMetrics, task_metrics
+from conceptleak.nn.penalty import Penalty
 from conceptleak.nn.processes import device, run_module
 from conceptleak.nn.schedule import Schedule, check_amount
 
@@ -45,7 +46,7 @@ def train_encoder(
             again, a killed run goes on from there and a finished one loads at once.
     """
     train, validation = _splits(train, validation)
-    bottleneck = Bottleneck(train.schema).to(device())
+    bottleneck = Bottleneck(train.schema).to(device(encoder))
     return fit_module(
         encoder,
         lambda units, batch: bottleneck.loss(units, batch.concepts),

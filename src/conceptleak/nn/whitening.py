@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
-from conceptleak.nn.processes import evaluating
+from conceptleak.data.modules import evaluating, like
 from conceptleak.nn.whitening_rotation import rotate_towards
 
 Activation: TypeAlias = Literal["pool_max", "mean", "max", "pos_mean"]
@@ -181,10 +181,8 @@ def tap(model: nn.Module, layer: nn.Module, batch: Any) -> tuple[Tensor, Tensor]
     hook = layer.register_forward_hook(
         lambda _, inputs, output: seen.append((inputs[0].clone(), output.clone()))
     )
-    batch = torch.as_tensor(batch)
-    floats = (t for t in (*model.parameters(), *model.buffers()) if t.is_floating_point())
-    if (like := next(floats, None)) is not None:
-        batch = batch.to(like.device, like.dtype if batch.is_floating_point() else None)
+    batch, own = torch.as_tensor(batch), like(model)
+    batch = batch.to(own.device, own.dtype if batch.is_floating_point() else None)
     try:
         with evaluating(model):
             model(batch)

@@ -60,7 +60,9 @@ def complete(settings: TrainingSettings, dataset: Dataset) -> TrainingSettings:
         settings = settings.over(settings.of_family())
     settings = settings.over(_DEFAULTS[name].over(_COMMON)).over(TrainingSettings(encoder=name))  # type: ignore[arg-type]
     epochs = settings.epochs or _usual_epochs(len(dataset.train), settings.batch_size or 1)
-    implied = TrainingSettings(epochs=epochs, patience=max(5, epochs // 4))
+    implied = TrainingSettings(
+        epochs=epochs, patience=max(5, epochs // 4), exact_truth=dataset.exact_truth
+    )
     if has_files and name != "backbone":
         implied = replace(implied, image_size=_SMALL_IMAGE_SIDE)
     if settings.mode == "joint" and not settings.has_family:
@@ -169,7 +171,7 @@ class Networks:
             schema=self.schema,
             scale="logit",
             is_scale_stated=True,
-            exact_truth=self.dataset.exact_truth,
+            exact_truth=self.settings.exact_truth,
             groups=split.groups,
             ids=split.ids,
             row_numbers=split.ids + 1 if self.dataset.details.get("ids_are_positions") else None,

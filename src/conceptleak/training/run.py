@@ -12,8 +12,9 @@ from conceptleak import datasets, nn
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.text import printable
 from conceptleak.datasets.dataset import SPLITS, Dataset
-from conceptleak.io.atomic import PathLike, check_output, write_json
+from conceptleak.io.atomic import PathLike, write_json
 from conceptleak.io.heads import write_head
+from conceptleak.io.outputs import check_outputs
 from conceptleak.io.write import write_predictions
 from conceptleak.nn import processes
 from conceptleak.training.encoder_file import (
@@ -27,7 +28,13 @@ from conceptleak.training.families import train_family
 from conceptleak.training.networks import Networks, complete
 from conceptleak.training.plain import train_black_box, train_plain
 from conceptleak.training.remedy import train_with_remedy
-from conceptleak.training.settings import Recipe, TrainingSettings, checked, read_recipe
+from conceptleak.training.settings import (
+    LEAST_RECIPE,
+    Recipe,
+    TrainingSettings,
+    checked,
+    read_recipe,
+)
 from conceptleak.training.table import load_table, within
 from conceptleak.training.trained import RECORD_FILE, TrainingRun
 from conceptleak.training.trained_encoder import describe_inputs
@@ -40,10 +47,16 @@ BEFORE_FILE = "before.npz"
 COMPARISON_FILES = ("remedy.json", "remedy.html")
 _SPLIT_FILES = tuple(f"{split}.npz" for split in SPLITS)
 OUTPUTS = (*_SPLIT_FILES, ENCODER_FILE, HEAD_FILE, BEFORE_FILE, *COMPARISON_FILES, RECORD_FILE)
+_KINDS = ("training", "encoder", "comparison")
 
 
 def train(
-    source: PathLike | Dataset, out: PathLike, *, data: PathLike | None = None, **settings: Any
+    source: PathLike | Dataset,
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    force: bool = False,
+    **settings: Any,
 ) -> TrainingRun:
     """Train a concept bottleneck model, and write its scores and its encoder to the folder `out`.
 
@@ -52,20 +65,34 @@ def train(
     Args:
         source: A data set's name, a TOML file, or what `conceptleak.datasets.load` returned.
         data: The folder that holds the data set, or that the TOML file's paths start from.
+        force: Replace files in `out` that have an output's name, but that `train` did not write.
         **settings: The command's flags, as keywords. They override the TOML file.
+
+    Example:
+        >>> import tempfile
+        >>> import conceptleak as cl
+        >>> from conceptleak.datasets import toys
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     run = cl.train(toys.signs(0, rows=(200, 50, 50)), out, epochs=2, head="tree")
+        >>> run.scores["test"].scores.shape
+        (50, 3)
     """
     folder, recipe = Path(out), _recipe(source)
     chosen = checked(TrainingSettings, settings).over_file(recipe.settings)
     chosen.check()
-    with processes.on_device(chosen.device) as state:
-        with state.main_process_first():  # the first fills the cache for the others
-            dataset = _load(source, recipe, data, chosen.max_rows, folder)
+    base = Path() if isinstance(source, Dataset) else Path(source).parent
+    base = base if data is None else within(Path(), os.fspath(data))
+    inputs = [within(base, recipe.layout.table)] if recipe.layout and recipe.layout.table else []
+    check_outputs([folder / name for name in OUTPUTS], inputs, kind=_KINDS, force=force)
+    with processes.on_device(chosen.device):
+        with processes.main_first():  # which fills the cache for the others
+            dataset = _load(source, recipe, data, chosen.max_rows, base)
         chosen = complete(chosen, dataset)
         _announce(dataset, chosen)
         run = _fit(Networks(dataset, chosen, folder / CHECKPOINTS))
-        if state.is_main_process:
-            _write(run, folder, describe_inputs(dataset, chosen.image_size))
-        state.wait_for_everyone()
+        with processes.main_first():
+            if processes.current().is_main:
+                _write(run, folder, describe_inputs(dataset, chosen.image_size))
     return run
 
 
@@ -95,8 +122,7 @@ def _recipe(source: PathLike | Dataset) -> Recipe:
     if not name.lower().endswith(".toml"):
         raise InputError(
             f'"{name}" is neither a data set ({quoted(datasets.NAMES)}) nor a .toml file.\n'
-            "To train on a table of your own, describe it in a TOML file such as:\n"
-            '  table = "rows.csv"\n  label = "outcome"\n  concepts = ["fever", "rash"]'
+            f"To train on a table of your own, describe it in a TOML file such as:\n{LEAST_RECIPE}"
         )
     return read_recipe(Path(name))
 
@@ -106,14 +132,8 @@ def _load(
     recipe: Recipe,
     data: PathLike | None,
     max_rows: int | None,
-    out: Path,
+    base: Path,
 ) -> Dataset:
-    """Refuse a bad `out`, then read the data."""
-    base = Path() if isinstance(source, Dataset) else Path(source).parent
-    base = base if data is None else within(Path(), os.fspath(data))
-    inputs = [within(base, recipe.layout.table)] if recipe.layout and recipe.layout.table else []
-    for name in OUTPUTS:
-        check_output(out / name, inputs)
     if isinstance(source, Dataset):
         if max_rows is not None or data is not None:
             raise InputError("This data set is loaded already. Pass data and max_rows to load.")
@@ -128,7 +148,7 @@ def _announce(dataset: Dataset, settings: TrainingSettings) -> None:
     for name, split in dataset.splits.items():
         if not len(split):
             raise InputError(f"{dataset.name} has no {name} rows. Train on a larger cohort.")
-    if not processes.current().is_main_process:
+    if not processes.current().is_main:
         return
     for notice in dataset.notices:
         warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
@@ -137,10 +157,8 @@ def _announce(dataset: Dataset, settings: TrainingSettings) -> None:
         for concept in dataset.schema.concepts
     ]
     rows = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
-    state = processes.current()
-    where = str(processes.device())
-    if state.num_processes > 1:
-        where = f"{state.num_processes} processes ({where})"
+    count, device = processes.current().count, processes.device()
+    where = f"{count} processes ({device})" if count > 1 else device
     lines = [
         f"{dataset.name}: {rows} rows; {len(dataset.classes):,} classes.",
         f"Concepts: {quoted(concepts, most=8)}.",
@@ -163,11 +181,11 @@ def _write(run: TrainingRun, folder: Path, inputs: InputFormat) -> None:
     for name in OUTPUTS:
         (folder / name).unlink(missing_ok=True)
     for name, scores in run.scores.items():
-        write_predictions(folder / f"{name}.npz", scores)
+        write_predictions(folder / f"{name}.npz", scores, kind="training")
     if run.before is not None:
-        write_predictions(folder / BEFORE_FILE, run.before.scores["test"])
+        write_predictions(folder / BEFORE_FILE, run.before.scores["test"], kind="training")
     linear = run.head.linear() if isinstance(run.head, nn.Head) else run.head
     if linear is not None:
-        write_head(folder / HEAD_FILE, linear)
+        write_head(folder / HEAD_FILE, linear, kind="training")
     save_encoder(folder / ENCODER_FILE, run.encoder, run.scores["train"].schema, inputs)
     write_json(folder / RECORD_FILE, run.to_dict())

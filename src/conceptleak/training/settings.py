@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import difflib
+import math
 import os
+import reprlib
 import tomllib
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.findings import codec
 
 _Record = TypeVar("_Record", "TrainingSettings", "TableLayout")
 
-_MAY_BE_ZERO = ("concept_weight", "dropout", "extra_units", "seed", "weight_decay", "workers")
-_ONLY_JOINT = ("concept_weight", "joint_epochs", "from_scratch", "extra_units")
-_ONLY_PLAIN = ("mode", "head", "head_hidden", "min_samples_leaf", "remedy", "strength")
-_ONLY_PLAIN += _ONLY_JOINT[1:]  # type: ignore[assignment]
-_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_Option = bool | int | float | str
+_JOINT_STAGES = ("joint_epochs", "from_scratch", "extra_units")
+_ONLY_PLAIN = (
+    "mode",
+    "head",
+    "head_hidden",
+    "min_samples_leaf",
+    "remedy",
+    "strength",
+    *_JOINT_STAGES,
+)
+_MAY_BE_ZERO = ("seed", "workers", "extra_units", "dropout", "concept_weight", "weight_decay")
+LEAST_RECIPE = '  table = "rows.csv"\n  label = "outcome"\n  concepts = ["fever", "rash"]'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +66,8 @@ class TrainingSettings:
         patience: Stop after this many epochs without a better validation loss.
         min_samples_leaf: The leaf size of a tree head.
         max_rows: Use at most this many rows of each split, for a quick trial.
+        exact_truth: The concepts were computed, or measured without error. The files say so to
+            the audit. By default, as the data set says; a table of your own does not.
         workers: Background processes that read image files.
         device: cpu, cuda, cuda:1 or mps. By default, a GPU if there is one.
         seed: Decides the first weights and the order of the rows, but not the splits.
@@ -88,6 +99,7 @@ class TrainingSettings:
     patience: int | None = None
     min_samples_leaf: int | None = None
     max_rows: int | None = None
+    exact_truth: bool | None = None
     workers: int | None = None
     device: str | None = None
     seed: int | None = None
@@ -121,20 +133,24 @@ class TrainingSettings:
         return TrainingSettings(mode="joint", head="linear", concept_weight=1.0)
 
     def check(self) -> None:
-        """Refuse values out of range, and settings that would have no effect."""
+        """Refuse numbers out of range, and settings that would have no effect."""
         for name, value in self.given().items():
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                may_be_zero = name in _MAY_BE_ZERO
-                if value < 0 or (value == 0 and not may_be_zero):
-                    least = "of at least 0" if may_be_zero else "above 0"
-                    raise InputError(f"{name} is {value}. Give a number {least}.")
+            may_be_zero = name in _MAY_BE_ZERO
+            if type(value) in (int, float) and not (
+                0 < value < math.inf or (may_be_zero and not value)
+            ):
+                raise InputError(
+                    f"{name} is {value}. Give {'0 or ' * may_be_zero}a number above 0."
+                )
         self.refuse_unless(self.remedy is not None, ("strength",), "a remedy is given")
         if self.has_family:
             implied = self.of_family().given()
             differing = [name for name in _ONLY_PLAIN if vars(self)[name] != implied.get(name)]
             self.refuse_unless(False, tuple(differing), 'family is "plain"')
         else:
-            self.refuse_unless(self.mode == "joint", _ONLY_JOINT, 'mode is "joint"')
+            self.refuse_unless(
+                self.mode == "joint", ("concept_weight", *_JOINT_STAGES), 'mode is "joint"'
+            )
         self.refuse_unless(self.head == "tree", ("min_samples_leaf",), 'head is "tree"')
         self.refuse_unless(self.head == "mlp", ("head_hidden",), 'head is "mlp"')
         self.refuse_unless(not self.from_scratch, ("joint_epochs",), "from_scratch is off")
@@ -187,6 +203,10 @@ def read_recipe(path: Path) -> Recipe:
             f"{path} is not valid TOML: {error}.\n"
             "Put text in quotes, and a path with backslashes in single quotes."
         ) from error
+    except RecursionError:
+        raise InputError(
+            f"{path} is nested too deeply. Each setting is a value or a list."
+        ) from None
     for key, value in content.items():
         if isinstance(value, dict) and key != "options":
             raise InputError(
@@ -210,6 +230,8 @@ def read_recipe(path: Path) -> Recipe:
                 f"{path}: dataset is the name of a data set, and [options] holds its options. "
                 f"It goes with none of {quoted(layout_keys, most=len(layout_keys))}."
             )
+        for key, value in options.items():
+            _valid(f"{path}: {key}", value, _Option | list[_Option])
         return Recipe(settings, dataset=name, options=options)
     if isinstance(content.get("label"), list):
         raise InputError(
@@ -219,29 +241,31 @@ def read_recipe(path: Path) -> Recipe:
     lacking = [key for key in ("table", "label", "concepts") if not content.get(key)]
     if lacking or "options" in content:
         cause = f"lacks {quoted(lacking)}" if lacking else "has [options], but no dataset"
-        raise InputError(
-            f"{path} {cause}. The least that it can say is:\n"
-            '  table = "rows.csv"\n  label = "outcome"\n  concepts = ["fever", "rash"]'
-        )
+        raise InputError(f"{path} {cause}. The least that it can say is:\n{LEAST_RECIPE}")
     return Recipe(settings, layout=checked(TableLayout, part(layout_keys), f"{path}: "))
 
 
 def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _Record:
     """Build a record from values whose keys and types have not been checked yet."""
     _check_keys(values, [key.name for key in fields(record)], place)
-    plain = {key: _plain(value) for key, value in values.items()}
+    hints = get_type_hints(record)
+    return record(**{key: _valid(place + key, value, hints[key]) for key, value in values.items()})
+
+
+def _valid(name: str, value: Any, hint: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError  # which --help should not wait for
+
+    plain = [*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value)
     try:
-        return codec.decode(plain, record)
-    except codec.MisfitError as error:
-        key = error.place.partition("[")[0]
-        wanted = _describe(get_args(get_type_hints(record)[key])[0])
-        raise InputError(f"{place}{key} is {plain[key]!r}. Give {wanted}.") from error
+        return TypeAdapter(hint).validate_python(plain, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        wanted = first["msg"].replace("Input", "Each item" if first["loc"] else "It")
+        raise InputError(f"{name} is {reprlib.repr(plain)}. {wanted}.") from None
 
 
 def _plain(value: Any) -> Any:
-    """Paths, tuples and NumPy's numbers, as the values that TOML would give."""
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+    """A path, or NumPy's numbers, as the value that TOML would give."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
@@ -256,11 +280,3 @@ def _check_keys(values: dict[str, Any], known: list[str], place: str) -> None:
                 f'{place}there is no setting "{key}". '
                 + (f'Did you mean "{close[0]}"?' if close else remedy)
             )
-
-
-def _describe(hint: Any) -> str:
-    if get_origin(hint) is Literal:
-        return f"one of {quoted(get_args(hint))}"
-    if get_origin(hint) is list:
-        return f"a list in square brackets, each item {_describe(get_args(hint)[0])}"
-    return _TYPE_NAMES[hint]

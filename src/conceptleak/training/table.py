@@ -33,6 +33,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), _TEST),
 }
 _HELD_OUT_SHARE = 0.2
+# A name with more values than this is a patient's rather than a site's.
+_MOST_SITES = 20
 # The readers' remedies, in the TOML file's words.
 _REMEDIES = {
     "sheet": 'In the TOML file, write sheet = "...".',
@@ -65,11 +67,13 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
         concept_fields = _matching(table, layout.concepts, "the concepts")
         if named["label"] in concept_fields:
             raise InputError(f"The {named['label']} is both the label and a concept. Choose one.")
+        if "split" not in named:
+            named |= _unnamed_split(table, layout, [*named.values(), *concept_fields], log)
         kept = complete_rows(named["label"], concept_fields, log, drop=layout.unknown == "drop")
         names, concepts = read_concept_columns(concept_fields, kept, log)
         classes, labels = _read_classes(named["label"], kept, concepts, log)
         groups = read_names(named["group"], kept, "group") if "group" in named else None
-        parts = _split(named.get("split"), kept, labels, groups, log)
+        parts = _split(named.get("split"), kept, labels, groups)
         parts = [rows[first_rows(labels[rows], max_rows)] for rows in parts]
         if unseen := np.setdiff1d(labels[np.concatenate(parts)], labels[parts[_TRAIN]]).tolist():
             message = (
@@ -96,7 +100,7 @@ def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
             details["coding"] = features
             columns = [field.name for field in fields]
             if layout.features is None:
-                _warn_of_names(columns, log)
+                _check_for_names(fields, log)
     for line in log.lines:
         say(printable(line))
     train, validation, test = map(Split(inputs, concepts, labels, ids, groups).take, parts)
@@ -125,20 +129,44 @@ def _seen_from(folder: Path, target: Path) -> str:
         return target.absolute().as_posix()
 
 
-def _warn_of_names(columns: list[str], log: ReadLog) -> None:
-    """A patient's number is no feature, and it shows that some rows may belong together."""
-    people = {word + end for word in PATIENT_WORDS if word != "group" for end in ("", "_id", "id")}
-    suspects = [
-        name
-        for name in columns
-        if loose(name) in {*people, *ID_NAMES} or loose(name).endswith("_id")
+def _unnamed_split(
+    table: Source, layout: TableLayout, taken: list[Field], log: ReadLog
+) -> dict[str, Field]:
+    """A column without a role that is called split, or that holds only the splits' names."""
+    taken = taken + _matching(table, layout.ignore, "ignore")
+    found = [
+        field
+        for field in table.fields.values()
+        if field.is_column and field not in taken and field.name not in (layout.features or ())
+        if loose(field.name) == "split" or _names_splits(field.load())
     ]
-    message = (
-        f"{quoted(suspects)} will be read as a feature. If it names a patient, give it as group, "
-        "so that a patient's rows stay in one split. If it names a row, give it as id."
-    )
-    if suspects:
-        log.warn("name_as_feature", message)
+    if len(found) > 1:
+        raise InputError(
+            f"The columns {quoted(field.name for field in found)} could each be the split.\n"
+            'In the TOML file, write split = "...", and list the others under ignore.'
+        )
+    log.lines += [f'The column "{field.name}" gives the splits.' for field in found]
+    return {"split": found[0]} if found else {}
+
+
+def _names_splits(values: Array) -> bool:
+    texts = () if values.dtype.kind in "biuf" else cells.distinct_texts(values)[0]
+    return {_TRAIN} < {_SPLIT_WORDS.get(text.lower()) for text in texts} - {None}
+
+
+def _check_for_names(fields: list[Field], log: ReadLog) -> None:
+    """A patient's number is no feature, and an audit must know which rows belong together."""
+    people = {word + end for word in PATIENT_WORDS if word != "group" for end in ("", "_id", "id")}
+    for field in fields:
+        if loose(field.name) in {*people, *ID_NAMES} or loose(field.name).endswith("_id"):
+            n_values = len(cells.distinct_texts(field.load())[0])
+            remedy = "If it names a patient, give it as group. If it names a row, give it as id."
+            if _MOST_SITES < n_values < field.shape[0]:
+                raise InputError(
+                    f'"{field.name}" seems to tie rows together, which must stay in one split.\n'
+                    f"{remedy} Otherwise list it under ignore, or under features."
+                )
+            log.warn("name_as_feature", f'"{field.name}" will be read as a feature. {remedy}')
 
 
 def image_paths(field: Field, folders: list[Path], rows: Ints) -> Array:
@@ -213,9 +241,7 @@ def _read_classes(
     return [str(label) for label in classes], codes
 
 
-def _split(
-    field: Field | None, rows: Ints, labels: Ints, groups: Array | None, log: ReadLog
-) -> list[Ints]:
+def _split(field: Field | None, rows: Ints, labels: Ints, groups: Array | None) -> list[Ints]:
     """The stated splits. One that is not stated is cut from the training rows."""
     split = np.full(len(rows), _TRAIN)
     if field is not None:
@@ -225,16 +251,16 @@ def _split(
             at = int(split.argmin())
             raise InputError(
                 f"{field.place(int(rows[at]))}: found {cells.shown(values[at])}. "
-                "Write train, validation or test."
+                "Write train, validation or test, or list the column under ignore."
             )
     units = np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    shared = np.intersect1d(units[split == _TRAIN], units[split == _TEST])
+    shared = np.intersect1d(units[split == _TRAIN], units[split != _TRAIN])
     if len(shared):
-        message = (
-            f"{len(shared):,} groups have rows in both the training and the test split, so the "
-            "test rows are not new to the encoder, and an audit of them may overstate leakage."
+        raise InputError(
+            f"{len(shared):,} groups have rows in the training split and in another, so an "
+            "audit of that one could find a leak where there is none.\nPut each group in one "
+            "split, or list the split's column under ignore, and train will cut its own."
         )
-        log.warn("groups_cross_splits", message)
     train = np.flatnonzero(split == _TRAIN)
     position = _positions(units[train], labels[train])
     edge = 1.0

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from conceptleak import nn
+from conceptleak.data.arrays import to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import LinearHead
 from conceptleak.data.labels import class_codes
@@ -92,8 +93,8 @@ class TrainingRun:
         Args:
             corrected: Booleans that broadcast to the split's (rows, concept columns).
         """
-        cells = np.broadcast_to(np.asarray(corrected, bool), self.scores[split].scores.shape)
-        return self.predict_corrected(split, cells.copy())
+        cells = np.broadcast_to(to_numpy(corrected), self.scores[split].scores.shape)
+        return self.predict_corrected(split, cells.astype(bool, order="C"))
 
     def with_predictions(self, classes: Array) -> TrainingRun:
         """The same run, with each split's predictions among these classes, and their metrics."""

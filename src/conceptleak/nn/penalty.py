@@ -1,0 +1,112 @@
+"""Terms of a loss that train their own parameters, so that any loop can use them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from conceptleak.nn import processes
+from conceptleak.nn.examples import Batch
+
+OWN_MOMENTS = "own_optimiser."
+_MOMENTS = ("exp_avg", "exp_avg_sq", "step")
+
+
+class SelfTrained(nn.Module):
+    """A module with an Adam of its own, whose moments are part of its state dictionary."""
+
+    own_steps: int = 1
+    own_learning_rate: float = 1e-3
+    _moments: Mapping[str, Tensor] = {}
+
+    def _learn(self, own_loss: Callable[[], Tensor], parameters: list[nn.Parameter]) -> None:
+        """Take `own_steps` steps. No `.grad` is set, so no other optimiser sees any of this."""
+        moments = {
+            name: [self._moment(index, name, own) for index, own in enumerate(parameters)]
+            for name in _MOMENTS
+        }
+        self._moments = {
+            f"{at}.{name}": m for name in moments for at, m in enumerate(moments[name])
+        }
+        device = parameters[0].device.type
+        for _ in range(self.own_steps):
+            # Autocast would keep its copy of the weights from one step to the next.
+            with torch.autocast(device, enabled=False):
+                gradients = torch.autograd.grad(own_loss(), parameters, materialize_grads=True)
+            # One batch that overflows must not spoil the weights for good.
+            flat = processes.mean(nn.utils.parameters_to_vector(gradients).nan_to_num(0, 0, 0))
+            parts = flat.split([own.numel() for own in parameters])
+            adam(
+                [own.data for own in parameters],
+                [part.view_as(own) for part, own in zip(parts, parameters, strict=True)],
+                moments["exp_avg"],
+                moments["exp_avg_sq"],
+                [],
+                moments["step"],
+                fused=device in ("cpu", "cuda"),
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.own_learning_rate,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+
+    def _moment(self, index: int, name: str, parameter: Tensor) -> Tensor:
+        like = torch.zeros((), device=parameter.device) if name == "step" else parameter
+        stored = self._moments.get(f"{index}.{name}")
+        return torch.zeros_like(like) if stored is None else stored.to(like)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination.update({prefix + OWN_MOMENTS + key: m for key, m in self._moments.items()})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        start = prefix + OWN_MOMENTS
+        keys = [key for key in state_dict if key.startswith(start)]
+        self._moments = {key.removeprefix(start): state_dict.pop(key).clone() for key in keys}
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+
+class Penalty(SelfTrained):
+    """A further term of the loss on the bottleneck's units, for `train_encoder` or `train_joint`.
+
+    Override `forward`, and `own_loss` if there are parameters, such as an adversary's. Those
+    never learn from `forward`: each call in training first takes `own_steps` steps of their own
+    Adam on `own_loss`. Keep settings as plain attributes, so that checkpoints tell them apart.
+
+    Example:
+        >>> import torch
+        >>> from conceptleak import nn
+        >>> class Small(nn.Penalty):
+        ...     def forward(self, units, batch, progress):
+        ...         return progress * units.square().mean()
+        >>> Small()(torch.ones(4, 2), None, 0.5)
+        tensor(0.5000)
+    """
+
+    def __call__(self, units: Tensor, batch: Batch, progress: float = 1.0) -> Tensor:
+        learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        if learning and self.training and torch.is_grad_enabled():
+            self._learn(lambda: self.own_loss(units.detach().to(learning[0]), batch), learning)
+        try:
+            for parameter in learning:
+                parameter.requires_grad_(False)
+            term: Tensor = super().__call__(units, batch, progress)
+            return term
+        finally:
+            for parameter in learning:
+                parameter.requires_grad_(True)
+
+    def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
+        """The term to add, given the logits. `progress` runs from 0 to 1 over the schedule."""
+        raise NotImplementedError
+
+    def own_loss(self, units: Tensor, batch: Batch) -> Tensor:
+        """What the penalty's own parameters minimise. `units` are detached."""
+        raise NotImplementedError
