@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from conceptleak import nn as nn
     from conceptleak.auditing.audit import audit as audit
     from conceptleak.auditing.compare import compare as compare
+    from conceptleak.auditing.sheet import annotate as annotate
     from conceptleak.data.concept_data import ConceptData as ConceptData
     from conceptleak.data.errors import ConceptLeakWarning as ConceptLeakWarning
     from conceptleak.data.errors import InputError as InputError
@@ -44,6 +45,7 @@ _HOMES = {
     "LinearHead": "data.head",
     "MixedCBM": "training.raw_inputs",
     "MixedTreeClassifier": "mixed.classifier",
+    "annotate": "auditing.sheet",
     "audit": "auditing.audit",
     "compare": "auditing.compare",
     "frontier": "studies.frontier",

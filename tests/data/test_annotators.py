@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from conceptleak import ConceptData, InputError
+from conceptleak import ConceptData, InputError, annotate
 from conceptleak.data.annotated import annotated
-from conceptleak.data.disputes import disputed_cells, first_look
+from conceptleak.data.disputes import disputed_cells, first_look, rechecked_sample
 
 NAMES = ["mass", "edema", "fluid"]
 NAN = np.nan
@@ -23,6 +23,7 @@ def flipped(truth, rate, rng):
     return truth ^ (rng.random(truth.shape) < rate)
 
 
+@pytest.mark.filterwarnings("ignore:The frames' indexes")
 @pytest.mark.parametrize("form", ["list", "lists", "mapping", "array", "frames"])
 def test_three_annotators_give_their_majority_in_every_form(form):
     scores, truth, rng = pure_model(200)
@@ -137,9 +138,38 @@ def test_a_fallible_second_look_leaves_no_cell_undisputed_where_the_score_knows_
     [
         (pd.DataFrame({"mass": [1, 0]}, index=[5, 500]), '"500", which the scores\' rows lack'),
         (pd.DataFrame({"mass": [1, 2]}, index=[5, 7]), 'index 7, column "mass": found 2'),
+        (pd.DataFrame({"mass": [NAN, NAN]}, index=[5, 7]), "is blank"),
+        (pd.DataFrame(pure_model(90, seed=1)[1], range(1, 91), NAMES), "about other rows"),
     ],
 )
 def test_a_second_look_at_other_rows_or_with_other_values_is_refused(sheet, message):
     scores, truth, _ = pure_model(100)
     with pytest.raises(InputError, match=message):
         ConceptData.from_arrays(scores, concepts=truth, names=NAMES, rechecked=sheet)
+
+
+@pytest.mark.parametrize("ids", [None, np.arange(2000)[::-1], np.arange(2000) // 2])
+def test_the_sheet_of_disputes_is_blind_and_goes_back_in(ids):
+    scores, truth, rng = pure_model()
+    noted = flipped(truth, 0.1, rng)
+    data = ConceptData.from_arrays(scores, concepts=noted, names=NAMES, ids=ids)
+    sheet, whole = annotate(data, disputed=True), pd.DataFrame(truth, data.row_keys, NAMES)
+    assert set(sheet.index) == set(whole.index[((scores > 0) != noted).any(axis=1)])
+    assert list(sheet.columns) == NAMES and sheet.isna().all().all()
+    assert not (sheet.index.is_monotonic_increasing or sheet.index.is_monotonic_decreasing)
+    settled = data.with_inputs(rechecked=whole.loc[sheet.index])
+    with pytest.raises(InputError, match="no row is disputed"):
+        annotate(settled, disputed=True)
+    assert rechecked_sample(settled, rng) is None
+
+
+def test_part_of_a_sheet_gives_a_fair_sample_without_disputes():
+    scores, truth, rng = pure_model()
+    data = ConceptData.from_arrays(scores, concepts=flipped(truth, 0.1, rng), names=NAMES)
+    was_disputed, rows = disputed_cells(data).any(axis=1), annotate(data, disputed=True).index
+    data = data.with_inputs(rechecked=pd.DataFrame(truth, columns=NAMES).loc[rows[:200]])
+    sample = rechecked_sample(data, rng)
+    assert not disputed_cells(data)[sample].any()
+    assert was_disputed[sample].sum() == 200
+    assert was_disputed[sample].mean() == pytest.approx(was_disputed.mean(), abs=0.001)
+    assert set(annotate(data, disputed=True).index) == set(rows[200:])

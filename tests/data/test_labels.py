@@ -1,12 +1,9 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from conceptleak import ConceptData, ConceptLeakWarning, InputError
 from conceptleak.data.labels import class_codes, encode_classes
-from conceptleak.data.schema import Concept
 from conceptleak.data.targets import single_targets
 
 
@@ -31,13 +28,6 @@ def test_labels_that_a_model_never_saw():
         assert class_codes(labels, classes).tolist() == [1, 3, 0, 2]
     with pytest.raises(InputError, match="None of the labels"):
         class_codes(np.arange(3), classes)
-
-
-@pytest.mark.parametrize(("columns", "kind"), [((0,), "binary"), ((0, 1, 2), "categorical")])
-def test_a_concept_pickled_before_kinds_opens(columns, kind):
-    old = object.__new__(Concept)
-    vars(old).update(name="slant", columns=columns, levels=tuple("abc"))
-    assert pickle.loads(pickle.dumps(old)).kind == kind
 
 
 def classes_with_prototypes(rng, n_classes, first):

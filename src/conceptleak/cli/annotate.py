@@ -3,101 +3,129 @@
 from __future__ import annotations
 
 import csv
-import shlex
+import textwrap
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import Switch, check_outputs, wrote
 from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import counted, printable
 
-_FEWEST_ROWS = 20
+if TYPE_CHECKING:
+    from conceptleak.auditing.sheet import Sheet
+    from conceptleak.data.concept_data import ConceptData
+    from conceptleak.data.types import Array, Ints
+
+_CONCEPTS_HELP = (
+    "How many concepts to label: by default the 10 that the head uses most, or with --disputed "
+    "all. Anything but a number names the truth columns, as for audit."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SheetInputOptions(InputOptions):
-    # In this command, --concepts is a count.
-    concepts: Annotated[str | None, Parameter(name="--truth-columns", show=False)] = None
+    concepts: Annotated[str | None, Parameter(help=_CONCEPTS_HELP)] = None
 
 
 def annotate(
     *files: Path,
     out: Path,
-    rows: int = 200,
-    concepts: int = 10,
+    disputed: Switch = False,
+    rows: int | None = None,
     head: str | None = None,
     head_reads: HeadReads | None = None,
     seed: int = 0,
+    force: Switch = False,
     options: SheetInputOptions = SheetInputOptions(),
 ) -> None:
-    """Write a sheet of rows and concepts to label, for a model without true concepts.
+    """Write a blind sheet of rows and concepts to label, or to label again.
 
-    Fill it in with a spreadsheet, in whole or in part, and give it to audit as --truth.
+    Fill it in with a spreadsheet, in whole or in part. Give it to audit as --truth, or as
+    --rechecked if it is of disputed rows.
 
     Args:
         files: Concept scores and labels, of rows that the encoder was not trained on.
         out: The sheet to write: .csv or .tsv.
-        rows: How many rows to label.
-        concepts: How many concepts to label: those that the head uses most.
+        disputed: Take the rows in which score and annotation differ, or annotators do.
+        rows: How many rows, drawn at random: by default 200, or all the disputed ones.
         head: A file with the weight and bias of the model's linear head. Without one, the
             concepts are those that a sparse head would use.
         head_reads: What the head takes: the scores as they are (the default), or their
             probabilities or logits.
         seed: The same seed gives the same sheet.
+        force: Replace the file even if it holds annotations.
     """
     from conceptleak.auditing.settings import check_settings
-    from conceptleak.auditing.sheet import choose_sheet, precision
+    from conceptleak.auditing.sheet import choose_sheet
     from conceptleak.io.options import ReadOptions
     from conceptleak.io.write import write_table
 
-    if rows < _FEWEST_ROWS:
-        raise InputError(f"--rows is {rows}. Fewer than {_FEWEST_ROWS} rows can show nothing.")
-    if concepts < 1:
-        raise InputError(f"--concepts is {concepts}. Give how many to label: 1 or more.")
+    n_concepts = None
+    if options.concepts and options.concepts.removeprefix("-").isdecimal():
+        n_concepts, options = int(options.concepts), replace(options, concepts=None)
     if out.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"Cannot write a sheet as {out}. End the name in .csv or .tsv.")
     check_settings(None, seed, None, ("", "--seed", ""))
     check_outputs([out], [*options.paths(files), head_file(head)])
 
     data = read_input(files, options)
-    sheet = choose_sheet(data, read_head_for(data, head, head_reads), rows, concepts, seed)
-    columns = sheet.columns(data)
-    _protect(out, list(columns)[: -len(sheet.concepts)])
-    write_table(out, columns)
+    its_head = read_head_for(data, head, head_reads)
+    sheet = choose_sheet(data, its_head, rows, n_concepts, seed, disputed=disputed)
+    keys = _keys(data, sheet.rows)
+    if not force:
+        _protect(out, list(keys))
+    write_table(out, keys | {one.name: [None] * len(sheet.rows) for one in sheet.concepts})
     wrote(out)
 
-    user = "the head uses" if head else "a sparse head would use"
-    # Other truth would be read in the sheet's place if it came first, or if --concepts named it.
-    again = ["conceptleak", "audit", *map(str, files), *head_flags(head, head_reads)]
-    again += [
-        "--truth",
-        str(out),
-        *ReadOptions(**asdict(replace(options, concepts=None))).as_flags(),
+    # Other truth would be read in a first sheet's place if it came first, or --concepts named it.
+    flags = ReadOptions(
+        **asdict(options if disputed else replace(options, concepts=None))
+    ).as_flags()
+    flags = [*flags, "--rechecked", str(out)] if disputed else ["--truth", str(out), *flags]
+    which = (
+        "to look at again" if disputed else f"that {'the' if head else 'a sparse'} head uses most"
+    )
+    for paragraph in _instructions(sheet, which):
+        print(textwrap.fill(printable(paragraph), 100), end="\n\n")
+    print("Then:", command("audit", *files, *head_flags(head, head_reads), *flags))
+
+
+def _keys(data: ConceptData, rows: Ints) -> dict[str, Array]:
+    """The columns that name each row."""
+    import numpy as np
+
+    if data.row_keys is data.ids:
+        name = str(data.source.get("id") or "id")
+        columns = {"id" if name.startswith("Unnamed") else name: data.row_keys[rows]}
+    else:
+        columns = {"row": rows + 1 if data.row_numbers is None else data.row_numbers[rows]}
+    if data.image_paths is not None and not np.array_equal(data.image_paths, data.row_keys):
+        columns["image"] = data.image_paths[rows]
+    return columns
+
+
+def _instructions(sheet: Sheet, which: str) -> list[str]:
+    names = quoted((concept.name for concept in sheet.concepts), most=10)
+    how = ["Look at each case alone: not at its scores, its label or an earlier answer."]
+    if any(concept.is_binary for concept in sheet.concepts):
+        how.append("Write 1 where a concept is present, and 0 where it is absent.")
+    how += [
+        f'For "{concept.name}", write one of {quoted(concept.levels, most=20)}.'
+        for concept in sheet.concepts
+        if concept.kind in ("categorical", "ordinal")
     ]
-    lines = [
-        f"{counted(len(sheet.rows), 'row')}, drawn {sheet.how_drawn}.",
-        f"{counted(len(sheet.concepts), 'concept')} that {user} most: "
-        f"{quoted((concept.name for concept in sheet.concepts), most=10)}.",
-        "",
-        "Look at each case alone, not at its scores or its label. Write 1 where the concept is",
-        "present and 0 where it is absent, and leave a cell blank if you cannot tell. Work from",
-        "the top, and stop where you like.",
-        *(
-            f'For "{concept.name}", write one of {quoted(concept.levels, most=20)}.'
-            for concept in sheet.concepts
-            if concept.kind == "categorical"
-        ),
-        "",
-        *precision(len(sheet.rows)).splitlines(),
-        "",
-        f"Then: {shlex.join(again)}",
+    how.append("Leave a cell blank if you cannot tell. Work from the top, and stop where you like.")
+    return [
+        f"{sheet.how_drawn} {sheet.worth}",
+        f"{counted(len(sheet.concepts), 'concept')} {which}: {names}.",
+        " ".join(how),
     ]
-    print("\n".join(map(printable, lines)))
 
 
 def _protect(out: Path, keys: list[str]) -> None:
@@ -106,6 +134,9 @@ def _protect(out: Path, keys: list[str]) -> None:
         return
     delimiter = "\t" if out.suffix.lower() == ".tsv" else ","
     lines = out.read_text(encoding="utf-8", errors="replace").splitlines()
-    header, *cases = [*csv.reader(lines, delimiter=delimiter)] or [keys]
-    if header[: len(keys)] != keys or any(any(case[len(keys) :]) for case in cases):
-        raise InputError(f"{out} exists, and may hold annotations. Move it, or use another name.")
+    header, *cases = [*csv.reader(lines, delimiter=delimiter)] or [[*keys, ""]]
+    is_sheet = header[: len(keys)] == keys and len(header) > len(keys)
+    if not is_sheet or any(any(case[len(keys) :]) for case in cases):
+        raise InputError(
+            f"{out} exists, and may hold annotations.\nUse another name, or add --force."
+        )

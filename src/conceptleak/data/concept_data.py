@@ -11,7 +11,8 @@ import numpy as np
 from conceptleak.data import arrays
 from conceptleak.data.alignment import align_frames, index_of
 from conceptleak.data.annotators import tables_by_annotator
-from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs
+from conceptleak.data.class_order import checked_truth_order, stated_order
+from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs, guess_scales
 from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.disputes import with_second_look
 from conceptleak.data.errors import InputError, Notice
@@ -25,6 +26,8 @@ from conceptleak.data.truth_table import Layout
 from conceptleak.data.types import Array, Bools, Floats, Json
 
 _VECTORS = ("groups", "ids", "row_numbers", "image_paths")
+_DOUBTS_ABOUT_TRUTH = {"levels_assumed", "odd_grade", "truth_by_class", "truth_looks_predicted"}
+_DOUBTS_ABOUT_PREDICTIONS = {"class_order", "prediction_order", "stray_prediction"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +53,7 @@ class ConceptData:
         predictions: the model's output: a label or number for each row; (rows, classes)
             probabilities or logits; (rows, 1) for the second of two classes; or (rows, targets).
         prediction_classes: the classes, in sorted order, that such columns choose among.
+        class_order: the classes in the order of the model's own outputs, if the user stated it.
         decisions: the label that the model gives each row, where that need not be its likeliest
             class, as under a tuned threshold.
         given: more to condition on, each with a value per row.
@@ -93,6 +97,7 @@ class ConceptData:
     readings: Floats | None = None
     rechecked: Bools | None = None
     decisions: Array | None = None
+    class_order: Array | None = None
 
     @classmethod
     def from_arrays(
@@ -117,6 +122,7 @@ class ConceptData:
         metadata: Any = None,
         exact_truth: bool = False,
         rechecked: Any = None,
+        classes: Sequence[Any] | None = None,
     ) -> ConceptData:
         """Check arrays, frames or tensors. Frames are matched by column name, and by index.
 
@@ -141,6 +147,12 @@ class ConceptData:
             exact_truth: whether the concepts were computed, or measured without error. Those that
                 are the same for all rows of a class are exact by definition.
             rechecked: a second, blind look at some of the annotations, in a table like `concepts`.
+            classes: in the order of the model's outputs, where that is not the sorted one. A single
+                column of predictions is for the second.
+
+        >>> import conceptleak as cl
+        >>> cl.ConceptData.from_arrays([[2, -1], [-3, 4]], [0, 1], concepts=[[1, 0], [0, 1]])
+        ConceptData(2 rows, 2 concepts with true values, scale='logit')
         """
         scores = arrays.collected(scores)
         tables = tables_by_annotator(arrays.collected(concepts), _length(scores))
@@ -166,7 +178,12 @@ class ConceptData:
             labels = task.values
 
         found_scale = resolve_scale(scale, matrix)
-        row_ids = (vectors["ids"], index_of(scores), index_of(inputs["labels"]), range(n_rows))
+        row_ids = (
+            _if_distinct(vectors["ids"]),
+            index_of(scores),
+            index_of(inputs["labels"]),
+            range(n_rows),
+        )
         layout = Layout(
             names,
             arrays.column_names(scores),
@@ -174,11 +191,17 @@ class ConceptData:
             labels if task.kind == "classes" else None,
         )
         truth = read_truth(tables, matrix, found_scale, layout, concept_kinds)
-        chosen = choose_cutoffs(matrix, found_scale, truth.schema, truth.values, cutoffs)
-        classes = None
+        cut_on = found_scale
+        if scale == "auto":
+            found_scale, cut_on, strays = guess_scales(matrix, truth.schema)
+            notices += strays
+        chosen = choose_cutoffs(matrix, cut_on, truth.schema, truth.values, cutoffs)
+        if classes is not None and task.kind != "classes":
+            raise InputError(f"classes (--classes) was given, but the labels are {task.kind}.")
+        order, predicted_classes = None if classes is None else stated_order(classes, labels), None
         if predictions is not None:
-            predictions, classes, guesses = read_predictions(
-                inputs["predictions"], labels, task.kind, task.names, n_rows=n_rows
+            predictions, predicted_classes, guesses = read_predictions(
+                inputs["predictions"], labels, task.kind, task.names, classes=order, n_rows=n_rows
             )
             notices += guesses
         data = cls(
@@ -194,7 +217,8 @@ class ConceptData:
             label_kind=task.kind,
             target_names=task.names if task.kind == "multi_label" else (),
             predictions=predictions,
-            prediction_classes=classes,
+            prediction_classes=predicted_classes,
+            class_order=order,
             given=read_given(inputs["given"], n_rows),
             cutoff_rule=chosen.rule,
             metadata=read_metadata(inputs["metadata"], n_rows),
@@ -206,6 +230,7 @@ class ConceptData:
             row_numbers=vectors["row_numbers"],
             image_paths=vectors["image_paths"],
         )
+        data = checked_truth_order(data)
         return data if rechecked is None else data._rechecked(inputs["rechecked"], layout)
 
     def _rechecked(self, table: Any, layout: Layout) -> ConceptData:
@@ -237,16 +262,25 @@ class ConceptData:
         second_look = new.pop("rechecked", None)
         if "labels" not in new:
             kept |= {"label_kind": self.label_kind, "target_names": self.target_names or None}
+            kept["classes"] = self.class_order
         is_schema_kept = not new.keys() & {"concepts", "names", "concept_kinds"}
         if is_schema_kept:
             kept["concept_kinds"] = {concept.name: concept.kind for concept in self.schema.concepts}
+        elif not self.is_scale_stated:
+            kept["scale"] = "auto"
+        if "classes" in new and "predictions" not in new and self.predictions is not None:
+            raise InputError(
+                "These rows' predictions have been read already, so classes comes too late.\n"
+                "Give it to conceptleak.read or from_arrays, or pass the predictions too."
+            )
         if self.labels is None or "label_kind" in new:
             kept["predictions"] = self.predictions
         data = ConceptData.from_arrays(self.scores, **(kept | new))
 
         stale = {"cutoff_moved"}
         stale |= {"numeric_labels"} if new.keys() & {"labels", "label_kind"} else set()
-        stale |= set() if is_schema_kept else {"levels_assumed", "odd_grade", "truth_by_class"}
+        stale |= set() if is_schema_kept else _DOUBTS_ABOUT_TRUTH
+        stale |= {"stray_score"} if "scale" in new or not is_schema_kept else set()
         if "cutoffs" not in new and (
             self.cutoff_rule == "stated" or (is_schema_kept and "scale" not in new)
         ):
@@ -261,6 +295,8 @@ class ConceptData:
                 prediction_classes=self.prediction_classes,
                 decisions=self.decisions,
             )
+        else:
+            stale |= _DOUBTS_ABOUT_PREDICTIONS
         notices = (*(notice for notice in self.notices if notice.code not in stale), *data.notices)
         if "concepts" not in new and self.readings is not None:
             data = replace(data, readings=self.readings, rechecked=self.rechecked)
@@ -275,10 +311,14 @@ class ConceptData:
         )
         if second_look is None:
             return data
-        row_ids = range(len(data)) if data.ids is None else data.ids
-        return data._rechecked(
-            arrays.as_frame(second_look), Layout(data.names, None, row_ids, None)
-        )
+        layout = Layout(data.names, None, data.row_keys, None)
+        return data._rechecked(arrays.as_frame(second_look), layout)
+
+    @property
+    def row_keys(self) -> Array:
+        """What a sheet's index holds: the ids, if they tell the rows apart, and else positions."""
+        ids = _if_distinct(self.ids)
+        return np.arange(len(self)) if ids is None else ids
 
     @property
     def is_plain_truth(self) -> bool:
@@ -323,6 +363,10 @@ class ConceptData:
             f"ConceptData({len(self):,} rows, {len(self.schema.concepts)} concepts "
             f"{truth} true values, scale={self.scale!r})"
         )
+
+
+def _if_distinct(ids: Array | None) -> Array | None:
+    return ids if ids is not None and len(set(ids.tolist()) - {""}) == len(ids) else None
 
 
 def _length(scores: Any) -> int:

@@ -15,6 +15,7 @@ from conceptleak.data import arrays
 from conceptleak.data.annotated import owner_of
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import is_measurement
+from conceptleak.data.scales import standardised
 from conceptleak.data.schema import Concept, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats
 
@@ -58,7 +59,7 @@ def conditions_of(data: ConceptData, truth: Array | None = None) -> Conditions:
         states = [paired[:, data.schema.columns_of_kind("binary", "categorical")]]
         if graded or measured:
             paired = paired.astype(np.float32)
-            paired[:, graded + measured] = _standardised(truth[:, graded + measured])
+            paired[:, graded + measured] = standardised(truth[:, graded + measured])
         for column in graded:
             grades = np.unique(truth[is_known[:, column], column])
             steps = truth[:, [column]] >= grades[1:]
@@ -106,18 +107,7 @@ def _split_given(data: ConceptData) -> tuple[list[Array], Floats]:
         codes = np.zeros(len(data), dtype=np.intp)
         codes[~missing] = arrays.encode(values[~missing])[1]
         indicators.append(codes[:, None] == np.arange(1, codes.max() + 1))
-    return indicators, _standardised(np.hstack(measurements))
-
-
-def _standardised(values: Array) -> Floats:
-    """Float32 columns with mean 0 and variance 1 where known, and 0 elsewhere."""
-    known = ~np.isnan(values)
-    counts = np.maximum(known.sum(axis=0), 1)
-    values = np.where(known, values, 0.0).astype(np.float64)
-    values /= np.maximum(np.abs(values).max(axis=0), 1e-300)
-    centred = (values - values.sum(axis=0) / counts) * known
-    spreads = np.sqrt(np.square(centred).sum(axis=0) / counts)
-    return np.asarray(centred / np.where(spreads > 1e-12, spreads, np.inf), dtype=np.float32)
+    return indicators, standardised(np.hstack(measurements))
 
 
 def hide_unknown(values: Array, known: Bools) -> Array:

@@ -1,4 +1,4 @@
-"""The one check that scores cross 0, or 0.5, and where to cut those that do not.
+"""The scale of scores that state none, and where to cut those that never cross 0, or 0.5.
 
 The constants decide only what "thresholded" means. No label is used, and no test depends on them.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.known import known_extent
-from conceptleak.data.scales import Scale, usual_cutoff
+from conceptleak.data.scales import Scale, are_probabilities, stray_probability, usual_cutoff
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats
 
@@ -39,6 +39,27 @@ class Cutoffs:
     values: tuple[float, ...] | None
     rule: CutoffRule | None = None
     notices: tuple[Notice, ...] = ()
+
+
+def guess_scales(scores: Floats, schema: ConceptSchema) -> tuple[Scale, Scale, list[Notice]]:
+    """The scale of all the scores, and that of the yes-or-no and categorical ones alone.
+
+    The score of a grade or a measurement is in units of its own, so its range shows no scale.
+    """
+    columns = schema.columns_of_kind("binary", "categorical")
+    if not columns:
+        return "raw", "raw", []
+    is_all = len(columns) == len(schema.names)
+    discrete, names = scores if is_all else scores[:, columns], [schema.names[j] for j in columns]
+    if are_probabilities(discrete):
+        return "probability" if is_all else "raw", "probability", []
+    # Cosine similarities dip below 0 too, but never come near 1.
+    if _has_both_ends(discrete[:: max(1, len(discrete) // _MOST_ROWS)], 0.1, 0.9) and (
+        stray := stray_probability(discrete, "scores", names)
+    ):
+        message = f'{stray}\nMend it, or state the scale as "logit" or "raw" (--scale).'
+        return "logit", "logit", [Notice("stray_score", message, refuses=True)]
+    return "logit", "logit", []
 
 
 def choose_cutoffs(

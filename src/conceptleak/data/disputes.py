@@ -12,11 +12,12 @@ import numpy as np
 from scipy.special import pdtrc
 
 from conceptleak.data.annotators import majority
+from conceptleak.data.errors import InputError
 from conceptleak.data.known import known_extent
 from conceptleak.data.scales import cutoffs_of, harden
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth import compact
-from conceptleak.data.types import Array, Bools, Floats
+from conceptleak.data.types import Array, Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
@@ -28,6 +29,8 @@ _CLEAR_ERRORS = 3.0
 # annotations that it confirms against the score which may then be wrong all the same.
 _FALLIBLE_LEVEL = 0.01
 _MOST_WRONGLY_CONFIRMED = 0.05
+# These two decide when a sheet is refused: it differs nearly as often as chance, which is enough.
+_MOST_OF_CHANCE, _FEWEST_DIFFERENCES = 0.8, 30
 
 
 def disputed_cells(data: ConceptData) -> Bools:
@@ -116,6 +119,7 @@ def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
     changed = _differing(second, data.concepts, data.schema)
     against_score = _differing(second, predicted_truth(data), data.schema)
     discrete = [c.columns[0] for c in data.schema.concepts if c.kind != "continuous"]
+    _check_same_rows(np.where(disputed, np.nan, second), data.concepts, data.schema)
 
     def count(cells: Bools) -> Array:
         return np.asarray((cells & again)[:, discrete].sum(axis=0))
@@ -127,7 +131,7 @@ def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
         n_mended, n_confirmed = count(disputed & changed).sum(), count(disputed & ~changed).sum()
         is_trusted = n_mended * error <= _MOST_WRONGLY_CONFIRMED * n_confirmed * (1 - error)
         taken &= ~again | (disputed & (~against_score | (~changed & is_trusted)))
-    settled = taken & again
+    settled = again & (taken | ~disputed)
     return replace(
         data,
         concepts=compact(np.where(taken, second, data.concepts), data.schema),
@@ -136,6 +140,23 @@ def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
         else data.readings,
         rechecked=settled if data.rechecked is None else settled | data.rechecked,
     )
+
+
+def _check_same_rows(second: Floats, first: Array, schema: ConceptSchema) -> None:
+    """Row numbers match any file. Answers about other rows agree no more than shuffled ones."""
+    rows = known_extent(second)[0]
+    second, first = second[rows], first[rows]
+    discrete = [concept.columns[0] for concept in schema.concepts]
+    shuffled = np.random.default_rng(0).permutation(second)
+    found, by_chance = (
+        _differing(answers, first, schema)[:, discrete].sum() for answers in (second, shuffled)
+    )
+    if by_chance >= _FEWEST_DIFFERENCES and found > _MOST_OF_CHANCE * by_chance:
+        raise InputError(
+            f"The second look (--rechecked) overturns {found:,} annotations that nobody disputed, "
+            f"and answers about other rows would overturn {by_chance:,}.\nCheck that the sheet was "
+            "written for these rows, and that its ids and its columns have not been moved."
+        )
 
 
 def _wrong_twice(disputed: Bools, truth: Array) -> Floats:
@@ -156,3 +177,20 @@ def first_look(data: ConceptData) -> ConceptData:
         np.where(data.rechecked, majority(data.readings, data.schema), data.concepts), data.schema
     )
     return replace(data, concepts=truth, rechecked=None)
+
+
+def rechecked_sample(data: ConceptData, rng: np.random.Generator) -> Ints | None:
+    """A random sample of all rows in which every dispute had a second look, if only some had one.
+
+    It holds the disputed rows that were looked at, and the same share of the undisputed rows.
+    """
+    if data.rechecked is None:
+        return None
+    was_disputed = disputed_cells(first_look(data)).any(axis=1)
+    is_kept = was_disputed & data.rechecked.any(axis=1)
+    share = is_kept.sum() / max(was_disputed.sum(), 1)
+    if not 0 < share < 1:
+        return None
+    others = np.flatnonzero(~was_disputed)
+    is_kept[rng.choice(others, round(share * len(others)), replace=False)] = True
+    return np.flatnonzero(is_kept)

@@ -85,9 +85,10 @@ class KnownBlock:
                 message = (
                     f'The true values of "{name}" were read as grades, {code:g} among them. If '
                     "that stands for unknown, set those cells to NaN "
-                    f"(--levels {code:g}=unknown): as a grade, it can pass for a leak."
+                    f"(--levels {code:g}=unknown): as a grade, it can pass for a leak.\nIf it is a "
+                    'grade, pass concept_kinds="ordinal" (--concept-kinds ordinal).'
                 )
-                notices.append(Notice("odd_grade", message))
+                notices.append(Notice("odd_grade", message, refuses=True))
         return graded
 
     def complete_one_hot(self, columns: list[int], is_stated: bool) -> bool:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from conceptleak.data import arrays
+from conceptleak.data.class_order import checked_order, first_class_number
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.labels import LabelKind, are_classes
-from conceptleak.data.scales import SATURATED_LOGIT
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.labels import LabelKind, are_classes, class_codes
+from conceptleak.data.scales import SATURATED_LOGIT, are_probabilities, stray_probability
+from conceptleak.data.types import Array, Floats, Ints
+
+_Read: TypeAlias = tuple[Array, Array | None, list[Notice]]
 
 
 def label_kind_shown_by(predictions: Any, labels: Any) -> str:
@@ -45,12 +48,13 @@ def read_predictions(
     classes: Array | None = None,
     n_rows: int | None = None,
     role: str = "predictions",
-) -> tuple[Array, Array | None, list[Notice]]:
+) -> _Read:
     """`ConceptData.predictions`, the classes of its columns if it has any, and what was guessed.
 
     Args:
         target_names: of a multi-label task's targets, or of the columns of one-hot labels.
-        classes: the model's own, in the order of its columns, where it states them.
+        classes: the model's own, in the order of its outputs, where it or the user states them.
+            Otherwise a guessed order is checked on the labels.
         n_rows: needed only without labels.
         role: what errors call the values.
     """
@@ -64,16 +68,40 @@ def read_predictions(
             f"{role} has shape {table.shape}, but the scores have {n_rows:,} rows.\n"
             "Pass a class or a number for each row, or (rows, classes) probabilities or logits."
         )
-    names = arrays.column_names(values)
+    names, notices = arrays.column_names(values), []
+    if table.dtype.kind == "f" and table.size and label_kind != "numeric" and labels is not None:
+        if are_probabilities(table):
+            table = np.clip(table, 0, 1)
+        elif stray := stray_probability(table.reshape(len(table), -1), role, names):
+            notices = [Notice("stray_prediction", f"{stray}\nMend it, or pass logits.", True)]
     if table.ndim == 1 or table.shape[1] == 1:
         if label_kind == "multi_label":
             raise InputError(f"{role} has one column. Pass one for each of the targets.")
         if table.dtype.kind == "f" and label_kind == "classes":  # A logit may saturate.
             table = np.where(np.isinf(table), np.sign(table) * SATURATED_LOGIT, table)
         vector = arrays.as_vector(table, role, len(table))
-        return _one_column(vector, labels, label_kind, classes, role)
-    matrix = arrays.check_scores(arrays.as_matrix(table, role), names, role)
-    if classes is not None and label_kind == "classes" and len(classes) == matrix.shape[1]:
+        found = _one_column(vector, labels, label_kind, classes, role)
+    else:
+        matrix = arrays.check_scores(arrays.as_matrix(table, role), names, role)
+        found = _columns(matrix, names, labels, label_kind, target_names, classes, role)
+    return found[0], found[1], notices or found[2]
+
+
+def _columns(
+    matrix: Floats,
+    names: Sequence[str] | None,
+    labels: Array | None,
+    label_kind: LabelKind,
+    target_names: Sequence[str],
+    classes: Array | None,
+    role: str,
+) -> _Read:
+    if classes is not None and label_kind == "classes":
+        if len(classes) != matrix.shape[1]:
+            raise InputError(
+                f"{role} has {matrix.shape[1]} columns, for {len(classes)} classes: "
+                f"{quoted(classes)}.\nName a class for each column, in their order."
+            )
         classes, places = arrays.encode(np.asarray(classes))
         return matrix[:, np.argsort(places)], classes, []
     if labels is None:
@@ -93,7 +121,7 @@ def read_predictions(
         return matrix if order is None else matrix[:, order], None, []
     if names is None and len(target_names) == matrix.shape[1]:
         names = list(target_names)
-    return _class_columns(matrix, names, arrays.encode(labels)[0], role)
+    return _class_columns(matrix, names, *arrays.encode(labels), role)
 
 
 def named_columns(names: Sequence[str] | None, wanted: Sequence[Any]) -> list[int] | None:
@@ -116,8 +144,8 @@ def named_columns(names: Sequence[str] | None, wanted: Sequence[Any]) -> list[in
 
 
 def _class_columns(
-    matrix: Floats, names: Sequence[str] | None, classes: Array, role: str
-) -> tuple[Array, Array | None, list[Notice]]:
+    matrix: Floats, names: Sequence[str] | None, classes: Array, codes: Ints, role: str
+) -> _Read:
     width = matrix.shape[1]
     if (order := named_columns(names, classes.tolist())) is not None:
         assert names is not None
@@ -132,21 +160,15 @@ def _class_columns(
             every, places = arrays.encode(np.array([*classes.tolist(), *more], dtype=object))
             return matrix[:, np.array(order + others)[np.argsort(places)]], every, []
     if width == len(classes):
+        return matrix, classes, checked_order(matrix, codes, classes, role)
+    if (lowest := first_class_number(classes, width)) is not None:
         message = (
-            f"The columns of {role} ({quoted(names or (), most=3)}) do not name the classes, and "
-            f"were taken for them in sorted order ({quoted(classes, most=3)})."
+            f"{role} has {width} columns and the labels have {len(classes)} classes, so the "
+            f"columns were taken for the classes {lowest} to {lowest + width - 1}."
         )
-        return matrix, classes, [Notice("prediction_order", message)] * (names is not None)
-    numbers = arrays.numbers_in(classes)
-    if numbers is not None and not (numbers % 1).any() and width > len(classes):
-        lowest = int(numbers[0] > 0 and (numbers[0] == 1 or numbers[-1] == width))
-        if numbers[0] >= lowest and numbers[-1] < lowest + width:
-            message = (
-                f"{role} has {width} columns and the labels have {len(classes)} classes, so the "
-                f"columns were taken for the classes {lowest} to {lowest + width - 1}."
-            )
-            every = np.arange(lowest, lowest + width)
-            return matrix, every, [Notice("prediction_order", message)]
+        every, codes = np.arange(lowest, lowest + width), classes.astype(np.intp)[codes] - lowest
+        notices = checked_order(matrix, codes, every, role)
+        return matrix, every, notices or [Notice("prediction_order", message)]
     raise InputError(
         f"{role} has {width} columns, but the labels have {len(classes)} classes: "
         f"{quoted(classes)}.\nPass a column for each in that order, or name the columns after them."
@@ -155,7 +177,7 @@ def _class_columns(
 
 def _one_column(
     vector: Array, labels: Array | None, label_kind: LabelKind, stated: Array | None, role: str
-) -> tuple[Array, Array | None, list[Notice]]:
+) -> _Read:
     if labels is None:
         return vector, None, []
     numbers = arrays.numbers_in(vector)
@@ -166,7 +188,7 @@ def _one_column(
     classes, codes = arrays.encode(labels)
     if stated is not None and set(classes.tolist()) < set(stated.tolist()):
         every = arrays.encode(stated)[0]
-        classes, codes = every, np.searchsorted(every, classes)[codes]
+        classes, codes = every, class_codes(labels, every)
     distinct, predicted = arrays.encode(vector)
     # By text too, since a file may give one side 3 and the other "3".
     position = {str(label): index for index, label in enumerate(classes.tolist())}
@@ -175,19 +197,32 @@ def _one_column(
     as_labels = found[predicted]
 
     if numbers is not None and np.isin(numbers, np.arange(len(classes))).all():
+        is_stated = stated is not None and len(stated) == len(classes)
         indices = numbers.astype(np.intp)
+        if is_stated:
+            indices = arrays.encode(np.asarray(stated))[1][indices]
         n_right, margin = (as_labels == codes).sum(), 2 * np.sqrt(len(codes))
         n_as_indices = (indices == codes).sum()
         if found.max() < 0 or n_as_indices > n_right + (margin if found.min() >= 0 else 0):
+            if is_stated:
+                return classes[indices], None, []
             message = (
                 f"{role} was read as positions among the classes in sorted order: 0 is "
-                f'"{classes[0]}". If that is wrong, pass the classes themselves.'
+                f'"{classes[0]}". If that is wrong, state the order (classes, --classes).'
             )
-            return classes[indices], None, [Notice("prediction_order", message)]
+            notices = checked_order(
+                indices[:, None] == np.arange(len(classes)), codes, classes, role
+            )
+            return classes[indices], None, notices or [Notice("prediction_order", message)]
     if found.min() >= 0:
         return classes[as_labels], None, []
     is_score = numbers is not None and bool((numbers % 1).any() or np.mean(as_labels < 0) > 0.5)
     if numbers is not None and is_score and len(classes) == 2:
+        if stated is None:
+            both = np.column_stack([-numbers, numbers])
+            return numbers[:, None], classes, checked_order(both, codes, classes, role)
+        if stated[-1] != classes[-1]:
+            numbers = 1 - numbers if are_probabilities(numbers) else -numbers
         return numbers[:, None], classes, []
     if not is_score and np.mean(as_labels < 0) <= 0.5:
         # A model may predict a class that these rows lack.

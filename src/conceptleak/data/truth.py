@@ -60,9 +60,10 @@ def read_truth(
     if is_all_measured and not stated and np.isin(scores, (0, 1)).all():
         message = (
             "The scores are all 0 or 1, and the true concepts were read as measurements. "
-            "Check that the two are not swapped."
+            "The two may be swapped.\nIf they are not, pass "
+            'concept_kinds="continuous" (--concept-kinds continuous).'
         )
-        notices.append(Notice("truth_looks_predicted", message))
+        notices.append(Notice("truth_looks_predicted", message, refuses=True))
     stems = _categorical_stems(block, scores, scale, names, stated, notices)
     schema = ConceptSchema.joining(names, stems)
     schema = replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts))
@@ -119,6 +120,8 @@ def read_second_look(table: Any, layout: Layout, schema: ConceptSchema, first: A
                 f"{where}: found {cells[row, level]:g}, which is no level of that concept.\n"
                 f"Write {allowed}, or leave the cell blank."
             )
+    if np.isnan(second).all():
+        raise InputError("The second look (--rechecked) is blank. Fill it in, or leave it out.")
     return second
 
 

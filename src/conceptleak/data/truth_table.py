@@ -10,6 +10,7 @@ import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.alignment import counts_rows, index_of
+from conceptleak.data.class_order import first_class_number
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.schema import LEVEL_SEPARATOR, level_families
 from conceptleak.data.types import Array, Floats, Ints
@@ -168,21 +169,17 @@ def rows_of_classes(concepts: Any, n_given: int, labels: Array) -> tuple[Ints, l
         return np.array([keys.index(str(label)) for label in classes])[codes], []
     if (index := index_of(concepts)) is not None and not counts_rows(index):
         return None
-    numbers = arrays.numbers_in(classes)
     if n_given == len(classes):
-        if numbers is not None:
+        if arrays.numbers_in(classes) is not None:
             return codes, []
         rows, order = codes, f"the classes in sorted order ({quoted(classes, most=3)})"
+    elif (first := first_class_number(classes, n_given)) is not None:
+        rows, order = classes.astype(np.intp)[codes] - first, f"the classes from {first} on"
     else:
-        if numbers is None or (numbers % 1).any() or numbers[0] < 0 or numbers[-1] > n_given:
-            return None
-        first = int(numbers[0] > 0 and (numbers[0] == 1 or numbers[-1] == n_given))
-        if numbers[-1] - first >= n_given:
-            return None
-        rows, order = numbers.astype(np.intp)[codes] - first, f"the classes from {first} on"
+        return None
     message = (
         f"concepts has {n_given:,} rows, which were taken for {order} and looked up by label. "
-        "To be sure of the order, pass a frame with the classes as its index."
+        "To be sure of the order, name the classes in its index or in a column."
     )
     return rows, [Notice("truth_by_class", message)]
 
