@@ -14,7 +14,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.labels import class_codes
 from conceptleak.findings.evaluation import SweepRecord
-from conceptleak.findings.model import ModelPath, ModelRecord, SplitRows
+from conceptleak.findings.model import ModelPath, ModelRecord, ScoredConcept, SplitRows
 from conceptleak.findings.result import Result
 from conceptleak.io.atomic import PathLike
 from conceptleak.report.kinds import KINDS
@@ -152,7 +152,7 @@ def _with_rows(
 
     given = {concept.name: concept for concept in data.schema.concepts}
     concepts = [
-        replace(concept, **vars(concept_quality(data, given[concept.name])))
+        ScoredConcept(**vars(concept) | vars(concept_quality(data, given[concept.name])))
         if concept.name in given
         else concept
         for concept in described.concepts

@@ -26,15 +26,12 @@ def test_a_saved_audit_comes_back_the_same(result, tmp_path):
     assert pickle.loads(pickle.dumps(result)) == result
 
 
-def test_fields_are_attributes_and_cannot_be_changed(result):
+def test_the_fields_of_the_json_are_attributes(result):
     content = result.to_dict()
-    assert all(getattr(result, name) == value for name, value in content.items())
-    content["leakage"]["bits"] = 9
-    assert result.leakage.bits == result.leakage["bits"] < 1
-    with pytest.raises(TypeError, match="cannot be changed"):
-        result.leakage["bits"] = 0
-    with pytest.raises(AttributeError, match="only bits, lower_bits"):
-        _ = result.leakage.upper_bits
+    assert content["leakage"]["bits"] == result.leakage.bits
+    assert content["paths"][0]["rule"] == result.paths[0].rule
+    content["classes"].clear()
+    assert result.classes
 
 
 def test_fields_from_a_later_release_are_ignored(result, tmp_path):
@@ -44,8 +41,10 @@ def test_fields_from_a_later_release_are_ignored(result, tmp_path):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (["format_version"], 2, "Upgrade conceptleak"),
+        (["format_version"], 99, "Upgrade conceptleak"),
         (["format_version"], None, "no format version"),
+        (["input", "options"], -1, "damaged: input.options cannot be -1"),
+        (["input", "files"], [None], r"damaged: input.files\[0\] cannot be None"),
         (["verdict"], "fine", "verdict cannot be 'fine'"),
         (["leakage", "bits"], float("nan"), "leakage.bits cannot be nan"),
         (["leakage", "bits"], None, "lacks the amounts"),

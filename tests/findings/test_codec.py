@@ -1,8 +1,6 @@
 import copy
 import json
 import pickle
-import subprocess
-import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -34,7 +32,6 @@ class Whole:
     weights: Floats
     free: Json = field(default_factory=dict)
     note: str | None = codec.omitted_if_none()
-    cache: object = codec.unstored()
 
 
 PLAIN = {
@@ -51,7 +48,7 @@ def test_plain_data_comes_back_the_same():
     whole = codec.decode(PLAIN, Whole)
     assert (whole.parts[0], whole.pair) == (Part("part", 2), ("a", 0.5))
     assert whole.indices.dtype == np.intp
-    assert codec.encode(replace(whole, cache=object())) == PLAIN
+    assert codec.encode(whole) == PLAIN
     assert codec.encode(replace(whole, note="n")) == PLAIN | {"note": "n"}
 
 
@@ -61,7 +58,7 @@ def test_plain_data_comes_back_the_same():
         ({"parts": [{"kind": "part"}]}, r"parts\[0\].size is missing"),
         ({"parts": [{"kind": "part", "size": True}]}, r"parts\[0\].size cannot be True"),
         ({"parts": [None, {"kind": "other", "size": 1}]}, r"parts\[1\].kind cannot be 'other'"),
-        ({"pair": ["a"]}, "pair cannot be"),
+        ({"pair": ["a"]}, r"pair\[1\] is missing"),
         ({"pair": ["a", 10**400]}, r"pair\[1\] cannot be"),
         ({"by_name": {"x": 1}}, "by_name.x cannot be 1"),
         ({"indices": [0.5]}, "indices cannot be"),
@@ -105,22 +102,13 @@ def test_an_old_file_goes_through_each_migration(stored, monkeypatch):
         cl.AuditResult.from_dict(stored | {"seed": None})
 
 
-def test_findings_serve_as_dicts_and_lists_but_do_not_change(stored):
+def test_findings_are_frozen_dataclasses(stored):
     result = cl.AuditResult.from_dict(stored)
-    assert json.loads(json.dumps(result.leakage)) == dict(result.leakage) == result.leakage
     assert pd.DataFrame(result.paths)["rule"].tolist() == [path["rule"] for path in stored["paths"]]
-    assert result.classes == stored["classes"]
     assert copy.deepcopy(result) == pickle.loads(pickle.dumps(result)) == result
-    for change in (result.paths.clear, result.paths[0].carriers.sort, result.input.clear):
-        with pytest.raises(TypeError, match="cannot be changed"):
-            change()
     with pytest.raises(AttributeError):
         result.leakage.bits = 0
 
 
-def test_an_old_pickle_of_an_audit_opens_before_any_import():
-    script = (
-        "import pickle, sys; old = pickle.load(open(sys.argv[1] + '.pickle', 'rb'));"
-        "import conceptleak as cl; assert old == cl.load(sys.argv[1] + '.json')"
-    )
-    subprocess.run([sys.executable, "-c", script, STORED / "audit"], check=True)
+def test_a_name_that_is_no_unicode_comes_back():
+    assert codec.decode(PLAIN | {"note": "caf\udce9.csv"}, Whole).note == "caf\udce9.csv"

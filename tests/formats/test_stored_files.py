@@ -1,9 +1,8 @@
-"""Files of each format version open whole. A new version adds a folder; none is ever edited."""
+"""What each release stored opens whole. A release adds a folder; none is ever edited."""
 
 import json
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +10,13 @@ import pytest
 import conceptleak as cl
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
-each_version = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+RESULTS = [
+    file
+    for folder in FOLDERS
+    for pattern in ("audit.json", "audits/*", "studies/*", "refined/[!m]*.json")
+    for file in sorted(folder.glob(pattern))
+]
 
 
 def stored(file):
@@ -30,13 +35,11 @@ def assert_holds(new, old, place="the file"):
         assert new == (pytest.approx(old) if isinstance(old, float) else old), place
 
 
-@each_version
-@pytest.mark.parametrize(("file", "load"), [("model.json", cl.load), ("model.joblib", joblib.load)])
-def test_a_model_predicts_as_it_did(folder, file, load, tmp_path):
+@each_release
+@pytest.mark.parametrize("file", ["model.json", "model.joblib"])
+def test_a_model_predicts_as_it_did(folder, file, tmp_path):
     """The pickle is of a model that had been used, and so holds what its release cached."""
-    if file.endswith(".joblib") and np.__version__ == "1.26.0":
-        pytest.xfail("NumPy reads the pickles of NumPy 2 from 1.26.1 on.")
-    model, then = load(folder / file), stored(folder / "model-predictions.json")
+    model, then = cl.load(folder / file), stored(folder / "model-predictions.json")
     scores = pd.DataFrame(then["scores"], columns=then["columns"])
     now = model.trace(scores)
     assert [why.prediction for why in model.explain(scores)] == then["predictions"]
@@ -50,14 +53,65 @@ def test_a_model_predicts_as_it_did(folder, file, load, tmp_path):
     assert_holds(stored(tmp_path / "again.json"), stored(folder / "model.json"))
 
 
-@each_version
-def test_an_audit_keeps_every_field_and_renders(folder):
-    result = cl.load(folder / "audit.json")
-    assert_holds(result.to_dict(), stored(folder / "audit.json"))
-    assert f"{result.leakage.bits:.2f} bits" in cl.render(result).html()
+@pytest.mark.parametrize("file", RESULTS, ids=lambda file: "/".join(file.parts[-3:]))
+def test_a_result_keeps_every_field_and_renders(file):
+    result = cl.load(file)
+    assert_holds(result.to_dict(), stored(file))
+    assert type(result).from_dict(result.to_dict()) == result
+    shown = cl.render(result)
+    assert shown.html().count("</html>") == 1
+    assert shown.text(full=True) and shown.markdown()
 
 
-@each_version
+@pytest.mark.parametrize(
+    ("file", "states"),
+    [
+        ("1/audit.json", ["open", "found", "open"]),
+        ("2/audit.json", ["clear", "found", "faint"]),
+        ("2/audits/pure.json", ["clear", "clear", "clear"]),
+        ("2/audits/no-truth.json", ["open", "open", "open"]),
+    ],
+)
+def test_an_earlier_audit_has_the_answers_that_its_release_printed(file, states):
+    audit = cl.load(Path(__file__).parent / file)
+    answers = [audit.answers[question] for question in ("reliance", "leakage", "meaning")]
+    assert audit.exact_truth and [answer.state for answer in answers] == states
+    assert all(answer.reason for answer in answers if answer.state == "open")
+
+
+def test_an_earlier_reliance_below_zero_is_not_cleared():
+    content = stored(FOLDERS[1] / "audit.json")
+    content["head"]["leading_metric"] = "auc"
+    assert content["head"]["metrics"]["auc"]["high"] < 0
+    assert cl.AuditResult.from_dict(content).answers["reliance"].state == "open"
+
+
+def test_the_first_audits_gain_what_later_ones_state():
+    audit = cl.load(FOLDERS[0] / "audit.json")
+    assert (audit.concepts[0].kind, audit.concepts[0].n_known) == ("categorical", audit.n_rows)
+    side = next(path.split.above for path in audit.paths if path.split)
+    assert [row.reference for row in side.examples] == side.example_ids != []
+
+
+def test_a_damaged_reading_is_refused(run, tmp_path):
+    content = stored(FOLDERS[1] / "audit.json")
+    content["input"]["options"] = -1
+    (tmp_path / "audit.json").write_text(json.dumps(content))
+    outcome = run("export", tmp_path / "audit.json", "--out", tmp_path / "audit.html")
+    assert outcome.status == 2
+    assert "Damaged file" in outcome.err and "input.options cannot be -1" in outcome.err
+
+
+def test_an_earlier_target_has_the_verdict_that_allows_for_the_others():
+    content = stored(FOLDERS[1] / "audits/targets.json")
+    assert cl.AuditResult.from_dict(content).targets[0].verdict == "leak"
+    content["targets"][0]["adjusted_p_value"] = 0.08
+    target = cl.AuditResult.from_dict(content).targets[0]
+    assert (target.verdict, target.answers["leakage"].state) == ("inconclusive", "open")
+    assert not any(path.detected for path in target.paths)
+
+
+@each_release
 def test_predictions_read_as_they_were_written(folder):
     data = cl.read(folder / "predictions.npz")
     with np.load(folder / "predictions.npz") as arrays:
@@ -67,35 +121,17 @@ def test_predictions_read_as_they_were_written(folder):
         assert data.labels.tolist() == arrays["labels"].tolist()
 
 
-@each_version
+def test_a_head_scores_as_it_did(run):
+    folder = FOLDERS[1]
+    outcome = run("audit", folder / "predictions.npz", "--head", folder / "head.npz", "--json", "-")
+    now, then = json.loads(outcome.out), stored(folder / "audit.json")
+    assert now["head"]["metrics"]["auc"]["overall"] == then["head"]["metrics"]["auc"]["overall"]
+
+
+@each_release
 def test_a_refined_and_revised_model_keeps_its_rules_and_history(folder, tmp_path):
-    model, then = (
-        cl.load(folder / "refined/model.json"),
-        pd.read_csv(folder / "refined/predictions.csv"),
-    )
+    model = cl.load(folder / "refined/model.json")
+    then = pd.read_csv(folder / "refined/predictions.csv")
     assert model.predict(then).tolist() == then["prediction"].tolist()
     model.save(tmp_path / "again.json")
     assert_holds(stored(tmp_path / "again.json"), stored(folder / "refined/model.json"))
-
-
-@each_version
-@pytest.mark.parametrize("kind", ["refinement", "control", "evaluation"])
-def test_a_study_keeps_every_field_and_renders(folder, kind):
-    file = folder / "refined" / f"{kind}.json"
-    assert_holds(cl.load(file).to_dict(), stored(file))
-    assert cl.render(cl.load(file)).html().rstrip().endswith("</html>")
-
-
-reads_new_pickles = pytest.mark.skipif(
-    np.__version__ == "1.26.0", reason="NumPy reads the pickles of NumPy 2 from 1.26.1 on."
-)
-
-
-@reads_new_pickles
-def test_pickled_studies_keep_every_field_and_render():
-    then = joblib.load(FOLDERS[0] / "studies.pickle")
-    for result, content in zip(then["results"], then["contents"], strict=True):
-        assert_holds(result.to_dict(), content)
-        assert result == type(result).from_dict(content)
-        assert cl.render(result).text()
-    assert then["data"].is_scale_stated

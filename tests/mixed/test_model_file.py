@@ -81,12 +81,12 @@ def test_classes_that_json_cannot_hold_are_refused_not_changed(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda text: text[: len(text) // 2], "is damaged"),
-        (lambda text: "", "is damaged"),
-        (lambda text: "[" * 100_000, "is damaged"),
+        (lambda text: text[: len(text) // 2], "Damaged file"),
+        (lambda text: "", "Damaged file"),
+        (lambda text: "[" * 100_000, "Damaged file"),
         (lambda text: "[1, 2]", "not a model or an audit"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
-        (lambda text: text.replace('"branches": [', '"branches": [0, '), "is damaged"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 9'), "Upgrade"),
+        (lambda text: text.replace('"branches": [', '"branches": [0, '), "Damaged file"),
         (lambda text: text.replace('"parent": [-1, 0', '"parent": [1, 0'), "precedes its parent"),
         (lambda text: text.replace('"counts": [[', '"counts": [[1'), "do not add up"),
         (lambda text: text.replace('"uses"', '"used"'), "uses is missing"),
@@ -94,7 +94,7 @@ def test_classes_that_json_cannot_hold_are_refused_not_changed(tmp_path):
 )
 def test_a_damaged_or_newer_file_gets_a_clear_error(saved, tmp_path, spoil, message):
     (tmp_path / "bad.json").write_text(spoil(saved[1].read_text()))
-    with pytest.raises(InputError, match=f"(?s)bad.json.*{message}"):
+    with pytest.raises(InputError, match=f"(?s)(?=.*bad.json).*{message}"):
         cl.load(tmp_path / "bad.json")
 
 

@@ -176,7 +176,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
     train()
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(InputError, match=r"(?s)is damaged.*delete it"):
+    with pytest.raises(InputError, match=r"(?si)damaged.*delete it"):
         train()
     save_file({}, path, {"conceptleak": '{"format_version": 2, "kind": "checkpoint"}'})
     with pytest.raises(InputError, match="newer conceptleak"):

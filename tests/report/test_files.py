@@ -167,7 +167,7 @@ def test_every_other_result_has_a_chart_a_page_and_json(saved):
         assert label in texts_of(saved(result, "svg"))
         assert f">{label}</text>" in saved(result, "html").decode()
         assert saved(result, "pdf").startswith(b"%PDF")
-        assert json.loads(saved(result, "json"))["format_version"] == 1
+        assert json.loads(saved(result, "json"))["format_version"] >= 1
 
 
 def test_a_models_page_holds_its_frontier_and_its_intervention_curves():
@@ -248,7 +248,7 @@ def test_colours_differ_in_lightness_so_that_no_hue_need_be_seen(theme):
         (lambda save: save(results.audit_without_truth(), "svg"), "no tree to draw"),
         (lambda save: save(results.large_model(), "png"), "too much for a PNG"),
         (lambda save: cl.render("audit.json"), "conceptleak.load"),
-        (lambda save: cl.render({**results.audit(), "format_version": 2}), "newer"),
+        (lambda save: cl.render({**results.audit(), "format_version": 99}), "newer"),
         (lambda save: cl.render(results.audit(), evaluation=results.evaluation()), "fitted model"),
         (lambda save: cl.render(results.audit(), data=results.fresh()), "data= goes with"),
         (lambda save: cl.render(results.model(), data=results.fresh().scores), "ConceptData"),

@@ -45,7 +45,7 @@ def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult
                 bits=None,
                 detected=False,
                 suspect=False,
-                **ConceptMeaning(n_known=concept.n_known),
+                **vars(ConceptMeaning(n_known=concept.n_known)),
             )
             for concept in first.concepts
         ],

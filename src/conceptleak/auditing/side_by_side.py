@@ -68,7 +68,7 @@ def _copy(kind: Any, source: Any, **given: Any) -> Any:
 def measures_of(audit: AuditResult) -> dict[str, float]:
     """The figures that an audit has, by the names that a comparison gives them."""
     found: dict[str, Any] = {}
-    for name, metric in audit.head.metrics.items() if audit.head else ():
+    for name, metric in vars(audit.head.metrics).items() if audit.head else ():
         if metric is not None:
             found |= {name: metric.overall, f"reliance.{name}": metric.reliance}
     share = audit.meaning.named_share if audit.meaning else None

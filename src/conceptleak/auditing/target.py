@@ -158,13 +158,13 @@ def _concepts(
         if truth is None or (judged := with_truth.get(concept.name)) is None:
             # A reader's marker of unknown cells lacks no truth: it is no concept.
             n_known = None if concept.name.endswith(UNKNOWN_SUFFIX) else 0
-            yield AuditedConcept(**carrier, kind=concept.kind, n_known=n_known)
+            yield AuditedConcept(**vars(carrier), kind=concept.kind, n_known=n_known)
             continue
         meaning = meanings.get(concept.name, ConceptMeaning())
         yield AuditedConcept(
-            **carrier,
-            **concept_quality(known.data, judged),
-            **replace(meaning, n_known=len(known_rows(truth, judged))),
+            **vars(carrier),
+            **vars(concept_quality(known.data, judged)),
+            **vars(replace(meaning, n_known=len(known_rows(truth, judged)))),
             kind=concept.kind,
         )
 

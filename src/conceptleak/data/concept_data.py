@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
-from conceptleak.data import arrays
+from conceptleak.data import arrays, pickling
 from conceptleak.data.alignment import align_frames, index_of
 from conceptleak.data.annotators import tables_by_annotator
 from conceptleak.data.class_order import checked_truth_order, stated_order
@@ -356,6 +356,12 @@ class ConceptData:
             readings=None if self.readings is None else self.readings[:, rows],
             rechecked=pick(self.rechecked),
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        typed: Json = {"schema": asdict(self.schema)}
+        typed |= {name: [*map(asdict, getattr(self, name))] for name in ("notices", "derived")}
+        plain = {part.name: getattr(self, part.name) for part in fields(self)}
+        return pickling.reduced("data", **plain | typed)
 
     def __repr__(self) -> str:
         truth = "with" if self.concepts is not None else "without"

@@ -38,10 +38,6 @@ class Concept:
     levels: tuple[str, ...] = BINARY_LEVELS
     kind: ConceptKind = "binary"
 
-    def __post_init__(self) -> None:
-        if self.kind == "binary" and len(self.columns) > 1:
-            object.__setattr__(self, "kind", "categorical")
-
     @property
     def is_binary(self) -> bool:
         return self.kind == "binary"

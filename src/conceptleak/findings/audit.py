@@ -15,6 +15,7 @@ from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
+from conceptleak.findings.reading import check_input
 from conceptleak.findings.result import Result
 from conceptleak.findings.sources import Dormant, Source
 from conceptleak.findings.tree import (
@@ -215,7 +216,7 @@ class AuditRecord(Result):
         )
 
     def _figures(self) -> Iterator[tuple[str, float, float | None, float | None, float | None]]:
-        for name, metric in self.head.metrics.items() if self.head else ():
+        for name, metric in vars(self.head.metrics).items() if self.head else ():
             if metric is not None:
                 yield name, metric.value, None, None, None
                 if metric.reliance is not None:
@@ -236,6 +237,7 @@ class AuditRecord(Result):
             yield "within_class_auc", area.estimate, area.low, area.high, None
 
     def check(self) -> None:
+        check_input(self.input)
         nodes, n_classes = self.tree.nodes, len(self.classes)
         splits = [path.split for path in self.paths if path.split]
         sides = [side for split in splits for side in (split.above, split.below)]
@@ -248,7 +250,7 @@ class AuditRecord(Result):
         demand(
             set(map(len, counts)) == {n_classes} != {0}, "its class counts do not match its classes"
         )
-        is_missing = {amount is None for amount in self.leakage.values()}
+        is_missing = {amount is None for amount in vars(self.leakage).values()}
         demand(
             is_missing == {False}
             or (is_missing == {True} and (self.verdict == "inconclusive" or self.targets)),
@@ -292,7 +294,7 @@ class AuditRecord(Result):
                 demand(states <= set(profile.states), "a score's profile lacks one of its states")
         if self.head:
             labels += [found.label for found in self.head.classes]
-            demand(self.head.metrics[self.head.leading_metric], "its leading metric is missing")
+            demand(self.head.leading, "its leading metric is missing")
             is_known = all(found.path < len(self.paths) for found in self.head.paths)
             demand(is_known, "its reliance does not match its paths")
         demand(max(labels, default=0) < len(self.classes), "it names a class that it lacks")

@@ -1,38 +1,24 @@
-"""Dataclasses to plain JSON data and back, driven by their type hints.
+"""Dataclasses to plain JSON data, and back through pydantic, which checks it by their type hints.
 
-The hints may use dataclasses, `list`, `tuple`, `dict` with text keys, unions, `Literal`, `Count`,
-the plain JSON types, `Any`, and the arrays `Ints` and `Floats`. A `float` must be finite. A field
-with a default may be missing, so a file from before that field still opens.
-
-msgspec cannot serve here: it builds a dataclass without calling `__new__`, which a finding needs
-because it is also a dict.
+Nothing is converted: 1 is no `bool`, "1" is no `int`, and a `float` must be finite. A field with a
+default may be missing, so a file from before that field still opens.
 """
 
 from __future__ import annotations
 
 import math
-import types
-from collections.abc import Mapping
-from dataclasses import MISSING, Field, field, fields, is_dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import field, fields, is_dataclass
 from functools import cache
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    TypeAlias,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
+from annotated_types import Ge
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.types import Floats, Ints, Json
+from conceptleak.data.types import Json
 
-Count: TypeAlias = Annotated[int, "0 or more"]
+Count: TypeAlias = Annotated[int, Ge(0)]
 # A class or an id, as JSON holds it.
 Label: TypeAlias = str | int | float | bool
 
@@ -42,18 +28,11 @@ _DEEPEST = 32
 
 
 class MisfitError(InputError):
-    """A value that its type does not admit. `found` is `dataclasses.MISSING` for an absent one."""
+    """A value that its type does not admit, at a `place` such as `paths[2].bits`."""
 
-    def __init__(self, place: str, found: Any, expected: Any) -> None:
-        self.place, self.found, self.expected = place, found, expected
-        fault = "is missing" if found is MISSING else f"cannot be {_shortened(found)}"
+    def __init__(self, place: str, fault: str) -> None:
+        self.place = place
         super().__init__(f"{place or 'its content'} {fault}")
-
-
-def _shortened(value: Any) -> str:
-    if isinstance(value, list | dict) and value:
-        return "this list" if isinstance(value, list) else "this object"
-    return repr(value)[:40]
 
 
 def omitted_if_none() -> Any:
@@ -61,22 +40,11 @@ def omitted_if_none() -> Any:
     return field(default=None, metadata={"omitted_if_none": True})
 
 
-def unstored(default: Any = None) -> Any:
-    """A field that lives in memory only, such as the rows that a result came from."""
-    return field(default=default, compare=False, repr=False, metadata={"unstored": True})
-
-
-@cache
-def _stored_fields(kind: type) -> tuple[Field[Any], ...]:
-    return tuple(part for part in fields(kind) if "unstored" not in part.metadata)
-
-
 def stored_values(instance: Any) -> Json:
     """A dataclass's stored fields by name, with their values as they are."""
-    kind: type = type(instance)
     return {
         part.name: value
-        for part in _stored_fields(kind)
+        for part in fields(instance)
         if (value := getattr(instance, part.name)) is not None
         or "omitted_if_none" not in part.metadata
     }
@@ -84,8 +52,6 @@ def stored_values(instance: Any) -> Json:
 
 def encode(value: Any) -> Any:
     """A copy as plain data, ready for `json.dumps`."""
-    if type(value) in _PLAIN:
-        return value
     if is_dataclass(value):
         value = stored_values(value)
     if isinstance(value, Mapping):
@@ -101,87 +67,74 @@ def decode(content: Any, kind: type[_Decoded], place: str = "") -> _Decoded:
     Raises:
         MisfitError: at the first value that its type does not admit.
     """
-    decoded: _Decoded = _decode(content, kind, place)
+    from pydantic_core import ValidationError
+
+    hint: Any = kind
+    try:
+        decoded: _Decoded = _validator(hint).validate_python([content])[0]
+    except ValidationError as invalid:
+        raise _misfit(invalid.errors(include_url=False), content, place) from None
     return decoded
 
 
 @cache
-def _hints(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind, include_extras=True)
+def _validator(kind: Any) -> Any:
+    from pydantic import ConfigDict, TypeAdapter  # slow to import, and only reading needs it
+    from pydantic_core import SchemaValidator
+
+    # A plain dataclass takes its configuration only from a type around it.
+    adapter = TypeAdapter(list[kind], config=ConfigDict(allow_inf_nan=False))
+    return SchemaValidator(_tightened(adapter.core_schema))
 
 
-def _decode(value: Any, hint: Any, place: str) -> Any:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return _checked_json(value, place, _DEEPEST)
-    if hint in (Ints, Floats):
-        return _decode_array(value, hint, place)
-    if origin in (Union, types.UnionType):
-        return _decode_union(value, hint, place)
-    if isinstance(value, Mapping) and is_dataclass(hint) and isinstance(hint, type):
-        return _decode_fields(value, hint, place)
-    if isinstance(value, Mapping) and origin in (dict, Mapping):
-        return {key: _decode(item, arguments[1], f"{place}.{key}") for key, item in value.items()}
-    if isinstance(value, list | tuple) and origin in (list, tuple):
-        is_fixed = origin is tuple and ... not in arguments
-        hints = arguments if is_fixed else arguments[:1] * len(value)
-        if len(hints) == len(value):
-            items = enumerate(zip(value, hints, strict=True))
-            return origin(_decode(*pair, f"{place}[{index}]") for index, pair in items)
-    elif _fits(value, hint):
-        return value
-    raise MisfitError(place, value, hint)
+def _tightened(schema: Any) -> Any:
+    """Strict about single values only: pydantic's strict mode takes no dict for a dataclass."""
+    if isinstance(schema, list):
+        return [_tightened(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("type") in ("bool", "int", "float", "str"):
+        return schema | {"strict": True, "allow_inf_nan": False}
+    if schema.get("type") == "any":
+        return {"type": "function-plain", "function": {"type": "no-info", "function": _free_form}}
+    return {key: _tightened(part) for key, part in schema.items()}
 
 
-def _decode_fields(content: Mapping[str, Any], kind: type, place: str) -> Any:
-    values = {}
-    for part in _stored_fields(kind):
-        hint, inner = _hints(kind)[part.name], f"{place}.{part.name}".lstrip(".")
-        if part.name in content:
-            values[part.name] = _decode(content[part.name], hint, inner)
-        elif part.default is MISSING and part.default_factory is MISSING:
-            raise MisfitError(inner, MISSING, hint)
-    return kind(**values)
-
-
-def _decode_union(value: Any, hint: Any, place: str) -> Any:
-    deepest = MisfitError(place, value, hint)
-    for option in get_args(hint):
-        try:
-            return _decode(value, option, place)
-        except MisfitError as misfit:
-            deepest = max(deepest, misfit, key=lambda error: len(error.place))
-    raise deepest
-
-
-def _decode_array(value: Any, hint: Any, place: str) -> Any:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise MisfitError(place, value, hint) from None
-    is_numeric = array.size == 0 or array.dtype.kind in ("i" if hint == Ints else "if")
-    if not (array.ndim and is_numeric and np.isfinite(array).all()):
-        raise MisfitError(place, value, hint)
-    return array.astype(np.intp if hint == Ints else np.float64)
-
-
-def _fits(value: Any, hint: Any) -> bool:
-    if hint is float:
-        return type(value) in (int, float) and abs(value) <= np.finfo(np.float64).max.item()
-    if hint == Count:
-        return type(value) is int and value >= 0
-    if get_origin(hint) is Literal:
-        return any(type(value) is type(option) and value == option for option in get_args(hint))
-    return type(value) is hint
-
-
-def _checked_json(value: Any, place: str, depth: int) -> Any:
-    """Free-form data, shallow enough to copy and print without running out of stack."""
+def _free_form(value: Any, depth: int = _DEEPEST) -> Any:
+    """Any data that is finite, and shallow enough to copy without running out of stack."""
+    if not depth or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError
     if isinstance(value, Mapping | list | tuple):
-        if not depth:
-            raise MisfitError(place, value, Any)
         for item in value.values() if isinstance(value, Mapping) else value:
-            _checked_json(item, place, depth - 1)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise MisfitError(place, value, Any)
+            _free_form(item, depth - 1)
     return value
+
+
+def _misfit(errors: Sequence[Any], content: Any, start: str) -> InputError:
+    """The first fault. Each option of a union gives one, and the deepest says the most."""
+    first = _steps(errors[0], content)
+    error = max(
+        (error for error in errors if _steps(error, content)[: len(first)] == first),
+        key=lambda error: len(_steps(error, content)),
+    )
+    if isinstance(own := error.get("ctx", {}).get("error"), InputError):
+        return own
+    steps = (f"[{step}]" if type(step) is int else f".{step}" for step in _steps(error, content))
+    place, found = "".join([start, *steps]).lstrip("."), error["input"]
+    if error["type"] == "missing":
+        return MisfitError(place, "is missing")
+    if found and isinstance(found, list | dict):
+        return MisfitError(place, f"cannot be this {'list' if type(found) is list else 'object'}")
+    return MisfitError(place, f"cannot be {repr(found)[:40]}")
+
+
+def _steps(error: Any, content: Any) -> list[str | int]:
+    """The keys and indices that lead to a fault, without the names of unions' options."""
+    steps = []
+    for step in error["loc"][1:]:
+        if step in (range(len(content)) if isinstance(content, list | tuple) else ()) or (
+            isinstance(content, Mapping) and step in content
+        ):
+            steps.append(step)
+            content = content[step]
+    return [*steps, error["loc"][-1]] if error["type"] == "missing" else steps

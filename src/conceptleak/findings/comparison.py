@@ -140,7 +140,7 @@ class ComparisonRecord(Result):
         import pandas as pd
 
         if self.differences:
-            return pd.DataFrame(self.differences)
+            return pd.DataFrame(map(vars, self.differences))
         rows = (
             {"name": method.name, **{name: one.mean for name, one in method.measures.items()}}
             for method in self.methods

@@ -17,14 +17,14 @@ class Example(Finding):
     Attributes:
         index: its position among the rows that were given, from 0.
         row_number: its number in its file, which no filter changes.
-        label: an index into the result's classes.
+        label: an index into the result's classes. The oldest files have only the `id`.
     """
 
-    index: Count
+    index: Count | None = None
     id: Label | None = None
     row_number: Count | None = None
     image_path: str | None = None
-    label: Count
+    label: Count | None = None
 
     @property
     def reference(self) -> Label:

@@ -142,7 +142,7 @@ class HeadFindings(Finding):
     @property
     def leading(self) -> MetricFindings:
         """The figures of `leading_metric`."""
-        found: MetricFindings = self.metrics[self.leading_metric]
+        found: MetricFindings = getattr(self.metrics, self.leading_metric)
         return found
 
 

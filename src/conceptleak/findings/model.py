@@ -185,10 +185,10 @@ class ModelRecord(Result):
     interventions: InterventionsRecord | None = omitted_if_none()
 
     @classmethod
-    def from_dict(cls, content: Any) -> Self:
+    def from_dict(cls, content: Any, file: str | None = None) -> Self:
         """Also takes what `describe()` gives, which has no `format_version`."""
         is_mapping = isinstance(content, Mapping)
-        return super().from_dict({"format_version": 1, **content} if is_mapping else content)
+        return super().from_dict({"format_version": 1, **content} if is_mapping else content, file)
 
     def check(self) -> None:
         check_nodes(self.nodes, len(self.classes))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from conceptleak.data.types import Json
+from conceptleak.data import pickling
 from conceptleak.findings import codec, versions
-from conceptleak.findings.frozen import Frozen
+from conceptleak.findings.frozen import Finding
 
 
-class Result(Frozen):
+class Result(Finding):
     """A whole answer. A subclass gives `kind` a default, which names its entry in `FORMATS`."""
 
     # Names another entry, where a file of another shape has the same kind.
@@ -22,19 +22,17 @@ class Result(Frozen):
         object.__setattr__(
             self, "format_version", versions.current_version(self.stored_as or self.kind)
         )
-        super().__post_init__()
 
     @classmethod
-    def from_dict(cls, content: Any) -> Self:
-        """The inverse of `to_dict`. Damaged or newer content raises `InputError`."""
-        with versions.opened(content, cls.stored_as or cls.kind, f"The {cls.kind}") as current:
+    def from_dict(cls, content: Any, file: str | None = None) -> Self:
+        """The inverse of `to_dict`. Damaged or newer content raises `InputError`, naming `file`."""
+        with versions.opened(content, cls.stored_as or cls.kind, file) as current:
             result = codec.decode(current, cls)
             result.check()
         return result
 
-    @classmethod
-    def _from_state(cls, state: Json) -> Self:
-        return cls.from_dict({"format_version": 1} | state)
-
     def check(self) -> None:
         """Raise `InputError` if stored parts of the right types do not fit together."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduced("result", content=self.to_dict())

@@ -1,7 +1,7 @@
 """Every stored format, its version, and the migrations that lead to it.
 
-A new field needs only a default. Any other change needs a migration: append it to its format
-here, which raises the version, and add fixtures of the new version under tests/formats.
+A new field needs only a default. Any other change needs a function in `migrations.py`: append it
+to its format here, which raises the version. Each release adds its fixtures to tests/formats.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Json
+from conceptleak.findings import migrations
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Format:
 
 
 FORMATS = {
-    "audit": Format("run the audit again"),
-    "model": Format("fit the model again"),
-    "description": Format("describe the model again"),
-    "encoder": Format("train it again"),
+    "audit": Format("run the audit again", (migrations.audit_with_answers,)),
+    "model": Format("fit the model again", (migrations.model_with_its_settings,)),
+    "description": Format("describe the model again", (migrations.description_with_examples,)),
+    "encoder": Format("train it again", (migrations.encoder_with_concept_kinds,)),
     "checkpoint": Format("delete it, to train from the start"),
     "run": Format("train it again"),
-    "comparison": Format("compare the audits again"),
+    "comparison": Format("compare the audits again", (migrations.comparison_of_chosen_columns,)),
     "evaluation": Format("evaluate the model again"),
     "frontier": Format("compute it again"),
     "interventions": Format("compute them again"),
@@ -50,12 +51,13 @@ def current_version(kind: str) -> int:
 
 
 @contextmanager
-def opened(content: Any, kind: str, subject: str) -> Iterator[Json]:
+def opened(content: Any, kind: str, file: str | None) -> Iterator[Json]:
     """Stored plain data, migrated to today's version. An `InputError` in the block means damage.
 
     Args:
-        subject: what a message calls the content: a path, or "The audit".
+        file: where the content is from, for messages.
     """
+    subject = file or f"The {kind}"
     version = content.get("format_version") if isinstance(content, dict) else None
     newest = current_version(kind)
     if type(version) is int and version > newest:
@@ -68,8 +70,9 @@ def opened(content: Any, kind: str, subject: str) -> Iterator[Json]:
             raise InputError("it has no format version")
         yield _migrated(content, FORMATS[kind], version)
     except InputError as error:
+        damaged = f"Damaged file {file}" if file else f"{subject} is damaged"
         raise InputError(
-            f"{subject} is damaged: {error}.\nRestore it from a copy, or {FORMATS[kind].remake}."
+            f"{damaged}: {error}.\nRestore it from a copy, or {FORMATS[kind].remake}."
         ) from error
 
 
@@ -77,7 +80,7 @@ def _migrated(content: Json, stored: Format, version: int) -> Json:
     for reached, migrate in enumerate(stored.migrations[version - 1 :], start=version + 1):
         try:
             content = migrate(content) | {"format_version": reached}
-        except (LookupError, TypeError, AttributeError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
             raise InputError(f"it is not of format version {reached - 1}") from error
     return content
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from conceptleak.data import arrays
+from conceptleak.data import arrays, pickling
 from conceptleak.data.alignment import align_frames
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
@@ -263,9 +263,27 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         write_bytes(path, tree_model(self._model).SerializeToString())
 
     @classmethod
-    def _from_stored(cls, stored: Json, subject: str = "The model") -> Self:
-        model, parameters = model_file.restore(stored, subject)
+    def _from_stored(cls, stored: Json, file: str | None = None) -> Self:
+        model, parameters = model_file.restore(stored, file)
         return cls(**parameters)._adopt(model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = {key: part for key, part in vars(self).items() if key != "_model" and key[-1] != "_"}
+        subclass = None if type(self) is MixedTreeClassifier else type(self)
+        if not hasattr(self, "_model"):
+            return pickling.reduced("estimator", attributes=own, subclass=subclass)
+        # The classes and the parameters may be more than JSON can hold, and go as they are.
+        numbered = replace(self._model, classes=np.arange(len(self.classes_)))
+        parameters = self.get_params() | {"class_weight": None}
+        model = model_file.store(numbered, parameters)
+        return pickling.reduced(
+            "estimator", attributes=own, subclass=subclass, model=model, classes=self.classes_
+        )
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from conceptleak.data.cutoffs import CutoffRule
 from conceptleak.data.derived import DerivedConcept, are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import Scale
-from conceptleak.data.schema import Concept, ConceptSchema
+from conceptleak.data.schema import Concept, ConceptKind, ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, versions
@@ -39,6 +39,7 @@ class _StoredConcept:
     name: str
     columns: tuple[Count, ...]
     levels: tuple[str, ...]
+    kind: ConceptKind
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def _restore_label(stored: Any) -> Any:
     return tuple(map(_restore_label, stored)) if isinstance(stored, list) else stored
 
 
-def restore(content: Json, subject: str) -> tuple[MixedTree, Json]:
+def restore(content: Json, subject: str | None) -> tuple[MixedTree, Json]:
     """The model and its classifier's parameters. `subject` names the file in an `InputError`."""
     with versions.opened(content, "model", subject) as current:
         stored = codec.decode(current, _ModelFile)
@@ -222,6 +223,7 @@ def _restore_schema(stored: _ModelFile) -> ConceptSchema:
         whole and all(firsts) and firsts == sorted(firsts), "the concepts do not match the columns"
     )
     levelled = all(len(concept.levels) == max(2, len(concept.columns)) for concept in concepts)
+    levelled &= all((one.kind == "categorical") == (len(one.columns) > 1) for one in concepts)
     demand(levelled, "a concept's levels do not match its columns")
     return ConceptSchema(names, concepts)
 

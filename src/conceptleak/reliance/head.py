@@ -95,9 +95,9 @@ def study_head(
 
 
 def _updated(findings: HeadFindings, changes: dict[MetricName, dict[str, Any]]) -> HeadMetrics:
-    known = findings.metrics
+    known = vars(findings.metrics)
     updates = {name: replace(known[name], **changes[name]) for name in changes if known[name]}
-    return replace(known, **updates)
+    return replace(findings.metrics, **updates)
 
 
 def _with_head_itself(

@@ -79,9 +79,8 @@ class Cases:
 
     @classmethod
     def of(cls, title: str, examples: Sequence[Example], classes: Sequence[Any]) -> Cases:
-        return cls(
-            title, [(words.row_name(e), words.class_name(classes[e.label])) for e in examples]
-        )
+        names = ["" if e.label is None else words.class_name(classes[e.label]) for e in examples]
+        return cls(title, list(zip(map(words.row_name, examples), names, strict=True)))
 
     @property
     def text(self) -> str:

@@ -112,7 +112,4 @@ class SplitView:
         return self.cases(side, f"Example {'ids' if has_ids else 'rows'}{source}")
 
     def cases(self, side: Side, title: str) -> Cases:
-        """An earlier release stored only the ids of the examples."""
-        if side.examples:
-            return Cases.of(title, side.examples, self.classes)
-        return Cases(title, [(str(row_id), "") for row_id in side.example_ids])
+        return Cases.of(title, side.examples, self.classes)

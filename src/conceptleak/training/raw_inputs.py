@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from conceptleak.data import pickling
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.scales import to_probabilities
@@ -66,6 +67,9 @@ class MixedCBM:
         self.joint_encoder = None if joint_encoder is None else TrainedEncoder(joint_encoder)
         self.tree = load_model(tree) if isinstance(tree, str | os.PathLike) else tree
         _check_pair(self.tree, self.encoder, self.joint_encoder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduced("whole", **vars(self))
 
     def scores(self, inputs: Any) -> ConceptData:
         """The encoders' logits."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conceptleak import nn
-from conceptleak.data import arrays
+from conceptleak.data import arrays, pickling
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.progress import say
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets.dataset import Dataset
-from conceptleak.findings import codec
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.objects import from_records
@@ -39,6 +39,7 @@ from conceptleak.training.encoder_file import (
     encoder_digest,
     load_encoder,
     network_of,
+    save_encoder,
 )
 from conceptleak.training.table import image_paths
 
@@ -85,11 +86,12 @@ class TrainedEncoder:
         self.module, self.schema, self.inputs = load_encoder(self.path)
         self.digest = encoder_digest(self.module)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_spec" in state:  # An older pickle.
-            state["inputs"] = codec.decode(state.pop("_spec"), InputFormat)
-            state["digest"] = encoder_digest(state["module"])
-        vars(self).update(state)
+    def __reduce__(self) -> tuple[Any, ...]:
+        with tempfile.TemporaryDirectory() as folder:
+            save_encoder(file := Path(folder, ENCODER_FILE), self.module, self.schema, self.inputs)
+            return pickling.reduced(
+                "encoder", file=file.read_bytes(), path=str(self.path), reading=vars(self._reading)
+            )
 
     def score(self, inputs: Any) -> ConceptData:
         """The concept logits of new inputs, with an id for each row.

@@ -87,7 +87,7 @@ def _assess(scored: dict[str, ConceptData]) -> Json:
     return {
         "true": evaluation["true_concepts"]["accuracy"],
         "hard": evaluation["hard"]["accuracy"],
-        "leakage": audit(scored["test"], n_jobs=1).leakage["bits"],
+        "leakage": audit(scored["test"], n_jobs=1).leakage.bits,
     }
 
 
