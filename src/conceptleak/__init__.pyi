@@ -13,6 +13,7 @@ from .io.read import read as read
 from .loading import load as load
 from .mixed.classifier import MixedTreeClassifier as MixedTreeClassifier
 from .mixed.joint import with_joint as with_joint
+from .quick import metrics as metrics
 from .remedies.random_concepts import random_concept_control as random_concept_control
 from .remedies.refinement import refine as refine
 from .report.results import AuditResult as AuditResult

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from conceptleak.data.annotated import Annotated, annotated
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.conditioning import conditions_of
 from conceptleak.data.disputes import disputed_cells
-from conceptleak.data.rows import at_most, subset
+from conceptleak.data.rows import at_most, group_codes, subset
 from conceptleak.data.scales import harden
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.leakage.estimate import Fit, fit_estimate
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.blending import blend
+from conceptleak.stats.folds import pick_units
+from conceptleak.stats.strata import Strata
 
 DEFAULT_MAX_ROWS = 50_000
 
@@ -28,16 +32,19 @@ class Design:
 
     Attributes:
         known: the part of the target's data that has truth; all of it if none has.
-        data: the rows of `known` that count.
-        rows: their positions among all the target's rows.
+        data: the rows of `known` that count, and `kept` their positions in it.
+        disputed: the (rows, columns) cells of `data` that score or annotators dispute.
+        probes: the user's classifiers, beside the audit's own.
     """
 
     target: Target
     known: Annotated
     data: ConceptData
-    rows: Ints
+    kept: Ints
+    disputed: Bools
     seed: int = 0
     n_jobs: int | None = -1
+    probes: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -46,29 +53,45 @@ class Design:
         seed: int = 0,
         max_rows: int | None = DEFAULT_MAX_ROWS,
         n_jobs: int | None = -1,
+        probes: tuple[Any, ...] = (),
     ) -> Design:
         known = annotated(target.data)
         every = np.arange(len(known.data))
         kept = at_most(max_rows or len(every), every, np.random.default_rng(seed))
-        return cls(target, known, subset(known.data, kept), known.rows[kept], seed, n_jobs)
+        data = subset(known.data, kept)
+        return cls(target, known, data, kept, disputed_cells(data), seed, n_jobs, probes)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for each purpose, so that no figure depends on which others were asked for."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     def take(self, kept: Ints) -> Design:
-        return replace(self, data=subset(self.data, kept), rows=self.rows[kept])
+        """The rows at these rising positions."""
+        if len(kept) == len(self.rows):
+            return self
+        return replace(
+            self, data=self.data.take(kept), kept=self.kept[kept], disputed=self.disputed[kept]
+        )
+
+    def under(self, truth: Array) -> Design:
+        """The same rows with other true values, none of them disputed."""
+        data = replace(self.data, concepts=truth)
+        return replace(self, data=data, disputed=np.zeros_like(self.disputed))
 
     @cached_property
-    def disputed(self) -> Bools:
-        """(rows, columns) of `data`."""
-        return disputed_cells(self.data)
+    def rows(self) -> Ints:
+        """The positions of `data` among all the target's rows."""
+        return self.known.rows[self.kept]
+
+    @cached_property
+    def whole(self) -> ConceptData:
+        """The same rows with every score, as a head reads them."""
+        return subset(self.target.data, self.rows)
 
     @cached_property
     def undisputed(self) -> Design:
         """The rows without a disputed cell. This very design, if that is all of them."""
-        kept = np.flatnonzero(~self.disputed.any(axis=1))
-        return self if len(kept) == len(self.rows) else self.take(kept)
+        return self.take(np.flatnonzero(~self.disputed.any(axis=1)))
 
     @property
     def codes(self) -> Ints:
@@ -84,14 +107,34 @@ class Design:
         )
 
     @cached_property
+    def groups(self) -> Ints:
+        """Each row's group, numbered as among all the target's rows."""
+        return group_codes(self.target.data)[self.rows]
+
+    @cached_property
+    def units(self) -> Ints:
+        """Independent observations: one random row of each group. `sample` picks the same."""
+        return pick_units(self.groups, self.rng("units"))
+
+    @cached_property
+    def strata(self) -> Strata:
+        """The rows that are equal in all that is held fixed."""
+        conditions = conditions_of(self.data, self.truth)
+        strata = Strata.of(conditions.states)
+        if not conditions.measurements.shape[1]:
+            return strata
+        keys = np.column_stack([strata.ids, conditions.measurements])
+        return Strata.from_keys(np.unique(keys, axis=0, return_inverse=True)[1].ravel())
+
+    @cached_property
     def sample(self) -> Sample:
-        """The strata, the groups, and whether a test within strata is exact."""
-        return Sample.of(self.data, self.truth, self.codes, self.rng("sample"))
+        """The rows in the form that probes and tests read."""
+        return Sample.of(self.data, self.truth, self.codes, self.rng("units"))
 
     @cached_property
     def fit(self) -> Fit:
         """The folds, the baseline and the probes."""
-        return fit_estimate(self.sample, self.rng("fit"), self.n_jobs)
+        return fit_estimate(self.sample, self.rng("fit"), self.n_jobs, probes=self.probes)
 
     @property
     def concept_probabilities(self) -> Floats:

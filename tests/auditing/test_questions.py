@@ -12,7 +12,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import conceptleak as cl
-from conceptleak.auditing.gates import gate_bits, gate_named_share, gate_reliance
+from conceptleak.auditing.gates import gates
 from conceptleak.report import meaning_text
 from conceptleak.stats.fdr import holm
 
@@ -22,12 +22,19 @@ def world(seed=0, n_rows=500, leak=1.0):
     concepts = rng.integers(2, size=(n_rows, 4))
     labels = (concepts[:, :3].sum(axis=1) + 1.2 * rng.normal(size=n_rows) > 1.5).astype(int)
     scores = 3.0 * concepts - 1.5 + rng.normal(size=concepts.shape) + leak * (labels[:, None] - 0.5)
-    return cl.ConceptData.from_arrays(scores, labels, concepts=concepts)
+    return cl.ConceptData.from_arrays(scores, labels, concepts=concepts, exact_truth=True)
 
 
 LEAKY, OTHERS = world(), world(1)
 HEAD = LogisticRegression().fit(OTHERS.scores, OTHERS.labels)
 SHUFFLE = np.random.default_rng(5).permutation(500)
+
+
+def gate(question):
+    return lambda result, limit: gates(result, {question: limit})[0]
+
+
+gate_reliance, gate_bits, gate_named_share = map(gate, ("reliance", "leakage", "meaning"))
 
 
 def codes(result):
@@ -67,8 +74,8 @@ def test_without_truth_each_question_says_what_to_add():
     assert [gap.question for gap in result.unanswered] == ["reliance", "leakage", "meaning"]
     assert all("annotate" in gap.remedy for gap in result.unanswered[1:])
     assert 0.5 < result.head.as_shown < 1
-    for gate in (gate_bits, gate_reliance, gate_named_share):
-        assert gate(result, 0.5).outcome == "unmeasured"
+    for rule in (gate_bits, gate_reliance, gate_named_share):
+        assert rule(result, 0.5).outcome == "unmeasured"
 
 
 @pytest.mark.parametrize("part", ["scores", "concepts"])
@@ -114,12 +121,12 @@ def test_a_rare_label_is_not_called_decided():
 
 
 def test_each_gate_goes_by_its_own_figure(whole):
-    for gate, figure, outcomes in [
+    for rule, figure, outcomes in [
         (gate_bits, whole.leakage.bits, ["failed", "passed"]),
         (gate_reliance, whole.head.leading.reliance, ["failed", "passed"]),
         (gate_named_share, whole.meaning.named_share.estimate, ["passed", "failed"]),
     ]:
-        assert [gate(whole, figure + step).outcome for step in (-0.01, 0.01)] == outcomes
+        assert [rule(whole, figure + step).outcome for step in (-0.01, 0.01)] == outcomes
 
 
 def test_an_unmeasured_leak_passes_only_within_its_ceiling(whole):

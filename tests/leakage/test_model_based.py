@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from benchmarks.worlds.families import make_family_world
 from scipy.special import softmax
 
 import conceptleak as cl
+from benchmarks.worlds.families import make_family_world
 
 
 def audit(scores, labels, concepts, **options):

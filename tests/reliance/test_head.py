@@ -8,14 +8,20 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import conceptleak as cl
+from conceptleak.auditing.measures import reliance
+from conceptleak.auditing.settings import AuditSettings
+from conceptleak.auditing.study import Study
 from conceptleak.data.head import LinearHead, adapt_head
-from conceptleak.reliance.head import study_head, with_head
+from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
+from conceptleak.reliance.running import with_head
 from conceptleak.reliance.weights import most_used_concepts
 
 
-def study(data, head=None, paths=None):
-    data, adapted = with_head(data, head)
-    return study_head(data, adapted, paths=paths, rng=np.random.default_rng(0))
+def study(data, head=None):
+    predicted, adapted = with_head(replace(data, exact_truth=True), head)
+    design, is_run = Design.of(single_targets(predicted)[0]), data.predictions is None
+    return reliance.measure(Study(design, AuditSettings(), head=adapted, is_run_by_head=is_run))
 
 
 def world(leak=1.0, n_rows=2000, seed=0):
@@ -35,8 +41,10 @@ HEAD = LinearHead([0.5, 0.5, 2, 0])
 
 def test_reliance_is_found_in_the_path_carrier_and_rows_that_leak():
     data = world()
-    found = study(data, HEAD, paths=data.concepts[:, 2].astype(int)).findings
-    clean, leaky = found.paths
+    tree = cl.MixedTreeClassifier(min_samples_leaf=500)
+    tree.fit(data.scores, data.concepts[:, 2], concepts=data.concepts)
+    found = cl.audit(data, head=HEAD, model=tree, exact_truth=True).head
+    clean, leaky = sorted(found.paths, key=lambda path: path.path)
 
     assert (found.basis, found.p_value, found.leading_metric) == ("exact", 0.001, "accuracy")
     assert clean.low < 0 < clean.high < 0.1 < leaky.low
@@ -56,7 +64,7 @@ def test_reliance_is_found_in_the_path_carrier_and_rows_that_leak():
 
 
 def test_a_pure_model_relies_on_nothing_and_loses_nothing_if_pure():
-    found = study(world(leak=0), HEAD).findings
+    found = study(world(leak=0), HEAD).fields["head"]
 
     assert found.leading.low < 0 < found.leading.high
     assert found.rows == found.carriers == []
@@ -65,7 +73,7 @@ def test_a_pure_model_relies_on_nothing_and_loses_nothing_if_pure():
 
 def test_a_head_on_thresholded_scores_decides_as_shown_with_no_truth():
     data = replace(world(), concepts=None)
-    hard = study(data, lambda scores: (scores[:, :3] > 0).sum(axis=1) > 1).findings
+    hard = study(data, lambda scores: (scores[:, :3] > 0).sum(axis=1) > 1).fields["head"]
     means = [
         np.where(column > 0, column[column > 0].mean(), column[column <= 0].mean())
         for column in data.scores.T
@@ -74,13 +82,13 @@ def test_a_head_on_thresholded_scores_decides_as_shown_with_no_truth():
 
     assert (hard.as_shown, hard.basis, hard.leading.reliance) == (1, None, None)
     assert "no true concepts" in hard.reason
-    assert study(data, HEAD).findings.as_shown == pytest.approx(stay.mean()) != 1
+    assert study(data, HEAD).fields["head"].as_shown == pytest.approx(stay.mean()) != 1
 
 
 def test_nec_and_ncc_count_weights_and_terms():
     data = world(n_rows=100)
     data = replace(data, scores=np.sign(data.scores))
-    found = study(data, LinearHead([[0, 1e-6, 0, 3], [50, 46, 3, 1]])).findings
+    found = study(data, LinearHead([[0, 1e-6, 0, 3], [50, 46, 3, 1]])).fields["head"]
 
     assert (found.nec, found.ncc) == ((1 + 4) / 2, (1 + 2) / 2)
 
@@ -89,14 +97,14 @@ def test_the_metric_that_leads_suits_the_task():
     data = world()
     rare = data.take((data.labels == 0) | (np.arange(len(data)) % 8 == 0))
 
-    assert study(rare, HEAD).findings.leading_metric == "auc"
-    hard = study(rare, lambda scores: scores[:, 2] > 0).findings
+    assert study(rare, HEAD).fields["head"].leading_metric == "auc"
+    hard = study(rare, lambda scores: scores[:, 2] > 0).fields["head"]
     assert (hard.leading_metric, hard.metrics.auc) == ("balanced_accuracy", None)
 
 
 def test_where_the_concepts_decide_the_label_there_is_no_reliance_to_give():
     data = world()
-    found = study(data.with_inputs(labels=data.concepts[:, 0]), HEAD).findings
+    found = study(data.with_inputs(labels=data.concepts[:, 0]), HEAD).fields["head"]
 
     assert (found.basis, found.p_value, found.leading.reliance) == (None, None, None)
     assert "decide the label" in found.reason
@@ -107,9 +115,9 @@ def test_a_clean_score_whose_truth_is_unknown_is_not_taken_for_reliance():
     data = world(leak=0)
     truth = data.concepts.astype(float)
     truth[::2, 0] = np.nan
-    gaps = study(data.with_inputs(concepts=truth), HEAD).findings
+    gaps = study(data.with_inputs(concepts=truth), HEAD).fields["head"]
     truth[:, 0] = np.nan
-    absent = study(data.with_inputs(concepts=truth), HEAD).findings
+    absent = study(data.with_inputs(concepts=truth), HEAD).fields["head"]
 
     assert gaps.n_rows == 1000
     assert gaps.leading.low < 0 < gaps.leading.high
@@ -120,7 +128,9 @@ def test_a_clean_score_whose_truth_is_unknown_is_not_taken_for_reliance():
 def test_a_side_channel_is_a_carrier_and_is_never_shown():
     data = world(leak=0)
     side = 2.0 * data.labels - 1
-    found = study(data.with_inputs(extra={"side": side}), LinearHead([0.5, 0.5, 0, 0, 9])).findings
+    found = study(data.with_inputs(extra={"side": side}), LinearHead([0.5, 0.5, 0, 0, 9])).fields[
+        "head"
+    ]
 
     assert (found.leading.value, found.carriers[0].name) == (1, "side")
     assert found.leading.if_pure == pytest.approx(0.5, abs=0.03)
@@ -153,7 +163,7 @@ def test_a_head_that_is_given_the_wrong_thing_is_told_what_it_reads(classes):
         for head, cause in ((wrong, 'reads="probabilities"'), (reversed_classes, "another order")):
             (notice,) = study(data, head).notices
             assert (notice.code, cause in notice.message) == (code, True)
-    assert study(predicted, reversed_classes).findings.as_shown is None
+    assert study(predicted, reversed_classes).fields["head"].as_shown is None
 
 
 def test_the_concepts_that_a_head_uses_most_are_found_with_or_without_it():
@@ -177,11 +187,11 @@ def real(folder, file, head=None, reads="scores"):
     )
     found = study(data, head and LinearHead(**np.load(folder / head), reads=reads))
     assert found.notices == []
-    return found.findings
+    return found.fields["head"]
 
 
 @pytest.mark.parametrize(
-    ("arguments", "value", "reliance", "error"),
+    ("arguments", "value", "relied", "error"),
     [
         (("../lenet-outputs/sequential/test.npz", "lenet-heads/logits.npz"), 0.734, 0.389, 0.007),
         (
@@ -199,12 +209,12 @@ def real(folder, file, head=None, reads="scores"):
     ],
 )
 def test_real_models_have_the_reliance_that_drawn_swaps_gave(
-    real_data, arguments, value, reliance, error
+    real_data, arguments, value, relied, error
 ):
     found = real(real_data / "model-outputs", *arguments).leading
 
     assert found.overall == pytest.approx(value, abs=0.001)
-    assert found.reliance == pytest.approx(reliance, abs=2 * error)
+    assert found.reliance == pytest.approx(relied, abs=2 * error)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
-from conceptleak.reliance.head import study_head, with_head
 
 
 def study(scores, labels, concepts, head):
-    data = cl.ConceptData.from_arrays(scores, labels, concepts=concepts)
-    return study_head(*with_head(data, head), paths=None, rng=np.random.default_rng(0)).findings
+    return cl.audit(scores, labels, concepts=concepts, head=head, exact_truth=True).head
 
 
 @pytest.mark.parametrize("leak", [0, 0.5])

@@ -8,6 +8,8 @@ from scipy.special import softmax
 from sklearn import metrics
 
 import conceptleak as cl
+from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
 from conceptleak.reliance.measure import measure_reliance
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.swap_test import swap_p_values
@@ -15,7 +17,7 @@ from conceptleak.stats.strata import Strata
 
 
 def measured(data, seed=0):
-    return measure_reliance(data, np.random.default_rng(seed))
+    return measure_reliance(Design.of(single_targets(data)[0], seed))
 
 
 def world(seed, n_rows=60, n_classes=3, leak=1.0, n_concepts=4, **more):

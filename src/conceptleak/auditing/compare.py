@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from conceptleak.auditing.audit import audit_with_terms
+from conceptleak.auditing.audit import audit_with_estimates
 from conceptleak.auditing.differences import differences, estimates_of
 from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings, seed_of
 from conceptleak.auditing.side_by_side import side_by_side
@@ -106,7 +106,7 @@ def compare_entries(entries: Sequence[Entry], settings: AuditSettings) -> Compar
             audits[entry.name] = saved
             continue
         try:
-            audit, terms = audit_with_terms(tables[entry.name], settings, head=entry.head)
+            audit, terms = audit_with_estimates(tables[entry.name], settings, head=entry.head)
         except InputError as error:
             raise InputError(f"{entry.name}: {error}") from error
         audits[entry.name] = audit

@@ -8,10 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from conceptleak.auditing.target import Terms
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.data.rows import group_codes
 from conceptleak.data.targets import single_targets
 from conceptleak.findings.comparison import Difference
 from conceptleak.meaning.measure import share_replicates
@@ -20,18 +18,16 @@ from conceptleak.stats.fdr import holm
 from conceptleak.stats.influence import Estimate, Variance
 
 
-def estimates_of(data: ConceptData, audit: AuditResult, terms: Terms) -> dict[str, Estimate]:
+def estimates_of(
+    data: ConceptData, audit: AuditResult, measured: Mapping[str, Estimate]
+) -> dict[str, Estimate]:
     """Each measure as the audit reports it, with the influences that pair it with another's."""
-    found = {f"reliance.{name}": estimate for name, estimate in (terms.head or {}).items()}
+    found = {name: one for name, one in measured.items() if not name.startswith("undisputed")}
     share = audit.meaning.named_share if audit.meaning else None
     if share and (jackknife := share_replicates(data, single_targets(data)[0].codes, audit.seed)):
         replicates = jackknife[1]
         influence = (replicates.mean() - replicates) * np.sqrt(1 - 1 / len(replicates))
         found["named_share"] = Estimate(share.estimate, influence)
-    if audit.leakage.bits is not None and terms.gains is not None:
-        groups = group_codes(data)[terms.gain_rows]
-        influence = (terms.gains - terms.gains.mean()) / len(terms.gains)
-        found["bits"] = Estimate.of_rows(audit.leakage.bits, influence, groups)
     return found
 
 

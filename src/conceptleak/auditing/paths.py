@@ -17,9 +17,11 @@ from conceptleak.data.kinds import require_plain
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Floats, Ints
+from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL, AuditedPath, AuditedTree
 from conceptleak.findings.tree import ScoreSplit, Side
-from conceptleak.leakage.measure import Measurement
+from conceptleak.leakage.assessment import Assessment
+from conceptleak.leakage.location import PathFinding
 from conceptleak.leakage.readable_split import readable_split
 from conceptleak.trees.hard import HardTree, grow_hard_tree
 from conceptleak.trees.leaf_size import coarse_leaf_size, default_leaf_size
@@ -91,8 +93,9 @@ def paths_of_model(model: Any, data: ConceptData) -> Paths:
     return Paths(tree, tree.apply(np.ascontiguousarray(truth)), gains, float(model.tree_gain_))
 
 
-def describe_tree(paths: Paths, codes: Ints, n_classes: int) -> AuditedTree:
+def describe_tree(paths: Paths, design: Design) -> AuditedTree:
     """The tree's nodes, holding the audited rows: a model's tree was grown on others."""
+    codes, n_classes = design.target.codes[design.known.rows], len(design.target.classes)
     nodes = paths.tree.describe()
     counts = np.zeros((len(nodes), n_classes), dtype=np.int64)
     cells = paths.tree.path_nodes[paths.of_row] * n_classes + codes
@@ -114,24 +117,24 @@ def describe_tree(paths: Paths, codes: Ints, n_classes: int) -> AuditedTree:
 
 
 def describe_paths(
-    paths: Paths,
-    found: Measurement,
-    sampled: Ints,
-    known: Annotated,
-    codes: Ints,
-    classes: Sequence[Any],
+    paths: Paths, design: Design, found: Assessment, agreed: Design, sure: Assessment | None
 ) -> list[AuditedPath]:
-    tree, data = paths.tree, known.data
+    """The amounts are those `found` as annotated. The flags are those of `sure`, on `agreed`."""
+    tree, known, classes = paths.tree, design.known, design.target.classes
+    data, codes = known.data, design.target.codes[known.rows]
     carrier_names = [*(concept.name for concept in data.schema.concepts), *data.extra]
     sizes = np.bincount(paths.of_row, minlength=tree.n_paths)
-    shares = _apportion(found, paths.of_row[sampled], sizes)
+    shares = _apportion(found, paths.of_row[design.kept], sizes)
     members = np.split(np.argsort(paths.of_row, kind="stable"), np.cumsum(sizes)[:-1])
+    tested = (sure and sure.paths) or [PathFinding(None, ())] * tree.n_paths
+    set_aside = np.setdiff1d(design.kept, agreed.kept)
     described = []
-    for path, (finding, rows) in enumerate(zip(found.paths, members, strict=True)):
+    for path, (finding, rows) in enumerate(zip(tested, members, strict=True)):
         q_value = finding.q_value
-        detected = found.verdict == "leak" and q_value is not None and q_value <= LEVEL
+        detected = bool(sure and sure.rejects) and q_value is not None and q_value <= LEVEL
         carriers = finding.carriers if detected else ()
-        split = _split(known, codes, classes, rows, carriers) if carriers else None
+        shown = np.setdiff1d(rows, set_aside) if carriers else rows
+        split = _split(known, codes, classes, shown, carriers) if carriers else None
         described.append(
             AuditedPath(
                 id=path,
@@ -173,7 +176,7 @@ def _split(
     return replace(split, above=among_all_rows(split.above), below=among_all_rows(split.below))
 
 
-def _apportion(found: Measurement, path_of_sampled: Ints, sizes: Ints) -> Floats:
+def _apportion(found: Assessment, path_of_sampled: Ints, sizes: Ints) -> Floats:
     """Divide the estimate among the paths. A negative mean gain is noise, and counts as none."""
     totals = np.bincount(path_of_sampled, found.gains, minlength=len(sizes))
     means = totals / np.maximum(np.bincount(path_of_sampled, minlength=len(sizes)), 1)

@@ -9,9 +9,9 @@ from numbers import Integral
 from typing import Any
 
 from conceptleak.data.errors import InputError
+from conceptleak.design import DEFAULT_MAX_ROWS as DEFAULT_MAX_ROWS
 from conceptleak.findings.audit import LEVEL
-
-DEFAULT_MAX_ROWS = 50_000
+from conceptleak.io.atomic import PathLike
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class AuditSettings:
     n_jobs: int | None = -1
     model: Any = None
     other_scores: bool = False
+    probes: tuple[Any, ...] = ()
+    images: PathLike | None = None
+    phrases: Any = None
+    phrase_model: str | None = None
     level: float = LEVEL
 
 

@@ -1,74 +1,58 @@
-"""One verdict from the audits of a multi-label task's targets."""
+"""One result from the audits of a multi-label task's targets."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
+from conceptleak.auditing.decide import corrected, overall, with_verdict
+from conceptleak.auditing.record import blank_record
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.findings import codec
-from conceptleak.findings.audit import LEVEL, SMALL_BITS, Verdict
-from conceptleak.findings.concepts import Carrier
+from conceptleak.design import Design
+from conceptleak.findings.audit import AuditWarning
+from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import ConceptMeaning
 from conceptleak.report.results import AuditResult, TargetAudit
-from conceptleak.stats.fdr import holm
 
 
-def joined(blank: AuditResult, audits: Mapping[str, AuditResult]) -> AuditResult:
-    """`blank` describes the rows. What all the targets share is also said once, of the whole."""
-    tested = [name for name, audit in audits.items() if audit.p_value is not None]
-    p_values = holm(np.array([audits[name].p_value for name in tested], dtype=np.float64))
-    adjusted = dict(zip(tested, p_values.tolist(), strict=True))
+def joined(design: Design, data: ConceptData, audits: Mapping[str, AuditResult]) -> AuditResult:
+    """What all the targets share is also said once, of the whole. `design` is any target's."""
+    adjusted = corrected([audit.p_value for audit in audits.values()])
     targets = [
         TargetAudit(
-            **codec.stored_values(replace(audit, input={})),
+            **{part.name: getattr(audit, part.name) for part in fields(audit)} | {"input": {}},
             name=name,
-            adjusted_p_value=adjusted.get(name),
+            adjusted_p_value=p_value,
         )
-        for name, audit in audits.items()
+        for (name, audit), p_value in zip(audits.items(), adjusted, strict=True)
     ]
-    first, (verdict, reason) = targets[0], _verdict(targets)
-    bases = {target.basis for target in targets}
-    return replace(
-        blank,
-        verdict=verdict,
-        inconclusive_reason=reason,
-        p_value=min(adjusted.values(), default=None),
+    first, bases = targets[0], {target.basis for target in targets}
+    warnings = [note for note in first.warnings if all(note in t.warnings for t in targets)]
+    if constant := [name for name in data.target_names if name not in audits]:
+        message = f"{quoted(constant)} never changes, and was left out."
+        warnings.append(AuditWarning(code="constant_targets", message=message))
+    whole = replace(
+        blank_record(design),
+        # The whole has a "class" for each target, which counts the rows that have it.
+        classes=list(data.target_names),
+        class_counts=np.asarray(data.labels).sum(axis=0).tolist(),
+        target_kind="multi_label",
+        n_candidates=first.n_candidates,
+        p_value=min((p_value for p_value in adjusted if p_value is not None), default=None),
         basis="model_based" if "model_based" in bases else "exact" if "exact" in bases else None,
-        n_rows_used=first.n_rows_used,
         n_train_rows=first.n_train_rows,
-        concepts=[
-            replace(
-                concept,
-                bits=None,
-                detected=False,
-                suspect=False,
-                **vars(ConceptMeaning(n_known=concept.n_known)),
-            )
-            for concept in first.concepts
-        ],
-        extra=[Carrier(name=part.name, bits=None, detected=False) for part in first.extra],
+        concepts=[_of_no_target(concept) for concept in first.concepts],
         targets=targets,
         assumptions=list(dict.fromkeys(line for t in targets for line in t.assumptions)),
-        warnings=[note for note in first.warnings if all(note in t.warnings for t in targets)],
-        unanswered=[gap for gap in first.unanswered if all(gap in t.unanswered for t in targets)],
+        warnings=warnings,
     )
+    return with_verdict(whole, overall(audits))
 
 
-def _verdict(targets: list[TargetAudit]) -> tuple[Verdict, str | None]:
-    leaking = [target for target in targets if target.verdict == "leak"]
-    if any((target.adjusted_p_value or 0.0) <= LEVEL for target in leaking):
-        return "leak", None
-    if open_ones := [target for target in targets if target.verdict == "inconclusive"]:
-        reason = open_ones[0].inconclusive_reason
-        if len(open_ones) == len(targets) and {t.inconclusive_reason for t in targets} == {reason}:
-            return "inconclusive", reason
-        return "inconclusive", f'For "{open_ones[0].name}": {reason}'
-    if large := [target.name for target in leaking if (target.leakage.bits or 0.0) >= SMALL_BITS]:
-        return "inconclusive", (
-            f"{quoted(large)} seems to leak, but among {len(targets)} targets that could be "
-            "chance. Audit more rows."
-        )
-    return "not_detected", None
+def _of_no_target(concept: AuditedConcept) -> AuditedConcept:
+    """Its quality alone, which no label changes."""
+    no_meaning = vars(ConceptMeaning(n_known=concept.n_known))
+    return replace(concept, bits=None, detected=False, suspect=False, **no_meaning)

@@ -22,7 +22,7 @@ from conceptleak.data.schema import Concept
 from conceptleak.data.targets import check_classes, single_targets
 from conceptleak.data.text import counted
 from conceptleak.data.types import Ints
-from conceptleak.reliance.head import with_head
+from conceptleak.reliance.running import with_head
 from conceptleak.reliance.weights import most_used_concepts
 from conceptleak.stats.folds import pick_units
 

@@ -9,8 +9,11 @@ import numpy as np
 
 from conceptleak.data.arrays import encode, numbers_in, select_columns
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.disputes import disputed_cells
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.types import Array, Bools
+from conceptleak.data.rows import at_most, subset
+from conceptleak.data.types import Array, Bools, Ints
+from conceptleak.design import Design
 from conceptleak.stats.strata import Strata
 
 # Data sets hold a few copies by accident. Those are left out; more are refused.
@@ -44,6 +47,34 @@ def checked_training_rows(train: Any, data: ConceptData) -> tuple[ConceptData | 
         "group, and were left out."
     )
     return (None if is_copy.all() else train.take(~is_copy)), [Notice("shared_rows", message)]
+
+
+def training_part(
+    train: ConceptData | None, design: Design, max_rows: int | None
+) -> tuple[ConceptData, Ints] | None:
+    """The training rows that are like the design's, in its columns, and their class indices."""
+    if train is None or train.concepts is None:
+        return None
+    data = design.data
+    columns = train.schema.select([train.schema.concepts[k] for k in design.known.concepts])[1]
+    is_known = ~np.isnan(train.concepts[:, columns])
+    # Against truth without gaps, rows with gaps would change what is conditioned on.
+    is_like = is_known.all(axis=1) if data.is_plain_truth else is_known.any(axis=1)
+    rows = at_most(max_rows or len(train), np.flatnonzero(is_like), design.rng("training rows"))
+    if not len(rows):
+        return None
+    truth = train.concepts[np.ix_(rows, np.array(columns))]
+    part = replace(train, readings=None, rechecked=None).take(rows)
+    part = replace(
+        part,
+        scores=part.scores[:, columns],
+        concepts=(truth == 1).view(np.uint8) if data.is_plain_truth else truth,
+        schema=data.schema,
+        exact_truth=data.exact_truth,
+    )
+    if not design.disputed.any():
+        part = subset(part, np.flatnonzero(~disputed_cells(part).any(axis=1)))
+    return (part, design.target.codes_of(part)) if len(part) else None
 
 
 def _check_labels(train: ConceptData, data: ConceptData) -> None:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
+State: TypeAlias = Literal["found", "faint", "misleading", "disputed", "clear", "open"]
+Harm: TypeAlias = Literal["misleads", "if_broken", "corrections", "benign"]
 Basis: TypeAlias = Literal["exact", "model_based"]
 
 # The level of every test. It decides verdicts.
@@ -124,6 +126,7 @@ class Undisputed(Finding):
         n_rows: the undisputed rows, of `n_annotated` that have truth.
         hides_cells: too few rows were undisputed, so leakage is of all rows, with only the
             disputed cells hidden.
+        value: the model's own leading metric, on the undisputed rows that `reliance` covers.
         disputed_cells: how many each concept has, the most first. Concepts with none are left out.
     """
 
@@ -132,6 +135,7 @@ class Undisputed(Finding):
     hides_cells: bool = False
     p_value: float | None = None
     bits: float | None = None
+    value: float | None = None
     reliance: float | None = None
     reliance_low: float | None = None
     reliance_high: float | None = None
@@ -148,11 +152,16 @@ class Answer(Finding):
             to matter. `misleading`: reliance is below zero. `disputed`: found on disputed rows
             alone. `clear`: looked for well enough, and not found. `open`: these data cannot say.
         reason: why it is `disputed` or `open`, and `remedy` what would settle it.
+        least: the undisputed figure of a finding, on which a gate may fail. For meaning, this and
+            `most` are 1 less the named share.
+        most: the largest that the data leave possible, on which a gate may pass.
     """
 
-    state: Literal["found", "faint", "misleading", "disputed", "clear", "open"]
+    state: State
     reason: str | None = None
     remedy: str | None = None
+    least: float | None = None
+    most: float | None = None
 
 
 class AuditRecord(Result):
@@ -203,7 +212,7 @@ class AuditRecord(Result):
     dormant: list[Dormant] = field(default_factory=list)
     unnamed_share: float | None = None
     n_candidates: Count = 0
-    harm: Literal["misleads", "if_broken", "corrections", "benign"] | None = None
+    harm: Harm | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each figure of the three questions, with its interval and p-value."""
@@ -235,6 +244,14 @@ class AuditRecord(Result):
             yield "named_share", share.estimate, share.low, share.high, self.meaning.p_value
         if self.meaning and (area := self.meaning.within_class_auc):
             yield "within_class_auc", area.estimate, area.low, area.high, None
+        if sure := self.undisputed:
+            interval = (sure.reliance_low, sure.reliance_high)
+            if sure.reliance is not None:
+                yield "undisputed.reliance", sure.reliance, *interval, sure.reliance_p_value
+            if sure.bits is not None:
+                yield "undisputed.bits", sure.bits, None, None, sure.p_value
+            if sure.named_share is not None:
+                yield "undisputed.named_share", sure.named_share, None, None, None
 
     def check(self) -> None:
         check_input(self.input)

@@ -31,7 +31,7 @@ class MetricFindings(Reliance):
     """All that is found in one metric.
 
     Attributes:
-        p_value: one-sided, against "the predictions tell nothing beyond the concepts".
+        p_value: two-sided, against "the predictions tell nothing beyond the concepts".
         overall: the model's own on all rows, whether or not they can swap.
         best_on_concepts: what a head on the true concepts reaches on held-out covered rows.
         if_pure: what this head would reach on pure scores.

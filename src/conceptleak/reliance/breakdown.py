@@ -9,9 +9,9 @@ from typing import Any, TypedDict
 import numpy as np
 
 from conceptleak.data.arrays import plain
-from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.progress import track
+from conceptleak.data.rows import at_most
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.codec import Label
 from conceptleak.findings.head import (
@@ -23,8 +23,9 @@ from conceptleak.findings.head import (
 )
 from conceptleak.reliance.altered import editable
 from conceptleak.reliance.estimate import estimate_reliance
+from conceptleak.reliance.measure import MeasuredReliance
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import run
+from conceptleak.reliance.running import affordable_rows, run
 from conceptleak.reliance.swaps import Conditioning, Swaps
 from conceptleak.reliance.weights import concept_use
 from conceptleak.stats.influence import Estimate
@@ -34,7 +35,9 @@ N_LISTED_ROWS = 20
 # With fewer rows, a path's interval cannot be trusted. Decides validity.
 _FEWEST_PATH_ROWS = 10
 # Of more concepts than this, only those that the head uses most are tried.
-MOST_CARRIERS = 128
+_MOST_CARRIERS = 128
+# Rows times classes times carriers, in tracing reliance. Decides only precision.
+_CELLS_TO_TRACE = 100_000_000
 
 
 class Figures(TypedDict):
@@ -76,17 +79,24 @@ def by_path(
 
 
 def by_carrier(
-    head: AdaptedHead,
-    data: ConceptData,
-    given: Conditioning,
-    metric: MetricName,
-    rng: np.random.Generator,
+    head: AdaptedHead, found: MeasuredReliance, metric: MetricName
 ) -> list[CarrierReliance]:
     """Replace each carrier in turn by what the true concepts lead one to expect of it.
 
     The head's predictions are then still a function of the scores and the truth, so a model that
     does not leak has no reliance before or after, however its scores' errors are related.
     """
+    data, rng = found.design.whole, found.design.rng("carriers")
+    n_carriers = min(_MOST_CARRIERS, len(data.schema.concepts)) + len(data.extra)
+    count = max(2000, _CELLS_TO_TRACE // (n_carriers * max(1, len(found.recalls))))
+    rows = affordable_rows(data, at_most(count, np.arange(len(data)), rng), rng)
+    rows, given = found.given.among(rows)
+    part = found.outcomes.take(rows)
+    # Residuals are by class, so they need every class among the rows.
+    lacks_a_class = found.basis != "exact" and len(set(part.labels)) < len(found.recalls)
+    if not len(rows) or lacks_a_class or metric not in part.metrics:
+        return []
+    data = data.take(rows)
     work = editable(data)
 
     def reliance() -> Estimate:
@@ -95,14 +105,14 @@ def by_carrier(
     carriers: dict[str, list[Floats]] = {}
     if head.parts != "extra":
         concepts = data.schema.concepts
-        if len(concepts) > MOST_CARRIERS:
-            most_used = np.argsort(-concept_use(head, data, rng))[:MOST_CARRIERS]
+        if len(concepts) > _MOST_CARRIERS:
+            most_used = np.argsort(-concept_use(head, data, rng))[:_MOST_CARRIERS]
             concepts = tuple(concepts[index] for index in most_used)
         carriers = {one.name: [work.scores[:, j] for j in one.columns] for one in concepts}
     if head.parts != "scores":
         carriers |= {name: list(values.T) for name, values in work.extra.items()}
 
-    whole, found = reliance(), []
+    whole, traced = reliance(), []
     for name, columns in track(carriers.items(), "Tracing reliance"):
         originals = [column.copy() for column in columns]
         for column in columns:
@@ -113,19 +123,16 @@ def by_carrier(
         low, high = replace(
             lost, too_high=given.bias_share * max(lost.value, 0), too_low=0
         ).interval()
-        found.append(CarrierReliance(name=name, reliance=lost.value, low=low, high=high))
+        traced.append(CarrierReliance(name=name, reliance=lost.value, low=low, high=high))
         for column, original in zip(columns, originals, strict=True):
             column[:] = original
-    return sorted(found, key=lambda carrier: -carrier.reliance)
+    return sorted(traced, key=lambda carrier: -carrier.reliance * np.sign(whole.value))
 
 
-def relying_rows(
-    data: ConceptData, covered: Ints, outcomes: Outcomes, given: Conditioning, paths: Ints | None
-) -> Iterator[RelyingRow]:
-    """The rows decided rightly whose label and decision are both least expected.
-
-    All arguments are of the covered rows, and `covered` says where those lie among all rows.
-    """
+def relying_rows(found: MeasuredReliance, paths: Ints | None) -> Iterator[RelyingRow]:
+    """The undisputed rows decided rightly whose label and decision are both least expected."""
+    design, outcomes, given = found.design, found.outcomes, found.given
+    data, covered = design.data, design.rows
     usual: Array
     if outcomes.classes is None:
         decision = given.residuals(outcomes.decisions, ("decision", 0))
@@ -140,7 +147,7 @@ def relying_rows(
     def worded(values: Array, row: int) -> Any:
         return plain(values[row]) if outcomes.classes is None else outcomes.classes[values[row]]
 
-    candidates = np.flatnonzero(surprise > 1e-9)
+    candidates = np.flatnonzero((surprise > 1e-9) & ~design.disputed.any(axis=1))
     for row in candidates[np.argsort(-surprise[candidates], kind="stable")[:N_LISTED_ROWS]]:
         yield RelyingRow(
             index=int(covered[row]),

@@ -6,16 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.targets import single_targets
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Floats
+from conceptleak.design import Design
 from conceptleak.findings.head import MetricName
-from conceptleak.leakage.estimate import N_FOLDS, cross_fit_baseline
-from conceptleak.leakage.sample import Sample
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.stats.folds import assign_folds
-from conceptleak.stats.residuals import ConceptSpan
-from conceptleak.stats.softmax import softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +25,11 @@ class ConceptHead:
     terms: Floats
 
     @classmethod
-    def fit(cls, data: ConceptData, rng: np.random.Generator) -> ConceptHead:
-        sample, order = sample_of(replace(data, extra={}), rng)
-        span = ConceptSpan.fit(sample.values, sample.concepts, sample.strata, sample.units)
-        folds = assign_folds(sample.labels, sample.groups, N_FOLDS, rng)
-        return cls(softmax(cross_fit_baseline(sample, span, folds, 1).offset)[order], span.basis)
+    def of(cls, design: Design, part: Design) -> ConceptHead:
+        """The design's own baseline, on some of its rows and for the classes that those have."""
+        rows = np.searchsorted(design.rows, part.rows)
+        probabilities = design.concept_probabilities[np.ix_(np.unique(part.codes), rows)]
+        return cls(probabilities, design.fit.features.span.basis[:, rows])
 
     def values(self, outcomes: Outcomes) -> dict[MetricName, float]:
         """What it reaches on the labels of `outcomes`, deciding as suits each metric."""
@@ -51,14 +45,6 @@ class ConceptHead:
         lifts = probabilities / outcomes.class_counts[: len(probabilities), None]
         balanced = replace(best, decisions=lifts.argmax(axis=0))
         return found | {"balanced_accuracy": balanced.value("balanced_accuracy")}
-
-
-def sample_of(data: ConceptData, rng: np.random.Generator) -> tuple[Sample, Ints]:
-    """With the sample's index of each class, in sorted order."""
-    assert data.concepts is not None
-    codes = single_targets(data)[0].codes
-    sample = Sample.of(data, data.concepts, codes, rng)
-    return sample, sample.labels[np.unique(codes, return_index=True)[1]]
 
 
 def orthonormal(terms: Floats) -> Floats:

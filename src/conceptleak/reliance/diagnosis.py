@@ -17,6 +17,7 @@ from conceptleak.data.head import AdaptedHead
 from conceptleak.data.rows import at_most
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.types import Floats
+from conceptleak.design import Design
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.running import run
 from conceptleak.stats.metrics import auc, mid_ranks
@@ -35,14 +36,18 @@ _CLASS_ORDER = "Its classes seem to be in another order: put them in the labels'
 
 
 def check_head(
-    head: AdaptedHead, data: ConceptData, rng: np.random.Generator
+    head: AdaptedHead, design: Design, *, is_run_by_head: bool
 ) -> tuple[bool, list[Notice]]:
-    """Whether the head can stand for the model that made `data.predictions`, and what is amiss."""
-    data = data.take(at_most(_ROWS, np.arange(len(data)), rng))
+    """Whether the head can stand for the model that made the predictions, and what is amiss.
+
+    Predictions that the user gave are the model's own, however badly they do.
+    """
+    data = design.target.data
+    data = data.take(at_most(_ROWS, np.arange(len(data)), design.rng("head check")))
     given, found = Outcomes.of(data), run(head, data)
     agreement = partial(_agreement, given)
     if (share := agreement(found)) >= _SAME_MODEL:
-        return True, list(_bad_fit(head, data, found))
+        return True, list(_bad_fit(head, data, found)) if is_run_by_head else []
     best, cause = max(
         ((agreement(other), cause) for cause, other in _other_readings(head, data, found, given)),
         default=(0.0, ""),
@@ -82,37 +87,21 @@ def _bad_fit(head: AdaptedHead, data: ConceptData, found: Outcomes) -> Iterator[
     if metric not in found.metrics or len(np.unique(found.labels)) < 2:
         return
     value, by_labels = found.value(metric), replace(found, decisions=found.labels)
-    n_rarest = len(found) if metric in ("accuracy", "r2") else _effective_rows(found)
-    margin = max(_CLEAR_GAIN, _CLEAR_ERRORS * 0.5 / n_rarest**0.5)
+    margin = max(_CLEAR_GAIN, _CLEAR_ERRORS * 0.5 / found.effective_rows**0.5)
     causes = [
         (other.value(metric), cause)
         for cause, other in _other_readings(head, data, found, by_labels)
         if metric in other.metrics
-        and other.value(metric) > _chance(found) + margin
+        and other.value(metric) > other.chance(metric) + margin
         and (other.value(metric) > value + margin or _cures_overconfidence(found, other, margin))
     ]
-    name = {"auc": "AUC", "r2": "R²"}.get(metric, metric.replace("_", " "))
     if causes:
-        better, cause = max(causes)
-        change = f"That would take its {name} from about {value:.2f} to {better:.2f}."
-        if better <= value + margin:
-            change = "As it is, it is far surer than it is right."
-        yield Notice("head_fits_badly", f"The head fits these scores badly. {cause} {change}")
-    elif value < _chance(found) + margin / _CLEAR_ERRORS:
-        message = f"The head does no better than chance: its {name} is {value:.2f}."
-        yield Notice("head_fits_badly", f"{message} {_OTHER_CAUSES}")
-
-
-def _effective_rows(outcomes: Outcomes) -> float:
-    """As many rows as would give an accuracy the variance of a mean over the classes."""
-    counts = outcomes.class_counts[outcomes.class_counts > 0]
-    return float(len(counts) ** 2 / np.sum(1 / counts))
-
-
-def _chance(outcomes: Outcomes) -> float:
-    if outcomes.classes is None:
-        return 0.0
-    return 0.5 if outcomes.leading_metric == "auc" else 1 / np.count_nonzero(outcomes.class_counts)
+        yield Notice(
+            "head_fits_badly",
+            f"The head fits these scores badly. {max(causes)[1]} If it is run rightly as it is, "
+            "give its --predictions too.",
+            leaves_open=("reliance",),
+        )
 
 
 def _cures_overconfidence(found: Outcomes, other: Outcomes, margin: float) -> bool:
@@ -155,7 +144,7 @@ def _conversions(
     natural = "probabilities" if data.scale == "probability" else "logits"
     current = natural if head.reads == "scores" else head.reads
     for reading, convert in {"probabilities": to_probabilities, "logits": to_logits}.items():
-        if reading != current:
+        if reading != current and head.reads == "scores":  # What the user stated is not doubted.
             setting = "scores" if reading == natural else reading
             yield (
                 f"It seems to read {reading}, and is given {current}: make a LinearHead with "

@@ -33,7 +33,8 @@ def estimate_reliance(
 
     def by_group(value: float, influence: Floats) -> Estimate:
         estimate = Estimate.of_rows(value, influence * inflation, given.groups)
-        return replace(estimate, too_high=given.bias_share * max(value, 0.0))
+        bias = given.bias_share * value
+        return replace(estimate, too_high=max(bias, 0.0), too_low=max(-bias, 0.0))
 
     if outcomes.classes is None:
         return {"r2": by_group(*_r2(outcomes, given))}, {}

@@ -55,6 +55,9 @@ class Outcomes:
             codes = codes_of(data.prediction_classes)
             which, ranked = _decide(outputs)
             decisions = codes[which]
+            if data.decisions is not None:
+                decided, which = encode(data.decisions)
+                decisions = codes_of(decided)[which]
             scores = dict(zip(codes[-len(ranked) :].tolist(), ranked, strict=True))
         return cls(labels, decisions, [plain(label) for label in position], scores)
 
@@ -124,6 +127,23 @@ class Outcomes:
         if counts.max() / len(self) <= max(2 / (len(counts) + 1), _COMMON_SHARE):
             return "accuracy"
         return self.metrics[-1]
+
+    @property
+    def effective_rows(self) -> float:
+        """As many rows as would give an accuracy the variance of the leading metric."""
+        if self.leading_metric in ("accuracy", "r2"):
+            return len(self)
+        counts = self.class_counts[self.class_counts > 0]
+        return float(len(counts) ** 2 / np.sum(1 / counts))
+
+    def chance(self, metric: MetricName) -> float:
+        """What these predictions would reach if they had nothing to do with the labels."""
+        if metric == "accuracy":
+            n_decided = np.bincount(self.decisions, minlength=len(self.class_counts))
+            return float(self.class_counts @ n_decided / len(self) ** 2)
+        if metric == "balanced_accuracy":
+            return 1 / int(np.count_nonzero(self.class_counts))
+        return 0.5 if metric == "auc" else 0.0
 
     def value(self, metric: MetricName) -> float:
         if metric == "r2":

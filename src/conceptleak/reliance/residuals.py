@@ -17,12 +17,14 @@ from scipy.special import softmax
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.design import Design
 from conceptleak.leakage.estimate import best_baseline
 from conceptleak.leakage.features import fit_span
 from conceptleak.leakage.matching import structure_share
+from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.suspects import find_suspects
 from conceptleak.reliance.altered import editable
-from conceptleak.reliance.concept_head import ConceptHead, orthonormal, sample_of
+from conceptleak.reliance.concept_head import ConceptHead, orthonormal
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.swaps import Role
 from conceptleak.stats.metrics import weight_below
@@ -92,11 +94,15 @@ class Residuals:
 
 
 def fit_residuals(
-    data: ConceptData, outcomes: Outcomes, groups: Ints, rng: np.random.Generator
+    design: Design, outcomes: Outcomes, rng: np.random.Generator
 ) -> tuple[Residuals, ConceptHead]:
-    # The head may compute an intricate function itself, so its outputs are examined as a carrier.
+    """The head may compute an intricate function of the concepts itself, which the shared baseline
+    never looked for. So this one is fitted with the head's outputs among the scores."""
+    data, groups = design.data, design.groups
     outputs = _head_outputs(data, outcomes)
-    sample, order = sample_of(replace(data, extra={**data.extra, "": outputs.T}), rng)
+    with_outputs = replace(data, extra={**data.extra, "": outputs.T})
+    sample = Sample.of(with_outputs, design.truth, design.codes, rng)
+    order = sample.labels[np.unique(design.codes, return_index=True)[1]]
     span = fit_span(sample, rng)
     cross_fit = best_baseline(sample, span, rng, 1)
     best = ConceptHead(softmax(cross_fit.offset, axis=0)[order], span.basis)

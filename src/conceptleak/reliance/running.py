@@ -9,10 +9,10 @@ import numpy as np
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.head import AdaptedHead
+from conceptleak.data.head import AdaptedHead, adapt_head
 from conceptleak.data.predictions import read_predictions
 from conceptleak.data.rows import at_most
-from conceptleak.data.types import Array, Ints
+from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.reliance.outcomes import Outcomes
 
 # What one run of a head on altered scores may take. These decide only precision.
@@ -23,14 +23,14 @@ _ROLE = "the head's output"
 
 def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> ConceptData:
     """The same rows, with a head's outputs as their predictions."""
-    classes = None
+    classes = data.class_order
     if isinstance(outputs, np.ndarray) and outputs.ndim == 2 and data.label_kind == "classes":
         if outputs.shape[1] == 1 and outputs.dtype.kind == "f" and head and head.weight is not None:
             # Alone, logits that happen to lie between 0 and 1 would pass for probabilities.
             outputs = np.hstack([np.zeros_like(outputs), outputs])
-        stated = (head.classes if head else None, data.prediction_classes)
+        stated = (head.classes if head else None, classes, data.prediction_classes)
         classes = next((one for one in stated if _are_its_columns(one, outputs, data)), None)
-    elif isinstance(outputs, np.ndarray) and outputs.dtype.kind in "iu":
+    elif isinstance(outputs, np.ndarray) and outputs.dtype.kind in "iu" and classes is None:
         classes = data.prediction_classes  # Indices count the classes that these rows lack too.
     predictions, classes, notices = read_predictions(
         outputs,
@@ -43,7 +43,11 @@ def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> C
     )
     notices = list(dict.fromkeys([*data.notices, *notices]))
     return replace(
-        data, predictions=predictions, prediction_classes=classes, notices=tuple(notices)
+        data,
+        predictions=predictions,
+        prediction_classes=classes,
+        decisions=None,
+        notices=tuple(notices),
     )
 
 
@@ -55,8 +59,31 @@ def _are_its_columns(classes: Array | None, outputs: Array, data: ConceptData) -
     return present <= known or (len(present) != len(known) and bool(present & known))
 
 
-def run(head: AdaptedHead, data: ConceptData) -> Outcomes:
-    return Outcomes.of(with_outputs(data, head(data), head))
+def predicted_by(
+    head: AdaptedHead, data: ConceptData, corrected: Bools | None = None
+) -> ConceptData:
+    """The same rows with the head's outputs, and with its own decisions if it makes any."""
+    predicted = with_outputs(data, head(data, corrected), head)
+    if (decided := head.decisions(data, corrected)) is None:
+        return predicted
+    return replace(predicted, decisions=with_outputs(data, decided, head).predictions)
+
+
+def with_head(data: ConceptData, head: Any) -> tuple[ConceptData, AdaptedHead | None]:
+    """Adapt the user's head, if there is one. It supplies the predictions if none are given."""
+    if head is None:
+        return data, None
+    adapted = adapt_head(head, data)
+    if data.predictions is None:
+        data = predicted_by(adapted, data)
+    if data.label_kind == "classes" and data.prediction_classes is None:
+        # The head is also run on some of the rows, which may lack a class.
+        data = replace(data, prediction_classes=encode(np.asarray(data.labels))[0])
+    return data, adapted
+
+
+def run(head: AdaptedHead, data: ConceptData, corrected: Bools | None = None) -> Outcomes:
+    return Outcomes.of(predicted_by(head, data, corrected))
 
 
 def affordable_rows(data: ConceptData, rows: Ints, rng: np.random.Generator) -> Ints:

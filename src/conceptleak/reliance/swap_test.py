@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.head import MetricName
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.stats.metrics import weight_below
@@ -20,13 +21,17 @@ from conceptleak.stats.strata import Strata
 # These three decide only power. Blocks of one size rotate together in this many bundles.
 _BLOCK_ROWS = 16
 _BUNDLES = 64
-_DRAWS = 999
+_FEWEST_DRAWS = 1999
 
 
 def swap_p_values(
-    outcomes: Outcomes, strata: Strata, metrics: Collection[MetricName], rng: np.random.Generator
+    outcomes: Outcomes,
+    strata: Strata,
+    metrics: Collection[MetricName],
+    rng: np.random.Generator,
+    level: float = LEVEL,
 ) -> dict[MetricName, float]:
-    """One-sided, for each metric. The rows must be independent of each other."""
+    """Twice the smaller tail, for each metric. The rows must be independent of each other."""
     order, first, sizes, blocks = _blocks(strata, rng)
     outcomes = outcomes.take(order)
     place: Ints = np.arange(len(order)) - first
@@ -40,14 +45,15 @@ def swap_p_values(
         for name, credit in credits.items():
             totals[name][shift] = np.bincount(bundles, credit(labels), n_bundles)
 
-    used = np.unique(bundles)
-    shifts = rng.integers(used // _BUNDLES + 1, size=(_DRAWS, len(used)))
+    used, n_draws = np.unique(bundles), max(_FEWEST_DRAWS, int(8 / level))
+    shifts = rng.integers(used // _BUNDLES + 1, size=(n_draws, len(used)))
     p_values = dict.fromkeys(metrics, 1.0)
     for name, table in totals.items():
         gains = (table - table[0])[shifts, used].sum(axis=1)
-        # A tie counts against the model, however the sums were rounded.
-        n_as_good = np.count_nonzero(gains >= -1e-10 * np.abs(table).max())
-        p_values[name] = (1 + int(n_as_good)) / (1 + _DRAWS)
+        # A tie counts in both tails, however the sums were rounded.
+        tie = 1e-10 * np.abs(table).max()
+        n_as_far = min(np.count_nonzero(gains >= -tie), np.count_nonzero(gains <= tie))
+        p_values[name] = min(1.0, 2 * (1 + int(n_as_far)) / (1 + n_draws))
     return p_values
 
 

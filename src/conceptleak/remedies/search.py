@@ -23,7 +23,7 @@ from conceptleak.findings.refinement import (
     Proposal,
 )
 from conceptleak.findings.tree import HardCondition, inequality_text, rule_text
-from conceptleak.leakage.measure import estimate_only
+from conceptleak.leakage.assessment import estimate_only
 from conceptleak.leakage.readable_split import describe_sides
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.fdr import q_values

@@ -13,7 +13,7 @@ from conceptleak.data.types import Bools, Floats
 from conceptleak.design import Design
 from conceptleak.findings.examples import examples_at
 from conceptleak.findings.sources import Dormant, End, Level, Source
-from conceptleak.reliance.measure import NoAnswer, complete_rows
+from conceptleak.reliance.measure import NoAnswer, with_every_concept
 from conceptleak.sources.candidates import Candidate
 from conceptleak.sources.harm import if_broken
 from conceptleak.sources.ranking import FEWEST_UNITS, Link, Search
@@ -39,12 +39,10 @@ def start_search(design: Design, candidates: Sequence[Candidate]) -> tuple[Desig
     """
     by_probe = design.data.predictions is None
     if not by_probe:
-        complete = complete_rows(design.target.data)
-        by_probe = isinstance(complete, NoAnswer) or len(complete) < FEWEST_UNITS
-        if not by_probe and len(kept := np.flatnonzero(np.isin(design.rows, complete))) < len(
-            design.rows
-        ):
-            design = design.take(kept)
+        complete = with_every_concept(design)
+        by_probe = isinstance(complete, NoAnswer) or len(complete.rows) < FEWEST_UNITS
+        if not isinstance(complete, NoAnswer) and not by_probe:
+            design = complete
     if design.data.concepts is None or len(design.sample.units) < FEWEST_UNITS:
         return design, None
     return design, Search(design, candidates, by_probe=by_probe) if np.ptp(design.codes) else None

@@ -6,22 +6,26 @@ everything. Either verdict would be wrong.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import Notice
+from conceptleak.data.errors import EVERY_QUESTION, Notice
+from conceptleak.data.rows import subset
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats, Ints
-from conceptleak.leakage.measure import Measurement
+from conceptleak.design import Design
+from conceptleak.leakage.detection import entropy_bits
 from conceptleak.stats.strata import Strata
 
 # How often unrelated arrays may pass for related ones. It decides validity.
 _LEVEL = 0.002
 # With fewer rows, arrays that do belong together could not show it. It decides only power.
 _FEWEST_ROWS = 50
+# With fewer, a weak tie (a correlation of 0.15) can go unseen. It decides only the advice.
+_ROWS_TO_BE_SURE = 800
 _ORDER = "Check that scores, true concepts and labels have their rows in the same order."
 
 
@@ -49,38 +53,46 @@ def comparable_scores(data: ConceptData) -> Floats:
     return standardised(np.arcsinh(np.clip(scores, -1e30, 1e30)))
 
 
-def with_sense_checked(
-    found: Measurement, data: ConceptData, codes: Ints
-) -> tuple[Measurement, list[Notice]]:
-    """Withhold a verdict that rows out of order would explain. `data` holds independent rows."""
+def row_order(design: Design) -> Iterator[Notice]:
+    """Each of the three must be tied to another. Only independent rows are counted."""
+    data, codes = subset(design.data, design.units), design.codes[design.units]
     assert data.concepts is not None
     truth = standardised(data.concepts)
-    if len(data) < _FEWEST_ROWS or not truth.any():
-        return found, []
+    if len(data) < _FEWEST_ROWS or not truth.any() or not np.ptp(codes):
+        return
     scores = comparable_scores(data)
-    truth_tells_label = _follows_labels(truth, codes) or _is_predictable(found, codes)
-    if _follows_truth(scores, truth):
-        if found.verdict == "leak" or truth_tells_label or _follows_labels(scores, codes):
-            return found, []
-        message = f"Neither the true concepts nor the scores tell anything of the label. {_ORDER}"
-        return found, [Notice("unrelated_labels", message)]
 
-    fact = "No score predicts its own concept better than chance."
-    if found.verdict == "leak" and truth_tells_label:
-        # All three are tied to the labels, so the rows are in order and the leak is real.
-        return found, [Notice("unrelated_scores", f"{fact} The names say nothing of the scores.")]
-    notice = Notice("rows_out_of_order", f"{fact} {_ORDER}")
-    if not scores.any():
-        notice = Notice("constant_scores", "No score ever changes. Check how they were saved.")
-    withheld = replace(
-        found,
-        verdict="inconclusive",
-        inconclusive_reason=notice.message,
-        lower_bits=0.0,
-        is_unmeasured=False,
-        carrier_detected=np.zeros_like(found.carrier_detected),
-    )
-    return withheld, [notice]
+    def doubt(code: str, fact: str) -> Notice:
+        if len(data) < _ROWS_TO_BE_SURE:
+            return Notice(
+                code,
+                f"On these rows, {fact}. They may be too few rows to show it: audit more.",
+                leaves_open=EVERY_QUESTION,
+            )
+        return Notice(code, f"On these rows, {fact}. {_ORDER}", leaves_open=EVERY_QUESTION)
+
+    def truth_tells_label() -> bool:
+        entropy = entropy_bits(design.sample.labels)
+        return _follows_labels(truth, codes) or design.fit.estimate.ceiling_bits < 0.9 * entropy
+
+    def scores_tell_label() -> bool:
+        if _follows_labels(scores, codes):
+            return True
+        estimate = design.fit.estimate
+        return estimate.bits > -ndtri(_LEVEL) * estimate.standard_error(design.sample.groups.ids)
+
+    if _follows_truth(scores, truth):
+        if not (truth_tells_label() or scores_tell_label()):
+            yield doubt("unrelated_labels", "neither concepts nor scores tell of the label")
+    elif truth_tells_label() and scores_tell_label():
+        # All three are tied to the labels, so the rows are in order and a leak is real.
+        message = "No score predicts its own concept: the names say nothing of the scores."
+        yield Notice("unrelated_scores", message, may_hide=EVERY_QUESTION)
+    elif scores.any():
+        yield doubt("rows_out_of_order", "no score predicts its own concept")
+    else:
+        message = "No score ever changes. Check how they were saved."
+        yield Notice("constant_scores", message, leaves_open=EVERY_QUESTION)
 
 
 def _follows_truth(scores: Floats, truth: Floats) -> bool:
@@ -102,9 +114,3 @@ def _follows_labels(values: Floats, codes: Ints) -> bool:
     classes = Strata.from_keys(codes)
     between = (classes.sums(values.T) ** 2 / classes.sizes).sum(axis=1)
     return bool(chdtrc(len(classes) - 1, between.max()) * len(between) < _LEVEL)
-
-
-def _is_predictable(found: Measurement, codes: Ints) -> bool:
-    """Whether the baseline beats the class shares on held-out rows, as it can by interactions."""
-    shares = np.unique(codes, return_counts=True)[1] / len(codes)
-    return bool(found.ceiling_bits < 0.9 * -shares @ np.log2(shares))
