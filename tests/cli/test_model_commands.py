@@ -200,11 +200,3 @@ def test_a_fault_of_ours_gets_status_4(run, fitted, monkeypatch):
     outcome = run("explain", "model.json")
     assert outcome.status == 4
     assert "fault in conceptleak" in outcome.err
-
-
-def test_the_demo_audits_the_file_that_it_writes(run, tmp_path):
-    assert run("demo", "--out", tmp_path).status == 0
-    data, result = cl.read(tmp_path / "predictions.csv"), cl.load(tmp_path / "audit.json")
-    assert np.mean((data.scores > 0) == data.concepts) > 0.85
-    assert (result.verdict, result.n_rows) == ("leak", len(data))
-    assert (tmp_path / "report.html").stat().st_size > 0

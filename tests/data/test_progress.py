@@ -26,7 +26,7 @@ class Log(io.StringIO):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.delenv("CONCEPTLEAK_QUIET", raising=False)
-    for name in ("_QUIET_SECONDS", "_LOG_SECONDS", "_TERMINAL_SECONDS", "_TICK_SECONDS"):
+    for name in ("_QUIET_SECONDS", "_LOG_SECONDS", "_TICK_SECONDS"):
         monkeypatch.setattr(progress, name, 0.01)
 
 
@@ -39,7 +39,8 @@ def test_short_work_is_silent(capsys, monkeypatch):
 def test_one_long_step_keeps_reporting(impatient, monkeypatch):
     monkeypatch.setattr(sys, "stderr", log := Log(is_terminal=False))
     for _ in progress.track("a", "Letters"):
-        assert all(log.written.acquire(timeout=30) for _ in range(3))
+        while log.getvalue().count("\n") < 3:
+            assert log.written.acquire(timeout=30)
     assert all(line.startswith("Letters: 0 of 1 (") for line in log.getvalue().splitlines()[:3])
 
 
@@ -47,12 +48,12 @@ def test_output_on_a_terminal_first_clears_the_line(impatient, monkeypatch):
     screen = Log(is_terminal=True)
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(sys, "stdout", screen)
+    monkeypatch.setenv("TERM", "xterm")
     with progress.whole_command("Working"):
-        assert screen.written.acquire(timeout=30)
+        while "Working (" not in screen.getvalue():
+            assert screen.written.acquire(timeout=30)
         print("ok")
-    before = screen.getvalue().partition("ok")[0].split("\r")
-    assert before[-3].startswith("Working (")
-    assert before[-2] == " " * len(before[-3])
+    assert screen.getvalue().partition("ok")[0].endswith("\x1b[2K")  # which erases a line
     assert sys.stdout is screen
 
 

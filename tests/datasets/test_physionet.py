@@ -89,7 +89,7 @@ def test_download(tmp_path, cache, serve, monkeypatch):
     url = serve(write_sets(tmp_path)).url
     mirror = replace(physionet.SOURCE, addresses=[url])
     monkeypatch.setattr(physionet, "SOURCE", mirror)
-    with pytest.raises(cl.InputError, match="checksum"):
+    with pytest.raises(cl.InputError, match="does not match"):
         cl.datasets.load("physionet-2012")
     monkeypatch.setattr(physionet, "SOURCE", replace(mirror, files=dict.fromkeys(mirror.files)))
     assert cl.datasets.load("physionet-2012").test.ids.tolist() == [8]

@@ -48,8 +48,8 @@ def test_the_next_mirror_is_tried(published, cache, serve):
     ("below", "content", "breaks_off", "cause"),
     [
         ("gone/", CONTENT, False, "404"),
-        ("", b"other", False, "checksum"),
-        ("", None, True, "failed"),
+        ("", b"other", False, "does not match"),
+        ("", None, True, "Connection broken"),
     ],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(
@@ -114,7 +114,7 @@ def test_a_derived_table_is_made_again_only_if_its_input_or_its_file_changed(tmp
     file.write_bytes(b"two")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert derive() == b"two"
-    for stored in cache.rglob("*.npz"):
+    for stored in cache.rglob("*.pkl"):
         stored.write_bytes(stored.read_bytes()[:-40])
     assert derive() == derive() == b"two"
     assert builds == [b"one", b"two", b"two"]

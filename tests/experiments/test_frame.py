@@ -135,6 +135,17 @@ def test_the_command_writes_results_table_and_figure(run, tmp_path, monkeypatch)
     assert r"| a\|b | 60.0 ± 14.1 % (paper: 69) | undefined |" in outcome.out
     assert "NOT confirmed" in outcome.out
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
+    assert run("reproduce", "parity", "--out", tmp_path).status == 0
+
+
+@pytest.mark.parametrize("name", ["results.json", "results.md", "curve.png"])
+def test_a_users_file_is_replaced_only_by_force(run, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(runner, "import_module", lambda _: SimpleNamespace(run=_small_experiment))
+    (tmp_path / name).write_text("mine")
+    outcome = run("reproduce", "parity", "--out", tmp_path)
+    assert (outcome.status, (tmp_path / name).read_text()) == (2, "mine")
+    assert name in outcome.err and len(list(tmp_path.iterdir())) == 1
+    assert run("reproduce", "parity", "--out", tmp_path, "--force").status == 0
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError
 
+from conceptleak.cli.common import typed_command
 from conceptleak.data.errors import InputError, MissingExtraError
 from conceptleak.data.progress import whole_command
 from conceptleak.data.text import printable
@@ -66,10 +67,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        with warnings.catch_warnings(), whole_command("Working"):
+        with warnings.catch_warnings(), whole_command("Working"), typed_command(words):
             warnings.showwarning = partial(_show_warning, set())
-            status = _build()(arguments, exit_on_error=False, print_error=False)
+            status = _build()(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         return _refuse(f"{error}\nSee conceptleak COMMAND --help.")

@@ -24,6 +24,7 @@ def reproduce(
     seeds: int | None = None,
     jobs: int | None = None,
     fresh: Switch = False,
+    force: Switch = False,
     show_list: Annotated[Switch, Parameter(name="--list")] = False,
 ) -> None:
     """Run an experiment from one of the two papers, or compare the recipes for training.
@@ -41,6 +42,7 @@ def reproduce(
         seeds: How many seeds to run, instead of the experiment's own number.
         jobs: How many steps run at once. By default, one per core (one with --quick).
         fresh: Compute every step again, instead of reading the cache.
+        force: Replace files in the folder that an earlier experiment did not write.
         show_list: Name the experiments.
     """
     if show_list:
@@ -68,7 +70,7 @@ def reproduce(
         fine_tune=fine_tune,
         fresh=fresh,
     )
-    print(runner.reproduce(experiment, context), end="")
+    print(runner.reproduce(experiment, context, force=force), end="")
     say(f"Wrote results.json, results.md and any figures to {out}.")
 
 

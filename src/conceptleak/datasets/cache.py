@@ -6,17 +6,14 @@ import hashlib
 import os
 import sys
 import warnings
-import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.types import Array
-from conceptleak.io.atomic import replacing
 
-FORMAT_VERSION = 1
 _HASHED_BYTES = 2**25
 
 
@@ -46,26 +43,29 @@ def fingerprint(files: Iterable[Path], *settings: object) -> str:
     return digest.hexdigest()
 
 
-def _path(name: str, key: str) -> Path:
-    return cache_folder() / "derived" / f"{name}-{key[:20]}.npz"
+def _table(name: str, key: str, arrays: dict[str, Array] | None) -> dict[str, Array] | None:
+    return arrays
+
+
+def _memorised() -> Any:
+    from joblib import Memory
+
+    return Memory(cache_folder() / "derived", verbose=0).cache(_table, ignore=["arrays"])
 
 
 def recall(name: str, key: str) -> dict[str, Array] | None:
-    """The stored arrays. What is absent, damaged or of another version has to be made again."""
-    try:
-        with _path(name, key).open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        return arrays if arrays.pop("format_version") == FORMAT_VERSION else None
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
-        return None
+    """The stored arrays. What is absent or damaged has to be made again."""
+    with suppress(OSError):
+        table = _memorised()
+        return table(name, key, None) if table.check_call_in_cache(name, key, None) else None
+    return None
 
 
 def store(name: str, key: str, arrays: dict[str, Array]) -> None:
     """Keep arrays for next time. A cache that cannot be written costs time, not the result."""
     try:
-        with replacing(_path(name, key)) as scratch:
-            np.savez(scratch, format_version=FORMAT_VERSION, **arrays)  # type: ignore[arg-type]
-    except InputError:
+        _memorised().call(name, key, arrays)
+    except OSError:
         warnings.warn(
             f"Cannot write to {cache_folder()}, so {name} will be computed again next time. "
             "Set CONCEPTLEAK_CACHE to a writable folder.",

@@ -15,7 +15,7 @@ from pathlib import Path, PureWindowsPath
 from conceptleak.data.errors import InputError, quoted, require
 from conceptleak.data.progress import say, track
 from conceptleak.datasets.cache import cache_folder
-from conceptleak.io.atomic import PathLike, replacing
+from conceptleak.io.atomic import PathLike
 
 _MEGABYTE = 10**6
 _TIMEOUT_SECONDS = 30
@@ -110,10 +110,6 @@ def reading(path: Path | str) -> Iterator[None]:
         raise damaged(path, error) from error
 
 
-class _DownloadError(Exception):
-    """One address failed; another may yet serve."""
-
-
 class _Progress:
     """The progress bar that pooch expects, on our own progress line. It sets `total`."""
 
@@ -135,23 +131,14 @@ class _Progress:
 def _fetch(url: str, target: Path, checksum: str | None) -> str | None:
     """Download one file, whole or not at all. Returns what went wrong, if anything."""
     pooch = require("pooch", extra="datasets", purpose="Downloading a data set")
+    pooch.get_logger().setLevel("WARNING")
     say(f"Downloading {url}")
-    download = pooch.HTTPDownloader(
+    downloader = pooch.HTTPDownloader(
         progressbar=_Progress(target.name), chunk_size=_MEGABYTE, timeout=_TIMEOUT_SECONDS
     )
     try:
-        with replacing(target) as scratch, scratch.open("wb") as stream:
-            try:
-                download(url, stream, None)
-            except OSError as error:  # the errors of requests are among these
-                response = getattr(error, "response", None)
-                reason = type(error).__name__ if response is None else response.status_code
-                raise _DownloadError(error.strerror or f"failed ({reason})") from error
-            stream.flush()
-            algorithm, _, expected = (checksum or "").partition(":")
-            if expected and pooch.file_hash(scratch, algorithm) != expected:
-                raise _DownloadError(f"its {algorithm} checksum is not {expected}")
-    except _DownloadError as error:
+        pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
+    except (OSError, ValueError) as error:  # the errors of requests, and a wrong checksum
         return str(error)
     return None
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import platform
 import shlex
 import shutil
 import sys
+import tempfile
 import time
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from importlib import import_module
+from pathlib import Path
 
 import joblib
 
@@ -18,20 +22,42 @@ from conceptleak.experiments import markdown
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.registry import Experiment
-from conceptleak.io.atomic import check_output, write_json, write_text
+from conceptleak.io.atomic import write_bytes, write_json, write_text
+from conceptleak.io.outputs import check_outputs
 
 FORMAT_VERSION = 1
+_RESULTS, _PAGE = "results.json", "results.md"
 
 
-def reproduce(experiment: Experiment, context: Context) -> str:
+def reproduce(experiment: Experiment, context: Context, *, force: bool = False) -> str:
     """Write results.json, results.md and the figures into `context.out`. Returns the Markdown."""
     _check(experiment, context)
     for module in ("torch", "matplotlib"):
         require(module, extra="torch", purpose="Reproducing an experiment")
-    context.out.mkdir(parents=True, exist_ok=True)
-
+    _check_replaced(context.out, [_RESULTS, _PAGE], force)
     if context.fresh:
         shutil.rmtree(context.runs, ignore_errors=True)
+    # The figures' names are known only afterwards, and one may be that of a user's file.
+    with tempfile.TemporaryDirectory() as scratch:
+        page = _run(experiment, replace(context, out=Path(scratch)))
+        made = sorted(Path(scratch).iterdir())
+        _check_replaced(context.out, [file.name for file in made], force)
+        for file in made:
+            write_bytes(context.out / file.name, file.read_bytes())
+    return page
+
+
+def _check_replaced(out: Path, names: list[str], force: bool) -> None:
+    """Only an earlier experiment's results may go, and the files that they list."""
+    check_outputs([out / _RESULTS], kind="experiment", force=force)
+    earlier = [_RESULTS]
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        listed = json.loads((out / _RESULTS).read_bytes())["files"]
+        earlier += [_PAGE, *(file["path"] for file in listed)]
+    check_outputs([out / name for name in names if name not in earlier], kind=(), force=force)
+
+
+def _run(experiment: Experiment, context: Context) -> str:
     started = time.monotonic()
     findings: Findings = import_module(experiment.module).run(context)
     run = {
@@ -57,15 +83,13 @@ def reproduce(experiment: Experiment, context: Context) -> str:
         ],
     }
     page = markdown.page(experiment, findings, run, context.out)
-    write_json(context.out / "results.json", results)
-    write_text(context.out / "results.md", page)
+    write_json(context.out / _RESULTS, results)
+    write_text(context.out / _PAGE, page)
     return page
 
 
 def _check(experiment: Experiment, context: Context) -> None:
     """Refuse bad choices before any long work."""
-    for name in ("results.json", "results.md"):
-        check_output(context.out / name)
     if context.data is not None and not context.data.is_dir():
         raise InputError(
             f"--data {context.data} is not a folder. Name the folder that holds the data, "
