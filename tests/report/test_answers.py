@@ -1,69 +1,145 @@
-"""The first screen: which answer leads, and that its figures are the findings' own."""
+"""The short answer: the same in every format, true to what was decided, and of one mind."""
 
 import html
 import re
-import shlex
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import conceptleak as cl
-from conceptleak.auditing.several_targets import joined
-from conceptleak.cli import main
-from conceptleak.findings.audit import AuditWarning
-from conceptleak.report.audit_outline import targets_headline
-from conceptleak.report.drawing import bars
-from tests.report import results
-
-QUESTIONS = (
-    "Does the model use more",
-    "What could any head read?",
-    "Does each score mean its name?",
-)
+from conceptleak.findings.audit import Answer
+from conceptleak.report import short_answer
+from conceptleak.report.drawing.scene import Box
+from tests.report import results, situations
 
 
-def in_every_format(result):
-    rendering = cl.render(result)
+def flowing(text):
+    return " ".join(text.replace("\u200e", "").split())
+
+
+def in_every_format(result, *, full=True):
+    rendering = cl.render(result, shell=True)
     body = re.sub("</?(wbr|span)[^>]*>", "", rendering.html().partition("<body>")[2])
-    page = re.sub("<[^>]+>", " ", body)
-    texts = (rendering.text(), rendering.markdown().replace("\\", ""), html.unescape(page))
-    return [" ".join(text.split()) for text in texts]
+    page = html.unescape(re.sub("<[^>]+>", " ", body))
+    markdown = rendering.markdown().replace("\\", "")
+    return [flowing(text) for text in (rendering.text(full=full), markdown, page)]
 
 
-def test_reliance_leads_and_every_format_keeps_one_order():
-    audit = results.relying_audit()
-    found = audit.head.metrics[audit.head.leading_metric]
-    headline = f"{100 * found.reliance:.0f} points rest on information that no concept names."
-    order = [f"Of this model's {found.value:.0%}", headline, *QUESTIONS, "Where", "What to do next"]
-    figures = [
-        f"95% interval {100 * found.low:.1f} to {100 * found.high:.1f}",
-        f"falls to {found.swapped:.0%}",
-        f"{audit.leakage.bits:.2f} bits of a possible {audit.leakage.ceiling_bits:.2f}",
-        f"At least {audit.leakage.lower_bits:.2f} bits",
-        f"a named share of {audit.meaning.named_share.estimate:.0%}",
-    ]
-    for text in in_every_format(audit):
-        places = [text.index(part) for part in order]
+def with_answer(audit, question, state):
+    return replace(audit, answers=audit.answers | {question: Answer(state=state)})
+
+
+def with_figures(audit, **figures):
+    head = audit.head
+    metrics = replace(head.metrics, **{head.leading_metric: replace(head.leading, **figures)})
+    return replace(audit, head=replace(head, metrics=metrics))
+
+
+@pytest.mark.parametrize("name", situations.SITUATIONS)
+def test_every_format_opens_with_the_same_answer(name):
+    audit = situations.audit(name)
+    answer = short_answer.short_answer(audit)
+    said = [answer.headline, *(text for _, text in answer.lines), answer.steps[0].text]
+    for text in in_every_format(audit, full=False):
+        places = [text.index(sentence) for sentence in said]
         assert places == sorted(places)
-        assert [figure for figure in figures if figure not in text] == []
+        assert not re.search(r"\bNone\b|\bnan\b", text)
+    assert str(audit).count("\n") <= 25
 
 
-def test_performance_is_split_to_scale():
-    head = results.relying_audit().head
-    whole, concepts, leakage = bars.performance(head).shapes[:3]
-    assert concepts.width / whole.width == pytest.approx(head.leading.swapped)
-    assert leakage.width / whole.width == pytest.approx(head.leading.reliance)
-    assert leakage.x == pytest.approx(concepts.width)
+def test_a_leak_has_its_amount_its_name_its_harm_and_the_rows_of_each_figure():
+    audit = situations.audit("leak")
+    figures, sure, (source,) = audit.head.leading, audit.undisputed, audit.sources
+    for text in in_every_format(audit, full=False):
+        assert f"{figures.value:.0%} accuracy, {100 * figures.reliance:.0f} points rest" in text
+        assert f"{100 * sure.reliance:.0f} points on the {sure.n_rows:,} rows where" in text
+        assert f'{source.share:.0%} of it goes with "{situations.WARD}"' in text
+        assert f"falls from {figures.overall:.0%} to {source.if_broken:.0%}" in text
+
+
+def test_the_bars_are_to_scale():
+    audit = situations.audit("leak")
+    boxes = [shape for shape in short_answer.picture(audit).shapes if isinstance(shape, Box)]
+    lengths = [bar.width / whole.width for whole, bar in zip(boxes[::2], boxes[1::2], strict=True)]
+    figures = audit.head.leading
+    wanted = [
+        figures.overall,
+        audit.sources[0].if_broken,
+        figures.swapped,
+        figures.best_on_concepts,
+    ]
+    assert lengths == pytest.approx(wanted)
+
+
+def test_disputed_annotations_are_counted_named_and_not_called_a_leak():
+    audit, table = (
+        situations.audit("disputed"),
+        situations.table(**situations.SITUATIONS["disputed"]),
+    )
+    wrong = {
+        name: (table[f"{name}_logit"] > 0) != table[f"{name}_true"] for name in situations.CONCEPTS
+    }
+    n_rows = np.any(list(wrong.values()), axis=0).sum()
+    for text in in_every_format(audit, full=False):
+        first = text[: text.index("--rechecked")]
+        assert f"{n_rows:,} rows" in first
+        assert max(wrong, key=lambda name: wrong[name].sum()) in first
+        assert "--disputed" in first and "--exact-truth" in first
+        assert not re.search("points rest|Yes:|The leak was found", text)
+
+
+def test_annotators_agreement_stands_beside_the_models():
+    audit = situations.audit("leak")
+    concepts = [replace(c, annotator_kappa=0.612, model_kappa=0.734) for c in audit.concepts]
+    for text in in_every_format(replace(audit, concepts=concepts)):
+        assert re.search(r"0\.612[ |]+0\.734", text)
+    assert "kappa" not in audit.markdown()
+
+
+@pytest.mark.parametrize(
+    ("state", "phrase"),
+    [
+        ("found", "points rest on"),
+        ("faint", "Hardly any"),
+        ("disputed", "points may rest on"),
+        ("clear", "No sign that this model's"),
+    ],
+)
+def test_the_words_are_those_of_the_decision_whatever_the_figures(state, phrase):
+    assert phrase in flowing(str(with_answer(situations.audit("leak"), "reliance", state)))
+
+
+def test_reliance_below_zero_is_a_cost():
+    audit = with_answer(situations.audit("leak"), "reliance", "misleading")
+    audit = with_figures(replace(audit, undisputed=None), value=0.5, swapped=0.73, reliance=-0.23)
+    assert "costs this model 23 points" in flowing(str(audit))
+
+
+def test_scores_that_are_all_but_pure_are_not_called_impure():
+    audit = results.class_level_audit()
+    assert all("impure" in text for text in in_every_format(audit)[1:])
+    for text in in_every_format(with_answer(audit, "meaning", "faint")):
+        assert "all but pure" in text
+        assert "impure" not in text.lower()
+
+
+def test_two_figures_for_the_model_each_say_their_rows():
+    audit = with_figures(situations.audit("leak"), value=0.726, overall=0.756)
+    audit = replace(audit, head=replace(audit.head, n_rows=900))
+    assert "73% accuracy on 900 rows" in flowing(str(audit))
+    description = short_answer.picture(audit).description
+    assert "This model, on all rows: 76%" in description
+    assert "This model, on 900 rows: 73%" in description
+    assert "| The model | The model, on 900 rows |" in audit.markdown()
 
 
 def test_with_class_level_concepts_the_named_share_leads_and_no_zeros_are_shown():
     audit = results.class_level_audit()
     for text in in_every_format(audit):
-        assert f"{audit.meaning.named_share.estimate:.0%} of what the scores follow" in text
-        assert "nothing is left to leak" in text
+        assert f"{audit.meaning.named_share.estimate:.0%} of what the scores follow" in text[:300]
         assert f"{audit.meaning.worst[0]} " in text.partition("Where")[2]
-        assert not re.search(r"0\.00 bits|Chance of seeing|Path \d|Ceiling", text)
+        assert not re.search(r"0\.00 bits|Chance of seeing|Path \d", text)
     assert ">Truly present:</text>" in cl.render(audit).html()
 
 
@@ -72,27 +148,14 @@ def test_a_question_without_an_answer_says_why_and_what_to_add():
     assert len(audit.unanswered) == 3
     for text in in_every_format(audit):
         assert all(gap.reason in text and gap.remedy in text for gap in audit.unanswered)
-        assert "conceptleak annotate FILE" in text
-
-
-def test_an_audit_from_the_first_release_has_three_questions_and_its_examples():
-    stored = results.relying_audit().to_dict()
-    for key in ("head", "meaning", "unanswered", "small_bits", "target_kind"):
-        del stored[key]
-    split = next(path["split"] for path in stored["paths"] if path["split"])
-    del split["above"]["examples"], split["below"]["examples"]
-    texts = in_every_format(stored)
-    assert all("had no predictions" in text and "A leak: " in text for text in texts)
-    assert split["above"]["example_ids"][0] in texts[2]
+        assert "conceptleak annotate <FILE>" in text.replace("&lt;", "<")
 
 
 def test_a_model_based_bound_is_never_a_guarantee():
     exact = results.relying_audit()
-    audit = replace(exact, basis="model_based", head=None)
     guarantee = re.compile(r"at least|% confidence|certif|lower bound", re.IGNORECASE)
     assert all(map(guarantee.search, in_every_format(exact)))
-    for result in (audit, cl.compare([audit, audit])):
-        assert not any(map(guarantee.search, in_every_format(result)))
+    assert not any(map(guarantee.search, in_every_format(replace(exact, basis="model_based"))))
 
 
 def test_a_side_channel_that_leaks_alone_is_named_and_the_scores_are_not_blamed():
@@ -105,59 +168,43 @@ def test_a_side_channel_that_leaks_alone_is_named_and_the_scores_are_not_blamed(
 
 
 def test_power_is_of_one_score_and_never_certain():
-    audit = {**results.audit("null-6"), "power": 1.0}
-    assert all("bits in one score: over 99%" in text for text in in_every_format(audit))
+    audit = replace(situations.audit("clean"), power=1.0)
+    assert all("bits in one score: >99%" in text for text in in_every_format(audit))
 
 
-def test_several_targets_are_listed_and_the_worst_is_shown():
-    data = results.leaking()
-    labels = np.column_stack([np.random.default_rng(1).random(len(data)) < 0.5, data.labels == 2])
-    rows = cl.ConceptData.from_arrays(
-        data.scores, labels.astype(int), concepts=data.concepts, target_names=["go", "stop"]
-    )
-    for text in in_every_format(cl.audit(rows, n_jobs=1)):
-        assert "about 1 of 2 targets: stop." in text
-        assert text.index('Target "stop"') < text.index("Where")
+def test_each_leaking_target_is_listed_and_has_example_rows():
+    audit = situations.audit("twelve targets")
+    leaking = [target for target in audit.targets if target.verdict == "leak"]
+    assert len(leaking) == 2
+    for text in in_every_format(audit):
+        assert "about 2 of 12 targets" in text
+        for target in leaking:
+            path = max((p for p in target.paths if p.split), key=lambda p: p.share_bits)
+            assert f" {path.split.above.examples[0].id} " in text
         assert "conceptleak fit" not in text
 
 
-def test_the_next_step_runs_as_printed(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    results.frame_of(results.leaking()).rename(columns={"label": "dx"}).to_csv(
-        "my rows.csv", index=False
-    )
-    main(["audit", "my rows.csv", "--label", "dx", "--json", "audit.json", "--jobs", "1"])
-    text = cl.render(cl.load("audit.json")).text(width=50).replace("\\\n", "")
-    command = re.search("conceptleak (fit .*)", text).group(1)
-    assert main(shlex.split(command)) == 0
-    assert cl.load("model.json").n_leaky_splits_ == 0
+def test_a_numeric_targets_ranges_carry_its_name_and_keep_their_order():
+    page = situations.audit("numeric").html()
+    name = re.escape(situations.LABEL)
+    assert re.search(rf"The share of <b>{name} (up to|over|\d)", page)
+    tables = re.findall(r'<table aria-label="Classes">.*?</table>', page, re.DOTALL)
+    assert tables
+    for table in tables:
+        ranges = re.findall(rf"<td>{name} (up to |over )?([\d.]+)", table)
+        starts = [0 if word == "up to " else float(edge) for word, edge in ranges]
+        assert len(starts) > 1 and starts == sorted(starts)
 
 
-def test_a_target_that_may_leak_by_chance_is_not_counted():
-    leaking, p_values = results.relying_audit(), {"a": 0.04, "b": 0.001, "c": 0.03}
-    audits = {name: replace(leaking, p_value=p) for name, p in p_values.items()}
-    headline = targets_headline(joined(leaking, audits))
-    assert "about 1 of 3 targets: b. Among so many, what was found for a and c" in headline
+def test_of_two_classes_every_card_gives_the_share_of_the_same_one():
+    audit = situations.audit("leak")
+    assert len({np.argmin(path.class_counts) for path in audit.paths if path.split}) == 2
+    assert set(re.findall(r"The share of (?:<b>|&#34;)(\w+)", audit.html())) == {"died"}
 
 
-def test_rows_out_of_order_answer_no_question():
-    warning = AuditWarning(code="rows_out_of_order", message="Check the order.")
-    audit = replace(results.relying_audit(), verdict="inconclusive", warnings=[warning])
-    for text in in_every_format(audit):
-        assert (text.count("No answer"), text.count("Yes:")) == (3, 0)
-
-
-def test_the_sheet_is_asked_for_with_flags_that_annotate_takes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    data = results.leaking()
-    np.savez("rows.npz", logits=data.scores, labels=data.labels, gold=data.concepts)
-    read = cl.read("rows.npz", concepts="gold").source
-    audit = replace(
-        results.relying_audit(),
-        verdict="inconclusive",
-        head=None,
-        concepts_decide_label=True,
-        input=read,
-    )
-    command = re.search("conceptleak (annotate .*)", cl.render(audit).text(width=300)).group(1)
-    assert main(shlex.split(command)) == 0
+def test_a_logit_among_probabilities_is_explained():
+    audit = situations.audit("leak")
+    first, *rest = audit.paths
+    first = replace(first, split=replace(first.split, score_name="score(cough)"))
+    assert all("is the logit" in t for t in in_every_format(replace(audit, paths=[first, *rest])))
+    assert "is the logit" not in audit.markdown()

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
-from tests.report import results
+from tests.report import results, situations
+
+CUT_TABLES = """[...document.querySelectorAll(".scroll:has(> table)")]
+    .filter((box) => box.scrollWidth > box.clientWidth).length"""
 
 
 def page_of(result):
@@ -33,16 +36,23 @@ def worst_path(audit):
     return max((p for p in audit["paths"] if p["detected"]), key=lambda p: p["share_bits"])
 
 
-def test_the_first_screen_has_the_verdict_the_amount_three_paths_and_the_next_steps(visit):
-    audit = results.audit()
-    page = visit(page_of(audit), viewport={"width": 1280, "height": 720})
+@pytest.mark.parametrize("name", situations.SITUATIONS)
+def test_the_answer_and_the_next_step_are_on_the_first_screen(visit, name):
+    audit = situations.audit(name)
+    page = visit(cl.render(audit, shell=True).html())
+    for width in (1366, 375):
+        page.set_viewport_size({"width": width, "height": 650})
+        assert page.locator("#answer .next code").count()
+        box = page.locator("#answer .short").bounding_box()
+        assert box["y"] + box["height"] <= 650
+        assert page.evaluate(CUT_TABLES) == 0
 
-    assert page.locator(".badge").inner_text() == "Leak"
-    assert f"{audit['leakage']['ceiling_bits']:.2f} bits" in page.text_content(".verdict svg")
+
+def test_where_shows_the_three_worst_paths(visit):
+    audit = results.audit()
+    page = visit(page_of(audit))
     assert page.locator(".worst > li").count() == page.locator(".worst .contrast").count() == 3
     assert page.locator(".worst a").first.inner_text() == f"Path {worst_path(audit)['id']}"
-    steps = page.locator("#next").bounding_box()
-    assert steps["y"] + steps["height"] <= 720
 
 
 def test_folding_hides_a_branch_and_closes_the_gap(visit):
@@ -84,7 +94,7 @@ def test_the_script_puts_rows_and_edges_where_the_still_page_has_them(visit):
 
 
 def test_search_finds_every_split_on_a_concept_and_clearing_it_restores_the_tree(visit):
-    nodes = results.model().describe()["nodes"]
+    nodes = results.model().describe().to_dict()["nodes"]
     page = visit(page_of(results.model()))
     before = rows_of_tree(page).count()
 
@@ -164,7 +174,7 @@ def test_an_opened_path_shows_its_rule_its_histogram_and_example_ids(visit):
 
 
 def test_a_link_to_a_models_path_draws_it_alone_with_its_subtree(visit):
-    model = results.model().describe()
+    model = results.model().describe().to_dict()
     path = max(model["paths"], key=lambda path: len(path["leaky_splits"]))
     page = visit(page_of(model), f"#path-{path['id']}")
 
@@ -280,7 +290,7 @@ def test_a_large_result_is_a_small_page_that_starts_folded(visit, result):
 
 
 def test_a_path_too_minor_for_a_full_view_still_opens_with_its_whole_rule(visit):
-    model = results.large_model().describe()
+    model = results.large_model().describe().to_dict()
     assert len(model["nodes"]) >= 2500
     path = max(model["paths"][300:], key=lambda path: len(path["conditions"]))
     dialog = visit(page_of(model), f"#path-{path['id']}").locator("dialog[open]")
@@ -304,7 +314,7 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
     labels = np.where(np.arange(len(data)) % 500, data.labels.astype(str), "Mélanome rare")
     names = ["has_loop", "œdème", "height", "c3", "c4", "c5"]
     model = cl.MixedTreeClassifier(names=names, min_samples_leaf=60)
-    described = model.fit(data.scores, labels, concepts=data.concepts).describe()
+    described = model.fit(data.scores, labels, concepts=data.concepts).describe().to_dict()
     page = visit(page_of(described))
 
     def found(query):
@@ -318,6 +328,7 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
     assert found("path 5") == {5}
     assert found("class 3") == found("3")
     assert found("has loop") == found("has_loop")
+    assert found("has_loop_logit") == found("true_has_loop") == found("has_loop")
     assert found("œdeme") == found("œdème")
     assert found(f"P({score})") <= found(score)
     rare = described["classes"].index("Mélanome rare")

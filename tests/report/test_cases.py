@@ -61,10 +61,10 @@ def test_a_leak_about_a_rare_class_is_one_finding_and_is_drawn():
     split = audit.paths[0].split
 
     assert "are class 6;" in split.text
-    assert "The share of class 6 is" in SplitView.of_audit(split, audit.classes).finding
+    assert "The share of class 6 is" in SplitView.of_audit(split, audit).finding
     assert split.histogram.classes[0] == 6
     share = split.above.n_rows / 900
-    assert f"the top {share:.0%} of this path" in cl.render(audit).text(width=500)
+    assert f"the top {share:.0%} of this path" in cl.render(audit).text(full=True, width=500)
 
 
 def test_a_page_shows_each_rows_own_image_and_says_that_it_holds_images(folder, visit):

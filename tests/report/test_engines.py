@@ -53,9 +53,9 @@ def test_print_starts_with_the_verdict_and_shows_the_filter_and_the_open_path(in
     printed = subprocess.run(["pdftotext", "-", "-"], input=page.pdf(), capture_output=True)
     sheets = [" ".join(sheet.split()) for sheet in printed.stdout.decode().split("\f")]
     assert "tell more about the label" in sheets[0]
-    assert "Share of the total" not in sheets[0]
+    assert "Adds to the leakage" not in sheets[0]
     assert f"1 of {len(results.audit()['paths'])} paths match “path {minor}”" in " ".join(sheets)
-    assert " ".join(sheets).count("Share of the total") == 3 + 1
+    assert " ".join(sheets).count("Adds to the leakage") == 3 + 1
 
 
 def test_right_to_left_names_leave_the_figures_in_their_order(in_browser):

@@ -1,6 +1,5 @@
 """What is said, on a terminal and in Markdown."""
 
-import copy
 import html
 import io
 import re
@@ -14,13 +13,13 @@ from scipy.special import expit
 
 import conceptleak as cl
 from conceptleak.findings.tree import HardCondition, threshold_text
-from conceptleak.report import markdown, words
+from conceptleak.report import markdown, terminal, words
 from conceptleak.report.blocks import Bullets, Paragraph, Table, TableColumn
 from conceptleak.report.shortening import brief_rules
 from tests.report import results
 
 CASES = {
-    "leak": (results.audit, "Leak. ", "The leak was found in"),
+    "leak": (results.audit, "Leak. ", "It shows most in the scores of"),
     "not detected": (lambda: results.audit("null-6"), "Not detected. ", "can go unseen"),
     "weak test": (
         lambda: results.audit("null-6", 100),
@@ -29,7 +28,7 @@ CASES = {
     ),
     "too few rows": (lambda: results.audit("null-6", 8), "Inconclusive. These", "only 8"),
     "no truth": (results.audit_without_truth, "Inconclusive. Without", "Record the true concepts"),
-    "one leaf": (lambda: results.audit("const"), "Leak. ", "a single path"),
+    "one leaf": (lambda: results.audit("const"), "Leak. ", "It has no name"),
 }
 
 
@@ -52,20 +51,21 @@ def test_every_format_gives_the_verdict_and_never_clears_a_model(audit, start, p
         assert not re.search(r"no leak|\bNone\b|\bnan\b", text)
 
 
-def test_the_summary_gives_the_audits_own_figures_and_warnings():
+def test_the_full_text_gives_the_audits_own_figures_and_notes():
     audit = {**results.audit(), "warnings": [{"code": "any", "message": "Mind the scale."}]}
-    text = cl.render(audit).text(width=250)
+    text = cl.render(audit).text(full=True, width=250)
 
-    for name, key in {"Leakage": "bits", "Lower bound": "lower_bits"}.items():
-        assert re.search(rf"^{name} +{audit['leakage'][key]:.3f} ", text, re.MULTILINE)
+    assert f"a leakage of {words.bits(audit['leakage']['bits'])}" in text
+    assert f"at least {words.bits(audit['leakage']['lower_bits'])}" in text
     for path in audit["paths"]:
-        figures = rf"{path['n_rows']} +{path['bits']:.3f} +{path['tree_gain_bits']:.3f} "
+        figures = rf"{path['n_rows']} +{path['bits']:.3f} "
         assert re.search(rf"^ *{path['id']} +{path['rule']} +{figures}", text, re.MULTILINE)
     assert "Mind the scale." in text
+    assert "Mind the scale." in cl.render(audit).text()
 
 
 def test_a_models_full_text_has_a_line_for_each_node_and_never_calls_its_gain_leakage():
-    model = results.model().describe()
+    model = results.model().describe().to_dict()
     text = cl.render(model).text(full=True)
     lines = text.partition("\nTree\n")[2].partition("\n\n")[0].splitlines()
 
@@ -102,9 +102,9 @@ def test_a_model_fitted_without_the_truth_says_so():
 def test_names_do_nothing_to_a_terminal(result, monkeypatch):
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    terminal = Terminal()
-    cl.render(result()).print(full=True, file=terminal)
-    shown = terminal.getvalue()
+    screen = Terminal()
+    cl.render(result()).print(full=True, file=screen)
+    shown = screen.getvalue()
 
     assert "\x1b[1m" in shown
     assert not re.search("\x1b\\[31m|\x07|\u202e", shown)
@@ -126,7 +126,7 @@ def test_a_narrow_terminal_puts_each_rule_under_its_figures(width):
     text = cl.render(audit).text(full=True, width=width)
     assert max(map(len, text.splitlines())) <= width
     for path in audit["paths"]:
-        figures = f"{path['id']} {path['n_rows']} {path['bits']:.3f} {path['tree_gain_bits']:.3f}"
+        figures = f"{path['id']} {path['n_rows']} {path['bits']:.3f}"
         assert re.search(rf" {figures} [^└]*└ {path['rule']}", flowing(text))
 
 
@@ -135,7 +135,7 @@ def test_a_finding_gives_the_shares_that_the_rows_have():
     found = re.findall(
         r"Path (\d+)\. The share of class (\d) is (\d+)% where P\(c(\d)\) (<=|>) ([\d.]+), "
         r"and (\d+)% in the rest",
-        flowing(cl.render(audit).text()),
+        flowing(cl.render(audit).text(full=True)),
     )
     assert found
     for path, label, share, concept, sign, threshold, rest in found:
@@ -245,10 +245,13 @@ def test_a_score_near_one_is_not_written_as_one(value, text):
     assert words.score(value) == text
 
 
-def test_a_leak_too_faint_to_measure_is_not_said_to_remove_nothing():
-    audit = copy.deepcopy(results.audit())
-    assert "remove about" in cl.render(audit).text(width=500)
-    audit["warnings"].append({"code": "unmeasured_leak", "message": "Audit more rows."})
-    text = cl.render(audit).text(width=500)
-    assert "cannot measure how much" in text
-    assert "remove about" not in text
+def test_a_narrow_table_breaks_no_word():
+    names = ["sequential model, seed 1", "joint model with a penalty"]
+    table = Table.of(
+        names,
+        TableColumn("Audit", str),
+        TableColumn("Verdict", lambda _name: "Inconclusive"),
+        *(TableColumn(f"Figure {at}", len, words.decimal) for at in range(4)),
+    )
+    shown = terminal.to_text([table], 58).split()
+    assert {word for name in [*names, "Inconclusive"] for word in name.split()} <= set(shown)

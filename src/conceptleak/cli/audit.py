@@ -14,7 +14,7 @@ from conceptleak.cli.common import (
 )
 from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input, read_training
-from conceptleak.cli.results import check_report, deliver
+from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
 
 _MAX_ROWS = 50_000
@@ -27,7 +27,7 @@ def audit(
     head: str | None = None,
     out: Path | None = None,
     json: JsonTarget = None,
-    verbose: Switch = False,
+    verbose: Verbose = False,
     fail_above: float | None = None,
     max_reliance: float | None = None,
     min_named_share: float | None = None,
@@ -55,7 +55,7 @@ def audit(
         head: A file with the weight and bias of the model's linear head. FILE:KEY names a layer.
         out: Write a report: .html, .md, or a drawing of the tree (.svg, .pdf, .png, .dot).
         json: Write the findings as JSON. With -, standard output holds the JSON alone.
-        verbose: Print every figure, path and concept, and how the files were read.
+        verbose: Print all that the page says: the evidence, and every path and concept.
         fail_above: A gate: fail for a leak of more than this many bits.
         max_reliance: A gate: fail for more reliance than this, on either side of zero, as a
             fraction: 0.05 is five points.
@@ -107,10 +107,12 @@ def audit(
         "audit_options": [str(word) for pair in changing.items() if pair[1] for word in pair],
     }
     data = replace(data, source=data.source | {key: words for key, words in flags.items() if words})
+    linear_head = read_head_for(data, head, head_reads)
+    training = read_training(train, options) if train else None
     result = run_audit(
         data,
-        head=read_head_for(data, head, head_reads),
-        train=read_training(train, options) if train else None,
+        head=linear_head,
+        train=training,
         images=images,
         phrases=phrases,
         phrase_model=phrase_model,
@@ -124,7 +126,9 @@ def audit(
         result, {"leakage": fail_above, "reliance": max_reliance, "meaning": min_named_share}
     )
     lines = [f"{_WORDS[ruling.outcome]}: {ruling.reason}." for ruling in rulings]
-    deliver(result, out, json, images if is_page else None, full=verbose, gates=lines)
+    # What was said of the head takes two lines at most.
+    said = [*(training.source["summary"] if training else ()), *["head"] * 2 * bool(head)]
+    deliver(result, out, json, images if is_page else None, full=verbose, gates=lines, said=said)
     # A failure outranks a figure that cannot be had.
     worst = max(rulings, key=lambda ruling: ruling.severity, default=None)
     return 0 if worst is None else _STATUSES[worst.outcome]

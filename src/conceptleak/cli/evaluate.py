@@ -51,8 +51,8 @@ def evaluate(
             file of scores itself.
         seed: Seeds the random order of corrections.
     """
+    from conceptleak.cli.results import render
     from conceptleak.loading import load_model
-    from conceptleak.report.rendering import render
     from conceptleak.studies.frontier import frontier as find_frontier
     from conceptleak.studies.interventions import intervention_curves
 

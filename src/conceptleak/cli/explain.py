@@ -45,10 +45,10 @@ def explain(
         json: Write the model's description, or the rows' explanations, as JSON; - prints it alone.
         images: A folder of the rows' images, to show the examples in the page.
     """
+    from conceptleak.cli.results import render
     from conceptleak.data.arrays import plain
     from conceptleak.loading import load_model
     from conceptleak.mixed.classifier import description_of
-    from conceptleak.report.rendering import render
 
     check_report(out, images)
     if limit is not None and limit < 1:

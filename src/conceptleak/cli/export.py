@@ -33,8 +33,9 @@ def export(
             raw features or pixels.
         joint: The joint encoder's folder, if the tree was fitted on two encoders.
     """
+    from conceptleak.cli.results import render
     from conceptleak.loading import load, load_model
-    from conceptleak.report.rendering import check_format, render
+    from conceptleak.report.rendering import check_format
 
     check_outputs([out], [model])
     if out.suffix.lower() != ".onnx":

@@ -30,9 +30,9 @@ def fit(
         joint: A joint encoder's scores for the same rows. Sub-trees are then grown on both
             encoders.
     """
+    from conceptleak.cli.results import render
     from conceptleak.mixed.classifier import remember_reading
     from conceptleak.mixed.model_file import check_name
-    from conceptleak.report.rendering import render
 
     check_name(out)
     new = new or AcceptOptions()

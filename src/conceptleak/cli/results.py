@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
-from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, wrote
+from cyclopts import Parameter
+
+from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, json_file, wrote
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 
@@ -15,13 +17,15 @@ if TYPE_CHECKING:
     from conceptleak.findings.result import Result
     from conceptleak.report.rendering import Rendering
 
+Verbose = Annotated[bool, Parameter(alias="--full", negative="", show_default=False)]
+
 
 def check_report(
     out: Path | None, images: Path | None = None, *, tables: bool = False
 ) -> str | None:
     """The format of --out, checked with --images before any work."""
+    from conceptleak.io.images import check_folder
     from conceptleak.report.rendering import check_format
-    from conceptleak.report.thumbnails import check_folder
 
     file_format = None if out is None else check_format(out, tables=tables)
     if images is not None:
@@ -51,13 +55,22 @@ def deliver(
     *,
     full: bool = False,
     gates: Sequence[str] = (),
+    said: Sequence[str] = (),
 ) -> None:
+    """Write the files, print the result, and then the lines of `gates`.
+
+    Args:
+        said: the lines already printed, besides the summary of the input. Unless `full`, an audit
+            takes what is left of one screen.
+    """
     try:
         if out is not None:
             render(result, images=images).save(out)
             wrote(out)
     finally:  # There may be nothing to draw, and the findings must not be lost for that.
         emit_json(json, result.to_dict())
-        render(result).print(full=full, file=screen(json))
+        written = [f"Wrote {file}" for file in (out, json_file(json)) if file]
+        beside = [*getattr(result, "input", {}).get("summary", []), *said, *written, *gates]
+        render(result).print(full=full, file=screen(json), beside=beside)
     for line in gates:
         print(printable(line), file=sys.stderr)

@@ -32,9 +32,9 @@ def revise(
         veto_concept: Drop every leaky split on this concept. May be repeated.
         max_tree_gain: Then keep the most useful leaky splits within this many bits.
     """
+    from conceptleak.cli.results import render
     from conceptleak.loading import load_model
     from conceptleak.mixed.model_file import check_name
-    from conceptleak.report.rendering import render
 
     if not (use or veto_path or veto_concept) and max_tree_gain is None:
         raise InputError(

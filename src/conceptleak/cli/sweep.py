@@ -35,9 +35,9 @@ def sweep(
         joint: A joint encoder's scores for the rows to fit on.
         held_out_joint: Its scores for the held-out rows.
     """
+    from conceptleak.cli.results import render
     from conceptleak.data.concept_data import ConceptData
     from conceptleak.io.write import table_format, write_table
-    from conceptleak.report.rendering import render
     from conceptleak.studies.sweep import sweep_leaf_size
 
     if not all(size.strip().isdecimal() for size in sizes.split(",")):

@@ -1,134 +1,128 @@
-"""What to do after an audit, as commands."""
+"""What to do after an audit. In Python, `...` stands for the arguments that the audit had."""
 
 from __future__ import annotations
 
-import shlex
-from pathlib import PurePath
+from collections.abc import Iterator
 
+from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.audit import AuditRecord, TargetRecord
-from conceptleak.report import answers, audit_text, meaning_text
-from conceptleak.report.blocks import Step, Steps
-from conceptleak.report.words import bits, listed
+from conceptleak.report import audit_text, source_text
+from conceptleak.report.audit_text import state
+from conceptleak.report.blocks import Step
+from conceptleak.report.commands import again
+from conceptleak.report.words import listed
 
-_ANNOTATED_ROWS, _ANNOTATED_CONCEPTS = 200, 10
+
+def unsettled(audit: AuditRecord) -> str:
+    """The question that keeps an audit from a verdict. Where nothing can leak, that is meaning."""
+    is_meaning = audit.concepts_decide_label and state(audit, "meaning") == "disputed"
+    return "meaning" if is_meaning else "leakage"
 
 
-def next_steps(audit: AuditRecord, whole: AuditRecord) -> Steps:
-    """For `audit`, which is the `whole` or one of its targets.
+def first_steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
+    """For the short answer: one step, unless it takes two to get a verdict."""
+    is_disputed = state(audit, unsettled(audit)) == "disputed" and audit_text.disputes(audit)
+    needs_sheet = is_disputed or not audit_text.has_truth(audit)
+    return next_steps(audit, whole)[: 2 if needs_sheet else 1]
 
-    A word in capitals stands for what only the user can name.
-    """
-    if whole.verdict == "leak":
-        return Steps(_after_a_leak(audit, whole))
+
+def next_steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
+    """For `audit`, which is the `whole` or one of its targets. The most useful comes first."""
+    leakage = state(audit, "leakage")
     if not audit_text.has_truth(audit):
-        sheet = _sheet(audit, whole)
-        return Steps(
-            [
-                Step(
-                    "Record the true concepts of some rows, in a sheet that keeps the audit valid.",
-                    sheet,
-                ),
-                Step(
-                    "Audit with the sheet, filled in whole or in part.",
-                    _command("audit", whole, "--truth sheet.csv"),
-                ),
-                Step("Until then, do not present the scores as meaning only what their names say."),
-            ]
-        )
-    if answers.lead(audit).topic == "meaning" and meaning_text.is_impure(audit.meaning):
-        return Steps(_after_impurity(audit, whole))
-    if whole.verdict == "inconclusive":
-        more = Step(
-            "Do not read this as a pass. Mend what is named above, or audit more held-out rows."
-        )
-        return Steps(
-            [more, *_hard_rules(audit, whole, "Meanwhile, prefer a model of yes-or-no rules.")]
-        )
-    gate = (
-        "--min-named-share 0.9"
-        if audit_text.concepts_decide(audit)
-        else f"--fail-above {audit.small_bits:.2g}"
-    )
-    return Steps(
-        [
-            Step(
-                "Check that the encoder was not trained on these rows: that can distort the result."
-            ),
-            Step(
-                "Audit again when the encoder or the population changes, as a gate.",
-                _command("audit", whole, gate),
-            ),
-        ]
-    )
-
-
-def _after_a_leak(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
-    concepts, channels = audit_text.carriers(audit)
-    if channels and not concepts:
+        return _annotate(whole, "Record the true concepts of some rows.")
+    if state(audit, unsettled(audit)) == "disputed":
+        return list(_settle(audit, whole))
+    if leakage == "found":
+        return list(_after_a_leak(audit, whole))
+    if audit.concepts_decide_label and state(audit, "meaning") == "found":
         return [
             Step(
-                "Do not explain decisions by the concepts alone, while the head also reads "
-                f"{listed(channels, 2)}."
+                "Do not present these scores as what the model sees. Look at their worst rows.",
+                again("audit", whole, "--images", Placeholder("FOLDER"), "--out", "report.html"),
+                'cl.audit(...).save("report.html", images=<FOLDER>)',
             ),
-            *_hard_rules(audit, whole, "Use a head that reads only the concepts."),
+            _annotate(whole, "Record the concepts row by row, to see what the scores follow.")[0],
+            _train(
+                "Train a minimal model, which pulls each score to its concept.", family="minimal"
+            ),
         ]
-    scores = f"the scores of {listed(concepts, 2)}" if concepts else "the scores"
-    look = f"Do not explain decisions by {scores} at face value. "
-    look += (
-        f"The head also reads {listed(channels, 1)}." if channels else "A concept may be missing."
-    )
-    refine = _command("refine", whole, "--out proposals.html")
-    if not _suits_a_tree(audit):
-        return [
-            Step(look),
-            Step("Look at the example rows, to name what it is.", _with_images(whole)),
-        ]
-    ship = "Or ship yes-or-no rules, with only the leakage that you accept."
-    if (left := audit.leakage.thresholded_bits or 0) >= audit_text.NOTABLE_BITS:
-        ship += f" Even those leak about {bits(left)}."
-    retrain = Step(
-        "Train the encoder again, with a penalty on leakage.",
-        "conceptleak train DATA.toml --remedy leakage --out run",
-    )
-    return [Step(look, refine), retrain, *_hard_rules(audit, whole, ship)]
+    if leakage == "open":
+        remedy = audit.answers["leakage"].remedy or "Mend that, and audit again."
+        return [Step(f"Do not read this as a pass. {remedy}")]
+    gate = ("--fail-above", f"{audit.small_bits:.2g}")
+    check = 'cl.audit(...).answers["leakage"].state in ("clear", "faint")'
+    if audit.concepts_decide_label:
+        gate, check = ("--min-named-share", "0.9"), check.replace("leakage", "meaning")
+    text = "A small or unusual leak can go unseen. " * (leakage == "clear")
+    text += "Audit again when the model or the data change."
+    return [Step(text, again("audit", whole, *gate), f"assert {check}")]
 
 
-def _after_impurity(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
-    names = listed(audit.meaning.worst, 2) if audit.meaning else ""
-    check = Step("Do not read this as a pass: audit more rows, to settle whether the scores leak.")
-    if audit_text.concepts_decide(audit):
-        check = Step(
-            "Record the concepts row by row for a sample: that tells a score that sees its "
-            "concept from one that recognises the class.",
-            _sheet(audit, whole),
-        )
+def _annotate(whole: AuditRecord, text: str) -> list[Step]:
     return [
         Step(
-            f"Do not present {f'the scores of {names}' if names else 'the scores'} as what the "
-            "model sees. Look at the rows that they get most wrong.",
-            _with_images(whole),
+            text,
+            again("annotate", whole, "--out", "sheet.csv"),
+            "sheet = cl.annotate(<DATA>)",
         ),
-        check,
         Step(
-            "Train the encoder again as a minimal model, which pulls each score to its concept.",
-            "conceptleak train DATA.toml --family minimal --out run",
+            "Audit with the sheet, filled in whole or in part.",
+            again("audit", whole, "--truth", "sheet.csv"),
+            "cl.audit(..., concepts=sheet)",
         ),
     ]
 
 
-def _hard_rules(audit: AuditRecord, whole: AuditRecord, text: str) -> list[Step]:
-    command = _command("fit", whole, "--max-tree-gain 0 --out model.json")
-    return [Step(text, command)] if _suits_a_tree(audit) else []
+def _settle(audit: AuditRecord, whole: AuditRecord) -> Iterator[Step]:
+    if rows := audit_text.disputes(audit):
+        yield Step(
+            "Have those rows annotated again. If annotations are exact, say --exact-truth instead.",
+            again("annotate", whole, "--disputed", "--out", "recheck.csv"),
+            "sheet = cl.annotate(<DATA>, disputed=True)",
+        )
+        yield Step(
+            "Audit with the filled sheet.",
+            again("audit", whole, "--rechecked", "recheck.csv"),
+            "cl.audit(..., rechecked=sheet)",
+        )
+    yield Step(
+        f"{'Or, if' if rows else 'If'} the true concepts are free of error, say so.",
+        again("audit", whole, "--exact-truth"),
+        "cl.audit(..., exact_truth=True)",
+    )
 
 
-def _sheet(audit: AuditRecord, whole: AuditRecord) -> str:
-    n_rows = min(_ANNOTATED_ROWS, audit.n_rows)
-    n_concepts = min(_ANNOTATED_CONCEPTS, len(audit.concepts))
-    return _command("annotate", whole, f"--rows {n_rows} --concepts {n_concepts} --out sheet.csv")
+def _after_a_leak(audit: AuditRecord, whole: AuditRecord) -> Iterator[Step]:
+    concepts, channels = audit_text.carriers(audit)
+    if channels and not concepts:
+        reads = f"the head also reads {listed(channels, 2)}"
+        yield Step(f"Do not explain decisions by the concepts alone: {reads}.")
+    yield from source_text.steps(audit, whole) or [
+        Step(
+            f"To name it, give {'more of ' * bool(audit.n_candidates)}what else is known of each "
+            "row, such as its site or device.",
+            again("audit", whole, "--metadata", Placeholder("TABLE")),
+            "cl.audit(..., metadata=<FRAME>)",
+        )
+    ]
+    if _suits_a_tree(audit):
+        if not audit.sources and (concepts or not channels):
+            yield _train("Train the encoder again, with a penalty on leakage.", remedy="leakage")
+        yield Step(
+            "Or ship yes-or-no rules. They still leak what the encoder's mistakes carry.",
+            again("fit", whole, "--max-tree-gain", 0, "--out", "model.json"),
+            "cl.MixedTreeClassifier(max_tree_gain=0).fit(<DATA>)",
+        )
 
 
-def _with_images(whole: AuditRecord) -> str:
-    return _command("audit", whole, "--images FOLDER --out report.html")
+def _train(text: str, **setting: str) -> Step:
+    ((name, value),) = setting.items()
+    return Step(
+        text,
+        command("train", Placeholder("DATA.toml"), f"--{name}", value, "--out", "run"),
+        f'cl.train(<SOURCE>, "run", {name}="{value}")',
+    )
 
 
 def _suits_a_tree(audit: AuditRecord) -> bool:
@@ -136,29 +130,6 @@ def _suits_a_tree(audit: AuditRecord) -> bool:
     return (
         audit.target_kind == "classes"
         and not isinstance(audit, TargetRecord)
-        and all(
-            concept.kind in (None, "binary", "categorical")
-            and concept.n_known in (None, audit.n_rows)
-            for concept in audit.concepts
-        )
+        and all(concept.kind in ("binary", "categorical") for concept in audit.concepts)
+        and all(concept.n_known in (None, audit.n_rows) for concept in audit.concepts)
     )
-
-
-def _command(name: str, audit: AuditRecord, flags: str) -> str:
-    """A command that reads the audited rows again, and the head if it takes one."""
-    opened, options, head = (
-        [str(part) for part in audit.input.get(key) or []]
-        for key in ("files", "options", "head_options")
-    )
-    # Files that a flag names, or that were found beside the scores, are not arguments themselves.
-    files = [
-        file
-        for file in opened
-        if PurePath(file).suffix == PurePath(opened[0]).suffix
-        and not any(option.startswith(file) for option in options)
-    ]
-    if name in ("audit", "annotate"):
-        options += head
-    if name == "annotate":  # There --concepts is a count.
-        options = ["--truth-columns" if word == "--concepts" else word for word in options]
-    return f"conceptleak {name} {shlex.join([*(files or ['FILE']), *options])} {flags}"

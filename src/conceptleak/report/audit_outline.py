@@ -3,117 +3,155 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from conceptleak.findings.audit import LEVEL, AuditRecord, TargetRecord
-from conceptleak.findings.examples import Example
-from conceptleak.findings.head import RelyingRow
+from conceptleak.findings.audit import AuditRecord, TargetRecord
+from conceptleak.io.images import Row
 from conceptleak.report import (
     advice,
-    answers,
     audit_tables,
     audit_text,
     head_text,
     meaning_text,
+    measures,
     method_text,
+    source_text,
     words,
 )
-from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph, Table, TableColumn
+from conceptleak.report.audit_text import focus, ranked_targets
+from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph, Steps
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
-from conceptleak.report.metrics import METRICS
+from conceptleak.report.short_answer import short_answer
 from conceptleak.report.splits import SplitView
-from conceptleak.report.words import decimal, listed, percent
 
 ROW_KEY = (
     "A row without an id is named by its number among its file's data rows, from 1, or by its "
     "position in the arrays, from 0."
 )
-_MOST_PATHS = 15
+_MOST_PATHS, _MOST_TARGETS, _MOST_NOTES = 15, 12, 3
 
 
-def ranked_targets(audit: AuditRecord) -> list[TargetRecord]:
-    order = ("leak", "inconclusive", "not_detected")
-    return sorted(
-        audit.targets or [],
-        key=lambda t: (order.index(t.verdict), _may_be_chance(t), -(t.leakage.bits or 0)),
-    )
+def outline(whole: AuditRecord, *, full: bool) -> Iterator[Block]:
+    audit, messages = focus(whole), notes(whole)
+    yield short_answer(whole)
+    if whole.targets:
+        yield audit_tables.targets_table(whole).head(None if full else _MOST_TARGETS)
+    if not full:
+        yield Bullets(messages[:_MOST_NOTES])
+        counted = f", with {words.counted(len(messages), 'note')}" * bool(messages)
+        figures = "" if whole.targets else measures.in_a_line(audit)
+        yield Paragraph(words.joined(figures, f"--verbose gives the rest{counted}."), "quiet")
+        return
+    yield Paragraph(f"{audit_text.subject(whole)}.", "quiet")
+    if isinstance(audit, TargetRecord):
+        yield Heading(f'Target "{audit.name}"')
+    yield from source_text.outline(audit, full=True)
+    yield from (*evidence(audit), *where(audit), *further_steps(audit, whole))
+    if messages:
+        yield from (Heading("Notes"), Bullets(messages))
+    yield from (*head_text.outline(audit), *_tables(audit), *meaning_text.outline(audit))
+    for target in ranked_targets(whole)[1:]:
+        yield from (Heading(f'Target "{target.name}"'), *other_target(target))
+    yield from about(whole)
 
 
-def _may_be_chance(target: TargetRecord) -> bool:
-    """Whether a leak is found in it alone, but not once the other targets are allowed for."""
-    return target.verdict == "leak" and (target.adjusted_p_value or 0.0) > LEVEL
-
-
-def focus(audit: AuditRecord) -> AuditRecord:
-    """The audit to show in full: of several targets, the worst."""
-    return ranked_targets(audit)[0] if audit.targets else audit
-
-
-def targets_headline(audit: AuditRecord) -> str:
-    targets = ranked_targets(audit)
-    unsure = listed(target.name for target in targets if _may_be_chance(target))
-    note = f" Among so many, what was found for {unsure} could be chance." if unsure else ""
-    if audit.verdict == "leak":
-        leaking = [t.name for t in targets if t.verdict == "leak" and not _may_be_chance(t)]
-        return (
-            f"The scores tell more than the true concepts do about {len(leaking)} of "
-            f"{len(targets)} targets: {listed(leaking)}.{note}"
-        )
-    if audit.verdict == "not_detected":
-        return f"The audit found no sign of a leak for any of the {len(targets)} targets.{note}"
-    return f"These rows cannot settle, for all {len(targets)} targets, whether the scores leak."
-
-
-def targets_table(audit: AuditRecord) -> Table:
-    def reliance(target: TargetRecord) -> str:
-        if not (head := target.head) or head.leading.reliance is None:
-            return ""
-        metric = METRICS[head.leading_metric]
-        return f"{metric.amount(head.leading.reliance)} of {metric.name}"
-
-    return Table.of(
-        ranked_targets(audit),
-        TableColumn("Target", lambda target: target.name),
-        TableColumn("Verdict", lambda target: audit_text.VERDICTS[target.verdict]),
-        TableColumn("Reliance", reliance, str),
-        TableColumn("Leakage, bits", lambda target: target.leakage.bits, decimal),
-        TableColumn("p (Holm)", lambda target: target.adjusted_p_value, words.chance),
-        TableColumn(
-            "Named share",
-            lambda t: (
-                t.meaning.named_share.estimate if t.meaning and t.meaning.named_share else None
-            ),
-            percent,
-        ),
-    )
-
-
-def warnings(audit: AuditRecord) -> list[str]:
-    """Less the one that the three answers already give."""
-    is_said = audit.concepts_decide_label and not audit_text.has_paths(audit)
-    messages = [w.message for w in audit.warnings if w.code != "complete_concepts" or not is_said]
+def notes(audit: AuditRecord) -> list[str]:
+    """Less those that an answer gives as its reason."""
+    messages = [warning.message for warning in audit.warnings]
     for target in audit.targets or []:
         messages += [
             f"{target.name}: {w.message}" for w in target.warnings if w not in audit.warnings
         ]
-    return messages
+    reasons = {answer.reason for answer in focus(audit).answers.values()}
+    is_said = audit.verdict == "inconclusive"
+    return [message for message in messages if not (is_said and message in reasons)]
 
 
-def example_rows(audit: AuditRecord) -> Iterator[Example | RelyingRow]:
+def evidence(audit: AuditRecord) -> Iterator[Block]:
+    yield from (Heading("The evidence"), measures.evidence(audit))
+    if audit.undisputed and (n_rows := audit_text.disputes(audit)):
+        cells = (f"{name} ({n:,})" for name, n in audit.undisputed.disputed_cells.items())
+        yield Paragraph(
+            f"{n_rows:,} of {audit.undisputed.n_annotated:,} rows are disputed: a score and its "
+            f"annotation differ, or annotators do, most often in {words.listed(cells)}. Verdicts "
+            "and bounds rest on the other rows. Figures are of all rows unless they say otherwise.",
+            "quiet",
+        )
+    if (bits := audit.beyond_signs_bits) is not None:
+        yield Paragraph(
+            f"The scores tell {words.bits(bits)} more about the label than their yes-or-no "
+            "readings do; that may be leakage, or just honest doubt about the concepts."
+        )
+    if audit.sparsity:
+        yield Paragraph(head_text.sparsity(audit, figures=True))
+
+
+def where(audit: AuditRecord) -> Iterator[Block]:
+    if audit.verdict == "leak" and audit.paths:
+        text = words.joined(audit_text.location(audit), audit_text.split_key(audit))
+        yield from (Heading("Where"), Paragraph(text))
+        paths = audit_text.flagged_paths(audit)[:3]
+        splits = [(p.id, SplitView.of_audit(p.split, audit)) for p in paths if p.split]
+        yield Bullets([f"Path {path}. {split.finding}" for path, split in splits])
+        for path, split in splits[:1]:
+            yield from (split.cases(s, f"In path {path}, where {s.condition}") for s in split.sides)
+    elif concepts := meaning_text.worst_concepts(audit):
+        yield from (Heading("Where"), Paragraph(meaning_text.location(audit)))
+        yield Bullets([meaning_text.finding(audit, concept) for concept in concepts])
+
+
+def further_steps(audit: AuditRecord, whole: AuditRecord) -> Iterator[Block]:
+    if steps := advice.next_steps(audit, whole)[len(advice.first_steps(audit, whole)) :]:
+        yield from (Heading("Further steps"), Steps(steps))
+
+
+def other_target(target: TargetRecord) -> Iterator[Block]:
+    """One that is not the worst. Its commands would be the worst's."""
+    yield replace(short_answer(target), steps=[])
+    yield from (*source_text.outline(target, full=True), measures.evidence(target), *where(target))
+    yield head_text.cases(target)
+
+
+def _tables(audit: AuditRecord) -> Iterator[Block]:
+    if audit_text.has_paths(audit):
+        yield from (Heading("Paths"), audit_tables.path_table(audit))
+    if (table := audit_tables.concept_table(audit)).records:
+        yield from (Heading("Concepts"), table)
+    if audit.extra and audit_text.has_paths(audit):
+        yield audit_tables.extra_table(audit)
+
+
+def about(whole: AuditRecord) -> Iterator[Block]:
+    if (table := audit_tables.other_scores_table(focus(whole))).records:
+        yield from (Heading("Other scores"), table, Paragraph(audit_tables.PUBLISHED_KEY, "quiet"))
+    yield from (Heading("Assumptions"), Bullets(whole.assumptions))
+    yield from (Heading("Method, to cite"), Paragraph(method_text.of_audit(whole)))
+    if read := whole.input.get("summary"):
+        yield from (Heading("Input"), Bullets(read))
+    yield Paragraph(ROW_KEY, "quiet")
+
+
+def example_rows(whole: AuditRecord) -> Iterator[Row]:
     """Those that a page shows, the most telling first."""
-    audit = focus(audit)
-    splits = [path.split for path in audit_text.ranked_paths(audit) if path.split]
-    by_split = [[*split.below.examples, *split.above.examples] for split in splits]
-    yield from (row for rows in by_split[:3] for row in rows)
-    if audit.head and head_text.relies(audit.head):
-        yield from audit.head.rows[: head_text.MOST_ROWS]
+    audit, *others = ranked_targets(whole) or [whole]
+    for shown in (audit, *others):
+        yield from source_text.example_rows(shown)
+        yield from _split_rows(shown, slice(3 if shown is audit else 1))
+        yield from shown.head.rows[: head_text.MOST_ROWS] if shown.head else ()
     for profile in meaning_text.profiles(audit):
         yield from (*profile.too_high, *profile.too_low)
-    yield from (row for rows in by_split[3:] for row in rows)
+    yield from _split_rows(audit, slice(3, None))
 
 
-def charts(audit: AuditRecord) -> dict[str, Chart]:
-    """The chart of the leading answer comes first."""
-    audit, found = focus(audit), dict[str, Chart]()
+def _split_rows(audit: AuditRecord, which: slice) -> Iterator[Row]:
+    for split in [path.split for path in audit_text.ranked_paths(audit) if path.split][which]:
+        yield from (*split.below.examples, *split.above.examples)
+
+
+def charts(whole: AuditRecord) -> dict[str, Chart]:
+    """The first is of the model itself, if there is one; then of leakage; then of meaning."""
+    audit = focus(whole)
+    found: dict[str, Chart] = {**head_text.charts(audit)}
     if audit_text.has_paths(audit):
         parts = [("All rows", audit.leakage.bits, audit.verdict == "leak")]
         parts += [(f"Path {p.id}", p.bits, p.detected) for p in audit_text.ranked_paths(audit)]
@@ -123,77 +161,4 @@ def charts(audit: AuditRecord) -> dict[str, Chart]:
             if bits is not None
         ]
         found["leakage"] = RangeChart(rows, "Leakage, bits per row", 0.0)
-    found = {**meaning_text.charts(audit), **found, **head_text.charts(audit)}
-    first = {"meaning": "named_share"}.get(topic := answers.lead(audit).topic, topic)
-    return dict(sorted(found.items(), key=lambda item: item[0] != first))
-
-
-def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
-    shown = focus(audit)
-    if audit.targets:
-        verdict = audit_text.VERDICTS[audit.verdict]
-        yield Paragraph(f"{verdict}. {targets_headline(audit)}", audit_text.TONES[audit.verdict])
-        yield targets_table(audit).head(None if full else _MOST_PATHS)
-        yield Heading(f'Target "{ranked_targets(audit)[0].name}"')
-    yield from summary(shown)
-    yield Paragraph(f"{audit_text.facts(audit)}.", "quiet")
-    yield from where(shown)
-    yield from (Heading("What to do next"), advice.next_steps(shown, audit))
-    if messages := warnings(audit):
-        yield from (Heading("Warnings"), Bullets(messages))
-    yield from details(shown, full=full)
-    for target in ranked_targets(audit)[1:] if full else []:
-        yield from (Heading(f'Target "{target.name}"'), *summary(target), *where(target))
-    if assumptions := audit.assumptions or shown.assumptions:
-        yield from (Heading("Assumptions"), Bullets(assumptions))
-    if full:
-        yield from (Heading("Method"), Paragraph(method_text.of_audit(audit)))
-    if full and (read := audit.input.get("summary")):
-        yield from (Heading("Input"), Bullets(read))
-
-
-def summary(audit: AuditRecord) -> Iterator[Block]:
-    lead = answers.lead(audit)
-    yield Paragraph(f"{audit_text.VERDICTS[audit.verdict]}. {lead.headline}", lead.tone)
-    yield Paragraph(lead.explanation)
-    yield answers.answers(audit)
-
-
-def where(audit: AuditRecord) -> Iterator[Block]:
-    if audit.verdict == "leak" and audit.paths:
-        yield from (
-            Heading("Where"),
-            Paragraph(f"{audit_text.location(audit)} {audit_text.residual_key(audit)}".strip()),
-        )
-        findings = [
-            f"Path {path.id}. {SplitView.of_audit(path.split, audit.classes).finding}"
-            for path in audit_text.flagged_paths(audit)[:3]
-            if path.split
-        ]
-    elif audit.meaning and meaning_text.is_impure(audit.meaning):
-        yield from (Heading("Where"), Paragraph(meaning_text.location(audit, audit.meaning)))
-        findings = [meaning_text.finding(audit, c) for c in meaning_text.worst_concepts(audit)]
-    else:
-        return
-    if findings:
-        yield Bullets(findings)
-
-
-def details(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
-    yield from head_text.outline(audit, full=full)
-    has_paths = audit_text.has_paths(audit)
-    if has_paths or audit.beyond_signs_bits is not None:
-        yield from (Heading("Leakage"), audit_tables.amounts(audit))
-    if has_paths:
-        yield audit_tables.path_table(audit, brief=not full).head(None if full else _MOST_PATHS)
-        yield Paragraph(audit_tables.PATH_KEY, "quiet")
-    if (table := audit_tables.concept_table(audit)).records:
-        yield from (Heading("Concepts"), table.head(None if full else 8))
-    if audit.extra and has_paths:
-        yield audit_tables.extra_table(audit).head(None if full else 8)
-    if full:
-        yield from meaning_text.outline(audit)
-    if (full or audit.other_scores) and (table := audit_tables.other_scores_table(audit)).records:
-        yield table
-    if audit.other_scores:
-        yield Paragraph(audit_tables.PUBLISHED_KEY, "quiet")
+    return {**found, **meaning_text.charts(audit), **source_text.charts(audit)}

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from conceptleak.findings.audit import AuditedPath, AuditRecord
+from conceptleak.findings.audit import AuditedPath, AuditRecord, TargetRecord
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.report import words
 from conceptleak.report.audit_text import (
+    VERDICTS,
     class_summary,
     class_title,
-    has_paths,
     ranked_concepts,
     ranked_paths,
+    ranked_targets,
 )
 from conceptleak.report.blocks import Table, TableColumn, rule_column
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.quality import QUALITY_COLUMNS
 from conceptleak.report.words import count, decimal, listed, percent
 
-PATH_KEY = (
-    "Leakage and tree gain are in bits per row of the path; the shares add up to the leakage. Tree "
-    "gain is what leaky splits gain on the rows that they were fitted to, and is not leakage."
-)
 _SUSPECT_KEY = "A suspect score follows the true concepts so closely that its bits are no evidence."
 PUBLISHED_KEY = (
     "OIS and NIS follow the published formulas, but their authors' own versions disagree, so do "
@@ -33,85 +30,88 @@ _MEANING_COLUMNS: list[TableColumn[AuditedConcept]] = [
         percent,
         "Of what the score follows, the part that is its own concept and not the label.",
     ),
-    TableColumn("Impure", lambda concept: "impure" if concept.is_impure else "", minor=True),
     TableColumn(
         "Within-class AUC",
         lambda concept: concept.within_class_auc.estimate if concept.within_class_auc else None,
         decimal,
         "0.5 for a score that only recognises the class.",
+        minor=True,
+    ),
+    TableColumn("Disputed rows", lambda concept: concept.n_disputed or None, count),
+    TableColumn(
+        "Annotators' kappa",
+        lambda concept: concept.annotator_kappa,
+        decimal,
+        "How far the annotators agree with each other, beyond chance.",
+    ),
+    TableColumn(
+        "Model's kappa",
+        lambda concept: None if concept.annotator_kappa is None else concept.model_kappa,
+        decimal,
+        "How far the score agrees with them.",
     ),
 ]
 
 
-def bound_words(audit: AuditRecord) -> tuple[str, str]:
-    """Only the exact test gives a guarantee."""
-    if audit.basis == "model_based":
-        return "Cautious estimate", "no guarantee: it rests on a model"
-    return "Lower bound", f"at least this, with {percent(audit.leakage.confidence, 0)} confidence"
+def targets_table(audit: AuditRecord) -> Table:
+    def reliance(target: TargetRecord) -> str:
+        if not (head := target.head) or head.leading.reliance is None:
+            return ""
+        metric = METRICS[head.leading_metric]
+        return f"{metric.amount(head.leading.reliance)} of {metric.name}"
 
+    def verdict(target: TargetRecord) -> str:
+        state = target.answers["leakage"].state
+        return VERDICTS[target.verdict] + f" ({state})" * (state in ("faint", "disputed"))
 
-def amounts(audit: AuditRecord) -> Table:
-    leakage = audit.leakage
-    bound, meaning = bound_words(audit)
-    errs = "can err either way" if audit.basis == "model_based" else "errs mostly low"
-    rows = [
-        ("Leakage", leakage.bits, f"the best estimate; it {errs}"),
-        (bound, leakage.lower_bits, meaning),
-        ("Ceiling", leakage.ceiling_bits, "the most that could leak"),
-        ("After thresholding", leakage.thresholded_bits, "left in yes-or-no scores"),
-        (
-            "Beyond the signs",
-            audit.beyond_signs_bits,
-            "more than yes-or-no scores tell; leakage, or honest doubt",
-        ),
-    ]
     return Table.of(
-        [row for row in (rows if has_paths(audit) else rows[-1:]) if row[1] is not None],
-        TableColumn("Amount", lambda row: row[0]),
-        TableColumn("Bits", lambda row: row[1], decimal),
-        TableColumn("Meaning", lambda row: row[2]),
+        ranked_targets(audit),
+        TableColumn("Target", lambda target: target.name),
+        TableColumn("Verdict", verdict),
+        TableColumn("Reliance", reliance, str),
+        TableColumn("Bits", lambda target: target.leakage.bits, decimal),
+        TableColumn("p (Holm)", lambda target: target.adjusted_p_value, words.chance, minor=True),
+        TableColumn("Goes with", lambda target: listed((s.name for s in target.sources), 1)),
     )
 
 
-def path_table(audit: AuditRecord, *, brief: bool = False) -> Table:
+def path_table(audit: AuditRecord) -> Table:
+    total = sum(path.share_bits for path in audit.paths)
     return Table.of(
         ranked_paths(audit),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column(audit.paths, "The true concepts that its rows share.", brief=brief),
+        rule_column(audit.paths, "The true concepts that its rows share.", brief=False),
         TableColumn("Rows", lambda path: path.n_rows, count),
         TableColumn(class_title(audit), lambda path: class_summary(audit, path), minor=True),
-        _leakage_column("Bits per row of the path."),
-        TableColumn(
-            "Tree gain",
-            lambda path: path.tree_gain_bits,
-            decimal,
-            "Bits per row that leaky splits gain on their own rows; not an estimate of leakage.",
-        ),
+        _leakage_column("Per row of the path."),
         TableColumn(
             "Share",
-            lambda path: path.share_bits if audit.leakage.bits else None,
-            decimal,
-            "Bits that it adds to the leakage.",
+            lambda path: path.share_bits / total if total > 0 and audit.verdict == "leak" else None,
+            lambda share: percent(share, 0),
+            "Its part of the whole leakage.",
         ),
         TableColumn(
             "q", lambda path: path.q_value, words.chance, "The p-value, allowing for many paths."
         ),
         *_reliance_column(audit),
-        TableColumn("Flagged", _flag, minor=True),
         TableColumn(
             "Carriers",
-            lambda path: listed(path.carriers, 2),
-            meaning="The concepts whose scores carry the leak there, strongest first.",
+            lambda path: listed(path.carriers, 2) or "not told apart" * path.detected,
+            meaning="In a flagged path, the scores that carry the leak, strongest first.",
         ),
     )
 
 
 def concept_table(audit: AuditRecord) -> Table:
+    is_found = audit.answers["meaning"].state == "found"
     columns: list[TableColumn[AuditedConcept]] = [
         TableColumn("Concept", lambda concept: concept.name),
-        _leakage_column("Bits in its scores alone."),
+        _leakage_column("In its scores alone."),
         TableColumn(
             "Flagged", _flag, meaning=_SUSPECT_KEY * any(c.suspect for c in audit.concepts)
+        ),
+        TableColumn(
+            "Impure", lambda concept: "impure" * (concept.is_impure and is_found), minor=True
         ),
         *_MEANING_COLUMNS,
         *QUALITY_COLUMNS,
@@ -125,25 +125,19 @@ def extra_table(audit: AuditRecord) -> Table:
     return Table.of(
         audit.extra,
         TableColumn("Side channel", lambda carrier: carrier.name),
-        _leakage_column("Bits in this input alone."),
+        _leakage_column("In this input alone."),
         TableColumn("Flagged", _flag),
     )
 
 
 def other_scores_table(audit: AuditRecord) -> Table:
-    rows = [
-        (
-            "Tree gain (bits; not an estimate of leakage)",
-            audit.tree_gain_bits if has_paths(audit) else None,
-        )
-    ]
-    if published := audit.other_scores:
-        rows[:0] = [
-            ("Concepts-task leakage (CTL)", published.ctl),
-            ("Interconcept leakage (ICL)", published.icl),
-            ("Oracle impurity score (OIS)", published.ois),
-            ("Niche impurity score (NIS)", published.nis),
-        ]
+    names = {
+        "ctl": "Concepts-task leakage (CTL)",
+        "icl": "Interconcept leakage (ICL)",
+        "ois": "Oracle impurity score (OIS)",
+        "nis": "Niche impurity score (NIS)",
+    }
+    rows = [(name, getattr(audit.other_scores, key, None)) for key, name in names.items()]
     return Table.of(
         [row for row in rows if row[1] is not None],
         TableColumn("Score", lambda row: row[0]),
@@ -162,7 +156,7 @@ def _reliance_column(audit: AuditRecord) -> list[TableColumn[AuditedPath]]:
 
 def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
     return TableColumn(
-        "Leakage",
+        "Leakage, bits",
         lambda part: part.bits,
         decimal,
         meaning,
@@ -171,7 +165,7 @@ def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
     )
 
 
-def _flag(part: AuditedPath | Carrier) -> str:
-    if isinstance(part, Carrier) and part.suspect:
+def _flag(part: Carrier) -> str:
+    if part.suspect:
         return "suspect"
-    return "leak" if part.detected else ""
+    return ("leak" if round(part.bits or 0, 3) else "a trace") if part.detected else ""

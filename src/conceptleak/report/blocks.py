@@ -56,10 +56,25 @@ class Step:
     command: str = ""
     python: str = ""
 
+    @property
+    def code(self) -> str:
+        return self.command or self.python
+
 
 @dataclass(frozen=True)
 class Steps:
     items: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class ShortAnswer:
+    """What every format opens with. `lines` are (label, sentence)."""
+
+    verdict: str
+    headline: str
+    tone: Tone
+    lines: Sequence[tuple[str, str]]
+    steps: Sequence[Step]
 
 
 @dataclass(frozen=True)
@@ -85,7 +100,7 @@ class Cases:
     @property
     def text(self) -> str:
         rows = (f"{name} ({caption})" if caption else name for name, caption in self.rows)
-        return f"{self.title}: {', '.join(rows)}."
+        return f"{self.title}: {', '.join(rows)}." * bool(self.rows)
 
 
 @dataclass(frozen=True)
@@ -173,7 +188,9 @@ class Table:
     def head(self, most: int | None) -> Table:
         """The first records alone, or all of them if `most` is None."""
         kept = self.records[:most]
-        return replace(self, records=kept, n_left_out=len(self.records) - len(kept))
+        return replace(
+            self, records=kept, n_left_out=self.n_left_out + len(self.records) - len(kept)
+        )
 
     @property
     def longest_bar(self) -> float:
@@ -183,5 +200,14 @@ class Table:
 
 
 Block: TypeAlias = (
-    Heading | Paragraph | Bullets | Answers | Steps | Pictures | Cases | Branches | Table
+    ShortAnswer
+    | Heading
+    | Paragraph
+    | Bullets
+    | Answers
+    | Steps
+    | Pictures
+    | Cases
+    | Branches
+    | Table
 )

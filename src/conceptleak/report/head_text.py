@@ -2,188 +2,164 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from conceptleak.findings.audit import LEVEL, AuditRecord
-from conceptleak.findings.head import (
-    CarrierReliance,
-    HeadFindings,
-    MetricFindings,
-    Reliance,
-    Sparsity,
-)
+from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.head import CarrierReliance, HeadFindings, MetricFindings, Reliance
 from conceptleak.report import audit_text, words
 from conceptleak.report.blocks import Block, Cases, Heading, Paragraph, Pictures, Table, TableColumn
 from conceptleak.report.drawing import ranges
+from conceptleak.report.drawing.bars import Bar
 from conceptleak.report.drawing.charts import Range, RangeChart
 from conceptleak.report.metrics import METRICS, MetricWords
 from conceptleak.report.words import counted, decimal, interval, percent
 
 MOST_ROWS = 10
 _MOST_RANGES = 10
-# Under this share of the rows, a sentence says how many it speaks of.
-_NEARLY_ALL = 0.95
 _KEY = (
     "Rows with the same true concepts swap their predictions. Without leakage that changes "
-    "nothing; what is lost is the reliance."
+    "nothing; what is lost is the reliance, in points for an accuracy."
 )
 
 
-def is_answered(head: HeadFindings | None) -> bool:
-    return head is not None and head.leading.reliance is not None
-
-
-def relies(head: HeadFindings | None) -> bool:
-    if head is None or head.p_value is None:
-        return False
-    return head.p_value <= LEVEL and (head.leading.reliance or 0) > 0
-
-
-def headline(audit: AuditRecord, head: HeadFindings) -> str:
-    metric, figures = METRICS[head.leading_metric], head.leading
-    value, known = metric.rough(figures.value), audit_text.known(audit)
-    unnamed = "that no concept names" if known == "the true concepts" else f"beyond {known}"
-    few = head.n_rows < _NEARLY_ALL * audit.n_rows
-    rows = f" on {counted(head.n_rows, 'row')}" if few else ""
-    if (swapped := figures.swapped or 0.0) < 0:
-        return (
-            f"This model's {metric.name}{rows} falls from {value} to {metric.rough(swapped)} "
-            f"without information {unnamed}."
-        )
+def reliance(audit: AuditRecord) -> str:
+    """How much of the model's performance rests on a leak, for an audit that has measured that."""
+    assert audit.head
+    metric, figures = METRICS[audit.head.leading_metric], audit.head.leading
+    value, state = metric.rough(figures.value), audit_text.state(audit, "reliance")
     whole = f"{value} {metric.name}" if metric.is_share else f"{metric.name} of {value}"
-    part = f"{'about ' * (head.basis != 'exact')}{metric.amount(figures.reliance or 0.0)}"
-    rest = "rest" if metric.is_share else "rests"
-    return f"Of this model's {whole}{rows}, {part} {rest} on information {unnamed}."
-
-
-def explanation(audit: AuditRecord, head: HeadFindings) -> str:
-    metric, figures = METRICS[head.leading_metric], head.leading
-    text = (
-        f"When rows with the same true concepts swap predictions, its {metric.name} falls to "
-        f"{metric.rough(figures.swapped or 0.0)}."
-    )
-    if head.basis != "exact":
-        text = "Few rows share their true concepts, so a model of those stands in for swapping."
-    if figures.best_on_concepts is None:
-        return text
-    best = metric.rough(figures.best_on_concepts)
-    return f"{text} A model built on {audit_text.known(audit)} alone would reach about {best}."
-
-
-def sureness(audit: AuditRecord, head: HeadFindings) -> str:
-    metric, figures = METRICS[head.leading_metric], head.leading
-    text = f"95% interval {_interval(metric, figures)}"
-    if head.p_value is not None:
-        test = "exact" if head.basis == "exact" else "model-based"
-        text += f"; {test} test, {words.p_text(head.p_value)}"
-    if head.n_rows < audit.n_rows:
-        text += f"; on {head.n_rows:,} of the {audit.n_rows:,} rows"
+    whole += f" on {counted(audit.head.n_rows, 'row')}" * _covers_fewer(audit.head)
+    amount, s = metric.amount(figures.reliance or 0.0), "s" * (not metric.is_share)
+    size, beyond = amount.lstrip("-"), f"more than {audit_text.known(audit)}"
+    if state == "clear":
+        ends = interval(figures.low, figures.high, metric.gap) + " points" * metric.is_share
+        return f"No sign that this model's {whole} rests on {beyond} (95% interval {ends})."
+    if state == "faint":
+        return f"Hardly any: {amount} of this model's {whole}."
+    # The verdict is of the scores, and it has the last word.
+    is_sure = state != "disputed" and audit.verdict != "not_detected"
+    text = f"Of this model's {whole}, {amount} {f'rest{s}' if is_sure else 'may rest'} on {beyond}"
+    if is_sure and (swapped := figures.swapped or 0.0) < 0 < figures.value:
+        text = (
+            f"All of this model's {whole} rests on {beyond}: it is {metric.rough(swapped)} without"
+        )
+    if (figures.reliance or 0.0) < 0:
+        costs = "costs" if is_sure else "may cost"
+        text = f"Using {beyond} {costs} this model {size}, and leaves it {whole}"
+    if audit_text.disputes(audit) and audit.undisputed and audit.undisputed.reliance is not None:
+        sure = metric.amount(audit.undisputed.reliance * (1 if size == amount else -1))
+        text += f"; {sure} on {audit_text.undisputed_rows(audit)}"
     return f"{text}."
 
 
-def _interval(metric: MetricWords, figures: Reliance) -> str:
-    if figures.low is None or figures.high is None:
-        return ""
-    return interval(figures.low, figures.high, metric.gap)
+def _covers_fewer(head: HeadFindings) -> bool:
+    """Whether the model's figure on the rows that reliance covers reads unlike that on all rows."""
+    rough, figures = METRICS[head.leading_metric].rough, head.leading
+    return figures.overall is not None and rough(figures.overall) != rough(figures.value)
 
 
-def if_pure(audit: AuditRecord) -> str:
-    if not (head := audit.head) or (pure := head.leading.if_pure) is None:
-        return ""
-    metric, now = METRICS[head.leading_metric], pure - (head.leading.if_pure_change or 0.0)
-    some = head.n_concepts_pure is not None and head.n_concepts_pure < len(audit.concepts)
-    scores = f"each of the {head.n_concepts_pure} annotated scores" if some else "each score"
-    return (
-        f"If {scores} followed only its own concept, this model's {metric.name} would be "
-        f"{metric.rough(pure)}, not {metric.rough(now)}."
-    )
-
-
-def as_shown(head: HeadFindings | None) -> str:
-    if head is None or head.as_shown is None:
-        return ""
-    return (
-        f"{words.share(head.as_shown)} of this model's decisions follow from the concepts as it "
-        "shows them."
-    )
-
-
-def sparsity_headline(sparsity: Sparsity) -> str:
-    how = "better" if sparsity.low > 0 else "worse" if sparsity.high < 0 else "no better"
-    return f"a few named scores predict the label {how} than random mixtures of the scores do."
-
-
-def sparsity_figures(sparsity: Sparsity | None) -> str:
-    if sparsity is None:
-        return ""
-    accuracy = METRICS["accuracy"]
-    return (
-        f"With {counted(sparsity.concepts_per_class, 'score')} for each class, a new head reaches "
-        f"{percent(sparsity.accuracy)} accuracy on the named scores, and "
-        f"{percent(sparsity.rotated_accuracy)} on random rotations of them (95% interval of the "
-        f"difference: {interval(sparsity.low, sparsity.high, accuracy.gap)} points)."
-    )
-
-
-def metrics_table(head: HeadFindings) -> Table:
-    rows: list[tuple[MetricWords, MetricFindings]] = [
-        (METRICS[name], figures) for name, figures in vars(head.metrics).items() if figures
+def performance_bars(audit: AuditRecord, head: HeadFindings) -> tuple[str, list[Bar]]:
+    """The leading metric, as it is and as it would be."""
+    metric, figures = METRICS[head.leading_metric], head.leading
+    some = f", on {counted(head.n_rows, 'row')}" * _covers_fewer(head)
+    relies = audit_text.state(audit, "reliance") in ("found", "misleading")
+    parts = [
+        ("This model" + ", on all rows" * bool(some), figures.overall, "hard"),
+        *((f'If the link to "{s.name}" breaks', s.if_broken, "leak") for s in audit.sources[:1]),
+        ("After an expert's corrections", figures.corrected if audit.harm else None, "leak-soft"),
+        (f"This model{some}", figures.value if some else None, "hard"),
+        (f"With its leak scrambled{some}", figures.swapped if relies else None, "leak-soft"),
+        (f"A new head on true concepts{some}", figures.best_on_concepts, "line"),
+    ]
+    start = 0.5 if head.leading_metric == "auc" else 0.0
+    return metric.title + ", from 0.5 (chance) to 1" * bool(start), [
+        Bar(name, (value - start) / (1 - start), metric.rough(value), colour)
+        for name, value, colour in parts
+        if value is not None
     ]
 
+
+def as_shown(audit: AuditRecord) -> str:
+    if audit.head is None or audit.head.as_shown is None:
+        return ""
+    return (
+        f"{words.share(audit.head.as_shown)} of this model's decisions stay when each score is cut "
+        "to a plain yes or no."
+    )
+
+
+def sparsity(audit: AuditRecord, *, figures: bool) -> str:
+    if not (found := audit.sparsity):
+        return ""
+    how = "better" if found.low > 0 else "worse" if found.high < 0 else "no better"
+    ends = interval(found.low, found.high, METRICS["accuracy"].gap)
+    return f"A few named scores predict the label {how} than random mixtures of the scores do." + (
+        f" With {counted(found.concepts_per_class, 'score')} for each class, a new head reaches "
+        f"{percent(found.accuracy)} against {percent(found.rotated_accuracy)} (95% interval of the "
+        f"difference: {ends} points)." * figures
+    )
+
+
+def _metrics_table(audit: AuditRecord, head: HeadFindings) -> Table:
     def column(
-        title: str, spell: Callable[[MetricWords, MetricFindings], str]
-    ) -> TableColumn[tuple[MetricWords, MetricFindings]]:
-        return TableColumn(title, lambda row: spell(*row).strip(words.UNDEFINED), str)
+        title: str, field: str, n_rows: int | None
+    ) -> TableColumn[tuple[str, MetricFindings]]:
+        """A figure of fewer than all the rows says so."""
+
+        def text(row: tuple[str, MetricFindings]) -> str:
+            value = getattr(row[1], field)
+            spell = METRICS[row[0]].gap if field == "reliance" else METRICS[row[0]].value
+            return "" if value is None else spell(value)
+
+        is_part = n_rows and n_rows < audit.n_rows
+        return TableColumn(f"{title}, on {n_rows:,} rows" if is_part else title, text, str)
 
     return Table.of(
-        rows,
-        TableColumn("Metric", lambda row: row[0].title),
-        column("The model", lambda metric, found: metric.value(found.value)),
-        column("Swapped", lambda metric, found: metric.value(found.swapped)),
-        column("Reliance", lambda metric, found: metric.gap(found.reliance)),
-        column("95% interval", _interval),
-        column("Best on concepts", lambda metric, found: metric.value(found.best_on_concepts)),
-        column("If pure", lambda metric, found: metric.value(found.if_pure)),
+        [(name, figures) for name, figures in vars(head.metrics).items() if figures],
+        TableColumn("Metric", lambda row: METRICS[row[0]].title),
+        column("The model", "overall", None),
+        *[column("The model", "value", head.n_rows)] * (0 < head.n_rows < audit.n_rows),
+        column("Swapped", "swapped", head.n_rows),
+        column("Reliance", "reliance", None),
+        TableColumn(
+            "95% interval", lambda row: interval(row[1].low, row[1].high, METRICS[row[0]].gap), str
+        ),
+        column("A head on true concepts", "best_on_concepts", head.n_rows),
+        column("With pure scores", "if_pure", head.n_rows_pure),
     )
 
 
 def charts(audit: AuditRecord) -> dict[str, RangeChart]:
     """The largest parts of the reliance, where it was measured."""
-    if sparsity := audit.sparsity:
-        row = Range("named, less rotated", sparsity.advantage, (sparsity.low, sparsity.high))
+    if found := audit.sparsity:
+        row = Range("named, less rotated", found.advantage, (found.low, found.high))
         return {"sparsity": RangeChart([row], "Difference in a sparse head's accuracy", 0.0, True)}
     if not (head := audit.head):
         return {}
     leading = METRICS[head.leading_metric]
+    by_path = [("All rows", head.leading), *((f"Path {part.path}", part) for part in head.paths)]
     by_class = [(words.class_name(audit.classes[part.label]), part) for part in head.classes]
-    groups: dict[str, tuple[MetricWords, Sequence[tuple[str, Reliance | CarrierReliance]]]] = {
-        "reliance": (
-            leading,
-            [("All rows", head.leading), *((f"Path {p.path}", p) for p in head.paths)],
-        ),
-        "reliance_by_class": (MetricWords("recall", True), by_class),
-        "reliance_by_concept": (leading, [(part.name, part) for part in head.carriers]),
+    found_charts = {
+        "reliance": _largest(leading, by_path),
+        "reliance_by_class": _largest(MetricWords("recall", True), by_class),
+        "reliance_by_concept": _largest(leading, [(part.name, part) for part in head.carriers]),
     }
-    return {
-        key: RangeChart(rows, f"Reliance in {metric.name}", 0.0, metric.is_share)
-        for key, (metric, parts) in groups.items()
-        if (rows := _largest(metric, parts))
-    }
+    return {key: chart for key, chart in found_charts.items() if chart.ranges}
 
 
 def _largest(
     metric: MetricWords, parts: Sequence[tuple[str, Reliance | CarrierReliance]]
-) -> list[Range]:
+) -> RangeChart:
     rows = [
         Range(name, part.reliance, (part.low, part.high), "leak", metric.gap(part.reliance))
         for name, part in parts
         if part.reliance is not None and part.low is not None and part.high is not None
     ]
-    rows.sort(key=lambda row: (row.name != "All rows", -(row.value or 0)))
-    return rows[:_MOST_RANGES]
+    rows.sort(key=lambda row: (row.name != "All rows", -abs(row.value or 0)))
+    return RangeChart(rows[:_MOST_RANGES], f"Reliance in {metric.name}", 0.0, metric.is_share)
 
 
-def _cases(audit: AuditRecord, head: HeadFindings) -> Cases:
+def cases(audit: AuditRecord) -> Cases:
     def name(label: object) -> str:
         is_number = audit.target_kind == "numeric" and isinstance(label, float | int)
         return f"{label:.4g}" if is_number else words.class_name(label)
@@ -193,42 +169,36 @@ def _cases(audit: AuditRecord, head: HeadFindings) -> Cases:
         "usually says for the same true concepts",
         [
             (words.row_name(row), f"{name(row.prediction)}; usually {name(row.usual_prediction)}")
-            for row in head.rows[:MOST_ROWS]
+            for row in (audit.head.rows[:MOST_ROWS] if audit.head else [])
         ],
     )
 
 
-def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
+def outline(audit: AuditRecord) -> Iterator[Block]:
     if not (head := audit.head):
         return
-    # Without a head's decisions to lead with, the first screen has already given the sparsity.
-    notes = [as_shown(head), sparsity_figures(audit.sparsity) if as_shown(head) else ""]
+    yield from (Heading("The model's own predictions"), _metrics_table(audit, head))
+    if head.leading.reliance is not None:
+        yield Paragraph(_KEY, "quiet")
+    notes = [as_shown(audit)]
     if head.nec is not None and head.ncc is not None:
         notes.append(
             f"The head has {decimal(head.nec, 1)} non-zero weights for each class (NEC), and "
             f"{decimal(head.ncc, 1)} terms make up 95% of a class's score (NCC)."
         )
-    yield from (Heading("The model's own predictions"), metrics_table(head))
-    if is_answered(head):
-        unit = " For accuracies it is in percentage points." * (head.metrics.r2 is None)
-        yield Paragraph(_KEY + unit, "quiet")
-    if text := " ".join(filter(None, notes)):
-        yield Paragraph(text)
-    if not relies(head):
-        return
     if carriers := [part for part in head.carriers if part.low > 0][:3]:
         amount = METRICS[head.leading_metric].amount
         named = words.listed(f"{part.name} ({amount(part.reliance)})" for part in carriers)
-        yield Paragraph(f"The reliance runs mainly through {named}. These overlap.")
-    if full:
-        captions = {
-            "reliance": "By path",
-            "reliance_by_class": "By class",
-            "reliance_by_concept": "By concept",
-        }
+        notes.append(
+            f"The reliance runs mainly through {named}." + " These overlap." * (len(carriers) > 1)
+        )
+    if text := words.joined(*notes):
+        yield Paragraph(text)
+    if audit_text.state(audit, "reliance") in ("found", "misleading"):
         scenes = [
-            (captions[k], ranges.draw(c)) for k, c in charts(audit).items() if len(c.ranges) > 1
+            (f"By {key.partition('_by_')[2] or 'path'}", ranges.draw(chart))
+            for key, chart in charts(audit).items()
+            if len(chart.ranges) > 1
         ]
         yield Pictures(scenes, "Where the reliance is largest, with 95% intervals.")
-    if full and head.rows:
-        yield _cases(audit, head)
+        yield cases(audit)

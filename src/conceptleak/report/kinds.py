@@ -14,6 +14,7 @@ from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.refinement import RefinementRecord
 from conceptleak.findings.result import Result
+from conceptleak.io.images import Row
 from conceptleak.report import (
     audit_outline,
     comparison,
@@ -27,7 +28,6 @@ from conceptleak.report import (
 )
 from conceptleak.report.blocks import Block
 from conceptleak.report.drawing.charts import Chart
-from conceptleak.report.thumbnails import Row
 
 _Shown = TypeVar("_Shown", bound=Result)
 _Outlined = TypeVar("_Outlined", bound=Result, contravariant=True)

@@ -14,6 +14,7 @@ from conceptleak.report.blocks import (
     Heading,
     Paragraph,
     Pictures,
+    ShortAnswer,
     Steps,
     Table,
 )
@@ -46,6 +47,11 @@ def to_markdown(title: str, blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
+        case ShortAnswer():
+            lines = (f"- **{label}:** {escape(text)}" for label, text in block.lines)
+            steps = ["**Next:**", _block(Steps(block.steps))] * bool(block.steps)
+            headline = f"**{block.verdict}. {escape(block.headline)}**"
+            return "\n\n".join(filter(None, [headline, "\n".join(lines), *steps]))
         case Heading():
             return f"## {escape(block.text)}"
         case Paragraph(tone="plain" | "quiet"):
@@ -62,7 +68,7 @@ def _block(block: Block) -> str:
         case Steps():
             # An indented block of code has no fence that its text could close.
             return "\n\n".join(
-                f"{number}. {escape(step.text)}\n\n       {visible(step.command)}".rstrip()
+                f"{number}. {escape(step.text)}\n\n       {step.code}".rstrip()
                 for number, step in enumerate(block.items, start=1)
             )
         case Cases():

@@ -4,112 +4,80 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conceptleak.findings.audit import LEVEL, AuditRecord
+from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.concepts import AuditedConcept
-from conceptleak.findings.meaning import Interval, Meaning, ScoreProfile
-from conceptleak.report import words
+from conceptleak.findings.meaning import ScoreProfile
+from conceptleak.report import audit_text, words
 from conceptleak.report.blocks import Block, Cases, Paragraph, Pictures
 from conceptleak.report.drawing import ranges
+from conceptleak.report.drawing.bars import Bar
 from conceptleak.report.drawing.charts import Range, RangeChart
-from conceptleak.report.words import counted, decimal, interval, percent
+from conceptleak.report.words import counted, decimal, percent
 
 _MOST_PROFILES = 3
 _MOST_CONCEPTS = 15
-# From this named share up, impurity is worded as slight. It decides no verdict.
-_NEARLY_ALL = 0.95
-
-
-def is_impure(meaning: Meaning | None) -> bool:
-    if meaning is None or meaning.named_share is None:
-        return False
-    return meaning.p_value <= LEVEL and meaning.named_share.high < 1
-
-
-def is_nearly_pure(meaning: Meaning | None) -> bool:
-    return bool(meaning and meaning.named_share and meaning.named_share.estimate >= _NEARLY_ALL)
 
 
 def share_text(share: float) -> str:
-    return percent(share, 1 if _NEARLY_ALL <= share < 1 else 0)
+    """Near the whole, a tenth of a point matters."""
+    return percent(share, 1 if 0.95 <= share < 1 else 0)
 
 
-def _followed(audit: AuditRecord) -> str:
-    return "target" if audit.target_kind == "numeric" else "class"
+def headline(audit: AuditRecord) -> str:
+    state, target = audit_text.state(audit, "meaning"), audit_text.target(audit)
+    if state == "open":
+        return audit_text.why(audit, "meaning")
+    if state == "clear" or not (audit.meaning and audit.meaning.named_share):
+        return f"No score shows a sign of following {target} beyond its concept."
+    share = audit.meaning.named_share.estimate
+    text = f"{share_text(share)} of what the scores follow is their own concept"
+    return {
+        "faint": f"The scores are all but pure: {text}.",
+        "disputed": f"As annotated, {text}. The rest may be error too.",
+    }.get(state, f"{'Only ' * (share < 0.5)}{text}. The rest follows {target}.")
 
 
-def headline(audit: AuditRecord, meaning: Meaning) -> str:
-    if not (is_impure(meaning) and meaning.named_share):
-        return f"The scores show no sign of following the {_followed(audit)} beyond their concepts."
-    share = meaning.named_share.estimate
-    some = meaning.n_concepts < len(audit.concepts)
-    scores = f"the {counted(meaning.n_concepts, 'annotated score')}" if some else "the scores"
-    return (
-        f"{'Only ' * (share < 0.5)}{share_text(share)} of what {scores} follow is the concept "
-        f"that each is named for. The rest follows the {_followed(audit)}."
-    )
-
-
-def within_class(meaning: Meaning) -> str:
-    if not (auc := meaning.within_class_auc):
-        return ""
-    return (
-        f"Within one class, the scores tell their concepts with an AUC of "
-        f"{decimal(auc.estimate, 2)}; recognising the class alone would give 0.5."
-    )
-
-
-def sureness(audit: AuditRecord, meaning: Meaning) -> str:
-    text = f"{words.p_text(meaning.p_value)} against pure scores"
-    if share := meaning.named_share:
-        text = f"95% interval {share_interval(share)}; {text}"
-    if meaning.worst and is_impure(meaning):
-        text += f". Impure: {len(meaning.worst):,} of {counted(meaning.n_concepts, 'score')}"
-    return f"{text}."
-
-
-def share_interval(share: Interval) -> str:
-    places = 1 if share.estimate >= _NEARLY_ALL else 0
-    return interval(share.low, share.high, lambda end: percent(end, places))
-
-
-def worst_concepts(audit: AuditRecord, most: int = 3) -> list[AuditedConcept]:
+def worst_concepts(audit: AuditRecord) -> list[AuditedConcept]:
+    """The most impure scores, unless all are too nearly pure to be called that."""
     by_name = {concept.name: concept for concept in audit.concepts}
-    names = audit.meaning.worst[:most] if audit.meaning else []
-    return [by_name[name] for name in names if name in by_name]
+    is_found = audit.meaning and audit_text.state(audit, "meaning") == "found"
+    return [by_name[name] for name in audit.meaning.worst[:3]] if audit.meaning and is_found else []
 
 
-def location(audit: AuditRecord, meaning: Meaning) -> str:
-    if not meaning.worst:
-        return "The scores are impure as a whole, but no single one stands out."
-    return (
-        f"{len(meaning.worst):,} of {counted(meaning.n_concepts, 'score')} "
-        f"follow{'s' * (len(meaning.worst) == 1)} the {_followed(audit)} beyond the concept. "
-        "These are the clearest."
-    )
+def worst_bars(audit: AuditRecord) -> list[Bar]:
+    shares = [(c.name, c.named_share.estimate) for c in worst_concepts(audit) if c.named_share]
+    return [Bar(name, share, share_text(share), "hard") for name, share in shares]
 
 
-def follows(audit: AuditRecord, concept: AuditedConcept) -> list[str]:
-    """The classes that move a score most, among rows with one true state."""
-    return [
-        f"Where it is truly {shift.state}, it scores {'higher' if shift.shift > 0 else 'lower'} "
-        f"for {words.class_name(audit.classes[shift.label])}, by {abs(shift.shift):.1f} standard "
-        "deviations."
-        for shift in concept.follows[:2]
-    ]
+def location(audit: AuditRecord) -> str:
+    assert audit.meaning
+    n_impure, scores = len(audit.meaning.worst), counted(audit.meaning.n_concepts, "score")
+    follow = f"follow{'s' * (n_impure == 1)} {audit_text.target(audit)}"
+    return f"{n_impure:,} of {scores} {follow} beyond the concept."
 
 
 def finding(audit: AuditRecord, concept: AuditedConcept) -> str:
+    """A score's named share, and the class that moves it most. Of two, that is the rarer."""
     share = concept.named_share
-    named = f" has a named share of {share_text(share.estimate)}." if share else ":"
-    return " ".join([concept.name + named, *follows(audit, concept)[:1]])
+    text = concept.name + (f" has a named share of {share_text(share.estimate)}." if share else ":")
+    for shift in concept.follows[:1]:
+        label = words.rarer_of_two(audit.class_counts)
+        label = shift.label if label is None else label
+        how = "higher" if (shift.shift > 0) == (label == shift.label) else "lower"
+        name = words.class_name(audit.classes[label], '"')
+        text += f" Where it is truly {shift.state}, it scores {how} for {name}."
+    return text
 
 
 def profiles(audit: AuditRecord) -> list[ScoreProfile]:
-    return audit.meaning.profiles[:_MOST_PROFILES] if audit.meaning else []
+    return (
+        audit.meaning.profiles[:_MOST_PROFILES] if audit.meaning and worst_concepts(audit) else []
+    )
 
 
 def profile_chart(audit: AuditRecord, profile: ScoreProfile) -> RangeChart:
     colours = ("hard", "leak")
+    is_ordered = len(audit.classes) <= 3 or audit.target_kind == "numeric"
     rows = [
         Range(
             words.class_name(audit.classes[spread.label]),
@@ -120,9 +88,7 @@ def profile_chart(audit: AuditRecord, profile: ScoreProfile) -> RangeChart:
             f"Truly {state}:",
         )
         for at, state in enumerate(profile.states)
-        for spread in sorted(
-            profile.spreads, key=lambda s: s.median if len(audit.classes) > 3 else s.label
-        )
+        for spread in sorted(profile.spreads, key=lambda s: s.label if is_ordered else s.median)
         if spread.state == state
     ]
     is_measured = any(c.name == profile.concept and c.kind == "continuous" for c in audit.concepts)
@@ -150,13 +116,16 @@ def _ends(audit: AuditRecord, profile: ScoreProfile) -> tuple[str, str]:
 
 
 def outline(audit: AuditRecord) -> Iterator[Block]:
-    if audit.meaning and audit.meaning.within_class_auc:
-        yield Paragraph(within_class(audit.meaning))
+    if audit.meaning and (auc := audit.meaning.within_class_auc):
+        yield Paragraph(
+            f"Within one class, the scores tell their concepts with an AUC of "
+            f"{decimal(auc.estimate, 2)}; recognising the class alone would give 0.5."
+        )
     shown = [profile for profile in profiles(audit) if profile.spreads]
     yield Pictures(
         [(profile.concept, ranges.draw(profile_chart(audit, profile))) for profile in shown],
-        f"The most impure scores, by {_followed(audit)} within each true state: the median, the "
-        "middle half of the rows, and their number. A pure score would be level within each state.",
+        "The most impure scores, within each true state: the median, the middle half of the rows, "
+        "and their number. A pure score would be level within each state.",
     )
     for profile in shown:
         low, high = _ends(audit, profile)

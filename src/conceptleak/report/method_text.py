@@ -5,7 +5,7 @@ from __future__ import annotations
 from conceptleak.data.version import __version__
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.comparison import ComparisonRecord
-from conceptleak.report import audit_text, head_text
+from conceptleak.report import audit_text
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.words import counted, listed
 
@@ -16,7 +16,7 @@ _SHARE = "the named share, the part of a score's explained variance that is due 
 
 def of_audit(audit: AuditRecord) -> str:
     first, parts = audit.targets[0] if audit.targets else audit, []
-    if (head := first.head) and head_text.is_answered(head):
+    if (head := first.head) and head.leading.reliance is not None:
         how = "exact permutation test" if head.basis == "exact" else "from cross-fitted residuals"
         parts.append(f"reliance, the {METRICS[head.leading_metric].name} lost {_SWAPS} ({how})")
     if audit_text.has_paths(first):
@@ -32,6 +32,8 @@ def of_audit(audit: AuditRecord) -> str:
     rows = counted(audit.n_rows, "row")
     rows += f" in {counted(audit.n_groups, 'group')}" if audit.n_groups else ""
     rows += f" and {len(audit.targets)} targets, with Holm's correction" if audit.targets else ""
+    parts += ["each again on undisputed annotations"] * bool(audit_text.disputes(first))
+    parts += ["sources, chosen on half the rows and tested on the rest"] * bool(first.n_candidates)
     tool = f"conceptleak {audit.package_version} (seed {audit.seed})"
     return f"With {tool}, on {rows}, we measured {_joined(parts) or 'nothing of leakage'}."
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import re
-from functools import cache
+from functools import cache, partial
 from html import escape
 from typing import Any
 
@@ -16,8 +16,6 @@ from conceptleak.data.version import __version__
 from conceptleak.findings.result import Result
 from conceptleak.io.outputs import mark
 from conceptleak.report import (
-    advice,
-    answers,
     audit_outline,
     audit_tables,
     audit_text,
@@ -26,10 +24,14 @@ from conceptleak.report import (
     meaning_text,
     method_text,
     model_text,
+    short_answer,
+    source_text,
     study_charts,
     study_text,
     words,
 )
+from conceptleak.report.blocks import Bullets
+from conceptleak.report.commands import for_reader
 from conceptleak.report.drawing import bars, curves, svg, trees
 from conceptleak.report.drawing.scene import asset
 from conceptleak.report.kinds import KINDS
@@ -42,10 +44,11 @@ _FLAG = re.compile(r"\(?--[a-z][a-z-]{0,20}\)?")
 _LONG_NAME, _BREAKS = re.compile(r"\S{20,}"), re.compile(r"_|[^_]{32}")
 
 
-def to_html(result: Result, gallery: Gallery) -> str:
+def to_html(result: Result, gallery: Gallery, *, shell: bool) -> str:
     kind = KINDS[result.kind]
     template = _environment().select_template([f"{result.kind}.html", "outline.html"])
-    return template.render(content=result, kind=kind, title=kind.title, gallery=gallery) + "\n"
+    context = {"gallery": gallery, "for_reader": partial(for_reader, shell=shell)}
+    return template.render(context, content=result, kind=kind, title=kind.title) + "\n"
 
 
 def framed(page: str, title: str) -> str:
@@ -72,15 +75,17 @@ def _environment() -> Environment:
     environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
     environment.filters["breakable"] = _breakable
     environment.filters["whole_flags"] = _whole_flags
+    environment.filters["as_typed"] = lambda code: Markup(escape(code))  # no marks of direction
     environment.filters["chart"] = lambda chart: Markup(svg.inline(curves.draw(chart)))
     environment.filters["type_name"] = lambda part: type(part).__name__
-    modules = [advice, answers, audit_outline, audit_tables, audit_text, bars, comparison, curves]
+    modules = [audit_outline, audit_tables, audit_text, bars, comparison, curves]
     modules += [head_text, meaning_text, method_text, model_text, study_charts, study_text]
-    modules += [trees, words]
+    modules += [short_answer, source_text, trees, words]
     environment.globals.update(
         style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
         script=Markup(script),
         script_digest=digest,
+        as_bullets=Bullets,
         mark=mark,
         version=__version__,
         **{module.__name__.rpartition(".")[2]: module for module in modules},

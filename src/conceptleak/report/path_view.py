@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from conceptleak.findings.audit import AuditedPath, AuditRecord
 from conceptleak.findings.examples import Example
 from conceptleak.findings.model import LeakySplit, ModelPath, ModelRecord
+from conceptleak.findings.tree import Histogram
 from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing import bars
@@ -59,6 +60,7 @@ def path_views(result: AuditRecord | ModelRecord, tree: TreeView) -> list[PathVi
     else:
         summaries = [_of_model(result, path) for path in model_text.ranked_paths(result)]
     briefs = brief_rules([path.conditions for path in result.paths])
+    is_ordered = isinstance(result, AuditRecord) and result.target_kind == "numeric"
     total = sum(summary.path.share_bits for summary in summaries) or 1.0
 
     def view(summary: _Summary, *, brief: bool) -> PathView:
@@ -71,7 +73,7 @@ def path_views(result: AuditRecord | ModelRecord, tree: TreeView) -> list[PathVi
         distribution = None
         if split and path.split and not brief:
             distribution = bars.distribution(
-                path.split.histogram,
+                _in_order(path.split.histogram) if is_ordered else path.split.histogram,
                 tree.classes,
                 split.score,
                 path.split.threshold,
@@ -88,12 +90,21 @@ def path_views(result: AuditRecord | ModelRecord, tree: TreeView) -> list[PathVi
             facts={name: text for name, text in facts.items() if text},
             finding=summary.finding,
             split=split,
-            classes=None if brief else _class_table(path.class_counts, split, tree.classes),
+            classes=None
+            if brief
+            else _class_table(path.class_counts, split, tree.classes, is_ordered),
             distribution=distribution,
             leaky_splits=None if brief else _split_table(summary.leaky_splits),
         )
 
     return [view(summary, brief=rank >= _MOST_IN_FULL) for rank, summary in enumerate(summaries)]
+
+
+def _in_order(histogram: Histogram) -> Histogram:
+    classes, counts = zip(
+        *sorted(zip(histogram.classes, histogram.counts, strict=True)), strict=True
+    )
+    return replace(histogram, classes=list(classes), counts=list(counts))
 
 
 def example_rows(model: ModelRecord) -> Iterator[Example]:
@@ -106,7 +117,7 @@ def _of_audit(audit: AuditRecord, path: AuditedPath) -> _Summary:
     facts = {
         "Rows": count(path.n_rows),
         "Leakage per row": "" if path.bits is None else bits(path.bits),
-        "Share of the total": bits(path.share_bits),
+        "Adds to the leakage": bits(path.share_bits),
         "q-value": "" if path.q_value is None else words.chance(path.q_value),
         "Carriers": words.listed(path.carriers, 6),
     }
@@ -115,7 +126,7 @@ def _of_audit(audit: AuditRecord, path: AuditedPath) -> _Summary:
             metric = METRICS[audit.head.leading_metric]
             facts["Reliance"] = f"{metric.amount(part.reliance)} of {metric.name}"
     if path.split:
-        split = SplitView.of_audit(path.split, audit.classes)
+        split = SplitView.of_audit(path.split, audit)
         return _Summary(path, facts, split.finding, split)
     if path.detected:
         return _Summary(path, facts, "The scores leak here, but no single threshold shows it.")
@@ -154,7 +165,9 @@ def _split_table(splits: Sequence[LeakySplit]) -> Table | None:
     return table if splits else None
 
 
-def _class_table(counts: Sequence[float], split: SplitView | None, classes: Sequence[Any]) -> Table:
+def _class_table(
+    counts: Sequence[float], split: SplitView | None, classes: Sequence[Any], is_ordered: bool
+) -> Table:
     """A record is the indices of one class, or of all the rare ones."""
 
     def column(title: str, class_counts: Sequence[float]) -> TableColumn[list[int]]:
@@ -173,6 +186,8 @@ def _class_table(counts: Sequence[float], split: SplitView | None, classes: Sequ
     if split and split.telling in present[_MOST_CLASSES:]:
         present.insert(_MOST_CLASSES - 1, present.pop(present.index(split.telling)))
     n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
+    if is_ordered:
+        present, n_named = sorted(present), len(present)
     records = [*([index] for index in present[:n_named]), present[n_named:]]
     columns = [TableColumn("Class", name), column("Whole path", counts)]
     if split:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted, require
 from conceptleak.findings.audit import AuditRecord
@@ -14,14 +13,17 @@ from conceptleak.findings.comparison import ComparisonRecord
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.result import Result
 from conceptleak.io import atomic
+from conceptleak.io.images import check_folder
 from conceptleak.io.outputs import mark
-from conceptleak.report import markdown, paper, terminal
+from conceptleak.report import audit_text, markdown, paper, terminal
+from conceptleak.report.blocks import Block
+from conceptleak.report.commands import for_reader
 from conceptleak.report.dot import to_dot
 from conceptleak.report.drawing import curves, svg, trees
 from conceptleak.report.drawing.charts import Chart
 from conceptleak.report.drawing.scene import Scene, stacked
 from conceptleak.report.kinds import KINDS
-from conceptleak.report.thumbnails import Gallery, check_folder, read_gallery
+from conceptleak.report.thumbnails import Gallery, read_gallery
 from conceptleak.report.tree import TreeView
 
 if TYPE_CHECKING:
@@ -44,16 +46,26 @@ class Rendering:
         self._result, self._shell = result, shell
         self._kind = KINDS[result.kind]
 
-    def text(self, *, full: bool = False, width: int = 100) -> str:
-        """A plain summary. `full` lists every path and concept, and a model's whole tree."""
-        return terminal.to_text(self._kind.outline(self._result, full=full), width)
+    def _blocks(self, *, full: bool) -> Iterator[Block]:
+        outline = self._kind.outline(self._result, full=full)
+        return (for_reader(block, shell=self._shell) for block in outline)
 
-    def print(self, *, full: bool = False, file: TextIO | None = None) -> None:
-        """Print `text`, in colour on a terminal."""
-        terminal.show(self._kind.outline(self._result, full=full), file)
+    def text(self, *, full: bool = False, width: int = 100) -> str:
+        """The short answer. `full` gives all that a page says, and a model's whole tree."""
+        beside = None if full or self._result.kind != "audit" else ()
+        return terminal.to_text(
+            terminal.on_one_screen(self._blocks(full=full), width, beside), width
+        )
+
+    def print(
+        self, *, full: bool = False, file: TextIO | None = None, beside: Sequence[str] = ()
+    ) -> None:
+        """Print `text`, in colour on a terminal. An audit fits a screen with the lines `beside`."""
+        is_short = not full and self._result.kind == "audit"
+        terminal.show(self._blocks(full=full), file, beside if is_short else None)
 
     def markdown(self) -> str:
-        return markdown.to_markdown(self._kind.title, self._kind.outline(self._result, full=True))
+        return markdown.to_markdown(self._kind.title, self._blocks(full=True))
 
     def html(self) -> str:
         """A whole page, which needs no other file and no network."""
@@ -62,7 +74,7 @@ class Rendering:
         gallery = Gallery()
         if self._images:
             gallery = read_gallery(self._images, self._kind.example_rows(self._result))
-        return page.to_html(self._result, gallery)
+        return page.to_html(self._result, gallery, shell=self._shell)
 
     def method(self) -> str:
         """One sentence that says how an audit or a comparison was made, for a paper."""
@@ -148,7 +160,7 @@ class Rendering:
         if isinstance(result, AuditRecord) and not result.paths:
             reason = result.inconclusive_reason
             raise InputError(f"This audit has no tree to draw. {reason} Save it as .html or .md.")
-        return TreeView.of(result)
+        return TreeView.of(audit_text.named(result) if isinstance(result, AuditRecord) else result)
 
     def _repr_html_(self) -> str:
         from conceptleak.report import page
@@ -176,9 +188,3 @@ def check_format(file: atomic.PathLike, *, tables: bool = False) -> str:
 
 def _any_of(formats: Sequence[str]) -> str:
     return f".{', .'.join(formats[:-1])} or .{formats[-1]}"
-
-
-def render(thing: Any, **options: Any) -> Rendering:
-    """Has moved to `conceptleak.showing`."""
-    found: Rendering = import_module("conceptleak.showing").render(thing, **options)
-    return found

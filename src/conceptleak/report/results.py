@@ -21,6 +21,21 @@ if TYPE_CHECKING:
 class Printable:
     """One way for every result to be printed, saved and shown."""
 
+    def text(self, *, full: bool = False, width: int = 100) -> str:
+        """The short answer. `full` gives all that a page says."""
+        return self._rendering().text(full=full, width=width)
+
+    def print(self, *, full: bool = False, file: TextIO | None = None) -> None:
+        """Print `text`, in colour on a terminal."""
+        self._rendering().print(full=full, file=file)
+
+    def markdown(self) -> str:
+        return self._rendering().markdown()
+
+    def html(self) -> str:
+        """A whole page, which needs no other file and no network."""
+        return self._rendering().html()
+
     def save(self, path: str | PathLike[str], *, images: str | PathLike[str] | None = None) -> None:
         """Write what the suffix names: .json, a report (.html, .md), or a drawing (.svg, .pdf).
 
@@ -71,25 +86,6 @@ class TargetAudit(AuditResult, TargetRecord):
 
 class Comparison(Printable, ComparisonRecord):
     """What `conceptleak.compare` found."""
-
-    def text(self, *, full: bool = False, width: int = 100) -> str:
-        """A plain summary. `full` lists every path and concept."""
-        return self._rendering().text(full=full, width=width)
-
-    def print(self, *, full: bool = False, file: TextIO | None = None) -> None:
-        """Print `text`, in colour on a terminal."""
-        self._rendering().print(full=full, file=file)
-
-    def markdown(self) -> str:
-        return self._rendering().markdown()
-
-    def html(self) -> str:
-        """A whole page, which needs no other file and no network."""
-        return self._rendering().html()
-
-    def save(self, file: str | PathLike[str], *, path: int | None = None) -> None:  # type: ignore[override]
-        """Write what the suffix names. The keywords are those of `conceptleak.render`'s object."""
-        self._rendering().save(file, path=path)
 
 
 class ControlResult(Printable, ControlRecord):

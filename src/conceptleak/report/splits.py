@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from conceptleak.data.types import Json
+from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.model import ModelPath, ModelRecord
 from conceptleak.findings.tree import (
     LeakyCondition,
@@ -32,13 +33,15 @@ class SideView(Side):
 
 @dataclass(frozen=True)
 class SplitView:
-    """`score` and `threshold` are spelt as in the sides' conditions."""
+    """`score` and `threshold` are spelt as in the sides' conditions. `overall` counts the classes
+    of all the rows, beyond these two sides."""
 
     score: str
     threshold: str
     below: SideView
     above: SideView
     classes: Sequence[Any]
+    overall: Sequence[float] = ()
 
     @classmethod
     def of(
@@ -55,9 +58,10 @@ class SplitView:
         return cls(score, threshold, view(below, False), view(above, True), classes)
 
     @classmethod
-    def of_audit(cls, split: ScoreSplit, classes: Sequence[Any]) -> SplitView:
+    def of_audit(cls, split: ScoreSplit, audit: AuditRecord) -> SplitView:
         threshold = threshold_text(split.threshold)
-        return cls.of(split.score_name, threshold, split.below, split.above, classes)
+        view = cls.of(split.score_name, threshold, split.below, split.above, audit.classes)
+        return replace(view, overall=audit.class_counts)
 
     @classmethod
     def of_model(cls, model: ModelRecord, path: ModelPath) -> SplitView:
@@ -77,7 +81,8 @@ class SplitView:
         assert isinstance(condition, LeakyCondition)
         score = condition.score_name or f"the score of {condition.column}"
         threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
-        return cls.of(score, threshold, sides["<="], sides[">"], model.classes)
+        view = cls.of(score, threshold, sides["<="], sides[">"], model.classes)
+        return replace(view, overall=model.nodes[0].class_counts)
 
     @property
     def sides(self) -> tuple[SideView, SideView]:
@@ -85,6 +90,8 @@ class SplitView:
 
     @cached_property
     def telling(self) -> int:
+        if (rarer := words.rarer_of_two(self.overall)) is not None:
+            return rarer
         return telling_class(self.above.class_counts, self.below.class_counts)
 
     @property

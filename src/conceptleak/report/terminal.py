@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TextIO
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table as Grid
@@ -21,7 +24,8 @@ from conceptleak.report.blocks import (
     Cases,
     Heading,
     Paragraph,
-    Pictures,
+    ShortAnswer,
+    Step,
     Steps,
     Table,
     TableColumn,
@@ -38,21 +42,54 @@ _STYLES = {
 _ASCII = str.maketrans(
     {"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-", "²": "2"}
 )
+# A word of a command, with the flag before it.
+_ARGUMENT = re.compile(r"""(?:--[a-z-]+ (?!--))?(?:'[^']*'|"[^"]*"|\S)+""")
+_SCREEN = 25  # lines
 _LOG_WIDTH = 100
 _WIDEST = 120
 _GAP = 2
-_COMMAND_INDENT = 5
+_LABEL_WIDTH = 9
 _NARROWEST_TEXT = 8
 
 
-def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
+def show(
+    blocks: Iterable[Block], file: TextIO | None = None, beside: Sequence[str] | None = None
+) -> None:
     """Print, in colour where `file` (by default, standard output) is a terminal."""
     console = Console(file=file, force_jupyter=False)
+    console.width = min(console.width, _WIDEST) if console.is_terminal else _LOG_WIDTH
+    blocks = on_one_screen(blocks, console.width, beside)
     if console.is_terminal:
-        console.width = min(console.width, _WIDEST)
         _write(console, blocks)
     else:
         console.file.write(to_text(blocks, _LOG_WIDTH, ascii_only=console.options.ascii_only))
+
+
+def on_one_screen(blocks: Iterable[Block], width: int, beside: Sequence[str] | None) -> list[Block]:
+    """With lists cut until they fit `beside` what else a command prints. None cuts nothing."""
+    kept = list(blocks)
+    if beside is not None:
+        room = _SCREEN - sum(math.ceil(cell_len(line) / width) for line in beside)
+        while to_text(kept, width).count("\n") > room and (fewer := _fewer(kept)):
+            kept = fewer
+    return kept
+
+
+def _fewer(blocks: Sequence[Block]) -> list[Block] | None:
+    """Without the last item of the last list."""
+    for at, block in reversed(list(enumerate(blocks))):
+        rest: list[Block]
+        match block:
+            case Bullets():
+                rest = [Bullets(block.items[:-1])] * (len(block.items) > 1)
+            case Table():
+                rest = [block.head(len(block.records) - 1)] * (len(block.records) > 1)
+            case ShortAnswer() if len(block.steps) > 1:
+                rest = [replace(block, steps=block.steps[:-1])]
+            case _:
+                continue
+        return [*blocks[:at], *rest, *blocks[at + 1 :]]
+    return None
 
 
 def to_text(blocks: Iterable[Block], width: int, *, ascii_only: bool = False) -> str:
@@ -68,11 +105,11 @@ def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = Fals
     writer = _Writer(console.width, ascii_only or console.options.ascii_only)
     previous = None
     for block in blocks:
-        if isinstance(block, Pictures):
+        if not (parts := list(writer.parts(block))):
             continue
         if previous is not None and not isinstance(previous, Heading):
             console.print()
-        for part in writer.parts(block):
+        for part in parts:
             console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
         previous = block
 
@@ -80,7 +117,7 @@ def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = Fals
 def _continued(command: str, width: int) -> list[str]:
     """A command on lines that a shell joins again. Only a long argument passes the width."""
     lines: list[str] = []
-    for argument in re.findall(r"(?:'[^']*'|\"[^\"]*\"|\S)+", command):
+    for argument in _ARGUMENT.findall(command):
         if lines and len(f"{lines[-1]} {argument} \\") <= width:
             lines[-1] += f" {argument}"
         else:
@@ -100,13 +137,19 @@ class _Writer:
 
     def parts(self, block: Block) -> Iterator[RenderableType]:
         match block:
+            case ShortAnswer():
+                yield self._text(f"{block.verdict}. {block.headline}", _STYLES[block.tone])
+                for label, sentence in block.lines:
+                    yield self._marked(label.ljust(_LABEL_WIDTH), [sentence], "bold")
+                for at, step in enumerate(block.steps):
+                    yield from self._step(("" if at else "Next").ljust(_LABEL_WIDTH), step)
             case Heading():
                 yield self._text(block.text, "bold")
             case Paragraph():
                 yield self._text(block.text, _STYLES[block.tone])
-            case Cases():
+            case Cases() if block.rows:
                 yield self._text(block.text)
-            case Bullets():
+            case Bullets() if block.items:
                 yield self._marked("•", block.items)
             case Answers():
                 for answer in block.items:
@@ -115,9 +158,7 @@ class _Writer:
                     yield self._marked(" ", [answer.detail])
             case Steps():
                 for number, step in enumerate(block.items, start=1):
-                    yield self._marked(f"{number}.", [step.text])
-                    for line in _continued(step.command, self._width - _COMMAND_INDENT):
-                        yield _unbroken(self._text(" " * _COMMAND_INDENT + line, "bold"))
+                    yield from self._step(f"{number}.", step)
             case Branches():
                 for branch in block.lines:
                     text = self._text(branch.text, "dark_orange3" if branch.leaky else "")
@@ -125,12 +166,19 @@ class _Writer:
             case Table():
                 yield self._table(block)
 
-    def _marked(self, mark: str, items: Iterable[str]) -> Grid:
+    def _step(self, mark: str, step: Step) -> Iterator[RenderableType]:
+        """Code is printed as it is, with no marks of direction, so that it can be copied."""
+        yield self._marked(mark, [step.text], "bold")
+        indent = " " * (len(mark) + 3)
+        for line in _continued(step.command, self._width - len(indent)) or step.python.splitlines():
+            yield _unbroken(Text(indent + line, "bold"))
+
+    def _marked(self, mark: str, items: Iterable[str], style: str = "") -> Grid:
         grid = Grid.grid(padding=(0, 1))
-        grid.add_column(no_wrap=True, min_width=1)
+        grid.add_column(no_wrap=True, min_width=len(mark))
         grid.add_column(overflow="fold")
         for item in items:
-            grid.add_row(self._text(mark), self._text(item))
+            grid.add_row(self._text(mark, style), self._text(item))
         return grid
 
     def _table(self, table: Table) -> RenderableType:
@@ -139,7 +187,7 @@ class _Writer:
         fits = self._excess(self._needed(columns, table.records)) <= 0
         under = [column for column in columns if column.long and not fits]
         columns = [column for column in columns if column not in under]
-        widths = self._fitted(columns, self._needed(columns, table.records))
+        widths = self._fitted(columns, table.records)
         parts: list[RenderableType] = [self._grid(columns, widths, [] if under else table.records)]
         for record in table.records if under else []:
             texts = self._marked("└", [column.text(record) for column in under])
@@ -149,12 +197,15 @@ class _Writer:
             parts.append(self._text(f"… and {table.n_left_out:,} more", "dim"))
         return Group(*parts)
 
-    def _needed(self, columns: Sequence[TableColumn[Any]], records: Sequence[Any]) -> list[int]:
-        """The widths that keep every cell on one line. Titles may wrap between their words."""
+    def _needed(
+        self, columns: Sequence[TableColumn[Any]], records: Sequence[Any], *, by_word: bool = False
+    ) -> list[int]:
+        """The widths that keep every cell, or every word, on one line. Titles may wrap."""
         return [
             max(
-                self._text(text).cell_len
+                self._text(part).cell_len
                 for text in ["", *column.title.split(), *map(column.text, records)]
+                for part in (text.split(" ") if by_word else [text])
             )
             for column in columns
         ]
@@ -162,16 +213,23 @@ class _Writer:
     def _excess(self, widths: Sequence[int]) -> int:
         return sum(widths) + _GAP * (len(widths) - 1) - self._width
 
-    def _fitted(self, columns: Sequence[TableColumn[Any]], needed: Sequence[int]) -> list[int]:
+    def _fitted(self, columns: Sequence[TableColumn[Any]], records: Sequence[Any]) -> list[int]:
         """Titles wrap only for want of room. Figures stay whole, so the widest texts give way."""
+        needed = self._needed(columns, records)
         titles = [self._text(column.title).cell_len for column in columns]
         if self._excess(whole := list(map(max, needed, titles))) <= 0:
             return whole
         widths = list(needed)
         texts = [at for at, column in enumerate(columns) if not column.spell]
-        for _ in range(self._excess(widths) if texts else 0):
-            widest = max(texts, key=widths.__getitem__)
-            widths[widest] -= widths[widest] > _NARROWEST_TEXT
+        # Names give way between their words, and within one only if nothing else is left.
+        for floors in (
+            self._needed(columns, records, by_word=True),
+            [_NARROWEST_TEXT] * len(widths),
+        ):
+            while self._excess(widths) > 0 and (
+                wide := [at for at in texts if widths[at] > floors[at]]
+            ):
+                widths[max(wide, key=widths.__getitem__)] -= 1
         return widths
 
     def _grid(

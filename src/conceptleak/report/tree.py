@@ -201,9 +201,7 @@ def _with_splits(audit: AuditRecord) -> list[Node]:
                 class_counts=side.class_counts,
                 prediction=side.class_counts.index(max(side.class_counts)),
             )
-            for child, side in zip(
-                children, SplitView.of_audit(split, audit.classes).sides, strict=True
-            )
+            for child, side in zip(children, SplitView.of_audit(split, audit).sides, strict=True)
         ]
     return nodes
 

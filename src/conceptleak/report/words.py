@@ -61,8 +61,8 @@ def share(value: float | None) -> str:
     return UNDEFINED if value is None else share_text(value)
 
 
-def interval(low: float, high: float, spell: Callable[[float], str] = decimal) -> str:
-    return f"{spell(low)} to {spell(high)}"
+def interval(low: float | None, high: float | None, spell: Callable[[float], str] = decimal) -> str:
+    return "" if low is None or high is None else f"{spell(low)} to {spell(high)}"
 
 
 def count(number: int | None) -> str:
@@ -84,6 +84,15 @@ def capital(text: str) -> str:
 def sentence(text: str) -> str:
     """A fragment of ours, with a capital and a full stop."""
     return capital(text) + ("" if text.endswith(".") else ".")
+
+
+def joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def rarer_of_two(counts: Sequence[float]) -> int | None:
+    """Of two classes, every figure is of this one, so that risks can be compared."""
+    return int(counts[1] <= counts[0]) if len(counts) == 2 else None
 
 
 def commonest(counts: Sequence[float], most: int) -> list[int]:

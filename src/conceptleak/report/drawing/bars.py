@@ -8,11 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from conceptleak.findings.audit import AuditRecord
-from conceptleak.findings.head import HeadFindings
 from conceptleak.findings.model import ModelRecord
 from conceptleak.findings.tree import Histogram
-from conceptleak.report import answers, audit_text, model_text, words
+from conceptleak.report import words
 from conceptleak.report.drawing.ranges import scale
 from conceptleak.report.drawing.scene import (
     HEATS,
@@ -23,119 +21,50 @@ from conceptleak.report.drawing.scene import (
     Line,
     Scene,
     Shape,
+    fitted,
     fitted_apart,
     heat,
     text_width,
 )
-from conceptleak.report.metrics import METRICS
 
-_BAR_WIDTH, _BAR_HEIGHT = 380, 26
+_BAR_WIDTH, _BAR_STEP = 340, 40
 _MOST_NUMBERED_CELLS = 20
 
 
 @dataclass(frozen=True)
-class _Part:
-    """A stretch of a bar that runs from 0 to 1, with its line in the key."""
+class Bar:
+    """`length` is a share of the drawing's width."""
 
     name: str
-    meaning: str
-    value: str
+    length: float
+    text: str
     colour: str
-    start: float
-    end: float
 
 
-def lead_picture(audit: AuditRecord) -> Scene | None:
-    """The leading answer as a bar."""
-    topic, head, meaning = answers.lead(audit).topic, audit.head, audit.meaning
-    if topic == "reliance" and head:
-        return performance(head)
-    if topic == "meaning" and meaning and meaning.named_share:
-        names = ("Named", "follows its own concept"), ("Unnamed", "follows the label")
-        return _two_shares(meaning.named_share.estimate, *names)
-    if topic == "as_shown" and head and head.as_shown is not None:
-        names = ("As shown", "decisions that stay"), ("Hidden", "rest on degrees of the scores")
-        return _two_shares(head.as_shown, *names)
-    return gauge(audit) if topic == "leakage" and audit_text.has_paths(audit) else None
-
-
-def performance(head: HeadFindings) -> Scene:
-    """The leading metric, split into what the concepts give and what leakage gives."""
-    metric, figures = METRICS[head.leading_metric], head.leading
-    swapped, reliance = figures.swapped or 0.0, figures.reliance or 0.0
-    start = min(swapped, 0.5 if head.leading_metric == "auc" else 0.0)
-    start = 0.0 if 0 < start < 0.5 else start
-    middle, end = ((value - start) / (1 - start) for value in (swapped, figures.value))
-    parts = [
-        _Part(
-            "Concepts", f"{metric.name} that they explain", metric.rough(swapped), "hard", 0, middle
-        ),
-        _Part("Leakage", "what it adds", metric.amount(reliance), "leak-soft", middle, end),
+def amounts(title: str, bars: Sequence[Bar]) -> Scene:
+    """Each bar under its name and its figure."""
+    shapes: list[Shape] = [
+        Label(0, 8, fitted(title, 0.9 * _BAR_WIDTH, 13), "muted", size=13, bold=True)
     ]
-    return _keyed_bar(parts, (metric.rough(start), metric.rough(1)))
-
-
-def gauge(audit: AuditRecord) -> Scene:
-    """The leakage, and its lower bound, within the most that could leak."""
-    leakage = audit.leakage
-    estimate, ceiling, bound = (
-        bits or 0.0 for bits in (leakage.bits, leakage.ceiling_bits, leakage.lower_bits)
-    )
-    whole, colour = max(ceiling, estimate) or 1, "leak-soft" if audit.verdict == "leak" else "line"
-    names = ("At least", f"with {words.percent(leakage.confidence, 0)} confidence")
-    if audit.basis == "model_based":
-        names = ("Cautious", "lower, but no guarantee")
-    parts = [
-        _Part("Leakage", "the best estimate", words.bits(estimate), colour, 0, estimate / whole),
-        _Part(*names, words.bits(bound), "leak", 0, bound / whole),
-        _Part("Ceiling", "the most that could leak", words.bits(ceiling), "faint", 0, 0),
-    ]
-    return _keyed_bar([part for part in parts if part.colour != "leak" or bound])
+    for at, bar in enumerate(bars):
+        y, length = 32 + _BAR_STEP * at, _BAR_WIDTH * min(1.0, max(0.005, bar.length))
+        name = fitted(bar.name, _BAR_WIDTH - text_width(bar.text, 15) - 12, 13)
+        shapes += [
+            Label(0, y, name, size=13),
+            Label(_BAR_WIDTH, y, bar.text, anchor="end", size=14, bold=True),
+            Box(0, y + 10, _BAR_WIDTH, 12, "faint", radius=2),
+            Box(0, y + 10, length, 12, bar.colour, radius=2),
+        ]
+    description = " ".join([f"{title}.", *(f"{bar.name}: {bar.text}." for bar in bars)])
+    return Scene(_BAR_WIDTH, 16 + _BAR_STEP * len(bars), description, shapes)
 
 
 def leaky_rows(model: ModelRecord) -> Scene:
-    """The share of a model's training rows that meet a leaky split."""
-    names = ("Hard", "rows decided by concepts alone"), ("Leaky", "rows that meet a leaky split")
-    return _two_shares(1 - model_text.leaky_share(model), *names)
-
-
-def _two_shares(share: float, sound: tuple[str, str], leaky: tuple[str, str]) -> Scene:
-    return _keyed_bar(
-        [
-            _Part(*sound, words.share(share), "hard", 0, share),
-            _Part(*leaky, words.share(1 - share), "leak-soft", share, 1),
-        ]
+    share = sum(path.n_rows for path in model.paths if path.leaky_splits) / model.n_rows
+    hard = Bar("Decided by concepts alone", 1 - share, words.share(1 - share), "hard")
+    return amounts(
+        "Training rows", [hard, Bar("Meet a leaky split", share, words.share(share), "leak-soft")]
     )
-
-
-def _keyed_bar(parts: Sequence[_Part], ends: Sequence[str] = ()) -> Scene:
-    shapes: list[Shape] = [Box(0, 0, _BAR_WIDTH, _BAR_HEIGHT, "faint")]
-    shapes += [
-        Box(
-            _BAR_WIDTH * part.start,
-            0,
-            max(1.5, _BAR_WIDTH * (part.end - part.start)),
-            _BAR_HEIGHT,
-            part.colour,
-        )
-        for part in parts
-        if part.end > part.start
-    ]
-    y = _BAR_HEIGHT - 3
-    if ends:
-        y += 12
-        shapes.append(Label(0, y, ends[0], "muted", size=11))
-        shapes.append(Label(_BAR_WIDTH, y, ends[1], "muted", "end", 11))
-    for part in parts:
-        y += 22
-        shapes += [
-            Box(0, y - 6, 12, 12, part.colour, radius=2),
-            Label(20, y, part.name, size=14, bold=True),
-            Label(96, y, part.meaning, "muted", size=13),
-            Label(_BAR_WIDTH, y, part.value, anchor="end", size=14, bold=True),
-        ]
-    description = " ".join(f"{part.name}: {part.value}." for part in parts)
-    return Scene(_BAR_WIDTH, y + 10, description, shapes)
 
 
 def distribution(

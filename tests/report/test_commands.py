@@ -1,0 +1,116 @@
+"""Every command and every line of Python that is advised runs as it is printed."""
+
+import html
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import conceptleak as cl
+from conceptleak.report.blocks import Paragraph
+from conceptleak.report.commands import for_reader
+from tests.report import situations
+from tests.report.situations import CONCEPTS, LABEL, PATIENT, WARD
+
+FILE = "run (1)/קובץ  [a]'s.csv"
+USERS_OWN = {"<TABLE>": "more.csv", "<FOLDER>": "images", "<DATA.toml>": "data.toml"}
+
+
+def printed(text):
+    """Commands on a terminal or in Markdown, each on one line again."""
+    return re.findall(r"(?m)(?:^ *|: )(conceptleak [a-z]+ .*)", re.sub(r"\\\n +", "", text))
+
+
+def on_page(page):
+    codes = re.findall(r"<code>(<span>.*?)</code>", page, re.DOTALL)
+    return [html.unescape(re.sub("</?span>", "", code)) for code in codes]
+
+
+def as_bash_reads(line):
+    for placeholder, own in USERS_OWN.items():
+        line = line.replace(placeholder, own)
+    script = f"conceptleak() {{ printf '%s\\0' \"$@\"; }}; {line}"
+    words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
+    return words.decode().split("\0")[:-1]
+
+
+def filled(sheet):
+    """By an annotator who makes no mistake."""
+    truth = situations.table(3000).set_index(PATIENT)
+    ids = sheet[sheet.columns[0]]
+    blank = [column for column in sheet if column.removesuffix("_true") in CONCEPTS]
+    return sheet.assign(**{c: truth[f"{c.removesuffix('_true')}_true"][ids].values for c in blank})
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """With what the placeholders stand for."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CONCEPTLEAK_QUIET", "1")
+    for name in ("run (1)", "images"):
+        Path(name).mkdir()
+    Image.new("L", (8, 8)).save("images/p0.png")
+    rows = situations.table(300)[[LABEL, "cough_true", "cough_logit"]]
+    rows.set_axis(["label", "cough", "x"], axis=1).to_csv("raw.csv", index=False)
+    recipe = 'table = "raw.csv"\nlabel = "label"\nconcepts = ["cough"]\nepochs = 1\n'
+    Path("data.toml").write_text(recipe)
+
+
+@pytest.mark.parametrize("name", [*situations.SITUATIONS, "unnamed"])
+def test_every_printed_command_runs(name, folder, run):
+    table = situations.table(**situations.SITUATIONS.get(name, {}))
+    table[[PATIENT, WARD]].to_csv("more.csv", index=False)
+    table.drop(columns=[WARD] * (name == "unnamed")).to_csv(FILE, index=False)
+    reading = ["--label", situations.label_of(name), "--id", PATIENT]
+    first = run("audit", FILE, *reading, "--out", "page.html", "--json", "audit.json")
+    assert (first.out + first.err).count("\n") <= 25
+
+    rendering = cl.render(cl.load("audit.json"), shell=True)
+    lines = on_page(Path("page.html").read_text(encoding="utf-8"))
+    assert lines == printed(rendering.text(full=True, width=60)) == printed(rendering.markdown())
+    assert printed(first.out) == lines[: len(printed(first.out))] != []
+    for line in lines:
+        assert line.isprintable()
+        words = as_bash_reads(line)
+        outcome = run(*words)
+        assert outcome.status == 0, (line, outcome.err)
+        if words[0] == "annotate":
+            filled(pd.read_csv(words[-1])).to_csv(words[-1], index=False)
+        if words[0] in ("annotate", "refine", "fit"):
+            lines += [more for more in printed(outcome.out) if more not in lines]
+
+
+@pytest.mark.parametrize("name", situations.SITUATIONS)
+def test_python_users_get_python_that_runs(name, folder):
+    audit = situations.audit(name)
+    assert not re.search(r"conceptleak [a-z]+ [<']|(?<!\S)--[a-z]", audit.text(full=True))
+    data = situations.data(name)
+    scope = {"cl": cl, "DATA": data, "FOLDER": "images", "SOURCE": "data.toml"}
+    scope["METADATA"] = scope["FRAME"] = situations.table(**situations.SITUATIONS[name])[[WARD]]
+    lines = on_page(audit.html())
+    assert lines
+    for line in lines:
+        exec(re.sub(r"<([A-Z]+)>", r"\1", line).replace("(...", "(DATA"), scope)
+        if line.startswith("sheet"):
+            scope["sheet"] = filled(scope["sheet"])
+
+
+def test_a_flag_in_a_sentence_becomes_a_keyword_and_a_name_stays():
+    text = 'Give "a --b" its head (--head), or state --exact-truth.'
+    wanted = 'Give "a --b" its head (head=), or state exact_truth=True.'
+    assert for_reader(Paragraph(text), shell=False).text == wanted
+
+
+def test_the_sheet_is_asked_for_with_flags_that_annotate_takes(folder, run):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(8, size=480)
+    truth = (labels[:, None] >> np.arange(3)) & 1
+    logits = 8.0 * truth - 4 + rng.normal(size=(8, 3))[labels] + rng.normal(size=(480, 3)) / 3
+    np.savez("rows.npz", logits=logits, labels=labels, gold=truth)
+    lines = printed(run("audit", "rows.npz", "--concepts", "gold", "--verbose").out)
+    assert any(" annotate " in line for line in lines)
+    assert [run(*as_bash_reads(line)).status for line in lines] == [0] * len(lines)
