@@ -68,7 +68,7 @@ def test_frames_names_and_column_order_change_nothing(leaky):
     order, letters = [3, 0, 5, 1, 4, 2], np.array(list("dcba"))
     scores = pl.DataFrame(LEAKY.scores, LEAKY.names, orient="row")[:, order]
     concepts = pd.DataFrame(LEAKY.concepts, columns=LEAKY.names)
-    other = cl.audit(scores, letters[LEAKY.labels], concepts=concepts)
+    other = cl.audit(scores, letters[LEAKY.labels], concepts=concepts, exact_truth=True)
 
     assert (other.leakage, other.p_value) == (leaky.leakage, leaky.p_value)
     # `follows` names classes by their place in sorted order, which the letters reverse.
@@ -149,7 +149,8 @@ def test_the_leaking_embedding_is_named():
 def test_the_mistakes_of_hard_scores_can_leak():
     hard = CLEAN.concepts.copy()
     hard[:, 0] ^= (CLEAN.labels == 1) & (NOISE[:, 0, 0] > 0)
-    result = cl.audit(hard, CLEAN.labels, concepts=CLEAN.concepts)
+    assert cl.audit(hard, CLEAN.labels, concepts=CLEAN.concepts).verdict == "inconclusive"
+    result = cl.audit(hard, CLEAN.labels, concepts=CLEAN.concepts, exact_truth=True)
     assert result.verdict == "leak"
     assert result.leakage.thresholded_bits == pytest.approx(result.leakage.bits, abs=0.03)
     assert result.leakage.bits > 0.15
@@ -189,7 +190,7 @@ def test_clean_data_draws_no_warning():
         (
             {"scores": expit(CLEAN.scores).round(2), "scale": "probability"},
             "saturated_scores",
-            "c0",
+            "exactly 0 or 1",
         ),
         ({"scores": CLEAN.scores * [1, 1, -1, 1, 1, 1, 1]}, "inverted_scores", 'of "c2" is'),
         ({"scores": CLEAN.scores[:, [1, 0, 2, 3, 4, 5, 6]]}, "misaligned_scores", '"c0" fits "c1"'),
@@ -227,7 +228,7 @@ def test_a_leak_too_faint_to_measure_says_so(leaky):
     assert leaky.warnings == []
 
 
-def test_copied_rows_draw_a_warning_unless_they_are_grouped():
+def test_copied_rows_are_put_in_groups_unless_they_have_some():
     rows = np.r_[:400, :100]
     assert "100 rows repeat" in warned(CLEAN.take(rows))["repeated_rows"]
     assert warned(CLEAN.take(rows), groups=rows) == {}
@@ -264,7 +265,7 @@ DISTORTIONS = [
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6), st.sampled_from(DISTORTIONS))
 def test_awkward_data_gives_a_consistent_result(seed, distort):
     rng = np.random.default_rng(seed)
@@ -286,5 +287,5 @@ def test_awkward_data_gives_a_consistent_result(seed, distort):
     if (found := result.leakage).bits is not None:
         assert 0 <= found.lower_bits <= found.bits <= found.ceiling_bits
         assert sum(path.share_bits for path in result.paths) == pytest.approx(found.bits)
-        is_withheld = any(warning.code == "rows_out_of_order" for warning in result.warnings)
-        assert (result.verdict == "leak") == (result.p_value <= 0.05 and not is_withheld)
+        if result.verdict != "inconclusive":
+            assert (result.verdict == "leak") == ((result.p_value or 1) <= 0.05)

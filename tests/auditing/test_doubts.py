@@ -103,7 +103,9 @@ def test_no_gate_passes_a_leaking_score_under_another_name(run, tmp_path, name):
 
 
 def test_unspoilt_the_leaking_model_fails_every_gate_and_a_pure_one_passes():
-    assert outcomes(cl.audit(**model(5))) == ["failed"] * 3
+    assert outcomes(cl.audit(**model(5), exact_truth=True)) == ["failed"] * 3
+    # Most of the impurity lies in cells whose annotation the score disputes.
+    assert outcomes(cl.audit(**model(5))) == ["failed", "failed", "unmeasured"]
     assert outcomes(cl.audit(**model(0, 4000))) == ["passed"] * 3
 
 
@@ -174,8 +176,8 @@ def test_copied_rows_are_no_leak():
 
 
 def test_many_pure_targets_get_one_corrected_verdict_each():
-    inputs, rng = model(0, 600), np.random.default_rng(4)
-    drive = (inputs["concepts"] - 0.5) @ rng.normal(0, 2, (4, 30))
+    inputs, rng = model(0, 300), np.random.default_rng(4)
+    drive = (inputs["concepts"] - 0.5) @ rng.normal(0, 2, (4, 40))
     labels = 1 * (drive + rng.logistic(size=drive.shape) > 0)
     result = cl.audit(inputs["scores"], labels, concepts=inputs["concepts"], exact_truth=True)
     assert min(target.p_value for target in result.targets) < 0.05
@@ -218,5 +220,5 @@ def test_a_few_real_rows_are_too_few_and_not_out_of_order(real_data):
 def test_weak_scores_of_related_concepts_are_not_out_of_order(real_data):
     folder = real_data / "model-outputs" / "cub-joint"
     data = cl.read(folder / "test.npz")
-    result = cl.audit(data, head=cl.LinearHead.load(folder / "head.npz"))
+    result = cl.audit(data, head=cl.LinearHead(**np.load(folder / "head.npz")))
     assert not [note for note in result.warnings if "order" in note.message]

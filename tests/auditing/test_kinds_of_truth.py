@@ -92,7 +92,7 @@ def test_blanks_and_masks_do_not_pass_for_a_leak():
     blank = audit(scores, labels, concepts=np.where(unknown, np.nan, truth))
     masked = audit(scores, labels, concepts=np.ma.masked_array(truth * ~unknown, unknown))
 
-    assert audit(scores, labels, concepts=truth * ~unknown).verdict == "leak"
+    assert audit(scores, labels, concepts=truth * ~unknown, exact_truth=True).verdict == "leak"
     assert (blank.verdict, masked.p_value) == ("not_detected", blank.p_value)
     assert [concept.n_known for concept in blank.concepts] == [450] * 4
 

@@ -72,7 +72,7 @@ def test_predictions_change_no_other_figure_and_never_count_as_scores():
 def test_without_truth_each_question_says_what_to_add():
     result = cl.audit(LEAKY.scores, LEAKY.labels, head=HEAD)
     assert [gap.question for gap in result.unanswered] == ["reliance", "leakage", "meaning"]
-    assert all("annotate" in gap.remedy for gap in result.unanswered[1:])
+    assert all("Annotate" in gap.remedy for gap in result.unanswered[1:])
     assert 0.5 < result.head.as_shown < 1
     for rule in (gate_bits, gate_reliance, gate_named_share):
         assert rule(result, 0.5).outcome == "unmeasured"
@@ -106,7 +106,9 @@ def test_labels_in_another_order_draw_a_warning():
 def test_a_side_channel_leaks_beside_useless_scores():
     noise = np.random.default_rng(1).normal(size=(500, 5))
     extra = noise[:, 4] + 2 * LEAKY.labels
-    result = cl.audit(noise[:, :4], LEAKY.labels, concepts=LEAKY.concepts, extra=extra)
+    result = cl.audit(
+        noise[:, :4], LEAKY.labels, concepts=LEAKY.concepts, extra=extra, exact_truth=True
+    )
     assert (result.verdict, codes(result)) == ("leak", ["unrelated_scores"])
 
 
@@ -129,17 +131,11 @@ def test_each_gate_goes_by_its_own_figure(whole):
         assert [rule(whole, figure + step).outcome for step in (-0.01, 0.01)] == outcomes
 
 
-def test_an_unmeasured_leak_passes_only_within_its_ceiling(whole):
-    content = whole.to_dict() | {"warnings": [{"code": "unmeasured_leak", "message": ""}]}
-    content["leakage"] |= {"bits": 0.001, "lower_bits": 0.0, "ceiling_bits": 0.4}
-    faint = cl.AuditResult.from_dict(content)
-    assert [gate_bits(faint, limit).outcome for limit in (0.1, 0.5)] == ["unmeasured", "passed"]
-
-
-def test_a_gain_that_may_be_structure_neither_passes_nor_fails(whole):
-    unsure = replace(whole, uncertain_bits=0.2)
-    limits = whole.leakage.bits + np.array([-0.1, 0.1, 0.3])
-    outcomes = [gate_bits(unsure, limit).outcome for limit in limits]
+def test_between_what_is_sure_and_what_is_possible_a_gate_neither_passes_nor_fails():
+    result = cl.audit(replace(world(n_rows=2000), exact_truth=False))
+    sure, possible = sorted([result.undisputed.bits, result.leakage.bits])
+    limits = (sure - 0.01, (sure + possible) / 2, possible + 0.01)
+    outcomes = [gate_bits(result, limit).outcome for limit in limits]
     assert outcomes == ["failed", "unmeasured", "passed"]
 
 
@@ -355,7 +351,7 @@ def test_what_predictions_know_from_a_score_that_is_left_out_is_no_reliance(
 ):
     outcome = run("audit", clean_table(tmp_path, lacking), *flags, "--max-reliance", 0.01)
     assert outcome.status == 3
-    assert "may read scores that were left out" in outcome.err
+    assert "reliance is inconclusive" in outcome.err
 
 
 def test_ignoring_another_column_leaves_reliance_measured(run, tmp_path):

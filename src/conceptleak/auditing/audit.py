@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from conceptleak.auditing.checks import check
 from conceptleak.auditing.decide import Evidence, decide
 from conceptleak.auditing.measures import MEASURES
@@ -18,7 +20,8 @@ from conceptleak.auditing.ties import with_copies_grouped
 from conceptleak.auditing.training_rows import checked_training_rows
 from conceptleak.data.annotated import without_guessed_mask
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError
+from conceptleak.data.disputes import rechecked_sample
+from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.progress import track, working
 from conceptleak.data.targets import Target, check_classes, single_targets
 from conceptleak.design import Design
@@ -137,7 +140,25 @@ def audit(
         phrase_model=phrase_model,
     )
     with working("Auditing"):
-        return audit_with_estimates(data, settings, head=head, train=train)[0]
+        result = audit_with_estimates(data, settings, head=head, train=train)[0]
+        if result.answers["leakage"].state != "disputed":
+            return result
+        if (sample := _fully_rechecked(data, settings.seed)) is None:
+            return result
+        # A sample may clear the model, if it has the power. It gets no second chance to convict.
+        settled = audit_with_estimates(sample, settings, head=head, train=train)[0]
+    return settled if settled.verdict == "not_detected" else result
+
+
+def _fully_rechecked(data: ConceptData, seed: int) -> ConceptData | None:
+    """Where only some disputed rows had a second look, a fair sample in which they all had one."""
+    if (rows := rechecked_sample(data, np.random.default_rng(seed))) is None:
+        return None
+    message = (
+        f"The figures are of a random {len(rows):,} of the {len(data):,} rows, in which every "
+        "disputed row had a second look."
+    )
+    return replace(data.take(rows), notices=(*data.notices, Notice("rechecked_sample", message)))
 
 
 def audit_with_estimates(

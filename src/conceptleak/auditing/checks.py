@@ -74,6 +74,11 @@ def _named(data: ConceptData, columns: Array) -> str:
 
 def _saturation(data: ConceptData) -> Iterator[Notice]:
     scores, is_probability = data.scores, data.scale == "probability"
+    if is_probability and data.cutoff_rule is None and scores.max() <= 0.5:
+        yield Notice(
+            "scores_never_cross_half",
+            "No probability is above 0.5. If these are similarities or margins, give --scale raw.",
+        )
     saturated = (scores <= 0) | (scores >= 1) if is_probability else np.isinf(scores)
     # Zeros and ones that nobody called probabilities are a hard model's, and hide nothing.
     if not saturated.any() or (saturated.all() and is_probability and not data.is_scale_stated):

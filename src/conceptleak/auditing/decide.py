@@ -10,6 +10,7 @@ import numpy as np
 from conceptleak.auditing.measures import MEASURES
 from conceptleak.auditing.study import Measured
 from conceptleak.data.errors import Notice, Question, quoted
+from conceptleak.data.text import counted
 from conceptleak.findings.audit import LEVEL, Answer, Harm, State, Unanswered, Verdict
 from conceptleak.report.results import AuditResult
 from conceptleak.stats.fdr import holm
@@ -129,12 +130,12 @@ def _dispute(result: AuditResult) -> Answer | None:
     undisputed = result.undisputed
     if undisputed is None:
         return None
-    if undisputed.disputed_cells:
+    if n_disputed := undisputed.n_annotated - undisputed.n_rows:
         return Answer(
             state="disputed",
-            reason=f"Only the {undisputed.n_annotated - undisputed.n_rows:,} rows where score and "
-            f"annotation differ support it, most of them in {quoted(undisputed.disputed_cells, 2)}."
-            " That may be the annotators' error.",
+            reason=f"It may be the annotators' error: annotations are disputed in "
+            f"{counted(n_disputed, 'row')}, most in {quoted(undisputed.disputed_cells, 2)}, and "
+            "the other rows do not confirm it.",
             remedy="Annotate those rows again (--rechecked), or state --exact-truth.",
         )
     if any(concept.kind == "continuous" for concept in result.concepts):

@@ -24,8 +24,9 @@ from conceptleak.stats.strata import Strata
 _LEVEL = 0.002
 # With fewer rows, arrays that do belong together could not show it. It decides only power.
 _FEWEST_ROWS = 50
-# With fewer, a weak tie (a correlation of 0.15) can go unseen. It decides only the advice.
-_ROWS_TO_BE_SURE = 800
+# With fewer rows, a weak tie can go unseen: a correlation of 0.3 between a score and its concept,
+# or of 0.15 with the label. They decide only the advice.
+_ROWS_TO_BE_SURE = {"rows_out_of_order": 200, "unrelated_labels": 800}
 _ORDER = "Check that scores, true concepts and labels have their rows in the same order."
 
 
@@ -63,7 +64,7 @@ def row_order(design: Design) -> Iterator[Notice]:
     scores = comparable_scores(data)
 
     def doubt(code: str, fact: str) -> Notice:
-        if len(data) < _ROWS_TO_BE_SURE:
+        if len(data) < _ROWS_TO_BE_SURE[code]:
             return Notice(
                 code,
                 f"On these rows, {fact}. They may be too few rows to show it: audit more.",

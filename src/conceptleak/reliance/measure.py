@@ -97,6 +97,9 @@ def with_every_concept(design: Design) -> Design | NoAnswer:
     truth, concepts = design.data.concepts, design.target.data.schema.concepts
     if truth is None:
         return NoAnswer("There are no true concepts.", "Annotate a few hundred rows.")
+    for notice in design.target.data.notices:
+        if "reliance" in notice.leaves_open:
+            return NoAnswer(notice.message)
     n_concepts = sum(not one.name.endswith(UNKNOWN_SUFFIX) for one in concepts)
     is_complete = np.ones(len(truth), np.bool_)
     if truth.dtype.kind == "f":

@@ -267,6 +267,9 @@ def _notices(study: Study, found: Assessment) -> Iterator[Notice]:
     """Notes on how the measurement went. What they could change is in `_gap` and `_most`."""
     design = study.design
     spare, n_units = design.sample.spare_units, len(design.units)
+    if found.concepts_decide_label:
+        message = "The true concepts all but decide the label, so next to nothing can leak."
+        yield Notice("complete_concepts", message)
     if found.is_probed:
         yield from _shortened(shortcuts(design.sample, has_truth=True))
     if found.is_unmeasured and (found.p_value or 1.0) <= study.settings.level:

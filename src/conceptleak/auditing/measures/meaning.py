@@ -13,8 +13,9 @@ from conceptleak.meaning.measure import study_meaning
 from conceptleak.meaning.quality import audited_concepts
 from conceptleak.report.results import AuditResult
 
-# An interval that reaches past this clears nothing. It decides gates.
-_SMALL = 0.2
+# An interval that reaches past the first clears nothing, and one that reaches the second past a
+# gate's limit does not pass it. They decide gates.
+_SMALL, _LEEWAY = 0.1, 0.05
 # It decides only words.
 _FAINT = 0.03
 _TOO_FEW = Gap(
@@ -43,13 +44,14 @@ def measure(study: Study) -> Measured:
         f"No score was found impure, but the named share may be just {1 - annotated.high:.0%}.",
         "Annotate more rows.",
     )
+    is_doubted = any("meaning" in doubt.may_hide for doubt in study.doubts)
     return Measured(
         annotated=annotated,
         undisputed=undisputed,
         gap=gap if annotated.reach > _SMALL else None,
         faint=_FAINT,
-        most=max(annotated.reach - _SMALL, annotated.value, (undisputed or annotated).value),
-        notices=[*found.notices, *_hardly_measured(found.concepts)],
+        most=max(annotated.reach - _LEEWAY, annotated.value, (undisputed or annotated).value),
+        notices=[] if is_doubted else [*found.notices, *_hardly_measured(found.concepts)],
         fields=fields,
         undisputed_fields={"named_share": share and share.estimate},
     )
