@@ -7,7 +7,7 @@ WORKERS ?= 2
 # numba's last wheel for an Intel Mac is older than its pin, and needs an older NumPy.
 NOT_INTEL_MAC := ; sys_platform != "darwin" or platform_machine != "x86_64"
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint docs pins
 
 demo: $(VENV)/core-installed
 	$(BIN)/conceptleak demo
@@ -20,6 +20,9 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/dev-installed
+	$(BIN)/mkdocs build
 
 # Records what the environment holds now. Upgrade packages in it first, and run the tests.
 pins:

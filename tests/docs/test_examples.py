@@ -61,7 +61,8 @@ def test_examples_run(page, demo_folder, tmp_path, monkeypatch):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)$", BLOCK.sub("", text_of(page)), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    entries = re.findall(r"^::: (.*)$", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings} | {*entries}
 
 
 @each_page
@@ -75,6 +76,5 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = text_of(PAGES[0])
-    assert [
-        page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme
-    ] == []
+    unlisted = [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme]
+    assert unlisted == ["index.md"]
