@@ -27,7 +27,7 @@ def rows(tmp_path, monkeypatch):
 def test_from_refine_to_a_model_that_computes_the_new_concept(run, rows):
     features = ("--features", "records.csv")
     found = run("refine", "fit.csv", *features, "--out", "page.html", "--json", "found.json")
-    assert 'Left out, as the label, a true concept or a score: "outcome", "a"' in found.err
+    assert found.status == 0 and cl.load("found.json").left_out == ["outcome", "a"]
     expected = cl.refine(cl.read("fit.csv"), rows[1][:1400])
     assert [p.name for p in cl.load("found.json").proposals] == [p.name for p in expected.proposals]
     assert "dose &gt; 2" in Path("page.html").read_text()

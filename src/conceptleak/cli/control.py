@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Repeated, check_outputs, json_file
+from conceptleak.cli.common import JsonTarget, Repeated, Switch, check_outputs, json_file
 from conceptleak.cli.features import read_candidates
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
@@ -19,6 +19,7 @@ def control(
     json: JsonTarget = None,
     draws: int = 19,
     seed: int = 0,
+    force: Switch = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Say whether as many random concepts predict the label as well.
@@ -33,13 +34,16 @@ def control(
         json: Write the result as JSON. With -, standard output holds the JSON alone.
         draws: How many sets of random concepts. The least p-value is 1 / (draws + 1).
         seed: Seeds the random concepts and the folds.
+        force: Replace files that this command did not write.
     """
     import numpy as np
 
     from conceptleak.remedies.random_concepts import random_concept_control
 
     check_report(out)
-    check_outputs([out, json_file(json)], [*options.paths(files), features])
+    check_outputs(
+        [out, json_file(json)], [*options.paths(files), features], kind="control", force=force
+    )
     data = read_rows(files, options)
     table = np.column_stack(list(read_candidates(features, data, options.id, skip).values()))
     deliver(random_concept_control(data, table, n_draws=draws, random_state=seed), out, json)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,7 +17,7 @@ from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
-    from conceptleak.data.types import Floats
+    from conceptleak.data.types import Array, Floats
 
 
 def read_feature_columns(path: Path, data: ConceptData, id_column: str | None) -> dict[str, Floats]:
@@ -29,6 +29,16 @@ def read_feature_columns(path: Path, data: ConceptData, id_column: str | None) -
     return dict(zip(names, values.T, strict=True))
 
 
+def without(columns: Mapping[str, Array], skip: Sequence[str]) -> dict[str, Array]:
+    """Less those that --skip names."""
+    for pattern in skip:
+        skipped = [name for name in columns if name == pattern or fnmatchcase(name, pattern)]
+        if not skipped:
+            raise InputError(f'--skip "{pattern}" matches none of the features {quoted(columns)}.')
+        columns = {name: values for name, values in columns.items() if name not in skipped}
+    return dict(columns)
+
+
 def read_candidates(
     path: Path, data: ConceptData, id_column: str | None, skip: Sequence[str]
 ) -> dict[str, Floats]:
@@ -37,12 +47,7 @@ def read_candidates(
 
     from conceptleak.data.arrays import encode
 
-    columns = read_feature_columns(path, data, id_column)
-    for pattern in skip:
-        skipped = [name for name in columns if name == pattern or fnmatchcase(name, pattern)]
-        if not skipped:
-            raise InputError(f'--skip "{pattern}" matches none of the features {quoted(columns)}.')
-        columns = {name: values for name, values in columns.items() if name not in skipped}
+    columns = without(read_feature_columns(path, data, id_column), skip)
     assert data.labels is not None
     codes = encode(data.labels)[1] if data.labels.ndim == 1 else None
     known = [part.T for part in (data.scores, data.concepts) if part is not None]

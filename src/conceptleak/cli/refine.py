@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Repeated, check_outputs, json_file
-from conceptleak.cli.features import read_candidates
+from conceptleak.cli.common import JsonTarget, Repeated, Switch, check_outputs, json_file
+from conceptleak.cli.features import read_feature_columns, without
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
 from conceptleak.cli.rows import read_training_rows
@@ -21,6 +21,7 @@ def refine(
     min_samples_leaf: int | None = None,
     max_proposals: int = 10,
     seed: int = 0,
+    force: Switch = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Propose the concepts that a leaking model lacks.
@@ -28,7 +29,7 @@ def refine(
     Args:
         files: Concept scores, true concepts and labels, of rows that the encoder has not seen.
         features: A table of things that a person could read off a case, joined by id or by row.
-            Without it, proposals are splits on scores, with example rows to name them by.
+            By default, the files' spare columns and --metadata.
         skip: A feature or a pattern to leave out, such as one known only later. May be repeated.
         out: Write a report: .html or .md.
         json: Write the proposals, for fit --accept. With -, standard output holds the JSON alone.
@@ -36,19 +37,21 @@ def refine(
         min_samples_leaf: The fewest rows of a path, in the half that is searched.
         max_proposals: The most to measure and list.
         seed: Seeds the division into a half to search and a half to test on.
+        force: Replace files that this command did not write.
     """
-    import numpy as np
-
     from conceptleak.remedies.refinement import refine as propose
 
     check_report(out, images)
-    check_outputs([out, json_file(json)], [*options.paths(files), features])
+    check_outputs(
+        [out, json_file(json)], [*options.paths(files), features], kind="refinement", force=force
+    )
     data = read_training_rows(files, options, with_joint=False)
-    columns = {} if features is None else read_candidates(features, data, options.id, skip)
+    columns = (
+        data.metadata if features is None else read_feature_columns(features, data, options.id)
+    )
     refinement = propose(
         data,
-        np.column_stack(list(columns.values())) if columns else None,
-        feature_names=list(columns),
+        without(columns, skip),
         min_samples_leaf=min_samples_leaf,
         max_proposals=max_proposals,
         random_state=seed,

@@ -30,6 +30,7 @@ class DerivedConcept:
         conditions: by concept, the levels that it may be at.
         reads: whether `column` names a raw feature, or a score as `readable_scores` gives it.
         if_blank: whether a blank feature passes. None where the rule was found without blanks.
+        levels: of a feature that is text: it reads as 1 at these, and else as 0.
     """
 
     name: str
@@ -40,6 +41,25 @@ class DerivedConcept:
     is_above: bool
     threshold: float
     if_blank: bool | None = None
+    levels: tuple[str, ...] = ()
+
+    def _passes(self, data: ConceptData, feature: Array | None) -> Bools:
+        if feature is None:
+            feature = readable_scores(data)[:, data.names.index(self.column)]
+        passes: Bools = (feature > self.threshold) == self.is_above
+        if (blank := np.isnan(feature)).any():
+            if self.if_blank is None:
+                raise InputError(
+                    f'features, row index {blank.argmax()}, column "{self.column}": it is blank '
+                    f'({blank.sum():,} in all), and "{self.name}" is computed from it.\nFill it in.'
+                )
+            passes[blank] = self.if_blank
+        return passes
+
+    def predicted(self, data: ConceptData, feature: Array | None) -> Bools:
+        """The rule on the thresholded scores."""
+        thresholded = harden(data.scores, data.scale, data.schema)
+        return self._passes(data, feature) & meets(self.conditions, data.schema, thresholded)
 
     def added_to(
         self, data: ConceptData, feature: Array | None, truth: Array | None
@@ -51,23 +71,14 @@ class DerivedConcept:
             truth: its true values. By default, the rule on the true concepts. A rule on a score has
                 none, and the rows then lose the truth of all concepts.
         """
-        if feature is None:
-            feature = readable_scores(data)[:, data.names.index(self.column)]
-        passes = (feature > self.threshold) == self.is_above
-        if (blank := np.isnan(feature)).any():
-            if self.if_blank is None:
-                raise InputError(
-                    f'features, row index {blank.argmax()}, column "{self.column}": it is blank '
-                    f'({blank.sum():,} in all), and "{self.name}" is computed from it.\nFill it in.'
-                )
-            passes[blank] = self.if_blank
-        thresholded = harden(data.scores, data.scale, data.schema)
-        predicted = passes & meets(self.conditions, data.schema, thresholded)
+        predicted = self.predicted(data, feature)
         score = sure_scores(data.scale)[predicted.view(np.uint8)].astype(data.scores.dtype)
         concepts = None
         if data.concepts is not None and (truth is not None or self.reads == "feature"):
             if truth is None:
-                truth = passes & meets(self.conditions, data.schema, data.concepts)
+                truth = self._passes(data, feature) & meets(
+                    self.conditions, data.schema, data.concepts
+                )
             concepts = np.column_stack([data.concepts, truth]).astype(np.uint8)
         return replace(
             data,

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from conceptleak.data import arrays
 from conceptleak.data.alignment import counts_rows, index_of
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
+from conceptleak.data.inputs import read_metadata
 from conceptleak.data.schema import check_unique
 from conceptleak.data.types import Array, Floats
 
@@ -42,13 +45,46 @@ def read_features(
     return matrix, [str(name) for name in names]
 
 
-def one_feature(features: Any, name: str, data: ConceptData) -> Floats:
-    """A named column of a frame or a mapping, whose other columns may hold anything."""
+def read_columns(
+    features: Any, data: ConceptData, names: Sequence[str] | None = None
+) -> dict[str, Array]:
+    """Each feature by name. Those of a frame or a mapping may also be text or dates."""
+    own_names = arrays.column_names(features)
+    if isinstance(features, Mapping) or (names is None and own_names):
+        check_unique(own_names or [])
+        return read_metadata(_in_order_of_ids(features, data.ids), len(data), "features")
+    matrix, names = read_features(features, data, names)
+    return dict(zip(names, matrix.T, strict=True))
+
+
+def days_of(dates: Any) -> Floats:
+    """Days since 1970, for dates that pandas has read in UTC."""
+    return np.asarray((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1))
+
+
+def one_feature(features: Any, name: str, data: ConceptData, levels: Sequence[str] = ()) -> Floats:
+    """A named column of a frame or a mapping, whose other columns may hold anything.
+
+    Text reads as 1 at `levels` and else as 0, and dates as days since 1970.
+    """
     names = list(features) if isinstance(features, Mapping) else arrays.column_names(features) or []
     if name not in names:
         raise InputError(f'features lacks the column "{name}". It has {quoted(names)}.')
-    column = arrays.to_numpy(_in_order_of_ids(features[name], data.ids)).reshape(-1, 1)
-    return read_features(column, data, [name])[0][:, 0].astype(np.float64)
+    cells = arrays.to_numpy(_in_order_of_ids(features[name], data.ids)).ravel()
+    is_blank = arrays.find_missing(cells)
+    if levels:
+        if cells.dtype.kind in "biuf" and not is_blank.all():
+            raise InputError(
+                f'features, column "{name}": found numbers, but the rule asks for '
+                f"{quoted(levels)}.\nPass the column as refine had it."
+            )
+        cells = np.where(is_blank, np.nan, np.isin(cells.astype(str), levels))
+    elif cells.dtype.kind == "m":
+        cells = cells / np.timedelta64(1, "D")
+    elif cells.dtype.kind == "M" or arrays.numbers_in(cells) is None:
+        with suppress(ValueError, TypeError):  # Other text is refused below.
+            cells = days_of(pd.to_datetime(cells, utc=True, format="ISO8601"))
+    return read_features(cells[:, None], data, [name])[0][:, 0].astype(np.float64)
 
 
 def _in_order_of_ids(features: Any, ids: Array | None) -> Any:

@@ -86,7 +86,7 @@ def read_given(given: Any, n_rows: int) -> dict[str, Array]:
     return checked
 
 
-def read_metadata(metadata: Any, n_rows: int) -> dict[str, Array]:
+def read_metadata(metadata: Any, n_rows: int, role: str = "metadata") -> dict[str, Array]:
     """One value per row under each name, from a frame or a mapping. Gaps stay as they are."""
     if metadata is None:
         return {}
@@ -94,7 +94,7 @@ def read_metadata(metadata: Any, n_rows: int) -> dict[str, Array]:
     if names is None:
         raise InputError("metadata needs names: pass a frame, or a mapping from names to columns.")
     return {
-        str(name): arrays.as_vector(metadata[name], f'metadata "{name}"', n_rows, may_miss=True)
+        str(name): arrays.as_vector(metadata[name], f'{role} "{name}"', n_rows, may_miss=True)
         for name in names
     }
 

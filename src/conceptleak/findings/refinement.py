@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
@@ -12,7 +14,7 @@ from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import one_feature
 from conceptleak.data.kinds import require_plain
-from conceptleak.data.types import Floats
+from conceptleak.data.types import Array, Floats
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
@@ -21,6 +23,9 @@ from conceptleak.findings.tree import HardCondition, Histogram, Side, check_hist
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Twice the largest standard error of a share, at one row.
+_LEAST_EXCESS = 1.0
 
 
 class Proposal(Finding):
@@ -31,7 +36,10 @@ class Proposal(Finding):
         kind: `feature` for a rule on a named feature. `examples` for a split on a concept's score,
             whose meaning an expert has to name from the examples.
         conditions: The path that it divides; none if it applies to every row.
-        column: The feature, or the score's column, that `operator` and `threshold` test.
+        column: The feature, or the score's column, that `operator` and `threshold` test. A date's
+            threshold is in days since 1970. Only stored results have the operator `<=`.
+        levels: For a column of text, those at which the rule holds, in place of a threshold.
+        share: Of the leak, what the whole feature explains. None unless it is a source.
         n_rows: The held-out rows on the path.
         q_value: Of the test that it tells something of the label beyond the true concepts.
         label_bits: How much it tells.
@@ -61,6 +69,8 @@ class Proposal(Finding):
     examples_with: tuple[Label, ...]
     examples_without: tuple[Label, ...]
     features: tuple[str, ...]
+    levels: tuple[str, ...] = ()
+    share: float | None = None
     if_blank: bool | None = None
     above: Side | None = None
     below: Side | None = None
@@ -81,10 +91,12 @@ class Proposal(Finding):
         a `MixedCBM` from raw records.
 
         Args:
-            features: The features of these rows, laid out as they were for `refine`.
+            features: The features of these rows, laid out as they were for `refine`. By default
+                `data.metadata`.
             name: A better name for the concept.
             truth: Its true zeros and ones, in place of the rule's. A proposal of the kind
                 `examples` needs them: a truth read from the scores would only hide their leak.
+                Its rule is turned round, or loses its conditions, if it then matches them better.
         """
         if not isinstance(data, ConceptData):
             raise InputError("accept takes the ConceptData to which the concept is added.")
@@ -95,10 +107,11 @@ class Proposal(Finding):
         if truth is not None:
             column = arrays.as_vector(truth, "truth", len(data))[:, None]
             truth = arrays.check_truth(arrays.as_matrix(column, "truth"), None, "truth")
-        elif self.kind == "examples" and data.concepts is not None:
+        elif self.kind == "examples":
             raise InputError(
                 f'"{self.name}" is a split on a score, so it has no true values yet.\n'
-                "Name what sets its examples apart, label the rows, and pass name= and truth=."
+                "Name what sets its examples apart, label the rows, and pass name= and truth=. A "
+                "tree that is fitted on those rows computes it for others."
             )
         rule = DerivedConcept(
             name=name,
@@ -109,13 +122,40 @@ class Proposal(Finding):
             is_above=self.operator == ">",
             threshold=self.threshold,
             if_blank=self.if_blank,
+            levels=self.levels,
         )
-        return rule.added_to(data, self._feature(data, features), truth)
+        feature = self._feature(data, features)
+        if self.kind == "examples":
+            rule = self._matched(rule, data, truth)
+        return rule.added_to(data, feature, truth)
+
+    def _matched(self, rule: DerivedConcept, data: ConceptData, truth: Array) -> DerivedConcept:
+        """The expert may have named either side of the split, and labelled rows off its path."""
+        test = self.name.removeprefix("".join(f"{one.text} and " for one in self.conditions))
+        ways = [rule, replace(rule, conditions={}, rule=test)]
+        signs = (" > ", " <= ")[:: 1 if rule.is_above else -1]
+        ways += [
+            replace(
+                way, is_above=not way.is_above, rule=signs[1].join(way.rule.rsplit(signs[0], 1))
+            )
+            for way in ways
+        ]
+        matches = [np.mean(way.predicted(data, None) == truth[:, 0]) for way in ways]
+        constant = max(truth.mean(), 1 - truth.mean())
+        if max(matches) <= constant + _LEAST_EXCESS / len(truth) ** 0.5:
+            raise InputError(
+                f'"{self.name}" matches the truth of "{rule.name}" on {max(matches):.0%} of rows '
+                f"at best, and a constant would on {constant:.0%}.\nCheck that the truth is of "
+                "these rows, in their order. If so, train the encoder to predict the concept."
+            )
+        return ways[int(np.argmax(matches))]
 
     def _feature(self, data: ConceptData, features: Any) -> Floats | None:
         if self.kind == "examples":
             arrays.select_columns(data.scores[:1], data.names, [self.column], "scores")
             return None
+        if features is None and self.column in data.metadata:
+            features = data.metadata
         if features is None:
             raise InputError(f'"{self.name}" needs the features of these rows. Pass them too.')
         if not (isinstance(features, Mapping) or arrays.column_names(features)):
@@ -126,14 +166,17 @@ class Proposal(Finding):
                     "Pass the same columns, or a frame."
                 )
             features = dict(zip(self.features, matrix.T, strict=True))
-        return one_feature(features, self.column, data)
+        return one_feature(features, self.column, data, self.levels)
 
 
 class RefinementRecord(Result):
-    """Proposals that held on `n_held_out` rows: rules on features first, by `label_bits`.
+    """Proposals that held on `n_held_out` rows: rules on features first, by the leak explained.
 
     Attributes:
         examples_are: what names an example: its id, its row in the file, or its index in the data.
+        left_out: the features that are ids, or follow from the label, a concept or the model.
+        n_set_aside: the disputed rows, which were not used.
+        is_mostly_disputed: too few rows were undisputed, so all were used, and no score was split.
     """
 
     kind: Literal["refinement"] = "refinement"
@@ -141,6 +184,9 @@ class RefinementRecord(Result):
     proposals: tuple[Proposal, ...]
     classes: list[Label] = field(default_factory=list)
     examples_are: Literal["ids", "row_numbers", "positions"] = "ids"
+    left_out: list[str] = field(default_factory=list)
+    n_set_aside: Count = 0
+    is_mostly_disputed: bool = False
 
     def check(self) -> None:
         for proposal in self.proposals:

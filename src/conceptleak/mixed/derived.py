@@ -50,6 +50,8 @@ def with_derived(
         derived=(),
     )
     for rule in model.derived:
-        feature = one_feature(features, rule.column, data) if rule.reads == "feature" else None
+        feature = None
+        if rule.reads == "feature":
+            feature = one_feature(features, rule.column, data, rule.levels)
         data = rule.added_to(data, feature, None)
     return data

@@ -51,6 +51,11 @@ def _derived_score(
 ) -> str:
     add, schema = graph.add, model.schema
     threshold: np.floating = np.float64(rule.threshold)
+    if rule.levels:
+        raise InputError(
+            f'"{rule.name}" reads the text of "{rule.column}", and the graph takes only numbers.\n'
+            "Export the tree without its encoder, or refine on a column of zeros and ones."
+        )
     if rule.reads == "feature":
         values = add(
             "Gather", "features", indices([model.feature_names.index(rule.column)]), axis=1

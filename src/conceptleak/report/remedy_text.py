@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import fmean
 
+from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.control import AgainstRandom, ControlRecord
 from conceptleak.findings.examples import Example
 from conceptleak.findings.refinement import Proposal, RefinementRecord
@@ -29,25 +30,54 @@ from conceptleak.report.words import counted, decimal, percent
 
 def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[Block]:
     held, proposals = f"held on {refinement.n_held_out:,} held-out rows", refinement.proposals
-    if not proposals:
+    if proposals:
+        yield Paragraph(f"{counted(len(proposals), 'proposal')} {held}.", "clear")
+    else:
         yield Paragraph(f"No proposal {held}.", "unsure")
         yield Paragraph(
             "Nothing was shown to add to the concepts. Try other features, or more rows."
         )
-        return
-    yield Paragraph(f"{counted(len(proposals), 'proposal')} {held}.", "clear")
+    if notes := " ".join(_notes(refinement)):
+        yield Paragraph(notes, "quiet")
     for index, proposal in enumerate(proposals):
         yield Heading(f"[{index}] {proposal.name}")
         yield Paragraph(_figures(proposal))
         yield from _proposal(refinement, proposal, full=full)
-    if rules := [at for at, proposal in enumerate(proposals) if proposal.kind == "feature"]:
-        command = f"conceptleak fit FILE --accept refinement.json --proposal {rules[0]}=NAME"
-        step = Step(
-            "If an expert agrees with a rule, save these proposals as refinement.json, and fit a "
-            "model that has it as a concept.",
-            f"{command} --features FEATURES --out model.json",
+    if proposals:
+        yield from (Heading("What to do next"), Steps([_step(proposals[0])]))
+
+
+def _notes(refinement: RefinementRecord) -> Iterator[str]:
+    if refinement.left_out:
+        names = words.listed(f'"{name}"' for name in refinement.left_out)
+        yield f"Left out, as ids or as copies of the label, a concept or an output: {names}."
+    if refinement.n_set_aside:
+        rows = counted(refinement.n_set_aside, "row")
+        yield f"Set aside, since score and annotation differ: {rows}."
+    if refinement.is_mostly_disputed:
+        yield (
+            "Score and annotation differ in most rows, so no score was split, and a rule may only "
+            "mend wrong annotations. If the concepts are exact, state --exact-truth."
         )
-        yield from (Heading("What to do next"), Steps([step]))
+
+
+def _step(first: Proposal) -> Step:
+    flags: tuple[str, ...] = (
+        "--accept",
+        Placeholder("JSON_OF_REFINE"),
+        "--proposal",
+        Placeholder("0=NAME"),
+    )
+    flags += ("--features", Placeholder("FEATURES"), "--out", "model.json")
+    text, given = "If an expert agrees with the first rule, make it a concept.", "<FEATURES>"
+    if first.kind == "examples":
+        text = "Name what sets the first two groups apart, and label the rows with it."
+        given = "name=<NAME>, truth=<LABELLED>"
+    return Step(
+        text,
+        command("fit", Placeholder("FILE"), *flags),
+        f"cl.MixedTreeClassifier().fit(<REFINEMENT>.proposals[0].accept(<DATA>, {given}))",
+    )
 
 
 def _figures(proposal: Proposal) -> str:
@@ -55,8 +85,11 @@ def _figures(proposal: Proposal) -> str:
     told = f"Tells {decimal(proposal.label_bits)} bits of the label ({q_value})"
     if round(proposal.leakage_bits, 3) <= 0:
         return f"{told}. No leakage was measured in its {rows}."
+    source = ""
+    if proposal.share is not None:
+        source = f'{percent(proposal.share, 0)} of the leak goes with "{proposal.column}". '
     return (
-        f"{told}, and explains {decimal(proposal.explained_bits)} of the "
+        f"{source}{told}, and explains {decimal(max(0.0, proposal.explained_bits))} of the "
         f"{decimal(proposal.leakage_bits)} bits that leak in its {rows}."
     )
 

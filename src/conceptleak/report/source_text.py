@@ -64,11 +64,12 @@ def harm(audit: AuditRecord) -> str:
         return ""
     metric, figures = METRICS[audit.head.leading_metric], audit.head.leading
     own = figures.value if figures.overall is None else figures.overall
+    measured = metric.name + " on all rows" * (metric.rough(own) != metric.rough(figures.value))
 
     def fall(figure: float | None) -> str:
         assert figure is not None
         below = ", below a model on concepts alone" * (figure < (figures.best_on_concepts or 0))
-        return f"{metric.name} falls from {metric.rough(own)} to {metric.rough(figure)}{below}."
+        return f"{measured} falls from {metric.rough(own)} to {metric.rough(figure)}{below}."
 
     broken = [(one.if_broken, _name(one)) for one in audit.sources if one.if_broken is not None]
     if audit.harm == "misleads":
@@ -84,27 +85,20 @@ def harm(audit: AuditRecord) -> str:
         tried.append(f"{metric.rough(figures.corrected)} after corrections")
     if not tried:
         return "It looks benign: the predictions hardly use it."
-    return f"It looks benign: {metric.name} is {metric.rough(own)}, {words.listed(tried)}."
+    return f"It looks benign: {measured} is {metric.rough(own)}, {words.listed(tried)}."
 
 
 def steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
     """For the first source of `audit`, which is the `whole` or one of its targets; best first."""
     if not audit.sources:
         return []
-    source = audit.sources[0]
-    name = _name(source)
-    train = Step(
-        f"If {name} should play no part, train against the leak.",
-        command("train", Placeholder("DATA.toml"), "--remedy", "leakage", "--out", "run"),
-        "cl.nn.train_joint(..., penalty=cl.nn.LeakagePenalty(<TRAINING_ROWS>))",
+    source, name = audit.sources[0], _name(audit.sources[0])
+    has_classes = audit.target_kind == "classes" and audit is whole
+    look = Step(
+        f"Look at the pictures at both ends of {name}. If it belongs, annotate it.",
+        again("audit", whole, "--out", "report.html"),
+        'cl.audit(...).save("report.html", images=<FOLDER>)',
     )
-    if source.kind != "column":
-        look = Step(
-            f"Check the pictures at both ends of {name}. If it belongs, annotate it.",
-            again("audit", whole, "--out", "report.html"),
-            'cl.audit(...).save("report.html", images=<FOLDER>)',
-        )
-        return [train, look] if audit.harm == "if_broken" else [look, train]
     concept = Step(
         f"If {name} is a fair reason, make it a concept.",
         again("refine", whole, "--json", "proposals.json"),
@@ -115,9 +109,14 @@ def steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
         again("audit", whole, "--given", source.name),
         f"cl.audit(..., given=<METADATA>[[{source.name!r}]])",
     )
-    can_refine = audit.target_kind == "classes" and audit is whole
-    ordered = [train, concept, given] if audit.harm == "if_broken" else [concept, given, train]
-    return [step for step in ordered if can_refine or step is not concept]
+    train = Step(
+        f"If {name} should play no part, train against the leak.",
+        command("train", Placeholder("DATA.toml"), "--remedy", "leakage", "--out", "run"),
+        'cl.train(<SOURCE>, "run", remedy="leakage")',
+    )
+    keep = [*[concept] * has_classes, given] if source.kind == "column" else [look]
+    remove = [train] * has_classes
+    return [*remove, *keep] if audit.harm in ("if_broken", "misleads") else [*keep, *remove]
 
 
 def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.features import days_of
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Floats, Ints
@@ -47,8 +48,8 @@ class Candidate:
 
     @classmethod
     def of_column(cls, name: str, cells: Array) -> Candidate:
-        if cells.dtype.kind in "iuf":
-            return cls(name, "column", cells)
+        if cells.dtype.kind in "biuf":
+            return cls(name, "column", cells.view(np.uint8) if cells.dtype == bool else cells)
         if cells.dtype.kind == "m":
             return cls(name, "column", cells / np.timedelta64(1, "D"))
         codes, distinct = pd.factorize(cells)
@@ -57,7 +58,8 @@ class Candidate:
         if numbers is None and days is None:
             texts, numbers = np.unique([str(value) for value in distinct], return_inverse=True)
             levels = texts.tolist()
-        values = np.append(numbers if days is None else days, np.nan)[codes]
+        table = np.append(numbers if days is None else days, np.nan)
+        values = table.astype(np.float32 if levels else np.float64)[codes]
         return cls(name, "column", values, levels, days is not None)
 
     def at(self, rows: Ints) -> Floats:
@@ -72,7 +74,7 @@ class Candidate:
 
 
 def _as_numbers(distinct: Array) -> Floats | None:
-    if distinct.dtype.kind in "bM":
+    if distinct.dtype.kind == "M":
         return None
     numbers = pd.to_numeric(distinct.astype(object), errors="coerce").astype(np.float64)
     return numbers if np.isfinite(numbers).all() else None
@@ -84,8 +86,7 @@ def _as_days(distinct: Array) -> Floats | None:
     for way in ways:
         try:
             with warnings.catch_warnings(action="ignore"):
-                dates = pd.to_datetime(distinct, utc=True, **way)
-            return np.asarray((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1))
+                return days_of(pd.to_datetime(distinct, utc=True, **way))
         except (ValueError, TypeError, OverflowError):
             continue
     return None
@@ -113,7 +114,9 @@ def _is_id(candidate: Candidate) -> bool:
     values = candidate.values
     if _INDEX_NAME.fullmatch(candidate.name):
         return True
-    if candidate.is_date or (values[:100] % 1).any() or len(np.unique(values)) < len(values):
+    if candidate.is_date or (values[:100] % 1).any():
+        return False
+    if any(len(np.unique(part)) < len(part) for part in (values[:_ROWS_TO_COMPARE], values)):
         return False
     return bool(len(values) ** 2 / 2 > _EXPECTED_REPEATS * np.ptp(values.astype(np.float64)))
 

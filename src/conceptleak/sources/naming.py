@@ -88,7 +88,9 @@ def _described(search: Search, link: Link) -> dict[str, Any]:
     ]
     by_effect = sorted(levels, key=lambda level: level.prediction)
     extremes = by_effect[: _MOST_LEVELS // 2] + by_effect[-_MOST_LEVELS // 2 :]
-    if link.terms.is_line:
+    if candidate.kind == "column" and target.data.image_paths is None:
+        ends = {}  # The plot says all there is to see.
+    elif link.terms.is_line:
         order = np.argsort(values)[: np.isfinite(values).sum()]
         ends = {"highest": order[::-1], "lowest": order}
     else:

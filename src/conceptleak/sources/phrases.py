@@ -100,6 +100,9 @@ class _Embedder:
     def _loaded(self) -> tuple[Any, Any]:
         torch = require("torch", extra="phrases", purpose="Scoring phrases")
         transformers = require("transformers", extra="phrases", purpose="Scoring phrases")
+        # Its notes on the model's configuration are nothing that a user can act on.
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
         try:
             if not hasattr(transformers.AutoConfig.from_pretrained(self._name), "vision_config"):
                 raise ValueError("it does not read both images and text")
@@ -109,6 +112,8 @@ class _Embedder:
             model = transformers.AutoModel.from_pretrained(self._name)
         except (OSError, ValueError, ImportError) as error:
             raise self._unusable(error) from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
         if not hasattr(model, "get_text_features"):
             raise self._unusable("it does not embed text beside images")
         devices = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
@@ -157,14 +162,15 @@ class _Embedder:
         paths = [self._cache / f"{hashlib.sha256(content(item)).hexdigest()}.npy" for item in items]
         found: dict[Path, Floats] = {}
         for path in paths:
-            with suppress(
-                OSError, ValueError, EOFError
-            ):  # What is absent or damaged is made again.
+            # What is absent or damaged is made again.
+            with suppress(OSError, ValueError, EOFError):
                 found[path] = np.load(path)
         missing = [
             pair for pair in dict(zip(paths, items, strict=True)).items() if pair[0] not in found
         ]
-        for start in track(range(0, len(missing), _BATCH), f"Embedding {noun}, in batches"):
+        for start in track(range(len(missing)), f"Embedding {noun}"):
+            if start % _BATCH:
+                continue
             batch = dict(missing[start : start + _BATCH])
             outputs = embed(list(batch.values()))
             vectors = getattr(outputs, "pooler_output", outputs).float().cpu().numpy()

@@ -8,7 +8,7 @@ failure. So the chance of any wrong name is at most the level of one test.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,6 +60,7 @@ class Search:
         if len(self.design.rows) < min(_FEWEST_UNDISPUTED, len(design.rows) / 2):
             self.design = design
         self.by_probe, self._has_disputes = by_probe, design.undisputed is not design
+        self.is_mostly_disputed = self._has_disputes and self.design is design
         self.searched = Residuals.of(
             self.design, np.arange(len(self.design.rows)), by_probe=by_probe
         )
@@ -74,10 +75,9 @@ class Search:
         first = at_most(_MOST_ROWS_TO_CHOOSE, np.flatnonzero(halves == 0), rng)
         self.choosing = Residuals.of(self.design, first, by_probe=by_probe)
         self.testing = Residuals.of(self.design, np.flatnonzero(halves), by_probe=by_probe)
-        every = (
+        self._pool = [
             Terms.fit(one, self.choosing.rows) for one in track(candidates, "Reading candidates")
-        )
-        self._pool = {terms: terms.at(self.choosing.rows) for terms in every}
+        ]
         self._leak = self.searched.leak
         self.is_leaking = self._leak.p_value(two_sided=True) <= LEVEL
         self._sign = -1.0 if self.is_leaking and self._leak.value < 0 else 1.0
@@ -93,7 +93,7 @@ class Search:
             if self._exceeds_error(terms, "labels"):
                 found.append((terms, p_value, part))
                 self._take_out(terms)
-            del self._pool[terms]
+            self._pool.remove(terms)
         # By chance the parts may exceed the whole.
         whole = max(self._sign * leak.value, self._sign * sum(part.value for *_, part in found))
         return [
@@ -107,18 +107,25 @@ class Search:
         for _ in range(_MOST_NAMES if self.is_leaking or not self.by_probe else 0):
             if (terms := self._best(False)) is None:
                 return
-            of_label, _, p_value = self._p_values(terms)
+            p_value = self._p_values(terms)[2]
             part = self.testing.through(terms.at(self.testing.rows), self.testing.predictions)
             if p_value > _LEVEL or part.value < _LEAST_SHARE * variance:
                 return
-            is_helping = self._sign > 0 and self.is_leaking and of_label <= _LEVEL / 10
-            if not is_helping and self._exceeds_error(terms, "predictions"):
+            if not self._tells_the_label(terms) and self._exceeds_error(terms, "predictions"):
                 yield Link(terms, p_value)
             self._take_out(terms)
-            del self._pool[terms]
+            self._pool.remove(terms)
+
+    def _tells_the_label(self, terms: Terms) -> bool:
+        """On both halves, so that a source which narrowly failed its test is not called dormant."""
+        first, second = (
+            half.through(terms.at(half.rows), half.labels) for half in (self.choosing, self.testing)
+        )
+        both = Estimate(first.value + second.value, np.append(first.influence, second.influence))
+        return both.p_value(two_sided=True) <= LEVEL
 
     def _take_out(self, terms: Terms) -> None:
-        self.choosing = self.choosing.without(self._pool[terms])
+        self.choosing = self.choosing.without(terms.at(self.choosing.rows))
         self.testing = self.testing.without(terms.at(self.testing.rows))
 
     def _best(self, with_label: bool) -> Terms | None:
@@ -127,8 +134,8 @@ class Search:
         sides = [half.labels, half.predictions] if with_label else [half.predictions]
         covariances = [(side @ side.T).astype(np.float64) / half.degrees for side in sides]
         by_chance = float(np.vdot(sides[0], sides[-1])) / half.degrees
-        for terms, values in track(self._pool.items(), "Ranking candidates"):
-            basis = half.whitened(values)[0]
+        for terms in track(self._pool, "Ranking candidates"):
+            basis = half.whitened(terms.at(half.rows))[0]
             slopes = [basis @ side.T for side in sides]
             explained = float(np.vdot(slopes[0], slopes[-1])) - len(basis) * by_chance
             explained *= self._sign if with_label else 1
@@ -140,7 +147,7 @@ class Search:
         """That the label follows what the predictions followed in the first half; the reverse; and
         that the predictions follow what they themselves did."""
         first, second = self.choosing, self.testing
-        basis, mixing = first.whitened(self._pool[terms])
+        basis, mixing = first.whitened(terms.at(first.rows))
         held = mixing @ second.of_values(terms.at(second.rows))
         pairs = [
             (second.labels, self._sign * first.predictions),
@@ -168,10 +175,18 @@ class Search:
         left = rows.mean(rows.of_values(followed) ** 2).value
         in_concepts = followed.var(axis=1, ddof=1).sum() / left - 1
         whole = rows.mean(getattr(rows, side) * rows.predictions).value
-        if found / whole > _MISSED_VARIANCE * in_concepts or (every := self._annotated) is None:
-            return bool(found / whole > _MISSED_VARIANCE * in_concepts)
-        as_annotated = every.through(terms.at(every.rows), getattr(every, side)).value
-        return 0 < as_annotated / found < 1 / _TRACE
+        if found / whole > _MISSED_VARIANCE * in_concepts:
+            return True
+        return not self.is_mostly_disputed and self.keeps_its_size(
+            lambda part: part.through(terms.at(part.rows), getattr(part, side))
+        )
+
+    def keeps_its_size(self, effect: Callable[[Residuals], Estimate]) -> bool:
+        """Whether what is left of an effect on the undisputed rows is more than error leaves."""
+        if self._annotated is None:
+            return True
+        annotated, undisputed = effect(self._annotated).value, effect(self.searched).value
+        return annotated * undisputed > 0 and abs(undisputed) > _TRACE * abs(annotated)
 
 
 def _shows_a_link(slopes: Floats, covariance: Floats) -> bool:
