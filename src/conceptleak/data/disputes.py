@@ -14,7 +14,7 @@ from scipy.special import pdtrc
 from conceptleak.data.annotators import majority
 from conceptleak.data.errors import InputError
 from conceptleak.data.known import known_extent
-from conceptleak.data.scales import cutoffs_of, harden
+from conceptleak.data.scales import cutoffs_of, harden, standardised
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth import compact
 from conceptleak.data.types import Array, Bools, Floats, Ints
@@ -22,9 +22,10 @@ from conceptleak.data.types import Array, Bools, Floats, Ints
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
 
-# These two decide only how many cells are disputed.
+# These decide only when a score is taken to be on another scale than its annotations.
 _ROWS_TO_LEARN_CUTS = 5000
 _CLEAR_ERRORS = 3.0
+_NEARLY_AS_GOOD = 0.75
 # These two decide validity: when a second look shows mistakes of its own, and the share of the
 # annotations that it confirms against the score which may then be wrong all the same.
 _FALLIBLE_LEVEL = 0.01
@@ -75,24 +76,29 @@ def predicted_truth(data: ConceptData) -> Array:
 
 
 def _cuts(scores: Floats, states: Array, usual: Floats) -> Floats:
-    """The `usual` cuts between states or, for a score on another scale, those that agree best.
+    """The `usual` cuts between states or, for a score on another scale, those that fit best.
 
-    A cut that misses most of a state would leave that state's wrong annotations undisputed.
+    A cut that misses most of a state would leave that state's wrong annotations undisputed. The fit
+    is a correlation, which wrong annotations lower by one factor at every cut. Plain agreement
+    would be best served by never predicting a rare state that annotators often get wrong.
     """
     wrong = np.searchsorted(usual, scores) != states
     if not (2 * np.bincount(states, wrong) > np.bincount(states)).any():
         return usual
-    order = np.argsort(scores, kind="stable")
-    ranked = scores[order]
-    if (np.arange(len(order)) - (len(order) - 1) / 2) @ states[order] <= 0:
-        return usual  # No cut mends a score that falls with its concept.
+    order, n_rows = np.argsort(scores, kind="stable"), len(scores)
+    ranked, n_below = scores[order], np.arange(n_rows + 1)
+    is_above = standardised(1.0 * (states[order, None] > np.arange(len(usual))))
+    # (cuts, 1 + rows): the correlation if so many of the lowest scores lie below the cut.
+    fits = -np.cumsum(np.pad(is_above.T, ((0, 0), (1, 0))), axis=1, dtype=np.float64)
+    fits /= np.sqrt(np.maximum(n_below * (n_rows - n_below), 1))
     ends = np.flatnonzero(np.append(ranked[1:] > ranked[:-1], True))
-    gains = np.cumsum(np.where(states[order] <= np.arange(len(usual))[:, None], 1, -1), axis=1)
-    best = gains[:, ends].argmax(axis=1)
-    learnt = np.sort(np.where(gains[:, ends].max(axis=1) > 0, ranked[ends[best]], -np.inf))
-    still = np.searchsorted(learnt, scores) != states
-    is_better = wrong.sum() - still.sum() > _CLEAR_ERRORS * np.sqrt((wrong != still).sum())
-    return learnt if is_better else usual
+    best = fits[:, ends + 1].max(axis=1).mean()
+    as_usual = fits[np.arange(len(usual)), np.searchsorted(ranked, usual, side="right")].mean()
+    if as_usual >= min(_NEARLY_AS_GOOD * best, best - _CLEAR_ERRORS / np.sqrt(n_rows)):
+        return usual
+    if best < _CLEAR_ERRORS / np.sqrt(n_rows):
+        return usual  # No cut mends a score that does not rise with its concept.
+    return np.sort(ranked[ends[fits[:, ends + 1].argmax(axis=1)]])
 
 
 def _differing(first: Array, second: Array, schema: ConceptSchema) -> Bools:
