@@ -14,7 +14,9 @@ import pandas as pd
 from study import Bar, Series, collect, explained_by_chance, make_parser, mean, report
 
 import conceptleak as cl
-from conceptleak.meaning.measure import measure_meaning
+from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
+from conceptleak.meaning.measure import study_meaning
 
 N_RUNS = 200
 N_CONCEPTS = 10
@@ -63,7 +65,8 @@ def draw(
     noise = rng.standard_t(5, signal.shape)[patients] + rng.normal(size=(n_rows, 1))
     scores = signal + 0.6 * noise * np.where(amounts > 0.4, 1.4, 0.8)
     groups = patients if world.rows_per_patient > 1 else None
-    return cl.ConceptData.from_arrays(scores, labels, concepts=truth * 1, groups=groups), signal
+    inputs = {"concepts": truth * 1, "groups": groups, "exact_truth": True}
+    return cl.ConceptData.from_arrays(scores, labels, **inputs), signal
 
 
 @cache
@@ -96,11 +99,16 @@ def holds(interval, truth: float | None) -> bool | None:
     )
 
 
+def judge(data: cl.ConceptData, seed: int):
+    return study_meaning(Design.of(single_targets(data)[0], seed, n_jobs=1))
+
+
 def run_world(name: str, impurity: float, seed: int) -> dict:
     data, _ = draw(WORLDS[name], impurity, WORLDS[name].n_rows, seed)
-    pooled, concepts = measure_meaning(data, data.labels, seed, 1)
+    found = judge(data, seed)
+    pooled, concepts = found.meaning, found.concepts
     share, shares, area = true_values(name, impurity)
-    each = [holds(c.named_share, true) for c, true in zip(concepts.values(), shares, strict=True)]
+    each = [holds(c.named_share, true) for c, true in zip(concepts, shares, strict=True)]
     return {
         "truth": share,
         "estimate": pooled.named_share.estimate,
@@ -126,8 +134,8 @@ def run_model(file, n_rows: int, seed: int) -> dict:
         data.scores[:, columns], codes, concepts=data.concepts[:, columns], names=schema.names
     )
     rows = rng.choice(len(data), n_rows, replace=False)
-    whole = measure_meaning(part, codes, seed, 1)[0].named_share.estimate
-    pooled = measure_meaning(part.take(rows), codes[rows], seed, 1)[0]
+    whole = judge(part, seed).meaning.named_share.estimate
+    pooled = judge(part.take(rows), seed).meaning
     if pooled is None or (share := pooled.named_share) is None:
         return {"answered": False}
     width = (share.high - share.low) / 2

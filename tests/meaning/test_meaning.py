@@ -3,12 +3,15 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import conceptleak as cl
+from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
 from conceptleak.meaning import purity_test
 from conceptleak.meaning.known import known_concept
-from conceptleak.meaning.measure import measure_meaning, share_replicates
+from conceptleak.meaning.measure import share_replicates, study_meaning
+from conceptleak.meaning.named_share import pooled_shares
 
 
 def world(seed, n_rows=1200, impurity=(0, 0, 1.0), n_classes=6):
@@ -22,7 +25,8 @@ def world(seed, n_rows=1200, impurity=(0, 0, 1.0), n_classes=6):
 
 
 def judge(data, seed=0):
-    return measure_meaning(data, np.unique(data.labels, return_inverse=True)[1], seed, 1)
+    found = study_meaning(Design.of(single_targets(data)[0], seed, n_jobs=1))
+    return found.meaning, {concept.name: concept for concept in found.concepts if concept.n_known}
 
 
 def test_the_named_share_is_the_known_one():
@@ -153,8 +157,86 @@ def test_unknown_cells_are_passed_over():
 
 
 def test_rows_that_share_no_class_give_no_answer():
-    data = world(8, 30, n_classes=1000)
-    assert measure_meaning(data, np.arange(30), 0, 1)[0] is None
+    assert judge(world(8, 30).with_inputs(labels=[f"k{row}" for row in range(30)]))[0] is None
+
+
+def annotated_model(seed, n_rows, kind, impurity=0.0):
+    """The label follows the true concepts, of which an annotator gets one cell in eight wrong."""
+    rng = np.random.default_rng(seed)
+    n_states = {"binary": 2, "categorical": 3, "ordinal": 4}[kind]
+    truth = rng.integers(n_states, size=(n_rows, 2))
+    labels = 1 * (3 * (truth.mean(axis=1) - truth.mean()) + rng.logistic(size=n_rows) / 2 > 0)
+    noted = truth + (rng.random(truth.shape) < 1 / 8) * np.where(truth, -1, 1)
+    names, columns = None, truth
+    if kind == "categorical":
+        names = [f"{stem}::{level}" for stem in ("c0", "c1") for level in range(3)]
+        columns = np.eye(3)[truth].reshape(n_rows, -1)
+    scores = columns - 0.5 * (kind == "binary") + 0.3 * rng.normal(size=columns.shape)
+    scores[:, 0] += impurity * (labels - 0.5)
+    return cl.ConceptData.from_arrays(scores, labels, concepts=noted, names=names)
+
+
+@pytest.mark.parametrize("kind", ["binary", "categorical", "ordinal"])
+def test_wrong_annotations_name_no_pure_score_and_hide_no_impure_one(kind):
+    data = annotated_model(0, 8000, kind)
+    pooled, concepts = judge(data)
+    assert pooled.p_value < 0.01 and pooled.named_share.high < 0.998
+    assert pooled.worst == [] and pooled.undisputed_share.low > 0.998
+    assert concepts["c0"].n_disputed > 8000 / 9
+    quick = [share.estimate for share in pooled_shares(data, data.labels)]
+    assert quick == [pooled.named_share.estimate, pooled.undisputed_share.estimate]
+    assert judge(annotated_model(1, 2000, kind, impurity=0.5))[0].worst == ["c0"]
+
+
+def test_one_radiologists_mistakes_name_no_pure_score(real_data):
+    table = pd.read_csv(real_data / "lidc" / "readings.csv").sample(frac=1, random_state=0)
+    table = table[table.groupby("nodule").reading.transform("size") == 4].sort_values("nodule")
+    is_present = table[["lobulation", "spiculation"]].to_numpy().reshape(-1, 4, 2) > 1
+    rng = np.random.default_rng(0)
+    is_present = is_present[rng.integers(len(is_present), size=10_000)]
+    truth = is_present[:, 1:].sum(axis=1) >= 2
+    labels = 1 * (3 * truth.sum(axis=1) - 2 + rng.logistic(size=10_000) > 0)
+    scores = 2.0 * truth - 1 + rng.normal(size=truth.shape)
+    pooled, _ = judge(cl.ConceptData.from_arrays(scores, labels, concepts=is_present[:, 0]))
+    assert (pooled.p_value < 0.01, pooled.worst) == (True, [])
+
+
+def test_agreement_between_annotators_stands_beside_the_models():
+    data, rng = world(3, 400), np.random.default_rng(0)
+    readings = [data.concepts ^ (rng.random(data.concepts.shape) < 0.1) for _ in range(2)]
+    concept = judge(data.with_inputs(concepts=readings))[1]["c1"]
+    first, second, model = readings[0][:, 1], readings[1][:, 1], data.scores[:, 1] > 0
+    assert concept.annotator_kappa == pytest.approx(cohen_kappa_score(first, second))
+    each = [cohen_kappa_score(model, reading) for reading in (first, second)]
+    assert concept.model_kappa == pytest.approx(np.mean(each), abs=0.005)
+
+
+def test_a_score_that_falls_with_its_concept_has_no_named_share():
+    data = world(0, impurity=(0, 0, 0))
+    negated = cl.ConceptData.from_arrays(-data.scores, data.labels, concepts=data.concepts)
+    assert judge(negated)[0].named_share.high == 0
+
+
+@pytest.mark.parametrize(("follows_them", "share"), [(False, 0.0), (True, 1.0)])
+def test_a_strength_for_each_class_does_not_excuse_every_score(follows_them, share):
+    rng = np.random.default_rng(7)
+    labels, (strengths, others) = rng.integers(20, size=1500), rng.uniform(0, 100, (2, 20, 12))
+    scores = (strengths if follows_them else others)[labels] + 8 * rng.normal(size=(1500, 12))
+    pooled, _ = judge(cl.ConceptData.from_arrays(scores, labels, concepts=strengths))
+    assert pooled.named_share.estimate == pytest.approx(share, abs=0.06)
+    assert len(pooled.worst) == (0 if follows_them else 12)
+
+
+def test_metres_and_centimetres_give_the_same_audit():
+    rng = np.random.default_rng(0)
+    metres = rng.uniform(0.1, 0.9, (600, 2))
+    labels = 1 * (metres.sum(axis=1) + 0.3 * rng.normal(size=600) > 1)
+    scores = metres + np.outer(labels - 0.5, [0.05, 0]) + rng.uniform(-0.05, 0.05, metres.shape)
+    first, second = (
+        cl.audit(unit * scores, labels, concepts=unit * metres, n_jobs=1) for unit in (1, 100)
+    )
+    assert first.meaning.named_share == second.meaning.named_share
+    assert first.leakage.bits == pytest.approx(second.leakage.bits, abs=1e-3)
 
 
 @pytest.mark.parametrize(("model", "share"), [("cub-sequential", 0.72), ("cub-joint", 0.28)])

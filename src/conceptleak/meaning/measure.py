@@ -32,6 +32,13 @@ _MOST_CELLS = 5_000_000
 _FEWEST_ROWS_KEPT = 5000
 _CELLS_PER_TASK = 100_000
 _MOST_PROFILES = 6
+# The pooled share can be high though one score is in doubt, so each of these keeps a gate shut.
+_DOUBTS = {
+    "inverted_scores": "The score of {} is lower where the concept is present. Check its sign, or "
+    "which level it stands for.",
+    "meaning_unshown": "The score of {} does not measurably rise with its concept, so the pooled "
+    "named share cannot vouch for it. Annotate more rows.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +64,7 @@ class _Rows(Annotations):
     @classmethod
     def of(cls, design: Design) -> _Rows:
         rng, data = design.rng("meaning"), design.data
-        kept = np.arange(len(data)) if data.groups is None else design.sample.units
-        kept = at_most(max(_MOST_CELLS // len(data.names), _FEWEST_ROWS_KEPT), kept, rng)
+        kept = at_most(max(_MOST_CELLS // len(data.names), _FEWEST_ROWS_KEPT), design.units, rng)
         return cls(
             data=subset(data, kept),
             labels=design.codes[kept],
@@ -76,7 +82,7 @@ class _Judged:
     concept: Concept
     finding: ConceptMeaning
     pairs: Pairs
-    is_unshown: bool
+    doubt: str | None
     sums: tuple[Explained, ...] = ()
     p_values: tuple[float, ...] = ()
 
@@ -110,26 +116,12 @@ def study_meaning(design: Design) -> MeaningStudy:
                 for known in shown[:_MOST_PROFILES]
             ],
         )
-    notices = []
-    if meaning and (unshown := [one.concept.name for one in judged if one.is_unshown]):
-        message = (
-            f"The score of {quoted(unshown)} does not measurably rise with its concept, so the "
-            "pooled named share cannot vouch for it. Check its sign, or annotate more rows."
-        )
-        notices.append(Notice("meaning_unshown", message, may_hide=("meaning",)))
+    notices = [
+        Notice(code, _DOUBTS[code].format(quoted(names, 3)), may_hide=("meaning",))
+        for code in _DOUBTS
+        if meaning and (names := [one.concept.name for one in judged if one.doubt == code])
+    ]
     return MeaningStudy(meaning, audited_concepts(design, findings), notices)
-
-
-def measure_meaning(
-    data: ConceptData, labels: Ints, seed: int, n_jobs: int | None
-) -> tuple[Meaning | None, dict[str, ConceptMeaning]]:
-    study = study_meaning(Design.of(Target(None, data, [], labels), seed, n_jobs=n_jobs))
-    fields = ("named_share", "within_class_auc", "is_impure", "follows")
-    return study.meaning, {
-        one.name: ConceptMeaning(**{key: getattr(one, key) for key in fields})
-        for one in study.concepts
-        if one.n_known
-    }
 
 
 def share_replicates(
@@ -167,7 +159,7 @@ def _judge(rows: _Rows, concept: Concept, n_permutations: int) -> _Judged:
     pairs = within_class_pairs(known, len(rows.labels))
     finding = ConceptMeaning(within_class_auc=pairs.auc())
     if not known.can_tell_noise:
-        return _Judged(concept, finding, pairs, is_unshown=True)
+        return _Judged(concept, finding, pairs, "meaning_unshown")
     # Seeded by its truth, so that neither a concept's name nor its place changes its test.
     rng = np.random.default_rng([rows.seed, int(known.rows @ known.states)])
     undisputed, allowance = rows.undisputed(known)
@@ -177,8 +169,10 @@ def _judge(rows: _Rows, concept: Concept, n_permutations: int) -> _Judged:
         p_values[1] = purity_p_value(undisputed, n_permutations, rng, allowance)
     if known.varies:
         finding = replace(finding, named_share=sums[0].share(), undisputed_share=sums[1].share())
-    is_unshown = known.varies and not (known.rises and finding.named_share)
-    return _Judged(concept, finding, pairs, is_unshown, sums, tuple(p_values))
+    doubt = None
+    if known.varies and not (known.rises and finding.named_share):
+        doubt = "inverted_scores" if known.falls else "meaning_unshown"
+    return _Judged(concept, finding, pairs, doubt, sums, tuple(p_values))
 
 
 def _q_values(rows: _Rows, tested: list[_Judged], n_jobs: int | None) -> Floats:
