@@ -127,10 +127,3 @@ def _columns(data: ConceptData, truth: Array) -> Iterator[Notice]:
             leaves_open=("meaning",),
             may_hide=("reliance",),
         )
-    if (inverted := (own_fit < -max(0.1, noise)) & ~moved).any():
-        yield Notice(
-            "inverted_scores",
-            f"The score of {_named(data, inverted)} is lower where the concept is present. "
-            "Check its sign, or which level it stands for.",
-            may_hide=("meaning",),
-        )
