@@ -1,7 +1,6 @@
-"""Reliance: its interval and test, its fallback, paired comparisons, and its speed.
+"""Reliance: its interval and test, its fallback, and paired comparisons.
 
-    python benchmarks/validation_reliance.py            # the studies, resumable
-    python benchmarks/validation_reliance.py --speed
+    python benchmarks/validation_reliance.py    # resumable
 
 A world's true reliance never comes from the estimator. Each row's label is also scored against the
 prediction for a fresh case with the same true concepts, on 400,000 rows.
@@ -10,7 +9,6 @@ prediction for a fresh case with the same true concepts, on 400,000 rows.
 from __future__ import annotations
 
 import sys
-import time
 import warnings
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -25,9 +23,9 @@ from study import Bar, Series, collect, explained_by_chance, make_parser, mean, 
 from worlds.families import UNSEEN_FAMILIES, make_family_world
 
 import conceptleak as cl
-from conceptleak.reliance.head import study_head, with_head
+from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
 from conceptleak.reliance.measure import NoAnswer, measure_reliance
-from conceptleak.reliance.sparsity import sparse_accuracy
 from conceptleak.stats.metrics import auc
 from conceptleak.stats.strata import Strata
 
@@ -203,19 +201,20 @@ def true_reliance(world, is_swapped):
     return {name: value - swapped[name] for name, value in scored(labels, predictions).items()}
 
 
-def judge(data, truths, rng):
-    found = measure_reliance(data, rng)
+def judge(data, truths, seed):
+    found = measure_reliance(Design.of(single_targets(data)[0], seed, n_jobs=1))
     if isinstance(found, NoAnswer):
         return {"answered": False}
     run = {"answered": True, "basis": found.basis, "leading": found.outcomes.leading_metric}
-    run["share"] = len(found.rows) / len(data)
+    run["share"] = len(found.outcomes) / len(data)
+    p_values = found.p_values()
     for name, estimate in found.estimates.items():
         if (truth := truths.get(name)) is not None:
             low, high = estimate.interval()
             run[name] = {"truth": truth, "error": estimate.value - truth, "width": high - low}
             run[name] |= {
                 "covers": bool(low <= truth <= high),
-                "rejects": found.p_values[name] <= 0.05,
+                "rejects": p_values[name] <= 0.05,
             }
     return run
 
@@ -234,7 +233,7 @@ def run_world(world, is_swapped, seed):
     data = cl.ConceptData.from_arrays(
         scores, labels, concepts=concepts, groups=groups, predictions=predictions
     )
-    return judge(data, true_reliance(world, is_swapped) if world.leak else NO_RELIANCE, rng)
+    return judge(data, true_reliance(world, is_swapped) if world.leak else NO_RELIANCE, seed)
 
 
 def run_family(leak, seed):
@@ -252,7 +251,7 @@ def run_family(leak, seed):
         predictions=head.predict_proba(scores[:n_rows]),
         prediction_classes=head.classes_,
     )
-    return judge(data, {"accuracy": truth}, np.random.default_rng(seed))
+    return judge(data, {"accuracy": truth}, seed)
 
 
 def run_comparison(leak, seed):
@@ -340,62 +339,7 @@ def study(options):
     return report([*tables.values(), compared], bars)
 
 
-def speed():
-    rng, rows = np.random.default_rng(0), []
-
-    def timed(name, function):
-        started = time.process_time()
-        function()
-        rows.append({"Work": name, "CPU seconds": f"{time.process_time() - started:.1f}"})
-        return time.process_time() - started
-
-    def audit_head(data, head=None, paths=None):
-        return study_head(*with_head(data, head), paths=paths, rng=rng)
-
-    bars = []
-    for n_rows, n_classes in ((2000, 2), (1_000_000, 2), (1_000_000, 10)):
-        world = World(n_rows, 12, n_classes)
-        cases = world.cases(rng)
-        labels, predictions = world.outcomes(*cases, rng)
-        data = cl.ConceptData.from_arrays(
-            cases[0], labels, concepts=cases[0], predictions=predictions
-        )
-        paths = data.concepts[:, :4] @ [1, 2, 4, 8]
-        if n_rows == 2000:  # loads the kernels
-            audit_head(data)
-            continue
-        name = f"a million rows, 12 concepts, {n_classes} classes, 16 paths"
-        bars.append(
-            Bar(name, "seconds", timed(name, partial(audit_head, data, paths=paths)), "≤", 5)
-        )
-
-    scores = rng.standard_normal((50_000, 4505), dtype=np.float32)
-    head = cl.LinearHead(
-        rng.standard_normal((1000, 4505), dtype=np.float32) * (rng.random((1000, 4505)) < 0.01)
-    )
-    labels = np.arange(50_000) % 1000
-    truth = np.full(scores.shape, np.nan, dtype=np.float16)
-    truth[:200, :10] = scores[:200, :10] > 0
-    data = cl.ConceptData.from_arrays(scores, labels, concepts=truth, scale="raw")
-    timed(
-        "50,000 × 4,505 scores, 1,000 classes: one run of the head", lambda: scores @ head.weight.T
-    )
-    timed(
-        "the same, with 200 annotated rows: all that the head adds", partial(audit_head, data, head)
-    )
-    scores = scores[:5000].copy()
-    scores[np.arange(5000), np.arange(5000) % 200] += 3
-    data = cl.ConceptData.from_arrays(scores, np.arange(5000) % 200, scale="raw")
-    timed(
-        "5,000 × 4,505 scores, 200 classes: sparse heads", partial(sparse_accuracy, data, None, rng)
-    )
-    return report([rows], bars)
-
-
 if __name__ == "__main__":
     names = [*SWAPPED, "LeNet, 650 rows", *REGRESSED, "families", *COMPARED]
-    parser = make_parser(__doc__, "validation_reliance", names)
-    parser.add_argument("--speed", action="store_true", help="time the large cases instead")
-    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    sys.exit(speed() if options.speed else study(options))
+    sys.exit(study(make_parser(__doc__, "validation_reliance", names).parse_args()))
