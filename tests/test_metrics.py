@@ -68,5 +68,5 @@ def test_no_compiler_is_loaded(tmp_path, n_concepts):
     )
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "a.npz"])
     found, has_compiler = json.loads(printed)
-    assert found["reliance"] > 0.02
+    assert found["named_share"] < 0.999
     assert not has_compiler

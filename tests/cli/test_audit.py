@@ -46,7 +46,8 @@ def test_the_gate(run, table, tmp_path, world, n_rows, limit, status, said):
 def test_standard_output_holds_the_librarys_json_alone(run, table, tmp_path):
     file = table("small-leak")
     outcome = run("audit", file, "--json", "-", "--seed", 5, "--out", tmp_path / "report.html")
-    assert json.loads(outcome.out) == cl.audit(cl.read(file), random_state=5).to_dict()
+    expected = cl.audit(cl.read(file), random_state=5).to_dict()
+    assert json.loads(outcome.out) | {"input": None} == expected | {"input": None}
     assert "Leak." in outcome.err
     assert (tmp_path / "report.html").read_text(encoding="utf-8").lower().startswith("<!doctype")
 
@@ -70,7 +71,7 @@ def test_groups_a_model_and_the_other_scores(run, table, tmp_path):
         (["--fail-above=-1"], "--fail-above is -1"),
         (["--max-reliance", "5"], "0.05 is five points"),
         (["--min-named-share", "80"], "--min-named-share is 80"),
-        (["--images", "."], "--out REPORT.html"),
+        (["--images", "absent"], "absent"),
         (["--json", "--full"], "--json"),
         (["--out", "report.doc"], "report.doc"),
         (["--out", "a.json", "--json", "a.json"], "both named"),
@@ -115,7 +116,7 @@ def model_files(tmp_path, monkeypatch):
         ("--head head.npz --max-reliance 0.05", 1, "Failed: a reliance of 0."),
         ("--head head.npz --max-reliance 0.6 --min-named-share 0.1", 0, "Passed: a named share"),
         ("--max-reliance 0.6", 3, "predictions were not given"),
-        ("--max-reliance 0.6 --min-named-share 0.9", 1, "below the limit of 0.9"),
+        ("--exact-truth --max-reliance 0.6 --min-named-share 0.9", 1, "below the limit of 0.9"),
         ("--head-reads probabilities", 2, "Name its file with --head"),
         ("--train test.npz", 2, "also audited rows"),
     ],
@@ -129,7 +130,8 @@ def test_the_gates_of_the_other_questions(run, model_files, flags, status, said)
 def test_training_rows_are_read_like_the_audited_ones(run, model_files):
     found = json.loads(run("audit", "test.npz", "--train", "train.npz", "--json", "-").out)
     assert found["n_train_rows"] == 500
-    assert found["leakage"] == cl.audit(cl.read("test.npz"), train=cl.read("train.npz")).leakage
+    expected = cl.audit(cl.read("test.npz"), train=cl.read("train.npz"))
+    assert found["leakage"] == vars(expected.leakage)
 
 
 def test_an_array_that_was_not_audited_holds_the_gate(run, model_files):

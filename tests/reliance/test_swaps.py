@@ -63,7 +63,7 @@ def test_reliance_is_the_metric_less_its_mean_over_all_swaps(seed, n_classes):
     shared = np.flatnonzero(strata.sizes[strata.ids] > 1)
     whole, swapped = mean_over_swaps(data.take(shared), scored)
 
-    assert found.rows.tolist() == shared.tolist() != list(range(len(data)))
+    assert found.design.rows.tolist() == shared.tolist() != list(range(len(data)))
     for name, value in whole.items():
         assert found.outcomes.value(name) == pytest.approx(value)
         assert found.estimates[name].value == pytest.approx(value - swapped[name])
@@ -95,7 +95,7 @@ def test_rows_of_one_group_never_swap():
         if losses:
             total, n_covered = total + len(rows) * np.mean(losses), n_covered + len(rows)
 
-    assert len(found.rows) == n_covered
+    assert len(found.design.rows) == n_covered
     assert found.estimates["accuracy"].value == pytest.approx(total / n_covered)
 
 
@@ -108,9 +108,9 @@ def test_copies_of_a_row_in_one_group_count_as_one():
         assert repeated.estimates[name].interval() == pytest.approx(estimate.interval(), abs=1e-3)
 
 
-def test_the_p_value_is_the_share_of_all_rotations_that_do_as_well():
+def test_the_p_value_is_twice_the_smaller_tail_of_all_rotations():
     """In strata of two rows, rotations are all the permutations that there are."""
-    data = world(4, n_rows=14, n_classes=2)
+    data = world(4, n_rows=14, n_classes=2, leak=2)
     pairs = np.arange(14).reshape(7, 2)
     values = [
         scored(data.labels[np.where(np.c_[flips], pairs[:, ::-1], pairs).ravel()], data.predictions)
@@ -120,14 +120,15 @@ def test_the_p_value_is_the_share_of_all_rotations_that_do_as_well():
     found = swap_p_values(Outcomes.of(data), strata, list(values[0]), generator)
 
     for name, p_value in found.items():
-        exact = np.mean([value[name] >= values[0][name] - 1e-9 for value in values])
+        gains = np.array([value[name] - values[0][name] for value in values])
+        exact = 2 * min(np.mean(gains > -1e-9), np.mean(gains < 1e-9))
         assert exact < 1
         assert p_value == pytest.approx(exact, abs=0.04)
 
 
 def test_the_interval_has_the_width_of_the_estimates_spread_and_the_test_its_level():
     leaky = [measured(world(seed, n_rows=300)).estimates for seed in range(100)]
-    clean = [measured(world(seed, n_rows=300, leak=0)).p_values for seed in range(100)]
+    clean = [measured(world(seed, n_rows=300, leak=0)).p_values() for seed in range(100)]
 
     for name in leaky[0]:
         spread = np.std([run[name].value for run in leaky])

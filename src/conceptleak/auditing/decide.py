@@ -37,14 +37,14 @@ class Evidence:
 def decide(targets: Sequence[Evidence]) -> list[AuditResult]:
     """Each target's result with its answers and verdict. Tests allow for how many there are."""
     answers: list[dict[str, Answer]] = [{} for _ in targets]
+    leaks = _rejected([_sure_p_value(target.measured["leakage"], False) for target in targets])
     for measure in MEASURES:
         question = measure.question
         measured = [target.measured[question] for target in targets]
-        shown = corrected([one.annotated and one.annotated.p_value for one in measured])
-        sure = corrected([_p_value_beyond_error(one) for one in measured])
+        shown = _rejected([one.annotated and one.annotated.p_value for one in measured])
+        sure = _rejected([_sure_p_value(*pair) for pair in zip(measured, leaks, strict=True)])
         for index, target in enumerate(targets):
-            is_shown, is_sure = ((p[index] or 1.0) <= LEVEL for p in (shown, sure))
-            answers[index][question] = _answer(target, question, is_shown, is_sure)
+            answers[index][question] = _answer(target, question, shown[index], sure[index])
     return [_concluded(*pair) for pair in zip(targets, answers, strict=True)]
 
 
@@ -85,14 +85,22 @@ def corrected(p_values: Sequence[float | None]) -> list[float | None]:
     return [None if p is None else round(next(tested), 12) for p in p_values]
 
 
-def _p_value_beyond_error(measured: Measured) -> float | None:
-    """A finding must show on all rows, and on the undisputed ones by more than error leaves."""
+def _rejected(p_values: Sequence[float | None]) -> list[bool]:
+    return [p is not None and p <= LEVEL for p in corrected(p_values)]
+
+
+def _sure_p_value(measured: Measured, is_leaking: bool) -> float | None:
+    """A finding must show on all rows, and on the undisputed ones by more than error leaves.
+
+    That allowance protects pure models, so one that surely leaks gets none.
+    """
     annotated, undisputed = measured.annotated, measured.undisputed
     if annotated is None or annotated.p_value is None:
         return None
-    if undisputed is None or undisputed.p_value is None or not measured.is_beyond_error:
+    if undisputed is None or undisputed.p_value is None:
         return 1.0
-    return max(annotated.p_value, undisputed.p_value)
+    is_enough = measured.is_beyond_error or is_leaking
+    return max(annotated.p_value, undisputed.p_value) if is_enough else 1.0
 
 
 def _answer(target: Evidence, question: Question, is_shown: bool, is_sure: bool) -> Answer:
