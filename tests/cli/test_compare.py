@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -34,8 +35,10 @@ def test_compare_prints_the_verdicts_and_writes_a_page(run, audits, tmp_path):
     outcome = run("compare", *audits, "--out", tmp_path / "report.html")
 
     assert outcome.status == 0
-    assert outcome.out.startswith("A leak was found in 1 of 2 audits. The largest estimate is")
-    assert "for leaky." in outcome.out
+    table, answer = outcome.out.split("Not tested. ")
+    assert re.search(r"(?m)^leaky .* Leak$", table) and re.search(r"(?m)^clean .* Not det", table)
+    assert answer.startswith("A leak was found in 1 of 2 audits.")
+    assert len(outcome.out.splitlines()) <= 25
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(f"<td>{path['rule']}</td>" in page for path in results.audit()["paths"])
 
@@ -73,6 +76,22 @@ def test_audits_that_are_not_alike_are_compared_with_a_warning(run, audits, tmp_
         assert phrase in text
 
 
+def test_the_user_picks_the_columns_and_an_earlier_table_is_replaced(run, audits, tmp_path):
+    for _ in range(2):
+        arguments = ("--columns", "named_share,bits", "--out", tmp_path / "table.csv")
+        outcome = run("compare", *audits, *arguments)
+        assert outcome.out.split("─")[0].split() == [
+            *("Model", "Named", "share", "Leakage", "in", "bits", "Verdict")
+        ]
+
+
+def test_a_figure_that_reads_as_zero_has_no_star():
+    audit = copy.deepcopy(results.audit())
+    audit["concepts"][0] |= {"bits": 0.0002, "detected": True}
+    text = cl.compare([audit, audit]).text(full=True)
+    assert "* 0." in text and "* 0.000" not in text
+
+
 def test_audits_are_named_by_option_by_file_or_by_folder(run, audits, tmp_path):
     def names(*arguments):
         return [audit["name"] for audit in compared(run, tmp_path, *arguments)["audits"]]
@@ -90,10 +109,13 @@ def test_bad_input_gets_one_message_and_harms_no_file(run, audits, tmp_path):
     refusals = {
         "at least two audits": [audits[0]],
         'of kind "model"': [audits[0], tmp_path / "model.json"],
-        "damaged": [audits[0], damaged],
+        "Damaged file": [audits[0], damaged],
         "Cannot read": [audits[0], tmp_path / "absent.json"],
         "a name of its own": [*audits, "--name", "only one"],
         "also an input": [*audits, "--out", audits[0]],
+        'no column "acc"': [*audits, "--columns", "bits,acc"],
+        'baseline "c" is none': [*audits, "--baseline", "c"],
+        "add --force": [*audits, "--json", damaged],
         "End it in": [*audits, "--out", tmp_path / "report.xlsx"],
     }
     for message, arguments in refusals.items():
@@ -106,6 +128,7 @@ def test_bad_input_gets_one_message_and_harms_no_file(run, audits, tmp_path):
 def test_files_of_predictions_are_audited_and_tested_by_method(run, tmp_path):
     generator = np.random.default_rng(0)
     concepts, labels = generator.integers(2, size=(150, 2)), generator.integers(2, size=150)
+    concepts[:, 0] = labels ^ (generator.random(150) < 0.25)
     np.savez(tmp_path / "head.npz", weight=[[0, 0], [1, 0]], bias=[0, 0])
     arguments = []
     for index, (method, leak) in enumerate([("plain", 3), ("plain", 3), ("clean", 0)]):
@@ -119,7 +142,8 @@ def test_files_of_predictions_are_audited_and_tested_by_method(run, tmp_path):
             tmp_path / "head.npz",
         ]
     outcome = run("compare", *arguments, "--json", "-", "--out", tmp_path / "table.tex")
-    first = json.loads(outcome.out)["differences"][0]
+    found = json.loads(outcome.out)["differences"]
+    first = next(one for one in found if one["measure"].startswith("reliance"))
 
     assert (first["first"], first["second"], first["scope"]) == ("plain", "clean", "models")
     assert (first["measure"], first["high"] < 0) == ("reliance.accuracy", True)

@@ -41,10 +41,10 @@ def test_latex_has_the_figures_and_names_stay_text(tmp_path):
     lines = (tmp_path / "table.tex").read_text(encoding="utf-8").splitlines()
     rows = [re.split(r"(?<!\\)&", line) for line in lines if line.endswith(r"\\")]
 
-    assert {len(row) for row in rows} == {5}
+    assert {len(row) for row in rows} == {1, 6}
     assert rows[2][0].strip() == r"=penalised\_50\% \& \$$\lambda$\$"
-    assert rows[1][3].strip() == f"{comparison.audits[0].leakage.bits:.3f}"
-    assert rows[3][2].strip() == f"$-${-100 * main_difference(comparison).estimate:.1f}"
+    assert rows[1][4].strip() == f"{comparison.audits[0].leakage.bits:.3f}"
+    assert rows[3][3].strip().startswith(f"$-${-100 * main_difference(comparison).estimate:.1f}")
     assert all(line.isascii() for line in lines)
 
 

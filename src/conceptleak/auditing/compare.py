@@ -11,18 +11,29 @@ from typing import Any
 import numpy as np
 
 from conceptleak.auditing.audit import audit_with_estimates
-from conceptleak.auditing.differences import differences, estimates_of
+from conceptleak.auditing.differences import compared_figures, differences
 from conceptleak.auditing.settings import DEFAULT_MAX_ROWS, AuditSettings, check_settings, seed_of
-from conceptleak.auditing.side_by_side import side_by_side
+from conceptleak.auditing.side_by_side import are_of_other_rows, side_by_side
+from conceptleak.auditing.ties import with_copies_grouped
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.progress import track
 from conceptleak.data.rows import group_codes
 from conceptleak.data.types import Array, Ints
+from conceptleak.reliance.running import with_head
+from conceptleak.report.differences import MEASURES
 from conceptleak.report.results import AuditResult, Comparison
 from conceptleak.stats.strata import Strata
 
 _UNTESTED = "so no difference was tested."
+_OTHER_CONCEPTS = (
+    "The models have different concepts. Each is measured against its own, so less leakage may "
+    "only mean that more is named."
+)
+_OTHER_ROWS = (
+    "The audits were made on different rows, labels or annotations. A difference may come from "
+    "the data, not from the models."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +51,14 @@ def compare(
     names: Sequence[str] | None = None,
     *,
     heads: Mapping[str, Any] | None = None,
+    baseline: str | None = None,
+    columns: Sequence[str] | None = None,
+    exact_truth: bool = False,
     max_rows: int | None = DEFAULT_MAX_ROWS,
     random_state: int | None = 0,
     n_jobs: int | None = -1,
 ) -> Comparison:
-    """Compare two or more models in reliance, named share and bits, and path by path.
+    """Test how models differ in performance, reliance, bits and named share.
 
     Args:
         results: for each model its `ConceptData`, which is audited so that the differences can be
@@ -52,7 +66,16 @@ def compare(
             holds several training seeds of one method.
         names: one for each; by default, a mapping's keys.
         heads: by name, the head of a model whose data has no predictions; or a list, for seeds.
-        max_rows: as for `audit`, like the next two.
+        baseline: the name of the model to test each other against. By default, every pair.
+        columns: the measures of the table, such as `auc`, `reliance.auc` or `bits`.
+        exact_truth: as for `audit`, like the next three.
+
+    Examples:
+        >>> import conceptleak as cl
+        >>> models = {name: cl.datasets.make_world(f"{name}-5").data for name in ("null", "on")}
+        >>> found = cl.compare(models, baseline="null", columns=["concept_accuracy", "bits"])
+        >>> [one.p_value < 0.05 for one in found.differences if one.measure == "bits"]
+        [True]
     """
     check_settings(max_rows, random_state, n_jobs)
     if not isinstance(results, Iterable) or isinstance(results, str):
@@ -76,7 +99,15 @@ def compare(
             raise InputError(f'Give "{name}" at least one seed, and no head or one for each seed.')
         for number, (source, head) in enumerate(zip(thing, of_seeds, strict=True), start=1):
             entries.append(Entry(f"{name} ({number})" if thing[1:] else name, name, source, head))
-    return compare_entries(entries, AuditSettings(seed_of(random_state), max_rows, n_jobs))
+    if exact_truth:
+        entries = [
+            replace(entry, source=replace(entry.source, exact_truth=True))
+            if isinstance(entry.source, ConceptData)
+            else entry
+            for entry in entries
+        ]
+    settings = AuditSettings(seed_of(random_state), max_rows, n_jobs)
+    return compare_entries(entries, settings, baseline, columns)
 
 
 def check_names(names: Sequence[str], count: int) -> None:
@@ -86,10 +117,26 @@ def check_names(names: Sequence[str], count: int) -> None:
         )
 
 
-def compare_entries(entries: Sequence[Entry], settings: AuditSettings) -> Comparison:
+def _check_choices(methods: Sequence[str], baseline: str | None, columns: Sequence[str]) -> None:
+    if baseline is not None and baseline not in methods:
+        raise InputError(f'The baseline "{baseline}" is none of {quoted(methods, most=12)}.')
+    if unknown := [column for column in columns if column not in MEASURES]:
+        raise InputError(f"There is no column {quoted(unknown)}. Use {', '.join(MEASURES)}.")
+
+
+def compare_entries(
+    entries: Sequence[Entry],
+    settings: AuditSettings,
+    baseline: str | None = None,
+    columns: Sequence[str] | None = None,
+) -> Comparison:
     if len(entries) < 2:
         raise InputError(f"A comparison needs at least two audits; it got {len(entries)}.")
     check_names([entry.name for entry in entries], len(entries))
+    baseline = None if baseline is None else str(baseline)
+    columns = columns.replace(",", " ").split() if isinstance(columns, str) else columns
+    columns = [] if columns is None else list(dict.fromkeys(columns))
+    _check_choices(list(dict.fromkeys(entry.method for entry in entries)), baseline, columns)
     sources = {entry.name: _checked(entry) for entry in entries}
     tables = {name: one for name, one in sources.items() if isinstance(one, ConceptData)}
     are_paired = False
@@ -99,23 +146,50 @@ def compare_entries(entries: Sequence[Entry], settings: AuditSettings) -> Compar
     elif tables:
         notes = [f"A saved audit no longer has its rows, {_UNTESTED}"]
 
-    audits, estimates, methods = {}, [], defaultdict(list)
+    audits, figures, methods = {}, [], defaultdict(list)
     for position, entry in enumerate(track(entries, "Auditing models")):
         methods[entry.method].append(position)
         if isinstance(saved := sources[entry.name], AuditResult):
             audits[entry.name] = saved
             continue
         try:
-            audit, terms = audit_with_estimates(tables[entry.name], settings, head=entry.head)
+            audit, measured = audit_with_estimates(tables[entry.name], settings, head=entry.head)
         except InputError as error:
             raise InputError(f"{entry.name}: {error}") from error
         audits[entry.name] = audit
         if are_paired:
-            estimates.append(estimates_of(tables[entry.name], audit, terms))
+            data = with_head(tables[entry.name], entry.head)[0]
+            figures.append(compared_figures(data, audit, measured))
 
     comparison = side_by_side(audits, methods)
-    tested, untested = differences(estimates, methods) if are_paired else ([], [])
-    return replace(comparison, differences=tested, notes=[*comparison.notes, *notes, *untested])
+    is_alike, tested = comparison.has_same_concepts, comparison.differences
+    if are_paired:
+        is_alike = is_alike and _have_same_truth(list(tables.values()))
+        tested, untested = differences(figures, methods, baseline)
+        notes += untested
+    elif are_of_other_rows(list(audits.values()), is_alike):
+        notes.insert(0, _OTHER_ROWS)
+    absent = [key for key in columns if not any(key in one.measures for one in comparison.methods)]
+    return replace(
+        comparison,
+        differences=tested,
+        notes=[_OTHER_CONCEPTS] * (not is_alike)
+        + notes
+        + [f"No model has a figure for {quoted(absent)}."] * bool(absent),
+        columns=columns or comparison.columns,
+        baseline=baseline,
+        has_same_concepts=is_alike,
+    )
+
+
+def _have_same_truth(tables: Sequence[ConceptData]) -> bool:
+    """Of the models that have any, whatever the order of their columns."""
+    truths = [
+        data.concepts[:, data.schema.columns_by_name]
+        for data in tables
+        if data.concepts is not None
+    ]
+    return all(np.array_equal(truth, truths[0], equal_nan=True) for truth in truths)
 
 
 def _checked(entry: Entry) -> AuditResult | ConceptData:
@@ -203,7 +277,10 @@ def _with_shared_groups(tables: dict[str, ConceptData]) -> dict[str, ConceptData
     """Groups are a fact about the rows, so those that one model's file gives hold for all."""
     grouped = {name: data for name, data in tables.items() if data.groups is not None}
     if not grouped:
-        return tables
+        # Left to each audit, the groups of repeated rows could differ, and would not pair up.
+        found = (with_copies_grouped(data).groups for data in tables.values())
+        groups = next((one for one in found if one is not None), None)
+        return {name: replace(data, groups=groups) for name, data in tables.items()}
     partitions = [Strata.from_keys(group_codes(data)).ids for data in grouped.values()]
     if any((partition != partitions[0]).any() for partition in partitions):
         raise InputError(

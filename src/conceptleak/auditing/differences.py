@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
+from conceptleak.auditing.decide import FINDINGS
+from conceptleak.auditing.measures import measure_of
+from conceptleak.auditing.performance import concept_accuracy, task_performance
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
 from conceptleak.data.targets import single_targets
+from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.comparison import Difference
 from conceptleak.meaning.measure import share_replicates
 from conceptleak.report.results import AuditResult
@@ -18,70 +22,142 @@ from conceptleak.stats.fdr import holm
 from conceptleak.stats.influence import Estimate, Variance
 
 
-def estimates_of(
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """One measure of one model, with the influences that pair it with another model's.
+
+    Attributes:
+        undisputed: the same without disputed annotations; None if too few rows are left.
+        is_exact: whether annotation error cannot have made it.
+        is_found: whether the model's own audit found it, by more than such error leaves.
+    """
+
+    annotated: Estimate
+    undisputed: Estimate | None
+    is_exact: bool = True
+    is_found: bool = False
+
+
+def compared_figures(
     data: ConceptData, audit: AuditResult, measured: Mapping[str, Estimate]
-) -> dict[str, Estimate]:
-    """Each measure as the audit reports it, with the influences that pair it with another's."""
-    found = {name: one for name, one in measured.items() if not name.startswith("undisputed")}
-    share = audit.meaning.named_share if audit.meaning else None
-    if share and (jackknife := share_replicates(data, single_targets(data)[0].codes, audit.seed)):
-        replicates = jackknife[1]
-        influence = (replicates.mean() - replicates) * np.sqrt(1 - 1 / len(replicates))
-        found["named_share"] = Estimate(share.estimate, influence)
+) -> dict[str, Compared]:
+    """Each measure as the audit reports it. `data` has the model's predictions."""
+    has_disputes = bool(audit.undisputed and audit.undisputed.disputed_cells)
+    estimates = task_performance(data) | concept_accuracy(data) | dict(measured)
+    if audit.meaning and (share := audit.meaning.named_share):
+        estimates |= _named_share("named_share", share.estimate, data, audit.seed)
+        if has_disputes and (share := audit.meaning.undisputed_share):
+            estimates |= _named_share("undisputed.named_share", share.estimate, data, audit.seed)
+    found, doubts = {}, {warning.message for warning in audit.warnings}
+    for name, estimate in estimates.items():
+        if name.startswith("undisputed."):
+            continue
+        if (measure := measure_of(name)) is None:
+            found[name] = Compared(estimate, estimate)
+        # A figure that a doubt leaves open may be that of a misread model.
+        elif (answer := audit.answers[measure.question]).reason not in doubts:
+            undisputed = estimates.get(f"undisputed.{name}") if has_disputes else estimate
+            found[name] = Compared(
+                estimate, undisputed, audit.exact_truth, answer.state in FINDINGS
+            )
     return found
 
 
+def _named_share(name: str, share: float, data: ConceptData, seed: int) -> dict[str, Estimate]:
+    """By the jackknife over folds, which are the same for every model of these rows."""
+    codes = single_targets(data)[0].codes
+    if not (jackknife := share_replicates(data, codes, seed, undisputed=name != "named_share")):
+        return {}
+    replicates = jackknife[1]
+    influence = (replicates.mean() - replicates) * np.sqrt(1 - 1 / len(replicates))
+    return {name: Estimate(share, influence)}
+
+
 def differences(
-    estimates: Sequence[Mapping[str, Estimate]], methods: Mapping[str, Sequence[int]]
+    models: Sequence[Mapping[str, Compared]],
+    methods: Mapping[str, Sequence[int]],
+    baseline: str | None = None,
 ) -> tuple[list[Difference], list[str]]:
-    """Every pair of methods in every measure that both have, and notes on those left out.
+    """Pairs of methods in every measure that both have, and notes on those left out.
 
     Args:
-        estimates: each model's, by measure.
+        models: each one's figures, by measure.
         methods: the positions of each method's seeds among those.
+        baseline: the first of every pair. Without one, all pairs are tested.
     """
-    found, lacking = [], {}
-    for measure in dict.fromkeys(measure for of_model in estimates for measure in of_model):
+    pairs = list(combinations(methods, 2))
+    if baseline is not None:
+        pairs = [(baseline, name) for name in methods if name != baseline]
+    found = []
+    lacking: dict[str, list[str]] = {}
+    for measure in dict.fromkeys(measure for model in models for measure in model):
         seeds = {
-            name: [estimates[position][measure] for position in positions]
+            name: [models[position][measure] for position in positions]
             for name, positions in methods.items()
-            if all(measure in estimates[position] for position in positions)
+            if all(measure in models[position] for position in positions)
         }
         if left_out := [name for name in methods if name not in seeds]:
-            lacking[measure] = left_out
-        pairs = [_difference(measure, *pair, seeds) for pair in combinations(seeds, 2)]
-        corrected = holm(np.array([pair.p_value for pair in pairs])).tolist()
-        found += [replace(pair, p_value=p) for pair, p in zip(pairs, corrected, strict=True)]
-    by_methods: dict[str, list[str]] = {}
-    for measure, names in lacking.items():
-        by_methods.setdefault(quoted(names), []).append(measure)
+            lacking.setdefault(quoted(left_out), []).append(measure)
+        tested = [_difference(measure, *pair, seeds) for pair in pairs if seeds.keys() >= {*pair}]
+        sure = holm(np.array([one.p_value for one, _ in tested]))
+        either = holm(np.array([p_value for _, p_value in tested]))
+        found += [
+            replace(one, p_value=p_sure, is_disputed=p_either <= LEVEL < p_sure)
+            for (one, _), p_sure, p_either in zip(
+                tested, sure.tolist(), either.tolist(), strict=True
+            )
+        ]
     notes = [
         f"{names} could not be compared in {', '.join(measures)}: an audit of it says why."
-        for names, measures in by_methods.items()
+        for names, measures in lacking.items()
     ]
     return found, notes
 
 
 def _difference(
-    measure: str, first: str, second: str, seeds: Mapping[str, Sequence[Estimate]]
-) -> Difference:
-    estimate = _mean(seeds[second]) - _mean(seeds[first])
-    are_methods = min(len(seeds[first]), len(seeds[second])) > 1
-    if are_methods:
-        estimate = _with_seeds(estimate, (seeds[first], seeds[second]))
-    low, high = estimate.interval()
-    p_value = estimate.p_value(two_sided=True)
-    return Difference(
+    measure: str, first: str, second: str, seeds: Mapping[str, Sequence[Compared]]
+) -> tuple[Difference, float]:
+    """It must show on all rows and on the undisputed ones. Also gives the p-value of either."""
+    sides = (seeds[first], seeds[second])
+    shown = _gap([[seed.annotated for seed in side] for side in sides])
+    agreed = _gap([[seed.undisputed for seed in side] for side in sides])
+    assert shown is not None
+    p_values = [one.p_value(two_sided=True) for one in (shown, agreed) if one is not None]
+    holds = agreed and agreed.value * shown.value >= 0 and _is_beyond_error(measure, sides)
+    low, high = shown.interval()
+    p_value = max(p_values) if holds else 1.0
+    difference = Difference(
         first=first,
         second=second,
         measure=measure,
-        estimate=estimate.value,
+        estimate=shown.value,
         low=low,
         high=high,
         p_value=p_value,
         uncorrected_p_value=p_value,
-        scope="methods" if are_methods else "models",
+        scope="methods" if min(map(len, sides)) > 1 else "models",
+        undisputed=agreed.value if agreed and agreed.value != shown.value else None,
     )
+    return difference, min(p_values)
+
+
+def _is_beyond_error(name: str, sides: Sequence[Sequence[Compared]]) -> bool:
+    """Error leaves a trace even on undisputed rows, and a larger one under sharper scores. So the
+    method that seems worse must be found out by its own audits, which allow for that."""
+    if (measure := measure_of(name)) is None or all(s.is_exact for side in sides for s in side):
+        return True
+    ideal = float(measure.is_share)
+    worse = max(sides, key=lambda side: abs(np.mean([s.annotated.value for s in side]) - ideal))
+    return 2 * sum(seed.is_found for seed in worse) >= len(worse)
+
+
+def _gap(sides: Sequence[Sequence[Estimate | None]]) -> Estimate | None:
+    """The second side's mean less the first's, if every seed has a figure."""
+    first, second = ([seed for seed in side if seed is not None] for side in sides)
+    if len(first) + len(second) < sum(map(len, sides)):
+        return None
+    gap = _mean(second) - _mean(first)
+    return _with_seeds(gap, (first, second)) if min(len(first), len(second)) > 1 else gap
 
 
 def _mean(seeds: Sequence[Estimate]) -> Estimate:

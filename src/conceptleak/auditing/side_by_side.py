@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import fields
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
+from conceptleak.auditing.measures import MEASURES, measure_of
 from conceptleak.findings.audit import AuditedPath
 from conceptleak.findings.comparison import (
     ComparedAudit,
@@ -25,7 +26,7 @@ _Part = TypeVar("_Part")
 def side_by_side(
     named: Mapping[str, AuditResult], methods: Mapping[str, Sequence[int]]
 ) -> Comparison:
-    """`methods` gives each method's positions among the audits."""
+    """`methods` gives each method's positions among the audits. The columns are the usual ones."""
     method_of = {seed: name for name, seeds in methods.items() if len(seeds) > 1 for seed in seeds}
     audits = list(named.values())
     paths = [
@@ -36,6 +37,10 @@ def side_by_side(
         ComparedConcept(name=first.name, audits=[_copy(ConceptFigures, one) for one in row])
         for first, row in _matched([audit.concepts for audit in audits], lambda one: one.name)
     ]
+    figures = [_method(name, seeds, audits) for name, seeds in methods.items()]
+    metric = next((audit.head.leading_metric for audit in audits if audit.head), None)
+    usual = [metric, "concept_accuracy"]
+    usual += [key for one in MEASURES for key in (one.figure, f"{one.figure}.{metric}")]
     return Comparison(
         audits=[
             _copy(
@@ -51,9 +56,11 @@ def side_by_side(
         ],
         paths=paths,
         concepts=concepts,
-        notes=list(_mismatches(audits, paths)),
-        methods=[_method(name, seeds, audits) for name, seeds in methods.items()],
-        leading_metric=next((audit.head.leading_metric for audit in audits if audit.head), None),
+        notes=[],
+        methods=figures,
+        leading_metric=metric,
+        columns=[key for key in usual if key and any(key in one.measures for one in figures)],
+        has_same_concepts=all(all(concept.audits) for concept in concepts),
     )
 
 
@@ -65,25 +72,29 @@ def _copy(kind: Any, source: Any, **given: Any) -> Any:
     return kind(**{name: getattr(source, name) for name in names}, **given)
 
 
-def measures_of(audit: AuditResult) -> dict[str, float]:
-    """The figures that an audit has, by the names that a comparison gives them."""
-    found: dict[str, Any] = {}
+def _figures(audit: AuditResult) -> dict[str, float]:
+    """By the names that a comparison gives them. A metric is that of all rows."""
+    found: dict[str, Any] = {name: value for name, value, *_ in audit.figures()}
     for name, metric in vars(audit.head.metrics).items() if audit.head else ():
-        if metric is not None:
-            found |= {name: metric.overall, f"reliance.{name}": metric.reliance}
-    share = audit.meaning.named_share if audit.meaning else None
-    found |= {"named_share": share and share.estimate, "bits": audit.leakage.bits}
+        found[name] = metric and metric.overall
+    if audit.head:
+        undisputed = found.pop("undisputed.reliance", None)
+        found[f"undisputed.reliance.{audit.head.leading_metric}"] = undisputed
+    found["concept_accuracy"] = _mean_accuracy(audit)
     return {name: value for name, value in found.items() if value is not None}
 
 
 def _method(name: str, seeds: Sequence[int], audits: Sequence[AuditResult]) -> Method:
-    figures = [measures_of(audits[seed]) for seed in seeds]
-    measures = {
-        measure: MethodFigure(mean=fmean(values), spread=stdev(values) if seeds[1:] else None)
-        for measure in figures[0]
-        if all(measure in of_seed for of_seed in figures)
-        for values in [[of_seed[measure] for of_seed in figures]]
-    }
+    figures, measures = [_figures(audits[seed]) for seed in seeds], {}
+    for key in figures[0]:
+        if all(key in of_seed for of_seed in figures):
+            values, measure = [of_seed[key] for of_seed in figures], measure_of(key)
+            states = [audits[seed].answers[measure.question].state for seed in seeds if measure]
+            measures[key] = MethodFigure(
+                mean=fmean(values),
+                spread=stdev(values) if seeds[1:] else None,
+                is_disputed="disputed" in states,
+            )
     return Method(name=name, audits=list(seeds), measures=measures)
 
 
@@ -112,22 +123,8 @@ def _mean_accuracy(audit: AuditResult) -> float | None:
     return fmean(known) if known else None
 
 
-def _mismatches(audits: Sequence[AuditResult], paths: Sequence[ComparedPath]) -> Iterator[str]:
-    def differ(value: Callable[[AuditResult], Any]) -> bool:
-        return any(value(audit) != value(audits[0]) for audit in audits)
-
-    if differ(lambda audit: {concept.name for concept in audit.concepts}):
-        yield "The audits have different concepts, so each measures leakage against another truth."
-    digests = {audit.rows_digest for audit in audits} - {None}
-    if len(digests) > 1 or differ(
-        lambda audit: dict(zip(map(str, audit.classes), audit.class_counts, strict=True))
-    ):
-        yield (
-            "The audits were made on different rows or labels. A difference may come from the "
-            "data, not from the encoders."
-        )
-    if (n_shared := sum(all(path.audits) for path in paths)) < len(paths):
-        yield (
-            f"The trees differ: {n_shared:,} of {len(paths):,} rules are in every audit. "
-            "To match them all, audit the same rows with the same true concepts."
-        )
+def are_of_other_rows(audits: Sequence[AuditResult], has_same_concepts: bool) -> bool:
+    """A digest covers the true concepts too, so it tells nothing where those differ."""
+    counts = [frozenset(zip(map(str, a.classes), a.class_counts, strict=True)) for a in audits]
+    digests = {audit.rows_digest for audit in audits if has_same_concepts} - {None}
+    return len(set(counts)) > 1 or len(digests) > 1

@@ -15,7 +15,7 @@ from conceptleak.cli.common import (
 )
 from conceptleak.cli.heads import HeadReads, head_file, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
-from conceptleak.cli.results import check_report, deliver
+from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
 
 
@@ -26,14 +26,17 @@ def compare(
     method: Repeated = (),
     head: Repeated = (),
     head_reads: HeadReads | None = None,
+    baseline: str | None = None,
+    columns: str | None = None,
     out: Path | None = None,
     json: JsonTarget = None,
-    full: Switch = False,
+    force: Switch = False,
+    verbose: Verbose = False,
     max_rows: int = 50_000,
     seed: int = 0,
     jobs: int = -1,
 ) -> None:
-    """Test whether models differ in reliance, named share and bits, or set audits side by side.
+    """Test how models differ in performance and leakage, or set saved audits side by side.
 
     Args:
         files: One for each model: its scores and predictions on the same rows, which are matched
@@ -42,15 +45,19 @@ def compare(
         method: The method that a model is a training seed of; give it once for each, in order.
         head: A file with a model's linear head; give it once for each, in order.
         head_reads: What the heads take: the scores as they are, or their probabilities or logits.
+        baseline: The model or method to test each other against. By default, every pair.
+        columns: The table's measures, with commas, such as auc,concept_accuracy,reliance.auc,bits.
         out: Write a report (.html, .md), a table (.tex, .csv), or a chart (.svg, .pdf, .png).
         json: Write the findings as JSON. With -, standard output holds the JSON alone.
-        full: Print every path and concept, not only the worst.
+        force: Replace files that are not earlier comparisons.
+        verbose: Print every difference, path and concept.
         max_rows: Past this many rows, probes and tests use a random sample.
         seed: The same seed gives the same result.
         jobs: How many cores to use; -1 is all of them.
     """
     from conceptleak.auditing.compare import Entry, check_names, compare_entries
     from conceptleak.auditing.settings import AuditSettings, check_settings
+    from conceptleak.io.outputs import has_columns
     from conceptleak.loading import load
 
     check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))
@@ -62,7 +69,13 @@ def compare(
                 f"There are {len(files)} files, and {len(values)} {flag}. Give one for each file."
             )
     check_report(out, tables=True)
-    check_outputs([out, json_file(json)], [*options.paths(files), *map(head_file, head)])
+    check_outputs(
+        [out, json_file(json)],
+        [*options.paths(files), *map(head_file, head)],
+        kind="comparison",
+        force=force,
+        is_earlier_table=has_columns("method,baseline,measure,estimate,low,high,p_value,spread.*"),
+    )
 
     entries = []
     for index, file in enumerate(files):
@@ -74,7 +87,8 @@ def compare(
             source = read_input([file], options)
             its_head = read_head_for(source, its_head, head_reads)
         entries.append(Entry(names[index], (method or names)[index], source, its_head))
-    deliver(compare_entries(entries, AuditSettings(seed, max_rows, jobs)), out, json, full=full)
+    found = compare_entries(entries, AuditSettings(seed, max_rows, jobs), baseline, columns)
+    deliver(found, out, json, full=verbose)
 
 
 def _is_saved_result(file: Path) -> bool:

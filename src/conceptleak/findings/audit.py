@@ -221,10 +221,10 @@ class AuditRecord(Result):
             ({"target": audit.name} if isinstance(audit, TargetRecord) else {})
             | dict(zip(("measure", "estimate", "low", "high", "p_value"), figure, strict=True))
             for audit in audits
-            for figure in audit._figures()
+            for figure in audit.figures()
         )
 
-    def _figures(self) -> Iterator[tuple[str, float, float | None, float | None, float | None]]:
+    def figures(self) -> Iterator[tuple[str, float, float | None, float | None, float | None]]:
         for name, metric in vars(self.head.metrics).items() if self.head else ():
             if metric is not None:
                 yield name, metric.value, None, None, None

@@ -37,10 +37,15 @@ class ComparedAudit(Finding):
 
 
 class MethodFigure(Finding):
-    """A measure's mean over a method's seeds, and their standard deviation if there are several."""
+    """A measure's mean over a method's seeds, and their standard deviation if there are several.
+
+    Attributes:
+        is_disputed: an audit found it on disputed rows alone, so it may be the annotators' error.
+    """
 
     mean: float
     spread: float | None
+    is_disputed: bool = False
 
 
 class Method(Finding):
@@ -60,9 +65,14 @@ class Difference(Finding):
     """One measure of the `second` method less that of the `first`, on the same rows.
 
     Attributes:
-        measure: `reliance.accuracy` and its kin, `named_share` or `bits`.
-        low: with `high`, a 95 % interval for this one difference.
-        p_value: two-sided, with Holm's correction for the pairs compared in this measure.
+        measure: a metric such as `accuracy`, `reliance.accuracy` and its kin, `bits`,
+            `named_share` or `concept_accuracy`.
+        estimate: as annotated, with a 95 % interval for this one difference from `low` to `high`.
+        p_value: two-sided, with Holm's correction for the pairs compared in this measure. Unless
+            the truth is exact, it is the larger of those on all rows and on the undisputed ones,
+            and 1 where annotation error could explain the difference.
+        undisputed: the estimate on each model's undisputed rows, where that differs.
+        is_disputed: it shows on all rows or on the undisputed ones, but may be annotation error.
         scope: `models` if it allows for other rows only; `methods` if for other seeds too.
     """
 
@@ -75,6 +85,8 @@ class Difference(Finding):
     p_value: float
     uncorrected_p_value: float
     scope: Literal["models", "methods"]
+    undisputed: float | None = None
+    is_disputed: bool = False
 
 
 class PathFigures(Finding):
@@ -114,6 +126,9 @@ class ComparisonRecord(Result):
         notes: where the audits are not alike, and what could not be tested.
         differences: empty for saved audits, which no longer have their rows.
         leading_metric: the metric that suits the task, where there are predictions.
+        columns: the measures that its table shows.
+        baseline: the method that each other was tested against. Without one, every pair was.
+        has_same_concepts: whether all were measured against the same true concepts.
     """
 
     kind: Literal["comparison"] = "comparison"
@@ -124,6 +139,9 @@ class ComparisonRecord(Result):
     methods: list[Method] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     leading_metric: MetricName | None = None
+    columns: list[str]
+    baseline: str | None = None
+    has_same_concepts: bool = True
 
     def check(self) -> None:
         columns: list[list[Any]] = [
@@ -133,6 +151,14 @@ class ComparisonRecord(Result):
         demand(
             self.audits and all(len(row) == len(self.audits) and any(row) for row in columns),
             "its paths and concepts do not match its audits",
+        )
+        seeds = sorted(seed for method in self.methods for seed in method.audits)
+        names = {name for one in self.differences for name in (one.first, one.second)}
+        demand(
+            seeds == list(range(len(self.audits)))
+            and all(method.audits for method in self.methods)
+            and names <= {method.name for method in self.methods},
+            "its methods do not match its audits",
         )
 
     def to_frame(self) -> Any:

@@ -154,7 +154,7 @@ def _meaning(audit: Json) -> Json:
 
 
 def comparison_of_chosen_columns(comparison: Json) -> Json:
-    """Version 1 had no concept accuracy among its measures, and at first no methods at all."""
+    """Version 1 had fixed columns without concept accuracy, and at first no methods at all."""
     audits = comparison["audits"]
     methods = comparison.get("methods") or [
         {"name": audit["name"], "audits": [at], "measures": _figure("bits", [audit["leakage"]])}
@@ -165,7 +165,13 @@ def comparison_of_chosen_columns(comparison: Json) -> Json:
         for method in methods
         for seeds in [[audits[at] for at in method["audits"]]]
     ]
-    return comparison | {"methods": methods}
+    metric = comparison.get("leading_metric")
+    columns = [metric, f"reliance.{metric}", "bits", "named_share"]
+    return comparison | {
+        "methods": methods,
+        "columns": [key for key in columns if any(key in one["measures"] for one in methods)],
+        "has_same_concepts": all(all(concept["audits"]) for concept in comparison["concepts"]),
+    }
 
 
 def _figure(name: str, seeds: list[Json]) -> Json:

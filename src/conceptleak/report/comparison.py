@@ -1,4 +1,4 @@
-"""Several audits side by side."""
+"""A comparison's outline: its table and short answer, and then each audit, path and concept."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from conceptleak.findings.comparison import (
     ComparedConcept,
     ComparedPath,
     ComparisonRecord,
+    ConceptFigures,
+    PathFigures,
 )
 from conceptleak.report import audit_text, differences, method_text, words
 from conceptleak.report.blocks import (
@@ -22,38 +24,25 @@ from conceptleak.report.blocks import (
     Table,
     TableColumn,
 )
+from conceptleak.report.comparison_answer import short_answer
 from conceptleak.report.drawing import ranges
-from conceptleak.report.words import bits, count, decimal, percent
+from conceptleak.report.words import count, decimal
 
 _Compared: TypeAlias = ComparedPath | ComparedConcept
 
 _DIFFERENCE_KEY = (
-    "Paired on the same rows. Each interval is for one difference; p allows for all the pairs."
+    "Paired on the same rows, as annotated. Each interval is for one difference. p allows for all "
+    "the pairs, and for the annotators' error unless the truth is exact."
 )
-KEY = (
-    "Leakage in bits per row. A star marks a flagged leak, and a dash what an audit does not have."
-)
+_KEY = "Leakage in bits per row. A star marks a flagged leak, and a dash what an audit lacks."
 
 
-def headline(comparison: ComparisonRecord) -> str:
-    audits = comparison.audits
-    leaking = [audit for audit in audits if audit.verdict == "leak"]
-    n_open = sum(audit.verdict == "inconclusive" for audit in audits)
-    text = f"A leak was found in {len(leaking) or 'none'} of {len(audits)} audits"
-    text += f"; {n_open} {'is' if n_open == 1 else 'are'} inconclusive." if n_open else "."
-    if not (measured := [audit for audit in leaking if audit.leakage.bits is not None]):
-        return text
-    worst = max(measured, key=lambda audit: audit.leakage.bits or 0)
-    return f"{text} The largest estimate is {bits(worst.leakage.bits or 0)}, for {worst.name}."
-
-
-def warnings(comparison: ComparisonRecord) -> list[str]:
+def _warnings(comparison: ComparisonRecord) -> list[str]:
     names_of: dict[str, list[str]] = {}
     for audit in comparison.audits:
         for warning in audit.warnings:
             names_of.setdefault(warning.message, []).append(audit.name)
-    by_audit = [f"{words.listed(names)}: {message}" for message, names in names_of.items()]
-    return [*comparison.notes, *by_audit]
+    return [f"{words.listed(names)}: {message}" for message, names in names_of.items()]
 
 
 def audit_table(comparison: ComparisonRecord) -> Table:
@@ -69,9 +58,6 @@ def audit_table(comparison: ComparisonRecord) -> Table:
         TableColumn("Ceiling", lambda audit: audit.leakage.ceiling_bits, decimal, unit),
         TableColumn(
             "After thresholding", lambda audit: audit.leakage.thresholded_bits, decimal, unit
-        ),
-        TableColumn(
-            "Concept accuracy", lambda audit: audit.concept_accuracy, percent, "The concepts' mean."
         ),
     )
 
@@ -118,6 +104,11 @@ def concept_table(comparison: ComparisonRecord) -> Table:
     return Table([name, *_leakage_columns(comparison)], ranked)
 
 
+def _is_flagged(figures: PathFigures | ConceptFigures | None) -> bool:
+    """A star beside 0.000 would point at nothing."""
+    return figures is not None and figures.detected and round(figures.bits or 0, 3) > 0
+
+
 def _leakage_columns(comparison: ComparisonRecord) -> list[TableColumn[_Compared]]:
     def column(at: int, name: str) -> TableColumn[_Compared]:
         return TableColumn(
@@ -126,7 +117,7 @@ def _leakage_columns(comparison: ComparisonRecord) -> list[TableColumn[_Compared
             decimal,
             bar=True,
             is_kept=True,
-            flagged=lambda part: figures.detected if (figures := part.audits[at]) else False,
+            flagged=lambda part: _is_flagged(part.audits[at]),
             starred=True,
         )
 
@@ -145,36 +136,33 @@ def _leakage_columns(comparison: ComparisonRecord) -> list[TableColumn[_Compared
 
 
 def summary(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
-    is_tested = bool(differences.main_differences(comparison))
-    text, sureness = differences.headline(comparison) if is_tested else (headline(comparison), "")
-    yield Paragraph(text, "unsure")
-    yield Paragraph(sureness or "Each figure is an estimate, and no difference has been tested.")
-    if set(differences.main_measures(comparison)) - {"bits"} or is_tested:
-        yield differences.method_table(comparison)
-    if full:
-        charts = differences.charts(comparison).values()
-        yield Pictures([("", ranges.draw(chart)) for chart in charts])
-    if is_tested:
-        yield from (Heading("Differences"), differences.difference_table(comparison, full=full))
-        yield Paragraph(_DIFFERENCE_KEY, "quiet")
-        yield from (Heading("Audits"), Paragraph(headline(comparison)))
-    yield audit_table(comparison)
-    yield Paragraph("Leakage, its bound and its ceiling are in bits.", "quiet")
+    yield (table := differences.table(comparison))
+    if legend := differences.legend(comparison, table.records):
+        yield Paragraph(legend, "quiet")
+    yield short_answer(comparison, full=full)
 
 
-def has_parts(comparison: ComparisonRecord) -> bool:
-    """Whether the tables of paths and concepts could show anything but zeros."""
-    return any(audit.leakage.bits for audit in comparison.audits)
+def sections(comparison: ComparisonRecord) -> dict[str, list[Block]]:
+    """All that follows the summary, by heading."""
+    charts = Pictures([("", ranges.draw(one)) for one in differences.charts(comparison).values()])
+    found: dict[str, list[Block]] = {}
+    if comparison.differences:
+        paired = Paragraph(_DIFFERENCE_KEY, "quiet")
+        found["Differences"] = [charts, differences.difference_table(comparison), paired]
+    units = Paragraph("Leakage, its bound and its ceiling are in bits.", "quiet")
+    found["Audits"] = [*[charts] * (not found), audit_table(comparison), units]
+    if notes := _warnings(comparison):
+        found["Warnings"] = [Bullets(notes)]
+    if any(audit.leakage.bits for audit in comparison.audits):
+        n_shared, key = sum(all(path.audits) for path in comparison.paths), _KEY
+        if n_shared < len(comparison.paths):
+            key += f" The trees differ: {n_shared:,} of their rules are in every audit."
+        found["Paths"] = [path_table(comparison), Paragraph(key, "quiet")]
+        found["Concepts"] = [concept_table(comparison)]
+    return found | {"Method": [Paragraph(method_text.of_comparison(comparison))]}
 
 
 def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     yield from summary(comparison, full=full)
-    if notes := warnings(comparison):
-        yield from (Heading("Warnings"), Bullets(notes))
-    if has_parts(comparison):
-        most = None if full else 8
-        yield from (Heading("Paths"), path_table(comparison).head(most))
-        yield from (Heading("Concepts"), concept_table(comparison).head(most))
-        yield Paragraph(KEY, "quiet")
-    if full:
-        yield from (Heading("Method"), Paragraph(method_text.of_comparison(comparison)))
+    for heading, blocks in sections(comparison).items() if full else ():
+        yield from (Heading(heading), *blocks)

@@ -3,163 +3,193 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from conceptleak.findings.audit import LEVEL
-from conceptleak.findings.comparison import ComparisonRecord, Difference, Method, MethodFigure
-from conceptleak.report import words
+from conceptleak.findings.comparison import ComparisonRecord, Difference, Method
+from conceptleak.report import audit_text, words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing.charts import Range, RangeChart
 from conceptleak.report.metrics import METRICS, MetricWords
 
 MEASURES = {
     **METRICS,
+    "concept_accuracy": MetricWords("concept accuracy", True),
     **{
         f"reliance.{key}": MetricWords(f"reliance in {metric.name}", metric.is_share)
         for key, metric in METRICS.items()
     },
-    "named_share": MetricWords("named share", True),
     "bits": MetricWords("leakage in bits", False),
+    "named_share": MetricWords("named share", True),
+    "within_class_auc": MetricWords("within-class AUC", False),
+    "beyond_signs_bits": MetricWords("bits beyond signs", False),
 }
+MEASURES |= {
+    f"undisputed.{key}": MetricWords(f"undisputed {measure.name}", measure.is_share)
+    for key, measure in MEASURES.items()
+    if key.startswith(("reliance", "bits", "named_share"))
+}
+PERFORMANCE = (*METRICS, "concept_accuracy")
+FOUND, DISPUTED = "*", "?"
 _MOST_PAIRS = 30
-_SCOPES = {
-    "models": "It speaks of these models: another training seed could differ.",
-    "methods": "It speaks of the methods: it allows for their training seeds.",
-}
 
 
-def methods(comparison: ComparisonRecord) -> Sequence[Method]:
-    """An earlier release stored only the audits."""
-    return comparison.methods or [
-        Method(
-            name=audit.name,
-            audits=[at],
-            measures={} if bits is None else {"bits": MethodFigure(mean=bits, spread=None)},
-        )
-        for at, audit in enumerate(comparison.audits)
-        for bits in [audit.leakage.bits]
+class Row(NamedTuple):
+    """One line of the table: a method's figures, or something of a pair's differences."""
+
+    name: str
+    cells: list[str]
+    verdict: str = ""
+
+
+def words_for(key: str) -> MetricWords:
+    """A later release may have stored a measure that this one does not know."""
+    return MEASURES.get(key) or MetricWords(key.replace("_", " "), False)
+
+
+def shown(comparison: ComparisonRecord) -> list[Difference]:
+    """The differences in the table's measures."""
+    return [
+        one for key in comparison.columns for one in comparison.differences if one.measure == key
     ]
 
 
-def main_measures(comparison: ComparisonRecord) -> list[str]:
-    """Those that a paper's table has: the leading metric, and one for each question."""
-    metric = comparison.leading_metric
-    keys = [*([metric, f"reliance.{metric}"] if metric else []), "bits", "named_share"]
-    found = [(key, figure) for m in methods(comparison) for key, figure in m.measures.items()]
-    return [key for key in keys if any(key == name for name, _ in found)]
+def is_found(difference: Difference) -> bool:
+    """Sure, and large enough to show in the digits that are printed."""
+    return difference.p_value <= LEVEL and float(signed(difference)) != 0
 
 
-def main_differences(comparison: ComparisonRecord) -> list[Difference]:
-    keys = main_measures(comparison)
-    return [found for key in keys for found in comparison.differences if found.measure == key]
+def is_disputed(difference: Difference) -> bool:
+    return difference.is_disputed and float(signed(difference)) != 0
+
+
+def title(key: str, *, of_differences: bool = False) -> str:
+    return words_for(key).title + words_for(key).unit * (of_differences or "reliance" in key)
 
 
 def figure_text(method: Method, key: str) -> str:
     if not (figure := method.measures.get(key)):
         return words.UNDEFINED
-    measure = MEASURES[key]
-    spell = measure.gap if key.startswith("reliance") else measure.value
-    return spell(figure.mean) + (
-        "" if figure.spread is None else f" ± {measure.gap(figure.spread)}"
-    )
+    measure = words_for(key)
+    text = (measure.gap if "reliance" in key else measure.value)(figure.mean)
+    spread = "" if figure.spread is None else f" ± {measure.gap(figure.spread)}"
+    return f"{DISPUTED} " * (figure.is_disputed and bool(text.strip("0.%"))) + text + spread
 
 
-def title(key: str, *, of_differences: bool = False) -> str:
-    measure = MEASURES[key]
-    return measure.title + measure.unit * (of_differences or key.startswith("reliance"))
-
-
-def signed(difference: Difference) -> str:
-    text = MEASURES[difference.measure].gap(difference.estimate)
+def signed(difference: Difference, value: float | None = None) -> str:
+    text = words_for(difference.measure).gap(difference.estimate if value is None else value)
     return text if float(text) <= 0 else f"+{text}"
 
 
+def marked(difference: Difference) -> str:
+    mark = FOUND if is_found(difference) else DISPUTED if is_disputed(difference) else ""
+    return f"{mark} {signed(difference)}".lstrip()
+
+
 def interval(difference: Difference) -> str:
-    return words.interval(difference.low, difference.high, MEASURES[difference.measure].gap)
+    return words.interval(difference.low, difference.high, words_for(difference.measure).gap)
 
 
-def pair(difference: Difference) -> str:
-    return f"{difference.second} – {difference.first}"
+def method_rows(comparison: ComparisonRecord) -> list[Row]:
+    def verdict(method: Method) -> str:
+        verdicts = [comparison.audits[seed].verdict for seed in method.audits]
+        worst = next(one for one in ("leak", "inconclusive", "not_detected") if one in verdicts)
+        of_seeds = f", {verdicts.count(worst)} of {len(verdicts)}"
+        return audit_text.VERDICTS[worst] + of_seeds * (len(verdicts) > 1)
+
+    return [
+        Row(one.name, [figure_text(one, key) for key in comparison.columns], verdict(one))
+        for one in comparison.methods
+    ]
 
 
-def headline(comparison: ComparisonRecord) -> tuple[str, str]:
-    """The clearest difference, in the first measure that has one, and how sure it is."""
-    tested = main_differences(comparison)
-    if not (clear := [difference for difference in tested if difference.p_value <= LEVEL]):
-        names = words.listed(method.name for method in methods(comparison))
-        measures = words.listed(dict.fromkeys(MEASURES[found.measure].name for found in tested))
-        return (
-            f"No difference was found between {names}.",
-            f"Tested: {measures}. The intervals say how large a difference could have gone unseen.",
-        )
-    best = max((d for d in clear if d.measure == clear[0].measure), key=lambda d: abs(d.estimate))
-    lower, higher = (best.first, best.second) if best.estimate > 0 else (best.second, best.first)
-    amount, metric = (
-        MEASURES[best.measure].amount(abs(best.estimate)),
-        best.measure.partition(".")[2],
-    )
-    if metric:
-        text = f"{lower} relies on leakage less than {higher} does, "
-        text += f"by {amount} of {METRICS[metric].name}."
-    elif best.measure == "bits":
-        text = f"{lower} leaks less than {higher} does, by {amount} bits."
-    else:
-        text = (
-            f"The scores of {higher} keep closer to their names than those of {lower}, by {amount}."
-        )
-    low, high = sorted(end if best.estimate > 0 else -end for end in (best.low, best.high))
-    ends = words.interval(low, high, MEASURES[best.measure].gap)
-    return text, f"95% interval {ends}; {words.p_text(best.p_value)}. {_SCOPES[best.scope]}"
+def pair_rows(comparison: ComparisonRecord) -> dict[tuple[str, str], list[Row]]:
+    """For each pair, a row of differences, one of intervals and one of p-values."""
+    pairs: dict[tuple[str, str], dict[str, Difference]] = {}
+    for one in shown(comparison):
+        pairs.setdefault((one.first, one.second), {})[one.measure] = one
+    return {
+        (first, second): [
+            Row(name, [spell(found[key]) if key in found else "" for key in comparison.columns])
+            for name, spell in (
+                (f"{second} – {first}", marked),
+                ("95% interval", interval),
+                ("p", lambda one: words.chance(one.p_value)),
+            )
+        ]
+        for (first, second), found in pairs.items()
+    }
 
 
-def method_table(comparison: ComparisonRecord) -> Table:
-    def column(key: str) -> TableColumn[Method]:
-        return TableColumn(title(key), lambda method: figure_text(method, key), str)
+def table(comparison: ComparisonRecord) -> Table:
+    """Each method, and how the others differ from the baseline, or else from the first."""
+    base = comparison.baseline or comparison.methods[0].name
+    pairs = [rows for (first, _), rows in pair_rows(comparison).items() if first == base]
 
-    has_seeds = any(len(method.audits) > 1 for method in methods(comparison))
+    def column(at: int, key: str) -> TableColumn[Row]:
+        return TableColumn(title(key), lambda row: row.cells[at], str)
+
+    has_seeds = len(comparison.methods) < len(comparison.audits)
     return Table.of(
-        methods(comparison),
-        TableColumn("Method" if has_seeds else "Model", lambda method: method.name),
-        TableColumn("Seeds", lambda method: len(method.audits) if has_seeds else None, words.count),
-        *map(column, main_measures(comparison)),
+        [*method_rows(comparison), *(row for rows in pairs for row in rows[:2])],
+        TableColumn("Method" if has_seeds else "Model", lambda row: row.name),
+        *(column(at, key) for at, key in enumerate(comparison.columns)),
+        TableColumn("Verdict", lambda row: row.verdict),
     )
 
 
-def difference_table(comparison: ComparisonRecord, *, full: bool) -> Table:
-    main = main_differences(comparison)
-    others = [found for found in comparison.differences if full and found not in main]
+def legend(comparison: ComparisonRecord, rows: Sequence[Row]) -> str:
+    """What the marks in these rows mean."""
+    text = " ".join(cell for row in rows for cell in row.cells)
+    meanings = {
+        "±": "± is the standard deviation over seeds.",
+        FOUND: f"{FOUND} marks p ≤ {LEVEL}.",
+        DISPUTED: f"{DISPUTED} marks what may be the annotators' error.",
+    }
+    has_shares = any(words_for(one.measure).is_share for one in shown(comparison))
+    units = "Shares differ in points." * has_shares
+    return words.joined(*(meaning for mark, meaning in meanings.items() if mark in text), units)
+
+
+def difference_table(comparison: ComparisonRecord) -> Table:
+    def undisputed(one: Difference) -> str | None:
+        return None if one.undisputed is None else signed(one, one.undisputed)
+
     return Table.of(
-        [*main, *others],
-        TableColumn("Measure", lambda found: title(found.measure, of_differences=True)),
-        TableColumn("Pair", pair),
-        TableColumn("Difference", signed, str),
+        comparison.differences,
+        TableColumn("Measure", lambda one: title(one.measure, of_differences=True)),
+        TableColumn("Pair", lambda one: f"{one.second} – {one.first}"),
+        TableColumn("Difference", marked, str),
         TableColumn("95% interval", interval, str),
-        TableColumn("p", lambda found: found.p_value, words.chance),
+        TableColumn("Undisputed", undisputed, lambda text: text or ""),
+        TableColumn("p", lambda one: one.p_value, words.chance),
     )
 
 
 def charts(comparison: ComparisonRecord) -> dict[str, RangeChart]:
     """For each measure, its differences; without any, each method's figure."""
     found: dict[str, RangeChart] = {}
-    for key in main_measures(comparison):
+    # Leakage first, since `plot` draws the first.
+    for key in sorted(comparison.columns, key=lambda key: key in PERFORMANCE):
         rows = [
             Range(
                 f"minus {difference.first}",
                 difference.estimate,
                 (difference.low, difference.high),
-                "leak" if difference.p_value <= LEVEL else "line",
-                signed(difference),
+                "leak" if is_found(difference) else "line",
+                marked(difference),
                 difference.second,
             )
             for difference in sorted(comparison.differences, key=lambda pair: pair.second)
             if difference.measure == key
         ]
-        name, is_share = MEASURES[key].name, MEASURES[key].is_share
+        name, is_share = words_for(key).name, words_for(key).is_share
         if rows:
             found[key] = RangeChart(rows[:_MOST_PAIRS], f"Difference in {name}", 0.0, is_share)
-        elif key not in METRICS and not comparison.differences:
+        elif key not in PERFORMANCE and not comparison.differences:
             rows = [
                 Range(m.name, figure.mean if figure else None, text=figure_text(m, key))
-                for m in methods(comparison)
+                for m in comparison.methods
                 for figure in [m.measures.get(key)]
             ]
             found[key] = RangeChart(rows, words.capital(name), 0.0, is_share)

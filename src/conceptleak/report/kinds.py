@@ -94,7 +94,7 @@ _KINDS: list[Kind[Any]] = [
     ),
     Kind[ComparisonRecord](
         ComparisonRecord,
-        "Audits side by side",
+        "Comparison of models",
         comparison.outline,
         differences.charts,
         method=method_text.of_comparison,

@@ -48,10 +48,12 @@ def of_comparison(comparison: ComparisonRecord) -> str:
     if not comparison.differences:
         return f"{text}; no difference was tested."
     scopes = {"models": "the sampling of rows", "methods": "the sampling of rows and of seeds"}
+    is_guarded = any(one.undisputed is not None for one in comparison.differences)
     allowed = listed(sorted({scopes[difference.scope] for difference in comparison.differences}))
     return (
         f"{text}; differences are paired on the same {counted(audits[0].n_rows, 'row')}, with 95% "
-        f"intervals that allow for {allowed}, and two-sided p-values with Holm's correction."
+        f"intervals that allow for {allowed}, and two-sided p-values with Holm's correction"
+        f"{'; one in leakage must also hold where score and annotation agree' * is_guarded}."
     )
 
 

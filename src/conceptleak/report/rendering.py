@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _DOCUMENTS = ("html", "md", "json")
 _DRAWINGS = ("svg", "pdf", "png", "dot")
 _TABLES = ("tex", "csv")
+_ON_ONE_SCREEN = ("audit", "comparison")
 _SPELLINGS = {"htm": "html", "markdown": "md", "gv": "dot"}
 
 
@@ -52,7 +53,7 @@ class Rendering:
 
     def text(self, *, full: bool = False, width: int = 100) -> str:
         """The short answer. `full` gives all that a page says, and a model's whole tree."""
-        beside = None if full or self._result.kind != "audit" else ()
+        beside = None if full or self._result.kind not in _ON_ONE_SCREEN else ()
         return terminal.to_text(
             terminal.on_one_screen(self._blocks(full=full), width, beside), width
         )
@@ -61,7 +62,7 @@ class Rendering:
         self, *, full: bool = False, file: TextIO | None = None, beside: Sequence[str] = ()
     ) -> None:
         """Print `text`, in colour on a terminal. An audit fits a screen with the lines `beside`."""
-        is_short = not full and self._result.kind == "audit"
+        is_short = not full and self._result.kind in _ON_ONE_SCREEN
         terminal.show(self._blocks(full=full), file, beside if is_short else None)
 
     def markdown(self) -> str:
