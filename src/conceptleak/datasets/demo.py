@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import LinearHead
-from conceptleak.datasets.digits import shape_concepts
+from conceptleak.datasets.digits import measure_shapes, shape_concepts
 from conceptleak.stats.parallel import serial_blas
 
 N_TRAINING_ROWS = 500
@@ -22,6 +22,7 @@ def demo_model(seed: int = 0) -> tuple[ConceptData, LinearHead]:
     """A sequential model's outputs on the digits left over, and its head.
 
     The encoder learns shape concepts alone, never the digit. The head then reads its logits.
+    The measurements that the concepts were cut from come along, as candidates for what leaks.
     """
     digits = load_digits()
     order = np.random.default_rng(seed).permutation(len(digits.target))
@@ -39,6 +40,7 @@ def demo_model(seed: int = 0) -> tuple[ConceptData, LinearHead]:
     logits = (hidden @ encoder.coefs_[1] + encoder.intercepts_[1]).round(4)
     with serial_blas():
         head = LogisticRegression(max_iter=2000).fit(logits[training], digits.target[training])
+    measures = measure_shapes(digits.images[held_out])
     data = ConceptData.from_arrays(
         logits[held_out],
         digits.target[held_out],
@@ -46,6 +48,7 @@ def demo_model(seed: int = 0) -> tuple[ConceptData, LinearHead]:
         predictions=head.predict(logits[held_out]),
         names=list(by_name),
         ids=[f"image-{row:04d}" for row in held_out],
+        metadata={name: values.round(4) for name, values in measures.items()},
         scale="logit",
         exact_truth=True,
     )

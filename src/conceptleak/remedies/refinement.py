@@ -84,7 +84,7 @@ def refine(
             f"{len(design.target.classes):,} different labels. Refinement needs {FEWEST_UNITS} or "
             "more of the former, and at least two classes."
         )
-    candidates, left_out = column_candidates(data, columns)
+    candidates, left_out = column_candidates(data, columns, may_decide_label=True)
     with serial_blas():
         # Whatever the scores hold may be a concept, whether or not this head reads it.
         search = Search(design, candidates, by_probe=True)

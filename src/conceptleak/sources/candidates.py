@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.features import days_of
+from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import harden, to_logits, to_probabilities
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Floats, Ints
@@ -30,6 +31,8 @@ _ROWS_TO_COMPARE = 2000
 _EXPECTED_REPEATS = 10
 # Fewer different dates than this are kinds, as any text is.
 _FEWEST_DATES = 12
+# Rarer kinds may each have one label by chance.
+_UNITS_PER_KIND = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +96,13 @@ def _as_days(distinct: Array) -> Floats | None:
 
 
 def column_candidates(
-    data: ConceptData, columns: Mapping[str, Array]
+    data: ConceptData, columns: Mapping[str, Array], *, may_decide_label: bool = False
 ) -> tuple[list[Candidate], list[str]]:
-    """The candidates among `columns`, and the names of those that are ids or copy an answer."""
+    """The candidates among `columns`, and the names of those that are ids or copy an answer.
+
+    A column that decides the label, such as where a patient was discharged to, explains all of any
+    leak, whatever the model saw. It may still be the concept that the label is defined by.
+    """
     if not columns:
         return [], []
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_ROWS_TO_COMPARE])
@@ -103,7 +110,16 @@ def column_candidates(
     kept, left_out = [], []
     for name, cells in columns.items():
         candidate = Candidate.of_column(name, cells)
-        if _is_id(candidate) or answers.copied_by(candidate.at(rows)):
+        values = candidate.at(rows)
+        if (
+            _is_id(candidate)
+            or answers.copied_by(values)
+            or answers.decided_by(np.isnan(values), are_kinds=True)
+            or (
+                not may_decide_label
+                and answers.decided_by(values, are_kinds=bool(candidate.levels))
+            )
+        ):
             left_out.append(name)
         else:
             kept.append(candidate)
@@ -140,7 +156,10 @@ class _Answers:
         numbers = [*to_logits(data.scores, data.scale, data.schema).T, *states[-1].T]
         numbers += [*to_probabilities(data.scores, data.scale, data.schema).T]
         numbers += [encode(data.ids)[1]] if data.ids is not None else []
-        for target in single_targets(data):
+        targets = single_targets(data)
+        self._labels = [target.codes for target in targets if np.ptp(target.codes)]
+        self._most_kinds = len(np.unique(group_codes(data))) // _UNITS_PER_KIND
+        for target in targets:
             discrete.append(target.codes)
             if data.predictions is not None:
                 numbers += _outputs(outcomes := Outcomes.of(target.data))
@@ -168,6 +187,20 @@ class _Answers:
         closest = max(np.abs(form @ row).max() for form, row in zip(forms, own, strict=True))
         return bool(closest > _COPY_CORRELATION or (table[cells] == values).all(axis=1).any())
 
+    def decided_by(self, values: Array, *, are_kinds: bool) -> bool:
+        """Whether each kind has one label, or each label one range of the numbers."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        for labels in self._labels:
+            of_value = np.empty(len(distinct), dtype=np.intp)
+            of_value[codes] = labels
+            if (of_value[codes] == labels).all() and (
+                len(distinct) <= self._most_kinds
+                if are_kinds
+                else np.count_nonzero(np.diff(of_value)) < len(np.unique(labels))
+            ):
+                return True
+        return False
+
 
 def _outputs(outcomes: Outcomes) -> Iterable[Floats]:
     """The predictions, and what is computed from them: confidence, loss and error."""
@@ -182,5 +215,6 @@ def _outputs(outcomes: Outcomes) -> Iterable[Floats]:
 
 
 def _unit_rows(values: Floats) -> Floats:
-    centred = values - values.mean(axis=1, keepdims=True)
+    scaled = values / (np.abs(values).max(axis=1, keepdims=True) + 1e-300)
+    centred = scaled - scaled.mean(axis=1, keepdims=True)
     return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300))

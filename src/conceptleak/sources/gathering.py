@@ -42,7 +42,7 @@ def gather_candidates(
     notices = []
     if left_out:
         message = (
-            f"No candidate was made of {quoted(left_out)}: each is an id, or follows from the "
+            f"No candidate was made of {quoted(left_out)}: each is an id, or gives away the "
             "label, a concept or the model's output."
         )
         notices.append(Notice("not_candidates", message))
