@@ -94,7 +94,7 @@ def test_the_script_puts_rows_and_edges_where_the_still_page_has_them(visit):
 
 
 def test_search_finds_every_split_on_a_concept_and_clearing_it_restores_the_tree(visit):
-    nodes = results.model().describe().to_dict()["nodes"]
+    nodes = results.model().describe()["nodes"]
     page = visit(page_of(results.model()))
     before = rows_of_tree(page).count()
 
@@ -174,7 +174,7 @@ def test_an_opened_path_shows_its_rule_its_histogram_and_example_ids(visit):
 
 
 def test_a_link_to_a_models_path_draws_it_alone_with_its_subtree(visit):
-    model = results.model().describe().to_dict()
+    model = results.model().describe()
     path = max(model["paths"], key=lambda path: len(path["leaky_splits"]))
     page = visit(page_of(model), f"#path-{path['id']}")
 
@@ -290,7 +290,7 @@ def test_a_large_result_is_a_small_page_that_starts_folded(visit, result):
 
 
 def test_a_path_too_minor_for_a_full_view_still_opens_with_its_whole_rule(visit):
-    model = results.large_model().describe().to_dict()
+    model = results.large_model().describe()
     assert len(model["nodes"]) >= 2500
     path = max(model["paths"][300:], key=lambda path: len(path["conditions"]))
     dialog = visit(page_of(model), f"#path-{path['id']}").locator("dialog[open]")
@@ -314,7 +314,7 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
     labels = np.where(np.arange(len(data)) % 500, data.labels.astype(str), "Mélanome rare")
     names = ["has_loop", "œdème", "height", "c3", "c4", "c5"]
     model = cl.MixedTreeClassifier(names=names, min_samples_leaf=60)
-    described = model.fit(data.scores, labels, concepts=data.concepts).describe().to_dict()
+    described = model.fit(data.scores, labels, concepts=data.concepts).describe()
     page = visit(page_of(described))
 
     def found(query):

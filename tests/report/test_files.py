@@ -69,7 +69,7 @@ def test_a_terminal_summary_imports_nothing_heavy():
 
 
 def test_the_svg_tree_draws_leaky_splits_dashed_and_shades_their_paths(saved):
-    model = results.model().describe().to_dict()
+    model = results.model().describe()
     drawing = ElementTree.fromstring(saved(model, "svg"))
     rows = list(drawing.findall(f"{SVG}g")[1])[1:]
     heats = [print_colours()[name] for name in HEATS]
@@ -90,7 +90,7 @@ def test_the_svg_tree_draws_leaky_splits_dashed_and_shades_their_paths(saved):
 
 
 def test_the_root_of_a_drawn_tree_adds_up_to_the_total():
-    audit, model = results.audit(), results.model().describe().to_dict()
+    audit, model = results.audit(), results.model().describe()
     assert TreeView.of(cl.AuditResult.from_dict(audit)).root.bits == pytest.approx(
         audit["leakage"]["bits"]
     )
@@ -110,9 +110,7 @@ def test_an_audits_tree_shows_each_threshold_as_a_leaky_subtree():
 
 
 def test_one_path_can_be_drawn_alone(saved):
-    path = next(
-        path for path in results.model().describe().to_dict()["paths"] if path["leaky_splits"]
-    )
+    path = next(path for path in results.model().describe()["paths"] if path["leaky_splits"])
     texts = texts_of(saved(results.model(), "svg", path=path["id"]))
     assert [text for text in texts if text.startswith("Path ")] == [f"Path {path['id']}"]
     assert {part["text"] for part in path["conditions"] + path["leaky_splits"]} <= set(texts)
@@ -129,7 +127,7 @@ def test_names_stay_text_in_svg(saved):
     not (shutil.which("dot") or os.environ.get("CI")), reason="Graphviz is not installed"
 )
 def test_graphviz_shows_names_as_they_are(saved):
-    model = results.awkward_model().describe().to_dict()
+    model = results.awkward_model().describe()
     drawn = subprocess.run(["dot", "-Tsvg"], input=saved(model, "dot"), capture_output=True)
     assert (drawn.returncode, drawn.stderr) == (0, b"")
     conditions = {words.visible(node["condition"]["text"]) for node in model["nodes"][1:]}
@@ -137,7 +135,7 @@ def test_graphviz_shows_names_as_they_are(saved):
 
 
 def test_dot_has_the_trees_edges_and_a_box_around_each_subtree(saved):
-    model = results.model().describe().to_dict()
+    model = results.model().describe()
     source = saved(model, "dot").decode()
     edges = [tuple(map(int, edge)) for edge in re.findall(r"n(\d+) -> n(\d+)", source)]
     assert edges == [(node["parent"], node["id"]) for node in model["nodes"][1:]]
@@ -145,9 +143,7 @@ def test_dot_has_the_trees_edges_and_a_box_around_each_subtree(saved):
 
 
 def test_a_png_is_the_svg_at_300_dpi_and_dollars_are_not_mathematics(saved):
-    path = next(
-        p["id"] for p in results.awkward_model().describe().to_dict()["paths"] if "$" in p["rule"]
-    )
+    path = next(p["id"] for p in results.awkward_model().describe()["paths"] if "$" in p["rule"])
     image = Image.open(io.BytesIO(saved(results.awkward_model(), "png", path=path))).convert("RGB")
     drawing = ElementTree.fromstring(saved(results.awkward_model(), "svg", path=path))
 

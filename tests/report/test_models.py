@@ -32,7 +32,7 @@ def test_a_budget_copied_from_the_frontiers_table_gives_that_rows_tree():
 @pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
 def test_a_revised_model_shows_what_went_and_why_and_a_veto_that_took_nothing():
     model = results.model()
-    paths = model.describe().to_dict()["paths"]
+    paths = model.describe()["paths"]
     leaky, hard = (
         next(p for p in paths if bool(p["leaky_splits"]) == has) for has in (True, False)
     )
@@ -46,7 +46,7 @@ def test_a_revised_model_shows_what_went_and_why_and_a_veto_that_took_nothing():
 def test_weighted_shares_are_named_beside_the_observed_ones():
     data = results.world("small-leak")
     model = results.fit(data, class_weight="balanced", min_samples_leaf=80)
-    path = model.describe().to_dict()["paths"][0]
+    path = model.describe()["paths"][0]
     counts, label = np.array(path["class_counts"]), path["prediction"]
     weighted = counts / np.bincount(data.labels)
     shares = f"({counts[label] / counts.sum():.0%}; {weighted[label] / weighted.sum():.0%} weighted"
@@ -91,7 +91,7 @@ def test_a_description_saved_as_json_opens_and_shows_the_same_page(tmp_path):
 
 
 def test_every_threshold_says_where_it_lies():
-    nodes = results.model().describe().to_dict()["nodes"]
+    nodes = results.model().describe()["nodes"]
     text, page = shown(results.model())
     for node in (node for node in nodes[1:] if node["condition"]["kind"] == "leaky"):
         end = "top" if node["condition"]["operator"] == ">" else "bottom"
@@ -105,7 +105,7 @@ def test_long_names_and_rules_stay_distinct(form):
     data = results.world("on-6", 600)
     names = [form.format(long="a_very_long_name_" * 6, at=at) for at in range(6)]
     model = cl.MixedTreeClassifier(names=names, min_samples_leaf=20)
-    described = model.fit(data.scores, data.labels, concepts=data.concepts).describe().to_dict()
+    described = model.fit(data.scores, data.labels, concepts=data.concepts).describe()
     page = cl.render(described).html()
 
     rules = re.findall(r"<tr data-path.*?</td><td>(.*?)</td>", page)

@@ -87,9 +87,7 @@ def test_a_joint_encoders_splits_are_drawn_from_its_own_columns(tmp_path):
 
 
 def test_one_row_without_true_concepts_and_with_infinite_scores_is_enough():
-    leaky = [
-        path["id"] for path in results.model().describe().to_dict()["paths"] if path["leaky_splits"]
-    ]
+    leaky = [path["id"] for path in results.model().describe()["paths"] if path["leaky_splits"]]
     row = np.flatnonzero(np.isin(results.model().apply(results.fresh()), leaky))[:1]
     rows = replace(results.fresh().take(row), concepts=None)
     page = cl.render(results.model(), data=replace(rows, scores=rows.scores * np.inf)).html()

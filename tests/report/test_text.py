@@ -65,7 +65,7 @@ def test_the_full_text_gives_the_audits_own_figures_and_notes():
 
 
 def test_a_models_full_text_has_a_line_for_each_node_and_never_calls_its_gain_leakage():
-    model = results.model().describe().to_dict()
+    model = results.model().describe()
     text = cl.render(model).text(full=True)
     lines = text.partition("\nTree\n")[2].partition("\n\n")[0].splitlines()
 
@@ -162,7 +162,7 @@ def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
         HardCondition(concept=str(at), text=f"{'x' * 25}{at} = {level}", levels=[level])
         for at, level in enumerate(["absent", "present", "absent", "absent", "present", "absent"])
     ]
-    texts = [condition["text"] for condition in conditions]
+    texts = [condition.text for condition in conditions]
     assert brief_rules([conditions]) == [[texts[0], texts[1], texts[4], "3 more"]]
 
 
