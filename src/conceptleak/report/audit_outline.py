@@ -56,15 +56,14 @@ def outline(whole: AuditRecord, *, full: bool) -> Iterator[Block]:
 
 
 def notes(audit: AuditRecord) -> list[str]:
-    """Less those that an answer gives as its reason."""
+    """Less those that the short answer gives as a reason."""
     messages = [warning.message for warning in audit.warnings]
     for target in audit.targets or []:
         messages += [
             f"{target.name}: {w.message}" for w in target.warnings if w not in audit.warnings
         ]
-    reasons = {answer.reason for answer in focus(audit).answers.values()}
-    is_said = audit.verdict == "inconclusive"
-    return [message for message in messages if not (is_said and message in reasons)]
+    said = " ".join(text for _, text in short_answer(audit).lines)
+    return [message for message in messages if message not in said]
 
 
 def evidence(audit: AuditRecord) -> Iterator[Block]:

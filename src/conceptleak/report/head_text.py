@@ -29,27 +29,28 @@ def reliance(audit: AuditRecord) -> str:
     value, state = metric.rough(figures.value), audit_text.state(audit, "reliance")
     whole = f"{value} {metric.name}" if metric.is_share else f"{metric.name} of {value}"
     whole += f" on {counted(audit.head.n_rows, 'row')}" * _covers_fewer(audit.head)
-    amount, s = metric.amount(figures.reliance or 0.0), "s" * (not metric.is_share)
-    size, beyond = amount.lstrip("-"), f"more than {audit_text.known(audit)}"
+    part, beyond = figures.reliance or 0.0, f"more than {audit_text.known(audit)}"
     if state == "clear":
         ends = interval(figures.low, figures.high, metric.gap) + " points" * metric.is_share
         return f"No sign that this model's {whole} rests on {beyond} (95% interval {ends})."
     if state == "faint":
-        return f"Hardly any: {amount} of this model's {whole}."
-    # The verdict is of the scores, and it has the last word.
-    is_sure = state != "disputed" and audit.verdict != "not_detected"
-    text = f"Of this model's {whole}, {amount} {f'rest{s}' if is_sure else 'may rest'} on {beyond}"
-    if is_sure and (swapped := figures.swapped or 0.0) < 0 < figures.value:
-        text = (
-            f"All of this model's {whole} rests on {beyond}: it is {metric.rough(swapped)} without"
-        )
-    if (figures.reliance or 0.0) < 0:
-        costs = "costs" if is_sure else "may cost"
-        text = f"Using {beyond} {costs} this model {size}, and leaves it {whole}"
+        return f"Hardly any: {metric.amount(part)} of this model's {whole}."
+    # The verdict is of the scores. Where it doubts a leak, so must this.
+    is_doubted = audit_text.state(audit, "leakage") in ("disputed", "clear")
+    is_sure, sign = state != "disputed" and not is_doubted, -1 if part < 0 else 1
+    amount, swapped = metric.amount(abs(part)), figures.swapped or 0.0
+    rest = ("rest" if metric.is_share else "rests") if is_sure else "may rest"
+    text = f"Of this model's {whole}, {amount} {rest} on {beyond}"
+    if part < 0:
+        would = "would" if is_sure else "might"
+        text = f"This model's {whole} {would} be {amount} higher if it read no {beyond}"
+    elif swapped < 0 < figures.value:
+        text = f"All of this model's {whole} {rest} on {beyond}: its reliance is {amount}"
     if audit_text.disputes(audit) and audit.undisputed and audit.undisputed.reliance is not None:
-        sure = metric.amount(audit.undisputed.reliance * (1 if size == amount else -1))
+        sure = metric.amount(sign * audit.undisputed.reliance)
         text += f"; {sure} on {audit_text.undisputed_rows(audit)}"
-    return f"{text}."
+    split = " The test of the predictions finds that, and the test of the scores does not."
+    return f"{text}." + split * (is_doubted and state != "disputed")
 
 
 def _covers_fewer(head: HeadFindings) -> bool:

@@ -162,6 +162,7 @@ def _sureness(audit: AuditRecord, figure: _Figure) -> str:
 
 def in_a_line(audit: AuditRecord) -> str:
     """Leakage and the named share, which the short answer leaves to this."""
-    figures = [figure.amount for key in ("leakage", "meaning") if (figure := _figure(audit, key))]
+    settled = (key for key in ("leakage", "meaning") if audit_text.state(audit, key) != "open")
+    figures = [figure.amount for key in settled if (figure := _figure(audit, key))]
     start = "As annotated," if audit_text.disputes(audit) else "Measured:"
     return f"{start} {words.listed(figures)}." if figures else ""

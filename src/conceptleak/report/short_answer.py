@@ -79,7 +79,8 @@ def _lines(audit: AuditRecord) -> Iterator[tuple[str, str]]:
         yield "What", _what(audit)
     yield "Harm", source_text.harm(audit) or _unknown_harm(audit) * matters
     # Where nothing can leak, meaning is all that speaks for or against a model.
-    is_telling = state(audit, "meaning") == "found" or audit.concepts_decide_label
+    is_in_doubt = state(audit, "meaning") == "open" and audit.verdict == "not_detected"
+    is_telling = state(audit, "meaning") == "found" or is_in_doubt or audit.concepts_decide_label
     if is_telling and not leaks and not _leads_with_meaning(audit):
         yield "Meaning", meaning_text.headline(audit)
 
