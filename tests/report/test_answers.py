@@ -112,8 +112,17 @@ def test_the_words_are_those_of_the_decision_whatever_the_figures(state, phrase)
 
 def test_reliance_below_zero_is_a_cost():
     audit = with_answer(situations.audit("leak"), "reliance", "misleading")
-    audit = with_figures(replace(audit, undisputed=None), value=0.5, swapped=0.73, reliance=-0.23)
-    assert "costs this model 23 points" in flowing(str(audit))
+    audit = with_figures(
+        replace(audit, undisputed=None), value=0.39, overall=0.39, swapped=0.62, reliance=-0.23
+    )
+    assert "39% accuracy would be 23 points higher" in flowing(str(audit))
+
+
+@pytest.mark.parametrize("leakage", ["disputed", "clear"])
+def test_reliance_is_not_stated_as_a_fact_beside_a_verdict_that_doubts_the_leak(leakage):
+    text = flowing(str(with_answer(situations.audit("leak"), "leakage", leakage)))
+    assert "points may rest on" in text
+    assert "the test of the scores does not" in text
 
 
 def test_scores_that_are_all_but_pure_are_not_called_impure():

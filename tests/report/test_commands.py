@@ -14,7 +14,7 @@ import conceptleak as cl
 from conceptleak.report.blocks import Paragraph
 from conceptleak.report.commands import for_reader
 from tests.report import situations
-from tests.report.situations import CONCEPTS, LABEL, PATIENT, WARD
+from tests.report.situations import LABEL, PATIENT, WARD
 
 FILE = "run (1)/קובץ  [a]'s.csv"
 USERS_OWN = {"<TABLE>": "more.csv", "<FOLDER>": "images", "<DATA.toml>": "data.toml"}
@@ -39,11 +39,9 @@ def as_bash_reads(line):
 
 
 def filled(sheet):
-    """By an annotator who makes no mistake."""
-    truth = situations.table(3000).set_index(PATIENT)
-    ids = sheet[sheet.columns[0]]
-    blank = [column for column in sheet if column.removesuffix("_true") in CONCEPTS]
-    return sheet.assign(**{c: truth[f"{c.removesuffix('_true')}_true"][ids].values for c in blank})
+    """By an annotator who makes no mistake. Its index holds the ids."""
+    truth = situations.table(3000).set_index(PATIENT).loc[sheet.index]
+    return sheet.assign(**{name: truth[f"{name.removesuffix('_true')}_true"] for name in sheet})
 
 
 @pytest.fixture
@@ -79,7 +77,7 @@ def test_every_printed_command_runs(name, folder, run):
         outcome = run(*words)
         assert outcome.status == 0, (line, outcome.err)
         if words[0] == "annotate":
-            filled(pd.read_csv(words[-1])).to_csv(words[-1], index=False)
+            filled(pd.read_csv(words[-1], index_col=0)).to_csv(words[-1])
         if words[0] in ("annotate", "refine", "fit"):
             lines += [more for more in printed(outcome.out) if more not in lines]
 
