@@ -8,20 +8,32 @@ from __future__ import annotations
 
 import numpy as np
 
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.disputes import disputed_cells, first_look
 from conceptleak.data.scales import to_logits
 from conceptleak.data.types import Floats
 from conceptleak.design import Design
 
-# Validity. Of what error adds on all rows, the part that stays on the undisputed ones is about the
-# chance that the score is wrong where the annotation is. Each constant is that part over the rest.
+# Validity. Each share is the part of what error adds that stays on the undisputed rows, over the
+# part that goes. In the population it is at most about this, whether mistakes are unrelated to the
+# score or fall on borderline cases, unless two states' scores lie within one standard deviation.
+TRACE_IN_RELIANCE = 1 / 2
 # In bits it is smaller, since a cell that is wrong twice has a score near its cutoff.
-TRACE_IN_BITS, TRACE_IN_RELIANCE = 1 / 3, 1 / 2
+_MOST_TRACE_IN_BITS, _LEAST_TRACE_IN_BITS = 1 / 3, 1 / 20
 # Where disputed cells are only hidden, scores that follow other concepts can bring them back.
 TRACE_BESIDE_HIDDEN_CELLS = 1.0
 # Validity. A second dose of error of the same size widens it by √2, and so costs at least √2 − 1
 # of what the first dose did. Rounded up, the first cost at most this many times the second.
 _FIRST_DOSE = 3.0
 _LEAST_RELIABILITY = 0.1
+
+
+def trace_in_bits(data: ConceptData) -> float:
+    """It grows with the chance that a score errs, which is at most its share of disputed cells."""
+    first = first_look(data)
+    assert first.concepts is not None
+    shares = disputed_cells(first).sum(axis=0) / np.maximum((~np.isnan(first.concepts)).sum(0), 1)
+    return float(min(_LEAST_TRACE_IN_BITS + shares.max(), _MOST_TRACE_IN_BITS))
 
 
 def trace_of_error(annotated: float, undisputed: float, share: float) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from conceptleak.auditing.allowance import TRACE_BESIDE_HIDDEN_CELLS, TRACE_IN_BITS, trace_of_error
+from conceptleak.auditing.allowance import TRACE_BESIDE_HIDDEN_CELLS, trace_in_bits, trace_of_error
 from conceptleak.auditing.paths import describe_paths, describe_tree
 from conceptleak.auditing.published import other_scores
 from conceptleak.auditing.study import NO_TRUTH, Figure, Gap, Measured, Study, can_be_probed
@@ -142,7 +142,7 @@ def _allowance(study: Study, found: Assessment, sure: Assessment, hides_cells: b
         return 0.0
     first = study.first_annotated
     with_errors = found.bits if first is study.design else max(found.bits, first.fit.estimate.bits)
-    share = TRACE_BESIDE_HIDDEN_CELLS if hides_cells else TRACE_IN_BITS
+    share = TRACE_BESIDE_HIDDEN_CELLS if hides_cells else trace_in_bits(study.design.data)
     return trace_of_error(with_errors, sure.bits, share) + study.measurement_bits
 
 
