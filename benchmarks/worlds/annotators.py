@@ -40,6 +40,7 @@ class Cases(NamedTuple):
     """What an annotator's mistakes may depend on. `noise` is that of the scores."""
 
     truth: np.ndarray
+    degrees: np.ndarray
     labels: np.ndarray
     noise: np.ndarray
     rate: float
@@ -70,6 +71,12 @@ def hard_cases(cases: Cases):
     """Twice as many mistakes where the score's noise points the wrong way."""
     is_hard = cases.noise * (cases.truth - 0.5) < 0
     return cases.truth ^ cases.some(cases.rate * np.where(is_hard, 4 / 3, 2 / 3))
+
+
+def borderline(cases: Cases):
+    """The annotator cuts the degree behind each concept, which the scores follow too, noisily."""
+    errors = np.tan(np.pi * cases.rate) * cases.rng.normal(size=cases.truth.shape)
+    return cases.degrees + errors > 0
 
 
 def wrong_column(cases: Cases):
@@ -120,6 +127,7 @@ WORLDS: dict[str, tuple[str, Callable | None]] = {
     "radiologists": ("cut grades", None),
     "radiologists-grades": ("grades", None),
     "hard-cases": ("binary", hard_cases),
+    "borderline": ("cut degrees", borderline),
     "wrong-column": ("binary", wrong_column),
     "sick-only": ("binary", sick_only),
     "blanks": ("binary", with_blanks),
@@ -149,10 +157,11 @@ def draw(name: str, setting: Setting, seed: int, folder=None) -> tuple[cl.Concep
     """Annotated rows, and their true leakage in bits. The label follows the true concepts."""
     (kind, annotator), rng = WORLDS[name], np.random.default_rng([seed, *name.encode()])
     shape = (setting.n_rows, setting.n_concepts)
+    degrees = rng.normal(size=shape)
     if annotator is None:
         truth, noted = _by_radiologists(folder, kind, setting.n_rows, rng)
-    elif kind == "measurements":
-        truth = rng.normal(size=shape) / 2
+    elif kind in ("measurements", "cut degrees"):
+        truth = degrees / 2 if kind == "measurements" else 1 * (degrees > 0)
     else:
         n_states = {"grades": 4, "levels": 3}.get(kind, 2)
         truth = rng.choice(n_states, shape, p=[0.85, 0.15] if kind == "rare" else None)
@@ -161,6 +170,8 @@ def draw(name: str, setting: Setting, seed: int, folder=None) -> tuple[cl.Concep
     labels = 1 * (odds + rng.logistic(size=len(odds)) > 0)
 
     columns = np.eye(3)[truth].reshape(len(truth), -1) if kind == "levels" else truth
+    if kind == "cut degrees":
+        columns = 0.5 + degrees / 1.6  # The two states' means lie 1 apart.
     signal = columns + setting.is_entangled * 0.25 * np.roll(columns - columns.mean(0), -1, axis=1)
     noise = rng.normal(size=columns.shape)
     own = noise.copy()
@@ -172,7 +183,7 @@ def draw(name: str, setting: Setting, seed: int, folder=None) -> tuple[cl.Concep
     predictions = expit((amounts - amounts.mean(axis=0)) / amounts.std(axis=0) @ weights)
 
     if annotator is not None:
-        noted = annotator(Cases(truth, labels, noise, setting.rate, rng))
+        noted = annotator(Cases(truth, degrees, labels, noise, setting.rate, rng))
     names = [f"c{j // 3}::{j % 3}" for j in range(scores.shape[1])] if kind == "levels" else None
     data = cl.ConceptData.from_arrays(
         scores, labels, concepts=noted, names=names, predictions=predictions
