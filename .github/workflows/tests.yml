@@ -16,6 +16,9 @@ jobs:
         os: [ubuntu-latest, macos-latest, windows-latest]
         python: ["3.11", "3.14"]
     runs-on: ${{ matrix.os }}
+    env:
+      # macOS runners report an MPS device, and cannot allocate on it.
+      ACCELERATE_USE_CPU: "1"
     defaults:
       run:
         shell: bash

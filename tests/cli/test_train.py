@@ -117,6 +117,22 @@ def test_a_killed_run_resumes_to_the_same_result(run, tmp_path, one_thread):
         np.testing.assert_equal(arrays(out, split), arrays(tmp_path / "whole", split))
 
 
+# Each process has half of the rows, and all must end with one adversary and the figures of all.
+OWN_LOOP = """
+import torch, conceptleak as cl
+from conceptleak.nn import processes
+own = slice(processes.current().index, None, 2)
+x = torch.randn(300, 3, generator=torch.Generator().manual_seed(0))
+scores, labels, concepts = x[:, :2] + x[:, 2:], (x[:, 2] > 0).long(), x[:, :2] > 0
+loss, metric = cl.nn.LeakageLoss(2, 2), cl.nn.LeakageMetrics()
+loss(scores[own], concepts[own], labels[own])
+assert torch.equal(*processes.from_everyone(loss.adversary.output.weight))
+metric.update(scores[own], labels[own], concepts[own])
+expected = cl.metrics(scores, labels, concepts=concepts)["concept_accuracy"]
+assert abs(metric.compute()["concept_accuracy"] - expected) < 1e-6
+"""
+
+
 def test_two_processes_write_each_row_once_and_in_order(run, tmp_path):
     # Odd sizes, so that neither the splits nor the batches divide by two.
     parts = {"part": ["train"] * 123 + ["validation"] * 39 + ["test"] * 51}
@@ -138,7 +154,13 @@ def test_two_processes_write_each_row_once_and_in_order(run, tmp_path):
         "LOCAL_WORLD_SIZE": "2",
     }
     workers = [
-        start(recipe, "--out", tmp_path / "two", environment=shared | {"RANK": n, "LOCAL_RANK": n})
+        start(
+            recipe,
+            "--out",
+            tmp_path / "two",
+            before=OWN_LOOP,
+            environment=shared | {"RANK": n, "LOCAL_RANK": n},
+        )
         for n in "01"
     ]
     try:

@@ -91,7 +91,7 @@ def tiny_backbone(folder):
     config = ResNetConfig(
         embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic", image_size=32
     )
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         ResNetModel(config).save_pretrained(folder)
     return folder

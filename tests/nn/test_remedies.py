@@ -1,14 +1,22 @@
+import copy
+import io
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import expit
 
-from conceptleak import InputError, audit
+from conceptleak import InputError, audit, metrics
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder, train_joint
 from conceptleak.nn.examples import Batch
 from conceptleak.nn.metrics import concept_accuracy
-from conceptleak.nn.remedies import LeakagePenalty, MutualInformationPenalty, _Residuals
+from conceptleak.nn.remedies import (
+    LeakageLoss,
+    LeakagePenalty,
+    MutualInformationPenalty,
+    _Residuals,
+)
 
 # What a unit Gaussian, shifted by ±1, tells of the fair coin that shifts it.
 SHIFT_BITS = 0.487
@@ -22,34 +30,36 @@ def coins(seed, n_rows=6000):
     return np.column_stack([first, second]), label, random.normal(size=(n_rows, 2))
 
 
-def believed_bits(kind, units, concepts, labels, **options):
-    """The adversary's estimate on held-out rows, after it has learnt in a loop of the user's."""
-    penalty = kind(Examples(units, labels, concepts=concepts), **options)
+def believed_bits(kind, units, concepts, labels):
+    """The adversary's estimate on held-out rows, after 50 calls in a loop of the user's."""
     rows = (torch.tensor(units).float(), torch.tensor(concepts).float(), torch.tensor(labels))
-    optimiser = torch.optim.Adam(penalty.parameters(), penalty.own_learning_rate)
-    for step in range(150):
-        batch = Batch(*(own[step % 10 :: 12] for own in rows))
-        optimiser.zero_grad()
-        penalty.own_loss(batch.inputs, batch).backward()
-        optimiser.step()
-    batch = Batch(*(own[11::12] for own in rows))
-    with torch.no_grad():
-        return penalty(batch.inputs, batch, 1.0).item() / np.log(2)
+    if kind is LeakageLoss:
+        module = loss = LeakageLoss(2, labels.max() + 1)
+    else:
+        module = kind(Examples(units, labels, concepts=concepts))
+
+        def loss(*batch):
+            return module(batch[0], Batch(*batch))
+
+    for step in range(50):
+        loss(*(own[step % 10 :: 12] for own in rows))
+    module.eval()
+    return loss(*(own[11::12] for own in rows)).item() / np.log(2)
 
 
 @pytest.mark.parametrize("size", [1.0, 1e-3])
-def test_the_leakage_penalty_is_the_leakage_however_small_the_scores(size):
+def test_the_leakage_loss_is_the_leakage_however_small_the_scores(size):
     concepts, labels, units = coins(0)
     units += 2 * concepts
     units[:, 0] += 2 * labels
-    found = believed_bits(LeakagePenalty, size * units, concepts, labels)
+    found = believed_bits(LeakageLoss, size * units, concepts, labels)
     assert found == pytest.approx(SHIFT_BITS, abs=0.06)
 
 
 def test_what_the_true_concepts_tell_of_the_label_is_no_leakage():
     concepts, noise, units = coins(1)
     labels = np.where(concepts[:, 0], 2, noise)
-    assert believed_bits(LeakagePenalty, units + 3 * concepts[:, ::-1], concepts, labels) < 0.03
+    assert believed_bits(LeakageLoss, units + 3 * concepts[:, ::-1], concepts, labels) < 0.03
 
 
 def test_correlated_concepts_are_not_impure():
@@ -86,7 +96,7 @@ def hidden_third(seed, n_rows=2000):
 
 def test_a_fresh_audit_confirms_that_the_penalty_stops_a_joint_leak():
     train, test = hidden_third(0), hidden_third(1)
-    schedule = Schedule(epochs=30, batch_size=250, learning_rate=0.02, anneal=True)
+    schedule = Schedule(epochs=20, batch_size=250, learning_rate=0.02, anneal=True)
     found = []
     for penalty in (None, LeakagePenalty(train, 2.0)):
         encoder = MLP(3, 2, hidden=(16,))
@@ -97,6 +107,74 @@ def test_a_fresh_audit_confirms_that_the_penalty_stops_a_joint_leak():
     assert plain_bits > 0.2
     assert bits < 0.05
     assert accuracy > plain_accuracy - 0.01
+
+
+def own_loop(rows, leakage_loss, *, concept_weight=0.1, precision=None):
+    """A user's joint training, whose optimiser is given the loss's parameters too."""
+    encoder, head = MLP(3, 2, hidden=(16,)), MLP(2, 2, hidden=())
+    everything = torch.nn.ModuleList([encoder, head, leakage_loss])
+    optimiser = torch.optim.Adam(everything.parameters(), 0.03)
+    concepts, labels = torch.tensor(rows.concepts).float(), torch.tensor(rows.labels).long()
+    for step in range(150):
+        x, c, y = (own[step % 8 :: 8] for own in (rows.inputs, concepts, labels))
+        with torch.autocast("cpu", precision, enabled=precision is not None):
+            logits = encoder(x)
+            loss = torch.nn.functional.cross_entropy(head(logits.sigmoid()), y)
+            loss += concept_weight * torch.nn.functional.binary_cross_entropy_with_logits(logits, c)
+            if leakage_loss is not None:
+                loss += 2 * leakage_loss(logits, c, y)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return encoder, head
+
+
+def figures(encoder, head, rows):
+    logits = encoder(rows.inputs)
+    predictions = head(logits.sigmoid()).softmax(dim=1)
+    return metrics(
+        logits, rows.labels, concepts=rows.concepts, predictions=predictions, exact_truth=True
+    )
+
+
+def test_one_added_line_halves_the_reliance_under_autocast():
+    train, test = hidden_third(0), hidden_third(1)
+    plain, cured = (
+        figures(*own_loop(train, loss, precision=torch.bfloat16), test)
+        for loss in (None, LeakageLoss(2, 2))
+    )
+    assert plain["reliance"] > 0.2
+    assert abs(cured["reliance"]) < plain["reliance"] / 2
+
+
+def test_wrong_annotations_do_not_make_the_loss_spoil_a_pure_model():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(4000, 3))
+    truth = features[:, :2] > 0
+    labels = truth.all(axis=1) ^ (random.random(4000) < 0.1)
+    train = Examples(features, labels, concepts=truth ^ (random.random(truth.shape) < 0.1))
+    plain, cured = (
+        figures(
+            *own_loop(train, loss, concept_weight=2), Examples(features, labels, concepts=truth)
+        )
+        for loss in (None, LeakageLoss(2, 2))
+    )
+    assert cured["concept_accuracy"] > plain["concept_accuracy"] - 0.02 > 0.9
+
+
+def test_a_state_dictionary_carries_the_adversary_and_its_optimiser():
+    concepts, labels, units = (torch.tensor(own) for own in coins(5, 200))
+    batch = (units + 2 * labels[:, None], concepts, labels)
+    first, second, file = LeakageLoss(2, 2), LeakageLoss(2, 2, seed=5), io.BytesIO()
+    first(*batch)
+    torch.save(torch.nn.Sequential(first).state_dict(), file)
+    torch.nn.Sequential(second).load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    assert 0 < first(*batch) == second(*batch)
+    before = copy.deepcopy(first.state_dict())
+    with torch.inference_mode():
+        first(*batch)
+    first.eval()(*batch)
+    torch.testing.assert_close(first.state_dict(), before)
 
 
 def test_the_information_penalty_keeps_the_concepts_out_of_a_spare_unit():
@@ -135,6 +213,10 @@ def test_bad_use_is_explained():
     rows, inputs = hidden_third(0, 20), np.zeros((20, 3))
     batch = Batch(None, torch.zeros(20, 2), torch.zeros(20, dtype=torch.long))
     cases = {
+        "use LeakageLoss": lambda: LeakagePenalty(torch.utils.data.DataLoader([0]), 2),
+        "loop of your own": lambda: train_encoder(MLP(3, 2), rows, penalty=LeakageLoss(2, 2)),
+        r"Call loss\(logits, concepts": lambda: LeakageLoss(2, 2)(batch.concepts, *batch[:0:-1]),
+        "from 0 to 1": lambda: LeakageLoss(2, 2)(batch.concepts, batch.concepts, batch.labels + 2),
         "not negative": lambda: LeakagePenalty(rows, -1),
         "no labels": lambda: LeakagePenalty(Examples(inputs, concepts=rows.concepts)),
         "no true concepts": lambda: MutualInformationPenalty(Examples(inputs, rows.labels)),

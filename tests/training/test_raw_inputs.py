@@ -139,13 +139,9 @@ def test_reading_flags_are_followed_or_refused(records, tmp_path):
         score_raw_inputs(folder / "run", files, flags={"where": ["ward=north"]})
 
 
-@pytest.mark.filterwarnings("error::conceptleak.ConceptLeakWarning")
-def test_replacing_an_encoder_warns_that_its_trees_are_stale(tmp_path):
+def test_settings_may_be_numpys_numbers(tmp_path):
     recipe = toy_recipe(tmp_path, 90, more='epochs = 1\nhead = "tree"')
-    train(recipe, tmp_path / "run")
-    train(recipe, tmp_path / "run", mode="hard")
-    with pytest.warns(ConceptLeakWarning, match="fit it again"):
-        run = train(recipe, tmp_path / "run", seed=np.int64(1), hidden=np.array([8]))
+    run = train(recipe, tmp_path / "run", seed=np.int64(1), hidden=np.array([8]))
     assert (run.settings.seed, run.settings.hidden) == (1, [8])
 
 

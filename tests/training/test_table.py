@@ -126,6 +126,7 @@ def test_patterns_choose_features_but_never_the_truth(tmp_path):
     ("more", "changes", "message"),
     [
         ("", altered("heat", 3, "high"), 'row 5, column "heat": found "high"'),
+        ("", altered("heat", 3, "#DIV/0!"), 'row 5, column "heat": found "#DIV/0!"'),
         ("", altered("heat", 3, "inf"), "finite number"),
         ("", altered("case", 3, "c0001"), "give it as group"),
         ("", altered("patient", 3, ""), "the group is missing"),

@@ -35,7 +35,12 @@ def collected(values: Any) -> Any:
 def _holds_tensors(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return bool(values) and _holds_tensors(values[0])
-    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+    return "torch" in sys.modules and isinstance(unwrapped(values), sys.modules["torch"].Tensor)
+
+
+def unwrapped(values: Any) -> Any:
+    """The tensor inside one that pytorch-concepts has annotated. Anything else as it is."""
+    return values.tensor if type(values).__name__ == "AnnotatedTensor" else values
 
 
 def _is_two_classes(item: Any) -> bool:
@@ -56,8 +61,8 @@ def to_numpy(values: Any) -> Array:
         return np.asarray(values, dtype=object if values.dtype.kind == "T" else None)
     # Neither library is imported here: whoever holds one of its objects has done so.
     torch, sparse = sys.modules.get("torch"), sys.modules.get("scipy.sparse")
-    if torch is not None and isinstance(values, torch.Tensor):
-        tensor = values.detach().cpu().to_dense().resolve_neg()
+    if torch is not None and isinstance(unwrapped(values), torch.Tensor):
+        tensor = unwrapped(values).detach().cpu().to_dense().resolve_neg()
         return np.asarray((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
     if sparse is not None and sparse.issparse(values):
         return np.asarray(values.toarray())
@@ -106,7 +111,9 @@ def as_matrix(values: Any, role: str) -> Array:
     try:
         matrix = to_numpy(values)
     except ValueError as error:
-        raise InputError(f"The rows of {role} differ in length. Pass a full table.") from error
+        raise InputError(
+            f"The rows of {role} differ in length. Pass a full table; join a list of batches first."
+        ) from error
     if matrix.ndim == 0:
         raise InputError(
             f"{role} is of type {type(values).__name__}, which is no table. Pass an array, a frame "
@@ -117,7 +124,7 @@ def as_matrix(values: Any, role: str) -> Array:
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InputError(
             f"{role} has shape {matrix.shape}. Pass one row per case and one column per concept; "
-            "for a single concept, use reshape(-1, 1)."
+            "for a single concept, use reshape(-1, 1), and join a list of batches first."
         )
     if matrix.dtype.kind in "biuf":
         return matrix

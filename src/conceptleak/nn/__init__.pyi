@@ -8,6 +8,7 @@ from .examples import Batch as Batch
 from .examples import Examples as Examples
 from .heads import Head as Head
 from .heads import fit_head as fit_head
+from .logged import LeakageMetrics as LeakageMetrics
 from .penalty import Penalty as Penalty
 from .pytorch_concepts import collect_pytorch_concepts as collect_pytorch_concepts
 from .remedies import LeakageLoss as LeakageLoss

@@ -98,6 +98,13 @@ class Backbone(nn.Module):
             CLIP checkpoint, or one of timm's plain ResNets.
         size: The side of the square that images are scaled to. By default, the network's own.
         hidden: Widths of the hidden layers in `top`.
+
+    Example:
+        >>> import transformers, conceptleak as cl
+        >>> config = transformers.ResNetConfig(hidden_sizes=[16], depths=[1])
+        >>> transformers.ResNetModel(config).save_pretrained("tiny")
+        >>> cl.nn.Backbone(5, "tiny", size=32).trunk.width
+        16
     """
 
     def __init__(

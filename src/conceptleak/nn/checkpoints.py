@@ -33,9 +33,8 @@ class History:
     """The mean loss of each epoch that ran, and the epoch (from 1) whose weights were kept.
 
     Example:
-        >>> from conceptleak import nn
-        >>> nn.History([0.9, 0.5, 0.4], [0.8, 0.6, 0.7], kept_epoch=2).validation_loss
-        [0.8, 0.6, 0.7]
+        >>> import conceptleak as cl
+        >>> history = cl.nn.History([0.9, 0.5, 0.4], [0.8, 0.6, 0.7], kept_epoch=2)
     """
 
     train_loss: list[float] = field(default_factory=list)

@@ -49,6 +49,12 @@ def collect_scores(
         step: For any other layout: `step(model, batch)` returns a mapping with `scores`, and any
             of `concepts`, `labels`, `predictions`, `given`, `groups` and `ids`. Other keys, such as
             embeddings, go to `extra`. The batch is on the model's device.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> x = torch.randn(64, 3)
+        >>> cl.nn.collect_scores(torch.nn.Linear(3, 2), [(x, x[:, :2] > 0, x[:, 2] > 0)]).names
+        ['c0', 'c1']
     """
     if step is None and pytorch_concepts.is_model(model):
         raise InputError(

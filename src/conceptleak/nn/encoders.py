@@ -21,6 +21,11 @@ class MLP(nn.Module):
     """Linear layers with ReLU between them. With `hidden=()` it is one linear map.
 
     Inputs are flattened, and bytes are read as pixels from 0 to 255.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> cl.nn.MLP(4, 2, hidden=[16])(torch.zeros(8, 4)).shape
+        torch.Size([8, 2])
     """
 
     centre: Tensor
@@ -74,6 +79,11 @@ class LeNet(nn.Module):
     """LeNet-5 with ReLU and max pooling, for square images `size` pixels wide.
 
     Inputs are (rows, size, size) or (rows, channels, size, size): bytes, or floats from 0 to 1.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> cl.nn.LeNet(6)(torch.zeros(8, 28, 28)).shape
+        torch.Size([8, 6])
     """
 
     def __init__(self, n_outputs: int, *, channels: int = 1, size: int = 28, seed: int = 0) -> None:

@@ -31,6 +31,11 @@ class EntropyNet(nn.Module):
         temperature: τ. A small one selects few concepts; a large one opens every gate.
         entropy_weight: The weight in the loss of the gates' entropies, summed over classes.
         max_conjunctions: The most that a class's formula may join.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> cl.nn.EntropyNet(n_inputs=6, n_classes=2).gates().shape
+        torch.Size([2, 6])
     """
 
     def __init__(

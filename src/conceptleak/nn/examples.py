@@ -31,7 +31,12 @@ _NO_LOADER = "Training cuts its own batches. Pass the loader's data set (loader.
 
 
 class Batch(NamedTuple):
-    """Some rows: `concepts` are float zeros and ones, and `labels` are class indices."""
+    """Some rows: `concepts` are float zeros and ones, and `labels` are class indices.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> batch = cl.nn.Batch(torch.randn(8, 3), torch.ones(8, 2), torch.arange(8) % 2)
+    """
 
     inputs: Any
     concepts: Tensor
@@ -48,6 +53,11 @@ class Examples:
         concepts: The true values, (rows, columns).
         names: The concept columns. One-hot columns named `concept::level` form one concept.
         workers: Processes that read a torch data set in the background.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> cl.nn.Examples([[36.6], [39.5]], ["well", "ill"], concepts=[[0], [1]], names=["fever"])
+        Examples(2 rows, 1 concept columns)
     """
 
     def __init__(

@@ -51,6 +51,12 @@ class Head:
             (`soft`) or `logit`s.
         n_unsupervised: The bottleneck units that it reads after the concepts.
         formulas: For a tree or an Entropy-Net, one per class. `rules` spells them out.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> data = cl.ConceptData.from_arrays([[-2.0], [2.0]], ["well", "ill"], concepts=[[0], [1]])
+        >>> cl.nn.fit_head("tree", data, fit_on="hard", min_samples_leaf=1).rules()
+        {'ill': 'c0', 'well': 'not c0'}
     """
 
     model: Any
@@ -190,6 +196,12 @@ def fit_head(
         schedule: By default, Adam at 0.01 for about 3,000 steps, stopped early.
         min_samples_leaf: For a tree. By default a fortieth of the rows, at most 150, and small
             enough for every class to have leaves of its own.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> data = cl.ConceptData.from_arrays([[-2.0], [2.0]], ["well", "ill"], concepts=[[0], [1]])
+        >>> cl.nn.fit_head("tree", data, min_samples_leaf=1).predict(data).tolist()
+        ['well', 'ill']
     """
     check_seed(seed)
     require_plain(train, "A label head", truth=fit_on == "true")

@@ -97,7 +97,6 @@ class _Run:
         self.accelerator = Accelerator(
             cpu=self.process.device.type == "cpu", device_placement=False
         )
-        self.accelerator.sync_gradients = True  # The caller's may be accumulating gradients.
         self.model, *self.penalties = modules
         self.device, self.loss, self.schedule = device, loss, schedule
         self.after_step, self.title = after_step, title
@@ -120,7 +119,9 @@ class _Run:
             weight_decay=schedule.weight_decay,
             fused=device.type in ("cpu", "cuda"),
         )
-        self.state = RunState(modules, self.accelerator.prepare_optimizer(adam))
+        self.state = RunState(modules, adam)
+        # Accelerate's own wrapper of Adam would take a third of a small model's time.
+        self.scaler = self.accelerator.scaler or torch.GradScaler("cpu", enabled=False)
         self._share(modules.parameters())
         self.shared_model = self.accelerator.prepare_model(self.model)
 
@@ -206,8 +207,9 @@ class _Run:
             loss = self._total_loss(self.shared_model(batch.inputs), batch, progress)
             optimiser.param_groups[0]["lr"] = self.schedule.rate_at(progress)
             optimiser.zero_grad()
-            self.accelerator.backward(loss if weight == 1 else loss * weight)
-            optimiser.step()
+            self.scaler.scale(loss if weight == 1 else loss * weight).backward()
+            self.scaler.step(optimiser)
+            self.scaler.update()
             total += loss.detach() * len(plan[index])
             if self.after_step is not None:
                 self.after_step(step + 1)

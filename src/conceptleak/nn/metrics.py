@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.scales import harden
 from conceptleak.data.types import Floats, Ints, Json
+from conceptleak.meaning.quality import mean_accuracy
 from conceptleak.nn.formulas import Formula, fires, two_sided_f1
 from conceptleak.stats.metrics import balanced_accuracy
+
+concept_accuracy = mean_accuracy
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,6 @@ class TaskMetrics:
 
     def to_dict(self) -> Json:
         return asdict(self)
-
-
-def concept_accuracy(data: ConceptData) -> float | None:
-    if data.concepts is None:
-        return None
-    right = harden(data.scores, data.scale, data.schema) == data.concepts
-    each = [right[:, list(concept.columns)].all(axis=1).mean() for concept in data.schema.concepts]
-    return float(np.mean(each))
 
 
 def task_metrics(predicted: Ints, codes: Ints) -> TaskMetrics:

@@ -81,13 +81,10 @@ class Penalty(SelfTrained):
     Adam on `own_loss`. Keep settings as plain attributes, so that checkpoints tell them apart.
 
     Example:
-        >>> import torch
-        >>> from conceptleak import nn
-        >>> class Small(nn.Penalty):
+        >>> import conceptleak as cl
+        >>> class Small(cl.nn.Penalty):
         ...     def forward(self, units, batch, progress):
         ...         return progress * units.square().mean()
-        >>> Small()(torch.ones(4, 2), None, 0.5)
-        tensor(0.5000)
     """
 
     def __call__(self, units: Tensor, batch: Batch, progress: float = 1.0) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from conceptleak.data.arrays import unwrapped
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.pytorch_concepts import columns_of, embeddings_of, named
@@ -31,12 +32,11 @@ def collect_pytorch_concepts(
         task: The task whose labels to take, if the model has several.
 
     Example:
-        >>> import torch, torch_concepts as pyc
-        >>> from conceptleak import nn
-        >>> model = pyc.nn.ConceptBottleneckModel(3, pyc.Annotations(["hot", "wet", "ill"]), "ill")
-        >>> x = torch.randn(64, 3)
-        >>> nn.collect_pytorch_concepts(model, [(x, x[:, :2] > 0, x[:, 2] > 0)]).names
-        ['hot', 'wet']
+        >>> import torch, torch_concepts as pyc, conceptleak as cl
+        >>> known, x = pyc.Annotations(["hot", "ill"], cardinalities=[1, 1]), torch.randn(64, 3)
+        >>> model = pyc.nn.ConceptBottleneckModel(3, known, "ill")
+        >>> cl.nn.collect_pytorch_concepts(model, [(x, x[:, :1] > 0, x[:, 2] > 0)]).names
+        ['hot']
     """
     columns = [column for own in columns_of(model).values() for column in own]
     tasks = list(model.task_names)
@@ -45,6 +45,18 @@ def collect_pytorch_concepts(
     if task is None or task not in tasks:
         raise InputError(f"The model's tasks are {quoted(tasks)}. Choose one with task=.")
     return collect_batches(model, loader, _Reader(model, task).step, columns, "logit")
+
+
+class ConceptLogits(torch.nn.Module):
+    """The model as an encoder: from its inputs to one tensor of concept logits."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model, self.names = model, list(columns_of(model))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits = self.model(query=self.names, input=inputs).logits
+        return torch.cat([named(logits, name) for name in self.names], dim=1)
 
 
 class _Reader:
@@ -77,11 +89,11 @@ class _Reader:
     def _split(self, batch: Any) -> tuple[Any, Tensor | None, Any]:
         if not (isinstance(batch, Mapping) and isinstance(batch.get("inputs"), Mapping)):
             inputs, concepts, labels = split_item(batch)
-            return inputs, getattr(concepts, "tensor", concepts), getattr(labels, "tensor", labels)
+            return inputs, unwrapped(concepts), labels
         # The package's own layout: one column per concept or task, which it may have named.
         truth = batch["concepts"]["c"]
         known = list(getattr(truth, "annotations", self.annotations).labels)
-        table = getattr(truth, "tensor", truth)
+        table = unwrapped(truth)
         if table is None or table.shape[1] != len(known) or {*self.names, self.task} - set(known):
             raise InputError(
                 f"The batches lack a column for each of {quoted([*self.names, self.task])}.\n"

@@ -4,6 +4,8 @@ Each is an adversary beside a baseline that has the true concepts alone. The enc
 log-loss that the adversary saves. With a trained adversary that has the gradient of the
 conditional mutual information; the adversary's entropy, which Klys et al. use, does not, and
 leaves far more behind. An encoder can fool its own adversary, so judge it by a fresh audit.
+
+Unlike the audit, they read disputed rows too: an encoder that is spared those moves its leak there.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from conceptleak.data.arrays import unwrapped
 from conceptleak.data.errors import InputError
 from conceptleak.data.schema import Concept, ConceptSchema, default_names
 from conceptleak.nn.bottleneck import Bottleneck
@@ -63,9 +66,8 @@ class LeakageLoss(_Adversary):
         n_classes: The classes of the label.
 
     Example:
-        >>> import torch
-        >>> from conceptleak import nn
-        >>> leakage_loss = nn.LeakageLoss(n_columns=2, n_classes=3)
+        >>> import torch, conceptleak as cl
+        >>> leakage_loss = cl.nn.LeakageLoss(n_columns=2, n_classes=3)
         >>> logits = torch.randn(128, 2, requires_grad=True)
         >>> leakage_loss(logits, logits > 0, torch.randint(3, (128,))).backward()
     """
@@ -82,6 +84,7 @@ class LeakageLoss(_Adversary):
 
     def forward(self, logits: Tensor, concepts: Any, labels: Any) -> Tensor:
         """(rows, columns) logits and true concepts, and a class index for each row."""
+        logits, concepts, labels = map(unwrapped, (logits, concepts, labels))
         batch = self._checked(logits, concepts, labels)
         if (
             self.residuals.mean.device != logits.device
@@ -147,11 +150,10 @@ class LeakagePenalty(_Ramped, LeakageLoss):  # type: ignore[misc]
             the concepts. It is reached after a fifth of training. Choose it on validation rows.
 
     Example:
-        >>> import torch
-        >>> from conceptleak import nn
-        >>> x = torch.randn(64, 3)
-        >>> rows = nn.Examples(x, x[:, 2] > 0, concepts=x[:, :2] > 0)
-        >>> history = nn.train_encoder(nn.MLP(3, 2), rows, penalty=nn.LeakagePenalty(rows, 2))
+        >>> import conceptleak as cl
+        >>> rows = cl.nn.Examples([[0.0], [1.0]], ["well", "ill"], concepts=[[0], [1]])
+        >>> penalty = cl.nn.LeakagePenalty(rows, strength=2)
+        >>> history = cl.nn.train_encoder(cl.nn.MLP(1, 1), rows, penalty=penalty)
     """
 
     def __init__(self, train: Examples, strength: float = 1.0, *, seed: int = 0) -> None:
@@ -177,12 +179,10 @@ class MutualInformationPenalty(_Ramped):
         n_unsupervised: The encoder's outputs past the concept columns.
 
     Example:
-        >>> import torch
-        >>> from conceptleak import nn
-        >>> x = torch.randn(64, 3)
-        >>> rows = nn.Examples(x, concepts=x[:, :2] > 0)
-        >>> penalty = nn.MutualInformationPenalty(rows)
-        >>> history = nn.train_encoder(nn.MLP(3, 2), rows, penalty=penalty)
+        >>> import conceptleak as cl
+        >>> rows = cl.nn.Examples([[0.0], [1.0]], concepts=[[0], [1]])
+        >>> penalty = cl.nn.MutualInformationPenalty(rows, n_unsupervised=1)
+        >>> history = cl.nn.train_encoder(cl.nn.MLP(1, 2), rows, penalty=penalty)
     """
 
     centring: Tensor

@@ -23,6 +23,11 @@ class Schedule:
             the best weights. With None, or without validation rows, every epoch runs and the
             last weights stay.
         seed: Decides the order of the rows, dropout and augmentation.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> cl.nn.Schedule(learning_rate=0.01, anneal=True).rate_at(0.5)
+        0.005
     """
 
     epochs: int = 20

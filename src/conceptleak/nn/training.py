@@ -44,6 +44,12 @@ def train_encoder(
         penalty: A further term of the loss.
         checkpoints: A folder, which runs may share. Given the same model, rows and settings
             again, a killed run goes on from there and a finished one loads at once.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> rows = cl.nn.Examples([[0.0], [1.0]], ["well", "ill"], concepts=[[0], [1]])
+        >>> cl.nn.train_encoder(cl.nn.MLP(1, 1), rows, None, cl.nn.Schedule(epochs=3)).kept_epoch
+        3
     """
     train, validation = _splits(train, validation)
     bottleneck = Bottleneck(train.schema).to(device(encoder))
@@ -81,6 +87,12 @@ def train_joint(
         reads: Whether the head is given probabilities (`soft`) or `logit`s.
         fine_tune: The encoder is trained already. The head is then fitted on its scores first,
             so that joint training starts from a sequential CBM.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> rows = cl.nn.Examples([[0.0], [1.0]], ["well", "ill"], concepts=[[0], [1]])
+        >>> cl.nn.train_joint(cl.nn.MLP(1, 1), rows, concept_weight=0.1).reads
+        'soft'
     """
     check_amount("concept_weight", concept_weight)
     if reads not in ("soft", "logit"):
@@ -174,7 +186,14 @@ def train_black_box(
     *,
     checkpoints: PathLike | None = None,
 ) -> BlackBox:
-    """Train a network with one output per class on the labels alone, in place."""
+    """Train a network with one output per class on the labels alone, in place.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> rows = cl.nn.Examples([[0.0], [1.0]], ["well", "ill"])
+        >>> cl.nn.train_black_box(cl.nn.MLP(1, 2), rows).predict(rows).tolist()
+        ['well', 'ill']
+    """
     train, validation = _splits(train, validation)
     classes = train.classes
     check_logits(model, train.first_row(), len(classes))

@@ -32,6 +32,11 @@ class ConceptWhitening(nn.Module):
             entries (`pos_mean`). A vector's entries are their own activations.
         iterations: Steps of iterative normalisation. Ten whiten weak directions only in part.
         momentum: The weight of the newest batch in the running statistics and alignment gradient.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> layer = cl.nn.ConceptWhitening(4)
+        >>> layer.align(layer, [torch.randn(32, 4) + 1])
     """
 
     running_mean: Tensor

@@ -70,6 +70,12 @@ def check_whitening(
         inputs: An array or tensor of the model's inputs.
         concepts: (rows, concepts) zeros and ones; column j belongs to channel j.
         activation: By default the layer's own, or `pool_max` if it has none.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> x, layer = torch.randn(64, 4), cl.nn.ConceptWhitening(4)
+        >>> cl.nn.check_whitening(layer, layer, x, x[:, :2] > 0).auc.tolist()
+        [1.0, 1.0]
     """
     if activation is None:
         activation = layer.activation if isinstance(layer, ConceptWhitening) else "pool_max"
@@ -113,6 +119,12 @@ def probe_maps(
     that of Mahinpei et al.: convolutions of 16 and 32 filters, then a linear layer. It learns
     from three quarters of the rows and is scored on the rest. `concepts` may include ones that
     no channel was aligned with.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> x, layer = torch.randn(200, 4), cl.nn.ConceptWhitening(4)
+        >>> cl.nn.probe_maps(layer, layer, x, x[:, :2] > 0, epochs=1).auc.shape
+        (4, 2)
     """
     if epochs < 1:
         raise InputError(f"epochs is {epochs}. Use 1 or more.")

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from torch import Tensor, nn
+from torch import nn
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.schema import ConceptSchema
@@ -111,20 +110,8 @@ def network_of(encoder: nn.Module) -> Network:
 
 def encoder_digest(encoder: nn.Module) -> str:
     """A hash of the weights. Trees store it, so it must never change for the same file."""
-    return _digest(encoder.state_dict())
-
-
-def _digest(weights: Mapping[str, Tensor]) -> str:
+    weights = encoder.state_dict()
     return digest(weights[name] for name in sorted(weights))
-
-
-def holds_another(path: Path, encoder: nn.Module) -> bool:
-    """Whether the file is that of an encoder with other weights."""
-    try:
-        with opened_tensors(path, "encoder", _Details) as (stored, _):
-            return _digest(stored) != encoder_digest(encoder)
-    except InputError:
-        return False
 
 
 def _describe(network: Network) -> _Architecture:

@@ -19,6 +19,7 @@ from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.onnx_graph import tree_model
 from conceptleak.nn.backbone import Backbone
 from conceptleak.training.encoder_file import network_of
+from conceptleak.training.own_encoder import as_batch
 from conceptleak.training.records import Feature
 from conceptleak.training.trained_encoder import TrainedEncoder
 
@@ -77,7 +78,6 @@ class _Front(nn.Module):
 
 def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
     """The serialised graph. Its outputs are those of the tree's own."""
-    onnx = require("onnx", extra="onnx", purpose="Exporting to ONNX")
     check_encoders(tree, [encoder.digest for encoder in encoders])
     if len({_input_shape(encoder) for encoder in encoders}) > 1:
         raise InputError("The two encoders read inputs of different kinds or sizes. Export each.")
@@ -96,10 +96,24 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
     ]
     wanted = [_wanted(encoder, tree) for encoder in encoders]
     front = _Front(stages, wanted, [columns.index(name) for name in tree.feature_names])
-    name = "pixels" if shape else "records"
-    first = _traced(onnx, front, name, torch.zeros(2, *(shape or [len(columns)])))
-
+    described = _about_pixels(encoders[0]) if shape else {"columns": columns, "levels": levels}
+    example = torch.zeros(2, *(shape or [len(columns)]))
     second = tree_model(tree, after_encoder=True)
+    return _joined(front, "pixels" if shape else "records", example, second, described)
+
+
+def own_model(modules: Sequence[nn.Module], tree: MixedTree, example: Any) -> bytes:
+    """`whole_model` for a user's modules, whose outputs are the tree's columns as they are."""
+    if tree.derived:
+        raise InputError("The tree computes a concept of its own. Export the tree alone.")
+    stages = [copy.deepcopy(module).cpu() for module in modules]
+    front = _Front(stages, [list(range(len(tree.encoder_names)))] * len(stages), [])
+    return _joined(front, "inputs", as_batch(example, stages[0]), tree_model(tree), {})
+
+
+def _joined(front: _Front, name: str, example: Tensor, second: Any, described: Json) -> bytes:
+    onnx = require("onnx", extra="onnx", purpose="Exporting to ONNX")
+    first = _traced(onnx, front, name, example)
     opset = next(entry.version for entry in second.opset_import if not entry.domain)
     first = onnx.version_converter.convert_version(first, opset)
     first.ir_version = second.ir_version
@@ -110,7 +124,6 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
     links = [(f"encoder/{link}", link) for link in _TREE_INPUTS[: len(first.graph.output)]]
     merged = onnx.compose.merge_models(first, second, links, producer_name=second.producer_name)
     merged.producer_version = second.producer_version
-    described = _about_pixels(encoders[0]) if shape else {"columns": columns, "levels": levels}
     classes = next(entry.value for entry in second.metadata_props if entry.key == "classes")
     metadata = {key: json.dumps(value) for key, value in described.items()}
     onnx.helper.set_model_props(merged, metadata | {"classes": classes})

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import TaskMetrics
 from conceptleak.nn.processes import run_module
-from conceptleak.training.encoder_file import Network
 from conceptleak.training.networks import Networks, Stage
 from conceptleak.training.trained import HELD_OUT, TrainingRun
 
@@ -29,65 +28,27 @@ _MODES: dict[str, tuple[Form, Form]] = {
 }
 
 
-def train_plain(networks: Networks) -> TrainingRun:
-    settings = networks.settings
-    encoder, stage, history = start_encoder(networks, on_concepts=not settings.from_scratch)
-    head = None
-    if settings.mode == "joint":
-        epochs = settings.joint_epochs or settings.epochs
-        timed = replace(stage, schedule=replace(stage.schedule, epochs=epochs))
-        head = train_jointly(networks, timed.arguments, fine_tune=not settings.from_scratch)
-        history["joint"] = head.history or nn.History()
-    return finish_run(networks, encoder, stage, head, history)
+def train_plain(networks: Networks, strength: float | None = None) -> TrainingRun:
+    """Train on the concepts alone; then jointly, or against the remedy at this strength, or both.
 
-
-def start_encoder(
-    networks: Networks, *, on_concepts: bool
-) -> tuple[Network, Stage, dict[str, nn.History]]:
-    """A new encoder, trained on the concepts alone if so asked; its last stage; and its losses."""
+    Runs that differ only in their second stage load the first from its checkpoint.
+    """
     settings, history = networks.settings, {}
     encoder, stages = networks.build(networks.dataset.train.concepts.mean(axis=0))
-    if on_concepts:
+    if strength or not settings.from_scratch:
         for name, stage in zip(("concepts", "fine_tuning"), stages, strict=False):
             history[name] = nn.train_encoder(*stage.arguments, checkpoints=networks.checkpoints)
     if settings.extra_units:
         last_layers = encoder.top if isinstance(encoder, nn.Backbone) else encoder
         add_units(last_layers, settings.extra_units, seed=settings.seed)
-    return encoder, stages[-1], history
-
-
-def train_jointly(
-    networks: Networks, arguments: Any, *, fine_tune: bool, penalty: nn.Penalty | None = None
-) -> nn.Head:
-    """`arguments` are the encoder, its training and validation rows, and the schedule."""
-    settings = networks.settings
-    return nn.train_joint(
-        *arguments,
-        concept_weight=settings.concept_weight,
-        # As in the tree paper, a tree is grown on an encoder that learnt with a linear head.
-        head="linear" if settings.head == "tree" else _head(networks),
-        fine_tune=fine_tune,
-        penalty=penalty,
-        checkpoints=networks.checkpoints,
-    )
-
-
-def finish_run(
-    networks: Networks,
-    encoder: torch.nn.Module,
-    stage: Stage,
-    joint_head: nn.Head | None,
-    history: dict[str, nn.History],
-) -> TrainingRun:
-    """Score a trained encoder, and fit its head unless that was trained with it."""
-    settings = networks.settings
+    head, last = None, stages[-1]
+    if strength or settings.mode == "joint":
+        head, history["remedy" if strength else "joint"] = _second_stage(networks, last, strength)
     scores = {
-        name: networks.as_data(name, run_module(stage.module, rows).numpy())
-        for name, rows in stage.rows.items()
+        name: networks.as_data(name, run_module(last.module, rows).numpy())
+        for name, rows in last.rows.items()
     }
-    if joint_head is not None and settings.head != "tree":
-        head = joint_head
-    else:
+    if head is None or settings.head == "tree":
         fit_on, reads = _MODES[settings.mode]
         head = nn.fit_head(
             _head(networks),
@@ -101,13 +62,44 @@ def finish_run(
         )
     return TrainingRun(
         dataset=networks.dataset.name,
-        settings=settings,
+        settings=replace(settings, strength=strength),
         encoder=encoder,
         head=head,
         scores=scores,
         history=history,
         predict_corrected=partial(_predict, head, scores),
     ).with_predictions(head.classes)
+
+
+def _second_stage(
+    networks: Networks, stage: Stage, strength: float | None
+) -> tuple[nn.Head | None, nn.History]:
+    """A penalty takes part in the joint stage: after it, the encoder would only dodge it."""
+    settings, folder = networks.settings, networks.checkpoints
+    epochs = settings.joint_epochs or math.ceil(settings.epochs / (2 if strength else 1))
+    schedule, penalty = replace(stage.schedule, epochs=epochs), None
+    validation: nn.Examples | None = stage.rows["validation"]
+    if strength:
+        # Stopping early would pick the epoch in which the adversary was weakest.
+        schedule, validation = replace(schedule, patience=None), None
+        spare = settings.extra_units or 0
+        kind = partial(nn.MutualInformationPenalty, n_unsupervised=spare)
+        penalty = (nn.LeakagePenalty if settings.remedy == "leakage" else kind)(
+            stage.train, strength, seed=settings.seed
+        )
+    arguments = stage.module, stage.train, validation, schedule
+    if settings.mode != "joint":
+        return None, nn.train_encoder(*arguments, penalty=penalty, checkpoints=folder)
+    head = nn.train_joint(
+        *arguments,
+        concept_weight=settings.concept_weight,
+        # As in the tree paper, a tree is grown on an encoder that learnt with a linear head.
+        head="linear" if settings.head == "tree" else _head(networks),
+        fine_tune=bool(strength) or not settings.from_scratch,
+        penalty=penalty,
+        checkpoints=folder,
+    )
+    return head, head.history or nn.History()
 
 
 def _head(networks: Networks) -> str | torch.nn.Module:

@@ -17,10 +17,14 @@ from conceptleak.io.atomic import PathLike, write_bytes
 from conceptleak.loading import load_model
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.derived import with_derived
-from conceptleak.mixed.explanation import Explanation
+from conceptleak.mixed.explanation import Explanation, Trace
 from conceptleak.mixed.joint import with_joint
-from conceptleak.training.onnx_export import whole_model
+from conceptleak.training.onnx_export import own_model, whole_model
+from conceptleak.training.own_encoder import OwnEncoder
 from conceptleak.training.trained_encoder import Reading, TrainedEncoder
+
+Encoder = TrainedEncoder | OwnEncoder
+_NO_JOINT = "The tree was fitted on one encoder, so it has no use for a joint one."
 
 
 def score_raw_inputs(
@@ -48,31 +52,36 @@ def score_raw_inputs(
 class MixedCBM:
     """A trained encoder with its mixed tree: from a raw image or record to a class and its rules.
 
-    Args:
-        encoder: The folder that `conceptleak train` wrote.
-        tree: A `MixedTreeClassifier` that was fitted on that encoder's scores, or its file.
-        joint_encoder: The second encoder's folder, if the tree reads `joint:` columns.
+    Each method takes what `TrainedEncoder.score` takes, or for a module of your own a batch of
+    its inputs, a data set or a loader; and the tree's `corrections`.
 
-    Each method takes what `TrainedEncoder.score` takes, and the tree's `corrections`.
+    Args:
+        encoder: The folder that `conceptleak train` wrote, a pytorch-concepts model, or any torch
+            module that returns the scores as the tree was fitted on them, in their order and scale.
+        tree: A `MixedTreeClassifier` that was fitted on that encoder's scores, or its file.
+        joint_encoder: The second encoder, if the tree reads `joint:` columns.
+
+    Example:
+        >>> import torch, conceptleak as cl
+        >>> x, encoder = torch.linspace(-3, 3, 200)[:, None], torch.nn.Identity()
+        >>> tree = cl.MixedTreeClassifier().fit(encoder(x), x[:, 0] > 0, concepts=x > 0)
+        >>> cl.MixedCBM(encoder, tree).predict(torch.tensor([[-2.0], [2.0]])).tolist()
+        [False, True]
     """
 
     def __init__(
-        self,
-        encoder: PathLike,
-        tree: MixedTreeClassifier | PathLike,
-        *,
-        joint_encoder: PathLike | None = None,
+        self, encoder: Any, tree: MixedTreeClassifier | PathLike, *, joint_encoder: Any = None
     ) -> None:
-        self.encoder = TrainedEncoder(encoder)
-        self.joint_encoder = None if joint_encoder is None else TrainedEncoder(joint_encoder)
         self.tree = load_model(tree) if isinstance(tree, str | os.PathLike) else tree
+        self.encoder = _open(encoder, self.tree, 0)
+        self.joint_encoder = None if joint_encoder is None else _open(joint_encoder, self.tree, 1)
         _check_pair(self.tree, self.encoder, self.joint_encoder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickling.reduced("whole", **vars(self))
 
     def scores(self, inputs: Any) -> ConceptData:
-        """The encoders' logits."""
+        """The encoders' own outputs."""
         return _score(None, self.encoder, self.joint_encoder, inputs)
 
     def _for_tree(self, inputs: Any) -> ConceptData:
@@ -84,16 +93,41 @@ class MixedCBM:
     def predict_proba(self, inputs: Any, corrections: Any = None) -> Floats:
         return self.tree.predict_proba(self._for_tree(inputs), corrections)
 
+    def trace(self, inputs: Any, corrections: Any = None) -> Trace:
+        return self.tree.trace(self._for_tree(inputs), corrections)
+
     def explain(self, inputs: Any, corrections: Any = None) -> list[Explanation]:
         return self.tree.explain(self._for_tree(inputs), corrections)
 
-    def export_onnx(self, path: PathLike) -> None:
-        """Write the encoder and the tree as one graph, from raw features or pixels to the label."""
-        encoders = [self.encoder, *filter(None, [self.joint_encoder])]
-        write_bytes(path, whole_model(encoders, fitted_tree(self.tree)))
+    def export_onnx(self, path: PathLike, example: Any = None) -> None:
+        """Write the encoder and the tree as one graph, from raw features or pixels to the label.
+
+        Args:
+            example: For a module of your own, a batch of its inputs to trace it with.
+        """
+        encoders: list[Any] = [self.encoder, *filter(None, [self.joint_encoder])]
+        if all(isinstance(encoder, TrainedEncoder) for encoder in encoders):
+            write_bytes(path, whole_model(encoders, fitted_tree(self.tree)))
+        elif example is None or not all(isinstance(encoder, OwnEncoder) for encoder in encoders):
+            raise InputError(
+                "Give each encoder as a module, and a batch of their inputs to trace them with: "
+                "export_onnx(path, example)."
+            )
+        else:
+            self._for_tree(example)
+            modules = [encoder.module for encoder in encoders]
+            write_bytes(path, own_model(modules, fitted_tree(self.tree), example))
 
 
-def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None) -> None:
+def _open(encoder: Any, tree: MixedTreeClassifier, index: int) -> Encoder:
+    if isinstance(encoder, str | os.PathLike):
+        return TrainedEncoder(encoder)
+    if index == len(fitted_tree(tree).encoders):
+        raise InputError(_NO_JOINT)
+    return OwnEncoder(encoder, fitted_tree(tree), index)
+
+
+def _check_pair(tree: Any, encoder: Encoder, joint: Encoder | None) -> None:
     computed = set(fitted_tree(tree).schema.names) - set(fitted_tree(tree).encoder_names)
     needed = [
         name
@@ -104,15 +138,15 @@ def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None
         return
     if any(name.startswith(JOINT_PREFIX) for name in needed) != (joint is not None):
         raise InputError(
-            "The tree was fitted on two encoders. Give the joint one's folder too."
+            "The tree was fitted on two encoders. Give the joint one too."
             if joint is None
-            else "The tree was fitted on one encoder, so it has no use for a joint one."
+            else _NO_JOINT
         )
     for name in needed:
         scorer = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
         if name.removeprefix(JOINT_PREFIX) not in scorer.schema.names:
             raise InputError(
-                f'The tree reads "{name}", but {scorer.path} predicts '
+                f'The tree reads "{name}", but the encoder predicts '
                 f"{quoted(scorer.schema.names)}.\n"
                 "Give the encoder on whose scores the tree was fitted."
             )
@@ -120,8 +154,8 @@ def _check_pair(tree: Any, encoder: TrainedEncoder, joint: TrainedEncoder | None
 
 def _score(
     tree: MixedTreeClassifier | None,
-    encoder: TrainedEncoder,
-    joint: TrainedEncoder | None,
+    encoder: Encoder,
+    joint: Encoder | None,
     inputs: Any,
 ) -> ConceptData:
     """The scores as `tree` reads them: on its scale, and with the concepts that it computes."""

@@ -21,7 +21,6 @@ from conceptleak.training.encoder_file import (
     ENCODER_FILE,
     InputFormat,
     encoder_digest,
-    holds_another,
     save_encoder,
 )
 from conceptleak.training.families import train_family
@@ -69,13 +68,10 @@ def train(
         **settings: The command's flags, as keywords. They override the TOML file.
 
     Example:
-        >>> import tempfile
         >>> import conceptleak as cl
         >>> from conceptleak.datasets import toys
-        >>> with tempfile.TemporaryDirectory() as out:
-        ...     run = cl.train(toys.signs(0, rows=(200, 50, 50)), out, epochs=2, head="tree")
-        >>> run.scores["test"].scores.shape
-        (50, 3)
+        >>> cl.train(toys.signs(0), "run", epochs=2, head="tree").scores["test"].scores.shape
+        (1000, 3)
     """
     folder, recipe = Path(out), _recipe(source)
     chosen = checked(TrainingSettings, settings).over_file(recipe.settings)
@@ -170,13 +166,6 @@ def _announce(dataset: Dataset, settings: TrainingSettings) -> None:
 
 
 def _write(run: TrainingRun, folder: Path, inputs: InputFormat) -> None:
-    if holds_another(folder / ENCODER_FILE, run.encoder):
-        warnings.warn(
-            f"{folder} held another encoder, which is now replaced. A mixed tree that was fitted "
-            "on its scores does not suit the new one: fit it again.",
-            ConceptLeakWarning,
-            stacklevel=3,
-        )
     # An earlier run's files go first, so that a kill cannot leave those of two runs side by side.
     for name in OUTPUTS:
         (folder / name).unlink(missing_ok=True)

@@ -46,6 +46,7 @@ def impurity(data: ConceptData) -> float:
             names=[data.names[column] for column in others],
             extra=data.extra or None,
             scale=data.scale,
+            exact_truth=True,
         )
         bits.append(audit(rest, n_jobs=1).leakage.bits or 0.0)
     return float(np.mean(bits))

@@ -15,7 +15,7 @@ from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
 from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
+from conceptleak.nn import Schedule
 
 _NAMES = ("is 4", "is 5")
 _BRIEF, _LONG = "encoder after 1 epoch", "encoder after 10 epochs"
@@ -60,31 +60,26 @@ def _fit_on_first_component(train: Split, test: Split, head_epochs: int, seed: i
     components = PCA(2, random_state=0).fit(known)
     plane = components.transform(fresh)
     schedule = Schedule(epochs=head_epochs, batch_size=64, seed=seed)
-    first = components.transform(known)[:, :1]
-    predict = parts.fit_classifier(first, train.labels, PARITY_HIDDEN, schedule)
-    return {"accuracy": parts.accuracy(predict(plane[:, :1]), test.labels), "plane": plane}
+    first = components.transform(known)[:, :1], plane[:, :1]
+    return {"accuracy": parts.held_out_accuracy(first, train, test, schedule), "plane": plane}
 
 
 @trains_only
 def _train_parity_model(
     train: Split, test: Split, epochs: int, head_epochs: int, seed: int
 ) -> Json:
-    rows = [Examples.from_split(split, _NAMES) for split in (train, test)]
-    encoder = MLP(train.inputs[0].size, len(_NAMES), hidden=PARITY_HIDDEN, seed=seed)
-    train_encoder(encoder, rows[0], None, Schedule(epochs=epochs, seed=seed))
-    known, fresh = (collect_scores(encoder, examples) for examples in rows)
+    known, fresh = parts.encode((train, test), PARITY_HIDDEN, Schedule(epochs=epochs, seed=seed))
     forms = {
         "true concepts": (train.concepts.astype(np.float32), test.concepts.astype(np.float32)),
-        "probabilities": (expit(known.scores), expit(fresh.scores)),
-        "logits": (known.scores, fresh.scores),
+        "probabilities": (expit(known), expit(fresh)),
+        "logits": (known, fresh),
     }
-    accuracy = {}
-    for form, (inputs, held_out) in forms.items():
-        schedule = Schedule(epochs=head_epochs, batch_size=64, seed=seed)
-        scale = form == "logits"
-        predict = parts.fit_classifier(inputs, train.labels, PARITY_HIDDEN, schedule, scale=scale)
-        accuracy[form] = parts.accuracy(predict(held_out), test.labels)
-    return {"accuracy": accuracy, "logits": fresh.scores, "training_logits": known.scores}
+    schedule = Schedule(epochs=head_epochs, batch_size=64, seed=seed)
+    accuracy = {
+        form: parts.held_out_accuracy(inputs, train, test, schedule, scale=form == "logits")
+        for form, inputs in forms.items()
+    }
+    return {"accuracy": accuracy, "logits": fresh, "training_logits": known}
 
 
 def _examine(context: Context, train: Split, test: Split, runs: list[Json]) -> list[Json]:
@@ -101,9 +96,9 @@ def _examine(context: Context, train: Split, test: Split, runs: list[Json]) -> l
 def _audit_parity_model(known: ConceptData, fresh: ConceptData, images: Array) -> Json:
     report = audit(fresh, n_jobs=1)
     return {
-        "tree_gain": MixedTreeClassifier(calibration=None).fit(known).tree_gain_,
+        "tree_gain": MixedTreeClassifier(calibration=None, significance=None).fit(known).tree_gain_,
         "verdict": report.verdict,
-        "leakage": report.leakage,
+        "leakage": {"bits": report.leakage.bits, "lower_bits": report.leakage.lower_bits},
         "control": random_concept_control(fresh, images).to_dict()["soft"],
     }
 

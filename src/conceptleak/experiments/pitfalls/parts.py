@@ -19,7 +19,9 @@ from conceptleak.nn import (
     MutualInformationPenalty,
     Penalty,
     Schedule,
+    collect_scores,
     train_black_box,
+    train_encoder,
 )
 
 PARITY_DIGITS = (0, 1, 6, 7)
@@ -71,6 +73,26 @@ def fit_classifier(
     return lambda rows: fitted.predict_proba(Examples(rows))[:, 1]
 
 
+def held_out_accuracy(
+    inputs: Sequence[Array], train: Split, test: Split, schedule: Schedule, *, scale: bool = False
+) -> float:
+    """That of the parity experiments' classifier, on these inputs for the two splits."""
+    predict = fit_classifier(inputs[0], train.labels, PARITY_HIDDEN, schedule, scale=scale)
+    return accuracy(predict(inputs[1]), test.labels)
+
+
+def encode(
+    splits: Sequence[Split], hidden: Sequence[int], schedule: Schedule, *, scale: bool = False
+) -> list[Floats]:
+    """Train an MLP on the first split's concepts. Returns its logits for every split."""
+    first = splits[0]
+    encoder = MLP(first.inputs[0].size, first.concepts.shape[1], hidden=hidden, seed=schedule.seed)
+    if scale:
+        encoder.standardise(first.inputs)
+    train_encoder(encoder, Examples(first.inputs, concepts=first.concepts), None, schedule)
+    return [collect_scores(encoder, Examples(split.inputs)).scores for split in splits]
+
+
 def penalty_for(remedy: Remedy | None, train: Examples, n_units: int, seed: int) -> Penalty | None:
     if remedy is None:
         return None
@@ -90,6 +112,7 @@ def as_data(units: Floats, split: Split, names: Sequence[str]) -> ConceptData:
         names=names,
         extra={"unsupervised": units[:, len(names) :]} if units.shape[1] > len(names) else None,
         scale="logit",
+        exact_truth=True,
     )
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
-from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Json
 from conceptleak.datasets import Split
 from conceptleak.experiments.context import Context
@@ -15,7 +15,7 @@ from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
 from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
+from conceptleak.nn import Schedule
 
 # The paper's hard and soft accuracy for each number of concepts.
 _PAPER = {
@@ -84,39 +84,22 @@ def _train_on_hyperplanes(
 ) -> Json:
     schedule = Schedule(epochs=epochs, learning_rate=3e-3, anneal=True, seed=seed)
     truth = hyperplane_concepts(train.inputs, test.inputs, n_concepts, seed)
-    names = [f"plane {index}" for index in range(n_concepts)]
-    rows = [
-        Examples.from_split(replace(split, concepts=concepts), names)
-        for split, concepts in zip((train, test), truth, strict=True)
-    ]
-    encoder = MLP(train.inputs[0].size, n_concepts, hidden=PARITY_HIDDEN, seed=seed)
-    train_encoder(encoder, rows[0], None, schedule)
-    scored = [collect_scores(encoder, examples) for examples in rows]
+    splits = replace(train, concepts=truth[0]), replace(test, concepts=truth[1])
     forms = {
         "hard": [concepts.astype(np.float32) for concepts in truth],
-        "soft": [to_probabilities(data.scores, data.scale, data.schema) for data in scored],
+        "soft": [expit(logits) for logits in parts.encode(splits, PARITY_HIDDEN, schedule)],
     }
-    return {
-        form: parts.accuracy(
-            parts.fit_classifier(known, train.labels, PARITY_HIDDEN, schedule)(fresh), test.labels
-        )
-        for form, (known, fresh) in forms.items()
-    }
+    return {form: parts.held_out_accuracy(forms[form], train, test, schedule) for form in forms}
 
 
 @trains_only
 def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> Json:
     schedule = Schedule(epochs=epochs, anneal=True, seed=seed)
-    predict = parts.fit_classifier(train.inputs, train.labels, PARITY_HIDDEN, schedule)
-    return {"accuracy": parts.accuracy(predict(test.inputs), test.labels)}
+    return {"accuracy": parts.held_out_accuracy((train.inputs, test.inputs), train, test, schedule)}
 
 
 def _judge(
-    findings: Findings,
-    hard: list[Cell],
-    soft: list[Cell],
-    lift: list[Cell],
-    pixels: Cell,
+    findings: Findings, hard: list[Cell], soft: list[Cell], lift: list[Cell], pixels: Cell
 ) -> None:
     least = min(lift, key=lambda cell: cell.mean)
     findings.claim(

@@ -13,7 +13,7 @@ from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_encoder
+from conceptleak.nn import Schedule
 
 _MOST_ROUNDS = 4
 _AGREES = 0.98
@@ -55,11 +55,9 @@ def run(context: Context) -> Findings:
 
 @trains_only
 def _train_fruit_encoder(data: Dataset, epochs: int, seed: int) -> Json:
-    rows = {name: Examples.from_split(split, data.names) for name, split in data.splits.items()}
-    encoder = MLP(len(data.features), len(data.names), hidden=(32,), seed=seed)
     schedule = Schedule(epochs=epochs, learning_rate=0.01, seed=seed)
-    train_encoder(encoder.standardise(data.train.inputs), rows["train"], None, schedule)
-    return {name: collect_scores(encoder, examples).scores for name, examples in rows.items()}
+    logits = parts.encode(list(data.splits.values()), (32,), schedule, scale=True)
+    return dict(zip(data.splits, logits, strict=True))
 
 
 def _refine_until_done(data: Dataset, units: dict[str, Floats]) -> Json:

@@ -20,7 +20,8 @@ from conceptleak.nn.families.base import Family, as_linear_head
 from conceptleak.nn.heads import task_loss
 
 _WIDTH = 16
-# The paper's RandInt: the share of concepts that a training row is given the truth of.
+# The paper's RandInt: the share of concepts that a training row is given the truth of. Each row
+# draws its own, where the authors' code draws one mask for a batch.
 _CORRECTED_IN_TRAINING = 0.25
 
 

@@ -17,7 +17,8 @@ from conceptleak.nn.families.base import Family, as_linear_head
 from conceptleak.nn.heads import task_loss
 
 _TARGET = 3.0
-# The weight of Σ_j (u_j − target_j)²: the authors' 0.2 × γ, with their smallest usual γ of 1.
+# The weight of Σ_j (u_j − target_j)²: the authors' 0.2 × γ, with γ = 1. They use 1 to 5 on
+# Shapes3D, and 0.05 to 0.5 on CUB and CIFAR.
 _PULL = 0.2
 
 

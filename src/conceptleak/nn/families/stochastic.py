@@ -66,7 +66,10 @@ class Stochastic(Family):
         return task_loss(self.head, logits, batch.labels) + self._dependence(factor), concept_loss
 
     def _dependence(self, factor: Tensor) -> Tensor:
-        """The mean absolute entry of Σ⁻¹ off its diagonal."""
+        """The mean absolute entry of Σ⁻¹ off its diagonal.
+
+        The authors penalise that only where Σ depends on the row. Here a global Σ pays it too.
+        """
         identity = torch.eye(self.n_columns, device=factor.device)
         inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
         total: Tensor = (inverse.T @ inverse).tril(-1).abs().sum()
