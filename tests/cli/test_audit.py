@@ -113,7 +113,9 @@ def model_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "status", "said"),
     [
-        ("--head head.npz --max-reliance 0.05", 1, "Failed: a reliance of 0."),
+        ("--head head.npz --max-reliance 0.05 --exact-truth", 1, "Failed: a reliance of 0."),
+        # This head only thresholds a score, so it gains nothing where that agrees with the truth.
+        ("--head head.npz --max-reliance 0.05", 3, "annotators' error"),
         ("--head head.npz --max-reliance 0.6 --min-named-share 0.1", 0, "Passed: a named share"),
         ("--max-reliance 0.6", 3, "predictions were not given"),
         ("--exact-truth --max-reliance 0.6 --min-named-share 0.9", 1, "below the limit of 0.9"),

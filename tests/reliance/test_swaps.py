@@ -110,13 +110,13 @@ def test_copies_of_a_row_in_one_group_count_as_one():
 
 def test_the_p_value_is_twice_the_smaller_tail_of_all_rotations():
     """In strata of two rows, rotations are all the permutations that there are."""
-    data = world(4, n_rows=14, n_classes=2, leak=2)
-    pairs = np.arange(14).reshape(7, 2)
+    data = world(4, n_rows=16, n_classes=2, leak=3)
+    pairs = np.arange(16).reshape(8, 2)
     values = [
         scored(data.labels[np.where(np.c_[flips], pairs[:, ::-1], pairs).ravel()], data.predictions)
-        for flips in map(np.array, product([0, 1], repeat=7))
+        for flips in map(np.array, product([0, 1], repeat=8))
     ]
-    strata, generator = Strata(np.arange(14) // 2), np.random.default_rng(0)
+    strata, generator = Strata(np.arange(16) // 2), np.random.default_rng(0)
     found = swap_p_values(Outcomes.of(data), strata, list(values[0]), generator)
 
     for name, p_value in found.items():
