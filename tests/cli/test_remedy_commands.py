@@ -75,7 +75,7 @@ def test_a_model_remembers_how_its_rows_were_read(run, rows):
     told = run("evaluate", "model.json", "test.csv", *flags, "--json", "-")
     untold = run("evaluate", "model.json", "test.csv", "--json", "-")
     assert untold.out == told.out
-    assert "fitted: --id visit --label dx --scale raw" in untold.err
+    assert "fitted: --id visit --label dx" in untold.err
 
     pd.read_csv("test.csv").drop(columns="dx").to_csv("new.csv", index=False)
     assert run("predict", "model.json", "new.csv", "--out", "out.csv").status == 0

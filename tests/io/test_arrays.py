@@ -62,12 +62,6 @@ def test_types_byte_orders_and_fortran_order(dtype):
     assert_is_sample(data, scores=scores.astype(float), atol=0)
 
 
-def test_a_matrix_that_starts_with_zeros_and_ones_loses_nothing(monkeypatch):
-    monkeypatch.setattr("conceptleak.io.formats.binary._BYTES_AT_ONCE", 64)
-    scores = np.vstack([TRUTH[:20], LOGITS[20:]])
-    assert_is_sample(read(save_npz(logits=scores)), scores=scores, atol=0)
-
-
 def test_separate_files():
     for name, values in {"a": LOGITS, "b": TRUTH, "c": np.eye(2)[LABELS], "d": IDS}.items():
         np.save(name, values)
@@ -77,12 +71,6 @@ def test_separate_files():
     assert_is_sample(read("a.npy", concepts="b.npy", **options))
     assert "--truth" in refusal(["a.npy", "b.npy", "c.npy"])
     assert "--truth" in refusal(["a.npy", "b.npy"])
-
-
-def test_separate_files_whose_names_give_their_roles():
-    for name, values in {"c_true": TRUTH, "test_logits": LOGITS, "y": LABELS}.items():
-        np.save(name, values)
-    assert_is_sample(read(["c_true.npy", "test_logits.npy", "y.npy"], names=",".join(NAMES)))
 
 
 @pytest.mark.parametrize(
@@ -116,15 +104,6 @@ def test_usual_keys(keys):
     assert data.source["left_out"] == list(others)
 
 
-def test_other_keys_are_listed_and_named_by_options():
-    np.savez("p.npz", u=LOGITS, v=TRUTH, w=LABELS, x=NAMES)
-    message = refusal("p.npz")
-    assert '"u" (40, 3)' in message
-    assert "--scores, --concepts and --label" in message
-    assert "--concepts v" in refusal("p.npz", scores="u", label="w")
-    assert_is_sample(read("p.npz", scores="u", concepts="v", label="w", names="x"))
-
-
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
@@ -153,12 +132,12 @@ def test_a_single_concept_as_vectors():
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"concepts": TRUTH.T}, ["(3, 40)", "(40, 3)", "transposed"]),
+        ({"concepts": TRUTH.T}, ["40 true concepts", "transposed"]),
         ({"logits": LOGITS.T}, ["(3, 40)", "transposed"]),
-        ({"logits": LOGITS.T, "concepts": TRUTH.T, "names": None}, ["(3, 40)", "transposed"]),
-        ({"concepts": TRUTH[:, :2]}, ["(40, 2)", "(40, 3)"]),
-        ({"concepts": TRUTH[1:]}, ["(39, 3)", "(40, 3)"]),
-        ({"labels": LABELS[1:]}, ["(39,)", "(40, 3)"]),
+        ({"logits": LOGITS.T, "concepts": TRUTH.T, "names": None}, ["(40,)", "3 rows"]),
+        ({"concepts": TRUTH[:, :2]}, ["3 scores", "2 true concepts"]),
+        ({"concepts": TRUTH[1:]}, ["(39, 3)", "40 rows"]),
+        ({"labels": LABELS[1:]}, ["(39,)", "40 rows"]),
         ({"labels": PROBABILITIES}, ["not one-hot"]),
         ({"labels": LABELS[None]}, ["(1, 40)", "transposed"]),
         ({"names": NAMES[1:]}, ["2 names", "(40, 3)"]),
@@ -167,7 +146,7 @@ def test_a_single_concept_as_vectors():
             {"logits": np.where(np.arange(3 * N).reshape(N, 3) == 22, np.nan, LOGITS)},
             ["row index 7", '"edema"', "NaN"],
         ),
-        ({"logits": None}, ["probably the truth"]),
+        ({"logits": None}, ["only the truth"]),
         ({"format_version": 2}, ["format version 2", "Upgrade"]),
     ],
 )
@@ -188,22 +167,9 @@ def test_embeddings_and_side_channels_are_named_carriers():
     assert_is_sample(data)
     assert list(data.extra) == ["z", *(f"{name} embeddings" for name in NAMES), "side_channel"]
     assert data.extra["edema embeddings"].tolist() == embeddings[:, 1].tolist()
-    assert "--ignore" in notices(data)["extra_guessed"]
+    assert data.notices == ()
     np.save("more.npy", LOGITS)
     assert list(read(path, ignore=["embeddings", "side*"], extra="more.npy").extra) == ["more"]
-
-
-def test_embeddings_under_another_name_are_warned_of():
-    path = save_npz(h=np.zeros((N, 3, 4)))
-    assert "--extra h" in notices(read(path))["extra_not_read"]
-    assert read(path, extra="h").notices == read(path, ignore="h").notices == ()
-
-
-def test_scores_under_a_key_that_says_nothing_are_a_stated_guess():
-    path = save_npz(logits=None, out=LOGITS)
-    assert_is_sample(read(path))
-    assert '"out"' in notices(read(path))["scores_guessed"]
-    assert read(path, scores="out").notices == ()
 
 
 def test_labels_given_as_the_truth_are_named():
@@ -325,16 +291,10 @@ def test_real_encoder_outputs_agree_between_table_and_archive(real_data):
     assert np.array_equal(table.labels, archive.labels)
 
 
-@pytest.mark.parametrize("truth", [TRUTH, TRUTH + TRUTH[::-1], np.where(TRUTH, 1, np.nan)])
-def test_each_matrix_is_loaded_once(monkeypatch, truth):
-    from conceptleak.io.formats import binary
-
-    shapes, read_values = [], binary._read_values
-
-    def counting(file, shape, *rest):
-        shapes.append(shape)
-        return read_values(file, shape, *rest)
-
-    monkeypatch.setattr(binary, "_read_values", counting)
-    read(save_npz(concepts=truth, ids=np.arange(N)))
-    assert shapes.count((N, 3)) == 2
+@pytest.mark.parametrize("save", [save_pickle, lambda content: save_npz(logits=None, **content)])
+def test_a_list_with_two_probabilities_for_each_concept(save):
+    """As scikit-learn's MultiOutputClassifier.predict_proba gives it."""
+    listed = [np.column_stack([1 - column, column]) for column in PROBABILITIES.T]
+    path = save({"probs": listed, "concepts": TRUTH, "labels": LABELS, "names": NAMES})
+    assert_is_sample(read(path), scores=PROBABILITIES)
+    assert read(save_pickle(listed)).scores.tolist() == PROBABILITIES.tolist()

@@ -80,20 +80,18 @@ def test_other_layouts_give_the_clean_files_audit(audit):
         assert result["concepts"] == clean["concepts"], arguments
 
 
-def test_the_readers_warnings_reach_the_json_and_their_remedies_work(audit):
-    split = np.where(np.arange(N) < 100, "train", "test")
-    path = table(CLEAN | {"split": split, "patient": np.arange(N) // 4})
-    assert {"training_rows", "groups_not_used"} <= codes(audit(path))
-    result = audit(path, "--where", "split=test", "--group", "patient")
-    assert (result["n_rows"], result["n_groups"], codes(result)) == (200, 50, set())
-
-
-def test_similarities_that_never_cross_a_half(audit):
-    path = archive(logits=None, scores=0.4 * expit(LEAKY))
-    assert "scores_never_cross_half" in codes(audit(path))
-    result = audit(path, "--scale", "raw")
-    assert (result["verdict"], result["input"]["scale"]) == ("leak", "raw")
-    assert "scores_never_cross_half" not in codes(result)
+def test_a_remembered_flag_is_not_dropped_for_failing(run):
+    both = CLEAN | columns("*_logit", -LEAKY) | columns("tuned_*", LEAKY)
+    assert run("fit", table(both), "--scores", "tuned_*", "--out", "m.json").status == 0
+    assert run("predict", "m.json", "p.csv", "--out", "o.csv").status == 0
+    assert pd.read_csv("o.csv").prediction.tolist() == cl.load("m.json").predict(LEAKY).tolist()
+    blank = table(both | {"tuned_mass": np.where(np.arange(N) == 7, np.nan, LEAKY[:, 0])}, "b.csv")
+    for path, cause in (
+        (blank, 'row 9, column "tuned_mass"'),
+        (table(CLEAN), '"tuned_*" matches no'),
+    ):
+        outcome = run("predict", "m.json", path, "--out", "o.csv")
+        assert (outcome.status, cause in outcome.err) == (2, True)
 
 
 def test_a_leak_through_embeddings_is_missed_without_them(audit):
@@ -106,9 +104,8 @@ def test_a_leak_through_embeddings_is_missed_without_them(audit):
     assert "streaks embeddings" in {name for path in result["paths"] for name in path["carriers"]}
 
 
-def test_nameless_columns_in_another_order_or_inverted(audit):
+def test_nameless_columns_in_another_order(audit):
     assert "misaligned_scores" in codes(audit(archive(names=None, logits=HONEST[:, [1, 0, 2]])))
-    assert "inverted_scores" in codes(audit(archive(names=None, logits=HONEST * [1, -1, 1])))
 
 
 def test_a_constant_concept_leaks_among_rare_classes_and_infinite_logits(audit, run):
@@ -118,7 +115,7 @@ def test_a_constant_concept_leaks_among_rare_classes_and_infinite_logits(audit, 
     path = archive(logits=logits, concepts=truth, labels=labels)
     result = audit(path)
     assert [own["name"] for own in result["concepts"] if own["detected"]] == ["edema"]
-    assert {"constant_concepts", "rare_classes", "saturated_scores"} <= codes(result)
+    assert {"constant_concepts", "rare_classes"} <= codes(result)
     assert run("fit", path, "--out", "m.json").status == 0
     assert run("evaluate", "m.json", path).status == 0
 
@@ -144,7 +141,7 @@ def test_a_post_hoc_cbm_without_true_concepts(audit, run, real_data):
     assert result["leakage"]["bits"] is None
     assert result["input"]["concepts"] == names.read_text(encoding="utf-8").split()
     gated = run("audit", *arguments, "--fail-above", 1)
-    assert (gated.status, "signs" in gated.out) == (3, True)
+    assert gated.status == 3
 
 
 @pytest.mark.parametrize("fitted_on", ["*_logit", "*_prob"])

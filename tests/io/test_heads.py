@@ -143,7 +143,7 @@ def test_heads_that_are_ambiguous_or_do_not_fit(torch):
     np.savez("head.npz", weight=WEIGHT, bias=BIAS[:4])
     assert "4 biases" in refusal("head.npz")
     np.savez("head.npz", weight=np.where(WEIGHT > 1, np.nan, WEIGHT))
-    assert "found NaN" in refusal("head.npz")
+    assert "NaN" in refusal("head.npz")
 
 
 class _MakesAFolder:

@@ -54,7 +54,7 @@ def test_folds_are_stacked_and_joined_to_the_truth_by_id():
         data = read(given, **OPTIONS)
         assert_is_sample(data, scores=PROBABILITIES, labels=CLASSES)
         assert (data.ids.tolist(), data.groups.tolist()) == (IDS.tolist(), PATIENTS.tolist())
-        assert "40 rows matched; unmatched and left out: 0 of the scores and 3 of" in summary(data)
+        assert 'Joined truth.csv on "Image_name": 40 of 40 rows' in summary(data)
         assert data.source["left_out"] == []
         np.testing.assert_allclose(data.predictions[:, 1], PROBABILITIES[:, 0])
         assert data.source["files"] == [*files, "truth.csv"]
@@ -85,18 +85,9 @@ def test_rows_of_truth_without_an_id_are_no_obstacle():
     assert_is_sample(read(save(score_table()), **OPTIONS), scores=PROBABILITIES, labels=CLASSES)
 
 
-def test_labels_in_both_files_check_the_join():
-    save_npz("truth.npz", logits=None)
-    assert read(save_npz(concepts=None), truth="truth.npz").notices == ()
-    save_npz("truth.npz", logits=None, labels=LABELS[SHUFFLED])
-    count = (LABELS[SHUFFLED] != LABELS).sum()
-    assert f"{count} of 40 rows" in notices(read("p.npz", truth="truth.npz"))["labels_disagree"]
-
-
 def test_folds_that_spell_a_boolean_label_differently():
     data = read([save(frame()[:30], "a.csv"), save(frame(label=LABELS == 1)[30:], "b.csv")])
     assert_is_sample(data)
-    assert "labels_merged" in notices(data)
 
 
 def test_a_fault_in_a_fold_names_its_own_file_and_row():
@@ -119,7 +110,7 @@ def test_a_shared_column_of_ids_is_used_without_being_named():
 def test_ids_under_two_names_and_without_their_zeros():
     table = truth_table().query("Image_name < 'a'").astype({"Image_name": int})
     save(table.rename(columns={"Image_name": "file no"}), "truth.csv")
-    assert '--id "Image_name=NAME"' in refusal(save(score_table()), **OPTIONS)
+    assert "id='Image_name=file no'" in refusal(save(score_table()), **OPTIONS)
     data = read("p.csv", **OPTIONS | {"id": "Image_name=file no"})
     assert_is_sample(data, scores=PROBABILITIES, labels=CLASSES)
 
@@ -136,25 +127,10 @@ def test_ids_that_look_like_numbers_stay_apart():
     assert read(save(frame(visit=ids)), id="visit").ids.tolist() == ids
 
 
-def test_files_without_ids_follow_each_other_with_a_warning():
-    save(frame(score=None), "truth.csv")
-    data = read(save(frame(None, label=None)), truth="truth.csv")
-    assert_is_sample(data)
-    assert "--id" in notices(data)["joined_by_position"]
-    save(frame(score=None)[1:], "truth.csv")
-    assert "--id" in refusal("p.csv", truth="truth.csv")
-
-
 def test_files_that_are_plainly_in_different_orders_are_refused():
     save(frame(score=None, patient=PATIENTS).iloc[SHUFFLED], "truth.csv")
     path = save(frame(None, label=None, patient=PATIENTS))
     assert "different orders" in refusal(path, truth="truth.csv")
-
-
-def test_the_same_bare_names_in_both_files():
-    save(frame("*", None, id=IDS, weight=LOGITS[:, 0]).iloc[SHUFFLED], "truth.csv")
-    path = save(frame(None, "*", label=None, id=IDS, weight=LOGITS[:, 0]))
-    assert_is_sample(read(path, truth="truth.csv"))
 
 
 def test_where_on_a_column_of_the_truth():
@@ -192,8 +168,11 @@ def test_archives_that_order_their_columns_differently_are_stacked_by_name():
     assert "different concepts" in refusal([first, other])
 
 
-def test_a_training_file_among_the_folds_is_warned_of():
-    assert "training_rows" in notices(read([save_npz("train.npz"), save_npz("test.npz")]))
+def test_folds_on_different_scales_are_refused():
+    for score in ("*_score", "*_logit"):
+        save(frame(score=score)[:20], "a.csv")
+        save(frame(score=score, scores=PROBABILITIES)[20:], "b.csv")
+        assert "scales differ: the scores in b.csv" in refusal(["a.csv", "b.csv"])
 
 
 @pytest.mark.parametrize("names", [NAMES, None])
@@ -204,3 +183,48 @@ def test_an_array_of_scores_beside_a_table_of_truth(names):
     data = read("scores.npy", truth="truth.csv", names=names)
     assert_is_sample(data)
     assert ("paired_by_position" in notices(data)) == (names is None)
+
+
+def test_labels_in_both_files_check_the_join():
+    save_npz("truth.npz", logits=None)
+    assert_is_sample(read(save_npz(concepts=None), truth="truth.npz"))
+    save_npz("truth.npz", logits=None, labels=LABELS[SHUFFLED])
+    assert "could both be the label" in refusal("p.npz", truth="truth.npz")
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": IDS}])
+def test_rows_go_by_position_only_where_a_side_has_no_ids_and_the_lengths_agree(ids):
+    save(frame(score=None, **ids), "truth.csv", index=True)
+    data = read(save(frame(None, label=None)), truth="truth.csv")
+    assert_is_sample(data)
+    assert "row by row" in summary(data)
+    save(frame(score=None, **ids)[1:], "truth.csv")
+    assert "--id" in refusal("p.csv", truth="truth.csv")
+
+
+@pytest.mark.parametrize(
+    "theirs", [np.char.add("case", IDS), np.char.add(IDS, ".png"), 1000 + np.arange(N)]
+)
+@pytest.mark.parametrize("option", ["truth", "label", "metadata"])
+def test_ids_under_another_name_never_go_by_position(theirs, option):
+    ours = theirs if theirs.dtype.kind == "i" else np.char.add("case", IDS)
+    save(frame(score=None, record=theirs).iloc[SHUFFLED], "other.csv")
+    path = save(frame(None, label=None, id=ours))
+    value = "other.csv:label" if option == "label" else "other.csv"
+    assert "both seem to be ids" in refusal(path, **{option: value})
+
+
+def test_a_shuffled_index_is_not_taken_for_the_same_order():
+    save(frame(score=None).iloc[SHUFFLED], "truth.csv", index=True)
+    path = save(frame(None, label=None), index=True)
+    assert "both seem to be ids" in refusal(path, truth="truth.csv")
+    assert_is_sample(read(path, truth="truth.csv", id="Unnamed: 0"))
+
+
+def test_metadata_in_a_file_of_its_own():
+    save(pd.DataFrame({"id": IDS, "site": CLASSES, "age": range(N)}).iloc[SHUFFLED[1:]], "m.csv")
+    data = read(save(frame(id=IDS)), metadata="m.csv")
+    assert_is_sample(data)
+    lacking = np.arange(N) == SHUFFLED[0]
+    assert data.metadata["site"].tolist() == np.where(lacking, None, CLASSES).tolist()
+    np.testing.assert_array_equal(data.metadata["age"], np.where(lacking, np.nan, range(N)))

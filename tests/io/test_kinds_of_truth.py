@@ -147,11 +147,11 @@ def test_a_sheet_that_is_filled_in_part(key, layout, suffix):
     (sheet.to_csv if suffix == "csv" else sheet.to_excel)(f"sheet.{suffix}", index=False)
     expected = np.full((N, 3), np.nan)
     expected[[31, 4, 17, 22], 2] = [1, 1, 0, 0]
-    data = read(path, truth=f"sheet.{suffix}")
+    data = read(path, truth=f"sheet.{suffix}", scores="*" if layout == "*" else None)
     assert_truth(data, expected)
     assert (data.names, data.labels.tolist()) == (names, LABELS.tolist())
     assert "for 1 concept in 4 rows" in summary(data)
-    assert set(notices(data)) <= {"scores_guessed"}
+    assert data.notices == ()
 
 
 def test_a_sheet_counts_the_files_rows_whatever_is_filtered():
@@ -164,7 +164,7 @@ def test_a_sheet_counts_the_files_rows_whatever_is_filtered():
     )
     empty = read(path, truth=save_text("row,mass\n4,\n5,\n", "sheet.csv"))
     assert (empty.concepts, empty.names, len(empty)) == (None, NAMES, N)
-    assert "is blank" in summary(empty)
+    assert "True concepts: none" in summary(empty)
 
 
 def test_truth_for_some_rows_takes_the_others_labels_from_the_scores():
@@ -204,14 +204,12 @@ def test_truth_as_level_numbers(first):
 def test_a_last_axis_of_samples_is_averaged():
     data = read(save_npz(logits=LOGITS[..., None] + np.array([-2.0, -1, 0, 3])))
     assert_is_sample(data)
-    assert "4 samples" in notices(data)["samples_averaged"]
+    assert "4 samples" in summary(data)
 
 
 def test_truth_with_finer_levels_than_the_model_has():
     fine = np.where(TRUTH[:, 0], np.where(LABELS, "few", "many"), "none")
     path = save(frame(mass_true=fine))
-    assert_is_sample(read(path))
-    assert '"few"' in notices(read(path))["levels_merged"]
     mapped = read(path, levels="mass:none=0,few=absent,many=present")
     assert (mapped.concepts[:, 0].tolist(), mapped.notices) == ((fine == "many").tolist(), ())
     graded = read(path, levels={"mass": {"none": 0, "few": 1, "many": 2}})
@@ -219,7 +217,7 @@ def test_truth_with_finer_levels_than_the_model_has():
 
     scores = columns("hue_*_logit", LOGITS, ["red", "blue"])
     path = save(frame(hue=["red", "navy", "azure", "red"] * 10, **scores))
-    assert '--levels "hue:navy=' in refusal(path)
+    assert '"navy", a level of "hue"' in refusal(path)
     data = read(path, levels="navy=blue,azure=blue")
     assert data.concepts[:4, -1].tolist() == [0, 1, 1, 0]
 
@@ -237,9 +235,9 @@ def test_measurements_under_the_same_bare_names_in_both_files():
     assert_truth(read(save(frame(None, "*", id=IDS)), truth="truth.csv"), LOGITS[::-1] + 0.00005)
 
 
-def test_a_file_of_truth_that_gives_nothing_is_warned_of():
+def test_a_file_of_truth_that_gives_nothing_is_refused():
     sheet = save_text("row,lump\n1,big\n2,small\n", "sheet.csv")
-    assert "sheet.csv" in notices(read(save(frame(None)), truth=sheet))["truth_not_read"]
+    assert "sheet.csv" in refusal(save(frame(None)), truth=sheet)
 
 
 @pytest.mark.parametrize("title", ["", "Annotations,,\n,,\n", "Rater,A,\nDate,today,\n"])

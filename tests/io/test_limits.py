@@ -42,8 +42,9 @@ def test_a_header_that_promises_too_much(shape, cause):
         archive.write("p.npy", "logits.npy")
     header = json.dumps({"logits": {"dtype": "F32", "shape": shape, "data_offsets": [0, 0]}})
     Path("p.safetensors").write_bytes(struct.pack("<Q", len(header)) + header.encode())
-    for path in ("p.npy", "p.npz", "p.safetensors"):
+    for path in ("p.npy", "p.npz"):
         assert cause in cheap_refusal(path)
+    assert "damaged" in cheap_refusal("p.safetensors")
 
 
 def test_more_concepts_than_any_model_has():

@@ -58,7 +58,7 @@ def test_predictions_in_a_table_are_neither_scores_nor_truth(truth, outputs, exp
         assert data.predictions.tolist() == expected.tolist()
     else:
         np.testing.assert_allclose(data.predictions, expected)
-    assert "Predictions: column" in summary(data)
+    assert "Predictions: " in summary(data)
 
 
 @pytest.mark.parametrize("key", ["predictions", "y_pred", "y_logits", "outputs", "probs"])
@@ -108,10 +108,10 @@ def test_stated_predictions():
     assert read(path, predictions="out.csv:risk").predictions[:, 0].tolist() == SECOND.tolist()
 
 
-def test_predictions_that_do_not_fit_are_refused_if_stated_and_else_warned_of():
+def test_predictions_that_do_not_fit_are_refused():
     path = save(frame(y_pred=[*GUESSES[:-1], None]))
     assert 'row 41, column "y_pred"' in refusal(path, predictions="y_pred")
-    assert "row 41" in notices(read(path))["predictions_not_read"]
+    assert "row 41" in refusal(path)
     path = save(frame(label=CLASSES, y_pred=["cat", "dog"] * 20))
     assert "does not fit the labels" in refusal(path, predictions="y_pred")
 
@@ -166,9 +166,9 @@ def test_given():
 def test_wide_arrays_are_audited_or_warned_of():
     wide = np.tile(LOGITS, 4)
     assert read(save_npz(c_pred=wide)).extra["c_pred"].tolist() == wide.tolist()
-    assert "--extra h" in notices(read(save_npz(h=wide)))["extra_not_read"]
+    assert "extra=['h']" in notices(read(save_npz(h=wide)))["extra_not_read"]
     path = save(frame(**columns("h*", wide, list("01234"))))
-    assert '--extra "h*"' in notices(read(path))["extra_not_read"]
+    assert "extra=['h*']" in notices(read(path))["extra_not_read"]
     assert read(path, extra="h*").extra["h"].shape == (N, 5)
     assert read(save_npz(image_features=wide, counts=np.tile(TRUTH, 2))).notices == ()
 
@@ -188,6 +188,35 @@ def test_image_paths_by_their_look_or_by_name():
 
 
 def test_python_users_are_told_the_keyword():
-    assert "keyword: label=" in refusal(save(frame()), label="lable")
+    assert "keyword: label=" in refusal(save(frame()), label="outcome")
     data = read(save(frame(split="a")), where={"split": "a"}, levels={-1: "unknown"})
     assert data.source["options"] == ["--where", "split=a", "--levels=-1=unknown"]
+
+
+GRADES = np.array(["none", "mild", "severe"])
+BY_GRADE = np.eye(3)[np.arange(N) % 3] * 0.7 + 0.1
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_the_order_of_the_classes_comes_from_names_or_is_stated(order):
+    labels, stated = GRADES[np.arange(N) % 3], GRADES[order].tolist()
+    outputs = BY_GRADE[:, order]
+    named = save(frame(label=labels, **columns("p_*", outputs, stated)))
+    numbered = save(frame(label=labels, **columns("prob_*", outputs, list("012"))), "n.csv")
+    for data in (
+        read(named),
+        read(named, classes=GRADES[::-1]),
+        read(numbered, classes=",".join(stated)),
+        read(save_npz(labels=labels, predictions=outputs), classes=stated),
+        read(save_npz(labels=labels, predictions=outputs, classes=stated)),
+    ):
+        assert data.prediction_classes[data.predictions.argmax(axis=1)].tolist() == labels.tolist()
+        assert data.notices == ()
+
+
+@pytest.mark.parametrize("column", ["y_prob", "p_abnormal"])
+def test_a_lone_score_is_for_the_last_class_that_is_stated(column):
+    path = save(frame(label=np.array(["normal", "abnormal"])[GUESSES], **{column: SECOND}))
+    data = read(path, classes="normal,abnormal")
+    assert data.prediction_classes.tolist() == ["abnormal", "normal"]
+    np.testing.assert_allclose(data.predictions[:, 0], 1 - SECOND)

@@ -44,7 +44,6 @@ def test_batches_are_joined(cuts):
     for content in (lists, records):
         data = read(pickled(content), names=NAMES)
         assert_is_sample(data)
-        assert f"Joined {len(cuts) + 1} batches" in summary(data)
     assert_is_sample(read(pickled(tuples), scores="0", concepts="1", label="2", names=NAMES))
     assert read(pickled(lists["logits"])).scores.tolist() == LOGITS.tolist()
 

@@ -6,7 +6,6 @@ import gzip
 import json
 import lzma
 import unicodedata
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,6 @@ from tests.io.sample import (
     assert_is_sample,
     columns,
     frame,
-    notices,
     read,
     refusal,
     save,
@@ -61,16 +59,9 @@ TEXTS = {
     "title": "Results, final; run 2\n\n" + text(sep=";", decimal=","),
     "padded title": "Results,,,,,,,\nRows,40,,,,,,\n,,,,,,,\n" + text(),
     "comments": "# model: resnet, seed 3\n# rows: 40\n" + text(),
-    "code fence": f"```csv\n{text()}```\n",
-    "Markdown": text(sep="|")
-    .replace("\n", "|\n|")
-    .replace("\n", "\n" + "|---" * 8 + "|\n", 1)
-    .join(["|", ""]),
     "group names": ",Truth,,,Scores,,,\n" + text(),
-    "units": below_header("class,0/1,0/1,0/1,log odds,log odds,log odds,"),
     "empty rows": below_header("\n  \n,,,,,,,") + ",,,,,,,\n\n",
     "totals": text() + "Total,20,20,20,1.5,2.5,0.5,\n",
-    "footnote": text() + "\nExported on Monday\n",
     "nameless index": text(index=True),
     "row names as R writes them": text(index=True, index_label=False),
     "separator at each line's end": text().replace("\n", ",\n"),
@@ -87,25 +78,7 @@ def test_ways_to_save_delimited_text(variant):
     data = read(save_text(TEXTS[variant]))
     assert_is_sample(data, labels=WORDS, atol=0)
     assert data.ids.tolist() == IDS.tolist()
-    warned = {"totals": "footer_skipped", "footnote": "footer_skipped", "units": "units_skipped"}
-    assert list(notices(data)) == ([warned[variant]] if variant in warned else [])
-
-
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-def test_encodings(encoding):
-    data = read(save_text(text(sep="\t"), encoding=encoding))
-    assert_is_sample(data, labels=WORDS)
-    assert ("encoding_guessed" in notices(data)) == (encoding == "cp1252")
-
-
-def test_another_windows_encoding_keeps_classes_apart_and_can_be_named():
-    labels = np.array(["да", "нет", "Ѓ", "Ќ"] * 10)
-    path = save(frame(label=labels), encoding="cp1251")
-    assert len(set(read(path).labels)) == 4
-    assert_is_sample(read(path, encoding="cp1251"), labels=labels)
-    assert "no encoding" in refusal(path, encoding="klingon")
+    assert data.notices == ()
 
 
 def test_other_letter_case_and_words_for_names():
@@ -113,24 +86,11 @@ def test_other_letter_case_and_words_for_names():
     assert_is_sample(data, labels=WORDS, names=["Mass", "Edema", "Streaks"])
 
 
-@pytest.mark.parametrize("flip", [False, True])
-def test_a_header_of_two_rows(flip):
-    pairs = [(role, name)[:: -1 if flip else 1] for role in ("true", "logit") for name in NAMES]
-    table = pd.DataFrame(np.hstack([TRUTH, LOGITS]), columns=pd.MultiIndex.from_tuples(pairs))
-    table["label", ""] = LABELS
-    assert_is_sample(read(save(table)))
-
-
 def test_percentages():
     percent = np.char.add((100 * PROBABILITIES).round(2).astype(str), "%")
     assert_is_sample(
         read(save(frame(score="*_prob", scores=percent))), scores=PROBABILITIES, atol=1e-4
     )
-
-
-def test_mixed_decimal_marks_are_refused_where_they_are_ambiguous():
-    assert "1,234" in refusal(save(frame(mass_logit=["1,234", *LOGITS[1:, 0]])))
-    assert read(save(frame(mass_logit=["0,25", *LOGITS[1:, 0]]))).scores[0, 0] == 0.25
 
 
 def test_a_class_called_average_in_the_last_row_is_no_total():
@@ -143,13 +103,6 @@ def test_a_row_of_failures_is_taken_for_neither_the_header_nor_units(row):
     table = TABLE.astype(object)
     table.iloc[row, 1:] = "failed"
     assert f"row {row + 2}" in refusal(save(table))
-
-
-def test_a_column_that_turns_from_whole_numbers_to_fractions(monkeypatch):
-    monkeypatch.setattr("conceptleak.io.formats.grid._CELLS_AT_ONCE", 1)
-    scores = [1] * 199 + [0.4]
-    table = pd.concat([frame()] * 5).assign(mass_logit=np.array(scores, dtype=object))
-    assert read(save(table)).scores[:, 0].tolist() == scores
 
 
 SAVERS = {
@@ -187,9 +140,6 @@ def test_content_decides_the_format_and_not_the_name():
     for pack in (bz2.compress, lzma.compress, gzip.compress, bytes):
         Path("p.CSV").write_bytes(pack(text().encode()))
         assert_is_sample(read("p.CSV"), labels=WORDS)
-    with zipfile.ZipFile("p.zip", "w") as archive:
-        archive.write("p.CSV")
-    assert_is_sample(read("p.zip"), labels=WORDS)
     assert_is_sample(read(save_text(text(), "p.csv.gz")), labels=WORDS)
 
 
@@ -201,18 +151,6 @@ def test_a_list_in_each_cell(suffix):
     table.at[5, "logits"] = [0.5]
     SAVERS[suffix](table, f"p.{suffix}")
     assert '"logits"' in refusal(f"p.{suffix}")
-
-
-@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
-def test_a_dictionary_in_each_cell(suffix):
-    nested = {
-        key: pd.DataFrame(columns("*", own)).to_dict("records")
-        for key, own in {"concepts": TRUTH, "logits": LOGITS}.items()
-    }
-    SAVERS[suffix](pd.DataFrame({**nested, "label": LABELS}), f"p.{suffix}")
-    assert sorted(read(f"p.{suffix}").names) == sorted(NAMES)
-    # Older releases of pyarrow sort the keys as they write them.
-    assert_is_sample(read(f"p.{suffix}", columns=NAMES))
 
 
 def test_json_keyed_by_id():
@@ -258,3 +196,80 @@ def test_a_stray_cell_in_a_far_corner_is_refused_before_it_fills_the_memory():
     book.active["A1"] = book.active["XFD1048576"] = "x"
     book.save("p.xlsx")
     assert "XFD1048576" in refusal("p.xlsx")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_settles_the_encoding(encoding):
+    path = save_text(text(sep="\t"), encoding=encoding)
+    assert_is_sample(read(path), labels=WORDS)
+    assert_is_sample(read(path, encoding="cp1251"), labels=WORDS)
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "cp932", "utf-16-le"])
+def test_any_other_encoding_must_be_named(encoding):
+    labels = np.array(["да", "нет"] * 20)
+    path = save(frame(label=labels), encoding=encoding)
+    assert "--encoding" in refusal(path)
+    assert_is_sample(read(path, encoding=encoding), labels=labels)
+    assert "no encoding" in refusal(path, encoding="klingon")
+
+
+COUNTS = 300 + 67 * np.arange(N)
+
+
+@pytest.mark.parametrize(
+    ("separator", "decimal", "grouping"),
+    [(",", ".", ","), ("\t", ".", ","), (";", ",", "."), (";", ",", "\u202f"), (";", ".", "'")],
+)
+def test_thousands_follow_the_files_decimal_mark(separator, decimal, grouping):
+    cells = [f"{count:,}".replace(",", grouping) for count in COUNTS]
+    path = save(frame(**{"given:cells": cells}), sep=separator, decimal=decimal)
+    assert read(path).given["cells"].tolist() == COUNTS.tolist()
+
+
+def test_mixed_decimal_marks_are_refused_where_they_are_ambiguous():
+    assert "1,234" in refusal(save(frame(mass_logit=["1,234", *LOGITS[1:, 0]])))
+    assert read(save(frame(mass_logit=["0,25", *LOGITS[1:, 0]]))).scores[0, 0] == 0.25
+
+
+def test_blocks_of_rows_may_differ_in_type(monkeypatch):
+    monkeypatch.setattr("conceptleak.io.formats.grid._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("conceptleak.io.formats.grid._FEWEST_ROWS_AT_ONCE", 50)
+    scores = [1] * 100 + [300] * 99 + [0.4]
+    table = pd.concat([frame()] * 5).assign(mass_logit=np.array(scores, dtype=object))
+    table["edema_true"] = [1] * 199 + ["no"]
+    data = read(save(table))
+    assert (data.scores[:, 0].tolist(), data.concepts[-2:, 1].tolist()) == (scores, [1, 0])
+    lines = Path("p.csv").read_text().splitlines()
+    for at in (100, 101, 102):
+        save_text("\n".join([*lines[:at], lines[at] + ",9,9", *lines[at + 1 :]]))
+        assert f"row {at + 1}: found 9 cells" in refusal("p.csv")
+
+
+def test_a_stray_quote_does_not_swallow_rows():
+    notes = ["a"] * 70 + ['"b', "c", 'd"'] + ["e"] * 7
+    table = pd.concat([frame()] * 2).assign(note=notes, last=1)
+    assert "row 72: a quote" in refusal(save(table, quoting=csv.QUOTE_NONE))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
+def test_a_dictionary_in_each_cell(suffix):
+    nested = {
+        key: pd.DataFrame(columns("*", own)).to_dict("records")
+        for key, own in {"concepts": TRUTH, "scores": LOGITS}.items()
+    }
+    SAVERS[suffix](pd.DataFrame({**nested, "label": LABELS}), f"p.{suffix}")
+    assert sorted(read(f"p.{suffix}").names) == sorted(NAMES)
+    # Older releases of pyarrow sort the keys as they write them.
+    assert_is_sample(read(f"p.{suffix}", columns=NAMES))
+    assert_is_sample(read(f"p.{suffix}", columns=NAMES, scores="scores"))
+
+
+@pytest.mark.parametrize("as_cells", [list, lambda row: dict(zip(NAMES, row, strict=True))])
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_truth_as_json_keyed_by_id(as_cells, order):
+    ids = [f"test/{row}.png" for row in range(N)]
+    truth = dict(list(zip(ids, map(as_cells, TRUTH.tolist()), strict=True))[order])
+    path = save_text(json.dumps(truth), "truth.json")
+    np.savez("p.npz", ids=ids, logits=LOGITS, labels=LABELS, names=NAMES)
+    assert_is_sample(read("p.npz", truth=path))

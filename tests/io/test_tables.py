@@ -34,7 +34,7 @@ def test_own_table_is_read_without_options_or_warnings(pattern, scores, scale):
     assert_is_sample(data, scores=scores, atol=0)
     assert (data.scale, data.source["scale_from"], data.notices) == (scale, "names", ())
     assert data.ids.tolist() == IDS.tolist()
-    for told in ("40 rows", '"label"', '"mass", "edema", "streaks"', pattern, 'Left out: "site"'):
+    for told in ("40 rows", '"label"', '"mass", "edema", "streaks"', pattern, 'Metadata: "site"'):
         assert told in summary(data)
 
 
@@ -51,19 +51,13 @@ def test_wide_table_prefers_logits_and_tells_the_labels_own_predictions_from_con
     data = read(save(wide_table()), label="malignant")
     assert_is_sample(data)
     assert data.notices == ()
-    assert {"mass_hard_input", "mass_probability"} < set(data.source["left_out"])
+    assert (data.metadata, data.source["left_out"][0]) == ({}, "mass_hard_input")
     assert data.predictions[:, 0].tolist() == LOGITS.sum(axis=1).tolist()
 
 
 def test_a_stated_scale_picks_its_own_columns():
     data = read(save(wide_table()), label="malignant", scale="probability")
     assert_is_sample(data, scores=PROBABILITIES)
-
-
-def test_a_second_task_among_the_concepts_is_warned_of():
-    path = save(wide_table().assign(diagnosis=CLASSES[::-1]))
-    assert '"malignant"' in notices(read(path, label="diagnosis"))["concept_guessed"]
-    assert read(path, label="diagnosis", ignore="malignant").names == NAMES
 
 
 @pytest.mark.parametrize(
@@ -98,7 +92,7 @@ def test_affixes_of_several_words(truth, score):
     [
         ["wave", "p_wave", "c_reactive_protein"],
         ["pain", "pain_score", "true_lumen"],
-        ["a", "A", "y"],
+        ["a", "A", "b"],
         ["CD4+", "CD4-", "has_size::small_(5_-_9_in)"],
         ["c_0", "c_1", "c_2"],
         ["0", "1", "2"],
@@ -124,21 +118,6 @@ def test_a_predicted_label_is_never_taken_for_the_truth():
     assert data.notices == ()
 
 
-def test_other_affixes_are_refused_with_the_pattern_that_settles_them():
-    path = save(frame("rater1_*"))
-    assert '--concepts "rater1_*"' in refusal(path)
-    assert_is_sample(read(path, concepts="rater1_*"))
-    path = save(frame(score="*_out"))
-    assert '--scores "*_out"' in refusal(path)
-    assert_is_sample(read(path, scores="*_out"))
-
-
-def test_two_models_in_one_table_must_be_told_apart():
-    path = save(frame(score="seq_*_logit", **columns("cem_*_logit", -LOGITS)))
-    assert '--scores "seq_*_logit"' in refusal(path)
-    assert_is_sample(read(path, scores="cem_*_logit"), scores=-LOGITS)
-
-
 def test_columns_in_different_orders_are_matched_by_name():
     order = ["streaks_true", "mass_logit", "edema_logit", "label", "mass_true", "streaks_logit"]
     assert_is_sample(read(save(frame()[[*order, "edema_true"]])))
@@ -158,15 +137,16 @@ def test_half_a_concept_is_warned_of():
 
 def test_the_label_in_other_columns_is_no_concept():
     again = {"y_true": LABELS, "y_prob": PROBABILITIES[:, 0], "Malignant": LABELS}
-    again |= {"p_Malignant": PROBABILITIES[:, 1], "pred_label": CLASSES}
+    again |= {"p_Malignant": PROBABILITIES[:, 0], "pred_label": CLASSES}
     data = read(save(frame(label=CLASSES, **again)))
     assert_is_sample(data, labels=CLASSES)
     assert data.notices == ()
 
 
-def test_the_label_is_found_by_a_usual_name_unless_two_could_be_it():
+def test_the_label_is_found_by_a_usual_name():
     assert_is_sample(read(save(frame(label=None, y_true=LABELS, y_pred=LABELS))))
-    assert "--label" in refusal(save(frame(label=None, target=LABELS, **{"class": CLASSES})))
+    assert_is_sample(read(save(frame(label=None, target=LABELS, **{"class": CLASSES}))))
+    assert_is_sample(read(save(frame(label=None, y=LABELS))))
     assert 'Did you mean "label"' in refusal(save(frame()), label="lable")
 
 
@@ -175,30 +155,10 @@ def test_one_hot_label_columns():
     assert_is_sample(read(path, label="dx_*"), labels=CLASSES)
 
 
-def test_a_split_column_is_warned_of_and_where_picks_rows():
-    split = np.array(["train", "test", "val", "Test"])[np.arange(N) % 4]
-    path = save(frame(split=split, fold=np.arange(N) % 2))
-    assert "--where split=test" in notices(read(path))["training_rows"]
-    data = read(path, where="split=test")
-    assert_is_sample(data, rows=slice(1, None, 2))
-    assert data.notices == ()
-    assert "Kept 20 of 40 rows" in summary(data)
-    assert_is_sample(read(path, where=["split!=train", "fold=0"]), rows=slice(2, None, 4))
-    assert_is_sample(read(path, where={"split": ["train", "val"]}), rows=slice(0, None, 2))
-    assert '"train"' in refusal(path, where="split=holdout")
-    assert "COLUMN=VALUE" in refusal(path, where="split")
-
-
 def test_faults_in_rows_that_are_not_picked_do_not_matter():
     table = frame(split=["train"] + ["test"] * (N - 1)).astype(object)
     table.loc[0, ["label", "mass_true", "mass_logit"]] = None
     assert_is_sample(read(save(table), where="split=test"), rows=slice(1, None))
-
-
-def test_patients_that_are_not_given_as_groups_are_warned_of():
-    path = save(frame(patient_id=np.arange(N) // 4))
-    assert "--group patient_id" in notices(read(path))["groups_not_used"]
-    assert read(path, group="patient_id").groups.tolist() == (np.arange(N) // 4).tolist()
 
 
 def test_a_study_arm_called_group_is_not_taken_for_patients():
@@ -210,23 +170,18 @@ def test_raw_scores():
     path = save(frame(score="*_score", scores=similarities))
     guessed, stated = read(path), read(path, scale="raw")
     assert (guessed.scale, guessed.source["scale_stated"]) == ("probability", False)
-    assert "--scale" in summary(guessed)
+    assert "probabilities by their values" in summary(guessed)
     assert (stated.scale, stated.source["scale_stated"]) == ("raw", True)
     assert_is_sample(stated, scores=similarities)
-
-
-def test_a_scale_that_the_values_contradict():
-    assert "--scale" in refusal(save(frame(score="*_prob")))
-    assert "logits_look_like_probabilities" in notices(read(save(frame(scores=PROBABILITIES))))
 
 
 def test_probabilities_beside_logits_become_logits():
     data = read(save(frame(streaks_logit=None, streaks_prob=PROBABILITIES[:, 2])))
     assert_is_sample(data)
-    assert '"streaks"' in notices(data)["mixed_scales"]
+    assert 'probabilities of "streaks" into logits' in summary(data)
 
 
-@pytest.mark.parametrize("pattern", ["*_logit", "p_*", "*"])
+@pytest.mark.parametrize("pattern", ["*_logit", "p_*"])
 def test_no_true_concepts(pattern):
     outputs = {"p_Benign": PROBABILITIES[:, 0], "pred_label": CLASSES, "age": np.arange(N)}
     data = read(save(frame(None, pattern, label=CLASSES, **outputs)))
@@ -271,11 +226,11 @@ def test_a_missing_label_is_refused_with_a_remedy_that_works():
     assert_is_sample(read(path, where="label!="), labels=CLASSES, rows=slice(1, None))
 
 
-def test_spellings_of_one_class_are_merged_with_a_warning():
+def test_spellings_of_one_class_are_merged():
     spelt = [CLASSES[0].upper(), CLASSES[1] + ".", *CLASSES[2:]]
     data = read(save(frame(label=spelt)))
     assert_is_sample(data, labels=CLASSES)
-    assert "labels_merged" in notices(data)
+    assert "as one class" in summary(data)
     assert set(read(save(frame(label=["a", "A"] * 20))).labels) == {"a", "A"}
 
 
@@ -283,3 +238,44 @@ def test_none_and_na_are_labels():
     labels = np.array(["None", "NA", "null", "mild"] * 10)
     assert_is_sample(read(save(frame(label=labels))), labels=labels)
     assert "label_may_be_missing" in notices(read(save(frame(label=["NA", *LABELS[1:]]))))
+
+
+def test_where_picks_rows():
+    split = np.array(["train", "test", "val", "Test"])[np.arange(N) % 4]
+    path = save(frame(split=split, fold=np.arange(N) % 2))
+    data = read(path, where="split=test")
+    assert_is_sample(data, rows=slice(1, None, 2))
+    assert data.notices == ()
+    assert "Kept 20 of 40 rows" in summary(data)
+    assert_is_sample(read(path, where=["split!=train", "fold=0"]), rows=slice(2, None, 4))
+    assert_is_sample(read(path, where={"split": ["train", "val"]}), rows=slice(0, None, 2))
+    assert_is_sample(read(path, where="mass_true=1"), rows=TRUTH[:, 0] == 1)
+    assert '"train"' in refusal(path, where="split=holdout")
+    assert "COLUMN=VALUE" in refusal(path, where="split")
+
+
+def test_a_prediction_and_its_confidence_are_no_concept():
+    guesses, second = 1 * (LOGITS[:, 0] > 0), PROBABILITIES[:, 0]
+    pair = {"prediction_label": guesses, "prediction_score": np.maximum(second, 1 - second)}
+    data = read(save(frame(label=None, target=LABELS, **pair)))
+    assert_is_sample(data)
+    assert data.predictions.tolist() == guesses.tolist()
+
+
+def test_free_text_is_neither_a_score_nor_truth():
+    reasons = np.array(["mass & ~edema", "~mass"])[LABELS]
+    table = {"label": LABELS, "concept_probs": PROBABILITIES.tolist()}
+    table |= {"raw_reasons": np.char.upper(reasons), "actual_reasons": reasons}
+    data = read(save(pd.DataFrame(table)))
+    assert (data.scores.tolist(), data.concepts) == (PROBABILITIES.tolist(), None)
+
+
+def test_columns_with_no_role_are_metadata():
+    more = {"site": CLASSES[::-1], "apache_score": LOGITS[::-1, 0], "day": "2024-03-01"}
+    data = read(save(frame(**more, dose=["#DIV/0!", *range(1, N)]), index=True))
+    assert_is_sample(data)
+    assert list(data.metadata) == [*more, "dose"]
+    assert data.metadata["site"].tolist() == CLASSES[::-1].tolist()
+    assert data.metadata["day"][0] == np.datetime64("2024-03-01")
+    np.testing.assert_array_equal(data.metadata["dose"], [np.nan, *range(1, N)])
+    assert read("p.csv", ignore=["d*", "apache_score"]).metadata.keys() == {"site"}

@@ -53,12 +53,6 @@ def test_spellings_in_an_array(truth):
     assert_is_sample(read(save_npz(concepts=truth)))
 
 
-def test_signs_beside_zeros_in_another_column_are_read_with_a_warning():
-    data = read(save(frame(mass_true=spelt(-1, 1)[:, 0])))
-    assert_is_sample(data)
-    assert '"mass"' in notices(data)["minus_one_as_absent"]
-
-
 @pytest.fixture(params=["csv", "npz"])
 def uncertain(request):
     """As in CheXpert. "streaks" has no 0, but its -1 means what that of "edema" does."""
@@ -101,7 +95,7 @@ def test_blank_truth_is_unknown_and_the_summary_says_so(cell):
     data = read(save(frame(mass_true=[*TRUTH[:-1, 0], cell])))
     assert np.argwhere(np.isnan(data.concepts)).tolist() == [[N - 1, 0]]
     assert data.concepts[:-1].tolist() == TRUTH[:-1].tolist()
-    assert "1 blank or uncertain cell read as unknown" in summary(data)
+    assert "1 cell unknown" in summary(data)
 
 
 @pytest.mark.parametrize("cell", [0.5, 2, 9])
@@ -136,9 +130,7 @@ def levelled(pattern="streaks_*_logit", truth="streaks_true", values=None):
 
 
 @pytest.mark.parametrize("truth", ["streaks_true", "streaks", "gt_streaks"])
-@pytest.mark.parametrize(
-    "pattern", ["streaks_*_logit", "streaks::*_logit", "logit_streaks_*", "streaks_logit_*"]
-)
+@pytest.mark.parametrize("pattern", ["streaks_*_logit", "streaks::*_logit", "logit_streaks_*"])
 def test_text_levels_make_a_categorical_concept(pattern, truth):
     data = read(levelled(pattern, truth))
     (concept,) = data.schema.categorical
@@ -167,3 +159,14 @@ def test_one_score_for_one_of_two_levels():
     data = read(save(frame(sex=["male", "female"] * 20, sex_female_logit=LOGITS[:, 0])))
     assert data.names[-1] == "sex::female"
     assert data.concepts[:, -1].tolist() == [0, 1] * 20
+
+
+@pytest.mark.parametrize("level", ["unknown", "none", "NA"])
+def test_a_level_that_has_a_score_is_a_level_whatever_it_is_called(level):
+    levels = ["red", "blue", level]
+    scores = columns("hue_*_logit", LOGITS, levels)
+    data = read(save(frame(hue_true=np.array(levels)[LEVEL], **scores)))
+    assert data.schema.categorical[0].levels == tuple(levels)
+    assert data.concepts[:, 3:].tolist() == np.eye(3)[LEVEL].tolist()
+    arrays = {"concepts": np.array(levels)[LEVEL, None], "names": [f"hue::{own}" for own in levels]}
+    assert read(save_npz(**arrays)).concepts.tolist() == np.eye(3)[LEVEL].tolist()

@@ -252,23 +252,3 @@ def test_true_concepts_are_scored_on_the_rows_that_have_them(test, model):
     for arguments in ((rows,), (test.scores, test.labels, truth)):
         with pytest.warns(ConceptLeakWarning, match="550 of 600 rows"):
             assert model.evaluate(*arguments).true_concepts == expected
-
-
-def test_a_mask_that_was_only_guessed_does_not_stop_a_tree(train, test, tmp_path):
-    def saved(data, **more):
-        certainty = np.random.default_rng(0).integers(1, 5, data.scores.shape)
-        certainty[:, 0] = 4
-        truth = data.concepts * (certainty > 1)
-        arrays = {"logits": data.scores, "labels": data.labels, "concepts": truth}
-        np.savez(tmp_path / "rows.npz", **arrays, certainty=certainty)
-        return cl.read(tmp_path / "rows.npz", **more)
-
-    expected = MixedTreeClassifier().fit(saved(train, ignore="certainty"))
-    with pytest.warns(ConceptLeakWarning, match="Going by its name"):
-        fitted_on, held_out = saved(train), saved(test)
-    with pytest.warns(ConceptLeakWarning, match="masked values were read as absent"):
-        found = MixedTreeClassifier().fit(fitted_on).evaluate(held_out)
-        assert len(cl.audit(held_out, model=expected, n_jobs=1).paths) == expected.n_paths_
-    assert found == expected.evaluate(saved(test, ignore="certainty"))
-    with pytest.raises(InputError, match="--unknown"):
-        MixedTreeClassifier().fit(saved(train, mask="certainty"))

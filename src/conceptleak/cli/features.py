@@ -17,16 +17,16 @@ from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
-    from conceptleak.data.types import Array, Floats
+    from conceptleak.data.types import Array
 
 
-def read_feature_columns(path: Path, data: ConceptData, id_column: str | None) -> dict[str, Floats]:
-    """By name, a value for each row of `data`, with NaN for a blank."""
+def read_feature_columns(path: Path, data: ConceptData, id_column: str | None) -> dict[str, Array]:
+    """By name, a value for each row of `data`: numbers with NaN, dates, or text with None."""
     from conceptleak.io.tables.features import read_features_table
 
-    names, values, summary = read_features_table(path, data, id_column)
+    columns, summary = read_features_table(path, data, id_column)
     print(printable(summary), file=sys.stderr)
-    return dict(zip(names, values.T, strict=True))
+    return columns
 
 
 def without(columns: Mapping[str, Array], skip: Sequence[str]) -> dict[str, Array]:
@@ -41,19 +41,20 @@ def without(columns: Mapping[str, Array], skip: Sequence[str]) -> dict[str, Arra
 
 def read_candidates(
     path: Path, data: ConceptData, id_column: str | None, skip: Sequence[str]
-) -> dict[str, Floats]:
-    """The features to search. A table that was trained on also holds the answers: those go."""
+) -> dict[str, Array]:
+    """The numeric features. A table that was trained on also holds the answers: those go."""
     import numpy as np
 
     from conceptleak.data.arrays import encode
 
     columns = without(read_feature_columns(path, data, id_column), skip)
+    columns = {name: values for name, values in columns.items() if values.dtype.kind == "f"}
     assert data.labels is not None
     codes = encode(data.labels)[1] if data.labels.ndim == 1 else None
     known = [part.T for part in (data.scores, data.concepts) if part is not None]
     copies = {column.astype(np.float32).tobytes() for part in known for column in part}
 
-    def is_answer(values: Floats) -> bool:
+    def is_answer(values: Array) -> bool:
         if values.astype(np.float32).tobytes() in copies:
             return True
         distinct, levels = np.unique(values, return_inverse=True)

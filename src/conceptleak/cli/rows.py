@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from cyclopts import Group, Parameter
 from conceptleak.cli.common import Repeated, pairs
 from conceptleak.cli.features import read_feature_columns
 from conceptleak.cli.inputs import InputOptions, read_input, read_joint
+from conceptleak.data.commands import arguments
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 
@@ -39,7 +39,7 @@ def read_rows(
 def _warned(data: ConceptData, *settled: str) -> ConceptData:
     for notice in data.notices:
         # A tree has its own answer to labels that look like a measurement.
-        if notice.code not in ("numeric_labels", *settled):
+        if notice.code not in ("numeric_labels", "training_rows", *settled):
             warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
     return data
 
@@ -95,14 +95,14 @@ def read_for_model(
         raise InputError("The model has no rule on a feature, so it has no use for --features.")
 
     def read(names: list[str]) -> ConceptData:
-        data = _read_as_fitted(files, options, tree.reading or {}, names, need_labels)
+        data = _read_as_fitted(files, options, model, names, need_labels)
         return _warned(data, "cutoff_moved", "levels_assumed")  # The model has its own.
 
     if features is None:
         try:
             names = list(tree.schema.names) if joint else tree.input_columns
             return beside_joint(read(names), joint, options)
-        except InputError:
+        except InputError:  # The accepted concepts may be absent, and are then computed.
             if not tree.derived:
                 raise
     first = read(tree.encoder_names)
@@ -121,31 +121,34 @@ def read_for_model(
 def _read_as_fitted(
     files: Sequence[Path],
     options: InputOptions,
-    remembered: dict[str, str],
+    model: MixedTreeClassifier,
     names: list[str],
     need_labels: bool,
 ) -> ConceptData:
-    """Read with the flags that the model remembers, dropping from the last while they fail."""
-    flags = [name for name in _LAYOUT_FLAGS if name in remembered and not getattr(options, name)]
-    errors: list[InputError] = []
-    for count in range(len(flags), -1, -1):
-        used: dict[str, Any] = {name: remembered[name] for name in flags[:count]}
-        try:
-            data = read_input(files, replace(options, **used), need_labels=need_labels, names=names)
-            break
-        except InputError as error:
-            errors.append(error)
-    else:
-        raise errors[0 if need_labels else -1]
-    if remembered.get("scale") == "raw" and options.scale == "auto" and data.scale == "logit":
-        data, used["scale"] = replace(data, scale="raw"), "raw"
+    """Read with the flags that the model remembers. New rows may lack ids, truth and labels."""
+    from conceptleak.mixed.classifier import fitted_tree
+
+    remembered = fitted_tree(model).reading or {}
+    used: dict[str, Any] = {
+        name: remembered[name]
+        for name in _LAYOUT_FLAGS
+        if name in remembered and not getattr(options, name)
+    }
     if used:
-        typed = " ".join(f"--{name} {shlex.quote(value)}" for name, value in used.items())
-        print(printable(f"Read as when the model was fitted: {typed}."), file=sys.stderr)
-    if errors and need_labels and "label" in flags:
-        message = f"These rows could not be read as those that the model was fitted on. {errors[0]}"
-        warnings.warn(message, ConceptLeakWarning, stacklevel=2)
-    return data
+        typed = arguments(*(word for name in used for word in (f"--{name}", used[name])))
+        print(f"Reading as when the model was fitted: {typed}", file=sys.stderr)
+    data = read_input(
+        files,
+        replace(options, **used),
+        need_labels=need_labels,
+        columns=names,
+        model_classes=model.classes_.tolist(),
+        optional=[
+            name for name in used if name != "scores" and (name, need_labels) != ("label", True)
+        ],
+    )
+    is_raw = remembered.get("scale") == "raw" and options.scale == "auto" and data.scale == "logit"
+    return replace(data, scale="raw") if is_raw else data
 
 
 def needs_row_numbers(data: ConceptData) -> bool:
@@ -216,7 +219,7 @@ class PredictionOptions:
                 print(printable(line), file=sys.stderr)
         corrections: dict[str, Any] = {}
         if self.corrections is not None:
-            from conceptleak.io.tables.corrections import read_corrections_table
+            from conceptleak.io.tables.features import read_corrections_table
 
             corrections = read_corrections_table(self.corrections, data, model.schema_, options.id)
         corrections |= pairs(self.correct, "--correct", "CONCEPT=VALUE")

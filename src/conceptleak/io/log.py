@@ -1,8 +1,9 @@
-"""What a reader understood, and what it had to guess."""
+"""What a reader understood, and its doubts."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from conceptleak.data.errors import Notice
 
@@ -18,7 +19,7 @@ class ReadLog:
         if line not in self.lines:
             self.lines.append(line)
 
-    def warn(self, code: str, message: str) -> None:
-        notice = Notice(code, message)
-        if notice not in self.notices:
+    def warn(self, code: str, message: str, **outcome: Any) -> None:
+        """`outcome` has the fields of `Notice` that say what the doubt decides."""
+        if (notice := Notice(code, message, **outcome)) not in self.notices:
             self.notices.append(notice)

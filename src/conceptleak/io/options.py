@@ -6,57 +6,27 @@ import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.schema import LEVEL_SEPARATOR
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.name_roles import (
-    ID_NAMES,
-    NAMELESS,
-    PATIENT_WORDS,
-    key_role,
-    loose,
-    match_pattern,
-    words_of,
-)
+from conceptleak.io.name_roles import ID_NAMES, key_role, loose, match_pattern, words_of
+from conceptleak.io.refusals import as_words, flag_of
 from conceptleak.io.tables.cells import spelling_key
 
 UnknownPolicy: TypeAlias = Literal["hide", "drop", "absent", "present", "state"]
-
-
-class OptionError(InputError):
-    """Bad input that one reading option mends. Callers with settings of their own reword it.
-
-    Attributes:
-        problem: the place and what was found, without the remedy.
-        option: the field of `ReadOptions` that the remedy names.
-    """
-
-    def __init__(self, problem: str, remedy: str = "", option: str = "") -> None:
-        super().__init__(f"{problem}\n{remedy}".rstrip())
-        self.problem, self.option = problem, option
-
-
-def flag_of(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
-
-
-@dataclass(frozen=True)
-class RowFilter:
-    """One `--where`: keep the rows whose `column` is, or is not, one of `values`."""
-
-    column: str
-    values: str
-    negated: bool
-
-    def __str__(self) -> str:
-        return f"{self.column}{'!=' if self.negated else '='}{self.values}"
+_NO_FLAGS = ("columns", "model_classes", "optional")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The keywords of `read`, which documents them."""
+    """The keywords of `read`, which documents them.
+
+    Attributes:
+        model_classes: those of the fitted model whose `columns` are read.
+        optional: the options that were given for other files, and name what these may lack.
+    """
 
     truth: Sequence[PathLike] = ()
     label: str | None = None
@@ -73,6 +43,7 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str | None = None
     predictions: str | None = None
+    classes: str | None = None
     given: Sequence[str] = ()
     mask: str | None = None
     levels: Sequence[str] = ()
@@ -82,9 +53,10 @@ class ReadOptions:
     cutoff: float | None = None
     metadata: Sequence[str] = ()
     exact_truth: bool = False
+    rechecked: Sequence[str] = ()
     columns: Sequence[str] | None = None
-    # False where the files of truth were numbered from other files than those that are read.
-    has_numbered_rows: bool = True
+    model_classes: Sequence[Any] = ()
+    optional: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.unknown not in (None, *get_args(UnknownPolicy)):
@@ -105,28 +77,27 @@ class ReadOptions:
 
     @property
     def keeps_unknown(self) -> bool:
-        """Whether rows and concepts without truth are read. A fitted model has no use for NaN."""
-        return not self.is_for_model and self.unknown in (None, "hide")
+        """Whether rows and concepts without truth are read."""
+        return self.unknown in (None, "hide")
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = {
+            option.name: (getattr(self, option.name), option.default) for option in fields(self)
+        }
+        return {
+            name: list(map(str, value)) if isinstance(value, list | tuple) else value
+            for name, (value, default) in values.items()
+            if name not in _NO_FLAGS and value not in (default, [])
+        }
 
     def as_flags(self) -> list[str]:
         """The words of a command line that reads files in the same way."""
         words = []
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if (
-                option.name in ("columns", "has_numbered_rows")
-                or value is None
-                or value == option.default
-            ):
-                continue
-            if value is True:
-                words.append(flag_of(option.name))
-                continue
-            if option.name == "names" and not isinstance(value, str):
-                value = ",".join(map(str, value))
-            for item in [value] if isinstance(value, str | float | int) else value:
-                flag, text = flag_of(option.name), str(item)
-                words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+        for name, value in self.keywords().items():
+            items = value if isinstance(value, list) else [value]
+            for item in [",".join(items)] if name == "names" else items:
+                words += [flag_of(name)] if item is True else as_words(flag_of(name), str(item))
         return words
 
     @cached_property
@@ -159,42 +130,12 @@ class ReadOptions:
         return kinds
 
     @cached_property
-    def conditions(self) -> list[RowFilter]:
-        conditions = []
-        for text in self.where:
-            column, equals, values = text.partition("=")
-            if not equals or not column.strip("! "):
-                raise InputError(
-                    f'--where "{text}" is not a condition. Write COLUMN=VALUE or COLUMN!=VALUE.'
-                )
-            name = column.removesuffix("!").strip()
-            conditions.append(RowFilter(name, values.removeprefix("="), column.endswith("!")))
-        return conditions
-
-    @cached_property
     def _named_columns(self) -> set[str]:
-        named = [
-            self.label,
-            self.id,
-            self.group,
-            self.image_column,
-            *(condition.column for condition in self.conditions),
-        ]
-        parts = (
-            part
-            for reference in named
-            if reference
-            for part in (reference, *reference.split("="), reference.split(":")[-1])
-        )
-        return {*map(loose, parts), *ID_NAMES}
+        named = filter(None, [self.label, self.id, self.group, self.image_column, *self.where])
+        parts = (part for text in named for part in (text, *text.split("="), text.split(":")[-1]))
+        return {*(loose(part.rstrip("!")) for part in parts), *ID_NAMES, "groups", ""}
 
     def keeps_text(self, column: str) -> bool:
         """Whether a column may name things, so that 007 and 1.10 must not become numbers."""
-        words = words_of(column)
-        return (
-            not column
-            or column.startswith(NAMELESS)
-            or loose(column) in self._named_columns
-            or key_role(column) == "label"
-            or any(word in ("id", "groups", *PATIENT_WORDS) for word in words[-1:])
-        )
+        is_named = loose(column) in self._named_columns or words_of(column)[-1:] == ("id",)
+        return is_named or key_role(column) == "label"

@@ -13,8 +13,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.options import ReadOptions, UnknownPolicy, flag_of
+from conceptleak.io.options import ReadOptions, UnknownPolicy
 from conceptleak.io.predictions.reader import read_files
+from conceptleak.io.refusals import REPEATED, flag_of, suggesting
 from conceptleak.io.tables.cells import text_of
 
 
@@ -46,16 +47,18 @@ def read(
     cutoff: float | None = None,
     metadata: PathLike | Sequence[PathLike] = (),
     exact_truth: bool = False,
+    rechecked: PathLike | Sequence[PathLike] = (),
+    classes: str | Sequence[Any] | None = None,
 ) -> ConceptData:
     """Read a model's predictions from tables, arrays, tensors or pickles. No file can run code.
 
-    The result's `source["summary"]` says what was understood. A guess that could change the answer
-    is in its `notices`, and is also raised as a `ConceptLeakWarning`.
+    The result's `source["summary"]` says what was understood. Any doubt that is left is in its
+    `notices`, and is also raised as a `ConceptLeakWarning`.
 
     Args:
         files: the scores, and whatever else they hold. Several files are stacked, as folds.
         truth: files with the true concepts, and often the labels. They may cover only some rows
-            and concepts, or have a row for each class.
+            and concepts, or have a row for each class. Files about the same rows are annotators.
         label: the column, key or file of the task's labels. `"FILE:KEY"` names a key of a file. A
             pattern or a list names one-hot columns, or several targets.
         id: what names each row, and joins `truth`. `"A=B"` where the two files' names differ.
@@ -72,7 +75,7 @@ def read(
         extra: patterns, keys or files of embeddings and side channels that the label head reads.
         ignore: columns, patterns or concepts to leave out.
         sheet: the sheet of a workbook.
-        encoding: for text that is neither Unicode nor Windows-1252.
+        encoding: for text that is not UTF-8 and has no byte-order mark.
         columns: read these columns in this order, as for a fitted model. Truth and labels are
             then read only if they are complete.
         predictions: the column, key, pattern or file of the model's outputs for the label.
@@ -87,83 +90,76 @@ def read(
         cutoff: the score above which a concept reads as present, if that is not 0 or 0.5.
         metadata: files of more candidates for what leaks, joined as `truth` is.
         exact_truth: whether the true concepts were computed, or measured without error.
+        rechecked: sheets with a second, blind look at some annotations. They may have blanks.
+        classes: the order of the model's classes, where its outputs do not name them.
 
     Raises:
-        InputError: a file is damaged or ambiguous. The message names the place and the remedy.
+        InputError: a file is damaged or unclear. The message has the call that is likely meant.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> import pathlib, tempfile
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "predictions.csv"
+        >>> _ = path.write_text("label,mass_true,mass_logit\\nill,1,2.3\\nwell,0,-1.4\\n")
+        >>> cl.read(path)
+        ConceptData(2 rows, 1 concepts with true values, scale='logit')
     """
-    if isinstance(where, Mapping):
-        where = [f"{name}={','.join(map(str, _several(values)))}" for name, values in where.items()]
-    if isinstance(levels, Mapping):
-        levels = [
-            f"{key}:{old}={text_of(new)}"
-            if isinstance(value, Mapping)
-            else f"{key}={text_of(value)}"
-            for key, value in levels.items()
-            for old, new in (value.items() if isinstance(value, Mapping) else [(key, value)])
-        ]
-    if isinstance(concept_kinds, Mapping):
-        concept_kinds = [f"{name}={kind}" for name, kind in concept_kinds.items()]
-    options = ReadOptions(
-        truth=_paths(truth),
-        label=",".join(_paths(label)) or None,
-        id=_text(id),
-        group=_text(group),
-        where=_several(where),
-        scale=scale,
-        unknown=unknown,
-        scores=scores,
-        concepts=_text(concepts),
-        names=os.fspath(names) if isinstance(names, os.PathLike) else names,
-        extra=_paths(extra),
-        ignore=_several(ignore),
-        sheet=sheet,
-        encoding=encoding,
-        columns=None if columns is None else list(columns),
-        predictions=_text(predictions),
-        given=_paths(given),
-        mask=_text(mask),
-        levels=_several(levels),
-        label_kind=label_kind,
-        concept_kinds=_several(concept_kinds),
-        image_column=image_column,
-        cutoff=None if cutoff is None else float(cutoff),
-        metadata=_paths(metadata),
-        exact_truth=exact_truth,
-    )
+    keywords = {name: _as_option(name, value) for name, value in locals().items()}
+    paths = keywords.pop("files")
+    options = ReadOptions(**keywords)
+
+    def spell(likely: Mapping[str, str]) -> str:
+        stated = options.keywords() | ({"columns": options.columns} if options.columns else {})
+        for name, value in likely.items():
+            stated[name] = [*stated.get(name, ()), value] if name in REPEATED else value
+        listed = [f"{name}={value!r}" for name, value in stated.items()]
+        return f"conceptleak.read({paths[0] if len(paths) == 1 else paths!r}, {', '.join(listed)})"
+
     try:
-        data = read_files(_paths(files), options)
+        with suggesting(spell):
+            data = read_files(paths, options)
     except InputError as error:
         error.args = (_with_keywords(str(error)),)
         raise
     data.source["from_python"] = True
     for notice in data.notices:
-        message = printable(_with_keywords(notice.message), keep_lines=True)
-        warnings.warn(message, ConceptLeakWarning, stacklevel=2)
+        if not notice.refuses:  # That stops an audit, and is nothing to a fit.
+            message = printable(_with_keywords(notice.message), keep_lines=True)
+            warnings.warn(message, ConceptLeakWarning, stacklevel=2)
     return data
 
 
 def _with_keywords(message: str) -> str:
     """The reader's messages name the commands' flags, and each has a keyword here."""
-    words = set(re.split(r"[^\w-]+", message))
-    named = [field.name for field in fields(ReadOptions) if flag_of(field.name) in words]
-    keywords = ", ".join(f"{name}=" for name in named)
-    return f"{message}\nIn Python, give read the keyword: {keywords}" if named else message
+    words = set(re.findall(r"--[a-z-]+", message))
+    named = [f"{own.name}=" for own in fields(ReadOptions) if flag_of(own.name) in words]
+    is_needed = named and "conceptleak.read(" not in message
+    return (
+        f"{message}\nIn Python, give read the keyword: {', '.join(named)}" if is_needed else message
+    )
 
 
-def _several(given: Any) -> list[Any]:
-    if isinstance(given, list | tuple | set | Iterator):
-        return list(given)
-    return [] if given is None else [given]
-
-
-def _paths(given: Any) -> list[str]:
-    return [_text(path) or "" for path in _several(given)]
-
-
-def _text(given: Any) -> str | None:
-    if given is not None and not isinstance(given, str | os.PathLike):
+def _as_option(name: str, value: Any) -> Any:
+    """A keyword's value as the command line would give it."""
+    if value is None or name in ("exact_truth", "cutoff"):
+        return () if value is None and name in REPEATED else value
+    if isinstance(value, Mapping):
+        return [f"{key}{part}" for key, inner in value.items() for part in _mapped(inner)]
+    if name in ("names", "columns", "classes") and not isinstance(value, str | os.PathLike):
+        return ",".join(map(text_of, value)) if name == "classes" else list(map(str, value))
+    items = list(value) if isinstance(value, list | tuple | set | Iterator) else [value]
+    if odd := [item for item in items if not isinstance(item, str | os.PathLike)]:
         raise InputError(
-            f"read takes the names of files, columns and keys, not a {type(given).__name__}.\n"
+            f"read takes the names of files, columns and keys, not a {type(odd[0]).__name__}.\n"
             "For data in memory, use ConceptData.from_arrays, or pass it straight to audit."
         )
-    return None if given is None else os.fspath(given)
+    texts = list(map(os.fspath, items))
+    return texts if name in ("files", *REPEATED) else ",".join(texts)
+
+
+def _mapped(value: Any) -> list[str]:
+    """What follows a key of `where`, `levels` or `concept_kinds`."""
+    if isinstance(value, Mapping):
+        return [f":{old}={text_of(new)}" for old, new in value.items()]
+    several = value if isinstance(value, list | tuple | set) else [value]
+    return [f"={','.join(map(text_of, several))}"]

@@ -11,8 +11,8 @@ from conceptleak.data.errors import InputError
 
 Spelling: TypeAlias = Callable[[Mapping[str, str]], str]
 # The options that add a value each time that they are given. Any other is replaced.
-REPEATED = ("truth", "where", "given", "extra", "ignore", "levels", "concept_kinds", "metadata")
-
+_LISTS = "truth rechecked metadata where ignore given extra levels concept_kinds"
+REPEATED = frozenset(_LISTS.split())
 _spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
 
 
@@ -22,14 +22,21 @@ class OptionError(InputError):
     Attributes:
         problem: the place and what was found, without the remedy.
         option: the field of `ReadOptions` that the remedy names.
-        likely: the options, with their values, that the user most likely means.
+
+    `likely` has the options that the user most likely means, with None where nothing says.
     """
 
-    def __init__(self, problem: str, remedy: str = "", option: str = "", **likely: str) -> None:
-        self.problem, self.option, self.likely = problem, option or next(iter(likely), ""), likely
-        spell = _spelling.get()
-        suggestion = f"\nMost likely:\n  {spell(likely)}" if spell and likely else ""
-        super().__init__(f"{problem}\n{remedy}".rstrip() + suggestion)
+    def __init__(
+        self, problem: str, remedy: str = "", option: str = "", **likely: str | None
+    ) -> None:
+        self.problem, self.option = problem, option or next(iter(likely), "")
+        super().__init__(f"{problem}\n{remedy}".rstrip() + suggestion(**likely))
+
+
+def suggestion(**likely: str | None) -> str:
+    """The last lines of a message: what the user typed, with these options."""
+    spell, known = _spelling.get(), {name: value for name, value in likely.items() if value}
+    return f"\nMost likely:\n  {spell(known)}" if spell and known else ""
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from conceptleak.io.formats.opener import FORMAT_VERSION
 from conceptleak.io.name_roles import (
     EXTRA_PREFIX,
     GIVEN_PREFIX,
+    METADATA_PREFIX,
     PREDICTION_PREFIX,
     ROW_NUMBERS_KEY,
     TARGET_PREFIX,
@@ -86,7 +87,7 @@ def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predict
         "image_paths": data.image_paths,
         ROW_NUMBERS_KEY: None if is_whole else data.row_numbers,
         **{f"{GIVEN_PREFIX}{name}": values for name, values in data.given.items()},
-        **{f"metadata:{name}": values for name, values in data.metadata.items()},
+        **{METADATA_PREFIX + name: values for name, values in data.metadata.items()},
         **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
     # Only what the values alone might not show again.
@@ -135,7 +136,7 @@ def _as_table(data: ConceptData) -> dict[str, Array]:
         table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
     for name, values in data.extra.items():
         table |= {f"{EXTRA_PREFIX}{name}[{j}]": values[:, j] for j in range(values.shape[1])}
-    table |= {f"metadata:{name}": values for name, values in data.metadata.items()}
+    table |= {METADATA_PREFIX + name: values for name, values in data.metadata.items()}
     return table | ({"exact_truth": np.ones(len(data), np.uint8)} if data.exact_truth else {})
 
 

@@ -17,7 +17,7 @@ from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import open_table
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, loose, match_pattern
-from conceptleak.io.options import OptionError
+from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables import cells
 from conceptleak.io.tables.concept_columns import complete_rows, read_concept_columns
 from conceptleak.io.tables.ids import check_ids, read_names

@@ -5,39 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.types import Array
-from conceptleak.io.name_roles import loose
+from conceptleak.data.types import Array, Ints
+from conceptleak.io.name_roles import NAMES_KEYS, loose
+from conceptleak.io.tables.cells import distinct_texts
 
 
 @dataclass(eq=False)
 class Source:
-    """The columns of a table or the keys of an archive, from one file or several stacked ones."""
+    """The columns of a table or the keys of an archive, from one file or several stacked ones.
+
+    Attributes:
+        parts: the name and the number of rows of each file, where several were stacked.
+    """
 
     name: str
     noun: str = "key"
     locate: Callable[[int], str] | None = None
-    lacks_header: bool = False
+    parts: list[tuple[str, int]] = field(default_factory=list)
     model_class: str | None = None  # of a whole pickled model, whose fields are its weights
-    remarks: list[str] = field(default_factory=list)
     fields: dict[str, Field] = field(default_factory=dict)
     _alike: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, name: str, shape: tuple[int, ...], load: Callable[[], Array]) -> None:
-        def repeated() -> Array:
-            raise InputError(
-                f'{self.name} has more than one {self.noun} named "{name}". Give each its own name.'
-            )
+        fault = "more than one" if name in self.fields else "an empty" if 0 in shape else None
 
-        def empty() -> Array:
-            raise InputError(
-                f'{self.name} has no values in its {self.noun} "{name}". Fill it, or leave it out.'
-            )
+        def refuse() -> Array:
+            raise InputError(f'{self.name} has {fault} {self.noun} named "{name}". Mend it.')
 
-        load = empty if 0 in shape else load
         self._alike.setdefault(loose(name), set()).add(name)
-        self.fields[name] = Field(self, name, shape, repeated if name in self.fields else load)
+        self.fields[name] = Field(self, name, shape, refuse if fault else load)
 
     def hold(self, name: str, values: Array) -> None:
         self.add(name, values.shape, lambda: values)
@@ -48,6 +47,20 @@ class Source:
             return self.fields[name]
         alike = self._alike.get(loose(name), set())
         return self.fields.get(min(alike)) if len(alike) == 1 else None
+
+    @cached_property
+    def headings(self) -> Field | None:
+        """The field that names the columns of the matrices, and not the cases, if there is one."""
+        shapes = [member.shape for member in self.fields.values() if member.is_matrix]
+        n_cases = {shape[0] for shape in shapes if shape[2:] != (2,)} - {s[1] for s in shapes}
+        for found in filter(None, map(self.find, NAMES_KEYS)):
+            if (
+                found.is_column
+                and found.shape[0] not in n_cases
+                and (shapes or found.shape == (1,))
+            ):
+                return found
+        return None
 
     def place(self, row: int) -> str:
         return self.locate(row) if self.locate else f"{self.name}, row index {row}"
@@ -78,19 +91,19 @@ class Field:
         return len(self.shape) > 1
 
     @property
-    def has_spare_axis(self) -> bool:
-        """(rows, 1, concepts), as batches of one row leave."""
-        return len(self.shape) == 3 and self.shape[1] == 1 and self.shape[2] > 2
-
-    @property
     def width(self) -> int:
-        """The number of concepts, for an array of scores or truth."""
-        return self.shape[2] if self.has_spare_axis else self.shape[1] if self.is_matrix else 1
+        return self.shape[1] if self.is_matrix else 1
 
-    def load_matrix(self, from_two: Callable[[Array], Array]) -> Array:
-        """The values as (rows, concepts). `from_two` reduces two values per concept to one."""
-        values = self.load()
-        return from_two(values) if self.shape[2:] == (2,) else values.reshape(-1, self.width)
+    def per_row(self) -> Array:
+        """The one value of each row."""
+        if not self.shape or any(length != 1 for length in self.shape[1:]):
+            raise InputError(f"The {self} has shape {self.shape}, but one value a row is needed.")
+        return self.load().reshape(-1)
+
+    @cached_property
+    def coded(self) -> tuple[list[str], Ints]:
+        """A column's distinct cells as text, and each row's index among them."""
+        return distinct_texts(self.per_row())
 
     def place(self, row: int) -> str:
         return f'{self.source.place(row)}, {self.source.noun} "{self.name}"'
@@ -99,24 +112,6 @@ class Field:
         if len(self.source.fields) == 1:
             return self.source.name
         return f'{self.source.noun} "{self.name}" of {self.source.name}'
-
-
-@dataclass(frozen=True)
-class FieldColumn:
-    """One value per row: a whole field, or one column of a matrix."""
-
-    field: Field
-    index: int | None = None
-    name: str | None = None
-
-    def load(self) -> Array:
-        if self.index is None:
-            return self.field.load()
-        return self.field.load_matrix(lambda values: values[..., 1])[:, self.index]
-
-    def place(self, row: int) -> str:
-        within = "" if self.index is None else f", column index {self.index}"
-        return self.field.place(row) + within + (f' ("{self.name}")' if self.name else "")
 
 
 @contextmanager

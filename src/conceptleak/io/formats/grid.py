@@ -1,227 +1,225 @@
-"""From rows of text cells, as a CSV file or a sheet holds them, to columns."""
+"""Delimited text, parsed by pandas into named columns."""
 
 from __future__ import annotations
 
+import csv
 import re
-from array import array
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
 from conceptleak.data.text import counted
-from conceptleak.data.types import Array
+from conceptleak.data.types import Array, Bools
 from conceptleak.io import limits
-from conceptleak.io.formats.delimited import Stretch
 from conceptleak.io.formats.fields import Source
-from conceptleak.io.formats.header import SAMPLE_ROWS, Header, Row, find_header
+from conceptleak.io.formats.layout import TableLayout, find_layout, split
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import NAMELESS, loose
-from conceptleak.io.tables.cells import clean, number_of, text_of
+from conceptleak.io.tables.cells import GROUPED, distinct_texts, is_number, text_of, texts_of
 
-_CELLS_AT_ONCE = 200_000
-_FOOTER_ROWS = 8
-_TOTALS = re.compile(r"(grand_)?(totals?|sum|summe|gesamt|mean|average|avg|median|std|count)")
-# Markdown draws a rule under a table's header.
-_BLANK_OR_RULE = re.compile(r"(:?-{2,}:?)?")
-_LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]]+)\]\)?")
+_SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = 2**18
+_CELLS_AT_ONCE = 2_000_000
+# pandas' cost for each column of a block is spread over at least this many rows.
+_FEWEST_ROWS_AT_ONCE = 2000
+_TOTALS = re.compile(r"(grand_)?(totals?|sum|summe|gesamt|mean|average)")
+_LIST = re.compile(r"(?:tensor\(|array\()?\[([^\[\]'\"]+)\]\)?")
+_ENTRY = re.compile(r"""(['"])(.+?)\1\s*:\s*((?:\([^)]*\)|[^,}])+)""")
 
 
-def read_grid(
-    rows: Iterator[Row | Stretch], name: str, keeps_text: Callable[[str], bool], log: ReadLog
-) -> Source:
-    """Find the header and read what is below it. `keeps_text` picks columns to leave unparsed."""
-    rows = (row for row in rows if isinstance(row, Stretch) or _is_content(row[1]))
-    sample = list(islice((row for row in rows if not isinstance(row, Stretch)), SAMPLE_ROWS))
-    if not sample:
-        raise InputError(f"{name} is empty. Save the predictions again.")
-    limits.check_count(max(len(row[1]) for row in sample), limits.MAX_COLUMNS, "columns", name)
-    header = find_header(sample, name)
-    width = len(header.names)
-    if header.skipped:
-        numbers = ", ".join(map(str, header.skipped[:8]))
-        log.tell(f"Skipped row {numbers} of {name}: a title or notes, not data.")
-    if header.units:
-        log.warn(
-            "units_skipped",
-            f"Row {header.units} of {name} holds no numbers, so it was taken for units or notes "
-            "and left out.",
-        )
+def read_grid(file: TextIO, name: str, keeps_text: Callable[[str], bool], log: ReadLog) -> Source:
+    """Read a table. `keeps_text` picks the columns in which 007 must not become 7."""
+    import pandas as pd
 
-    as_text = [keeps_text(heading) for heading in header.names]
-    parts: list[list[Array]] = [[] for _ in range(width)]
-    row_numbers = array("q")
-    body = chain(sample[header.first_data :], rows)
-    blocks = _blocks(body, header, as_text, name, log)
-    for numbers_in_file, columns in track(blocks, f"Reading {name}, blocks of rows"):
-        row_numbers.extend(numbers_in_file)
-        limits.check_shape((len(row_numbers), width), name, item_bytes=8)
-        for column_parts, values in zip(parts, columns, strict=True):
-            column_parts.append(values)
-    if not row_numbers:
-        raise InputError(f"{name} has a header but no rows. Save the predictions again.")
-
-    source = Source(name, "column", lambda row: f"{name}, row {row_numbers[row]}")
-    source.lacks_header = not any(header.names)
-    _add_columns(source, header, parts)
+    lines = _first_lines(file, name)
+    try:
+        layout = find_layout(lines, name)
+    except csv.Error as error:
+        raise InputError(f"{name} is not a table ({error}). Save it as CSV.") from error
+    width = len(layout.names)
+    limits.check_count(width, limits.MAX_COLUMNS, "columns", name)
+    limits.check_lines(Path(file.name), width, name)
+    try:
+        columns = _parse(file, layout, keeps_text, name)
+    except pd.errors.ParserError as error:
+        _check_rows(file, layout, name)
+        raise InputError(f"{name} is damaged or cut short ({str(error).strip()}).") from error
+    is_data = _is_data(columns, layout, name, log)
+    # pandas fills a short row with blanks, and a long one reaches the spare column.
+    spare, last = columns.pop(), columns[-1][is_data]
+    if not pd.isna(spare).all() or pd.isna(last).any() or any(map(_holds_lines, columns)):
+        _check_rows(file, layout, name)
+    if not is_data.any():
+        raise InputError(f"{name} has a header but no rows. Save it again.")
+    numbers = layout.n_above + 1 + np.flatnonzero(is_data)
+    source = Source(name, "column", lambda row: f"{name}, row {numbers[row]}")
+    kept = slice(len(numbers)) if is_data[: len(numbers)].all() else is_data
+    _add_columns(source, layout, [values[kept] for values in columns])
     return source
 
 
-def _is_content(cells: Sequence[str]) -> bool:
-    first = cells[0].strip(" \t\x00\x1a\xa0") if cells else ""
-    if first:
-        return not first.startswith("```")
-    return not all(_BLANK_OR_RULE.fullmatch(clean(cell)) for cell in cells[1:])
-
-
-def _blocks(
-    rows: Iterator[Row | Stretch], header: Header, as_text: list[bool], name: str, log: ReadLog
-) -> Iterator[tuple[Sequence[int], list[Array]]]:
-    """Row numbers and columns of the data, without comments, repeats of the header, or a footer."""
-    width = len(header.names)
-    size = max(50, _CELLS_AT_ONCE // width)
-
-    def from_texts(texts: list[str], column: int) -> Array:
-        return _as_objects(texts) if as_text[column] else _parse(texts, name, log)
-
-    def from_rows(block: list[Row]) -> tuple[list[int], list[Array]]:
-        cells = list(chain.from_iterable(_fitted(row, header, name) for row in block))
-        return [row[0] for row in block], [from_texts(cells[j::width], j) for j in range(width)]
-
-    def from_parsed(values: Array, column: int) -> Array:
-        if values.dtype.kind not in "iuf":
-            return from_texts(list(map(str, values.tolist())), column)
-        are_digits = values.dtype.kind == "i" and 0 <= values.min() <= values.max() <= 9
-        return values.astype(np.int8 if are_digits else np.float64, copy=False)
-
-    block: list[Row] = []
-    for row in rows:
-        if isinstance(row, Stretch):
-            if (columns := row.parse(header, as_text)) is not None:
-                yield from [from_rows(block)] if block else []
-                block = []
-                numbers = range(row.first_row, row.first_row + row.n_rows)
-                yield numbers, list(map(from_parsed, columns, range(width)))
-            continue
-        cells = row[1]
-        if cells[-1] == header.cells[-1] and [clean(cell) for cell in cells] == header.cleaned:
-            log.tell(f"Skipped repeats of the header in {name}.")
-        elif not (len(cells) < header.needed and cells[0].startswith("# ")):
-            block.append(row)
-        if len(block) == size + _FOOTER_ROWS:
-            yield from_rows(block[:size])
-            del block[:size]
-    if footer := _footer_length(block):
-        log.warn(
-            "footer_skipped",
-            f"The last {counted(footer, 'row')} of {name}, from row {block[-footer][0]} on, looked "
-            "like totals or notes and were left out.",
-        )
-    if len(block) > footer:
-        yield from_rows(block[: len(block) - footer])
-
-
-def _footer_length(block: list[Row]) -> int:
-    """How many of the last rows are totals, or notes that an empty row sets apart."""
-    length = 0
-    for back in range(1, min(_FOOTER_ROWS, len(block) - 1) + 1):
-        number, cells = block[-back]
-        filled = [(column, cell) for column, cell in enumerate(cells) if cell.strip()]
-        column, first = filled[0]
-        if _TOTALS.fullmatch(loose(first)):
-            above = {loose(row[column]) for _, row in block[:-back] if column < len(row)}
-            if loose(first) in above or length < back - 1:  # a class called "average"
-                break
-            length = back
-        elif len(filled) > 1 or len(block[0][1]) < 3 or " " not in first.strip():
+def _first_lines(file: TextIO, name: str) -> list[str]:
+    lines: list[str] = []
+    for line in islice(iter(partial(file.readline, limits.MAX_LINE_BYTES + 1), ""), _SAMPLE_LINES):
+        limits.check_count(len(line), limits.MAX_LINE_BYTES, "characters or more in a line", name)
+        lines.append(line.lstrip("\ufeff"))
+        if len(lines) > 8 and sum(map(len, lines)) > _SAMPLE_CHARACTERS:
             break
-        elif number > block[-back - 1][0] + 1:
-            length = back
-    return length
+    return lines or [""]
 
 
-def _fitted(row: Row, header: Header, name: str) -> list[str]:
-    number, cells = row
-    width = len(header.names)
-    if len(cells) == width:
-        return cells
-    if len(cells) >= header.needed and not any(map(clean, cells[width:])):
-        return cells[:width] + [""] * (width - len(cells))
-    cause = (
-        "A value that holds the separator, such as a decimal comma, needs quotes around it."
-        if len(cells) > width
-        else "The file may be cut short, or a value may be missing."
-    )
-    raise InputError(
-        f"{name}, row {number}: found {counted(len(cells), 'cell')}, but the table has "
-        f"{counted(width, 'column')}.\n{cause} Mend or remove that row."
-    )
+def _parse(
+    file: TextIO, layout: TableLayout, keeps_text: Callable[[str], bool], name: str
+) -> list[Array]:
+    """The columns, and a spare one after them. A blank is NaN."""
+    import pandas as pd
+
+    width = len(layout.names)
+    parts: list[list[Array]] = [[] for _ in range(width + 1)]
+    is_bare = not any(layout.names) and width > 1
+    with pd.read_csv(
+        file.name,
+        encoding=file.encoding,
+        compression=None,
+        sep=layout.separator,
+        decimal="," if layout.decimal == "," != layout.separator else ".",
+        skiprows=layout.n_above,
+        names=range(width + 1),
+        index_col=False,
+        dtype={j: object for j, own in enumerate(layout.names) if not is_bare and keeps_text(own)},
+        keep_default_na=False,  # None and NA are classes like any other
+        na_values=[""],
+        skipinitialspace=True,
+        skip_blank_lines=False,  # so that rows keep the numbers that an editor shows
+        low_memory=False,
+        chunksize=max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // width),
+    ) as blocks:
+        for block in track(blocks, f"Reading {name}, blocks of rows"):
+            limits.check_shape((block.index.stop, width), name, item_bytes=8)
+            for own, (_, column) in zip(parts, block.items(), strict=True):
+                values = column.to_numpy()
+                is_small = values.dtype.kind == "i" and np.abs(values).max() < 100
+                own.append(values.astype(np.int8) if is_small else values)
+    return [np.concatenate(parts.pop() or [np.empty(0)]) for _ in range(width + 1)][::-1]
 
 
-def _parse(texts: list[str], name: str, log: ReadLog) -> Array:
-    """Numbers, where all are plain ones. Other cells wait as text until their role is known."""
-    joined = "\n".join(texts)
-    if len(joined) == 2 * len(texts) - 1 and joined.isascii() and joined[::2].isdigit():
-        return np.frombuffer(joined[::2].encode(), dtype=np.int8) - ord("0")
-    has_commas = "," in joined and "." not in joined
+def _is_data(columns: list[Array], layout: TableLayout, name: str, log: ReadLog) -> Bools:
+    """All but empty rows, the header again (as `cat` leaves it), and a last row of totals."""
+    import pandas as pd
+
+    odd = np.arange(len(columns[0]))
+    for heading, values in zip(layout.names, columns, strict=False):
+        cells = values[odd]
+        if cells.dtype != object:
+            odd = odd[pd.isna(cells)]
+        elif len(odd):
+            odd = odd[pd.Series(texts_of(cells)).isin(["", heading, "\x1a"]).to_numpy()]
+    is_data = np.ones(len(columns[0]), dtype=np.bool_)
+    is_data[odd] = False
+    rows = np.flatnonzero(is_data)
+    for values in columns if len(rows) > 1 else ():
+        if word := text_of(values[rows[-1]]):
+            # "average" may be a class, and then stands in other rows too.
+            if _TOTALS.fullmatch(loose(word)) and word not in texts_of(values[rows[:-1]]):
+                log.tell(f'Left out the last row of {name}, which starts with "{word}".')
+                is_data[rows[-1]] = False
+            break
+    return is_data
+
+
+def _holds_lines(values: Array) -> bool:
+    return values.dtype == object and any(type(cell) is str and "\n" in cell for cell in values)
+
+
+def _check_rows(file: TextIO, layout: TableLayout, name: str) -> None:
+    """Name the first row that has too few or too many cells, or a quote that swallows rows."""
+    file.seek(0)
+    width, number = len(layout.names), 0
+    needed = max((j + 1 for j, heading in enumerate(layout.names) if heading), default=width)
     try:
-        if "_" not in joined:
-            spelt = [text.replace(",", ".") for text in texts] if has_commas else texts
-            numbers = np.fromiter(map(float, spelt), dtype=np.float64, count=len(texts))
-            if has_commas:
-                log.tell(f"Commas in the numbers of {name} were read as decimal marks.")
-            return numbers
-    except ValueError:
-        pass
-    return _as_objects(texts)
+        for number, cells in enumerate(split(file, layout.separator), start=1):
+            swallowed = "".join(cell.partition("\n")[2] for cell in cells if "\n" in cell)
+            if swallowed.count(layout.separator) >= max(2, width - 1):
+                number -= 1
+                raise csv.Error
+            is_odd = len(cells) < needed or any(map(text_of, cells[width:]))
+            if is_odd and number > layout.n_above and any(text_of(c).strip("\x1a") for c in cells):
+                raise InputError(
+                    f"{name}, row {number}: found {counted(len(cells), 'cell')}, but the table has "
+                    f"{counted(width, 'column')}.\nThe file may be cut short, or a value that "
+                    "holds the separator may lack its quotes. Mend or remove that row."
+                )
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, row {number + 1}: a quote opens here, and does not close where it should.\n"
+            "Mend or remove that row."
+        ) from error
 
 
-def _as_objects(texts: list[str]) -> Array:
-    shared: dict[str, str] = {}
-    return np.fromiter(map(shared.setdefault, texts, texts), dtype=object, count=len(texts))
+def _add_columns(source: Source, layout: TableLayout, columns: list[Array]) -> None:
+    names, bare = layout.names, []
+    numbers = [heading for heading in names if heading.isdigit()]
+    is_numbered = bool(numbers) and numbers == list(map(str, range(len(numbers))))
+    for position, (heading, values) in enumerate(zip(names, columns, strict=True)):
+        first = values[0].strip() if isinstance(values[0], str) else ""
+        load = cache(partial(_with_plain_numbers, values, layout.decimal, source, heading))
+        if not any(names) or (is_numbered and heading.isdigit()):
+            bare.append(load())
+        elif first.startswith("{") and _ENTRY.search(first):
+            for key, cells in _entries(values):
+                source.hold(f"{heading}.{key}", cells)
+        elif _items(first):
+            shape = (len(values), len(_items(first)))
+            source.add(heading, shape, cache(partial(_lists, values, source, heading)))
+        elif heading or any(map(text_of, values)):
+            source.add(heading or f"{NAMELESS}{position}", values.shape, load)
+    if bare:
+        is_alone = all(name.startswith(NAMELESS) for name in source.fields)
+        heading = Path(source.name).stem if is_alone else "numbered columns"
+        source.hold(heading, bare[0] if len(bare) == 1 else np.column_stack(bare))
 
 
-def _add_columns(source: Source, header: Header, parts: list[list[Array]]) -> None:
-    numbered = []
-    for position, (name, column_parts) in enumerate(zip(header.names, parts, strict=True)):
-        values = np.concatenate(column_parts)
-        column_parts.clear()
-        if position in header.numbered:
-            numbered.append(values)
-        elif (
-            header.numbered
-            and not name
-            and list(map(text_of, values)) == list(map(str, range(len(values))))
-        ):
-            continue  # the index that pandas saves with a bare array
-        elif width := _list_width(values[0]):
-            source.add(name, (len(values), width), partial(_split_lists, values, source, name))
-        elif name or values.dtype != object or any(str(cell).strip() for cell in values):
-            source.hold(name or f"{NAMELESS}{position}", values)
-    if numbered:
-        matrix = np.column_stack(numbered)
-        name = "numbered columns" if source.fields else Path(source.name).stem
-        source.hold(name, matrix[:, 0] if len(numbered) == 1 else matrix)
+def _with_plain_numbers(values: Array, decimal: str | None, source: Source, name: str) -> Array:
+    """A column that pandas left as text, with 1,474 and 1.474 read by the file's decimal mark."""
+    if values.dtype != object or decimal is None:
+        return values
+    texts, codes = distinct_texts(values)
+    grouping = "." if decimal == "," else ","
+    grouped = [index for index, text in enumerate(texts) if GROUPED[grouping].fullmatch(text)]
+    if grouped and any(re.fullmatch(r"-?\d+[.,]\d+", t) and decimal in t for t in texts):
+        raise InputError(
+            f'{source.place(int(np.argmax(codes == grouped[0])))}, column "{name}": found '
+            f"{texts[grouped[0]]} among fractions with the other mark, so it may or may not be "
+            "thousands.\nSave the column without separators of thousands."
+        )
+    plain = [
+        text.replace(grouping, "")
+        if GROUPED[grouping].fullmatch(text)
+        else text.replace(",", ".")
+        if GROUPED[","].fullmatch(text)
+        else text
+        for text in texts
+    ]
+    cells: Array = np.array(plain, dtype=object)[codes]
+    return cells
 
 
-def _list_items(cell: object) -> list[str]:
-    """The items of a list that was saved into one cell, as pandas does: "[0.1, 0.9]"."""
-    match = _LIST.fullmatch(cell.strip()) if isinstance(cell, str) else None
-    return match[1].replace(",", " ").split() if match else []
+def _items(cell: object) -> list[str]:
+    """The items of a list of numbers that was saved into one cell, as pandas does: "[0.1, 0.9]"."""
+    match = _LIST.fullmatch(text_of(cell))
+    items = match[1].replace(",", " ").split() if match else []
+    return items if items and (is_number(items[0]) or items[0].lower() in ("true", "false")) else []
 
 
-def _list_width(cell: object) -> int:
-    items = _list_items(cell)
-    known = all(item in ("True", "False") or number_of(item) is not None for item in items)
-    return len(items) if known else 0
-
-
-def _split_lists(values: Array, source: Source, name: str) -> Array:
-    lists = [_list_items(cell) for cell in values]
+def _lists(values: Array, source: Source, name: str) -> Array:
+    lists = [_items(cell) for cell in values]
     for row, items in enumerate(lists):
         if len(items) != len(lists[0]):
             raise InputError(
@@ -229,3 +227,12 @@ def _split_lists(values: Array, source: Source, name: str) -> Array:
                 f"the first row has {len(lists[0])}.\nMend or remove that row."
             )
     return np.array(lists, dtype=object)
+
+
+def _entries(values: Array) -> Iterator[tuple[str, Array]]:
+    """A column for each key of the dictionaries in the cells, as JSON or as Python prints them."""
+    columns: dict[str, Array] = defaultdict(lambda: np.full(len(values), None))
+    for row, cell in enumerate(values):
+        for _, key, value in _ENTRY.findall(text_of(cell)):
+            columns[key][row] = value.strip(" '\"")
+    yield from columns.items()

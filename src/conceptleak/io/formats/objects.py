@@ -13,17 +13,19 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Source
-from conceptleak.io.name_roles import key_role
+from conceptleak.io.name_roles import IMAGE_SUFFIXES, has_role, key_role, names_extra
 from conceptleak.io.tables.cells import clean, text_of
 
 _MAX_DEPTH = 6
+# So few keys are rather splits, such as train and test, than the ids of cases.
+_MOST_SPLITS = 4
 _SCALARS = (str, bytes, int, float, type(None), np.generic)
 
 
 def from_object(content: Any, name: str) -> Source:
     """Read an array, a dictionary or tuple of arrays, or a list of records."""
     if isinstance(content, dict):
-        content = _from_pandas_layouts(content)
+        content = _from_keyed_layouts(content, name)
     if isinstance(content, list | tuple) and content:
         if all(isinstance(record, dict) for record in content):
             return from_records(content, name)
@@ -58,7 +60,7 @@ def from_records(
     return source
 
 
-def _from_pandas_layouts(content: dict[Any, Any]) -> Any:
+def _from_keyed_layouts(content: dict[Any, Any], name: str) -> Any:
     """Undo the `orient`s of pandas' `to_json` and `to_dict`, and dictionaries keyed by id."""
     rows, columns = content.get("data"), content.get("columns")
     if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
@@ -68,14 +70,20 @@ def _from_pandas_layouts(content: dict[Any, Any]) -> Any:
         if all(isinstance(row, list) and len(row) == len(names) for row in rows):
             return [dict(zip(names, row, strict=True)) for row in rows]
     inner = list(content.values())
-    if not inner or not all(
-        isinstance(record, dict) and record.keys() == inner[0].keys() for record in inner
-    ):
-        return content
-    if all(_key(key).isdigit() for key in inner[0]):
+    are_records = bool(inner) and all(isinstance(record, dict) for record in inner)
+    are_alike = are_records and all(record.keys() == inner[0].keys() for record in inner)
+    if are_alike and all(_key(key).isdigit() for key in inner[0]):
         return {key: [cells[row] for row in inner[0]] for key, cells in content.items()}
-    if len(content) > max(4, len(inner[0])):
+    if len(content) <= _MOST_SPLITS or any(has_role(_key(key)) for key in content):
+        return content
+    if are_records and not any(_shape(value)[1:] for value in inner[0].values()):
         return [{"id": key, **record} for key, record in content.items()]
+    # With a list under each key, there are more cases than concepts, or the keys are files.
+    shapes = set(map(_shape, inner))
+    are_files = _key(next(iter(content))).lower().endswith(IMAGE_SUFFIXES)
+    is_by_id = len(shapes) == 1 and (are_files or len(content) > max(shapes.pop(), default=0))
+    if is_by_id and not (are_records or any(isinstance(value, float) for value in inner)):
+        return {"id": list(content), Path(name).stem: inner}
     return content
 
 
@@ -125,7 +133,7 @@ def _keys_of_batches(content: dict[str, Any]) -> list[str]:
     }
     shapes = {key: _shape(content[key][0]) for key in sizes}
     roles = {key: key_role(key) for key in content}
-    matrices = [key for key in sizes if len(shapes[key]) > 1 and roles[key] != "extra"]
+    matrices = [key for key in sizes if len(shapes[key]) > 1 and not names_extra(key)]
     if not matrices:  # vectors are rows, unless only the last is shorter
         return [
             key
@@ -156,7 +164,6 @@ def _add_all(source: Source, content: dict[str, Any]) -> None:
             source.add(key, shape, cache(partial(_to_array, value, shape, source, key)))
     if batched:
         source.locate = None
-        source.remarks.append(f"Joined {len(content[batched[0]]):,} batches in {source.name}.")
 
 
 def _join_batches(batches: list[Any], shape: tuple[int, ...], source: Source, key: str) -> Array:

@@ -10,9 +10,8 @@ import os
 import re
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -22,18 +21,22 @@ from conceptleak.io import limits
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats import arrow, binary, pickles, text, workbook
 from conceptleak.io.formats.fields import Source, decoding
-from conceptleak.io.formats.stacking import group_alike, stack
+from conceptleak.io.formats.stacking import stack
 from conceptleak.io.log import ReadLog
 from conceptleak.io.tables.cells import clean, text_of
 
 FORMAT_VERSION = 1
-
 _PACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_UNSUPPORTED = {b"\x89HDF": "an HDF5", b"MATLAB": "a MATLAB", b"\x28\xb5\x2f\xfd": "a Zstandard"}
+_UNSUPPORTED = {
+    b"\x89HDF": "is an HDF5 file",
+    b"MATLAB": "is a MATLAB file",
+    b"\x28\xb5\x2f\xfd": "was compressed by Zstandard",
+    **dict.fromkeys((b"x\x01", b"x\x5e", b"x\x9c", b"x\xda"), "was compressed by joblib or zlib"),
+}
 
 
 def split_reference(reference: PathLike) -> tuple[str, str | None]:
@@ -74,48 +77,37 @@ class Opener:
     encoding: str | None = None
     opened: list[str] = field(default_factory=list)
 
-    def open_all(self, references: Sequence[PathLike]) -> Source:
-        """One source for several files, such as folds."""
-        return stack(self._open_each(references), self.log)
-
-    def open_by_kind(self, references: Sequence[PathLike]) -> list[Source]:
-        """Files with the same fields are stacked. Those with others stay apart, to be joined."""
-        return [stack(parts, self.log) for parts in group_alike(self._open_each(references))]
-
-    def _open_each(self, references: Sequence[PathLike]) -> list[Source]:
+    def open_each(self, references: Sequence[PathLike]) -> list[Source]:
         parts = [split_reference(reference) for reference in expand(references)]
-        seen = set()
-        for name, sheet in parts:
-            if (os.path.realpath(name), sheet) in seen:
+        real = [(os.path.realpath(name), sheet) for name, sheet in parts]
+        for index, (name, _) in enumerate(parts):
+            if real[index] in real[:index]:
                 raise InputError(f"{name} is given twice, so its rows would count twice.")
-            seen.add((os.path.realpath(name), sheet))
         return [self.open(name, sheet) for name, sheet in parts]
 
     def open(self, name: str, sheet: str | None = None) -> Source:
         try:
-            source = self._by_content(
-                self._as_file(name), name, sheet or self.sheet, may_unpack=True
-            )
+            source = self._by_content(self._unpacked(name), name, sheet or self.sheet)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
         if not any(field.shape and field.shape[0] for field in source.fields.values()):
             for found in source.fields.values():
                 found.load()  # a dictionary that NumPy pickled has no rows, and is refused by name
-            raise InputError(f"{name} holds no rows. Save the predictions again.")
-        _check_version(source)
-        for remark in source.remarks:
-            self.log.tell(remark)
+            raise InputError(f"{name} holds no rows. Save it again.")
+        stated = source.fields.pop("format_version", None)
+        if stated and (version := text_of(stated.load().flat[0])) != str(FORMAT_VERSION):
+            raise InputError(
+                f"{name} has format version {version}, and this release reads version "
+                f"{FORMAT_VERSION}.\nUpgrade conceptleak."
+            )
         return source
 
     def read_lines(self, name: str) -> list[str]:
         """The lines of a text file that are not empty."""
-        try:
-            with text.open_text(self._as_file(name), name, self.encoding, self.log) as file:
-                return [line for line in map(clean, file) if line]
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"Cannot read {name}: {error}.") from error
+        with text.open_text(self._unpacked(name), name, self.encoding) as file:
+            return [line for line in map(clean, file) if line]
 
-    def _as_file(self, name: str) -> Path:
+    def _unpacked(self, name: str) -> Path:
         path = Path(name)
         if not _exists(name):
             raise InputError(f"There is no file {name}. Check its name and folder.")
@@ -125,85 +117,78 @@ class Opener:
             raise InputError(f"{name} is a folder. Name the files in it{hint}.")
         if name not in self.opened:
             self.opened.append(name)
-        if path.is_file():
-            return path
-        with path.open("rb") as pipe:  # a pipe can be read only once
-            return self._copy(pipe, name, packed=None)
+        if not path.is_file():  # a pipe can be read only once
+            with path.open("rb") as pipe:
+                path = self._copy(pipe, name, packed=None)
+        for magic, unpack in _PACKERS.items():
+            if _start(path).startswith(magic):
+                with unpack(path) as stream:
+                    return self._copy(stream, name, path.stat().st_size)
+        return path
+
+    def _scratch(self) -> Path:
+        return Path(self.resources.enter_context(tempfile.TemporaryDirectory())) / "copy"
 
     def _copy(self, stream: IO[bytes], name: str, packed: int | None) -> Path:
-        copy = Path(self.resources.enter_context(tempfile.TemporaryDirectory())) / "unpacked"
-        with copy.open("wb") as file:
-            while True:
-                with decoding(name, "a compressed file"):
-                    block = stream.read(2**20)
-                if not block:
-                    return copy
+        copy = self._scratch()
+        with copy.open("wb") as file, decoding(name, "a compressed file"):
+            while block := stream.read(2**20):
                 limits.check_unpacked(file.tell() + len(block), packed or file.tell(), name)
                 file.write(block)
+        return copy
 
-    def _by_content(self, path: Path, name: str, sheet: str | None, *, may_unpack: bool) -> Source:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            head = file.read(16)
-        suffix = Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", name.lower())).suffix
-        if not head:
-            raise InputError(f"{name} is empty. Save the predictions again.")
-        for magic, unpack in _PACKERS.items():
-            if head.startswith(magic) and may_unpack:
-                with unpack(path) as stream:
-                    return self._by_content(
-                        self._copy(stream, name, size), name, sheet, may_unpack=False
-                    )
+    def _by_content(self, path: Path, name: str, sheet: str | None) -> Source:
+        start, size = _start(path), path.stat().st_size
+        suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+        if not start:
+            raise InputError(f"{name} is empty. Save it again.")
         for magic, kind in _UNSUPPORTED.items():
-            if head.startswith(magic):
-                raise InputError(f"{name} is {kind} file. Save its arrays with numpy.savez.")
-        if _is_packed_pickle(path, head):
-            raise InputError(
-                f"{name} was compressed by joblib.dump. Save it without compress=, or with a name "
-                "that ends in .gz; or save its arrays with numpy.savez."
-            )
-        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return self._from_zip(path, name, sheet, may_unpack=may_unpack)
-        if head.startswith(b"\x93NUMPY"):
+            if start.startswith(magic):
+                raise InputError(f"{name} {kind}. Save its arrays with numpy.savez.")
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return self._from_zip(path, name, sheet)
+        if start.startswith(b"\xd0\xcf\x11\xe0"):
+            return self._from_workbook(path, name, sheet)
+        if start.startswith(b"\x93NUMPY"):
             return binary.read_npy(path, name)
-        if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and suffix == ".parquet"):
+        if start.startswith(b"PAR1\x15"):
             return arrow.read_parquet(self.resources.enter_context(path.open("rb")), size, name)
-        is_stream = head.startswith(b"\xff\xff\xff\xff")
-        if is_stream or head.startswith(b"ARROW1"):
-            opened = self.resources.enter_context(path.open("rb"))
-            return arrow.read_feather(opened, size, name, is_stream=is_stream)
-        if head.startswith(b"\xd0\xcf\x11\xe0"):
-            return workbook.read_workbook(path, name, sheet, self.keeps_text, self.log)
-        if head[4:9] == b"\0\0\0\0{":
+        if start.startswith((b"\xff\xff\xff\xff", b"ARROW1")):
+            file = self.resources.enter_context(path.open("rb"))
+            return arrow.read_feather(file, size, name, is_stream=start[0] == 0xFF)
+        if start[4:9] == b"\0\0\0\0{":
             return binary.read_safetensors(path, name)
-        if re.match(rb"\x80[\x02-\x05]", head) or suffix in (".pkl", ".pickle", ".pt", ".pth"):
+        if re.match(rb"\x80[\x02-\x05]", start) or suffix in (".pkl", ".pickle", ".pt", ".pth"):
             return pickles.read_pickle(path, name)
         if suffix in (".npy", ".npz", ".parquet", ".safetensors", ".xlsx"):
-            raise InputError(
-                f"{name} does not start as a {suffix} file does: it is damaged, or misnamed.\n"
-                "Save or copy it again."
-            )
+            raise InputError(f"{name} is not a {suffix} file: it is damaged, or misnamed.")
         return text.read_text(path, name, self.encoding, self.keeps_text, self.log)
 
-    def _from_zip(self, path: Path, name: str, sheet: str | None, *, may_unpack: bool) -> Source:
+    def _from_zip(self, path: Path, name: str, sheet: str | None) -> Source:
         with decoding(name, "a zip archive, as .npz, .pt and .xlsx files are"):
             archive = self.resources.enter_context(zipfile.ZipFile(path))
-        size = path.stat().st_size
-        limits.check_unpacked(sum(info.file_size for info in archive.infolist()), size, name)
-        members = [member for member in archive.namelist() if not re.search("^__MACOSX|/$", member)]
+        unpacked = sum(info.file_size for info in archive.infolist())
+        limits.check_unpacked(unpacked, path.stat().st_size, name)
+        members = archive.namelist()
         if any(member.startswith("xl/") or member == "content.xml" for member in members):
             workbook.check_extent(archive, name)
-            return workbook.read_workbook(path, name, sheet, self.keeps_text, self.log)
+            return self._from_workbook(path, name, sheet)
         for member in members:
             if member.endswith("/data.pkl"):
                 return pickles.read_torch_archive(archive, member, name)
-        if not members or any(member.endswith(".npy") for member in members):
-            return binary.read_npz(archive, name)
-        if len(members) > 1 or not may_unpack:
+        if members and not any(member.endswith(".npy") for member in members):
             raise InputError(f"{name} is an archive of {quoted(members)}. Unpack it first.")
-        with decoding(name, "a zip archive"), archive.open(members[0]) as stream:
-            copy = self._copy(stream, name, size)
-        return self._by_content(copy, name, sheet, may_unpack=False)
+        return binary.read_npz(archive, name)
+
+    def _from_workbook(self, path: Path, name: str, sheet: str | None) -> Source:
+        table = self._scratch()
+        workbook.export_sheet(path, name, sheet, table, self.log)
+        return text.read_text(table, name, None, self.keeps_text, self.log)
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
 
 
 @contextmanager
@@ -216,22 +201,4 @@ def open_table(
 ) -> Iterator[Source]:
     """Some files as one source, for a caller that gives the fields their roles itself."""
     with ExitStack() as resources:
-        yield Opener(resources, log, keeps_text, sheet, encoding).open_all(paths)
-
-
-def _is_packed_pickle(path: Path, head: bytes) -> bool:
-    """Whether a file is a pickle in a bare zlib stream, which has no surer mark than "x"."""
-    with path.open("rb") as file, suppress(zlib.error):
-        return head[:1] == b"x" and zlib.decompressobj().decompress(file.read(4096), 1) == b"\x80"
-    return False
-
-
-def _check_version(source: Source) -> None:
-    stated = source.fields.get("format_version")
-    if stated is not None and not stated.shape:
-        version = text_of(source.fields.pop("format_version").load()[()])
-        if version != str(FORMAT_VERSION):
-            raise InputError(
-                f"{source.name} has format version {version}, and this release reads version "
-                f"{FORMAT_VERSION}.\nUpgrade conceptleak."
-            )
+        yield stack(Opener(resources, log, keeps_text, sheet, encoding).open_each(paths))

@@ -11,8 +11,8 @@ import numpy as np
 
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.formats.binary import BFLOAT16, widen_bfloat16
 
+BFLOAT16 = "bfloat16"
 STORAGE_TYPES = {
     "DoubleStorage": "<f8",
     "FloatStorage": "<f4",
@@ -41,7 +41,8 @@ class Storage:
 
     def fill(self, content: bytes) -> None:
         values = np.frombuffer(content, dtype=self.values.dtype)
-        self.values = widen_bfloat16(values) if self.is_bfloat16 else values
+        # A bfloat16 is the upper half of a float32.
+        self.values = (values.astype(np.uint32) << 16).view("f4") if self.is_bfloat16 else values
 
 
 class Tensor:

@@ -1,24 +1,23 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel and OpenDocument workbooks. A sheet is read as the CSV file that it would be saved as."""
 
 from __future__ import annotations
 
-import datetime
+import csv
 import re
 import zipfile
-from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
 from conceptleak.data.errors import quoted, require
 from conceptleak.io import limits
-from conceptleak.io.formats.fields import Source, decoding
-from conceptleak.io.formats.grid import read_grid
-from conceptleak.io.formats.header import SAMPLE_ROWS, Row
+from conceptleak.io.formats.fields import decoding
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import interpretations, loose
-from conceptleak.io.options import OptionError
+from conceptleak.io.name_roles import loose
+from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import text_of
+
+# A sheet with so many times fewer rows than the longest holds notes or a summary.
+_TIMES_SHORTER = 5
 
 
 def check_extent(archive: zipfile.ZipFile, name: str) -> None:
@@ -33,60 +32,26 @@ def check_extent(archive: zipfile.ZipFile, name: str) -> None:
                 limits.check_count(width * int(corner[2]), limits.MAX_SHEET_CELLS, "cells", where)
 
 
-def read_workbook(
-    path: Path, name: str, sheet: str | None, keeps_text: Callable[[str], bool], log: ReadLog
-) -> Source:
+def export_sheet(path: Path, name: str, sheet: str | None, target: Path, log: ReadLog) -> None:
+    """Write the named sheet, or else the only one that holds a table, to `target`."""
     calamine = require("python_calamine", extra="files", purpose="Reading a workbook")
     with path.open("rb") as file, decoding(name, "a workbook"):
         book = calamine.CalamineWorkbook.from_filelike(file)
-        titles = list(book.sheet_names)
-        if sheet is not None:
-            titles = [title for title in titles if loose(title) == loose(sheet)]
-        if not titles:
-            raise OptionError(
-                f'{name} has no sheet "{sheet}", only {quoted(book.sheet_names)}.',
-                "Give --sheet one of those.",
-                "sheet",
-            )
         sheets = {
             title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in titles
+            for title in book.sheet_names
+            if sheet is None or loose(title) == loose(sheet)
         }
-    title = _choose(sheets, name)
-    if len(book.sheet_names) > 1:
-        log.tell(f'Sheet "{title}" of {name} was read; --sheet picks another.')
-    return read_grid(_rows(sheets[title]), name, keeps_text, log)
-
-
-def _choose(sheets: dict[str, list[list[Any]]], name: str) -> str:
-    """The one sheet that holds a table of predictions, among notes and summaries."""
-
-    def has_table(rows: list[list[Any]]) -> bool:
-        return sum(sum(cell != "" for cell in row) > 1 for row in rows[:SAMPLE_ROWS]) > 2
-
-    def has_scores(rows: list[list[Any]]) -> bool:
-        texts = (cell for row in rows[:10] for cell in row if isinstance(cell, str))
-        return any(
-            reading[1].role == "score" for text in texts for reading in interpretations(text)
-        )
-
-    titles = [title for title, rows in sheets.items() if rows] or list(sheets)
-    longest = max(len(rows) for rows in sheets.values())
-    for test in (has_table, has_scores, lambda rows: 5 * len(rows) > longest):
-        titles = [title for title in titles if test(sheets[title])] or titles
-    if len(titles) > 1:
+    longest = max(map(len, sheets.values()), default=0)
+    titles = [title for title, rows in sheets.items() if _TIMES_SHORTER * len(rows) >= longest]
+    if len(titles) != 1:
+        choices = titles or book.sheet_names
         raise OptionError(
-            f"{name} has tables on the sheets {quoted(titles)}.",
-            f'Choose one with --sheet, or name it after the file: "{name}:{titles[0]}".',
-            "sheet",
+            f"{name} has tables on the sheets {quoted(choices)}.",
+            f'Choose one with --sheet, or name it after the file: "{name}:SHEET".',
+            sheet=next((title for title in choices if "test" in title.lower()), choices[0]),
         )
-    return titles[0]
-
-
-def _rows(cells: list[list[Any]]) -> Iterator[Row]:
-    for number, row in enumerate(cells, start=1):
-        yield number, [_text(cell) for cell in row]
-
-
-def _text(cell: Any) -> str:
-    return cell.isoformat() if isinstance(cell, datetime.date) else text_of(cell)
+    if len(book.sheet_names) > 1:
+        log.tell(f'Sheet "{titles[0]}" of {name} was read; --sheet picks another.')
+    with target.open("w", encoding="utf-8", newline="") as text:
+        csv.writer(text).writerows(map(text_of, row) for row in sheets[titles[0]])

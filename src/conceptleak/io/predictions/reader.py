@@ -5,43 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from conceptleak.data.arrays import encode
+from conceptleak.data.class_order import checked_truth_order, stated_order
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import level_families
-from conceptleak.data.text import counted
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ROW_NUMBER, interpretations, key_role, loose
 from conceptleak.io.options import ReadOptions
-from conceptleak.io.predictions.extras import read_extra, warn_of_unread_arrays
+from conceptleak.io.predictions import side_fields
+from conceptleak.io.predictions.held_out import check_split, without_repeats
 from conceptleak.io.predictions.outputs import with_predictions
-from conceptleak.io.predictions.roles import Roles, find_roles
-from conceptleak.io.predictions.scores import (
-    check_are_scores,
-    check_truth_is_no_copy,
-    read_numbers,
-    settle_scale,
-)
-from conceptleak.io.predictions.side_fields import read_given, read_images
+from conceptleak.io.predictions.pairing import truth_in
+from conceptleak.io.predictions.roles import Roles
+from conceptleak.io.predictions.scores import check_one_scale, read_numbers, settle_scale
 from conceptleak.io.predictions.summary import describe
-from conceptleak.io.tables.cells import to_numbers
-from conceptleak.io.tables.class_truth import look_up_by_label
-from conceptleak.io.tables.ids import read_ids, read_names
-from conceptleak.io.tables.joining import choose_rows, compare_labels, label_in_both
-from conceptleak.io.tables.labels import LabelFields, check_are_classes, read_labels
-from conceptleak.io.tables.metadata import read_metadata
+from conceptleak.io.predictions.truth import check_no_copy, read_truth
+from conceptleak.io.predictions.unknown import apply_policy, with_columns
+from conceptleak.io.tables.cells import texts_of, to_numbers, typed
+from conceptleak.io.tables.features import read_column
+from conceptleak.io.tables.ids import read_names
+from conceptleak.io.tables.labels import check_are_classes, check_rivals, read_labels
 from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.padding import without_repeated_start
-from conceptleak.io.tables.rows import KeptRows, warn_of_mixed_splits
-from conceptleak.io.tables.truth import TruthMatrix, read_truth
-from conceptleak.io.tables.unknown import add_states
 
 
 def read_files(
@@ -50,240 +40,173 @@ def read_files(
     *,
     need_labels: bool = False,
     with_joint: bool = False,
-    fallback: ReadOptions | None = None,
 ) -> ConceptData:
-    """Read the files, once. What was guessed is in the result's `notices`, and is not warned of.
+    """Read the files. Doubts are in the result's `notices`, and are not warned of.
 
     Args:
-        paths: the files of scores.
-        options: what the user said about them.
         need_labels: refuse files in which no label is found.
         with_joint: also read a second encoder's columns, named `joint:NAME`, if there are any.
-        fallback: options to try on the same open files, if the first are refused.
     """
-    if not paths:
-        raise InputError("Name at least one file of predictions.")
+    log = ReadLog()
     try:
         with ExitStack() as resources:
-            opener = Opener(
-                resources, ReadLog(), options.keeps_text, options.sheet, options.encoding
-            )
-            main = opener.open_all(paths)
-            if main.model_class:
-                raise InputError(
-                    f"{main.name} holds a model ({main.model_class[:100]}), and not its outputs.\n"
-                    "Save its concept scores and give those. A linear head goes with --head."
-                )
-            truths = opener.open_by_kind(options.truth)
-            try:
-                return _read(OpenFiles(main, truths, options, opener), need_labels, with_joint)
-            except InputError as error:
-                if fallback is None:
-                    raise
-                opener.log = ReadLog()
-                if truths:
-                    reason = str(error).partition("\n")[0]
-                    opener.log.tell(f"Read without {quoted(t.name for t in truths)}: {reason}")
-                return _read(OpenFiles(main, [], fallback, opener), need_labels, with_joint)
+            opener = Opener(resources, log, options.keeps_text, options.sheet, options.encoding)
+            files = OpenFiles(paths, options, opener)
+            roles = Roles(files, need_labels=need_labels, with_joint=with_joint)
+            labels = _join_and_label(roles, is_needed=need_labels or not options.is_for_model)
+            data = _assemble(roles, labels)
+            data = _for_model(data, roles) if options.is_for_model else _for_audit(data, roles)
+            source = describe(data, roles) | {"arguments": list(map(str, paths))}
     except MemoryError:
         raise InputError(
             f"There is not enough memory to read {quoted(paths)}.\n"
             "Save a sample of the rows, or save them as Parquet or .npz, which take the least."
         ) from None
+    return checked_truth_order(replace(data, source=source, notices=(*log.notices, *data.notices)))
 
 
-def _read(files: OpenFiles, need_labels: bool, with_joint: bool) -> ConceptData:
-    options, log = files.options, files.log
-    mark = files.main.fields.get("exact_truth")
-    files.used.update([mark] if mark else [])
-    is_exact = mark is not None and not (files.truths or options.concepts)
-    is_exact = is_exact and mark is not None and bool((to_numbers(mark.load()) == 1).all())
-    tables = [files._open(name) for name in options.metadata]
-    roles = find_roles(files, need_labels=need_labels, with_joint=with_joint)
-    pairs, id_fields = roles.pairs, roles.id_fields
-    rows = _choose_rows(files, roles)
-    kinds = _concept_kinds(files, roles)
-    truth = _truth(files, roles, rows, kinds)
-    scores = read_numbers([pair.score.column for pair in pairs], rows, log)
-    check_are_scores(scores, pairs[0], files)
-    concepts, graded = (truth.values, truth.graded) if truth else (None, [])
-    if concepts is not None:
-        check_truth_is_no_copy(scores, concepts, graded, pairs)
-    scale, scale_from = settle_scale(
-        scores,
-        pairs,
-        concepts,
-        roles.scale,
-        log,
-        is_for_model=options.is_for_model,
-        are_graded=len(graded) == len(pairs),
+def _join_and_label(roles: Roles, *, is_needed: bool) -> Array | None:
+    """Keep the rows that have all but their truth, and return their labels."""
+    rows, label, options = roles.rows, roles.label, roles.rows.files.options
+    truths = [next(iter(own.values())).field for own in roles.concepts.truths]
+    needed = [
+        *roles.given,
+        *roles.outputs,
+        *(own for part in roles.extras.values() for own in part),
+    ]
+    needed += [*(label.fields if label else ()), *filter(None, [roles.group])]
+    if not options.keeps_unknown and len(truths) == 1 and rows.reaches(truths[0]):
+        needed += truths
+    for field in needed:
+        rows.require(field)
+    labels = None
+    try:
+        if label:
+            check_rivals(label, rows)
+            are_targets = roles.notes.get("label_kind", [options.label_kind]) == ["multi_label"]
+            labels = read_labels(label, rows.of(label.fields[0]), rows.files.log, are_targets)
+    except InputError:
+        if is_needed:
+            raise
+    for field, own in zip(truths, roles.concepts.truths, strict=True):
+        if label and labels is not None and labels.ndim == 1 and not rows.reaches(field):
+            rows.look_up(field, label.fields[0], labels)
+            # A class's truth gives way to that of its rows, and is no second annotator.
+            for name in [n for n in own if sum(n in part for part in roles.concepts.truths) > 1]:
+                del own[name]
+        if "truth" in options.optional and not rows.reaches(field):
+            rows.files.log.tell(f"Read without {field.source.name}, which is of other rows.")
+            own.clear()
+    roles.concepts.truths = list(filter(None, roles.concepts.truths))
+    return labels
+
+
+def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
+    rows, notes, label, group = roles.rows, roles.notes, roles.label, roles.group
+    options, names = rows.files.options, list(roles.concepts.scores)
+    stored = dict(text.rpartition("=")[::2] for text in notes.get("concept_kinds", ()))
+    kinds = {own: stored[own] for own in (*names, *level_families(names)) if own in stored}
+    kinds |= options.kinds_of(names)
+    truth = _truth(roles, kinds)
+    scores = read_numbers(list(roles.concepts.scores.values()), rows)
+    scale = settle_scale(
+        scores, roles.concepts.scores, notes.get("scale", [options.scale])[0], rows
     )
-    names, states = [pair.name for pair in pairs], truth.states if truth else {}
-    wanted = [*names, *states] if options.columns is None else list(options.columns)
-    if wanted != names:
-        scores, concepts = add_states(names, wanted, scores, concepts, states, scale)
-    labels = _labels(roles.label, rows, log, is_needed=need_labels or not options.is_for_model)
-    images = roles.images if roles.images and rows.reaches(roles.images) else None
-    stored = roles.notes.lists.get("cutoffs", [])
-    cutoffs = to_numbers(np.array(stored)) if len(stored) == len(wanted) else None
-    data = ConceptData.from_arrays(
-        scores,
-        labels,
-        concepts=concepts,
-        names=wanted,
-        groups=_groups(
-            id_fields.group, rows, is_needed=bool(options.group) or not options.is_for_model
-        ),
-        ids=read_ids(id_fields, id_fields.id, rows.of(id_fields.id), files)
-        if id_fields.id
-        else None,
-        extra={name: read_extra(fields, rows, files) for name, fields in roles.carriers.items()},
+    kind = notes.get("label_kind", [options.label_kind])[0]
+    if kind == "auto" and label and labels is not None and (label.is_table or options.is_for_model):
+        kind = "multi_label" if labels.ndim > 1 else "classes"
+    cutoffs: Any = options.cutoff
+    if cutoffs is None and len(notes.get("cutoffs", ())) == len(names):
+        cutoffs = to_numbers(np.array(notes["cutoffs"]))
+    data = with_predictions(
+        roles.outputs,
+        rows,
+        scores=scores,
+        labels=labels,
+        classes=None if options.is_for_model else _class_order(roles, labels),
+        concepts=truth,
+        names=names,
+        groups=group
+        and read_names(group, rows.of(group), None if options.is_for_model else "group"),
+        ids=rows.ids and read_names(rows.ids, rows.of(rows.ids), None),
+        extra={name: side_fields.read_extra(own, rows) for name, own in roles.extras.items()},
         scale=scale,
-        given={name: read_given(field, rows) for field, name in roles.given.items()},
-        target_names=roles.label.headings if roles.label and roles.label.is_multi else None,
-        row_numbers=files.row_numbers(rows.scores.shape[0]).load()[rows.positions],
-        image_paths=read_images(images, rows) if images else None,
-        label_kind=_label_kind(roles, labels, options),
+        given={name: read_column(own, rows.of(own), True) for own, name in roles.given.items()},
+        target_names=label.headings if label and kind == "multi_label" else None,
+        row_numbers=rows.numbers.load()[rows.kept],
+        image_paths=side_fields.read_images(rows),
+        label_kind=kind,
         concept_kinds=kinds,
-        cutoffs=cutoffs if options.cutoff is None else options.cutoff,
+        cutoffs=cutoffs,
+        exact_truth=options.exact_truth or "exact_truth" in notes,
     )
-    files.used.update([images] if images else [])
-    if (
-        roles.label
-        and data.labels is not None
-        and data.label_kind == "classes"
-        and not options.is_for_model
-    ):
-        check_are_classes(encode(data.labels)[0], len(data), roles.label.first, log)
-    data, output = with_predictions(data, roles.outputs, roles.task, rows, files)
-    if not options.is_for_model:
-        if roles.left_out and data.predictions is not None:
-            log.warn(
-                "scores_left_out",
-                f"The predictions may read the scores of {quoted(roles.left_out)}, which were left "
-                "out, so their reliance is not measured.",
-            )
-        warn_of_mixed_splits(files, rows, set(roles.truth_fields))
-        warn_of_unread_arrays(files, roles.score_fields[0])
-        files.warn_of_idle_options(
-            [ROW_NUMBER, *(field.name for field in (id_fields.id, images) if field)]
+    check_no_copy(data, roles.concepts)
+    digests = tuple(notes.get("encoder_digests", ()))
+    return replace(data, joint_columns=tuple(roles.joint), encoder_digests=digests)
+
+
+def _truth(roles: Roles, kinds: dict[str, str]) -> Any:
+    """A fitted model can do without truth that cannot be read, unless the user asked for it."""
+    rows, options = roles.rows, roles.rows.files.options
+    try:
+        return read_truth(
+            roles.concepts.truths, list(roles.concepts.scores), rows, roles.mask, kinds
         )
-        stems = {loose(name) for name in (*names, *roles.task.names, *roles.task.classes)}
-        metadata = {
-            field.name.removeprefix("metadata:"): read_metadata(field, rows)
-            for source in (files.main, *files.truths, *tables)
-            for field in files.free(source)
-            if field.is_column
-            and (source in tables or rows.fits(field))
-            and not field.name.startswith("Unnamed: ")
-            and key_role(field.name) is None
-            and not roles.task.is_output(field.name)
-            and not any(loose(stem) in stems for stem, *_ in interpretations(field.name))
-        }
-        data = replace(data, metadata=metadata)
-        data = data if id_fields.id else without_repeated_start(data, log)
-    return replace(
-        data,
-        exact_truth=options.exact_truth or is_exact,
-        is_scale_stated=scale_from != "values",
-        joint_columns=tuple(roles.joint_columns),
-        encoder_digests=tuple(roles.notes.lists.get("encoder_digests", ())),
-        source=describe(data, files, roles, output, scale_from),
-        notices=(*log.notices, *data.notices),
-    )
-
-
-def _choose_rows(files: OpenFiles, roles: Roles) -> KeptRows:
-    """Join the files, and keep the rows that have all but their truth."""
-    label, group = roles.label, roles.id_fields.group
-    twin = label_in_both(files, label.first) if label else None
-    needed = [*roles.given, *(field for fields in roles.carriers.values() for field in fields)]
-    needed += [field for output in roles.outputs for field in output.fields]
-    needed += [*([group] if group else []), *(label.fields if label and not twin else [])]
-    needed += [] if files.options.keeps_unknown else roles.truth_fields
-    rows = choose_rows(
-        files,
-        roles.score_fields,
-        roles.id_fields,
-        roles.where,
-        needed,
-        lambda: len(roles.task.classes),
-    )
-    if label and twin:
-        agree = compare_labels(files, label.first, twin, rows)
-        if rows.reaches(label.first) and (lacking := rows.unmatched(label.first)).any():
-            if agree:
-                label = roles.label = replace(label, fields=[twin])
-                files.used.add(twin)
-            else:
-                files.log.tell(
-                    f"Left out {counted(int(lacking.sum()), 'row')} for want of a label."
-                )
-                rows.keep(~lacking)
-    if label and not all(map(rows.reaches, roles.truth_fields)):
-        labels = read_labels(label, rows.of(label.first), files.log)
-        look_up_by_label(roles.truth_fields, label.first, labels, rows, files)
-    return rows
-
-
-def _concept_kinds(files: OpenFiles, roles: Roles) -> dict[str, str]:
-    """The kinds that an option states, over those that the archive does."""
-    names = [pair.name for pair in roles.pairs]
-    stored = dict(text.rpartition("=")[::2] for text in roles.notes.lists.get("concept_kinds", ()))
-    known = {*names, *level_families(names)}
-    # Truth from another file has kinds of its own, and a fitted model has no grades.
-    is_valid = not (files.truths or files.options.concepts or files.options.is_for_model)
-    kinds = {name: kind for name, kind in stored.items() if is_valid and name in known}
-    return kinds | files.options.kinds_of(names)
-
-
-def _label_kind(roles: Roles, labels: Array | None, options: ReadOptions) -> str:
-    if roles.label_kind != "auto" or labels is None:
-        return roles.label_kind
-    if labels.ndim > 1:
-        return "multi_label"
-    has_class_columns = any(output.has_class_columns for output in roles.outputs[:1])
-    is_one_hot = roles.label is not None and roles.label.table is not None
-    return "classes" if options.is_for_model or has_class_columns or is_one_hot else "auto"
-
-
-def _truth(
-    files: OpenFiles, roles: Roles, rows: KeptRows, kinds: dict[str, str]
-) -> TruthMatrix | None:
-    options, pairs = files.options, roles.pairs
-    if not roles.truth_fields:
-        if roles.mask:
-            raise InputError(
-                "--mask was given, but no true concepts were found. Name them with --truth."
-            )
-        return None
-    try:
-        has_states = len(options.columns or ()) > len(pairs)
-        return read_truth(pairs, rows, files, roles.mask, kinds, has_states=has_states)
     except InputError as error:
-        if not options.is_for_model or options.unknown or options.truth or options.concepts:
+        if not options.is_for_model or options.unknown or options.truth:
             raise
-        files.log.warn("truth_not_read", f"The true concepts were not read. {error}")
+        rows.files.log.warn("truth_not_read", f"The true concepts were not read. {error}")
         return None
 
 
-def _labels(
-    label: LabelFields | None, rows: KeptRows, log: ReadLog, *, is_needed: bool
-) -> Array | None:
-    try:
-        if label is None:
-            return None
-        return read_labels(label, rows.of(label.first), log)
-    except InputError:
-        if is_needed:
-            raise
-        return None
+def _class_order(roles: Roles, labels: Array | None) -> Array | None:
+    """That of `--classes`, or of the archive's own list."""
+    if stated := roles.rows.files.options.classes:
+        return stated_order([own.strip() for own in stated.split(",")], labels)
+    for key in ("prediction_classes", "classes", "class_names"):
+        listed = roles.notes.get(key, [])
+        if labels is not None and len(listed) > 1 and {*texts_of(labels).flat} <= {*listed}:
+            return stated_order(typed(listed, fractions=True), labels)
+    return None
 
 
-def _groups(group: Field | None, rows: KeptRows, *, is_needed: bool) -> Array | None:
-    try:
-        return None if group is None else read_names(group, rows.of(group), "group")
-    except InputError:
-        if is_needed:
-            raise
-        return None
+def _for_model(data: ConceptData, roles: Roles) -> ConceptData:
+    """With the model's own columns, and with truth only if it is whole."""
+    options, log = roles.rows.files.options, roles.rows.files.log
+    wanted = list(options.columns or ())
+    data = apply_policy(data, options.unknown or ("hide" if wanted == data.names else "state"), log)
+    if data.concepts is not None and not data.is_plain_truth:
+        log.tell("The true concepts were not read: a model needs 0 or 1 for all (see --unknown).")
+        data = replace(data, concepts=None, readings=None)
+    return data if wanted == data.names else with_columns(data, wanted, {})
+
+
+def _for_audit(data: ConceptData, roles: Roles) -> ConceptData:
+    """With the metadata and any second look, and with notes on what an audit must know."""
+    rows, concepts, files = roles.rows, roles.concepts, roles.rows.files
+    check_one_scale(data)
+    if roles.label and data.labels is not None and data.label_kind == "classes":
+        check_are_classes(data.labels, roles.label.fields[0])
+    for name in files.options.rechecked:
+        if not (sheet := truth_in(files.open(name), files, concepts, roles.task, is_quiet=True)):
+            raise InputError(f"{name} has no column for any of the concepts {quoted(data.names)}.")
+        data = data.with_inputs(rechecked=read_truth([sheet], data.names, rows, None, {}))
+    if concepts.left_out and data.predictions is not None:
+        files.log.warn(
+            "scores_left_out",
+            f"The predictions may read the scores of {quoted(concepts.left_out)}, which were left "
+            "out, so their reliance is not measured.",
+            leaves_open=("reliance",),
+        )
+    check_split(rows, {own.field for part in concepts.truths for own in part.values()})
+    if not roles.group and (stem := side_fields.shared_stem(rows, data.labels)):
+        roles.metadata[stem] = stem.name
+    names = [*data.names, *concepts.left_out]
+    data = replace(
+        data, metadata=side_fields.read_metadata(rows, roles.metadata, roles.task, names)
+    )
+    if files.idle_ignores:
+        message = f"--ignore {quoted(files.idle_ignores)} left nothing out. Check its spelling."
+        files.log.warn("nothing_ignored", message)
+    data = without_repeats(data, rows, roles.group)
+    return apply_policy(data, files.options.unknown or "hide", files.log)

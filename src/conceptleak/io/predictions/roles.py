@@ -2,144 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
-
-from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.scales import Scale, resolve_scale
-from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import SPLIT_WORDS, interpretations, loose, words_of
-from conceptleak.io.options import RowFilter
-from conceptleak.io.predictions.columns.layout import find_layout
-from conceptleak.io.predictions.columns.pairing import Pair
-from conceptleak.io.predictions.columns.task_outputs import TaskOutputs
-from conceptleak.io.predictions.extras import find_named_extras, find_stated_extras
-from conceptleak.io.predictions.outputs import OutputFields, find_stated_outputs, guess_outputs
-from conceptleak.io.predictions.side_fields import ArchiveNotes, find_given, find_images, read_notes
-from conceptleak.io.tables.cells import count_distinct
-from conceptleak.io.tables.groups import find_group
-from conceptleak.io.tables.ids import IdFields, find_id_fields
-from conceptleak.io.tables.labels import LabelFields, find_label
-from conceptleak.io.tables.masks import MaskSource, find_stated_mask
+from conceptleak.data.errors import InputError
+from conceptleak.data.schema import JOINT_PREFIX
+from conceptleak.io.name_roles import DESCRIBING_KEYS, METADATA_PREFIX
+from conceptleak.io.predictions import pairing, side_fields
+from conceptleak.io.predictions.columns import Task
+from conceptleak.io.predictions.masks import find_mask
+from conceptleak.io.predictions.outputs import named_outputs, stated_outputs
+from conceptleak.io.refusals import OptionError
+from conceptleak.io.tables.cells import text_of, texts_of
+from conceptleak.io.tables.ids import find_group, find_id
+from conceptleak.io.tables.labels import find_label, no_label
 from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.rows import Rows
 
-_COLUMNS_TO_OFFER = 200
 
-
-@dataclass
 class Roles:
-    """Which fields hold what.
+    """Which fields hold what. No array of scores or truth has been loaded yet.
 
     Attributes:
-        pairs: the columns of scores, each with its truth if it has any.
-        joint_columns: the names of a second encoder's columns, whether or not they are read.
-        left_out: the concepts whose scores an option keeps from being read.
-        outputs: what may be the predictions, the likeliest first.
-        scale, label_kind: as an option or the archive states them.
+        notes: the keys with which an archive describes itself, each as a list of texts.
+        joint: the names of a second encoder's columns, whether or not they are read.
     """
 
-    pairs: list[Pair]
-    joint_columns: list[str]
-    left_out: list[str]
-    label: LabelFields | None
-    task: TaskOutputs
-    id_fields: IdFields
-    where: list[tuple[RowFilter, Field]]
-    carriers: dict[str, list[Field]]
-    outputs: list[OutputFields]
-    given: dict[Field, str]
-    mask: MaskSource | None
-    images: Field | None
-    scale: Scale | None
-    label_kind: str
-    notes: ArchiveNotes
+    def __init__(self, files: OpenFiles, *, need_labels: bool, with_joint: bool) -> None:
+        options, self.notes = files.options, _archive_notes(files)
+        self.metadata = files.prefixed(METADATA_PREFIX)
+        for reference in options.metadata:
+            self.metadata |= files.claim("metadata", reference, files.sources)
+        self.extras, self.given = side_fields.stated_extras(files), side_fields.find_given(files)
+        self.mask, self.group = find_mask(files), find_group(files)
+        self.label = find_label(files, self.notes.get("target_names"))
+        stored = self.notes.get("prediction_classes", [])
+        self.task = task = Task(self.label, map(text_of, options.model_classes or stored))
+        self.outputs = stated_outputs(files, task)
+        ids = find_id(files)
 
-    @property
-    def score_fields(self) -> list[Field]:
-        return list(dict.fromkeys(pair.score.column.field for pair in self.pairs))
-
-    @property
-    def truth_fields(self) -> list[Field]:
-        return list(dict.fromkeys(pair.truth.column.field for pair in self.pairs if pair.truth))
-
-
-def find_roles(files: OpenFiles, *, need_labels: bool, with_joint: bool) -> Roles:
-    options, notes = files.options, read_notes(files)
-
-    def stated(option: str) -> str:
-        value: str = getattr(options, option)
-        is_overruled = value != "auto" or (option == "label_kind" and options.label)
-        return value if is_overruled else notes.scalars.get(option, value)
-
-    scale = None if stated("scale") == "auto" else resolve_scale(stated("scale"), np.zeros(1))
-    carriers, given, mask = find_stated_extras(files), find_given(files), find_stated_mask(files)
-    label = find_label(files, notes.lists.get("target_names"), stated("label_kind"))
-    task = TaskOutputs(label)
-    stated_outputs = find_stated_outputs(files, task)
-    id_fields = find_id_fields(files)
-    id_fields.group = find_group(files)
-    sources = files.truth_first[::-1]
-    where = [
-        (rule, files.one_field(rule.column, sources, "--where")) for rule in options.conditions
-    ]
-    layout = find_layout(files, task, scale)
-    pairs = layout.pairs + (layout.joint if with_joint else [])
-    files.used.update(
-        (*(pair.score.column.field for pair in pairs), *(field for _, field in where))
-    )
-    if label is None and need_labels:
-        raise _no_label(files, pairs, task)
-    outputs = [stated_outputs] if stated_outputs else []
-    if not options.is_for_model:
-        carriers |= find_named_extras(files, pairs[0].score.column.field)
-        if label and not outputs:
-            outputs = guess_outputs(
-                files, task, layout.pairs, notes.lists.get("prediction_classes")
+        self.concepts = concepts = pairing.find_scores(files, task)
+        if options.columns is not None:
+            pairing.pick_for_model(concepts, options.columns, files)
+        self.rows = Rows(files, concepts.first.field.shape[0], ids)
+        pairing.find_truths(files, concepts, task)
+        odd = [] if options.is_for_model else pairing.odd_truths(concepts, files)
+        if self.label is None and need_labels:
+            raise no_label(files, odd, concepts.scores)
+        if odd and self.label:
+            raise OptionError(
+                f"The {odd[0]} has a score, but lacks the affix of the other true concepts.",
+                "If it is a concept, name it as they are. If it is another task, --ignore it.",
+                ignore=odd[0].name,
             )
-    return Roles(
-        pairs=pairs,
-        joint_columns=[pair.name for pair in layout.joint],
-        left_out=layout.left_out,
-        label=label,
-        task=task,
-        id_fields=id_fields,
-        where=where,
-        carriers=carriers,
-        outputs=outputs,
-        given=given,
-        mask=mask,
-        images=find_images(files, id_fields.id),
-        scale=scale,
-        label_kind=stated("label_kind"),
-        notes=notes,
-    )
+        self.joint = [] if options.is_for_model else self._leave_concepts_out(files, with_joint)
+        if not self.outputs and (self.label or options.model_classes):
+            self.outputs = named_outputs(files, task, concepts)
+        self.extras |= side_fields.named_extras(files, concepts.first.field, len(concepts.scores))
+
+    def _leave_concepts_out(self, files: OpenFiles, with_joint: bool) -> list[str]:
+        concepts = self.concepts
+        names = [name for name in concepts.scores if not name.startswith(JOINT_PREFIX)]
+        kept = [name for name in names if not pairing.is_ignored(name, files)]
+        if concepts.truths and not files.options.keeps_unknown:
+            kept = [name for name in kept if concepts.truth_of(name)]
+        if not kept:
+            raise InputError("--ignore leaves no concept to read.")
+        concepts.left_out += sorted({*names} - {*kept})
+        joint = [JOINT_PREFIX + name for name in kept if JOINT_PREFIX + name in concepts.scores]
+        concepts.scores = {name: concepts.scores[name] for name in kept + joint * with_joint}
+        return joint
 
 
-def _no_label(files: OpenFiles, pairs: Sequence[Pair], task: TaskOutputs) -> InputError:
-    fields = [field for source in files.truth_first for field in files.free(source)]
-    # The task's truth often lacks the affix that the concepts' truth has.
-    odd = [pair.truth.column.field for pair in pairs if pair.truth and pair.truth.affix == "*"]
-    fields = (odd if 2 * len(odd) < len(pairs) else []) + fields
-    concepts = {loose(pair.name) for pair in pairs}
-
-    def could_be_label(field: Field) -> bool:
-        # "diagnosis_binary" is a label, unless there is a concept "diagnosis" to be a copy of.
-        is_output = task.is_output(field.name) or any(
-            meaning.role == "score" or (meaning.role == "hard" and loose(stem) in concepts)
-            for stem, meaning, _ in interpretations(field.name)
-        )
-        if is_output or not field.is_column or {*words_of(field.name)} & {*SPLIT_WORDS}:
-            return False
-        return 1 < count_distinct(field.load()) <= max(2, field.shape[0] // 5)
-
-    likely = [field.name for field in fields[:_COLUMNS_TO_OFFER] if could_be_label(field)]
-    hint = f" It could be {quoted(likely)}." if likely else ""
-    if any(source.lacks_header for source in files.truth_first):
-        hint += " There is no header: if one column is the label, add a row that names them all."
-    names = " or ".join(source.name for source in files.truth_first[::-1])
-    return InputError(
-        f"The task's label was not found in {names}.{hint}\n"
-        "Name its column, key or file with --label."
-    )
+def _archive_notes(files: OpenFiles) -> dict[str, list[str]]:
+    """What they say of the truth or the labels does not hold for those that an option names."""
+    options, notes = files.options, {}
+    for name, field in files.main.fields.items():
+        is_word = name in ("scale", "label_kind", "kind") and not field.shape
+        is_list = name in DESCRIBING_KEYS and field.is_column and files.main.noun != "column"
+        if is_word or is_list or name == "exact_truth":
+            files.used.add(field)
+            notes[name] = texts_of(field.load().reshape(-1)).tolist()
+    has_other_truth = files.truths or options.concepts
+    is_stale = {
+        "exact_truth": has_other_truth or {*notes.get("exact_truth", ())} - {"1", "True"},
+        "concept_kinds": has_other_truth or options.is_for_model,
+        "label_kind": options.label or options.label_kind != "auto",
+        "scale": options.scale != "auto" or not notes.get("scale", [""])[0].isalpha(),
+    }
+    return {name: texts for name, texts in notes.items() if not is_stale.get(name)}

@@ -3,169 +3,126 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
 from conceptleak.data.known import known_extent
 from conceptleak.data.text import counted
 from conceptleak.data.types import Json
-from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.predictions.columns.pairing import Candidate
-from conceptleak.io.predictions.outputs import OutputFields
+from conceptleak.io.formats.fields import Field
+from conceptleak.io.name_roles import NAMELESS
+from conceptleak.io.predictions.columns import Column
 from conceptleak.io.predictions.roles import Roles
 from conceptleak.io.predictions.scores import SCALE_NAMES
-from conceptleak.io.tables.open_files import OpenFiles
 
-_MOST_CLASSES_SHOWN = 6
-_SCALE_REASONS = {
-    "option": "as stated",
-    "names": "going by the name",
-    "values": "guessed from the values (for margins or similarities, give --scale raw)",
-}
+_MOST_CLASSES_SHOWN = 3
+# Names are listed while they fit in so many characters, which keeps each line to one row.
+_WIDTH_OF_NAMES = 50
 
 
-def describe(
-    data: ConceptData, files: OpenFiles, roles: Roles, output: OutputFields | None, scale_from: str
-) -> Json:
+def describe(data: ConceptData, roles: Roles) -> Json:
     """The content of `ConceptData.source`."""
-    options, id_fields = files.options, roles.id_fields
-    left_out = dict.fromkeys(
-        name
-        for source in files.truth_first[::-1]
-        for name, field in source.fields.items()
-        if field not in files.used
-    )
-    lines = [
-        *_lines(data, roles, output, scale_from, is_for_model=options.is_for_model),
-        *files.log.lines,
-        f"Left out: {quoted(left_out, most=20) or 'nothing'}.",
-    ]
+    files, options = roles.rows.files, roles.rows.files.options
+    unread = [own.name for own in files.free(*files.sources) if not own.name.startswith(NAMELESS)]
+    left_out = [*roles.concepts.left_out, *unread]
+    others = {
+        "Extra": data.extra,
+        "Given": data.given,
+        "Metadata": data.metadata,
+        "Left out": left_out,
+    }
+    last = [f"{title}: {_listed(names)}." for title, names in others.items() if names]
+    is_named = options.scale == "auto" and "scale" not in roles.notes
     return {
         "files": files.opener.opened,
+        "parts": [list(part) for part in files.main.parts],
         "options": options.as_flags(),
+        "keywords": options.keywords(),
         "from_python": False,
-        "keywords": {
-            n: v
-            for n, v in vars(options).items()
-            if f"--{n}".replace("_", "-") in {w.partition("=")[0] for w in options.as_flags()}
-        },
         "n_rows": len(data),
-        "label": roles.label.first.name if roles.label and data.labels is not None else None,
-        "predictions": output.fields[0].name if output else None,
-        "id": id_fields.id.name if id_fields.id else None,
-        "group": id_fields.group.name if id_fields.group and data.groups is not None else None,
+        "n_rows_in_files": roles.rows.n_rows,
+        "label": roles.label and roles.label.fields[0].name,
+        "predictions": next((field.name for field in roles.outputs), None),
+        "id": roles.rows.ids and roles.rows.ids.name,
+        "group": roles.group and roles.group.name,
         "where": list(options.where),
         "unknown": options.unknown,
         "concepts": [concept.name for concept in data.schema.concepts],
+        "columns": {n: c.field.name for n, c in roles.concepts.scores.items() if c.index is None},
         "scale": data.scale,
-        "scale_from": scale_from,
-        "scale_stated": scale_from != "values",
-        "joint_columns": roles.joint_columns,
-        "left_out": list(left_out),
-        "summary": lines,
+        "scale_from": ("names" if is_named else "option") if data.is_scale_stated else "values",
+        "scale_stated": data.is_scale_stated,
+        "joint_columns": roles.joint,
+        "left_out": left_out,
+        "summary": [*_lines(data, roles), *files.log.lines, *[" ".join(last)] * bool(last)],
     }
 
 
-def _lines(
-    data: ConceptData,
-    roles: Roles,
-    output: OutputFields | None,
-    scale_from: str,
-    *,
-    is_for_model: bool,
-) -> Iterator[str]:
-    home, id_fields = roles.score_fields[0].source, roles.id_fields
-    yield f"Read {counted(len(data), 'row')} from {home.name}."
-    if roles.label is None or data.labels is None:
-        yield "Label: none."
-    else:
-        yield f"Label: {_origin(roles.label.fields, home)}, {_label_text(data)}."
+def _listed(names: Collection[str]) -> str:
+    widths = np.cumsum([len(name) + 4 for name in names])
+    return quoted(names, max(1, int(np.count_nonzero(widths <= _WIDTH_OF_NAMES))))
 
+
+def _lines(data: ConceptData, roles: Roles) -> Iterator[str]:
+    home = roles.rows.files.main
+
+    def origin(fields: Collection[Field], names: Collection[str] = ()) -> str:
+        source = next(iter(fields)).source
+        shown = quoted(names or [field.name for field in fields], most=2)
+        return (
+            source.name
+            if len(source.fields) == 1
+            else shown + f" of {source.name}" * (source is not home)
+        )
+
+    def patterns(columns: Collection[Column]) -> str:
+        names = (own.name.pattern if own.index is None else own.field.name for own in columns)
+        return origin([own.field for own in columns], dict.fromkeys(names))
+
+    line = f"Read {counted(len(data), 'row')} from {home.name}"
+    line += f", with ids in {origin([roles.rows.ids])}" if roles.rows.ids else ""
+    if roles.group and data.groups is not None:
+        line += (
+            f", in {counted(len(set(data.groups.tolist())), 'group')} by {origin([roles.group])}"
+        )
+    yield f"{line}."
+    line = f"Label: {_label_text(data, origin(roles.label.fields) if roles.label else '')}."
+    if data.predictions is not None:
+        classes = data.prediction_classes if data.predictions.shape[1:] == (1,) else None
+        whose = "" if classes is None else f', as that of "{classes[-1]}"'
+        line += f" Predictions: {origin(roles.outputs)}{whose}."
+    yield line
     concepts = data.schema.concepts
     kinds = Counter(concept.kind for concept in concepts if not concept.is_binary)
     counts = "".join(f", {count:,} {kind}" for kind, count in kinds.items())
-    yield f"Concepts ({len(concepts):,}{counts}): {quoted((c.name for c in concepts), most=12)}."
-    yield f"Scores: {_origins([pair.score for pair in roles.pairs], home)}."
-    if is_for_model and scale_from == "values":
-        yield "Scale: the model's own, unless the values rule it out."
-    elif (data.scale, scale_from) == ("raw", "values"):
-        yield "Scale: raw scores, as the true concepts are grades or measurements."
-    else:
-        yield f"Scale: {SCALE_NAMES[data.scale]}, {_SCALE_REASONS[scale_from]}."
-    truths = [pair.truth for pair in roles.pairs if pair.truth]
-    if data.concepts is not None:
-        yield f"True concepts: {_origins(truths, home)}{_unknown_text(data)}."
-    elif truths and not is_for_model:
-        yield f"True concepts: none, as every cell of {_origins(truths, home)} is blank."
-    else:
-        yield "True concepts: none."
-    if output:
-        yield f"Predictions: {_origin(output.fields, home)}, {_prediction_text(data)}."
-    if data.extra:
-        yield f"Read with the scores: {quoted(data.extra)}."
-    if data.given:
-        yield f"Given: {quoted(data.given)}."
-    if id_fields.id and data.ids is not None:
-        yield f"Ids: {_origin([id_fields.id], home)}."
-    if id_fields.group and data.groups is not None:
-        n_groups = counted(len(encode(data.groups)[0]), "group")
-        yield f"Groups: {_origin([id_fields.group], home)}, {n_groups}."
-    if roles.images and data.image_paths is not None:
-        yield f"Image paths: {_origin([roles.images], home)}."
+    names = _listed([concept.name for concept in concepts])
+    yield f"Concepts ({len(concepts):,}{counts}): {names}."
+    scale = SCALE_NAMES[data.scale] + " by their values" * (not data.is_scale_stated)
+    truth = _truth_text(data, " and ".join(patterns(own.values()) for own in roles.concepts.truths))
+    yield f"Scores: {patterns(roles.concepts.scores.values())}, {scale}. True concepts: {truth}."
 
 
-def _origin(fields: Sequence[Field], home: Source) -> str:
-    first, more = fields[0], f" and {len(fields) - 1:,} more" if len(fields) > 1 else ""
-    is_home = first.source is home and len(home.fields) > 1
-    return f'{home.noun} "{first.name}"{more}' if is_home else f"{first}{more}"
-
-
-def _origins(candidates: Sequence[Candidate], home: Source) -> str:
-    first = candidates[0].column
-    if first.index is not None:
-        return _origin([first.field], home)
-    patterns = dict.fromkeys(candidate.affix for candidate in candidates)
-    shown = quoted(("NAME" if pattern == "*" else pattern for pattern in patterns), most=3)
-    sources = dict.fromkeys(candidate.column.field.source for candidate in candidates)
-    files = " and ".join(source.name for source in sources)
-    return f"columns {shown}" + ("" if list(sources) == [home] else f" of {files}")
-
-
-def _label_text(data: ConceptData) -> str:
-    assert data.labels is not None
+def _label_text(data: ConceptData, origin: str) -> str:
+    if data.labels is None:
+        return "none"
     if data.label_kind == "multi_label":
-        return f"{counted(len(data.target_names), 'target')} ({quoted(data.target_names)})"
+        return f"{origin}, {counted(len(data.target_names), 'target')}"
     if data.label_kind == "numeric":
-        return f"a number from {data.labels.min():g} to {data.labels.max():g}"
-    classes, codes = encode(data.labels)
-    if len(classes) > _MOST_CLASSES_SHOWN:
-        return counted(len(classes), "class")
-    counts = zip(classes, np.bincount(codes), strict=True)
-    return f"{counted(len(classes), 'class')} ({', '.join(f'{name}: {n:,}' for name, n in counts)})"
+        return f"{origin}, a number from {data.labels.min():g} to {data.labels.max():g}"
+    classes = np.unique(data.labels)
+    listed = f" ({', '.join(map(str, classes))})" if len(classes) <= _MOST_CLASSES_SHOWN else ""
+    return f"{origin}, {counted(len(classes), 'class')}{listed}"
 
 
-def _unknown_text(data: ConceptData) -> str:
-    assert data.concepts is not None
-    if data.is_plain_truth:
-        return ""
+def _truth_text(data: ConceptData, origin: str) -> str:
+    if data.concepts is None or data.is_plain_truth:
+        return "none" if data.concepts is None else origin
     rows, columns = known_extent(data.concepts)
-    n_concepts = len(np.unique(data.schema.concept_of_column[columns]))
-    parts = []
     if not (rows.all() and columns.all()):
-        parts.append(f", for {counted(n_concepts, 'concept')} in {counted(int(rows.sum()), 'row')}")
-    if n_unknown := int(np.isnan(data.concepts[np.ix_(rows, columns)]).sum()):
-        parts.append(f"; {counted(n_unknown, 'blank or uncertain cell')} read as unknown")
-    return "".join(parts) + ("; the rest is unknown" if len(parts) == 1 and not n_unknown else "")
-
-
-def _prediction_text(data: ConceptData) -> str:
-    assert data.predictions is not None
-    if data.predictions.ndim == 1:
-        return f"a {'number' if data.label_kind == 'numeric' else 'class'} for each row"
-    if data.predictions.shape[1] > 1 or data.prediction_classes is None:
-        return f"a score for each {'target' if data.label_kind == 'multi_label' else 'class'}"
-    return f'the score of the class "{data.prediction_classes[-1]}"'
+        n_concepts = len(np.unique(data.schema.concept_of_column[columns]))
+        origin += f", for {counted(n_concepts, 'concept')} in {counted(int(rows.sum()), 'row')}"
+    n_unknown = int(np.isnan(data.concepts[np.ix_(rows, columns)]).sum())
+    return f"{origin}; {counted(n_unknown, 'cell')} unknown" if n_unknown else origin

@@ -20,7 +20,9 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null
 _PADDING = " \t\r\n\x00\xa0\u2007\u200b\u202f\u3000\ufeff"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,18}))(?:[.,]0+)?")
 _FRACTION = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-][0-9]+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+# By the mark between their digits, whole numbers in groups of three: 1,474 and 1.474.
+GROUPED = {mark: re.compile(rf"[+−–-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ",."}
+_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}([,. '’])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _TENSOR = re.compile(r"(?:tensor|np\.\w+)\(([^,()]+)(?:, \w+=.*)?\)")
 _LONGEST_FIXED_TEXT = 200
 
@@ -61,29 +63,23 @@ def text_of(value: Any) -> str:
 
 
 def number_of(text: str) -> float | None:
-    """The number that a cell spells, if any. A lone comma is a decimal mark."""
-    if "_" in text:  # Python would read 1_0 as 10
-        tensor = _TENSOR.fullmatch(text)
-        return number_of(tensor[1]) if tensor else None
-    try:
-        return float(text)
-    except ValueError:
-        pass
-    text = unicodedata.normalize("NFKC", clean(text)).replace("−", "-").replace("–", "-")
-    factor = 1.0
-    if tensor := _TENSOR.fullmatch(text):
-        text = tensor[1]
-    elif text.endswith("%"):
-        text, factor = text[:-1], 100.0
-    elif text.startswith("(") and text.endswith(")"):
-        text = "-" + text[1:-1]
-    elif text.endswith("-"):
-        text = "-" + text[:-1]
-    text = text.replace(",", "" if _THOUSANDS.fullmatch(text) else ".").replace("∞", "inf")
-    try:
-        return float(text) / factor
-    except ValueError:
+    """The number that a cell spells, if any. 1,474 is none: only its file can say which it is."""
+    tensor = _TENSOR.fullmatch(text)
+    text = (tensor[1] if tensor else text).replace("−", "-").replace("–", "-")
+    if "_" in text or GROUPED[","].fullmatch(text):  # Python would read 1_0 as 10
         return None
+    with suppress(ValueError):
+        return float(text)
+    text = unicodedata.normalize("NFKC", clean(text))
+    if (groups := _GROUPS.fullmatch(text)) and (groups[3] or groups[1] not in ",."):
+        text = text.replace(groups[1], "")
+    with suppress(ValueError):
+        return float(text.removesuffix("%").replace(",", ".")) / (100 if text[-1:] == "%" else 1)
+    return None
+
+
+def is_number(text: str) -> bool:
+    return number_of(text) is not None or GROUPED[","].fullmatch(text) is not None
 
 
 def distinct_texts(values: Array) -> tuple[list[str], Ints]:
@@ -107,9 +103,11 @@ def texts_of(values: Array) -> Array:
     return texts
 
 
-def count_distinct(values: Array) -> int:
-    is_numeric = values.dtype.kind in "biuf"
-    return len(np.unique(values) if is_numeric else set(map(text_of, values.ravel().tolist())))
+def has_fractions(values: Array) -> bool:
+    """Whether the first cells are mostly numbers, and not all whole ones."""
+    numbers = to_numbers(values[:1000])
+    finite = numbers[np.isfinite(numbers)]
+    return numbers.dtype.kind == "f" and 2 * finite.size > numbers.size and bool((finite % 1).any())
 
 
 def to_numbers(values: Array) -> Floats:
@@ -144,9 +142,7 @@ def typed(texts: list[str], *, fractions: bool) -> Array:
 
 def shown(value: Any) -> str:
     """A cell, for a message."""
-    if isinstance(value, float | np.floating) and math.isnan(value):
-        return "NaN"
     text = text_of(value)
     if not text:
-        return "an empty cell"
+        return "no value (a blank, or NaN)"
     return text[:40] if number_of(text) is not None else f'"{text[:60]}"'

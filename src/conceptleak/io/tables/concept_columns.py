@@ -9,9 +9,9 @@ from conceptleak.data.schema import LEVEL_SEPARATOR
 from conceptleak.data.types import Array, Ints
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.log import ReadLog
-from conceptleak.io.options import OptionError
+from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import distinct_texts, spelling_key, texts_of, to_numbers
-from conceptleak.io.tables.truth_cells import ABSENT, MINUS, PRESENT, means_unknown, truth_codes
+from conceptleak.io.tables.truth_cells import means_unknown, truth_values
 
 _MOST_LEVELS = 30
 
@@ -48,9 +48,9 @@ def read_concept_columns(fields: list[Field], rows: Ints, log: ReadLog) -> tuple
     columns: dict[str, Array] = {}
     for field in fields:
         values = field.load()[rows]
-        codes = truth_codes(values)
-        if codes.max() <= MINUS and not (ABSENT in codes and MINUS in codes):
-            columns[field.name] = codes == PRESENT
+        numbers = truth_values(values)
+        if np.isin(numbers, (0, 1)).all() or np.isin(numbers, (-1, 1)).all():
+            columns[field.name] = numbers == 1
             continue
         texts = texts_of(values)
         levels = sorted(set(texts))
@@ -77,6 +77,6 @@ def _advice_on_levels(levels: list[str]) -> str | None:
         return 'If -1 means uncertain, empty those cells and set unknown = "drop".'
     if ((numbers >= 0) & (numbers <= 1)).all():
         return "If they are shares of votes, round them to 0 or 1."
-    if {ABSENT, PRESENT} <= set(truth_codes(cells[np.isnan(numbers)]).tolist()):
+    if {0, 1} <= set(truth_values(cells[np.isnan(numbers)]).tolist()):
         return 'If it is binary, correct the other cells, or empty them and set unknown = "drop".'
     return None

@@ -1,103 +1,163 @@
-"""A table of more measurements for the scored rows, among which to look for a missing concept."""
+"""Columns of any kind, and tables of more of them for rows that are already read."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.text import counted
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Array, Ints
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import open_table
-from conceptleak.io.formats.stacking import column_names
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose
-from conceptleak.io.tables.cells import count_distinct, texts_of, to_numbers
-from conceptleak.io.tables.ids import check_ids, match_ids, per_row
-from conceptleak.io.tables.truth_cells import BLANK, PRESENT, UNREADABLE, truth_codes
+from conceptleak.io.name_roles import NAMELESS, ROW_NUMBER
+from conceptleak.io.options import ReadOptions
+from conceptleak.io.tables.cells import MISSING_WORDS, distinct_texts, shown, texts_of, to_numbers
+from conceptleak.io.tables.joining import check_no_ids, find_keys, link, unequal
+from conceptleak.io.tables.open_files import is_key
+from conceptleak.io.tables.truth_cells import is_yes_or_no, truth_values
+
+_DATE = re.compile(r"\d{4}-[01]\d-[0-3]\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+# Among more different numbers than this, a word is a slip and not one more kind.
+_MOST_KINDS = 20
+
+
+def read_column(field: Field, positions: Ints, is_strict: bool = False) -> Array:
+    """Some rows of a field, with -1 for none: numbers with NaN, dates, or else text with None.
+
+    A word among measurements, such as #DIV/0!, is refused if `is_strict`, and else is a gap.
+    """
+    values, lacking = field.load()[positions], positions < 0
+    if values.dtype.kind in "biufM" and not lacking.any():
+        return values
+    texts, codes = distinct_texts(values)
+    cells, codes[lacking] = np.array([*texts, ""], dtype=object), -1
+    is_gap, numbers = np.array([own.lower() in MISSING_WORDS for own in cells]), to_numbers(cells)
+    is_word = np.isnan(numbers) & ~is_gap
+    are_errors = (
+        all(word.startswith("#") for word in cells[is_word]) and not np.isnan(numbers).all()
+    )
+    if not is_word.any() or are_errors or np.isfinite(numbers).sum() > _MOST_KINDS * is_word.sum():
+        if is_strict and len(faults := np.argwhere(is_word[codes])):
+            raise InputError(
+                f"{field.place(int(positions[faults[0, 0]]))}: found "
+                f"{shown(cells[codes[tuple(faults[0])]])} among numbers.\nMend it, or delete it."
+            )
+        cells = numbers
+    elif all(map(_DATE.fullmatch, cells[~is_gap])):
+        cells = np.where(is_gap, "NaT", cells).astype("datetime64[s]")
+    else:
+        cells[cells == ""] = None
+    column: Array = cells[codes]
+    return column
+
+
+def match_rows(
+    data: ConceptData, theirs: list[Field], id_option: str | None
+) -> tuple[Ints, Field | None]:
+    """Where each row of `data` is among the fields of another file, or -1; and their ids."""
+    scores, length = Source("the scores", "column"), max(field.shape[0] for field in theirs)
+    numbers = np.arange(1, len(data) + 1) if data.row_numbers is None else data.row_numbers
+    name = data.source.get("id") or "id"
+    for heading, values in {**data.metadata, name: data.ids, "": numbers}.items():
+        if values is not None:
+            scores.hold(heading, values)
+    ids, ours = scores.fields.get(name), [own for own in scores.fields.values() if own.name]
+    theirs = [field for field in theirs if field.shape[0] == length]
+    last = max(numbers.max(), data.source.get("n_rows_in_files", 0))
+    if keys := find_keys(ids, scores.fields[""], ours, theirs, id_option or "", last):
+        return link(*keys, np.arange(length), may_repeat=False)[0], keys[1]
+    check_no_ids(ours, theirs, ids)
+    # After --where, the table may have the rows that were kept, or all of the file's.
+    if length not in (len(data), last):
+        raise unequal(theirs[0], scores, len(data))
+    return np.arange(length) if length == len(data) else numbers - 1, None
+
+
+@contextmanager
+def _opened(
+    path: PathLike, data: ConceptData, id_option: str | None
+) -> Iterator[tuple[list[Field], Ints, Field | None]]:
+    """A table's fields but for its ids, and what `match_rows` gives."""
+    stated = data.source.get("keywords", {})
+    options = ReadOptions(id=id_option, group=data.source.get("id"))
+    with open_table([path], ReadLog(), options.keeps_text, None, stated.get("encoding")) as table:
+        fields = [own for own in table.fields.values() if own.shape and own is not table.headings]
+        fields = [own for own in fields if own.name not in stated.get("ignore", ())]
+        rows, key = match_rows(data, fields, id_option)
+        length = max(field.shape[0] for field in fields)
+        yield [own for own in fields if own is not key and own.shape[0] == length], rows, key
 
 
 def read_features_table(
-    path: PathLike, data: ConceptData, id_column: str | None = None
-) -> tuple[list[str], Floats, str]:
-    """Names, (rows of `data`, features) floats with NaN for blanks, and what was understood.
-
-    Rows are matched by id, or by a column "row" that counts from 1, or else by their order.
-    """
-    wanted = [id_column.rpartition("=")[2]] if id_column else []
-    id_names = [*wanted, *ID_NAMES] if data.ids is not None else []
-    with open_table([path], ReadLog(), lambda name: loose(name) in map(loose, id_names)) as source:
-        key = next(filter(None, map(source.find, [*id_names, ROW_NUMBER])), None)
-        key = key or _column_of_ids(source, data)
-        headings = column_names(source)
-        fields = [
-            field
-            for field in source.fields.values()
-            if field.shape and field not in (key, headings) and not field.name.startswith(NAMELESS)
-        ]
-        length = max((field.shape[0] for field in fields), default=0)
-        rows, how = _rows(source, key, length, data, id_names)
-        names, blocks, left_out = [], [], []
-        for field in fields:
-            cells = field.load()
-            codes = truth_codes(cells)
-            if len(cells) != length or codes.max() == UNREADABLE or codes.min() >= BLANK:
-                left_out.append(field.name)
-                continue
-            block = np.where(codes <= PRESENT, codes, to_numbers(cells))[rows].reshape(
-                len(rows), -1
+    path: PathLike, data: ConceptData, id_option: str | None = None
+) -> tuple[dict[str, Array], str]:
+    """By name, what `read_column` gives for the rows of `data`; and a line on the join."""
+    columns: dict[str, Array] = {}
+    with _opened(path, data, id_option) as (fields, rows, key):
+        if rows.min() < 0:
+            names = (
+                data.row_numbers
+                if data.ids is None or (key and key.name == ROW_NUMBER)
+                else data.ids
             )
-            blocks.append(block.astype(np.float64))
-            if headings and field.is_matrix and headings.shape == block.shape[1:]:
-                names += texts_of(headings.load()).tolist()
+            raise InputError(
+                f"The {key} lacks {quoted([] if names is None else names[rows < 0], most=3)}.\n"
+                "Give a row for each scored case, or leave cases out with --where."
+            )
+        for field in [own for own in fields if not (is_key(own) or own.name.lower() == "index")]:
+            values = read_column(field, rows, is_strict=True)
+            if values.dtype.kind in "biuf" or (values.dtype == object and is_yes_or_no(values)):
+                values = truth_values(values).astype(np.float64)
+            headings = field.source.headings
+            if not field.is_matrix:
+                columns[field.name] = values
+            elif headings and headings.shape == field.shape[1:]:
+                columns |= dict(zip(texts_of(headings.load()), values.T, strict=True))
             else:
-                numbered = [f"{field.name} {column}" for column in range(block.shape[1])]
-                names += numbered if field.is_matrix else [field.name]
-        if not blocks:
-            raise InputError(f"{path} has no column of numbers. {source.contents()}")
-    line = f"Features: {counted(len(names), 'column')} of {path}, matched {how}."
-    return (
-        names,
-        np.hstack(blocks),
-        line + (f" Not numbers: {quoted(left_out)}." if left_out else ""),
-    )
+                columns |= {
+                    f"{field.name} {j}": own
+                    for j, own in enumerate(values.reshape(len(rows), -1).T)
+                }
+    how = f'by "{key.name}"' if key else "row by row"
+    return columns, f"Features: {counted(len(columns), 'column')} of {path}, matched {how}."
 
 
-def _column_of_ids(source: Source, data: ConceptData) -> Field | None:
-    """The first column, whatever it is called, that holds every id of `data` once."""
-    if data.ids is None:
-        return None
-    wanted = texts_of(data.ids).tolist()
-    for field in source.fields.values():
-        if field.is_column and count_distinct(values := field.load()) == len(values) >= len(wanted):
-            if values.dtype.kind == "f" and (values % 1).any():
-                continue
-            if match_ids(wanted, texts_of(values).tolist()).min() >= 0:
-                return field
-    return None
-
-
-def _rows(
-    source: Source, key: Field | None, length: int, data: ConceptData, id_names: list[str]
-) -> tuple[Ints, str]:
-    numbers = np.arange(1, len(data) + 1) if data.row_numbers is None else data.row_numbers
-    if key is None:
-        # After --where, the table may have the rows that were kept, or all of the file's.
-        if length == len(data) or len(data) < numbers.max() <= length:
-            return (np.arange(length) if length == len(data) else numbers - 1), "row by row"
-        raise InputError(
-            f"{source.name} has {length:,} rows and no id column, but the scores have "
-            f"{len(data):,}.\nAdd an id column, or give one row for each case."
-        )
-    check_ids(key, None)
-    is_numbered = loose(key.name) == ROW_NUMBER and key.name not in id_names
-    ours = texts_of(numbers if is_numbered or data.ids is None else data.ids)
-    rows = match_ids(ours.tolist(), texts_of(per_row(key)).tolist())
-    if rows.min() < 0:
-        raise InputError(
-            f"The {key} lacks {quoted(ours[rows < 0], most=3)}.\n"
-            "Give a row for each scored case, or leave cases out with --where."
-        )
-    return rows, f'by "{key.name}"'
+def read_corrections_table(
+    path: PathLike, data: ConceptData, schema: ConceptSchema, id_option: str | None
+) -> dict[str, Array]:
+    """By concept or column, a text for each row of `data`; empty where nothing is corrected."""
+    if data.ids is None:  # predict then numbers the rows from 0, in a column "id"
+        data = data.with_inputs(ids=np.arange(len(data)))
+    known = list(dict.fromkeys([*(concept.name for concept in schema.concepts), *schema.names]))
+    with _opened(path, data, id_option) as (fields, rows, key):
+        found = {
+            name: own
+            for name in known
+            if fields and (own := fields[0].source.find(name)) and own.is_column
+        }
+        others = [
+            own.name
+            for own in fields
+            if own not in found.values() and not own.name.startswith(NAMELESS)
+        ]
+        # Skipping a misspelt concept or id would lose a person's correction without a word.
+        if others or not found:
+            raise InputError(
+                f"{path} has the column {quoted(others) or 'of ids alone'}, but the concepts are "
+                f"{quoted(known)}.\nKeep one id column, and a column for each corrected concept."
+            )
+        if key and len(strays := np.setdiff1d(np.arange(key.shape[0]), rows)):
+            raise InputError(
+                f"The {key} has {quoted(texts_of(key.load()[strays]))}, which the scores lack."
+            )
+        return {
+            name: np.where(rows < 0, "", texts_of(own.load())[rows]) for name, own in found.items()
+        }

@@ -1,239 +1,186 @@
-"""Finds the rows of the other files that belong to each row of scores."""
+"""Which row of another file belongs to each row of scores.
+
+Files are joined by id. They are joined by position only where one has no ids, and the lengths
+agree. Where only their values suggest that two columns are the ids, the user is asked.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.text import counted
-from conceptleak.data.types import Array
+from conceptleak.data.types import Array, Ints
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose
-from conceptleak.io.options import RowFilter
-from conceptleak.io.tables.cells import (
-    count_distinct,
-    distinct_texts,
-    shown,
-    spelling_key,
-    to_numbers,
+from conceptleak.io.name_roles import (
+    ID_NAMES,
+    NAMELESS,
+    PATIENT_WORDS,
+    READER_WORDS,
+    ROW_NUMBER,
+    key_role,
+    loose,
+    words_of,
 )
-from conceptleak.io.tables.groups import looks_like_groups
-from conceptleak.io.tables.ids import IdFields, check_ids, match_ids, per_row
-from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.padding import drop_repeated_ids
-from conceptleak.io.tables.rows import KeptRows, narrow
+from conceptleak.io.refusals import OptionError
+from conceptleak.io.tables.cells import shown, to_numbers
+from conceptleak.io.tables.ids import (
+    check_ids,
+    holds_text,
+    is_named_id,
+    match_ids,
+    tells_rows_apart,
+)
+
+_COLUMNS_TO_SEARCH = 50
 
 
-def choose_rows(
-    files: OpenFiles,
-    scores: list[Field],
-    id_fields: IdFields,
-    where: list[tuple[RowFilter, Field]],
-    needed: Iterable[Field],
-    n_classes: Callable[[], int],
-) -> KeptRows:
-    """Join the other files to the scores, and apply `--where`.
-
-    A row that a joined file lacks is left out if that file holds a `needed` field. Otherwise it
-    stays, and its truth is unknown.
-    """
-    rows = KeptRows(scores[0])
-    joins = {
-        other: fields
-        for other in files.others
-        if (fields := _join_fields(files, id_fields, other, len(rows), n_classes))
-    }
-    for condition, field in where:
-        if field.source not in joins:
-            narrow(rows, condition, field, files.log)
-    ids = id_fields.id
-    if ids and not id_fields.is_also_group(ids) and not files.options.is_for_model:
-        drop_repeated_ids(rows, scores, ids, files.log)
-    complete = {field.source for field in (*needed, *(field for _, field in where))}
-    for source, (ours, theirs) in joins.items():
-        conditions = [pair for pair in where if pair[1].source is source]
-        if not id_fields.is_also_group(ours):
-            check_ids(ours, rows.of(ours))
-        if ours.source.fields.get(ours.name) is ours:
-            id_fields.id = id_fields.id or ours
-        _join(rows, ours, theirs, conditions, files, must_match=source in complete)
-    for source in files.others:
-        if source not in joins and any(map(rows.reaches, source.fields.values())):
-            _check_same_order(source, files)
-    return rows
-
-
-def _join_fields(
-    files: OpenFiles, id_fields: IdFields, source: Source, n_rows: int, n_classes: Callable[[], int]
+def find_keys(
+    ids: Field | None,
+    numbers: Field,
+    others: Iterable[Field],
+    theirs: list[Field],
+    stated: str,
+    last: int,
 ) -> tuple[Field, Field] | None:
-    """The ids of the scores and of another file. None where rows follow one another or classes."""
-    ours = id_fields.id
-    if ours is not None and ours.source is source:
-        return None
-    length = max(field.shape[0] for field in source.fields.values() if field.shape)
-    if ours is not None and id_fields.id_stated:
-        theirs = source.find(id_fields.their_id or ours.name)
-        theirs = theirs or (source.find("id") if ours.source is not files.main else None)
-        if theirs:
-            return ours, theirs
-        is_table = source.noun == "column" and len(source.fields) > 1
-        if id_fields.their_id or (
-            is_table and not source.find(ROW_NUMBER) and not length == n_classes() < n_rows
-        ):
+    """The column of the scores and that of another file by which the two are joined, if any.
+
+    Args:
+        ids, numbers, others: the scores' ids, the numbers of their rows, and their other fields.
+        theirs: the other file's fields.
+        stated: the value of `--id`.
+        last: the highest number that a row has.
+    """
+    by_name = {loose(field.name): field for field in theirs if field.is_column}
+    if ids:
+        names = [stated.partition("=")[2], ids.name]
+        # Numbers under two names may count different things. Texts that agree cannot.
+        if stated or loose(ids.name) in ID_NAMES[:2] or holds_text(ids):
+            names += ID_NAMES[:2]
+        if key := next(filter(None, map(by_name.get, map(loose, filter(None, names)))), None):
+            return ids, key
+        for key in filter(is_named_id, by_name.values() if holds_text(ids) else ()):
+            if match_ids(key.coded[0], ids.coded[0]).min() >= 0:
+                return ids, key
+    if key := by_name.get(ROW_NUMBER):
+        values = to_numbers(key.load())
+        if (odd := (values < 1) | (values > last) | (values % 1 > 0)).any():
             raise InputError(
-                f'{source.name} has no {source.noun} "{id_fields.their_id or ours.name}". '
-                f'If the id has another name there, write --id "{ours.name}=NAME".\n'
-                f"{source.contents()}"
+                f"{key.place(int(odd.argmax()))}: found {shown(values[odd][0])}, but the rows of "
+                f"the scores count from 1 to {last:,}.\nGive the files that these were counted in."
             )
-        return _by_row_number(source, files, n_rows)
-    shared = [
-        (field, theirs)
-        for field in ([ours] if ours else []) + list(files.free(files.main))
-        if field.is_column
-        and not field.name.startswith(NAMELESS)
-        and (theirs := source.find(field.name))
-    ]
-    if shared and shared[0][0] is ours and _identifies(ours):
-        return shared[0]
-    if numbered := _by_row_number(source, files, n_rows):
-        return numbered
-    for field, theirs in shared:
-        if field is ours or (_identifies(field) and _identifies(theirs)):
-            return field, theirs
-    # A shorter file cannot follow row by row, so its "id" is the id, whatever ours is called.
-    theirs = source.find("id") or source.find("ids")
-    return (ours, theirs) if ours and theirs and n_classes() < length != n_rows else None
+        return numbers, key
+    for field in others:
+        key = by_name.get(loose(field.name))
+        is_key = key and not key.name.startswith(NAMELESS) and (is_named_id(key) or holds_text(key))
+        if key and is_key and _may_be_ids(key) and _may_be_ids(field):
+            return field, key
+    return None
 
 
-def _by_row_number(source: Source, files: OpenFiles, n_rows: int) -> tuple[Field, Field] | None:
-    """A column called "row" names the rows of the scores by their place, from 1."""
-    theirs, main = source.find(ROW_NUMBER), files.main
-    if theirs is None or not theirs.is_column:
-        return None
-    if not files.options.has_numbered_rows:
-        raise InputError(f"{source.name} numbers the rows of another file than {main.name}.")
-    ours, numbers = files.row_numbers(n_rows), to_numbers(theirs.load())
-    last = ours.load().max()
-    if (odd := (numbers < 1) | (numbers > last) | (numbers % 1 > 0)).any():
-        row = int(odd.argmax())
-        raise InputError(
-            f"{theirs.place(row)}: found {shown(numbers[row])}, but the rows of {main.name} count "
-            f"from 1 to {last:,}.\nGive the files that these rows were numbered from."
-        )
-    return ours, theirs
+def _may_be_ids(field: Field) -> bool:
+    return key_role(field.name) != "label" and tells_rows_apart(field)
 
 
-def _identifies(field: Field) -> bool:
-    values = field.load()
-    if values.dtype.kind == "f" and (values % 1 != 0).any():
-        return False
-    return field.is_column and count_distinct(values) == len(values) > 2
+def link(ours: Field, theirs: Field, rows: Ints, *, may_repeat: bool) -> Ints:
+    """(readings, our rows): which of their `rows` have each of our ids, or -1.
+
+    With `may_repeat`, an id has one row for each annotator who read it.
+    """
+    texts, codes = theirs.coded
+    rows = rows[codes[rows] != texts.index("")] if "" in texts else rows
+    readers = _readers(theirs, rows) if may_repeat else np.zeros(len(rows), np.intp)
+    remedy = 'For several annotators, add a column "annotator".' if may_repeat else ""
+    found = np.full((readers.max(initial=0) + 1, len(texts) + 1), -1)  # the last is for no match
+    for reader, places in enumerate(found):
+        check_ids(theirs, rows[readers == reader], remedy)
+        places[codes[rows[readers == reader]]] = rows[readers == reader]
+    return found[:, match_ids(ours.coded[0], texts)[ours.coded[1]]]
 
 
-def _join(
-    rows: KeptRows,
-    ours: Field,
-    theirs: Field,
-    where: list[tuple[RowFilter, Field]],
-    files: OpenFiles,
-    *,
-    must_match: bool,
-) -> None:
-    files.used.update((ours, theirs))
-    our_texts, our_codes = distinct_texts(per_row(ours))
-    their_texts, their_codes = distinct_texts(per_row(theirs))
-    candidates = KeptRows(theirs)
-    for condition, field in where:
-        narrow(candidates, condition, field, files.log)
-    if "" in their_texts and len(their_texts) > 1:  # such a row belongs to no score
-        candidates.keep(candidates.take(theirs, their_codes) != their_texts.index(""))
-    check_ids(theirs, candidates.kept)
+def _readers(key: Field, rows: Ints) -> Ints:
+    """For each row, which reading of its id it is, from 0."""
+    codes = key.coded[1][rows]
+    counts = np.bincount(codes, minlength=1)
+    named = next(filter(names_reader, key.source.fields.values()), None)
+    file = np.repeat(range(len(key.source.parts)), [length for _, length in key.source.parts])
+    stated = named.coded[1][rows] if named else file[rows] if len(file) else None
+    if stated is not None:
+        readers: Ints = np.unique(stated, return_inverse=True)[1]
+        if len(np.unique(codes * (readers.max(initial=0) + 1) + readers)) < len(rows):
+            return readers if named else np.zeros(len(rows), np.intp)  # refused as repeats
+        if counts.max() > 1 and readers.max() < 2 * counts.max():
+            return readers
+    elif 2 * np.count_nonzero(counts > 1) < np.count_nonzero(counts):
+        return np.zeros(len(rows), np.intp)  # A few repeats are slips.
+    # A crowd of workers, or readers with no names: the first reading of each id, the second, …
+    order = np.argsort(codes, kind="stable")
+    turns = np.empty(len(rows), np.intp)
+    turns[order] = np.arange(len(rows)) - (np.cumsum(counts) - counts)[codes[order]]
+    return turns
 
-    positions = candidates.positions
-    their_code = match_ids(our_texts, their_texts)[our_codes]
-    row_of = np.full(len(their_texts) + 1, -1)  # the last place answers for -1
-    row_of[their_codes[positions]] = positions
-    found = row_of[their_code]
-    unmatched = rows.take(ours, their_code < 0)
-    matched = rows.take(ours, found)
-    name = theirs.source.name
-    if (matched < 0).all():
-        raise InputError(
-            f"No id in {ours} is among the rows of {theirs}: one has {quoted(our_texts[:2])}, and "
-            f"the other {quoted(their_texts[:2])}.\n"
-            "Spell them alike, or name another column with --id."
-        )
-    spare = len(positions) - len(np.unique(matched[matched >= 0]))
-    n_unmatched = int(unmatched.sum())
-    outcome = (
-        f"unmatched and left out: {n_unmatched:,} of the scores and {spare:,} of {name}"
-        if must_match or not n_unmatched
-        else f"the other {n_unmatched:,} stay, with no truth from it; {spare:,} of its own left out"
+
+def names_reader(field: Field) -> bool:
+    words = words_of(field.name)
+    return field.is_column and bool(words) and words[0] in READER_WORDS and {*words[1:]} <= {"id"}
+
+
+def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> None:
+    """Refuse two files that `find_keys` cannot join, if both seem to have ids all the same."""
+    mine, other = (
+        [field for field in fields[:_COLUMNS_TO_SEARCH] if field is ids or _may_be_ids(field)]
+        for fields in (ours, theirs)
     )
-    n_matched = counted(int((matched >= 0).sum()), "row")
-    files.log.tell(f'Joined {name} on "{theirs.name}": {n_matched} matched; {outcome}.')
-    # A few annotated rows among many are meant so. A few gaps, or strays on both sides, are not.
-    if n_unmatched and (must_match or spare or 4 * n_unmatched < len(unmatched)):
-        examples = (our_texts[code] for code in rows.take(ours, our_codes)[unmatched][:3])
-        files.log.warn(
-            "unmatched_rows",
-            f"{n_unmatched:,} of {len(unmatched):,} rows of scores have no match in {name} and "
-            f"{'were left out' if must_match else 'have no truth from it'}, such as "
-            f"{quoted(examples)}.",
-        )
-    if must_match:
-        rows.keep(matched >= 0)
-    rows.joined[theirs.source, theirs.shape[0]] = found
-
-
-def _check_same_order(source: Source, files: OpenFiles) -> None:
-    """A file without shared ids follows the scores row by row. Refuse where it plainly does not."""
-    for theirs in source.fields.values():
-        ours = files.main.find(theirs.name)
-        if ours is None or not ours.is_column or ours.shape != theirs.shape:
+    rivals = []
+    for field in mine:
+        for key in other:
+            share = np.mean(match_ids(key.coded[0], field.coded[0]) >= 0)
+            are_named = [own is ids or is_named_id(own) or holds_text(own) for own in (field, key)]
+            has_index = any(_counts_rows(own) for own in (field, key))
+            if (share > 0.5 and any(are_named)) or (all(are_named) and not has_index):
+                if key.shape == field.shape and np.array_equal(_texts(key), _texts(field)):
+                    return
+                rivals.append((share, field, key))
+    if rivals:
+        share, field, key = max(rivals, key=lambda rival: rival[0])
+        if not (share > 0.5 and _counts_rows(key) and not field.name.startswith(NAMELESS)):
+            raise OptionError(
+                f"The {field} and the {key} both seem to be ids: one has "
+                f"{quoted(field.coded[0][:2])}, and the other {quoted(key.coded[0][:2])}.",
+                "Join them with --id OURS=THEIRS. If the rows are in one order, --ignore either.",
+                id=f"{field.name}={key.name}" if share > 0.5 else None,
+            )
+    for key in theirs:
+        field = ours[0].source.find(key.name) if ours else None
+        is_named = is_named_id(key) or {*words_of(key.name)[:1]} & {*PATIENT_WORDS}
+        if not (field and field in ours and is_named and key.shape == field.shape[:1]):
             continue
-        is_index = ours.name.startswith(NAMELESS) or loose(ours.name) in ID_NAMES
-        if (is_index or looks_like_groups(ours)) and not files.ignores(ours.name):
-            differs = _as_texts(ours) != _as_texts(theirs)
-            if differs.any():
-                raise InputError(
-                    f"{theirs.place(int(differs.argmax()))} differs from the same row of "
-                    f"{files.main.name}, so the files seem to be in different orders.\nName the "
-                    f'column that joins them with --id, or give --ignore "{ours.name}".'
-                )
-    has_ids = any(loose(name) in ID_NAMES for name in source.fields)
-    message = f"The rows of {source.name} were taken to be in the order of the scores."
-    if has_ids or (source.noun == files.main.noun == "column" and len(source.fields) > 1):
-        files.log.warn("joined_by_position", f"{message} To join by a column, use --id.")
-    else:
-        files.log.tell(message)
+        if (differs := _texts(field) != _texts(key)).any() and not _counts_rows(key):
+            raise InputError(
+                f"{key.place(int(differs.argmax()))} differs from the same row of "
+                f"{field.source.name}, so the files are in different orders.\nGive both ids."
+            )
 
 
-def label_in_both(files: OpenFiles, label: Field) -> Field | None:
-    """The scores' own copy of a label that another file holds."""
-    ours = files.main.find(label.name)
-    return ours if ours is not label and ours and ours.is_column and label.is_column else None
+def _counts_rows(field: Field) -> bool:
+    """Whether a column is the index that pandas numbers rows with, which is no id."""
+    is_nameless = field.name.startswith(NAMELESS) and field.is_column
+    return is_nameless and np.array_equal(to_numbers(field.load()), np.arange(field.shape[0]))
 
 
-def compare_labels(files: OpenFiles, label: Field, ours: Field, rows: KeptRows) -> bool:
-    """Where both files hold the labels, they check the join. Returns whether they agree."""
-    if not (rows.fits(ours) and rows.fits(label)):
-        return False
-    differs = rows.take(ours, _as_texts(ours)) != rows.take(label, _as_texts(label))
-    differs = differs[~rows.unmatched(label)]
-    if differs.any():
-        files.log.warn(
-            "labels_disagree",
-            f'"{label.name}" was read from {label.source.name}, but {files.main.name} differs '
-            f"in {differs.sum():,} of {len(differs):,} rows. Unless it holds predictions or "
-            "other spellings, the rows are not matched as they should be: check --id.",
-        )
-    return not differs.any()
+def _texts(field: Field) -> Array:
+    texts: Array = np.array(field.coded[0], dtype=object)[field.coded[1]]
+    return texts
 
 
-def _as_texts(field: Field) -> Array:
-    texts, codes = distinct_texts(field.load())
-    keys = [spelling_key(text).removesuffix(".0") for text in texts]
-    return np.array(keys, dtype=object)[codes]
+def unequal(field: Field, scores: Source, n_rows: int) -> InputError:
+    remedy = "Give both files a column of ids, named alike or by --id OURS=THEIRS."
+    if n_rows in field.shape[1:]:
+        remedy = "One of them is transposed: save one row for each case."
+    elif field.source.noun != "column":
+        remedy = "Give one row for each row of the scores, in the same order."
+    return InputError(
+        f"The {field} has shape {field.shape}, but the scores in {scores.name} have "
+        f"{n_rows:,} rows.\n{remedy}"
+    )

@@ -2,236 +2,227 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.labels import are_classes
-from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
-from conceptleak.io.formats.fields import Field, Source
+from conceptleak.io.formats.fields import Field
 from conceptleak.io.formats.opener import names_a_file
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import LABEL_NAMES, TARGET_PREFIX, interpretations, key_role, loose
-from conceptleak.io.options import OptionError
+from conceptleak.io.name_roles import TARGET_PREFIX, affixes, key_role, loose
+from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import (
     MISSING_WORDS,
-    count_distinct,
-    distinct_texts,
-    number_of,
+    has_fractions,
+    is_number,
     spelling_key,
     to_numbers,
     typed,
 )
 from conceptleak.io.tables.ids import check_filled
 from conceptleak.io.tables.open_files import OpenFiles
-from conceptleak.io.tables.truth_cells import PRESENT, truth_codes
+from conceptleak.io.tables.rows import Rows
+from conceptleak.io.tables.truth_cells import truth_values
 
-_FEWEST_ROWS_TO_JUDGE = 20
+_COLUMNS_TO_OFFER = 200
 _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
 
 
 @dataclass
 class LabelFields:
-    """One field of labels; or zeros and ones, in a matrix or a column for each of `headings`."""
+    """One field of labels; or zeros and ones, in a matrix or a column for each of `headings`.
+
+    Attributes:
+        rivals: other fields that are named as labels, and so must hold the same.
+    """
 
     fields: list[Field]
     headings: list[str] | None = None
-    is_multi_stated: bool = False
+    rivals: list[Field] = field(default_factory=list)
 
     @property
-    def first(self) -> Field:
-        return self.fields[0]
+    def is_table(self) -> bool:
+        return len(self.fields) > 1 or self.fields[0].width > 1
 
     @cached_property
     def names(self) -> set[str]:
         """What the task is called, so that its own predictions are not taken for concepts."""
-        stems = (
-            stem for stem, meaning, _ in interpretations(self.first.name) if meaning.role == "truth"
-        )
-        return set(map(loose, (self.first.name, *stems)))
+        name = "label" if self.is_table else self.fields[0].name
+        return {loose(name), *(loose(one.stem) for one in affixes(name) if one.role == "truth")}
 
     @cached_property
-    def table(self) -> Array | None:
-        """(rows, columns) booleans, if the labels are not one value per row."""
-        if len(self.fields) > 1:
-            values = np.column_stack([truth_codes(field.load()) for field in self.fields])
-        elif self.first.shape[1:] and max(self.first.shape[1:]) > 1:
-            values = truth_codes(self.first.load().reshape(self.first.shape[0], -1))
-        else:
-            return None
-        is_faulty = (values > PRESENT).any(axis=1)
-        # Where no row has two, a row with none lacks its class.
-        if not self.is_multi_stated and values.sum(axis=1).max() <= 1:
-            is_faulty = ~values.any(axis=1)
-        if is_faulty.any():
-            remedy = (
-                "They seem to be transposed: save one row per case."
-                if len(values) < values.shape[1]
-                else "Give --label one class per row. If each column is a target of its own, "
-                "fill it with zeros and ones, and give --label-kind multi_label."
-            )
-            raise InputError(
-                f"{self.first.place(int(is_faulty.argmax()))}: the labels have shape "
-                f"{values.shape}, and this row is not one-hot.\n{remedy}"
-            )
-        return values.view(np.bool_)
-
-    @cached_property
-    def is_multi(self) -> bool:
-        """Whether each column is a target of its own, and not a class."""
-        table = self.table
-        return table is not None and (self.is_multi_stated or table.sum(axis=1).max() > 1)
-
-    @cached_property
-    def coded(self) -> tuple[list[str], Ints]:
-        """The distinct classes as text, and each row's index among them. Empty text is missing."""
-        if self.table is None:
-            return distinct_texts(self.first.load().reshape(-1))
-        numbers = list(map(str, range(self.table.shape[1])))
-        return self.headings or numbers, self.table.argmax(axis=1)
+    def classes(self) -> list[str]:
+        """The classes, or the targets, in no order."""
+        if self.is_table:
+            return self.headings or list(map(str, range(self.fields[0].width)))
+        is_measured = has_fractions(self.fields[0].load())
+        return [] if is_measured else list(filter(None, self.fields[0].coded[0]))
 
 
-def find_label(files: OpenFiles, target_names: list[str] | None, kind: str) -> LabelFields | None:
+def find_label(files: OpenFiles, target_names: list[str] | None) -> LabelFields | None:
     """`target_names` are those that an archive gives for the columns of its labels."""
-    reference, sources = files.options.label, files.truth_first
-    if not reference and any(name.startswith(TARGET_PREFIX) for name in files.main.fields):
-        reference = f"{TARGET_PREFIX}*"
-    is_found = any(source.find(reference or "") for source in sources)
-    if reference and {*"*,"} & {*reference} and not (is_found or names_a_file(reference)):
-        found = files.claim(reference, sources, "--label")
-        return LabelFields(list(found), list(found.values()), kind == "multi_label")
-    named = files.named(reference, sources, "--label") if reference else None
-    field = named if isinstance(named, Field) else _by_name(files, [named] if named else sources)
-    if field is None and isinstance(named, Source):
-        raise InputError(
-            f'--label "{reference}" does not say which {named.noun}: write '
-            f'"{reference}:NAME".\n{named.contents()}'
-        )
-    if field is None:
+    stated = files.options.label
+    found = files.claim("label", stated, files.sources) if stated else files.prefixed(TARGET_PREFIX)
+    is_whole_file = bool(stated and names_a_file(stated) and "*" not in stated)
+    if len(found) > 1 and not (is_whole_file and any(map(_is_named_label, found))):
+        return LabelFields(list(found), list(found.values()))
+    if len(found) > 1 or not (stated or found):
+        files.used -= found.keys()
+        taken = (files.options.scores, files.options.concepts)
+        fields = [own for own in found or files.free(*files.sources) if own.name not in taken]
+        fields = list(filter(_is_named_label, fields))
+        fields = [own for own in fields if own.is_column] or fields
+        fields.sort(key=lambda own: (own.source is not files.main, loose(own.name) == "y"))
+    else:
+        twins = [own.find(stated or "") for own in files.truths if stated and not is_whole_file]
+        fields = list(dict.fromkeys([*found, *filter(None, twins)]))
+    if not fields:
         return None
-    if not field.shape:
-        raise InputError(f"The {field} is a single value. Give --label one value per row.")
-    if field.source in files.truths and field.is_column:
-        # A table of class-level truth lists each class once, and that is not the rows' label.
-        ours = files.main.find(field.name) if reference else None
-        if count_distinct(field.load()) == field.shape[0]:
-            ours = ours or (None if reference else _by_name(files, [files.main]))
-            field = ours if ours and ours.shape[:1] > field.shape else field
-    files.used.add(field)
-    headings = target_names if field.shape[1:2] == (len(target_names or ()),) else None
-    return LabelFields([field], headings, kind == "multi_label")
+    files.used.update(fields)
+    has_names = fields[0].shape[1:] == (len(target_names or ()),)
+    return LabelFields(fields[:1], target_names if has_names else None, fields[1:])
 
 
-def _by_name(files: OpenFiles, sources: list[Source]) -> Field | None:
-    for names in (LABEL_NAMES[:2], None):
-        for source in sources:
-            found = [
-                field
-                for field in files.free(source)
-                if (loose(field.name) in names if names else _could_be_label(field))
-                and field.name not in (files.options.concepts, files.options.scores)
-            ]
-            # "y" may be a coordinate and "classes" a list of names, so the others go first.
-            found = [field for field in found if loose(field.name) not in ("y", "classes")] or found
-            found = [field for field in found if field.is_column] or found
-            if len(found) > 1 and files.options.columns is None:
-                raise InputError(
-                    f"{source.name}: any of {quoted(field.name for field in found)} could be the "
-                    "task's label.\nChoose one with --label."
-                )
-            if len(found) == 1:
-                return found[0]
-    return None
-
-
-def _could_be_label(field: Field) -> bool:
-    return key_role(field.name) == "label" and (len(field.source.fields) > 1 or field.is_column)
-
-
-def read_labels(label: LabelFields, rows: Ints | None, log: ReadLog) -> Array:
-    if label.table is not None and label.is_multi:
-        return (label.table if rows is None else label.table[rows]).view(np.uint8)
-    if label.table is None and (numbers := _measured(label, rows)) is not None:
-        return numbers
-    texts, codes = label.coded
-    codes = codes if rows is None else codes[rows]
-    counts = np.bincount(codes, minlength=len(texts))
-    check_filled(label.first, texts, codes, rows, "label")
-    seen = np.flatnonzero(counts)
-    texts, codes = [texts[code] for code in seen], (np.cumsum(counts > 0) - 1)[codes]
-    merged, position = np.unique(
-        np.array(_merge_spellings(texts, counts[seen], log), dtype=object), return_inverse=True
+def _is_named_label(field: Field) -> bool:
+    is_coordinate = (
+        loose(field.name) == "y" and field.source.find("x") and field.source.noun == "column"
     )
-    if marks := _marks_of_missing(list(merged)):
-        log.warn(
-            "label_may_be_missing",
-            f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
-            f'leave those rows out with --where "{label.first.name}!={marks[0]}".',
-        )
-    classes = typed(list(merged), fractions=True)
-    labels: Array = classes[position[codes]]
-    return labels
+    is_bare_matrix = field.is_matrix and len(field.source.fields) == 1
+    return key_role(field.name) == "label" and not (is_coordinate or is_bare_matrix)
 
 
-def _marks_of_missing(classes: list[str]) -> list[str]:
-    """Among numbered classes, a word such as NA, or the one negative number beside 0 and 1."""
-    numbers = {text: number_of(text) for text in classes if text.lower() != "nan"}
-    words = [text for text in classes if numbers.get(text) is None]
-    if words:
-        is_mark = len(words) < len(classes) - 1 and MISSING_WORDS & set(map(str.lower, words))
-        return words if is_mark else []
-    negative = [text for text, number in numbers.items() if number and number < 0]
-    return negative if len(negative) == 1 and {0.0, 1.0} <= set(numbers.values()) else []
+def check_rivals(label: LabelFields, rows: Rows) -> None:
+    """Refuse another label that divides the rows otherwise. It may name the classes otherwise."""
+    first = label.fields[0]
+    for rival in [] if label.is_table else [first, *label.rivals]:
+        if not (rival.is_column and rows.reaches(rival)):
+            continue
+        for positions in rows.readings(rival):
+            both = (positions >= 0) & rows.covers(first)
+            ours, theirs = _classes(first)[rows.of(first)[both]], _classes(rival)[positions[both]]
+            is_filled = (ours >= 0) & (theirs >= 0)
+            ours, theirs = ours[is_filled], theirs[is_filled]
+            n_pairs = len(np.unique(ours * (theirs.max(initial=0) + 1) + theirs))
+            if n_pairs == len(np.unique(ours)) == len(np.unique(theirs)):
+                continue
+            if rival is first:
+                raise InputError(f"The annotators differ in the {first}. Give each case one label.")
+            is_first = "true" in first.name.lower() or loose(rival.name) in ("y", "label")
+            likely = first if is_first and rival.source is first.source else rival
+            is_twin = likely.source is not first.source and first.source.find(likely.name)
+            raise OptionError(
+                f"The {first} and the {rival} could both be the label, and they differ.",
+                "Choose the true outcome with --label. If they should agree, check --id.",
+                label=f"{likely.source.name}:{likely.name}" if is_twin else likely.name,
+            )
 
 
-def _measured(label: LabelFields, rows: Ints | None) -> Array | None:
-    """The labels as floats, if all are numbers and they are too finely spread to be classes."""
-    numbers = to_numbers(label.first.load().reshape(-1)[slice(None) if rows is None else rows])
-    if numbers.dtype.kind != "f" or not np.isfinite(numbers).all() or not (numbers % 1).any():
-        return None
-    return None if are_classes(np.unique(numbers), len(numbers)) else numbers.astype(np.float64)
+def _classes(field: Field) -> Ints:
+    """Each row's class as a number, whatever its spelling. A blank is -1."""
+    texts, codes = field.coded
+    numbers = {"": -1}
+    return np.array([numbers.setdefault(spelling_key(own), len(numbers)) for own in texts])[codes]
 
 
-def check_are_classes(classes: Array, n_rows: int, field: Field, log: ReadLog) -> None:
-    if not are_classes(classes, n_rows):
+def no_label(files: OpenFiles, suspects: list[Field], concepts: Iterable[str]) -> OptionError:
+    """`suspects` are offered first: columns that were paired, but unlike the other concepts."""
+    stems = set(map(loose, concepts))
+    fields = [
+        own
+        for own in list(files.free(*files.sources))[:_COLUMNS_TO_OFFER]
+        if own.is_column
+        and not re.search("fold|split|pred", own.name.lower())
+        and not any(one.role == "score" or loose(one.stem) in stems for one in affixes(own.name))
+        and 1 < len(own.coded[0]) <= max(2, own.shape[0] // 5)
+    ]
+    fields.sort(key=lambda own: not re.search("class|label|dx|diagnos|outcome", own.name.lower()))
+    likely = [own.name for own in (*suspects, *fields)]
+    is_headless = files.main.noun == "column" and len(files.main.fields) == 1
+    return OptionError(
+        f"Nothing in {' or '.join(own.name for own in files.sources)} is named as the task's label."
+        + (f" It could be {quoted(likely)}." if likely else ""),
+        "Name its column, key or file with --label." + " The table has no header." * is_headless,
+        label=next(iter(likely), None),
+    )
+
+
+def check_are_classes(labels: Array, field: Field) -> None:
+    if not are_classes(classes := np.unique(labels), len(labels)):
         raise OptionError(
-            f"The labels in {field} take {len(classes):,} different values in "
-            f"{counted(n_rows, 'row')}, so they are probably an id or a regression target.",
+            f"The labels in the {field} take {len(classes):,} different values in "
+            f"{len(labels):,} rows, so they are probably an id or a regression target.",
             "Name the column of classes with --label. For numbers, give --label-kind numeric.",
             "label",
         )
-    limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The label in {field}")
-    if n_rows >= _FEWEST_ROWS_TO_JUDGE and 2 * len(classes) > n_rows:
+    limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The {field}")
+
+
+def read_labels(
+    label: LabelFields, rows: Ints | None, log: ReadLog, are_targets: bool = False
+) -> Array:
+    """A class or a number for each row, or (rows, targets) zeros and ones."""
+    first = label.fields[0]
+    picked = np.arange(first.shape[0]) if rows is None else rows
+    if label.is_table:
+        return _from_table(label, picked, are_targets)
+    if has_fractions(values := first.per_row()[picked]):
+        numbers = to_numbers(values).astype(np.float64)
+        if np.isfinite(numbers).all() and not are_classes(np.unique(numbers), len(numbers)):
+            return numbers
+    check_filled(first, rows, "label")
+    seen, codes, counts = np.unique(first.coded[1][picked], return_inverse=True, return_counts=True)
+    texts = _merge_spellings([first.coded[0][code] for code in seen], counts, log)
+    classes, position = np.unique(np.array(texts, dtype=object), return_inverse=True)
+    words = [text for text in classes if not is_number(text) or text.lower() == "nan"]
+    marks = [
+        text for text in words if text.lower() in MISSING_WORDS and len(words) < len(classes) - 1
+    ]
+    if marks := marks or ["-1"] * ({"-1", "0", "1"} <= {*classes} and "-2" not in classes):
         log.warn(
-            "many_classes",
-            f"The labels in {field} take {len(classes):,} different values in {n_rows:,} rows. If "
-            "they are an id or a regression target, name the column of classes with --label.",
+            "label_may_be_missing",
+            f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
+            f'leave those rows out with --where "{first.name}!={marks[0]}".',
         )
+    labels: Array = typed(list(classes), fractions=True)[position[codes]]
+    return labels
+
+
+def _from_table(label: LabelFields, rows: Ints, are_targets: bool) -> Array:
+    """Classes where no row has two ones, and else several targets."""
+    blocks = [truth_values(own.load()).reshape(own.shape[0], -1)[rows] for own in label.fields]
+    table = np.hstack(blocks)
+    is_faulty = ((table != 0) & (table != 1)).any(axis=1)
+    are_targets = are_targets or table.sum(axis=1).max() > 1
+    if (is_faulty := is_faulty | ~(are_targets | table.any(axis=1))).any():
+        raise InputError(
+            f"{label.fields[0].place(int(rows[is_faulty.argmax()]))}: the labels have shape "
+            f"{table.shape}, and this row is not one-hot.\nGive --label one class a row. For "
+            "several targets, write zeros and ones, and give --label-kind multi_label."
+        )
+    if are_targets:
+        return table.astype(np.uint8)
+    classes: Array = typed(label.classes, fractions=True)[table.argmax(axis=1)]
+    return classes
 
 
 def _merge_spellings(texts: list[str], counts: Ints, log: ReadLog) -> list[str]:
     """Give "Benign", "benign" and "benign." their commonest spelling. "a" and "A" stay apart."""
-    spellings: dict[str, list[int]] = defaultdict(list)
     # Folds that different programs saved may spell one boolean as True and as 1.
     is_boolean = {text.lower() for text in texts} <= _BOOLEANS.keys()
-    for index, text in enumerate(texts):
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for text in (texts[index] for index in np.argsort(-counts, kind="stable")):
         key = _BOOLEANS[text.lower()] if is_boolean else spelling_key(text)
-        is_short = len(key) < 3 and key != "no"
-        spellings[text if is_short else key].append(index)
-    merged = list(texts)
-    for indices in spellings.values():
-        if len(indices) > 1:
-            commonest = texts[max(indices, key=lambda index: counts[index])]
-            for index in indices:
-                merged[index] = commonest
-            log.warn(
-                "labels_merged",
-                f"The labels {quoted(texts[index] for index in indices)} were read as one class, "
-                f'"{commonest}". If they differ, give them names that are less alike.',
-            )
-    return merged
+        spellings[text if len(key) < 3 and key != "no" else key].append(text)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            log.tell(f'Read the labels {quoted(alike)} as one class, "{alike[0]}".')
+    commonest = {text: alike[0] for alike in spellings.values() for text in alike}
+    return [commonest[text] for text in texts]

@@ -1,61 +1,50 @@
-"""The opened files, and which of their fields are spoken for."""
+"""The opened files, and which of their fields have a role."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from os.path import realpath
 
-import numpy as np
-
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.types import Array
+from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import Opener, names_a_file, split_reference
-from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import ROW_NUMBER, ROW_NUMBERS_KEY, loose, match_pattern
+from conceptleak.io.formats.stacking import stack
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose, match_pattern
 from conceptleak.io.options import ReadOptions
+from conceptleak.io.refusals import OptionError, flag_of
 
 
-@dataclass
 class OpenFiles:
-    """`main` holds the scores. `others` hold the truth, or whatever an option names a file for."""
+    """`main` holds the scores, and `truths` the files of `--truth`. Others open when named."""
 
-    main: Source
-    truths: list[Source]
-    options: ReadOptions
-    opener: Opener
-    used: set[Field] = dataclasses.field(default_factory=set)
-    _opened: dict[str, Source] = dataclasses.field(default_factory=dict)
-    _ignores_used: set[str] = dataclasses.field(default_factory=set)
+    def __init__(self, paths: Sequence[PathLike], options: ReadOptions, opener: Opener) -> None:
+        if not paths:
+            raise InputError("Name at least one file of predictions.")
+        self.options, self.opener, self.log = options, opener, opener.log
+        self.main = stack(opener.open_each(paths))
+        if model := self.main.model_class:
+            raise InputError(
+                f"{self.main.name} holds a model ({model[:100]}), and not its outputs.\n"
+                "Save its concept scores and give those. A linear head goes with --head."
+            )
+        self.truths = [stack(parts) for parts in _alike(opener.open_each(options.truth))]
+        self.used: set[Field] = set()
+        self.idle_ignores = list(options.ignore)
+        self._named: list[Source] = []
 
     @property
-    def log(self) -> ReadLog:
-        return self.opener.log
+    def sources(self) -> list[Source]:
+        return [self.main, *self.truths]
 
-    @property
-    def truth_first(self) -> list[Source]:
-        return [*self.truths, self.main]
-
-    @property
-    def others(self) -> list[Source]:
-        return [*self.truths, *self._opened.values()]
-
-    def row_numbers(self, n_rows: int) -> Field:
-        """Each row's place in `main` from 1, or the numbers that it keeps from an earlier file."""
-        stored = self.main.fields.get(ROW_NUMBERS_KEY)
-        if stored and stored.shape == (n_rows,) and stored.load().dtype.kind in "iu":
-            self.used.add(stored)
-            return Field(self.main, ROW_NUMBER, stored.shape, stored.load)
-        return Field(self.main, ROW_NUMBER, (n_rows,), lambda: np.arange(1, n_rows + 1))
-
-    def free(self, source: Source) -> Iterator[Field]:
+    def free(self, *sources: Source) -> Iterator[Field]:
         """The fields that have no role yet, and that the user did not leave out."""
-        for field in source.fields.values():
-            if field not in self.used and field.shape and not self.ignores(field.name):
-                yield field
+        for source in sources:
+            for field in source.fields.values():
+                has_role = field in self.used or field is source.headings
+                if field.shape and not (has_role or self.ignores(field.name)):
+                    yield field
 
     def ignores(self, name: str) -> bool:
         matches = [
@@ -63,91 +52,84 @@ class OpenFiles:
             for pattern in self.options.ignore
             if loose(pattern) == loose(name) or match_pattern(pattern, name) is not None
         ]
-        self._ignores_used.update(matches)
+        if matches:
+            self.idle_ignores = [own for own in self.idle_ignores if own not in matches]
         return bool(matches)
 
-    def warn_of_idle_options(self, keys: Collection[str]) -> None:
-        """Warn of a file of truth that gave nothing but `keys`, and of an idle `--ignore`."""
-        for source in self.truths:
-            if not any(f in self.used and name not in keys for name, f in source.fields.items()):
-                self.log.warn(
-                    "truth_not_read",
-                    f"Nothing was read from {source.name}. Name its columns as the scores' "
-                    f"concepts, or give --concepts or --label. {source.contents()}",
-                )
-        if idle := [
-            pattern for pattern in self.options.ignore if pattern not in self._ignores_used
-        ]:
-            self.log.warn(
-                "nothing_ignored", f"--ignore {quoted(idle)} left nothing out. Check its spelling."
-            )
+    def open(self, name: str) -> Source:
+        for source in (*self.sources, *self._named):
+            if realpath(source.name) == realpath(name):
+                return source
+        self._named.append(self.opener.open(name))
+        return self._named[-1]
 
-    def matching(self, pattern: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
-        """What a pattern matches in the first source where it does, and what `*` stands for."""
+    def prefixed(self, prefix: str) -> dict[Field, str]:
+        """Claim the fields that a prefix such as "given:" marks."""
+        found = [field for field in self.free(self.main) if field.name.startswith(prefix)]
+        self.used.update(found)
+        return {field: field.name.removeprefix(prefix) for field in found}
+
+    def claim(self, option: str, reference: str, sources: Sequence[Source]) -> dict[Field, str]:
+        """What an option names: a field, a file, FILE:KEY, a pattern, or a list with commas.
+
+        Each field comes with its own name, or with what the * of a pattern stands for.
+        """
+        found = self._named_by(option, reference, sources)
+        self.used.update(found)
+        return found
+
+    def claim_one(self, option: str, reference: str, sources: Sequence[Source]) -> Field | None:
+        """As `claim`, for an option that needs one field. None if it is optional and absent."""
+        found = list(self.claim(option, reference, sources))
+        if len(found) > 1:
+            raise InputError(
+                f'{flag_of(option)} "{reference}" could be any of {quoted(f.name for f in found)}.'
+                f'\nName one. For another file, write "{found[0].source.name}:NAME".'
+            )
+        return next(iter(found), None)
+
+    def _named_by(self, option: str, reference: str, sources: Sequence[Source]) -> dict[Field, str]:
+        for source in sources:
+            if (field := source.find(reference)) and field.shape:
+                return {field: field.name}
+        if names_a_file(reference):
+            name, part = split_reference(reference)
+            source = self.open(name)
+            if part is not None:
+                return self._named_by(option, part, [source])
+            fields = list(self.free(source))
+            return {field: field.name for field in [f for f in fields if not is_key(f)] or fields}
+        if "," in reference:
+            parts = (self._named_by(option, own.strip(), sources) for own in reference.split(","))
+            return {field: stem for part in parts for field, stem in part.items()}
+        # The keys of a dictionary in each cell are columns such as "scores.mass".
+        pattern = reference if "*" in reference else f"{reference}.*"
         for source in sources:
             stems = {field: match_pattern(pattern, field.name) for field in self.free(source)}
             if found := {field: stem for field, stem in stems.items() if stem is not None}:
                 return found
-        contents = " ".join(source.contents() for source in sources)
-        raise InputError(f'{option} "{pattern}" matches nothing.\n{contents}')
-
-    def named(
-        self, reference: str, sources: Sequence[Source], option: str, *, is_per_row: bool = True
-    ) -> Field | Source:
-        """What an option names: a field of `sources`, a field of another file, or a whole file."""
-        for source in sources:
-            if found := source.find(reference):
-                return found
-        if not names_a_file(reference):
-            raise _not_found(reference, sources, option)
-        name, part = split_reference(reference)
-        source = self._open(name) if is_per_row else self.opener.open(name)
-        if part is None:
-            return next(iter(source.fields.values())) if len(source.fields) == 1 else source
-        if found := source.find(part):
-            return found
-        raise _not_found(part, [source], option)
-
-    def one_field(self, reference: str, sources: Sequence[Source], option: str) -> Field:
-        """As `named`, for an option that needs one column or array."""
-        named = self.named(reference, sources, option)
-        if isinstance(named, Source) or not named.shape:
-            source = named if isinstance(named, Source) else named.source
-            raise InputError(
-                f'{option} "{reference}" does not say which {source.noun}: write '
-                f'"{source.name}:NAME".\n{source.contents()}'
-            )
-        return named
-
-    def claim(self, reference: str, sources: Sequence[Source], option: str) -> dict[Field, str]:
-        """The fields of a name, a pattern or a list with commas, and what each is called."""
-        is_one = any(source.find(reference) for source in sources) or names_a_file(reference)
-        if "*" in reference and not is_one:
-            found = self.matching(reference, sources, option)
-        else:
-            names = [reference] if is_one else reference.split(",")
-            fields = (self.one_field(name.strip(), sources, option) for name in names)
-            found = {field: field.name for field in fields}
-        self.used.update(found)
-        return found
-
-    def derive(self, field: Field, shape: tuple[int, ...], load: Callable[[], Array]) -> Field:
-        """A field that takes the place of another, with its values in another shape."""
-        self.used.add(field)
-        return Field(field.source, field.name, shape, load)
-
-    def _open(self, name: str) -> Source:
-        for source in (self.main, *self.others):
-            if realpath(source.name) == realpath(name):
-                return source
-        return self._opened.setdefault(name, self.opener.open(name))
+        if option in self.options.optional:
+            return {}
+        known = [name for source in sources for name in source.fields]
+        close = next(iter(get_close_matches(reference, known[:2000], n=1)), None)
+        hint = f' Did you mean "{close}"?' if close and "*" not in reference else ""
+        raise OptionError(
+            f'{flag_of(option)} "{reference}" matches no {sources[0].noun} and no file.{hint}',
+            " ".join(source.contents() for source in sources),
+            **{option: close if hint and getattr(self.options, option) == reference else None},
+        )
 
 
-def _not_found(name: str, sources: Sequence[Source], option: str) -> InputError:
-    known = [field_name for source in sources for field_name in source.fields]
-    close = get_close_matches(name, known[:2000], n=1)
-    hint = f' Did you mean "{close[0]}"?' if close else ""
-    contents = " ".join(source.contents() for source in sources)
-    return InputError(
-        f'{option} "{name}": there is no such {sources[0].noun} or file.{hint}\n{contents}'
-    )
+def is_key(field: Field) -> bool:
+    """Whether a field's name says that it tells which row is which."""
+    return field.name.startswith(NAMELESS) or loose(field.name) in (*ID_NAMES, ROW_NUMBER)
+
+
+def _alike(sources: Sequence[Source]) -> list[list[Source]]:
+    """Files with the same fields go together, as folds or annotators. So do bare arrays."""
+    groups: dict[object, list[Source]] = {}
+    for source in sources:
+        shapes = [field.shape[1:] for field in source.fields.values()]
+        key = shapes[0] if len(shapes) == 1 else frozenset(map(loose, source.fields))
+        groups.setdefault(key, []).append(source)
+    return list(groups.values())

@@ -1,134 +1,204 @@
-"""Which rows are read."""
+"""The rows that are read, and where each is in every file."""
 
 from __future__ import annotations
-
-import dataclasses
-from dataclasses import dataclass
 
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.text import counted
+from conceptleak.data.truth_table import rows_of_classes
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import SPLIT_WORDS, words_of
-from conceptleak.io.options import RowFilter
-from conceptleak.io.tables.cells import distinct_texts, number_of, spelling_key, text_of
-from conceptleak.io.tables.ids import per_row
-from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.name_roles import (
+    NAMELESS,
+    ROW_NUMBER,
+    ROW_NUMBERS_KEY,
+    TASK_WORDS,
+    loose,
+    words_of,
+)
+from conceptleak.io.tables.cells import number_of, spelling_key, text_of
+from conceptleak.io.tables.ids import holds_text, match_ids
+from conceptleak.io.tables.joining import check_no_ids, find_keys, link, names_reader, unequal
+from conceptleak.io.tables.open_files import OpenFiles, is_key
 
 
-@dataclass
-class KeptRows:
-    """The rows that are kept. Other files follow the scores row by row, unless they are joined.
+class Rows:
+    """The kept rows of the scores. Another file is joined when it is first asked for.
 
     Attributes:
-        joined: for a source's fields of some length, where each row of `scores` is, or -1.
+        numbers: each row's place in its table from 1, or the number that an archive keeps for it.
+        conditions: each field of `--where`, and which of its rows meet the condition.
+        keys: the other files' columns that were joined on.
     """
 
-    scores: Field
-    kept: Ints | None = None
-    joined: dict[tuple[Source, int], Ints] = dataclasses.field(default_factory=dict)
+    def __init__(self, files: OpenFiles, n_rows: int, ids: Field | None) -> None:
+        self.files, self.n_rows, self.ids = files, n_rows, ids
+        self.keys: set[Field] = set()
+        self.kept: Ints = np.arange(n_rows)
+        stored = files.main.fields.get(ROW_NUMBERS_KEY)
+        is_stored = stored and stored.shape == (n_rows,) and stored.load().dtype.kind in "iu"
+        numbers = stored.load() if stored and is_stored else self.kept + 1
+        self.numbers = Field(files.main, ROW_NUMBER, (n_rows,), lambda: numbers)
+        files.used.update([stored] if stored else [])
+        self._links: dict[tuple[Source, int], Ints | None] = {(files.main, n_rows): self.kept[None]}
+        self.conditions = list(
+            filter(None, (_condition(files, own) for own in files.options.where))
+        )
+        for field, is_met in sorted(
+            self.conditions, key=lambda pair: pair[0].source is not files.main
+        ):
+            self.keep(self.covers(field) & is_met[self.of(field)])
+            if not len(self):
+                raise InputError(
+                    f"--where leaves no rows. The {field} holds {quoted(field.coded[0], most=12)}."
+                )
+        if self.conditions:
+            files.log.tell(
+                f"Kept {len(self):,} of {n_rows:,} rows: {', '.join(files.options.where)}."
+            )
 
     def __len__(self) -> int:
-        return self.scores.shape[0] if self.kept is None else len(self.kept)
+        return len(self.kept)
 
-    @property
-    def positions(self) -> Ints:
-        return np.arange(len(self)) if self.kept is None else self.kept
-
-    def of(self, field: Field) -> Ints | None:
-        """The kept rows, as positions in a field. None stands for all of them, in order."""
-        if not self.reaches(field):
-            raise _unequal(field, self.scores)
-        positions = self.joined.get((field.source, field.shape[0]))
-        if positions is None:
-            return self.kept
-        return positions if self.kept is None else positions[self.kept]
+    def keep(self, mask: Bools) -> None:
+        self.kept = self.kept[mask]
 
     def reaches(self, field: Field) -> bool:
         """Whether it is known which of a field's rows belongs to each row of scores."""
-        length = field.shape[0] if field.shape else -1
-        return length == self.scores.shape[0] or (field.source, length) in self.joined
+        key = field.source, field.shape[0]
+        if key not in self._links:
+            self._links[key] = None if field.source is self.files.main else self._join(*key)
+        return self._links[key] is not None
 
-    def fits(self, field: Field) -> bool:
-        """Whether a field has one value for each row of its file."""
-        return field.is_column and self.reaches(field)
+    def readings(self, field: Field) -> Ints:
+        """(readings, kept rows): positions in a field, with -1 where its file lacks the row."""
+        links = self._links[field.source, field.shape[0]] if self.reaches(field) else None
+        if links is None:
+            if field.source is not self.files.main:
+                self._check_no_ids(field.source, field.shape[0])
+            raise unequal(field, self.files.main, self.n_rows)
+        return links[:, self.kept]
 
-    def unmatched(self, field: Field) -> Bools:
-        """Which kept rows the field's file lacks. `take` gives them an arbitrary value."""
-        positions = self.of(field)
-        return np.zeros(len(self), dtype=np.bool_) if positions is None else positions < 0
+    def of(self, field: Field) -> Ints:
+        """For each kept row, one position in a field, or -1."""
+        positions: Ints = self.readings(field).max(axis=0)
+        return positions
+
+    def covers(self, field: Field) -> Bools:
+        return self.of(field) >= 0
 
     def take(self, field: Field, values: Array) -> Array:
-        positions = self.of(field)
-        return values if positions is None else values[positions]
+        """The kept rows of a field's values. A row that its file lacks gets an arbitrary one."""
+        is_whole = field.source is self.files.main and len(self) == self.n_rows == len(values)
+        return values if is_whole else values[self.of(field)]
 
-    def position(self, field: Field, row: int) -> int:
-        positions = self.of(field)
-        return row if positions is None else int(positions[row])
+    def require(self, field: Field) -> None:
+        """Leave out the rows that a field's file lacks."""
+        if len(lacking := self.kept[~self.covers(field)]):
+            names = self.ids or self.numbers
+            self.files.log.warn(
+                "unmatched_rows",
+                f"{len(lacking):,} of {len(self):,} rows have no match in {field.source.name} and "
+                f"were left out, such as {quoted(names.per_row()[lacking[:3]])}.",
+            )
+            self.keep(self.covers(field))
 
-    def keep(self, mask: Bools) -> None:
-        if not mask.all():
-            self.kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
+    def look_up(self, truth: Field, label: Field, labels: Array) -> None:
+        """Join a field that has a row for each class, by a column that names them or in order."""
+        files, length = self.files, truth.shape[0]
+        classes, codes = np.unique(labels, return_inverse=True)
+        found, how = None, "in order"
+        for key in truth.source.fields.values():
+            # Numbers name classes only under a heading that says so: any ids hold 0 and 1.
+            is_named = loose(key.name) == loose(label.name) or {*words_of(key.name)[:1]} & {
+                *TASK_WORDS
+            }
+            is_named = is_named or (key.name.startswith(NAMELESS) and length == len(classes))
+            if key.shape == (length,) == (len(key.coded[0]) if key.is_column else 0,):
+                places = match_ids(
+                    [loose(text_of(own)) for own in classes], [*map(loose, key.coded[0])]
+                )
+                if places.max() >= 0 and (is_named or holds_text(key)):
+                    if places.min() < 0:
+                        raise InputError(
+                            f"The {key} names classes, but not {quoted(classes[places < 0])}.\n"
+                            "Give every class a row, spelt as in the labels."
+                        )
+                    found, how = np.argsort(key.coded[1])[places][codes], f'in "{key.name}"'
+                    break
+        keys = [own for own in self._fields(truth.source, length) if is_key(own)]
+        has_ids = any(not own.name.startswith(NAMELESS) for own in keys)
+        if found is None and not has_ids and (in_order := rows_of_classes(None, length, labels)):
+            found, notices = in_order
+            files.log.notices += notices
+        if found is not None:
+            links = self._links[truth.source, length] = np.full((1, self.n_rows), -1)
+            links[0, self.kept] = found
+            files.used.update(f for f in truth.source.fields.values() if f.shape[:1] == (length,))
+            files.log.tell(f"Looked up each class in {truth.source.name}, {how}.")
+
+    def _join(self, source: Source, length: int) -> Ints | None:
+        files = self.files
+        theirs = self._fields(source, length)
+        others = list(files.free(files.main))
+        last = int(self.numbers.load().max())
+        keys = find_keys(self.ids, self.numbers, others, theirs, files.options.id or "", last)
+        # Truth that was given for other rows can serve these only by id.
+        is_shared = source in files.truths and "truth" in files.options.optional
+        if keys is None or (is_shared and keys[0] is self.numbers):
+            is_stacked = {own for _, own in source.parts} == {self.n_rows}
+            if is_shared or not (length == self.n_rows or is_stacked):
+                return None
+            self._check_no_ids(source, length)
+            files.log.tell(f"Matched {source.name} to the scores row by row.")
+            return np.arange(length).reshape(-1, self.n_rows)
+        ours, key = keys
+        rows = np.arange(length)
+        for field, is_met in self.conditions:
+            rows = rows[is_met[rows]] if field in theirs else rows
+        links = link(ours, key, rows, may_repeat=source in files.truths)
+        n_matched = int((links[:, self.kept].max(axis=0) >= 0).sum())
+        if not n_matched:
+            if is_shared:
+                return None
+            raise InputError(
+                f"No id in the {ours} is in the {key}: one has {quoted(ours.coded[0][:2])}, and "
+                f"the other {quoted(key.coded[0][:2])}.\nSpell them alike, or see --id."
+            )
+        if ours is not self.numbers:
+            self.ids = self.ids or ours
+        self.keys.add(key)
+        files.used.update((ours, key, *filter(names_reader, theirs)))
+        by = f", in {len(links):,} readings" if len(links) > 1 else ""
+        count = f"{n_matched:,} of {counted(len(self), 'row')}"
+        files.log.tell(f'Joined {source.name} on "{key.name}": {count}{by}.')
+        return links
+
+    def _fields(self, source: Source, length: int) -> list[Field]:
+        fields = (field for field in source.fields.values() if field.shape[:1] == (length,))
+        return [field for field in fields if not self.files.ignores(field.name)]
+
+    def _check_no_ids(self, source: Source, length: int) -> None:
+        ours = [
+            own for own in self._fields(self.files.main, self.n_rows) if own not in self.files.used
+        ]
+        check_no_ids([*filter(None, [self.ids]), *ours], self._fields(source, length), self.ids)
 
 
-def _unequal(field: Field, reference: Field) -> InputError:
-    if reference.shape[0] in field.shape[1:] or {*field.shape[:1]} & {*reference.shape[1:]}:
-        remedy = "One of them is transposed: save one row per case."
-    elif field.source is not reference.source and field.source.noun == "column":
-        remedy = "Name the column that joins the two files with --id."
-    else:
-        remedy = "Give one row for each row of the scores, in the same order."
-    return InputError(
-        f"The shapes do not agree: {field.shape} in {field}, but {reference.shape} in "
-        f"{reference}.\n{remedy}"
-    )
-
-
-def narrow(rows: KeptRows, condition: RowFilter, field: Field, log: ReadLog) -> None:
-    """Keep the rows that satisfy one `--where`."""
-    texts, codes = distinct_texts(per_row(field))
-    codes = rows.take(field, codes)
-    mask = _satisfies(texts, condition)[codes]
-    others = sorted(texts[code] for code in np.unique(codes[~mask]))
-    if not mask.any():
-        raise InputError(
-            f"--where {condition} leaves no rows. The {field} holds {quoted(others, most=12)}."
-        )
-    log.tell(
-        f"Kept {np.count_nonzero(mask):,} of {len(mask):,} rows, where {condition}"
-        + (f"; the others hold {quoted(others)}." if others else ".")
-    )
-    rows.keep(mask)
-
-
-def _satisfies(texts: list[str], condition: RowFilter) -> Bools:
-    whole = text_of(condition.values)
+def _condition(files: OpenFiles, text: str) -> tuple[Field, Bools] | None:
+    """The field that one `--where` names, and which of its rows meet the condition."""
+    column, equals, values = text.partition("=")
+    if not equals or not column.strip("! "):
+        raise InputError(f'--where "{text}" is no condition. Write COLUMN=VALUE or COLUMN!=VALUE.')
+    used = set(files.used)  # The field may have another role too, such as a true concept's.
+    field = files.claim_one("where", column.removesuffix("!").strip(), files.sources)
+    files.used = used
+    if field is None:
+        return None
+    (texts, codes), whole = field.coded, text_of(values.removeprefix("="))
     wanted = [whole] if whole in texts else [text_of(value) for value in whole.split(",")]
     keys = set(map(spelling_key, wanted))
     numbers = {number_of(value) for value in wanted if value not in texts} - {None}
-    matches = [spelling_key(text) in keys or number_of(text) in numbers for text in texts]
-    satisfied: Bools = np.array(matches) != condition.negated
-    return satisfied
-
-
-def warn_of_mixed_splits(files: OpenFiles, rows: KeptRows, concepts: set[Field]) -> None:
-    """`concepts` are passed over, as one of them may be a "train"."""
-    for source in files.truth_first:
-        for field in source.fields.values():
-            words = set(words_of(field.name))
-            is_flag = bool(words & {"train", "training"}) and (len(words) == 1 or "is" in words)
-            if field in concepts or not rows.fits(field) or not (is_flag or words & {*SPLIT_WORDS}):
-                continue
-            texts = distinct_texts(rows.take(field, field.load())[~rows.unmatched(field)])[0]
-            marks = ("1", "true", "yes") if is_flag else ("train", "trn")
-            held_out = [text for text in texts if not text.lower().startswith(marks)]
-            if 0 < len(held_out) < len(texts):
-                best = next((text for text in held_out if "test" in text.lower()), held_out[0])
-                files.log.warn(
-                    "training_rows",
-                    f'The {source.noun} "{field.name}" mixes training rows with held-out ones '
-                    f"({quoted(sorted(texts))}). On the encoder's own training rows, scores can "
-                    f"seem to leak when they do not. Pick rows with --where {field.name}={best}.",
-                )
+    matches = np.array([spelling_key(own) in keys or number_of(own) in numbers for own in texts])
+    return field, (matches != column.endswith("!"))[codes]

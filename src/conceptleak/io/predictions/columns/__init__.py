@@ -1,1 +1,0 @@
-"""Decides which columns and matrices are the scores and the true concepts."""
