@@ -12,11 +12,10 @@ with validation_families.py and validation_truth.py.
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,11 +25,13 @@ from study import Series, collect, make_parser, report
 from worlds.families import DEVELOPMENT_FAMILIES, make_family_world
 
 import conceptleak as cl
-from conceptleak.leakage import assessment, detection, estimate, features, location, model_based
-from conceptleak.leakage.experts import head_expert, pool_rows
+from conceptleak.leakage import assessment, detection, estimate, exact, features, location
+from conceptleak.leakage.features import Block
+from conceptleak.leakage.prefitted import head_as_probe
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.network import Network
-from conceptleak.stats.residuals import ConceptSpan
+
+REGRESSORS = "stats.residuals.Regressors"
 
 
 def giving(value):
@@ -41,8 +42,8 @@ def unchanged(first, *_, **__):
     return first
 
 
-def without_blocks(*blocks, derived=features._derived):
-    return lambda *given: (part for part in derived(*given) if part[0] not in blocks)
+def without(block, derived=features._derived):
+    return lambda *given: (part for part in derived(*given) if part[0] != block)
 
 
 def plain_ridge(features, values, labels, fitted, groups):
@@ -54,14 +55,21 @@ def no_logits(inputs, labels, counts, held, rng):
     return np.zeros((len(counts), len(held)))
 
 
-def only_cleared(sample, fit, suspects, rng, n_jobs):
+def alone(sample, fit, suspects, rng, n_jobs):
     clean = fit.features.of_carriers(~suspects)
     return estimate.estimate_leakage(sample, clean, fit.cross_fit, None, n_jobs)
 
 
-class NoTanh:
-    def __getattr__(self, name):
-        return np.zeros_like if name == "tanh" else getattr(np, name)
+def adding_nothing(sample, features, offset, folds):
+    return 0 * offset
+
+
+def nobody(sample, *_):
+    return np.zeros((2, sample.n_carriers), dtype=bool)
+
+
+def unaided(sample, fit, features, prefitted, *rest, **options):
+    return exact.judge_exactly(sample, fit, features, [], *rest, **options)
 
 
 @dataclass(frozen=True)
@@ -73,57 +81,35 @@ class Part:
     refits: bool = True
 
 
-Block = features.Block
 PARTS = {
     "critics' tests": Part({"leakage.exact._MAIN_SHARE": 1 - 1e-9}, "whole-test", False),
     "gamma tails": Part({"leakage.detection._gamma_tail": detection._gumbel_tail}, "test"),
     "sums of wide carriers": Part({"leakage.detection._WIDE_CARRIERS_WEIGHT": 1e-30}, "test"),
-    "more shuffles near the level": Part({"leakage.detection._MOST_TO_STEADY": 0}, "test"),
-    "normal scores": Part({"leakage.features._normal_scores": lambda v, c: 0 * v}, "classes"),
-    "bounded curves": Part({"leakage.features.np": NoTanh()}, "test error"),
-    "unique parts": Part({"leakage.features._unique_parts": lambda r: r[:0]}, "test"),
-    "products with other concepts": Part(
-        {"leakage.features._derived": without_blocks(Block.OTHER_STATE)}, "test error"
-    ),
+    "normal scores": Part({"leakage.features._normal_scores": lambda v, _: 0 * v}, "error"),
+    "curves": Part({"leakage.features._derived": without(Block.CURVE)}, "test error"),
+    "unique parts": Part({"leakage.features._derived": without(Block.UNIQUE)}, "test"),
+    "crossed terms": Part({"leakage.features._derived": without(Block.OTHER_STATE)}, "test"),
     "whitened embeddings": Part({"leakage.features._whitened": unchanged}, "embedding"),
-    "strata as random effects": Part(
-        {"stats.residuals.ConceptSpan.residuals": ConceptSpan.project_out}, "error"
-    ),
-    "products in the basis": Part(
-        {"stats.residuals.ConceptSpan._screen": giving([])}, "error model"
-    ),
-    "learned terms": Part(
-        {"stats.residuals.ConceptSpan.with_learned_terms": unchanged}, "error model"
-    ),
+    "products as regressors": Part({f"{REGRESSORS}._screen": giving([])}, "error model"),
+    "learned regressors": Part({f"{REGRESSORS}.with_learned_terms": unchanged}, "model"),
     "pairs in the baseline": Part({"leakage.baseline._screen_pairs": giving([])}, "error model"),
-    "screening": Part({"leakage.linear_probe.prior_variances": plain_ridge}, "classes"),
+    "screening": Part({"leakage.linear_probe.prior_variances": plain_ridge}, "error"),
     "single weights in screening": Part({"leakage.screening._MANY_CLASSES": 10**6}, "classes"),
     "network probe": Part({"leakage.probe._FEWEST_FOR_NETWORK": 10**9}, "error model"),
-    "repeated cross-fitting": Part({"leakage.sharpening._MOST_SPLITS": 1}, "error bound", False),
-    "temperings": Part({"leakage.bound._TEMPERINGS": (1.0,)}, "bound", False),
     "entropy bound": Part({"leakage.bound._ENTROPY_ERRORS": 1e6}, "bound", False),
     "stacked network": Part({"leakage.stacking._network": no_logits}, "model"),
     "stacked forest": Part({"leakage.stacking._forest": no_logits}, "model"),
     "stacked discriminant": Part({"leakage.stacking._discriminant": no_logits}, "model"),
-    "discriminant probe": Part(
-        {"leakage.estimate.discriminant_probe": lambda s, f, offset, _: 0 * offset}, "model"
-    ),
-    "suspects": Part(
-        {"leakage.model_based.find_suspects": lambda s, *_: np.zeros((2, s.n_carriers), bool)},
-        "guard",
-        False,
-    ),
+    "discriminant probe": Part({"leakage.estimate.discriminant_probe": adding_nothing}, "model"),
+    "suspects": Part({"leakage.model_based.find_suspects": nobody}, "guard", False),
     "curvature tests": Part({"leakage.suspects._CURVED_Z": np.inf}, "guard", False),
-    "test of all pairs": Part({"stats.curvature._MOST_FOR_PAIRS": 16, "stats.curvature.Curvature._any_pair": lambda *_: __import__("conceptleak.stats.curvature").stats.curvature.Excess(0.0, 0.0, 1.0)}, "guard", False),
     "directed tests": Part({"leakage.suspects._Tests._directed": giving([0.0])}, "guard", False),
     "matching": Part({"leakage.model_based.structure_share": giving(1.0)}, "guard", False),
-    "refit beside suspects": Part(
-        {"leakage.model_based._beside_suspects": only_cleared}, "guard", False
-    ),
+    "refit beside suspects": Part({"leakage.model_based._beside_suspects": alone}, "guard", False),
     "cosine terms": Part({"leakage.sample._MOST_CURVES": 1}, "measured"),
     "priors from other paths": Part({"leakage.location._TELLING_Z": np.inf}, "paths"),
     "pools in paths": Part({"leakage.location._POOLED_SHARE": 1e-30}, "paths"),
-    "the head as a probe": Part({"leakage.assessment.judge_exactly": lambda s, f, u, e, *a, judge=assessment.judge_exactly: judge(s, f, u, [], *a)}, "head", False),
+    "the head as a probe": Part({"leakage.assessment.judge_exactly": unaided}, "head", False),
 }
 
 
@@ -144,6 +130,8 @@ def coin_world(form: str, size: float, n_rows: int, seed: int) -> cl.ConceptData
         noise[:, 0] *= np.exp(shift)
     elif form == "crossed":
         noise[:, 0] += shift * (2 * concepts[:, 1] - 1)
+    elif form == "triple":
+        noise[:, 0] = np.abs(noise[:, 0]) * np.sign(shift * noise[:, 1] * noise[:, 2])
     elif form in ("side", "embedding"):
         extra["side"] = rng.normal(size=(n_rows, 40)) + shift[:, None] / np.sqrt(40)
         if form == "embedding":
@@ -173,14 +161,14 @@ def known(name: str, n_rows: int, seed: int) -> tuple[cl.ConceptData, float]:
     return world.data, world.leakage_bits
 
 
-def family(leak: str | None, seed: int) -> tuple[cl.ConceptData, float]:
+def family(leak: str | None, seed: int, first_seed: int = 0) -> tuple[cl.ConceptData, float]:
     name = DEVELOPMENT_FAMILIES[seed % len(DEVELOPMENT_FAMILIES)]
-    world = make_family_world(name, leak, n_rows=1500, random_state=seed)
+    world = make_family_world(name, leak, n_rows=1500, random_state=first_seed + seed)
     return world.data, world.leakage_bits
 
 
 def some_rows(path: Path, n_rows: int, seed: int) -> tuple[cl.ConceptData, None]:
-    data = cache(cl.read)(path)
+    data = cl.read(path)
     return data.take(np.random.default_rng(seed).permutation(len(data))[:n_rows]), None
 
 
@@ -207,17 +195,20 @@ def cases(folder: Path | None) -> dict[str, Case]:
     sizes |= {"heavy-6": 1200, "skewed-6": 1200, "patients-leak-6": 1200, "entx-8": 1200}
     for name, n_rows in sizes.items():
         found[name] = Case(partial(known, name, n_rows), "error bound", 4)
+    found["triple"] = Case(coin("triple", 1.0, 3000), "error whole-test", 4)
     found["head"] = Case(coin("side", 0.6, 300), "head", 5)
     found["twins"] = Case(partial(known, "twins-30", 3000), "classes bound", 1)
     for leak, runs in ((None, 8), ("own", 6)):
         found[f"families, {leak or 'no'} leak"] = Case(partial(family, leak), "model guard", runs)
     for leak, runs in ((None, 28), ("entangled", 8)):
-        draw = lambda seed, leak=leak: family(leak, 100 + seed)
+        draw = partial(family, leak, first_seed=100)
         found[f"more families, {leak or 'no'} leak"] = Case(draw, "guard", runs)
     found["deep-30"] = Case(partial(known, "deep-30", 2000), "model guard", 2)
     for shape, leak in (("bend", 0.0), ("ring", 0.0), ("saddle", 1.0)):
         draw = partial(measured_world, shape, leak)
-        found[shape] = Case(lambda s, d=draw, k=leak: (d(s), None if k else 0.0), "model guard measured", 3)
+        found[shape] = Case(
+            lambda s, d=draw, k=leak: (d(s), None if k else 0.0), "model guard measured", 3
+        )
     if folder:
         lenet = folder / "lenet-outputs/sequential/test.npz"
         icu = folder / "model-outputs/icu/plain.npz"
@@ -249,23 +240,20 @@ def measure(data: cl.ConceptData, study: str, fits: dict, seed: int) -> dict:
     rng = np.random.default_rng(seed)
     sample = Sample.of(data, data.concepts, np.unique(data.labels, return_inverse=True)[1], rng)
     if study in ("test", "embedding", "paths"):
-        seen = features.build_features(sample, features.fit_span(sample, rng))
+        seen = features.build_features(sample, features.fit_regressors(sample, rng))
         evidence = detection.Evidence(sample, seen, None)
         if study != "paths":
             return {"found": float(detection.detect(evidence, rng, 1).p_value <= 0.04)}
         paths = location.locate(evidence, data.concepts[:, 3:] @ [1, 2, 4], 8, rng, 1)
         return {"found": np.mean([path.q_value <= 0.05 for path in paths])}
 
-    def fit():
-        if "fit" not in fits:
-            fits["fit"] = estimate.fit_estimate(sample, np.random.default_rng([seed, 1]), 1)
-        return fits["fit"]
-
-    parts = {"repeats": study in ("error", "bound"), "bound": study in ("bound", "model", "guard", "head")}
+    if "fit" not in fits:
+        fits["fit"] = estimate.fit_estimate(sample, np.random.default_rng([seed, 1]), 1)
+    parts = {"bound": study in ("bound", "model", "guard", "head")}
     if study == "head":
         logits = np.outer(data.extra["side"].sum(axis=1), [-1, 1]) + 0.0
-        parts["head"] = head_expert(replace(data, predictions=logits), sample)
-    found = assessment.assess(sample, fit, rng, 1, **parts)
+        parts["head"] = head_as_probe(replace(data, predictions=logits), sample)
+    found = assessment.assess(sample, fits["fit"], rng, 1, **parts)
     figures = {"bits": found.bits, "lower": found.lower_bits} if study != "whole-test" else {}
     return {"found": float(found.rejects), **figures}
 
@@ -303,7 +291,8 @@ def losses(runs: list[dict], study: str, name: str) -> Iterator[tuple[str, float
         yield "points of power", 100 * lost.mean(), lost.mean() > 0.03 and lost.sum() >= 2
     if truth is None:
         for figure in ("bits", "lower"):
-            yield figure, (gap := np.subtract(*pair(figure)).mean()), gap > 0.01
+            gap = np.subtract(*pair(figure)).mean()
+            yield figure, gap, figure == "bits" and gap > 0.01
     elif truth or study not in ("model", "guard"):
         both = np.logical_and(*pair("found")) | (study not in ("model", "guard"))
         if both.any():

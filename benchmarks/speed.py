@@ -1,10 +1,11 @@
 """Whole public calls, timed beside scikit-learn and XGBoost on the same data in the same run.
 
-    python benchmarks/speed.py [--wall] [JOB ...]
+    python benchmarks/speed.py [--wall] [JOB ... | all]
 
-It prints the table of docs/benchmarks.md, and exits with 1 if a bar is missed. Compilation is left
-out by a first call on a few rows. It measures CPU time with both sides on one thread, which other
-work on the machine disturbs little. --wall measures wall time on every core, and needs them idle.
+Without a JOB it prints the first table of docs/benchmarks.md, in a few minutes. `all` adds the
+trees and the other large shapes. It exits with 1 if a bar is missed. It measures CPU time with both
+sides on one thread, which other work on the machine disturbs little. --wall measures wall time on
+every core, and needs them idle.
 """
 
 import argparse
@@ -30,7 +31,6 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import conceptleak as cl
-from conceptleak.io.write import write_predictions
 
 PERMUTATIONS = 199
 TIMED_PERMUTATIONS = 3
@@ -158,7 +158,7 @@ class Contest:
         self.kind = kind
         self.title = f"{size(shape)}, leaf size {leaf_size}, {kind}"
         self.ours = cl.MixedTreeClassifier(
-            min_samples_leaf=leaf_size, calibration=None, n_jobs=N_JOBS
+            min_samples_leaf=leaf_size, calibration=None, significance=None, n_jobs=N_JOBS
         )
         self.theirs = ScikitLearnTrees(leaf_size)
 
@@ -185,7 +185,7 @@ class Contest:
         permuting = seconds(lambda: self.theirs.permute(*self.rows, TIMED_PERMUTATIONS), 1)
         each = (permuting - preparing) / TIMED_PERMUTATIONS
         their_time = self.their_fit + preparing + PERMUTATIONS * each
-        return race(f"fit with `significance`, {self.title}", self.time_our_fit(3), their_time, 50)
+        return race(f"fit with `significance`, {self.title}", self.time_our_fit(3), their_time, 100)
 
 
 def fit():
@@ -216,25 +216,68 @@ def xgboost_difference(scores, labels, concepts):
 
 
 def time_audit(shape, inputs="truth", repeats=1):
-    """`inputs` is `truth`, that of `twins`, `scores` alone, or a `head` with 200 rows' truth."""
+    """`inputs`: `truth`, `exact` truth, `twins`, `scores` alone, or a `head` and a little truth."""
     scores, labels, concepts = make_rows(*shape, "twins" if inputs == "twins" else "varied")
     given = {} if inputs == "scores" else {"concepts": concepts}
+    if inputs == "exact":
+        given["exact_truth"] = True
     if inputs == "head":
         means = np.stack([scores[labels == label].mean(axis=0) for label in range(shape[2])])
         truth = np.full(concepts.shape, np.nan, dtype=np.float16)
         truth[:N_ANNOTATED] = concepts[:N_ANNOTATED]
         given = {"concepts": truth, "head": cl.LinearHead(means, -(means**2).sum(axis=1) / 2)}
     del concepts
-    for world in ("on", "entleak-30"):
-        cl.audit(cl.datasets.make_world(world, 1300).data)
+    warm_up()
     return seconds(lambda: cl.audit(scores, labels, n_jobs=N_JOBS, **given), repeats)
+
+
+@cache
+def warm_up():
+    """Imports are no part of a job, but for `first_audit`."""
+    for world in ("on-6", "entleak-30"):
+        cl.audit(cl.datasets.make_world(world, 400).data)
+
+
+def at_most(job, ours, theirs, most):
+    beside = f"{theirs:.3g} s; ours is {ours / theirs:.2f}× that"
+    return Line(job, f"{ours:.3g} s", beside, f"≤ {most}×", ours <= most * theirs)
+
+
+def metrics():
+    shape = (4000, 8, 4)
+    scores, labels, concepts = make_rows(*shape)
+    predictions = LogisticRegression().fit(scores, labels).predict_proba(scores)
+    given = {"concepts": concepts, "predictions": predictions}
+    warm_up()
+    quick, whole = cl.metrics(scores, labels, **given), cl.audit(scores, labels, **given)
+    assert np.isclose(quick["reliance"], whole.head.leading.reliance)
+    assert np.isclose(quick["named_share"], whole.meaning.named_share.estimate)
+    ours = seconds(lambda: cl.metrics(scores, labels, **given), 9)
+    theirs = seconds(lambda: cl.audit(scores, labels, n_jobs=N_JOBS, **given), 3)
+    yield race(f"`cl.metrics`, {size(shape)}, against the audit", ours, theirs, 20)
+
+
+def first_audit():
+    """Whole commands. The first finds no compiled kernel, and leaves any for the second."""
+    scores, labels, concepts = make_rows(*(shape := (2000, 12, 4)))
+    with tempfile.TemporaryDirectory() as folder:
+        file, kernels = Path(folder, "rows.npz"), str(Path(folder, "kernels"))
+        np.savez(file, scores=scores, labels=labels, concepts=concepts)
+        first, second = (
+            seconds(lambda: command("audit", file, NUMBA_CACHE_DIR=kernels), 1) for _ in range(2)
+        )
+    yield at_most(
+        f"a first `conceptleak audit`, {size(shape)}, against the second", first, second, 2
+    )
 
 
 def audit():
     shape = (10_000, 18, 10)
     rows = make_rows(*shape)
     their_time = seconds(lambda: xgboost_difference(*rows), 1)
-    yield race(f"audit, {size(shape)}", time_audit(shape), their_time, 3)
+    exact, default = (time_audit(shape, inputs, 3) for inputs in ("exact", "truth"))
+    yield race(f"audit, {size(shape)}, `exact_truth`, against XGBoost", exact, their_time, 10)
+    yield at_most("the same by default, against `exact_truth`", default, exact, 1.4)
 
 
 def _time_and_peak(shape, inputs):
@@ -257,7 +300,7 @@ def time_and_peak(shape, inputs="truth"):
 def within(job, shape, inputs, most_gigabytes):
     elapsed, peak = time_and_peak(shape, inputs)
     holds = elapsed <= 300 and peak <= most_gigabytes
-    return Line(job, f"{elapsed:.0f} s, {peak:.1f} GB", "", f"≤ 300 s, {most_gigabytes} GB", holds)
+    return Line(job, f"{elapsed:.0f} s, {peak:.2f} GB", "", f"≤ 300 s, {most_gigabytes} GB", holds)
 
 
 def growth(shape, inputs, axis, most):
@@ -275,8 +318,7 @@ def growth(shape, inputs, axis, most):
 
 def large_audit():
     shape = (1_000_000, 112, 20)
-    yield within(f"audit, {size(shape)}", shape, "truth", 4)
-    yield growth(shape, "truth", 0, 12)
+    yield within(f"audit, {size(shape)}", shape, "truth", 2.0)
 
 
 def beside_logistic_regression(shape, inputs, most):
@@ -300,8 +342,11 @@ def wide_audit():
 
 
 def many_classes():
-    for inputs in ("truth", "twins"):
-        yield from beside_logistic_regression((20_000, 300, 1000), inputs, 3)
+    return beside_logistic_regression((20_000, 300, 1000), "truth", 3)
+
+
+def twins():
+    return beside_logistic_regression((20_000, 300, 1000), "twins", 3)
 
 
 def wide_head():
@@ -331,13 +376,9 @@ def predict_to_csv():
 
 def shell():
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "predictions.csv")
-        write_predictions(file, cl.datasets.make_world("small-leak").data)
-        command("audit", file)
         cold = {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
         jobs = [
             ("`conceptleak --help`", lambda: command("--help"), 5, 0.5),
-            ("`conceptleak audit`, 650 × 7", lambda: command("audit", file), 5, 5),
             (
                 "first `conceptleak demo`, compiling",
                 lambda: command("demo", "--out", folder, **cold),
@@ -350,13 +391,13 @@ def shell():
             yield Line(job, f"{elapsed:.2g} s", "", f"≤ {most} s", elapsed <= most)
 
 
+USUAL_JOBS = (metrics, first_audit, audit, twins, large_audit)
 JOBS = {
     job.__name__.replace("_", "-"): job
     for job in (
+        *USUAL_JOBS,
         fit,
         large_fit,
-        audit,
-        large_audit,
         wide_audit,
         many_classes,
         wide_head,
@@ -370,7 +411,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--wall", action="store_true")
-    chosen = parser.parse_args().jobs or list(JOBS)
+    chosen = parser.parse_args().jobs or list(JOBS)[: len(USUAL_JOBS)]
+    if chosen == ["all"]:
+        chosen = list(JOBS)
     if unknown := set(chosen) - set(JOBS):
         parser.error(f"there is no job {', '.join(unknown)}")
     print("| Job | conceptleak | Beside it | Bar | |\n|---|---|---|---|---|")

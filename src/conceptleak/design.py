@@ -19,7 +19,6 @@ from conceptleak.data.targets import Target
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.leakage.estimate import Fit, fit_estimate
 from conceptleak.leakage.sample import Sample
-from conceptleak.stats.blending import blend
 from conceptleak.stats.folds import pick_units
 from conceptleak.stats.strata import Strata
 
@@ -144,9 +143,7 @@ class Design:
     @property
     def probe_probabilities(self) -> Floats:
         """P(label | true concepts, scores), likewise."""
-        estimate = self.fit.estimate
-        members, offset = estimate.probes.members, self.fit.cross_fit.offset
-        return self._by_class(blend(members, estimate.weights, offset))
+        return self._by_class(self.fit.cross_fit.offset + self.fit.estimate.logits)
 
     def _by_class(self, logits: Floats) -> Floats:
         present, first_rows = np.unique(self.codes, return_index=True)

@@ -122,7 +122,7 @@ def small_leak_without_shared_concepts(n_rows, seed):
     concepts, labels = rng.integers(2, size=(n_rows, 30)), rng.integers(2, size=n_rows)
     scores = 3.0 * concepts + rng.normal(size=concepts.shape)
     scores[:, 0] += 0.27 * (2 * labels - 1)
-    return cl.audit(scores, labels, concepts=concepts, n_jobs=1)
+    return cl.audit(scores, labels, concepts=concepts, exact_truth=True, n_jobs=1)
 
 
 def test_the_model_based_test_clears_an_encoder_only_with_the_power_to_do_so():
@@ -135,7 +135,7 @@ def test_the_model_based_test_clears_an_encoder_only_with_the_power_to_do_so():
 
 def test_a_real_lenet(real_data):
     data = cl.read(real_data / "lenet-outputs" / "sequential" / "test.npz")
-    result = cl.audit(data)
+    result = cl.audit(data, exact_truth=True)
     assert result.leakage.bits >= 1.25
     assert result.leakage.lower_bits >= 1.0
     assert result.leakage.ceiling_bits == pytest.approx(2.19, abs=0.05)

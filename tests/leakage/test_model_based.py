@@ -9,7 +9,7 @@ from benchmarks.worlds.families import make_family_world
 
 
 def audit(scores, labels, concepts, **options):
-    result = cl.audit(scores, labels, concepts=concepts, n_jobs=1, **options)
+    result = cl.audit(scores, labels, concepts=concepts, exact_truth=True, n_jobs=1, **options)
     assert result.basis == "model_based"
     return result
 
@@ -38,9 +38,9 @@ def assert_nothing_flagged(result):
 def test_scores_that_copy_a_checklist_are_suspect_and_no_evidence():
     result = audit(*checklist())
     assert_nothing_flagged(result)
-    assert result.verdict == "inconclusive"
+    assert (result.verdict, result.p_value, result.power) == ("inconclusive", None, None)
     assert f"{result.leakage.bits:.2g} bits" in result.inconclusive_reason
-    assert "structure in the concepts" in result.inconclusive_reason
+    assert "may be no leak" in result.inconclusive_reason
     assert set(range(6)) >= set(marked(result, "suspect")) != set()
     assert "intricate_concepts" in [warning.code for warning in result.warnings]
 

@@ -7,7 +7,7 @@ from scipy.stats import chi2, kstest
 import conceptleak as cl
 from conceptleak.leakage.detection import Evidence, detect
 from conceptleak.leakage.exact import critic_p_value
-from conceptleak.leakage.features import build_features, fit_span
+from conceptleak.leakage.features import build_features, fit_regressors
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.location import locate
 from conceptleak.leakage.power import power_to_see_a_small_leak
@@ -24,7 +24,11 @@ def evidence_of(leak, n_rows=400, n_concepts=4, seed=0):
     leak(noise, 2.0 * labels - 1, concepts)
     data = cl.ConceptData.from_arrays(4.0 * concepts - 2 + noise, labels, concepts=concepts)
     sample = Sample.of(data, data.concepts, labels, rng)
-    return Evidence(sample, build_features(sample, fit_span(sample, rng)), None), noise, concepts
+    return (
+        Evidence(sample, build_features(sample, fit_regressors(sample, rng)), None),
+        noise,
+        concepts,
+    )
 
 
 def nothing(noise, signs, concepts):
@@ -63,9 +67,7 @@ def test_the_linear_probe_learns_the_true_log_odds():
 
 def test_the_linear_probe_mostly_adds_nothing_without_a_leak():
     probes = [probe_of(evidence_of(nothing, seed=seed)[0], np.arange(300)) for seed in range(20)]
-    empty = [probe for probe in probes if probe.is_empty]
-    assert len(empty) >= 15
-    assert not empty[0].logits(np.arange(300, 400)).any()
+    assert sum(not probe.logits(np.arange(300, 400)).any() for probe in probes) >= 15
 
 
 def test_the_linear_probe_reads_no_label_outside_its_rows():

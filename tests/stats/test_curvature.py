@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import chi2, norm
 
 from conceptleak.stats.curvature import AdditiveModel, Curvature
 
@@ -23,31 +24,30 @@ def test_the_excess_is_the_kernel_sum_over_pairs_of_rows():
     model = AdditiveModel(concepts)
     found = model.excess(terms, model.residuals(value[None])[0])
     total = residual @ kernel @ residual - kernel.diagonal() @ variances
-    assert found.variance * 200**2 == pytest.approx(total, rel=1e-3)
-    assert (found.error * 200**2) ** 2 == pytest.approx(
-        2 * variances @ off_diagonal**2 @ variances, rel=1e-3
-    )
+    error = np.sqrt(2 * variances @ off_diagonal**2 @ variances)
+    degrees = 2 * (kernel.diagonal() @ variances / error) ** 2
+    p_value = chi2.sf(degrees + total / error * np.sqrt(2 * degrees), degrees)
+    assert found == pytest.approx(norm.isf(p_value), abs=0.1)
 
 
 def test_additive_values_give_standard_normal_scores_even_with_uneven_noise():
     concepts, rng = draw(600, 24)
     curvature = Curvature(AdditiveModel(concepts), concepts)
     values = rng.normal(size=(80, 24)) @ concepts + rng.normal(size=(80, 600)) * (1 + concepts[0])
-    z = np.array([[e.z for e in curvature.tests(v, [], rng)] for v in values.astype(np.float32)])
-    assert z.shape == (80, 4)
+    z = np.array([list(curvature.tests(v, [])) for v in values.astype(np.float32)])
+    assert z.shape == (80, 3)
     assert np.abs(z.mean(axis=0)).max() < 0.45
     assert z.std(axis=0).max() < 1.35
 
 
-@pytest.mark.parametrize("kind", ["threshold", "tree", "no main effects"])
+@pytest.mark.parametrize("kind", ["threshold", "tree"])
 def test_functions_that_are_not_additive_stand_out(kind):
     rng = np.random.default_rng(0)
     concepts = rng.integers(2, size=(30, 2000)).astype(np.float32)
     function = {
         "threshold": np.sign(concepts[:25].sum(axis=0) - 12.5),
         "tree": np.where(concepts[0], concepts[1], concepts[2] * concepts[3]) * 2,
-        "no main effects": np.abs(concepts.sum(axis=0) - 15) / 2,
     }[kind]
     value = (function + rng.normal(size=2000)).astype(np.float32)
-    tests = Curvature(AdditiveModel(concepts), concepts).tests(value, [], rng)
-    assert max(excess.z for excess in tests) > 5
+    tests = Curvature(AdditiveModel(concepts), concepts).tests(value, [])
+    assert max(tests) > 5

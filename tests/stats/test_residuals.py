@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from conceptleak.stats.residuals import ConceptSpan, residualise
+from conceptleak.stats.residuals import Regressors, residualise
 from conceptleak.stats.strata import Strata
 
 
@@ -13,7 +13,7 @@ def draw(n_rows, n_concepts):
 
 def span_of(scores, concepts):
     values = np.ascontiguousarray(scores.T, dtype=np.float32)
-    return ConceptSpan.fit(values, concepts, Strata.of(concepts), np.arange(len(concepts))), values
+    return Regressors.fit(values, concepts, Strata.of(concepts), np.arange(len(concepts))), values
 
 
 def test_linear_scores_leave_their_least_squares_residuals():
@@ -46,9 +46,9 @@ def test_a_network_finds_a_smooth_function_of_many_concepts_and_only_then():
     trait = np.tanh((concepts - 0.4) @ rng.normal(size=30))
 
     def left_over(scores):
-        span, values = span_of(scores, concepts)
-        learned = span.with_learned_terms(values, concepts, rng)
-        return [np.square(s.project_out(values) - noise.T).mean() for s in (span, learned)]
+        regressors, values = span_of(scores, concepts)
+        learned = regressors.with_learned_terms(values, concepts, rng)
+        return [np.square(s.residuals(values) - noise.T).mean() for s in (regressors, learned)]
 
     before, after = left_over(3.0 * concepts + noise + trait[:, None])
     assert after < before / 2

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.budget import fits_curves, screens_pairs
+from conceptleak.leakage.budget import is_very_large, screens_pairs
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.interactions import products, screen_interactions
-from conceptleak.stats.residuals import ConceptSpan
+from conceptleak.stats.residuals import Regressors
 from conceptleak.stats.softmax import TOLERANCE_NATS, fit_softmax, softmax
 
 _INTERCEPT_VARIANCE = 10.0
@@ -39,7 +39,7 @@ class Baseline:
     probabilities: Floats
 
 
-def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
+def fit_baseline(sample: Sample, regressors: Regressors, rows: Ints) -> Baseline:
     """Learn from the labels of `rows`, and predict for every row."""
     strata, n_classes = sample.strata, sample.n_classes
     units = np.intersect1d(rows, sample.units)
@@ -51,15 +51,15 @@ def fit_baseline(sample: Sample, span: ConceptSpan, rows: Ints) -> Baseline:
 
     # A group's rows repeat each other, so together they count as one.
     counts, unit_counts = count(rows) * (len(units) / len(rows)), count(units)
-    centred = span.centred.take(strata.first_rows, axis=1)
+    centred = regressors.centred.take(strata.first_rows, axis=1)
     terms = np.vstack([np.ones((1, len(strata)), dtype=np.float32), centred])
-    regression = _Regression(counts, TOLERANCE_NATS if fits_curves(sample) else _ROUGH_NATS)
+    regression = _Regression(counts, _ROUGH_NATS if is_very_large(sample) else TOLERANCE_NATS)
     regression.add(terms)
-    known = span.interactions
+    known = regressors.interactions
     regression.add(_INTERACTION_SCALE * products(centred, known))
-    regression.add(_INTERACTION_SCALE * span.learned.take(strata.first_rows, axis=1))
+    regression.add(_INTERACTION_SCALE * regressors.learned.take(strata.first_rows, axis=1))
     fitted = regression.fit()
-    factors = centred[: span.n_factors]
+    factors = centred[: regressors.n_factors]
     screened = _screen_pairs(factors, unit_counts, fitted) if screens_pairs(sample) else []
     pairs = [pair for pair in screened if pair not in known]
     regression.add(_INTERACTION_SCALE * products(centred, pairs))

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import digamma, ndtri
 
-from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.data.types import Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
 from conceptleak.leakage.estimate import N_FOLDS
-from conceptleak.leakage.experts import Expert, members_of
 from conceptleak.leakage.features import Features
+from conceptleak.leakage.prefitted import Prefitted, as_probes
 from conceptleak.leakage.probe import critic_logits, smoothed
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.blending import blend, blend_weights
-from conceptleak.stats.folds import stratified_split
+from conceptleak.stats.folds import sides, stratified_split
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.softmax import logits_of, of_labels, softmax
 from conceptleak.stats.strata import Strata
@@ -31,10 +32,6 @@ MARGIN_ERRORS = float(np.sqrt(2) * ndtri(CONFIDENCE))
 _ENTROPY_ALPHA = 0.015
 _ENTROPY_ERRORS = -ndtri(_ENTROPY_ALPHA)
 _CONTRAST_ERRORS = -np.sqrt(2) * ndtri(1 - CONFIDENCE - _ENTROPY_ALPHA)
-# Powers of the critic. One that learnt from few rows is too sure, and a lower power shrinks the
-# margin more than the mean. It scales the noise and the margin alike, so to first order all fail
-# together, and the best may be chosen without a correction.
-_TEMPERINGS = (1.0, 0.75, 0.5)
 # These two decide only how tight the bound is.
 _LARGEST_KEPT_WHOLE = 32
 _SMALLEST_FOR_ENTROPY = 4
@@ -51,18 +48,19 @@ class Half:
 def fit_critics(
     units: Sample,
     features: Features,
-    experts: list[Expert],
-    n_splits: int,
+    prefitted: Sequence[Prefitted],
+    classifiers: Sequence[Any],
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> list[Half]:
-    """Two halves for each split. They cover every unit that shares its stratum."""
-    splits = [_halve(units.strata, rng) for _ in range(n_splits)]
-    held = [halves == half for halves in splits for half in (0, 1) if (halves == half).any()]
-    tasks = [
-        partial(_fit_critic, units, features, experts, is_held, seed)
-        for is_held, seed in zip(held, rng.spawn(len(held)), strict=True)
-    ]
+    """Two halves, which cover every unit that shares its stratum.
+
+    Each has a baseline of its own: the shared one has seen the held-out labels.
+    """
+    halves = _halve(units.strata, rng)
+    task = partial(_fit_critic, units, features, prefitted, classifiers)
+    seeds = enumerate(rng.spawn(2))
+    tasks = [partial(task, *sides(halves, half), seed) for half, seed in seeds if half in halves]
     return run_tasks(tasks, "Fitting critics", n_jobs)
 
 
@@ -81,21 +79,24 @@ def _halve(strata: Strata, rng: np.random.Generator) -> Ints:
 def _fit_critic(
     units: Sample,
     features: Features,
-    experts: list[Expert],
-    is_held: Bools,
+    prefitted: Sequence[Prefitted],
+    classifiers: Sequence[Any],
+    training: Ints,
+    held: Ints,
     rng: np.random.Generator,
 ) -> Half:
-    """The experts go first, as far as the training rows bear them out. A probe learns the rest."""
-    training, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-    baseline = fit_baseline(units, features.span, training)
+    """Prefitted predictors go first, as far as `training` bears them out. Probes learn the rest."""
+    baseline = fit_baseline(units, features.regressors, training)
     offset = logits_of(baseline.probabilities)
-    members = [member for kind in members_of(experts, offset) for member in kind]
-    seen = [member.take(training, axis=1) for member in members]
-    weights = blend_weights(seen, offset.take(training, axis=1), units.labels[training])
-    offset = blend(members, weights, offset)
+    known = as_probes(prefitted, offset)
+    members = [*known.members, *known.controls]
+    seen = [member[:, training] for member in members]
+    offset = blend(
+        members, blend_weights(seen, offset[:, training], units.labels[training]), offset
+    )
     terms = baseline.terms.take(units.strata.ids, axis=1)
-    logits = offset[:, held] + critic_logits(units, features, terms, offset, training, held, rng)
-    return Half(held, smoothed(softmax(logits), baseline.probabilities[:, held]))
+    logits = critic_logits(units, features, classifiers, terms, offset, training, held, rng)
+    return Half(held, smoothed(softmax(offset[:, held] + logits), baseline.probabilities[:, held]))
 
 
 def lower_bound(units: Sample, halves: Sequence[Half], losses: Floats, ceiling: float) -> float:
@@ -106,30 +107,25 @@ def lower_bound(units: Sample, halves: Sequence[Half], losses: Floats, ceiling: 
     H(label | concepts) less a probe's log-loss (Barber and Agakov).
 
     Args:
-        halves: of any number of splits. The mean of their contrasts is a bound, as each is.
         losses: each unit's log-loss in bits, under a probe that did not learn from it.
         ceiling: another estimate of H(label | concepts), used where it is the smaller.
     """
-    tempered = np.zeros((len(_TEMPERINGS), len(units)))
-    repetition, n_times = np.zeros((2, len(units)))
+    contrasts, repetition = np.zeros(len(units)), np.ones(len(units))
     for half in halves:
-        labels, strata = units.labels[half.rows], units.strata.take(half.rows)
-        tempered[:, half.rows] += [contrast(half.critic**t, labels, strata) for t in _TEMPERINGS]
+        strata = units.strata.take(half.rows)
+        contrasts[half.rows] = contrast(half.critic, units.labels[half.rows], strata)
         # The m contrasts of a stratum have m − 1 degrees of freedom.
-        repetition[half.rows] += (strata.sizes / np.maximum(strata.sizes - 1, 1))[strata.ids]
-        n_times[half.rows] += 1
-    tempered /= np.maximum(n_times, 1)
-    repetition = np.maximum(repetition / np.maximum(n_times, 1), 1.0)
+        repetition[half.rows] = (strata.sizes / np.maximum(strata.sizes - 1, 1))[strata.ids]
 
     def error(terms: Floats, more_squares: float = 0.0) -> float:
         squares = repetition @ np.square(terms - terms.mean()) + more_squares
         return float(np.sqrt(squares)) / (len(terms) - 1)
 
-    by_contrasts = max(terms.mean() - _CONTRAST_ERRORS * error(terms) for terms in tempered)
+    by_contrasts = contrasts.mean() - _CONTRAST_ERRORS * error(contrasts)
     entropies = surprisals(units.labels, units.strata)
     entropies -= max(0.0, entropies.mean() - ceiling)
     is_large = units.strata.sizes[units.strata.ids] >= _SMALLEST_FOR_ENTROPY
-    terms = np.where(is_large, entropies - losses, tempered[0])
+    terms = np.where(is_large, entropies - losses, contrasts)
     # Beside its rows' own variance, an entropy has half a chi-square's for each free cell.
     counts = units.strata.class_counts(units.labels, units.n_classes)
     n_free = (np.count_nonzero(counts, axis=0) - 1)[units.strata.sizes >= _SMALLEST_FOR_ENTROPY]

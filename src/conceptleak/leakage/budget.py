@@ -13,13 +13,7 @@ _MOST_CELLS_FOR_PAIRS = 20_000_000_000
 _MOST_PAIRS = 500_000
 # Rows × classes × columns.
 _MOST_CELLS = 200_000_000
-_MOST_CELLS_TO_ITERATE = 500_000_000
-_MOST_COLUMNS_FOR_PROBES = 512
-_MOST_CLASSES_TO_STACK = 250
-
-
-def _cells(sample: Sample) -> int:
-    return len(sample) * sample.n_classes * len(sample.values)
+_MOST_SCORES_FOR_PROBES = 512
 
 
 def screens_pairs(sample: Sample) -> bool:
@@ -29,45 +23,29 @@ def screens_pairs(sample: Sample) -> bool:
     return n_pairs <= _MOST_PAIRS and cells <= _MOST_CELLS_FOR_PAIRS
 
 
-def stacks_fully(sample: Sample) -> bool:
-    """Whether a `model_based` baseline is stacked with a network and a forest too."""
-    return sample.n_classes <= _MOST_CLASSES_TO_STACK
+def is_very_large(sample: Sample) -> bool:
+    """Then there is no network, and no feature beyond the residuals themselves."""
+    return len(sample) * sample.n_classes * len(sample.values) > _MOST_CELLS
 
 
-def fits_curves(sample: Sample) -> bool:
-    """Whether there are networks, and features beyond the residuals themselves."""
-    return _cells(sample) <= _MOST_CELLS
+def is_closed_form(sample: Sample) -> bool:
+    """Whether the baseline and the probe are discriminant analyses alone."""
+    return is_very_large(sample) and not sample.is_exact
 
 
-def iterates_fully(sample: Sample) -> bool:
-    """Whether the linear probe and the paths' tests run to their end.
-
-    Under `exact` they always do, since no discriminant analysis stands in for the probe.
-    """
-    return sample.is_exact or _cells(sample) <= _MOST_CELLS_TO_ITERATE
-
-
-def refits_carriers(sample: Sample) -> bool:
-    """Whether each carrier's own figure comes from a probe fitted on it alone."""
-    return len(sample) * sample.n_classes * sample.n_carriers <= _MOST_CELLS
-
-
-def probes_columns(sample: Sample) -> bool:
-    """Whether an estimate without a test uses the audit's probes, and not those of `wide`."""
-    return sample.n_scores <= _MOST_COLUMNS_FOR_PROBES and _cells(sample) <= _MOST_CELLS
+def is_wide(sample: Sample) -> bool:
+    """Whether an estimate without a test is left to `estimate_wide`."""
+    return sample.n_scores > _MOST_SCORES_FOR_PROBES or is_very_large(sample)
 
 
 def shortcuts(sample: Sample, has_truth: bool) -> list[str]:
     """What was cut short, as clauses for one sentence."""
-    if not has_truth and not probes_columns(sample):
+    if not has_truth and is_wide(sample):
         return ["the bits beyond the signs come from linear discriminants alone"]
     steps = {
-        "the baseline did not search for pairs of concepts": screens_pairs(sample),
-        "the baseline had no network or forest": sample.is_exact or stacks_fully(sample),
-        "the probes and the tests were linear in the scores": fits_curves(sample),
-        "the linear probe took one step, and a lone leaky path can be missed": not has_truth
-        or iterates_fully(sample),
-        "each concept's own bits are rough, being read off the probe of all scores": not has_truth
-        or refits_carriers(sample),
+        "the baseline did not search for pairs of concepts": not screens_pairs(sample),
+        "the probes and the tests were linear in the scores": is_very_large(sample),
+        "each concept's own bits are rough": is_very_large(sample),
+        "the baseline and the probe were discriminant analyses alone": is_closed_form(sample),
     }
-    return [clause for clause, is_done in steps.items() if not is_done]
+    return [clause for clause, is_cut in steps.items() if is_cut]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,9 @@ def classifier_logits(
     classifier: Any,
     sample: Sample,
     offset: Floats,
-    scores: Sequence[Floats],
-    sides: tuple[Ints, Ints],
+    scores: Floats,
+    training: Ints,
+    held: Ints,
     rng: np.random.Generator,
 ) -> Floats:
     """What a clone of `classifier` adds to the baseline's logits, (classes, held-out rows).
@@ -45,16 +45,14 @@ def classifier_logits(
 
     Args:
         offset: the baseline's logits, (classes, all rows).
-        scores: arrays of (columns, all rows).
-        sides: the training rows, and the held-out ones.
+        scores: (columns, all rows).
     """
     from sklearn.base import clone
 
-    training, held = sides
     classes, labels = np.unique(sample.labels[training], return_inverse=True)
     if len(classes) < 2:
         return np.zeros_like(offset[:, held])
-    inputs = np.vstack([offset, sample.concepts.T, *scores]).T
+    inputs = np.vstack([offset, sample.concepts.T, scores]).T
     model, seed = clone(classifier), int(rng.integers(2**31))
     unseeded = [
         name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc, logsumexp
+from scipy.special import chdtrc, entr, logsumexp
 
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, SMALL_BITS
@@ -35,8 +35,6 @@ _SMALL_SHARE = 0.1
 # These decide only how finely a small p-value is told.
 _PROMISING = 0.12
 _EXCEEDANCES_AT_LEVEL = 4
-_MOST_TO_STEADY = 2000
-_CELLS_TO_STEADY = 1_000_000_000
 _TASKS = 7
 
 
@@ -68,8 +66,7 @@ def detect(
 ) -> Detection:
     """A permutation test of every feature's chi-square at once.
 
-    More permutations are drawn where the seed could decide the verdict and they are cheap, and
-    where the p-value must be able to reach a smaller `level`.
+    More permutations are drawn where the p-value must be able to reach a smaller `level`.
     """
     features, n_carriers = evidence.features, evidence.units.n_carriers
     if not len(features.values):
@@ -84,8 +81,6 @@ def detect(
     # The observed row is scaled along with the others, which keeps them exchangeable.
     chi_squares = np.vstack([test.observed, *draw(N_PERMUTATIONS)], dtype=float)
     p_value, wanted = _p_value(chi_squares, features), int(_EXCEEDANCES_AT_LEVEL / level)
-    if p_value > 1.5 / len(chi_squares):
-        wanted = max(wanted, min(_MOST_TO_STEADY, _CELLS_TO_STEADY // features.values.size))
     if p_value <= _PROMISING and wanted > len(chi_squares):
         chi_squares = np.vstack([chi_squares, *draw(wanted - len(chi_squares))])
         p_value = _p_value(chi_squares, features)
@@ -163,6 +158,5 @@ def small_leak_bits(labels: Ints) -> float:
 
 
 def entropy_bits(labels: Ints) -> float:
-    """H(label), of class indices without gaps."""
-    shares = np.bincount(labels) / len(labels)
-    return float(-shares @ np.log2(shares))
+    """H(label), of class indices."""
+    return float(entr(np.bincount(labels) / len(labels)).sum() / np.log(2))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.bound import fit_critics, lower_bound
 from conceptleak.leakage.detection import Evidence, detect
-from conceptleak.leakage.estimate import Fit
-from conceptleak.leakage.experts import Expert
+from conceptleak.leakage.estimate import Fit, with_prefitted
 from conceptleak.leakage.features import Features
-from conceptleak.leakage.judgement import Judgement, Wanted
+from conceptleak.leakage.judgement import Judgement
+from conceptleak.leakage.prefitted import Prefitted
 from conceptleak.leakage.sample import Sample
-from conceptleak.leakage.sharpening import sharpen
 from conceptleak.stats.score_tests import batch_sizes
 from conceptleak.stats.softmax import of_labels
 from conceptleak.stats.strata import Strata
@@ -24,32 +25,33 @@ _MAIN_SHARE = 0.8
 _CRITIC_PERMUTATIONS = 999
 _ENOUGH_EXCEEDANCES = 20
 _SHUFFLES_AT_ONCE = 50
-_MOST_SPLITS_FOR_BOUND = 3
 
 
 def judge_exactly(
     sample: Sample,
     fit: Fit,
     unit_features: Features,
-    experts: list[Expert],
-    wanted: Wanted,
+    prefitted: Sequence[Prefitted],
     rng: np.random.Generator,
     n_jobs: int | None,
+    *,
+    bound: bool,
+    level: float,
 ) -> Judgement:
     """`unit_features` are of the units alone."""
-    for_detection, for_critics, for_shuffles, for_estimate = rng.spawn(4)
-    units, unit_experts = sample.only_units(), [expert.take(sample.units) for expert in experts]
+    for_detection, for_critics, for_shuffles = rng.spawn(3)
+    units, of_units = sample.only_units(), [each.take(sample.units) for each in prefitted]
     evidence = Evidence(units, unit_features, None)
-    detection = detect(evidence, for_detection, n_jobs, wanted.level)
+    detection = detect(evidence, for_detection, n_jobs, level)
     p_value, estimate, halves = detection.p_value / _MAIN_SHARE, fit.estimate, []
 
     everyone: Ints = np.arange(len(units))
-    critics = [(everyone, np.sum(expert.probes, axis=0)) for expert in unit_experts]
+    critics = [(everyone, np.sum(each.probes, axis=0)) for each in of_units]
     share = (1 - _MAIN_SHARE) / (2 + len(critics))
     # Leaving out a test can only lose a rejection, and these would be fitted in vain.
-    is_settled = p_value <= min(LEVEL, wanted.level) and not wanted.bound
-    if not is_settled and (p_value <= LEVEL or estimate.bits > 0 or experts):
-        halves = fit_critics(units, unit_features, unit_experts, 1, for_critics, n_jobs)
+    is_settled = p_value <= min(LEVEL, level) and not bound
+    if not is_settled and (p_value <= LEVEL or estimate.bits > 0 or prefitted):
+        halves = fit_critics(units, unit_features, of_units, fit.classifiers, for_critics, n_jobs)
         critics += [(half.rows, np.log(half.critic)) for half in halves]
     for rows, logits in critics:
         if p_value > 1 / (_CRITIC_PERMUTATIONS + 1) / share:
@@ -57,18 +59,15 @@ def judge_exactly(
             found = critic_p_value(logits, units.labels[rows], strata, for_shuffles)
             p_value = min(p_value, found / share)
 
-    lower, leaks = 0.0, round(p_value, 12) <= LEVEL
-    if leaks or estimate.bits > 0:
-        aids = experts if leaks else []
-        estimate, n_splits = sharpen(sample, fit, aids, wanted.repeats, for_estimate, n_jobs)
-    if leaks and wanted.bound:
-        more = min(n_splits - 1, _MOST_SPLITS_FOR_BOUND) - 1
-        halves += fit_critics(units, unit_features, unit_experts, more, for_critics, n_jobs)
+    lower, rejects = 0.0, round(p_value, 12) <= LEVEL
+    if rejects:
+        estimate = with_prefitted(sample, fit, prefitted)
+    if rejects and bound:
         reference = estimate.reference_losses[sample.units]
         losses = reference - estimate.gains[sample.units]
         lower = lower_bound(units, halves, losses, float(reference.mean()))
     nobody = np.zeros_like(detection.carriers)
-    return Judgement(p_value, lower, estimate, detection.carriers, nobody, evidence)
+    return Judgement(p_value, lower, estimate, evidence, detection.carriers, nobody)
 
 
 def critic_p_value(logits: Floats, labels: Ints, strata: Strata, rng: np.random.Generator) -> float:

@@ -11,16 +11,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.leakage.budget import fits_curves
+from conceptleak.leakage.budget import is_very_large
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.metrics import mid_ranks
-from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
+from conceptleak.stats.residuals import Regressors, root_mean_square, standardise
 
 NOBODY = -1
 # Limits on the number of columns, to save time. These and all constants here decide only power.
 MOST_FOR_PRODUCTS = 24
 _MOST_CURVED_EXTRAS = 32
-_MOST_FOR_SPAN = 256
+_MOST_FOR_REGRESSORS = 256
 _FEWEST_IN_EMBEDDING = 8
 # A feature is dropped if less than this share of its spread is new.
 _LEAST_NEW_SHARE = 0.1
@@ -53,10 +53,21 @@ class Features:
     values: Floats
     blocks: Ints
     carriers: Ints
-    span: ConceptSpan
+    regressors: Regressors
+
+    @property
+    def linear(self) -> Floats:
+        return self.values[self.blocks == Block.LINEAR]
+
+    @property
+    def residuals(self) -> Floats:
+        """The linear features and their unique parts, from which a network makes its own."""
+        return self.values[self.blocks <= Block.UNIQUE]
 
     def select(self, chosen: Bools) -> Features:
-        return Features(self.values[chosen], self.blocks[chosen], self.carriers[chosen], self.span)
+        return Features(
+            self.values[chosen], self.blocks[chosen], self.carriers[chosen], self.regressors
+        )
 
     def of_carriers(self, marked: Bools) -> Features:
         """Those that are made of the marked carriers alone."""
@@ -90,29 +101,33 @@ class Features:
         return [(pool, redundancy(self.values[pool])) for pool in [*embeddings, *blocks]]
 
 
-def fit_span(sample: Sample, rng: np.random.Generator) -> ConceptSpan:
-    values = sample.values[: max(sample.n_scores, _MOST_FOR_SPAN)]
-    span = ConceptSpan.fit(values, sample.concepts, sample.strata, sample.units, sample.n_curves)
-    return span.with_learned_terms(values, sample.concepts[:, : sample.n_scores], rng)
+def fit_regressors(sample: Sample, rng: np.random.Generator) -> Regressors:
+    values = sample.values[: max(sample.n_scores, _MOST_FOR_REGRESSORS)]
+    regressors = Regressors.fit(
+        values, sample.concepts, sample.strata, sample.units, sample.n_curves
+    )
+    if sample.is_exact:  # A shuffle within strata is exact whatever is left in the scores.
+        return regressors
+    return regressors.with_learned_terms(values, sample.concepts[:, : sample.n_scores], rng)
 
 
-def build_features(sample: Sample, span: ConceptSpan, *, curves: bool = True) -> Features:
+def build_features(sample: Sample, regressors: Regressors, *, curves: bool = True) -> Features:
     """`curves=False` leaves out what zeros and ones have no use for."""
-    linear = standardise(span.residuals(soft_clipped(span.residuals(sample.values))))
+    linear = standardise(regressors.residuals(soft_clipped(regressors.residuals(sample.values))))
     for carrier in np.unique(sample.carriers[sample.n_scores :]):
         columns = sample.carriers == carrier
         if columns.sum() >= _FEWEST_IN_EMBEDDING and redundancy(linear[columns]) > 1.5:
             linear[columns] = _whitened(linear[columns])
     parts = [(Block.LINEAR, linear, np.stack([sample.carriers] * 2, axis=1))]
-    parts += _derived(sample, span, linear, curves)
+    parts += _derived(sample, regressors, linear, curves)
     values = np.vstack([values for _, values, _ in parts])
     blocks = np.concatenate([np.full(len(values), block) for block, values, _ in parts])
     carriers = np.vstack([carriers for _, _, carriers in parts])
-    return Features(values, blocks, carriers, span).select(np.asarray(values.any(axis=1)))
+    return Features(values, blocks, carriers, regressors).select(np.asarray(values.any(axis=1)))
 
 
 def _derived(
-    sample: Sample, span: ConceptSpan, linear: Floats, curves: bool
+    sample: Sample, regressors: Regressors, linear: Floats, curves: bool
 ) -> Iterator[tuple[Block, Floats, Ints]]:
     k = sample.n_scores
     width = len(linear) if len(linear) - k <= _MOST_CURVED_EXTRAS else k
@@ -123,7 +138,7 @@ def _derived(
 
     def new_part(raw: Floats) -> Floats:
         """`raw`, less what the concepts and the same column's earlier features explain."""
-        values = span.residuals(raw)
+        values = regressors.residuals(raw)
         for other in earlier:
             paired = other[: len(values)]
             values -= (np.einsum("ij,ij->i", values, paired) / len(sample))[:, None] * paired
@@ -132,7 +147,7 @@ def _derived(
 
     unique = _unique_parts(r)
     yield Block.UNIQUE, unique, np.full((len(unique), 2), NOBODY)
-    if not fits_curves(sample):
+    if is_very_large(sample):
         return
     yield Block.OWN_STATE, new_part(r[:k] * truth), owners[:k]
     if curves:
@@ -153,11 +168,11 @@ def _derived(
     if len(free) <= MOST_FOR_PRODUCTS:
         first, second = (grid.ravel() for grid in np.meshgrid(free, free, indexing="ij"))
         pairs = (first != second) & (second < k)
-        crossed = span.residuals(r[first[pairs]] * truth[second[pairs]])
+        crossed = regressors.residuals(r[first[pairs]] * truth[second[pairs]])
         yield Block.OTHER_STATE, standardise(crossed), owners[first[pairs]]
         first, second = first[first < second], second[first < second]
         both = np.stack([owners[first, 0], owners[second, 0]], axis=1)
-        yield Block.PRODUCT, standardise(span.residuals(r[first] * r[second])), both
+        yield Block.PRODUCT, standardise(regressors.residuals(r[first] * r[second])), both
 
 
 def soft_clipped(residuals: Floats) -> Floats:

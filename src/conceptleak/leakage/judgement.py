@@ -1,4 +1,4 @@
-"""What either basis, `exact` or `model_based`, is asked for, and what it answers."""
+"""What either basis, `exact` or `model_based`, answers."""
 
 from __future__ import annotations
 
@@ -9,16 +9,6 @@ from conceptleak.leakage.detection import Evidence
 from conceptleak.leakage.estimate import Estimate
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The optional parts of an assessment, as `assess` describes them."""
-
-    bound: bool
-    flags: bool
-    repeats: bool
-    level: float
-
-
 @dataclass(frozen=True, eq=False)
 class Judgement:
     """A test and a bound.
@@ -26,18 +16,16 @@ class Judgement:
     Attributes:
         p_value: of the hypothesis that nothing leaks. None where no gain is left to test.
         lower_bits: the bound with its margin taken off, so it may be negative.
+        evidence: what the tests of single paths are to use.
         carriers: those that the test flags.
         suspects: the carriers that were seen to follow the concepts in an intricate way.
-        evidence: what the tests of single paths are to use.
-        allowance_bits: how much of the plain estimate may be structure in the concepts.
         counted: the carriers that `estimate` is of, where only some are evidence.
     """
 
     p_value: float | None
     lower_bits: float
     estimate: Estimate
+    evidence: Evidence
     carriers: Bools
     suspects: Bools
-    evidence: Evidence
-    allowance_bits: float = 0.0
     counted: Bools | None = None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.leakage.budget import iterates_fully
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.screening import prior_variances
@@ -58,28 +57,18 @@ class LinearProbe:
             if not (found > feature_variances).any():
                 break
             np.maximum(feature_variances, found, out=feature_variances)
-            if not iterates_fully(sample):
-                self._weights[len(terms) :] = _one_step(values, labels, fitted, feature_variances)
-                break
             self._weights = self._fit(self._chosen(), self._weights)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._variances.any()
 
     def logits(self, rows: Ints) -> Floats:
         """What the probe adds to the offset, (classes, rows)."""
         return self._apply(self._weights, rows)
 
-    def logits_from(self, carrier: int, rows: Ints, *, refit: bool = True) -> Floats | None:
+    def logits_from(self, carrier: int, rows: Ints) -> Floats | None:
         """The same from one carrier's features, or None if it had none chosen."""
         chosen, n_terms = self._chosen(), len(self._terms)
         chosen[n_terms:] &= (self._features.carriers == carrier).all(axis=1)
         if not chosen[n_terms:].any():
             return None
-        if not refit:
-            chosen[:n_terms] = False
-            return np.asarray(self._weights[chosen].T @ self._inputs(chosen, rows))
         chosen[1:n_terms] = n_terms <= _MOST_TERMS_FOR_ONE_CARRIER
         return self._apply(self._fit(chosen, np.zeros_like(self._weights)), rows)
 
@@ -110,10 +99,3 @@ class LinearProbe:
     def _apply(self, weights: Floats, rows: Ints) -> Floats:
         chosen = np.asarray(weights.any(axis=1))
         return np.asarray(weights[chosen].T @ self._inputs(chosen, rows))
-
-
-def _one_step(values: Floats, labels: Ints, fitted: Floats, variances: Floats) -> Floats:
-    """Newton's step from zero for each weight on its own: U ÷ (I + 1/v), as in `screening`."""
-    scores = values @ errors_of(fitted, labels).T
-    information = np.square(values) @ (fitted * (1 - fitted)).T
-    return np.asarray(variances * scores / (1 + variances * information))

@@ -13,7 +13,7 @@ from conceptleak.data.types import Floats
 from conceptleak.leakage.estimate import CrossFit
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.stacking import relevance
-from conceptleak.stats.residuals import ConceptSpan, standardise
+from conceptleak.stats.residuals import Regressors, standardise
 from conceptleak.stats.softmax import errors_of, softmax
 
 # Validity: what the baseline misses is taken to be no rougher than a product of so many concepts.
@@ -24,7 +24,9 @@ _NEIGHBOURS = 3
 _MOST_ROWS_PER_FOLD = 3000
 
 
-def structure_share(sample: Sample, span: ConceptSpan, cross_fit: CrossFit, probe: Floats) -> float:
+def structure_share(
+    sample: Sample, regressors: Regressors, cross_fit: CrossFit, probe: Floats
+) -> float:
     """An upper limit, up to 1, on the share of a probe's gain that the concepts could explain.
 
     With f its (classes, rows) logits and e the baseline's errors, the gain grows with mean fᵢ·eᵢ.
@@ -33,7 +35,7 @@ def structure_share(sample: Sample, span: ConceptSpan, cross_fit: CrossFit, prob
     Functions, on noise stability). Neighbours share a fold, so no model has seen either label.
     """
     offset, folds = cross_fit.offset, cross_fit.folds
-    concepts, units = standardise(span.factors), sample.units
+    concepts, units = standardise(regressors.factors), sample.units
     if not len(concepts):
         return 0.0
     concepts *= relevance(concepts[:, units], sample.labels[units], sample.n_classes)[:, None]

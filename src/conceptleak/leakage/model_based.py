@@ -18,12 +18,12 @@ from conceptleak.leakage.bound import MARGIN_ERRORS
 from conceptleak.leakage.detection import Evidence, detect, entropy_bits
 from conceptleak.leakage.estimate import Estimate, Fit, estimate_leakage, weigh
 from conceptleak.leakage.features import Block, Features
-from conceptleak.leakage.judgement import Judgement, Wanted
+from conceptleak.leakage.judgement import Judgement
 from conceptleak.leakage.matching import structure_share
+from conceptleak.leakage.probe import Probes
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.stacking import discriminant_probe
 from conceptleak.leakage.suspects import find_suspects
-from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.softmax import logits_of, softmax
 
 # Validity of the bound. A real leak gains more where the baseline leaves the label more open than
@@ -64,9 +64,10 @@ def judge_by_model(
     sample: Sample,
     fit: Fit,
     unit_features: Features,
-    wanted: Wanted,
     rng: np.random.Generator,
     n_jobs: int | None,
+    *,
+    flags: bool,
 ) -> Judgement:
     """Test the estimate against its standard error. `unit_features` are of the units alone."""
     for_suspects, for_probes, for_tests = rng.spawn(3)
@@ -74,7 +75,7 @@ def judge_by_model(
     claim, suspects, seen = _Claim(plain, everyone), ~everyone, ~everyone
     if claim.p_value(sample) <= LEVEL:
         suspects, seen = find_suspects(
-            sample, fit.features.span, fit.cross_fit.offset, for_suspects
+            sample, fit.features.regressors, fit.cross_fit.offset, for_suspects
         )
     if suspects.any():
         claim = _despite_suspects(sample, fit, suspects, for_probes, n_jobs)
@@ -82,16 +83,15 @@ def judge_by_model(
     p_value = claim.p_value(sample)
     features = _affordable_to_flip(unit_features.of_carriers(claim.trusted), sample.n_classes)
     evidence = Evidence(sample.only_units(), features, fit.cross_fit.offset[:, sample.units])
-    is_flagging = wanted.flags and p_value <= LEVEL
+    is_flagging = flags and p_value <= LEVEL
     return Judgement(
         None if suspects.any() and p_value > LEVEL else p_value,
         claim.lower_bits(sample),
         claim.estimate,
+        evidence,
         detect(evidence, for_tests, n_jobs).carriers if is_flagging else ~everyone,
         seen if seen.any() else suspects,
-        evidence,
-        allowance_bits=max(0.0, plain.bits - claim.bits),
-        counted=None if claim.estimate is plain else claim.trusted,
+        None if claim.estimate is plain else claim.trusted,
     )
 
 
@@ -100,11 +100,12 @@ def _despite_suspects(
 ) -> _Claim:
     """The larger of two claims that pass their test; or, if neither does, a claim of nothing."""
     plain = fit.estimate
-    probe = blend(plain.probes.members, plain.weights, np.zeros_like(fit.cross_fit.offset))
-    allowance = structure_share(sample, fit.features.span, fit.cross_fit, probe) * plain.bits
+    allowance = (
+        structure_share(sample, fit.features.regressors, fit.cross_fit, plain.logits) * plain.bits
+    )
     allowance += min(_MOST_EDGE_BITS, _EDGE_SHARE * entropy_bits(sample.labels))
     # All the structure together gains at most the allowance, so a carrier that gains more leaks.
-    claims = [_Claim(plain, ~suspects | (plain.carrier_bits > allowance), allowance)]
+    claims = [_Claim(plain, ~suspects | (fit.carrier_bits > allowance), allowance)]
 
     # Beside a suspect, a score could gain just by cancelling its noise. So it must gain alone too.
     clean = fit.features.of_carriers(~suspects)
@@ -122,15 +123,14 @@ def _beside_suspects(
     """I(label; other scores | concepts, suspect scores), which is at most the whole leakage."""
     offset, folds = fit.cross_fit.offset, fit.cross_fit.folds
     features = fit.features.of_carriers(suspects)
-    members = estimate_leakage(sample, features, fit.cross_fit, rng, n_jobs).probes.members
-    logits = blend(members, blend_weights(members, offset, sample.labels), offset)
-    informed = replace(fit.cross_fit, offset=logits_of(softmax(logits)))
+    logits = estimate_leakage(sample, features, fit.cross_fit, rng, n_jobs).logits
+    informed = replace(fit.cross_fit, offset=logits_of(softmax(offset + logits)))
     others = fit.features.of_carriers(~suspects)
     probes = estimate_leakage(sample, others, informed, rng, n_jobs).probes
     # p(other scores | suspect scores, class), which takes out the noise that they share.
     denoised = discriminant_probe(sample, fit.features, offset, folds)
     denoised -= discriminant_probe(sample, features, offset, folds)
-    estimate = weigh(sample, informed.offset, probes, [denoised])
+    estimate = weigh(sample, informed.offset, probes + Probes([denoised]))
     return replace(estimate, ceiling_bits=fit.estimate.ceiling_bits)
 
 

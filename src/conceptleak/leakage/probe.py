@@ -2,129 +2,110 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.budget import fits_curves
+from conceptleak.leakage.budget import is_very_large
+from conceptleak.leakage.classifier_probe import classifier_logits
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.sample import Sample
+from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.network import Classes, Network
-from conceptleak.stats.residuals import standardise
 from conceptleak.stats.softmax import of_labels
-
-Inputs: TypeAlias = Literal["concepts", "residuals", "scores"]
 
 # Held-out rows judge every probe, so these decide only how much of a leak it finds.
 _FEWEST_FOR_NETWORK = 1000
 _VALIDATION_PARTS = 8
-_NETWORK_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-_CLEAR_ERRORS = 2.0
-_MOST_TO_WHITEN = 128
-_WHITENING_RIDGE = 0.01
 # This much of the reference is mixed into a probe, which bounds what one row can cost.
 _SMOOTHING = 1e-3
 
 
-class NetworkProbe:
-    """A small network on the true concepts and the scores' residuals, fitted on `training`.
-
-    Args:
-        offset: the baseline's logits, (classes, all rows).
-        reads: `concepts` makes the control, which shows what they alone give a network. `scores`
-            adds the whitened scores to the residuals, which pays on many rows.
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """What each model adds to the baseline's (classes, rows) logits, on rows that it has not seen.
 
     Attributes:
-        inner, validation: the training rows that it learnt from, and those that stopped it.
+        members: the models that read the scores.
+        controls: those that read the concepts alone. What they gain is no leak.
     """
 
-    def __init__(
-        self,
-        sample: Sample,
-        features: Features,
-        offset: Floats,
-        training: Ints,
-        rng: np.random.Generator,
-        *,
-        reads: Inputs = "residuals",
-    ) -> None:
-        groups = sample.groups.take(training)
-        parts = assign_folds(sample.labels[training], groups, _VALIDATION_PARTS, rng)
-        self.inner, self.validation = training[parts > 0], training[parts == 0]
-        residuals = features.values[(features.blocks <= Block.UNIQUE) & (reads != "concepts")]
-        if reads == "scores" and len(sample.values) <= _MOST_TO_WHITEN:
-            residuals = np.vstack([residuals, _whitened(sample.values)])
-        self._n_residuals = len(residuals)
-        self._inputs = np.ascontiguousarray(np.vstack([residuals, 2 * features.span.centred]).T)
-        self._network = Network(self._inputs.shape[1], len(offset), rng)
-        target = Classes(offset, sample.labels)
-        self._network.fit(self._inputs, target, self.inner, self.validation, rng)
+    members: Sequence[Floats]
+    controls: Sequence[Floats] = ()
 
-    @staticmethod
-    def suits(sample: Sample, features: Features, training: Ints) -> bool:
-        """Whether there is anything to learn from, enough of it, and the time."""
-        return (
-            len(training) >= _FEWEST_FOR_NETWORK
-            and fits_curves(sample)
-            and bool(np.ptp(sample.groups.ids[training]))
-            and bool((features.blocks <= Block.UNIQUE).any())
-        )
-
-    def logits(self, rows: Ints) -> Floats:
-        """What the network adds to the offset, (classes, rows)."""
-        return self._network(self._inputs[rows])
-
-    def scrambled_logits(self, rows: Ints, rng: np.random.Generator) -> Floats:
-        """The same with each row given another's residuals.
-
-        A network that does no worse for it has gained only by knowing the concepts better.
-        """
-        inputs = self._inputs[rows]
-        inputs[:, : self._n_residuals] = inputs[rng.permutation(len(rows)), : self._n_residuals]
-        return self._network(inputs)
+    def __add__(self, other: Probes) -> Probes:
+        return Probes([*self.members, *other.members], [*self.controls, *other.controls])
 
 
-def _whitened(values: Floats) -> Floats:
-    """ZCA whitening, which lifts the faint directions of correlated (columns, rows) values."""
-    values = standardise(values - values.mean(axis=1, keepdims=True))
-    variances, directions = np.linalg.eigh((values @ values.T).astype(np.float64) / values.shape[1])
-    scaled = directions / np.sqrt(np.maximum(variances, 0.0) + _WHITENING_RIDGE)
-    return np.asarray((scaled @ directions.T).astype(np.float32) @ values)
+def suits_network(sample: Sample, features: Features, n_training: int) -> bool:
+    """Whether there is anything to learn from, enough of it, and the time."""
+    has_rows = n_training >= _FEWEST_FOR_NETWORK and len(sample.units) > 2 * _VALIDATION_PARTS
+    return has_rows and not is_very_large(sample) and Block.LINEAR in features.blocks
+
+
+def network_logits(
+    sample: Sample,
+    features: Features,
+    offset: Floats,
+    scores: Floats,
+    training: Ints,
+    held: Ints,
+    rng: np.random.Generator,
+) -> Floats:
+    """What a small network on the true concepts and centred `scores` adds to `offset`.
+
+    Returns:
+        (2, classes, held rows): its logits, and then its control, which is the same network with
+        every score at its mean.
+    """
+    inputs = np.ascontiguousarray(np.vstack([scores, 2 * features.regressors.centred]).T)
+    network = Network(inputs.shape[1], len(offset), rng)
+    network.fit(inputs, Classes(offset, sample.labels), *_hold_out(sample, training, rng), rng)
+    blind = inputs[held]
+    blind[:, : len(scores)] = 0.0
+    return np.stack([network(inputs[held]), network(blind)])
+
+
+def _hold_out(sample: Sample, rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The rows to learn from, and a few to validate on. One group alone has to serve as both."""
+    parts = assign_folds(sample.labels[rows], sample.groups.take(rows), _VALIDATION_PARTS, rng)
+    return rows[parts > 0] if parts.any() else rows, rows[parts == 0]
 
 
 def critic_logits(
     sample: Sample,
     features: Features,
+    classifiers: Sequence[Any],
     terms: Floats,
     offset: Floats,
     training: Ints,
-    held_out: Ints,
+    held: Ints,
     rng: np.random.Generator,
 ) -> Floats:
-    """What to add to the offset of `held_out`, chosen on the labels of `training` alone."""
-    if NetworkProbe.suits(sample, features, training):
-        network = NetworkProbe(sample, features, offset, training, rng)
-        rows, target = network.validation, Classes(offset, sample.labels)
-        curved = network.logits(rows)
-        gains = target.losses(network.scrambled_logits(rows, rng), rows)
-        if is_clear_gain(gains - target.losses(curved, rows), sample.groups.ids[rows]):
-            linear = LinearProbe(sample, features, terms, offset, network.inner)
-            straight = linear.logits(rows)
-            share = min(
-                _NETWORK_SHARES,
-                key=lambda share: target.losses(straight + share * (curved - straight), rows).sum(),
-            )
-            return share * network.logits(held_out) + (1 - share) * linear.logits(held_out)
-    return LinearProbe(sample, features, terms, offset, training).logits(held_out)
+    """What to add to the offset of `held`, chosen on the labels of `training` alone.
 
-
-def is_clear_gain(gains: Floats, groups: Ints) -> bool:
-    """Whether the rows' mean gain is two standard errors above 0, clustered by `groups`."""
-    totals = np.bincount(groups, gains - gains.mean())
-    return bool(gains.sum() > _CLEAR_ERRORS * np.sqrt(totals @ totals))
+    It is the linear probe, moved towards the others as far as some of the training rows advise.
+    """
+    has_network = suits_network(sample, features, len(training))
+    if not (has_network or classifiers):
+        return LinearProbe(sample, features, terms, offset, training).logits(held)
+    inner, validation = _hold_out(sample, training, rng)
+    rows, n = np.append(validation, held), len(validation)
+    linear = LinearProbe(sample, features, terms, offset, inner).logits(rows)
+    scores = np.vstack([sample.values, features.linear])
+    others = [classifier_logits(c, sample, offset, scores, inner, rows, rng) for c in classifiers]
+    if has_network:
+        scores = features.residuals
+        others.append(network_logits(sample, features, offset, scores, inner, rows, rng)[0])
+    steps = [other - linear for other in others]
+    start = offset[:, validation] + linear[:, :n]
+    weights = blend_weights([step[:, :n] for step in steps], start, sample.labels[validation])
+    return blend(steps, weights / max(1.0, weights.sum()), linear)[:, n:]
 
 
 def smoothed(probe: Floats, reference: Floats) -> Floats:

@@ -110,6 +110,12 @@ class Sample:
     def is_grouped(self) -> bool:
         return len(self.units) < len(self)
 
+    @property
+    def log_shares(self) -> Floats:
+        """The (classes, rows) logits of a model that knows only how common each class is."""
+        shares = np.bincount(self.labels).astype(np.float32) / len(self)
+        return np.repeat(np.log(shares)[:, None], len(self), axis=1)
+
     @cached_property
     def strata(self) -> Strata:
         """The rows that are equal in every condition."""
@@ -119,9 +125,9 @@ class Sample:
         return Strata.from_keys(terms.view(f"V{terms.shape[1] * terms.itemsize}")[:, 0])
 
     @cached_property
-    def spare_units(self) -> int:
-        """Units less strata: how many comparisons of like with like the rows allow."""
-        return self.strata.take(self.units).n_spare
+    def within_degrees(self) -> int:
+        """Within-stratum degrees of freedom: units less strata."""
+        return self.strata.take(self.units).within_degrees
 
     @cached_property
     def is_exact(self) -> bool:

@@ -36,14 +36,13 @@ def prior_variances(
     A weight is let in alone, with its feature's other classes, or with its whole pool.
     """
     errors = errors_of(fitted, labels)
-    spreads, squares = fitted * (1 - fitted), np.square(values)
-    scores = values @ errors.T
-    information = squares @ spreads.T + 0.5
+    spreads, scores = fitted * (1 - fitted), values @ errors.T
+    information, observed = np.hsplit(np.square(values) @ np.vstack([spreads, errors**2]).T, 2)
+    information += 0.5
+    design_effect = np.ones((len(values), 1))
     if len(groups) < len(labels):
         observed = _clustered_squares(values, errors, groups)
         design_effect = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
-    else:
-        observed, design_effect = squares @ np.square(errors).T, np.ones((len(values), 1))
     # The model's variance is fooled by one wild row, and the observed one by a real effect.
     score_variances = (information * design_effect + observed) / 2
     z_squares = scores**2 / score_variances

@@ -7,31 +7,27 @@ constants here decide only how good the result is.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from conceptleak.data.progress import track
-from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.leakage.budget import stacks_fully
-from conceptleak.leakage.features import Block, Features
+from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.budget import is_closed_form
+from conceptleak.leakage.features import Features
 from conceptleak.leakage.sample import Sample
-from conceptleak.stats.blending import blend_weights
+from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.discriminant import log_likelihoods
+from conceptleak.stats.folds import cross_fitted
 from conceptleak.stats.network import Classes, Network
-from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import standardise
-from conceptleak.stats.softmax import normalise, of_labels, softmax
+from conceptleak.stats.softmax import normalise, softmax
 
 _FEWEST_UNITS = 300
-_MOST_INPUTS = 256
+_MOST_INPUTS = 320
 # So many inputs keep at least half of the weight of the most relevant one.
 _LEADING_INPUTS = 8
 _TREES_PER_FOLD = 5
 _MOST_ROWS_PER_TREE = 8000
-_MOST_CELLS_TO_WEIGH = 200_000
-_FEWEST_ROWS_TO_WEIGH = 2000
 _LOWEST_LOG = -16.0
 
 
@@ -45,48 +41,28 @@ def stack(
 ) -> Floats:
     """Improve cross-fitted log-probabilities by other models (Wolpert, Stacked Generalization).
 
+    A class's logit becomes Σ a·log q + b·√q + c·q over the members' probabilities q. The bounded
+    terms let a member's confidence level off, as it should under noisy labels. The weights are few,
+    so they are fitted on the same rows.
+
     Args:
         inputs: what the other models read, (columns, rows).
         offset: (classes, rows), each from the folds that the row is not in. So is the result.
     """
-    if len(sample.units) < _FEWEST_UNITS or not len(inputs):
+    if not len(inputs) or (len(sample.units) < _FEWEST_UNITS and not is_closed_form(sample)):
         return offset
-    inputs = standardise(inputs - inputs.mean(axis=1, keepdims=True))
-    held = [folds == fold for fold in np.unique(folds)]
-    models = [_discriminant, _network, _forest] if stacks_fully(sample) else [_discriminant]
-    tasks = [
-        partial(_predict_fold, models, sample, inputs, is_held, seed)
-        for is_held, seed in zip(held, rng.spawn(len(held)), strict=True)
-    ]
-    by_fold = run_tasks(tasks, "Stacking baselines", n_jobs)
-    members = np.empty((len(by_fold[0]), *offset.shape), dtype=np.float32)
-    for is_held, logits in zip(held, by_fold, strict=True):
-        members[:, :, is_held] = logits
-    return _pooled([offset, *members], sample.labels, sample.units)
-
-
-def discriminant_ceiling(
-    sample: Sample, folds: Ints, most_bits: float, rng: np.random.Generator
-) -> float | None:
-    """The held-out log-loss of a discriminant on the true concepts, if it is under `most_bits`.
-
-    No model's loss is below H(label | concepts), which no leakage exceeds. It gives up early.
-    """
-    inputs = sample.concepts.T.astype(np.float32)
-    inputs = standardise(inputs - inputs.mean(axis=1, keepdims=True))
-    total_bits = 0.0
-    for fold in track(np.unique(folds), "Predicting the label from the concepts"):
-        is_held = folds == fold
-        (logs,) = _predict_fold([_discriminant], sample, inputs, is_held, rng)
-        total_bits -= float(of_labels(logs, sample.labels[is_held]).sum()) / np.log(2)
-        if total_bits > most_bits * len(sample):
-            return None
-    return max(0.0, total_bits / len(sample))
+    task = partial(_predict_fold, sample, standardise(inputs - inputs.mean(axis=1, keepdims=True)))
+    members = [offset, *cross_fitted(task, folds, rng, "Stacking baselines", n_jobs)]
+    # The first member's own negative lets its weight fall below 1.
+    terms = [-offset, *(t for logs in members for t in (logs, np.exp(logs / 2), np.exp(logs)))]
+    units = sample.units if sample.is_grouped else slice(None)
+    weights = blend_weights([t[:, units] for t in terms], offset[:, units], sample.labels[units])
+    return _log_softmax(blend(terms, weights, offset))
 
 
 def discriminant_probe(sample: Sample, features: Features, offset: Floats, folds: Ints) -> Floats:
     """The log-likelihood of each class given the scores' residuals, cross-fitted like `offset`."""
-    values, basis = features.values[features.blocks == Block.LINEAR], features.span.basis
+    values, basis = features.linear, features.regressors.basis
     logits = np.zeros_like(offset)
     if not len(values):
         return logits
@@ -121,21 +97,18 @@ def relevance(inputs: Floats, labels: Ints, n_classes: int) -> Floats:
 
 
 def _predict_fold(
-    models: Sequence[Callable[..., Floats]],
-    sample: Sample,
-    inputs: Floats,
-    is_held: Bools,
-    rng: np.random.Generator,
+    sample: Sample, inputs: Floats, training: Ints, held: Ints, rng: np.random.Generator
 ) -> Floats:
     """Each model's log-probabilities for the held rows, (models, classes, rows)."""
-    training = sample.units[~is_held[sample.units]]
+    models = [_discriminant] if is_closed_form(sample) else [_discriminant, _network, _forest]
+    training = np.intersect1d(training, sample.units)
     labels = sample.labels[training]
     weights = relevance(inputs.take(training, axis=1), labels, sample.n_classes)
     kept = np.sort(np.argsort(-weights, kind="stable")[:_MOST_INPUTS])
     weights = weights[kept] / np.sqrt(np.square(weights[kept]).mean())
     rows = np.ascontiguousarray(inputs[kept].T * weights)
     counts = np.bincount(labels, minlength=sample.n_classes).astype(np.float32) + 0.5
-    logits = [model(rows[training], labels, counts, rows[is_held], rng) for model in models]
+    logits = [model(rows[training], labels, counts, rows[held], rng) for model in models]
     return np.stack([_log_softmax(each) for each in logits])
 
 
@@ -180,26 +153,3 @@ def _forest(
 def _log_softmax(logits: Floats) -> Floats:
     logits = logits.astype(np.float32)
     return np.asarray(np.maximum(logits - normalise(logits.copy()), _LOWEST_LOG))
-
-
-def _pooled(members: Sequence[Floats], labels: Ints, units: Ints) -> Floats:
-    """A class's logit is Σ a·log q + b·√q + c·q over the members' probabilities q.
-
-    The bounded terms let a member's confidence level off, as it should under noisy labels. The
-    weights are few, so they are fitted on the same rows.
-    """
-    most = max(_FEWEST_ROWS_TO_WEIGH, _MOST_CELLS_TO_WEIGH // len(members[0]))
-    rows = units[:: -(-len(units) // most)]
-    chosen = [member.take(rows, axis=1) for member in members]
-    weights = blend_weights(list(_terms(chosen)), chosen[0], labels[rows])
-    logits = members[0].copy()
-    for term, weight in zip(_terms(members), weights, strict=True):
-        logits += np.float32(weight) * term
-    return _log_softmax(logits)
-
-
-def _terms(members: Sequence[Floats]) -> Iterator[Floats]:
-    """What may be added to the first member. Its own negative lets its weight fall below 1."""
-    yield -members[0]
-    for logs in members:
-        yield from (logs, np.exp(logs / 2), np.exp(logs))

@@ -21,7 +21,7 @@ from conceptleak.leakage.features import MOST_FOR_PRODUCTS, soft_clipped
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.curvature import AdditiveModel, Curvature
 from conceptleak.stats.interactions import products
-from conceptleak.stats.residuals import ConceptSpan, root_mean_square, standardise
+from conceptleak.stats.residuals import Regressors, root_mean_square, standardise
 from conceptleak.stats.softmax import of_labels, softmax
 
 # These four decide validity. A test of curvature has two sides and many terms; one that the
@@ -40,7 +40,7 @@ _MOST_CLASS_TERMS = 64
 
 
 def find_suspects(
-    sample: Sample, span: ConceptSpan, offset: Floats, rng: np.random.Generator
+    sample: Sample, regressors: Regressors, offset: Floats, rng: np.random.Generator
 ) -> tuple[Bools, Bools]:
     """Whether each carrier is suspect, and whether it was itself seen to follow the concepts.
 
@@ -51,7 +51,7 @@ def find_suspects(
         offset: the baseline's cross-fitted logits, (classes, rows).
     """
     rows = np.sort(rng.permutation(sample.units)[:_MOST_ROWS])
-    tests = _Tests(sample, span, offset, rows, rng)
+    tests = _Tests(sample, regressors, offset, rows)
     signals, owners = _signals(sample, rows, tests.on_both)
     strengths = tests.strengths(signals)
     entangled, cleared = np.zeros((2, sample.n_carriers), dtype=np.bool_)
@@ -64,7 +64,7 @@ def find_suspects(
 
     def fail_together(carriers: Bools) -> bool:
         chosen = signals[carriers[owners].all(axis=1)]
-        return tests.follow_concepts(chosen, _DIRECTED_Z_TOGETHER, any_pair=True)
+        return tests.follow_concepts(chosen, _DIRECTED_Z_TOGETHER)
 
     # The cleared are tested apart from the rest, or a strong leak would drown the weak signals.
     if fail_together(cleared):
@@ -108,23 +108,18 @@ def _signals(sample: Sample, rows: Ints, on_both: AdditiveModel) -> tuple[Floats
 class _Tests:
     """Tests of whether signals follow the concepts beyond a sum of them and the label."""
 
-    def __init__(
-        self,
-        sample: Sample,
-        span: ConceptSpan,
-        offset: Floats,
-        rows: Ints,
-        rng: np.random.Generator,
-    ) -> None:
-        concepts, labels = span.centred.take(rows, axis=1), sample.labels[rows]
+    def __init__(self, sample: Sample, regressors: Regressors, offset: Floats, rows: Ints) -> None:
+        concepts, labels = regressors.centred.take(rows, axis=1), sample.labels[rows]
         self._classes = np.eye(sample.n_classes, dtype=np.float32)[:, labels]
         self.on_both = AdditiveModel(np.vstack([concepts, self._classes]))
         self._new_classes = AdditiveModel(concepts).residuals(self._classes)
         self._label_basis = AdditiveModel(self._new_classes).basis
         self.degrees = len(self._label_basis) - 1
-        self._curvature, self._rng = Curvature(self.on_both, concepts[: span.n_factors]), rng
+        self._curvature = Curvature(self.on_both, concepts[: regressors.n_factors])
         self._probabilities = softmax(offset.take(rows, axis=1))
-        found = np.vstack([products(span.centred, span.interactions), span.learned])[:, rows]
+        found = np.vstack(
+            [products(regressors.centred, regressors.interactions), regressors.learned]
+        )[:, rows]
         self._families = [found, self._probabilities[:_MOST_CLASS_TERMS]]
         likelihood = np.log(of_labels(self._probabilities, labels) + np.float32(0.01))
         self._likelihood = AdditiveModel(self._classes).residuals(likelihood[None])[0]
@@ -135,7 +130,7 @@ class _Tests:
         spare = 1 - len(self.on_both.basis) / signals.shape[1]
         return np.asarray(chi_squares * spare - self.degrees)
 
-    def follow_concepts(self, signals: Floats, directed_z: float, any_pair: bool = False) -> bool:
+    def follow_concepts(self, signals: Floats, directed_z: float) -> bool:
         """Test the signals that the label moves, weighed as a probe would weigh them."""
         strengths = self.strengths(signals)
         most = min(_MOST_TESTED_TOGETHER, 1 + signals.shape[1] // 8)
@@ -159,11 +154,9 @@ class _Tests:
         # Fisher's discriminant directions.
         axes = np.linalg.svd(effects @ gram @ effects.T, hermitian=True)[0].astype(np.float32)
         return any(
-            excess.z > _CURVED_Z
+            z_score > _CURVED_Z
             for direction in axes.T[: min(_MOST_DIRECTIONS, self.degrees)] @ whitening @ signals
-            for excess in self._curvature.tests(
-                direction, self._families, self._rng if any_pair else None
-            )
+            for z_score in self._curvature.tests(direction, self._families)
         )
 
     def _directed(self, residuals: Floats, effects: Floats) -> Iterator[float]:

@@ -12,10 +12,11 @@ from functools import partial
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
-from conceptleak.leakage.estimate import N_FOLDS, Probes, in_row_order, weigh
+from conceptleak.leakage.estimate import N_FOLDS, weigh
+from conceptleak.leakage.probe import Probes
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.discriminant import log_likelihoods
-from conceptleak.stats.folds import assign_folds
+from conceptleak.stats.folds import assign_folds, in_row_order
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import standardise
 from conceptleak.stats.strata import Strata
@@ -32,11 +33,8 @@ def estimate_wide(sample: Sample, rng: np.random.Generator, n_jobs: int | None) 
         partial(_discriminate, sample, view, folds, seed)
         for view, seed in zip(views, rng.spawn(len(views)), strict=True)
     ]
-    control, first, *others = run_tasks(tasks, "Fitting discriminants", n_jobs)
-    shares = np.bincount(sample.labels).astype(np.float32) / len(sample)
-    offset = np.repeat(np.log(shares)[:, None], len(sample), axis=1)
-    probes = Probes(first, None, np.zeros(sample.n_carriers), (control,))
-    return weigh(sample, offset, probes, others).bits
+    control, *members = run_tasks(tasks, "Fitting discriminants", n_jobs)
+    return weigh(sample, sample.log_shares, Probes(members, [control])).bits
 
 
 def _scaled(columns: Floats) -> Floats:

@@ -73,7 +73,8 @@ def significant_splits(
     if equal_concepts.is_sparse:
         strata = np.zeros_like(strata)
         warnings.warn(
-            f"Only {equal_concepts.n_spare:,} of {len(units):,} rows share their true concepts "
+            f"Only {equal_concepts.within_degrees:,} of {len(units):,} rows "
+            "share their true concepts "
             "with an earlier row: too few for an exact test of leaky splits. It rests on a model "
             "of the scores instead, and may keep splits that only echo other concepts.",
             ConceptLeakWarning,

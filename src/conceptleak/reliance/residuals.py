@@ -19,7 +19,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.design import Design
 from conceptleak.leakage.estimate import best_baseline
-from conceptleak.leakage.features import fit_span
+from conceptleak.leakage.features import fit_regressors
 from conceptleak.leakage.matching import structure_share
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.suspects import find_suspects
@@ -103,11 +103,11 @@ def fit_residuals(
     with_outputs = replace(data, extra={**data.extra, "": outputs.T})
     sample = Sample.of(with_outputs, design.truth, design.codes, rng)
     order = sample.labels[np.unique(design.codes, return_index=True)[1]]
-    span = fit_span(sample, rng)
-    cross_fit = best_baseline(sample, span, rng, 1)
-    best = ConceptHead(softmax(cross_fit.offset, axis=0)[order], span.basis)
+    regressors = fit_regressors(sample, rng)
+    cross_fit = best_baseline(sample, regressors, rng, 1)
+    best = ConceptHead(softmax(cross_fit.offset, axis=0)[order], regressors.basis)
     found = Residuals(
-        groups, orthonormal(span.basis), best.probabilities, np.empty((0, 0, len(data)))
+        groups, orthonormal(regressors.basis), best.probabilities, np.empty((0, 0, len(data)))
     )
 
     if outcomes.classes is None:
@@ -121,9 +121,9 @@ def fit_residuals(
         curves = [softmax(sharpness * logits, axis=0) for sharpness in _SHARPNESSES]
         found = replace(found, expected_decisions=np.stack(curves, axis=1))
         told = np.array([_told(outcomes, found, code) for code in range(len(order))])
-    share = structure_share(sample, span, cross_fit, told[np.argsort(order)])
+    share = structure_share(sample, regressors, cross_fit, told[np.argsort(order)])
     most = _SHARE_WITHOUT_SUSPECTS * min(1, len(data.schema.concepts) / _MANY_CONCEPTS)
-    if share > most and not find_suspects(sample, span, cross_fit.offset, rng)[0].any():
+    if share > most and not find_suspects(sample, regressors, cross_fit.offset, rng)[0].any():
         share = most
     return replace(found, bias_share=share), best
 

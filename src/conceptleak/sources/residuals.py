@@ -31,7 +31,7 @@ def class_probabilities(outcomes: Outcomes) -> Floats:
 
 def concept_terms(design: Design) -> Floats:
     """Orthonormal functions of the true concepts, (terms, rows)."""
-    return design.fit.features.span.basis
+    return design.fit.features.regressors.basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,10 @@ class Residuals:
 
         strata, terms = sample.strata, labels[:0]
         n_units = len(sample.units)
-        if sample.has_measurements or n_units - sample.spare_units > _MOST_STRATA_PER_ROW * n_units:
+        if (
+            sample.has_measurements
+            or n_units - sample.within_degrees > _MOST_STRATA_PER_ROW * n_units
+        ):
             strata, terms = Strata(np.zeros(len(data), dtype=np.intp)), concept_terms(design)
             labels = labels - reading @ design.concept_probabilities
         groups = sample.groups.take(kept).ids
@@ -112,7 +115,7 @@ class Residuals:
     @property
     def degrees(self) -> int:
         """Rows less all that was fitted."""
-        return max(1, self.strata.n_spare - len(self.basis))
+        return max(1, self.strata.within_degrees - len(self.basis))
 
     @cached_property
     def _inflation(self) -> Floats:

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.stats.softmax import normalise, of_labels
+from conceptleak.stats.softmax import minimise, normalise, softmax
 
-# A standard normal prior on each weight keeps it finite where a member separates the classes.
-_PRECISION = 1.0
-_TOLERANCE_NATS = 0.01
-_MOST_STEPS = 30
+_TOLERANCE_NATS = 0.005
+# The weights are few, so on large problems some of the rows are enough to set them.
+_MOST_CELLS, _FEWEST_ROWS = 500_000, 2000
 
 
 def blend(members: Sequence[Floats], weights: Floats, offset: Floats) -> Floats:
@@ -25,56 +24,26 @@ def blend(members: Sequence[Floats], weights: Floats, offset: Floats) -> Floats:
 
 
 def blend_weights(members: Sequence[Floats], offset: Floats, labels: Ints) -> Floats:
-    """The weights, none negative, whose `blend` has the least log-loss. By projected Newton steps.
+    """The weights, none negative, whose `blend` has the least log-loss.
 
-    A member that does not help gets exactly 0.
+    A member that does not help gets exactly 0. A standard normal prior keeps a weight finite where
+    its member separates the classes.
     """
-    weights = np.zeros(len(members))
     if not members:
-        return weights
-    observed = np.array([of_labels(member, labels).sum(dtype=np.float64) for member in members])
+        return np.zeros(0)
+    rows = slice(None, None, -(-len(labels) // max(_FEWEST_ROWS, _MOST_CELLS // len(offset))))
+    terms = np.array([member[:, rows] for member in members], dtype=np.float32)
+    offset, labels = np.ascontiguousarray(offset[:, rows], dtype=np.float32), labels[rows]
+    # Centring changes no probability, and makes a member's square its curvature.
+    initial = softmax(offset)
+    terms -= np.einsum("mkn,kn->mn", terms, initial)[:, None]
+    observed = terms[:, labels, np.arange(len(labels))].sum(axis=1, dtype=np.float64)
+    flat = terms.reshape(len(terms), -1)
 
-    def objective(point: Floats) -> tuple[float, Floats]:
-        probabilities = blend(members, point, offset)
-        loss = normalise(probabilities).sum(dtype=np.float64) - observed @ point
-        return float(loss + _PRECISION * point @ point / 2), probabilities
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        logits = offset + (weights.astype(np.float32) @ flat).reshape(offset.shape)
+        loss = normalise(logits).sum(dtype=np.float64) + (weights / 2 - observed) @ weights
+        return float(loss), flat @ logits.ravel() - observed + weights
 
-    loss, probabilities = objective(weights)
-    for _ in range(_MOST_STEPS):
-        expected, covariance = _moments(members, probabilities)
-        gradient = expected - observed + _PRECISION * weights
-        step = _newton_step(gradient, covariance + _PRECISION * np.eye(len(members)), weights)
-        while -gradient @ step > _TOLERANCE_NATS:
-            candidate = np.maximum(weights + step, 0.0)
-            new_loss, probabilities = objective(candidate)
-            if new_loss < loss:
-                weights, loss = candidate, new_loss
-                break
-            step /= 2
-        else:
-            break
-    return weights
-
-
-def _moments(members: Sequence[Floats], probabilities: Floats) -> tuple[Floats, Floats]:
-    """The members' means and covariances over each row's classes, summed over the rows."""
-    means = np.empty((len(members), probabilities.shape[1]))
-    products = np.empty((len(members), len(members)))
-    for first, member in enumerate(members):
-        weighted = member * probabilities
-        means[first] = weighted.sum(axis=0)
-        for second in range(first + 1):
-            by_row = np.einsum("ij,ij->j", weighted, members[second])
-            products[first, second] = products[second, first] = by_row.sum(dtype=np.float64)
-    return means.sum(axis=1), products - means @ means.T
-
-
-def _newton_step(gradient: Floats, hessian: Floats, weights: Floats) -> Floats:
-    """Weights that are at 0, and that the step would take below it, stay where they are."""
-    free = (weights > 0) | (gradient < 0)
-    while True:
-        step = np.zeros(len(weights))
-        step[free] = -np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
-        if not (blocked := (weights == 0) & (step < 0)).any():
-            return step
-        free &= ~blocked
+    curvature = np.square(flat) @ initial.ravel() + 1
+    return minimise(objective, np.zeros(len(terms)), curvature, _TOLERANCE_NATS, only_up=True)

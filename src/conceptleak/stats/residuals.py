@@ -22,7 +22,7 @@ _SCREENING_BUDGET = 4e9
 _FEWEST_SCREENING_ROWS = 400
 # A residual this small beside its column is rounding error, and must not be scaled up.
 _ROUNDING = 1e-4
-_FEWEST_SPARE_UNITS = 30
+_FEWEST_DEGREES = 30
 _FEWEST_STRATA_TO_LEARN = 300
 _FOLDS = 5
 _MOST_LEARNED = 24
@@ -30,7 +30,7 @@ _BETWEEN_STRATA_Z = 2.5
 
 
 @dataclass(frozen=True, eq=False)
-class ConceptSpan:
+class Regressors:
     """The functions of the true concepts that are taken out of scores.
 
     Attributes:
@@ -53,7 +53,7 @@ class ConceptSpan:
     @classmethod
     def fit(
         cls, values: Floats, concepts: Array, strata: Strata, units: Ints, n_curves: int = 0
-    ) -> ConceptSpan:
+    ) -> Regressors:
         """Screen pairs, then triples, of (rows, columns) concepts on (columns, rows) values.
 
         The last `n_curves` columns are curves of measurements, and enter no product.
@@ -62,15 +62,15 @@ class ConceptSpan:
         n_factors = int(varies[: len(varies) - n_curves].sum())
         centred = np.ascontiguousarray(concepts[:, varies].T, dtype=np.float32)
         centred -= centred.mean(axis=1, keepdims=True)
-        span = cls(centred, n_factors, (), centred[:0], orthonormal(centred), strata, units)
+        regressors = cls(centred, n_factors, (), centred[:0], orthonormal(centred), strata, units)
         for order in (2, 3):
-            found = span._screen(values, order)
+            found = regressors._screen(values, order)
             if found:
                 pairs = [pair for term in found for pair in combinations(term, 2)]
-                terms = tuple(dict.fromkeys([*span.interactions, *pairs, *found]))
+                terms = tuple(dict.fromkeys([*regressors.interactions, *pairs, *found]))
                 basis = orthonormal(np.vstack([centred, products(centred, terms)]))
-                span = replace(span, interactions=terms, basis=basis)
-        return span
+                regressors = replace(regressors, interactions=terms, basis=basis)
+        return regressors
 
     @property
     def factors(self) -> Floats:
@@ -85,7 +85,7 @@ class ConceptSpan:
         if len(self.strata) > affordable:
             rows = rows[:: -(-len(rows) // affordable)]
         strata = self.strata.take(rows)
-        residuals = standardise(self.project_out(values))[:, rows]
+        residuals = standardise(self.residuals(values))[:, rows]
         centred = self.factors[:, rows[strata.first_rows]]
         return screen_interactions(
             centred, strata.sums(residuals), strata.sums(residuals**2), order
@@ -93,7 +93,7 @@ class ConceptSpan:
 
     def with_learned_terms(
         self, values: Floats, concepts: Array, rng: np.random.Generator
-    ) -> ConceptSpan:
+    ) -> Regressors:
         """Add what a network on the concepts can predict of the residuals, if anything.
 
         Real encoders follow the concepts in ways that no few products describe, and where strata
@@ -111,14 +111,14 @@ class ConceptSpan:
             is_held = folds[self.units] == fold
             network = Network(inputs.shape[1], len(values), rng)
             network.fit(inputs, target, self.units[~is_held], self.units[is_held], rng)
-            predicted[:, folds == fold] = self.project_out(network(inputs))[:, folds == fold]
+            predicted[:, folds == fold] = self.residuals(network(inputs))[:, folds == fold]
             judged = self.units[folds[self.units] <= fold]
             covariance = np.einsum("ij,ij->j", predicted, residuals)[judged]
             # A z-test that held-out predictions covary with the residuals. The z asked for grows
             # from 2 with each fold, so that most data stop at the first.
             if covariance.sum() <= (fold + 2) * covariance.std() * np.sqrt(len(judged)):
                 return self
-        predicted = self.project_out(predicted)
+        predicted = self.residuals(predicted)
         eigenvalues, directions = np.linalg.eigh(predicted @ predicted.T)
         strongest = directions[:, eigenvalues > 0.01 * eigenvalues[-1]][:, -_MOST_LEARNED:]
         learned = strongest.T @ predicted / np.sqrt(eigenvalues[-1] / predicted.shape[1])
@@ -136,7 +136,7 @@ class ConceptSpan:
         The target keeps each score's slopes on the *other* concepts. They point the network to
         the directions along which scores bend, which it seldom finds from residuals alone.
         """
-        residuals = self.project_out(values)
+        residuals = self.residuals(values)
         slopes = values - values.mean(axis=1, keepdims=True) - residuals
         truth = standardise((concepts - concepts.mean(axis=0)).T.astype(np.float32))
         scores = slopes[: len(truth)]
@@ -146,45 +146,31 @@ class ConceptSpan:
         residuals = np.clip(residuals * scales, -4.0, 4.0)
         return residuals, Values(residuals + slopes * scales)
 
-    def project_out(self, values: Floats) -> Floats:
+    def residuals(self, values: Floats) -> Floats:
         """Least-squares residuals of float32 (columns, rows) values."""
         centred = values - values.mean(axis=1, keepdims=True)
         return _drop_rounding(centred - (centred @ self.basis.T) @ self.basis, centred)
 
-    def residuals(self, values: Floats) -> Floats:
-        """`project_out`, and then each stratum's mean, as a random effect.
-
-        The mean of n units is shrunk by between ÷ (between + within / n), for those variances.
-        """
-        residuals = self.project_out(values)
-        strata = self.strata.take(self.units)
-        n_units, spare = len(self.units), len(self.units) - len(strata)
-        if spare < _FEWEST_SPARE_UNITS or len(strata) < 2:
-            return residuals
-        of_units = residuals[:, self.units]
-        within = ((of_units - strata.means(of_units)[:, strata.ids]) ** 2).sum(axis=1) / spare
-        # The mean product of two units of one stratum estimates the variance between strata.
-        sums, sums_of_squares = strata.sums(of_units), strata.sums(of_units**2)
-        n_pairs = float(strata.sizes @ (strata.sizes - 1))
-        between = (sums**2 - sums_of_squares).sum(axis=1) / n_pairs
-        differs = between > _BETWEEN_STRATA_Z * within * np.sqrt(2 / n_pairs)
-        if not differs.any():
-            return residuals
-        sizes = np.maximum(self.strata.sizes * n_units / residuals.shape[1], 1.0)
-        shrinkage = between[differs, None] / (
-            between[differs, None] + within[differs, None] / sizes
-        )
-        means = (shrinkage * self.strata.means(residuals[differs])).astype(np.float32)
-        before = residuals[differs]
-        residuals[differs] = _drop_rounding(before - means[:, self.strata.ids], before)
-        return residuals
-
 
 def residualise(logits: Floats, concepts: Array) -> Floats:
-    """Standardised float32 residuals of `logits` on `concepts`, all three (rows, columns)."""
-    values = np.ascontiguousarray(logits.T, dtype=np.float32)
-    span = ConceptSpan.fit(values, concepts, Strata.of(concepts), np.arange(len(concepts)))
-    return standardise(span.residuals(values)).T
+    """Standardised float32 residuals of `logits` on `concepts`, all three (rows, columns).
+
+    Where strata still differ after the regression, their means go too, as random effects: that of
+    n rows is shrunk by between ÷ (between + within / n), for those variances.
+    """
+    values, strata = np.ascontiguousarray(logits.T, dtype=np.float32), Strata.of(concepts)
+    values = Regressors.fit(values, concepts, strata, np.arange(len(concepts))).residuals(values)
+    if strata.within_degrees < _FEWEST_DEGREES or len(strata) < 2:
+        return standardise(values).T
+    means, n_pairs = strata.means(values), float(strata.sizes @ (strata.sizes - 1))
+    within = np.square(values - means[:, strata.ids]).sum(axis=1) / strata.within_degrees
+    # The mean product of two rows of one stratum estimates the variance between strata.
+    between = (
+        np.square(means * strata.sizes).sum(axis=1) - np.square(values).sum(axis=1)
+    ) / n_pairs
+    between[between <= _BETWEEN_STRATA_Z * within * np.sqrt(2 / n_pairs)] = 0.0
+    means *= between[:, None] / (between[:, None] + within[:, None] / strata.sizes + 1e-30)
+    return standardise(_drop_rounding(values - means[:, strata.ids], values)).T
 
 
 def standardise(values: Floats) -> Floats:

@@ -5,16 +5,15 @@ Arrays are float32, with one column per row of data, so that sums over classes v
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import Bounds, minimize
 
 from conceptleak.data.types import Floats, Ints
 
 TOLERANCE_NATS = 2e-5
 _MOST_STEPS = 100
-_MEMORY = 8
 # exp() of less is denormal in float32, which makes every later product slow.
 _LOWEST_LOGIT = -40.0
 _LOWEST_PROBABILITY = 1e-7
@@ -91,65 +90,55 @@ def fit_softmax(
         logits[:n_used] += point.T @ features
         return logits[:n_used], normalise(logits)
 
-    def objective(point: Floats) -> tuple[float, Floats]:
+    def objective(free_weights: Floats) -> tuple[float, Floats]:
+        point[free] = free_weights
         probabilities, normalisers = probabilities_at(point)
         if totals is not None:
             probabilities *= totals
         pull = precisions * point
         loss = (normalisers * counts).sum(dtype=np.float64)
         loss += (point * (0.5 * pull - targets)).sum(dtype=np.float64)
-        return float(loss), (features @ probabilities.T - targets + pull) * free
+        return float(loss), (features @ probabilities.T - targets + pull)[free]
 
-    initial = weights[:, used] if start is None else start[:, used] * free
-    first = probabilities_at(initial)[0]
+    point = weights[:, used] if start is None else start[:, used] * free
+    first = probabilities_at(point)[0]
     curvature = np.square(features) @ (first * (1.0 - first) * counts).T + precisions
-    weights[:, used] = _minimise(objective, initial, 1.0 / curvature, tolerance * n_cases)
+    point[free] = minimise(objective, point[free], curvature[free], tolerance * n_cases)
+    weights[:, used] = point
     return weights
 
 
-def _minimise(
+def minimise(
     objective: Callable[[Floats], tuple[float, Floats]],
-    point: Floats,
-    scales: Floats,
+    start: Floats,
+    curvature: Floats,
     tolerance: float,
+    *,
+    only_up: bool = False,
 ) -> Floats:
-    """L-BFGS from a diagonal inverse Hessian. SciPy's has no preconditioner and no float32."""
-    loss, gradient = objective(point)
-    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-    for _ in range(_MOST_STEPS):
-        direction = -_apply_inverse_hessian(gradient, scales, history)
-        slope = float(np.vdot(gradient, direction))
-        if -slope < tolerance:
-            break
-        length = 1.0
-        while True:
-            step = length * direction
-            new_loss, new_gradient = objective(point + step)
-            if new_loss <= loss + 1e-4 * length * slope:
-                break
-            length *= 0.3
-            if -slope * length < 0.01 * tolerance:
-                return point
-        change = new_gradient - gradient
-        if (agreement := float(np.vdot(step, change))) > 0:
-            history.append((step, change, agreement))
-        point, loss, gradient = point + step, new_loss, new_gradient
-    return point
+    """SciPy's L-BFGS-B, in units that make its first step Newton's for a diagonal Hessian.
 
+    Args:
+        objective: gives the loss and its gradient.
+        tolerance: it ends once a step promises less than this.
+        only_up: keeps every value at or above its `start`.
+    """
+    first_loss, first_gradient = objective(start)
+    promised = float(first_gradient @ (first_gradient / curvature))
+    if promised < tolerance:
+        return start
+    scales = np.sqrt(promised / curvature, dtype=np.float64)
 
-def _apply_inverse_hessian(
-    gradient: Floats, scales: Floats, history: deque[tuple[Floats, Floats, float]]
-) -> Floats:
-    """The two-loop recursion of Nocedal and Wright, algorithm 7.4."""
-    result = gradient.copy()
-    shares = []
-    for step, change, agreement in reversed(history):
-        shares.append(float(np.vdot(step, result)) / agreement)
-        result -= shares[-1] * change
-    result *= scales
-    if history:
-        _, change, agreement = history[-1]
-        result *= agreement / float(np.vdot(change, scales * change))
-    for (step, change, agreement), share in zip(history, reversed(shares), strict=True):
-        result += (share - float(np.vdot(change, result)) / agreement) * step
-    return result
+    def rescaled(step: Floats) -> tuple[float, Floats]:
+        is_first = not step.any()
+        loss, gradient = (
+            (first_loss, first_gradient) if is_first else objective(start + scales * step)
+        )
+        return (loss - first_loss) / promised, gradient * scales / promised
+
+    options = {"ftol": tolerance / promised / 2, "gtol": 0.0, "maxfun": _MOST_STEPS, "maxcor": 6}
+    bounds = Bounds(0.0, np.inf) if only_up else None
+    found = minimize(
+        rescaled, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    return np.asarray(start + scales * found.x)

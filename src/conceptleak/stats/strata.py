@@ -11,8 +11,8 @@ from conceptleak.data.types import Array, Floats, Ints
 
 # Shuffling within strata is exact however few rows can move, so these two decide its power. Below
 # them a model of the concepts takes its place, whose validity rests on that model.
-AMPLE_SPARE_SHARE = 0.2
-_ENOUGH_SPARE_ROWS = 300
+AMPLE_DEGREES_SHARE = 0.2
+_ENOUGH_DEGREES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +44,14 @@ class Strata:
         return np.bincount(self.ids)
 
     @property
-    def n_spare(self) -> int:
-        """Rows less strata: how many comparisons of like with like the rows allow."""
+    def within_degrees(self) -> int:
+        """Within-stratum degrees of freedom: rows less strata."""
         return len(self.ids) - len(self)
 
     @property
     def is_sparse(self) -> bool:
         """Whether too few rows share a stratum for shuffling within strata to show anything."""
-        return self.n_spare < min(_ENOUGH_SPARE_ROWS, AMPLE_SPARE_SHARE * len(self.ids))
+        return self.within_degrees < min(_ENOUGH_DEGREES, AMPLE_DEGREES_SHARE * len(self.ids))
 
     @cached_property
     def order(self) -> Ints:

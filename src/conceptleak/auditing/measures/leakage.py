@@ -21,11 +21,11 @@ from conceptleak.findings.audit import GivenSplit, Leakage
 from conceptleak.leakage.assessment import FEWEST_UNITS, Assessment, assess, estimate_only
 from conceptleak.leakage.bound import CONFIDENCE
 from conceptleak.leakage.budget import shortcuts
-from conceptleak.leakage.experts import head_expert, pool_rows
+from conceptleak.leakage.prefitted import head_as_probe, pool_rows
 from conceptleak.reliance.running import with_outputs
 from conceptleak.report.results import AuditResult
 from conceptleak.stats.influence import Estimate
-from conceptleak.stats.strata import AMPLE_SPARE_SHARE
+from conceptleak.stats.strata import AMPLE_DEGREES_SHARE
 
 # With less power than this, finding nothing clears nothing. It decides verdicts.
 _ENOUGH_POWER = 0.8
@@ -54,9 +54,9 @@ def measure(study: Study) -> Measured:
     thresholded = design.sample.thresholded(design.data, design.truth)
     sure: Assessment | None = None
     if agreed is design:
-        found = sure = assess_in_full(design, repeats=True, thresholded=thresholded)
+        found = sure = assess_in_full(design, thresholded=thresholded)
     else:
-        found = _assess(study, design, repeats=True, thresholded=thresholded)
+        found = _assess(study, design, thresholded=thresholded)
         if can_be_probed(agreed) and (found.rejects or not hides_cells):
             sure = assess_in_full(agreed) if found.rejects else _assess(study, agreed)
 
@@ -126,11 +126,11 @@ def _assess(study: Study, design: Design, **parts: Any) -> Assessment:
     outputs = with_outputs(data, head(data), head) if head and sees_no_more else None
     return assess(
         design.sample,
-        lambda: design.fit,
+        design.fit,
         rng,
         design.n_jobs,
         pooled=learning and pool_rows(data, design.codes, *learning, rng),
-        head=None if outputs is None else head_expert(outputs, design.sample),
+        head=None if outputs is None else head_as_probe(outputs, design.sample),
         level=study.settings.level,
         **parts,
     )
@@ -214,7 +214,7 @@ def _fields(study: Study, found: Assessment, lower_bits: float) -> Json:
         fields["n_train_rows"] = len(learning[0])
     if design.data.given:
         plain = replace(design, data=replace(design.data, given={}))
-        without = _assess(study, plain, repeats=True).bits
+        without = _assess(study, plain).bits
         fields["given"] = GivenSplit(
             names=list(design.data.given),
             bits_without=without,
@@ -266,18 +266,17 @@ def _shortened(clauses: list[str]) -> Iterator[Notice]:
 def _notices(study: Study, found: Assessment) -> Iterator[Notice]:
     """Notes on how the measurement went. What they could change is in `_gap` and `_most`."""
     design = study.design
-    spare, n_units = design.sample.spare_units, len(design.units)
+    spare, n_units = design.sample.within_degrees, len(design.units)
     if found.concepts_decide_label:
         message = "The true concepts all but decide the label, so next to nothing can leak."
         yield Notice("complete_concepts", message)
-    if found.is_probed:
-        yield from _shortened(shortcuts(design.sample, has_truth=True))
+    yield from _shortened(shortcuts(design.sample, has_truth=True))
     if found.is_unmeasured and (found.p_value or 1.0) <= study.settings.level:
         yield Notice(
             "unmeasured_leak",
             "The estimate is within its own noise, and may be far too low. Audit more rows.",
         )
-    if found.rejects and found.basis == "exact" and spare < AMPLE_SPARE_SHARE * n_units:
+    if found.rejects and found.basis == "exact" and spare < AMPLE_DEGREES_SHARE * n_units:
         yield Notice(
             "few_shared_concepts",
             f"Only {spare:,} of {n_units:,} independent rows repeat another's true concepts, and "

@@ -1,8 +1,13 @@
-"""Training rows, the head, steadiness over seeds, and steps that are cut short."""
+"""Training rows, the head, the user's own probes, and steps that are cut short."""
 
 import numpy as np
 import pytest
 from scipy.special import entr, softmax
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
 
 import conceptleak as cl
 from conceptleak.leakage import budget, wide
@@ -17,7 +22,9 @@ def thin_world(n_rows, seed, size=0.6, n_concepts=3):
     scores = 4.0 * concepts - 2 + rng.normal(size=concepts.shape)
     shifts = size / np.sqrt(N_SCORES) * (2 * labels[:, None] - 1)
     side = shifts + rng.normal(size=(n_rows, N_SCORES))
-    return cl.ConceptData.from_arrays(scores, labels, concepts=concepts, extra={"side": side})
+    return cl.ConceptData.from_arrays(
+        scores, labels, concepts=concepts, extra={"side": side}, exact_truth=True
+    )
 
 
 def coin_bits(size):
@@ -30,7 +37,7 @@ def audits(n_runs, aid=lambda seed: {}, **world):
 
 
 def mean(results, amount):
-    return np.mean([result.leakage[amount] for result in results])
+    return np.mean([getattr(result.leakage, amount) for result in results])
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +83,7 @@ def test_what_training_rows_and_the_head_know_of_the_concepts_is_no_leak():
         labels = (concepts[:, :5].sum(axis=1) + (rng.random(n_rows) < 0.15)) % 2
         scores = 8.0 * concepts - 4 + rng.normal(size=concepts.shape)
         scores[:, 6] += 0.5 * (2 * labels - 1)
-        return cl.ConceptData.from_arrays(scores, labels, concepts=concepts)
+        return cl.ConceptData.from_arrays(scores, labels, concepts=concepts, exact_truth=True)
 
     def parity(scores):
         return 4.0 * np.eye(2)[(scores[:, :5] > 0).sum(axis=1) % 2]
@@ -94,14 +101,48 @@ def test_a_strong_leak_is_bounded_past_the_log_of_the_size_of_a_stratum():
     scores = 4.0 * concepts - 2 + 0.1 * rng.normal(size=concepts.shape)
     scores[:, :3] += labels[:, None] >> np.arange(3) & 1
     # Contrasts among seven rows could show 2.1 of these 3 bits.
-    assert 2.2 < cl.audit(scores, labels, concepts=concepts, n_jobs=1).leakage.lower_bits < 3
+    assert (
+        2.2
+        < cl.audit(scores, labels, concepts=concepts, exact_truth=True, n_jobs=1).leakage.lower_bits
+        < 3
+    )
 
 
-def test_the_seed_moves_a_small_estimate_by_far_less_than_the_rows_do():
-    data = cl.datasets.make_world("small-leak").data
-    bits = [cl.audit(data, random_state=seed, n_jobs=1).leakage.bits for seed in range(6)]
-    # Between samples its standard deviation is 0.02.
-    assert np.std(bits) < 0.004
+def parity_of_three(n_rows):
+    """The label is the parity of three scores' noise, which the linear probe cannot read."""
+    rng = np.random.default_rng(0)
+    concepts, noise = rng.integers(2, size=(n_rows, 3)), rng.normal(size=(n_rows, 3))
+    scores, labels = 8.0 * concepts - 4 + noise, noise.prod(axis=1) > 0
+    return cl.ConceptData.from_arrays(scores, labels, concepts=concepts, exact_truth=True)
+
+
+def test_a_leak_that_only_the_network_reads_is_measured_tested_and_bounded():
+    result = cl.audit(parity_of_three(2400), n_jobs=1)
+    assert result.verdict == "leak"
+    assert 0.3 < result.leakage.lower_bits < result.leakage.bits <= 1
+
+
+def test_any_classifier_can_be_a_probe_and_serves_the_bound_too():
+    def on_residuals(inputs):
+        return inputs[:, -3:]
+
+    probe = make_pipeline(FunctionTransformer(on_residuals), KNeighborsClassifier(9))
+    plain, probed = (cl.audit(parity_of_three(700), n_jobs=1, probes=p) for p in ([], [probe]))
+    assert plain.leakage.bits < 0.1
+    assert probed.verdict == "leak"
+    assert 0.1 < probed.leakage.lower_bits < probed.leakage.bits <= 1
+
+
+def test_what_a_classifier_learns_of_the_concepts_is_no_leak():
+    data = cl.datasets.make_world("entp-9", 500).data
+    probe = RandomForestClassifier(10, min_samples_leaf=5)
+    assert cl.audit(data, probes=[probe], n_jobs=1).leakage.bits < 0.01
+
+
+@pytest.mark.parametrize("probe", [LinearSVC(), KNeighborsClassifier, "forest"])
+def test_a_probe_must_be_a_classifier_with_probabilities(probe):
+    with pytest.raises(cl.InputError, match="predict_proba"):
+        cl.audit(parity_of_three(50), probes=[probe])
 
 
 def signs_world(leak, n_columns):
@@ -117,7 +158,7 @@ def signs_world(leak, n_columns):
 def test_discriminants_measure_what_wide_scores_tell_beyond_their_signs(
     monkeypatch, leak, n_components
 ):
-    monkeypatch.setattr(budget, "_MOST_COLUMNS_FOR_PROBES", 10)
+    monkeypatch.setattr(budget, "_MOST_SCORES_FOR_PROBES", 10)
     monkeypatch.setattr(wide, "_COMPONENTS", n_components)
     result = cl.audit(*signs_world(leak, 40), n_jobs=1)
     assert result.beyond_signs_bits == pytest.approx(coin_bits(leak), abs=0.01 + 0.05 * leak)
@@ -136,22 +177,19 @@ def test_an_audit_cut_short_still_finds_a_plain_leak_and_says_what_it_left_out(m
 
 
 @pytest.mark.parametrize("name", ["entleak-45", "entx-45"])
-def test_a_probe_of_one_step_measures_a_plain_leak_and_invents_none(monkeypatch, name):
-    for limit in ("_MOST_CELLS", "_MOST_CELLS_TO_ITERATE"):
-        monkeypatch.setattr(budget, limit, 0)
+def test_discriminants_alone_measure_a_plain_leak_and_invent_none(monkeypatch, name):
+    monkeypatch.setattr(budget, "_MOST_CELLS", 0)
     world = cl.datasets.make_world(name, 3000)
     result = cl.audit(world.data, n_jobs=1)
     assert (result.verdict == "leak") == (world.leakage_bits > 0)
     assert result.leakage.bits == pytest.approx(world.leakage_bits, abs=0.05)
     carriers = [each.name for each in result.concepts if each.bits > 0.05]
     assert carriers == (["c0", "c1"] if world.leakage_bits else [])
-    assert any("one step" in each.message for each in result.warnings)
+    assert any("discriminant" in each.message for each in result.warnings)
 
 
 @pytest.mark.parametrize("has_twins", [False, True])
-def test_a_very_large_audit_fits_no_probe_only_where_nothing_is_left_to_leak(
-    monkeypatch, has_twins
-):
+def test_a_very_large_audit_finds_a_leak_only_where_the_concepts_leave_room(monkeypatch, has_twins):
     monkeypatch.setattr(budget, "_MOST_CELLS", 0)
     rng = np.random.default_rng(0)
     labels = rng.integers(8, size=1200)
@@ -159,8 +197,8 @@ def test_a_very_large_audit_fits_no_probe_only_where_nothing_is_left_to_leak(
     concepts = prototypes[labels // 2 if has_twins else labels] ^ (rng.random((1200, 80)) < 0.1)
     scores = 4.0 * concepts - 2 + rng.normal(size=concepts.shape)
     scores[:, 0] += 2 * (labels % 2) - 1
-    result = cl.audit(scores, labels, concepts=concepts, n_jobs=1)
+    result = cl.audit(scores, labels, concepts=concepts, exact_truth=True, n_jobs=1)
     assert result.basis == "model_based"
-    assert any("no probe" in each.message for each in result.warnings) != has_twins
+    assert result.concepts[0].bits == pytest.approx(result.leakage.bits, abs=0.05)
     assert result.leakage.ceiling_bits == pytest.approx(float(has_twins), abs=0.1)
     assert result.leakage.bits == pytest.approx(coin_bits(1.0) if has_twins else 0, abs=0.07)

@@ -1,10 +1,11 @@
-"""Probes that learnt from no audited label: one fitted on training rows, and the user's head.
+"""Predictors that learnt from no audited label: one fitted on training rows, and the user's head.
 
-The audited rows decide how much of an expert is used, so one that misleads gets no weight.
+The audited rows decide how much of each is used, so one that misleads gets no weight.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,28 +17,28 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import class_codes
 from conceptleak.data.types import Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
-from conceptleak.leakage.features import Features, build_features, fit_span
+from conceptleak.leakage.features import build_features, fit_regressors
 from conceptleak.leakage.linear_probe import LinearProbe
-from conceptleak.leakage.probe import Inputs, NetworkProbe
+from conceptleak.leakage.probe import Probes, network_logits, suits_network
 from conceptleak.leakage.sample import Sample
-from conceptleak.stats.folds import assign_folds
-from conceptleak.stats.network import Classes, Network
 from conceptleak.stats.parallel import run_tasks
+from conceptleak.stats.residuals import standardise
 from conceptleak.stats.softmax import logits_of
 from conceptleak.stats.strata import Strata
 
-# The mean of a few networks is a much better probe than one. It decides only power.
+# The mean of a few networks is a much better probe than one. These decide only power.
 _NETWORKS = 3
-_VALIDATION_PARTS = 8
+_MOST_TO_WHITEN = 128
+_WHITENING_RIDGE = 0.01
 _SURE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Expert:
+class Prefitted:
     """Logits for the audited rows, each (classes, rows).
 
     Attributes:
-        probes: what the scores add, by each of the expert's models.
+        probes: what the scores add, by each of its models.
         baseline: its q(label | concepts), if it has one. The audit's reference may use it too, so
             that knowing the concepts better does not count as a leak.
     """
@@ -45,16 +46,16 @@ class Expert:
     probes: list[Floats]
     baseline: Floats | None = None
 
-    def take(self, rows: Ints) -> Expert:
+    def take(self, rows: Ints) -> Prefitted:
         baseline = None if self.baseline is None else self.baseline.take(rows, axis=1)
-        return Expert([probe.take(rows, axis=1) for probe in self.probes], baseline)
+        return Prefitted([probe.take(rows, axis=1) for probe in self.probes], baseline)
 
 
-def members_of(experts: list[Expert], offset: Floats) -> tuple[list[Floats], list[Floats]]:
-    """What the experts would add to `offset`: from the concepts alone, and from the scores."""
-    return (
-        [expert.baseline - offset for expert in experts if expert.baseline is not None],
-        [probe for expert in experts for probe in expert.probes],
+def as_probes(prefitted: Sequence[Prefitted], offset: Floats) -> Probes:
+    """What they would add to `offset`."""
+    return Probes(
+        [probe for each in prefitted for probe in each.probes],
+        [each.baseline - offset for each in prefitted if each.baseline is not None],
     )
 
 
@@ -85,74 +86,39 @@ def pool_rows(
     return Sample.of(pooled, truth, np.append(codes, train_codes[kept]), rng)
 
 
-def learn_expert(
+def prefit(
     pooled: Sample, n_audited: int, rng: np.random.Generator, n_jobs: int | None
-) -> Expert:
+) -> Prefitted:
     """Fit the audit's own models on the rows of `pooled` that follow the audited ones."""
-    for_span, for_control, *for_networks = rng.spawn(2 + _NETWORKS)
     audited, training = np.split(np.arange(len(pooled)), [n_audited])
-    features = build_features(pooled, fit_span(pooled, for_span))
-    baseline = fit_baseline(pooled, features.span, training)
-    offset = logits_of(baseline.probabilities)
-    given = (pooled, features, offset, training, audited)
-    tasks = [partial(_linear_logits, *given, baseline.terms)]
-    if NetworkProbe.suits(pooled, features, training):
-        tasks.append(partial(_network_logits, *given, for_control, reads="concepts"))
-        tasks += [partial(_network_logits, *given, seed, reads="scores") for seed in for_networks]
-    linear, *curved = run_tasks(tasks, "Learning from the training rows", n_jobs)
-    if not curved:
-        return Expert([linear], offset[:, :n_audited])
-    reference = offset[:, :n_audited] + curved[0]
-    if pooled.has_measurements:
-        tasks = [
-            partial(_fresh_control, pooled, training, audited, seed)
-            for seed in rng.spawn(_NETWORKS)
-        ]
-        reference = np.mean([reference, *run_tasks(tasks, "Learning the conditions", n_jobs)], 0)
-    return Expert([linear, np.mean(curved[1:], axis=0)], reference)
+    features = build_features(pooled, fit_regressors(pooled, rng))
+    baseline = fit_baseline(pooled, features.regressors, training)
+    offset, terms = logits_of(baseline.probabilities), baseline.terms[:, pooled.strata.ids]
+    linear = LinearProbe(pooled, features, terms, offset, training).logits(audited)
+    if not suits_network(pooled, features, len(training)):
+        return Prefitted([linear], offset[:, audited])
+    # On so many rows, it pays to add the whitened scores to their residuals.
+    scores = np.vstack([features.residuals, _whitened(pooled.values)])
+    inputs = [scores[:0], *[scores] * _NETWORKS]
+    tasks = [
+        partial(network_logits, pooled, features, offset, each, training, audited, seed)
+        for each, seed in zip(inputs, rng.spawn(len(inputs)), strict=True)
+    ]
+    control, *curved = (each[0] for each in run_tasks(tasks, "Learning from training rows", n_jobs))
+    return Prefitted([linear, np.mean(curved, axis=0)], offset[:, audited] + control)
 
 
-def _fresh_control(
-    pooled: Sample, training: Ints, audited: Ints, rng: np.random.Generator
-) -> Floats:
-    """A network on the conditions without their curves, and with no regression beneath it.
-
-    It follows measurements better than the control does, and what it misses inflates a leak.
-    """
-    terms = pooled.concepts[:, ~pooled.curves]
-    inputs = np.ascontiguousarray(2 * (terms - terms.mean(axis=0)))
-    is_held = (
-        assign_folds(pooled.labels[training], pooled.groups.take(training), _VALIDATION_PARTS, rng)
-        == 0
-    )
-    network = Network(inputs.shape[1], pooled.n_classes, rng)
-    target = Classes(np.zeros((pooled.n_classes, len(pooled)), dtype=np.float32), pooled.labels)
-    network.fit(inputs, target, training[~is_held], training[is_held], rng)
-    return network(inputs[audited])
+def _whitened(values: Floats) -> Floats:
+    """ZCA whitening, which lifts the faint directions of correlated (columns, rows) values."""
+    if len(values) > _MOST_TO_WHITEN:
+        return values[:0]
+    values = standardise(values - values.mean(axis=1, keepdims=True))
+    variances, directions = np.linalg.eigh((values @ values.T).astype(np.float64) / values.shape[1])
+    scaled = directions / np.sqrt(np.maximum(variances, 0.0) + _WHITENING_RIDGE)
+    return np.asarray((scaled @ directions.T).astype(np.float32) @ values)
 
 
-def _linear_logits(
-    pooled: Sample, features: Features, offset: Floats, training: Ints, audited: Ints, terms: Floats
-) -> Floats:
-    terms = terms.take(pooled.strata.ids, axis=1)
-    return LinearProbe(pooled, features, terms, offset, training).logits(audited)
-
-
-def _network_logits(
-    pooled: Sample,
-    features: Features,
-    offset: Floats,
-    training: Ints,
-    audited: Ints,
-    rng: np.random.Generator,
-    *,
-    reads: Inputs,
-) -> Floats:
-    network = NetworkProbe(pooled, features, offset, training, rng, reads=reads)
-    return network.logits(audited)
-
-
-def head_expert(data: ConceptData, sample: Sample) -> Expert | None:
+def head_as_probe(data: ConceptData, sample: Sample) -> Prefitted | None:
     """The predictions of `data`, whose rows are those of `sample`, as logits.
 
     They must come from a head that reads nothing but the scores and extra carriers. Each stratum's
@@ -174,7 +140,7 @@ def head_expert(data: ConceptData, sample: Sample) -> Expert | None:
     logits = logits.astype(np.float64)
     logits -= logits.mean(axis=0)
     logits = np.ascontiguousarray(logits / (logits.std() or 1.0), dtype=np.float32)
-    return Expert([logits - sample.strata.means(logits).take(sample.strata.ids, axis=1)])
+    return Prefitted([logits - sample.strata.means(logits).take(sample.strata.ids, axis=1)])
 
 
 def _class_logits(outputs: Floats) -> Floats:
