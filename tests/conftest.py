@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,11 +25,23 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has all that the tests need, so a skip there would hide a broken set-up."""
+    """CI with the data has all that the tests need, so a skip would hide a broken set-up."""
     report = yield
-    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+    is_complete = os.environ.get("CI") and os.environ.get("CONCEPTLEAK_DATA")
+    if is_complete and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason for a skip once, with the folders that it touched."""
+    folders = defaultdict(list)
+    for report in terminalreporter.stats.get("skipped", ()):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        folders[reason].append(Path(report.nodeid.partition("::")[0]).parent.name)
+    for reason, names in folders.items():
+        where = ", ".join(sorted(set(names)))
+        terminalreporter.write_line(f"Skipped {len(names)} in {where}: {reason}.", yellow=True)
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +49,7 @@ def real_data():
     """The folder of real data sets."""
     folder = os.environ.get("CONCEPTLEAK_DATA")
     if not folder:
-        pytest.skip("set CONCEPTLEAK_DATA to the folder of real data sets")
+        pytest.skip("they need real data sets, in the folder that CONCEPTLEAK_DATA names")
     return Path(folder).resolve()
 
 

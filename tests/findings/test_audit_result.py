@@ -43,8 +43,8 @@ def test_fields_from_a_later_release_are_ignored(result, tmp_path):
     [
         (["format_version"], 99, "Upgrade conceptleak"),
         (["format_version"], None, "no format version"),
-        (["input", "options"], -1, "damaged: input.options cannot be -1"),
-        (["input", "files"], [None], r"damaged: input.files\[0\] cannot be None"),
+        (["input", "options"], -1, "Damaged file .*: input.options cannot be -1"),
+        (["input", "files"], [None], r"Damaged file .*: input.files\[0\] cannot be None"),
         (["verdict"], "fine", "verdict cannot be 'fine'"),
         (["leakage", "bits"], float("nan"), "leakage.bits cannot be nan"),
         (["leakage", "bits"], None, "lacks the amounts"),
@@ -58,7 +58,7 @@ def test_fields_from_a_later_release_are_ignored(result, tmp_path):
 def test_damage_is_named(result, tmp_path, place, value, message):
     content = result.to_dict()
     reduce(getitem, place[:-1], content)[place[-1]] = value
-    with pytest.raises(cl.InputError, match=rf"audit\.json: (?s:.*){message}"):
+    with pytest.raises(cl.InputError, match=rf"(?=.*audit\.json)(?s:.*){message}"):
         cl.load(write(tmp_path, content))
 
 

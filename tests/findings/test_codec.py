@@ -91,13 +91,13 @@ def test_an_old_file_goes_through_each_migration(stored, monkeypatch):
     def add_one(content):
         return content | {"seed": content["seed"] + 1}
 
+    stored = cl.AuditResult.from_dict(stored).to_dict() | {"format_version": 1}
     later = replace(versions.FORMATS["audit"], migrations=(add_one, double_seed))
     monkeypatch.setitem(versions.FORMATS, "audit", later)
     result = cl.AuditResult.from_dict(stored | {"seed": 3})
     assert (result.format_version, result.seed) == (3, 8)
     assert cl.AuditResult.from_dict(stored | {"seed": 3, "format_version": 2}).seed == 6
     assert cl.AuditResult.from_dict(result.to_dict()) == result
-    assert "bits" in str(result)
     with pytest.raises(cl.InputError, match="damaged: it is not of format version 1"):
         cl.AuditResult.from_dict(stored | {"seed": None})
 

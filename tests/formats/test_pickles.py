@@ -63,6 +63,12 @@ def test_a_tree_in_a_pipeline_needs_trust():
     np.testing.assert_allclose(then["pipeline"].predict_proba(then["inputs"]), then["shares"])
 
 
+@needs_numpy_2
+def test_another_reader_is_sent_to_load():
+    with pytest.raises(cl.InputError, match=r"conceptleak\.load"):
+        joblib.load(FIRST / "model.joblib")
+
+
 class MakesFolder:
     def __init__(self, folder):
         self.folder = folder
@@ -143,3 +149,13 @@ def test_a_subclass_stays_one():
     model = OwnTree().fit(data := cl.read(SECOND / "predictions.npz"))
     again = pickle.loads(pickle.dumps(model))
     assert type(again) is OwnTree and (again.predict(data) == model.predict(data)).all()
+
+
+def test_a_report_opens_and_is_pickled_through_its_format():
+    assert [one.name for one in cl.load(FIRST / "comparison.pickle").audits] == [
+        "audit 1",
+        "audit 2",
+    ]
+    shown = cl.render(cl.load(SECOND / "model.json"))
+    assert our_modules(content := pickle.dumps(shown)) == {"conceptleak.data.pickling"}
+    assert pickle.loads(content).html() == shown.html()

@@ -11,7 +11,7 @@ import conceptleak as cl
 from conceptleak.findings import codec
 from conceptleak.training.trained import RunRecord
 from conceptleak.training.trained_encoder import TrainedEncoder
-from tests.formats.test_pickles import either_way, our_modules
+from tests.formats.test_pickles import either_way, needs_numpy_2, our_modules
 from tests.formats.test_stored_files import assert_holds, stored
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*/training"))
@@ -89,3 +89,12 @@ def test_a_whole_model_is_pickled_through_its_formats():
     assert our_modules(content) == {"conceptleak.data.pickling"}
     shares = pickle.loads(content).predict_proba(FOLDERS[1] / "rows.csv")
     np.testing.assert_allclose(shares, then["shares"])
+
+
+@needs_numpy_2
+@each_release
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_a_pickled_run_keeps_its_head_and_scores(folder):
+    run = cl.load(folder / "run.pickle.gz", trusted=True)
+    is_right = run.head.classes[run.intervene(False).argmax(axis=1)] == run.scores["test"].labels
+    assert is_right.mean() == pytest.approx(run.to_dict()["metrics"]["test"]["task_accuracy"])

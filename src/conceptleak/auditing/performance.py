@@ -49,7 +49,8 @@ def _on_auc(ranks: Ints, is_positive: Bools) -> Floats:
     beaten = weight_below(ranks, ~is_positive) / n_negative
     beating = 1 - weight_below(ranks, is_positive) / n_positive
     area = beaten[is_positive].mean()
-    return np.where(is_positive, (beaten - area) / n_positive, (beating - area) / n_negative)
+    influence = np.where(is_positive, (beaten - area) / n_positive, (beating - area) / n_negative)
+    return np.asarray(influence)
 
 
 def concept_accuracy(data: ConceptData) -> dict[str, Estimate]:

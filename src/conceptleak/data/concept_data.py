@@ -357,6 +357,8 @@ class ConceptData:
             rechecked=pick(self.rechecked),
         )
 
+    __setstate__ = pickling.refuse_state
+
     def __reduce__(self) -> tuple[Any, ...]:
         typed: Json = {"schema": asdict(self.schema)}
         typed |= {name: [*map(asdict, getattr(self, name))] for name in ("notices", "derived")}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from conceptleak.data.errors import EVERY_QUESTION
 from conceptleak.data.labels import LabelKind
 from conceptleak.data.scales import Scale
 from conceptleak.data.types import Json
@@ -255,6 +256,7 @@ class AuditRecord(Result):
 
     def check(self) -> None:
         check_input(self.input)
+        demand(self.answers.keys() >= {*EVERY_QUESTION}, "it lacks one of its answers")
         nodes, n_classes = self.tree.nodes, len(self.classes)
         splits = [path.split for path in self.paths if path.split]
         sides = [side for split in splits for side in (split.above, split.below)]
@@ -306,7 +308,7 @@ class AuditRecord(Result):
             demand(names.issuperset(self.meaning.worst), "its worst concepts are not its concepts")
             for profile in self.meaning.profiles:
                 labels += [spread.label for spread in profile.spreads]
-                labels += [row.label for row in profile.too_high + profile.too_low]
+                labels += [row.label or 0 for row in profile.too_high + profile.too_low]
                 states = {spread.state for spread in profile.spreads}
                 demand(states <= set(profile.states), "a score's profile lacks one of its states")
         if self.head:

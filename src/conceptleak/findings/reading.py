@@ -15,6 +15,7 @@ class _Shown(Finding):
     files: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     head_options: list[str] = field(default_factory=list)
+    audit_options: list[str] = field(default_factory=list)
     keywords: Json = field(default_factory=dict)
     summary: list[str] = field(default_factory=list)
 

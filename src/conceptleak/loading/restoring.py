@@ -33,7 +33,7 @@ def restored(format_version: int, kind: str, parts: Json) -> Any:
     return _READERS[kind](**parts)
 
 
-def _ours(name: str) -> Any:
+def ours(name: str) -> Any:
     """A class by name, as most of them lie in higher layers, and some need torch."""
     return resolve_name(f"conceptleak.{name}")
 
@@ -45,7 +45,7 @@ def known_fields(kind: Any, values: Json) -> Json:
 def result(content: Json, file: str | None = None) -> Any:
     is_target = content["kind"] == "audit" and "name" in content
     name = "TargetAudit" if is_target else RESULTS[content["kind"]]
-    return _ours(f"report.results:{name}").from_dict(content, file)
+    return ours(f"report.results:{name}").from_dict(content, file)
 
 
 def data(schema: Json, notices: list[Json], derived: list[Json], **plain: Any) -> Any:
@@ -85,7 +85,7 @@ def estimator(
 
 def encoder(file: bytes, path: str, reading: Json) -> Any:
     """A `TrainedEncoder`, from the content of its file, which may no longer be at `path`."""
-    module = _ours("training.trained_encoder")
+    module = ours("training.trained_encoder")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "encoder.safetensors")
         copy.write_bytes(file)
@@ -96,11 +96,17 @@ def encoder(file: bytes, path: str, reading: Json) -> Any:
 
 def whole(encoder: Any, joint_encoder: Any, tree: Any) -> Any:
     """A `MixedCBM`."""
-    model = object.__new__(_ours("training.raw_inputs:MixedCBM"))
+    model = object.__new__(ours("training.raw_inputs:MixedCBM"))
     model.encoder, model.joint_encoder, model.tree = encoder, joint_encoder, tree
     return model
 
 
+def rendering(shown: Any, images: str | None = None, shell: bool = False) -> Any:
+    """What `render` gave. The folder of images may have gone meanwhile."""
+    images = images if images and Path(images).is_dir() else None
+    return ours("report.rendering:Rendering")(shown, images, shell=shell)
+
+
 _READERS: dict[str, Callable[..., Any]] = {
-    reader.__name__: reader for reader in (result, data, estimator, encoder, whole)
+    reader.__name__: reader for reader in (result, data, estimator, encoder, whole, rendering)
 }

@@ -27,6 +27,7 @@ from conceptleak.loading.unversioned import is_migrated, pickled, stand_in, untr
 # How a pickle starts, and each of joblib's compressions.
 _OPENERS: dict[bytes, Callable[[bytes], bytes]] = {
     pickle.PROTO: bytes,
+    b"cco": bytes,  # protocols 0 and 1
     b"\x78": zlib.decompress,
     b"\x1f\x8b": gzip.decompress,
     b"BZh": bz2.decompress,
@@ -45,7 +46,10 @@ def unpickled(content: bytes, name: str, *, trusted: bool) -> Any:
         opener = next(opener for start, opener in _OPENERS.items() if content.startswith(start))
         stream = io.BytesIO(plain := opener(content))
         if b"conceptleak" not in plain:
-            raise InputError("it holds no model or result. Open predictions with conceptleak.read.")
+            raise InputError(
+                "it holds no model or result.\n"
+                "Open predictions with conceptleak.read, and other data with pickle itself."
+            )
         if trusted:
             return copy.deepcopy(_TrustingUnpickler(stream).load())
         return copy.deepcopy(_with_arrays(_WaryUnpickler(stream, "it").load(), {}))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import json
-from importlib import import_module
+from functools import partial
 from typing import Any
 
 from conceptleak.data import arrays
@@ -40,6 +40,7 @@ _RECORDS = {
     "workflows.control.Comparison": "findings.control.AgainstRandom",
     "workflows.frontier.FrontierPoint": "findings.evaluation.FrontierPoint",
     "workflows.proposal.Proposal": "findings.refinement.Proposal",
+    "workflows.train_settings.Settings": "training.settings.TrainingSettings",
 }
 _VERSIONED = "data.pickling.restore"
 
@@ -48,21 +49,26 @@ class Pickled(Inert):
     """An object as a pickle holds it. Its deep copy is today's object, if its class is known."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        package, _, place = self.qualified.partition(".")
-        if package != "conceptleak":
+        place = self.qualified.partition(".")[2]
+        if not is_migrated(self.qualified):
             raise untrusted(self.qualified)
         if place == _VERSIONED:
             return restoring.restored(*copy.deepcopy(self.state, memo))
+        if place == "workflows.train.TrainingRun":
+            return _first_run(self.state, memo)
         place = _RECORDS.get(place, place)
         if (name := place.rpartition(".")[2]) in _KINDS:
             return restoring.result({"format_version": 1, "kind": _KINDS[name]} | _plain(self))
         if name in _MIGRATIONS:
             return _MIGRATIONS[name](self.state, memo)
-        if place.startswith("findings.") and issubclass(kind := _today(place), Finding):
+        if place.startswith("findings.") and issubclass(kind := restoring.ours(place), Finding):
             return codec.decode(_plain(self), kind)
         if place not in _RECORDS.values():
-            raise untrusted(self.qualified)
-        kind = _today(place)
+            raise InputError(
+                f"it holds a private part, {self.qualified[:100]}, without its model or result.\n"
+                "Open it with pickle itself."
+            )
+        kind = restoring.ours(place)
         return kind(**copy.deepcopy(restoring.known_fields(kind, self.state), memo))
 
 
@@ -71,11 +77,6 @@ def untrusted(qualified: str) -> InputError:
         f"it holds a {qualified[:100]}, and building that could run code.\n"
         "If you trust the file, open it with conceptleak.load(path, trusted=True)."
     )
-
-
-def _today(place: str) -> Any:
-    module, _, name = place.rpartition(".")
-    return getattr(import_module(f"conceptleak.{module}"), name)
 
 
 def stand_in(qualified: str) -> Any:
@@ -168,6 +169,22 @@ def _whole(state: Json, memo: dict[int, Any]) -> Any:
     return restoring.whole(**copy.deepcopy(state, memo))
 
 
+def _rendering(state: Json, memo: dict[int, Any]) -> Any:
+    """At first `compare` gave one too, and a rendering held its result as plain data."""
+    if "_result" in state:
+        images = copy.deepcopy(state["_images"], memo)
+        return restoring.rendering(copy.deepcopy(state["_result"], memo), images and str(images))
+    shown = restoring.result({"format_version": 1} | _plain(state["_content"]))
+    return shown if shown.kind == "comparison" else restoring.rendering(shown)
+
+
+def _first_run(state: Json, memo: dict[int, Any]) -> Any:
+    """The first release's `TrainingRun`, which could not yet predict under corrections."""
+    parts = copy.deepcopy(state, memo)
+    predict = partial(restoring.ours("training.plain:_predict"), parts["head"], parts["scores"])
+    return restoring.ours("training.trained:TrainingRun")(**parts, predict_corrected=predict)
+
+
 def _encoder(state: Json, _memo: dict[int, Any]) -> Any:
     module, family = state["module"], None
     parts = _state(module)["_modules"]
@@ -239,9 +256,10 @@ def _configuration(config: Any) -> Json:
 _MIGRATIONS = {
     "ConceptData": _data,
     "ConceptSchema": lambda state, _: codec.decode(
-        _schema(state), _today("data.schema.ConceptSchema")
+        _schema(state), restoring.ours("data.schema.ConceptSchema")
     ),
     "MixedCBM": _whole,
     "MixedTreeClassifier": _estimator,
+    "Rendering": _rendering,
     "TrainedEncoder": _encoder,
 }

@@ -267,6 +267,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model, parameters = model_file.restore(stored, file)
         return cls(**parameters)._adopt(model)
 
+    __setstate__ = pickling.refuse_state
+
     def __reduce__(self) -> tuple[Any, ...]:
         own = {key: part for key, part in vars(self).items() if key != "_model" and key[-1] != "_"}
         subclass = None if type(self) is MixedTreeClassifier else type(self)
@@ -282,7 +284,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def __sklearn_tags__(self) -> Any:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
+from conceptleak.data import pickling
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted, require
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.comparison import ComparisonRecord
@@ -46,6 +47,10 @@ class Rendering:
         self._images = None if images is None else check_folder(images)
         self._result, self._shell = result, shell
         self._kind = KINDS[result.kind]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        images = self._images and str(self._images)
+        return pickling.reduced("rendering", shown=self._result, images=images, shell=self._shell)
 
     def _blocks(self, *, full: bool) -> Iterator[Block]:
         outline = self._kind.outline(self._result, full=full)

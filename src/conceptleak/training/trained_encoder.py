@@ -86,6 +86,8 @@ class TrainedEncoder:
         self.module, self.schema, self.inputs = load_encoder(self.path)
         self.digest = encoder_digest(self.module)
 
+    __setstate__ = pickling.refuse_state
+
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
             save_encoder(file := Path(folder, ENCODER_FILE), self.module, self.schema, self.inputs)
