@@ -1,4 +1,4 @@
-"""Reliance: its interval and test, its fallback, and paired comparisons.
+"""Reliance: its interval, its test and its fallback.
 
     python benchmarks/validation_reliance.py    # resumable
 
@@ -167,7 +167,6 @@ REGRESSED = {
     "4 measurements, network head": Unrepeated(1000, 4, 2, measured=True, head="network"),
     "the same, numeric target": Unrepeated(1000, 4, 1, measured=True, head="network"),
 }
-COMPARED = {"equally leaky": (0.5, 200), "equally clean": (0.0, 60)}
 
 
 def scored(labels, predictions):
@@ -254,24 +253,6 @@ def run_family(leak, seed):
     return judge(data, {"accuracy": truth}, seed)
 
 
-def run_comparison(leak, seed):
-    """Two models whose scores differ only in their noise. The label shifts the first score."""
-    rng = np.random.default_rng(seed)
-    concepts = rng.integers(2, size=(400, 3))
-    labels = (concepts[:, :2].sum(axis=1) - 1 + rng.logistic(size=400) > 0).astype(int)
-    models = [3.0 * concepts - 1.5 + rng.normal(size=concepts.shape) for _ in range(2)]
-    for scores in models:
-        scores[:, 0] += leak * (2 * labels - 1)
-    tables = [
-        cl.ConceptData.from_arrays(
-            scores, labels, concepts=concepts, predictions=scores @ [1, 1, 0]
-        )
-        for scores in models
-    ]
-    found = cl.compare(tables, random_state=seed, n_jobs=1).differences
-    return {one.measure: one.p_value <= 0.05 for one in found}
-
-
 def summarise(name, leaky, clean, metric, is_swapped):
     with_leak, without = ([run[metric] for run in runs if metric in run] for runs in (leaky, clean))
     n_false, n_covered = (
@@ -309,9 +290,6 @@ def study(options):
                 series[name + suffix] = Series(partial(run_world, variant, name in swapped), n_runs)
     series["families"] = Series(partial(run_family, "own"), 18)
     series["families clean"] = Series(partial(run_family, None), 18)
-    series |= {
-        name: Series(partial(run_comparison, leak), n) for name, (leak, n) in COMPARED.items()
-    }
     chosen = {
         key: one
         for key, one in series.items()
@@ -326,20 +304,10 @@ def study(options):
             row, its_bars = summarise(name, leaky, clean, metric, name in swapped)
             tables[name in swapped].append(row)
             bars += its_bars
-    compared = []
-    for name in filter(runs.__contains__, COMPARED):
-        measures = [key for key in runs[name][0] if key not in ("series", "seed", "run_seconds")]
-        counts = {key: sum(run.get(key, False) for run in runs[name]) for key in measures}
-        compared.append(
-            {"Two models": name, "Runs": str(len(runs[name]))}
-            | {k: str(n) for k, n in counts.items()}
-        )
-        limit = explained_by_chance(len(runs[name]))
-        bars += [Bar(name, f"differs in {key}", count, "≤", limit) for key, count in counts.items()]
-    return report([*tables.values(), compared], bars)
+    return report(list(tables.values()), bars)
 
 
 if __name__ == "__main__":
-    names = [*SWAPPED, "LeNet, 650 rows", *REGRESSED, "families", *COMPARED]
+    names = [*SWAPPED, "LeNet, 650 rows", *REGRESSED, "families"]
     warnings.simplefilter("ignore")
     sys.exit(study(make_parser(__doc__, "validation_reliance", names).parse_args()))

@@ -211,5 +211,5 @@ def _harm(result: AuditResult) -> Harm | None:
         return "corrections"
     is_named = bool(result.sources) and (result.unnamed_share or 0.0) < _MOST_UNNAMED
     is_named &= all(source.if_broken is not None for source in result.sources)
-    is_tried = reliance in ("clear", "faint") or figures.corrected is not None or is_named
+    is_tried = reliance in ("clear", "faint") or is_named
     return "benign" if is_tried and result.verdict == "leak" else None
