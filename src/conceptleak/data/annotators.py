@@ -16,7 +16,8 @@ def tables_by_annotator(concepts: Any, n_rows: int) -> dict[str, Any]:
     """Each annotator's table, under what errors call it. A lone table is `concepts`."""
     if concepts is None:
         return {}
-    shape, tables = getattr(concepts, "shape", ()), {}
+    shape: tuple[int, ...] = getattr(concepts, "shape", ())
+    tables: dict[object, Any] = {}
     if isinstance(concepts, Mapping):
         tables = {f'"{name}"': table for name, table in concepts.items()}
     elif isinstance(concepts, list | tuple) or (len(shape) == 3 and shape[1] == n_rows):
@@ -37,7 +38,7 @@ def states_of(truth: Array, concept: Concept) -> Floats:
     cells = truth[..., list(concept.columns)].astype(np.result_type(truth, np.float32), copy=False)
     if concept.kind != "categorical":
         return cells[..., 0]
-    return cells @ np.arange(len(concept.columns), dtype=cells.dtype)
+    return np.asarray(cells @ np.arange(len(concept.columns), dtype=cells.dtype))
 
 
 def majority(readings: Floats, schema: ConceptSchema) -> Floats:

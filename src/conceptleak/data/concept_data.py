@@ -21,12 +21,13 @@ from conceptleak.data.labels import LabelKind, Labels, read_labels
 from conceptleak.data.predictions import label_kind_shown_by, read_predictions
 from conceptleak.data.scales import Scale, resolve_scale
 from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.text import counted
 from conceptleak.data.truth import is_by_class, read_second_look, read_truth
 from conceptleak.data.truth_table import Layout
 from conceptleak.data.types import Array, Bools, Floats, Json
 
 _VECTORS = ("groups", "ids", "row_numbers", "image_paths")
-_DOUBTS_ABOUT_TRUTH = {"levels_assumed", "odd_grade", "truth_by_class", "truth_looks_predicted"}
+_DOUBTS_ABOUT_KINDS = {"stray_score", "levels_assumed", "odd_grade", "truth_looks_predicted"}
 _DOUBTS_ABOUT_PREDICTIONS = {"class_order", "prediction_order", "stray_prediction"}
 
 
@@ -170,7 +171,9 @@ class ConceptData:
         }
         task = Labels(np.empty(0), "classes")
         if labels is not None:
-            if label_kind == "auto":
+            if label_kind == "auto" and classes is not None:
+                label_kind = "classes"
+            elif label_kind == "auto":
                 label_kind = label_kind_shown_by(inputs["predictions"], inputs["labels"])
             task = read_labels(
                 inputs["labels"], matrix, label_kind, target_names, vectors["groups"]
@@ -247,6 +250,10 @@ class ConceptData:
 
         What was decided about the other inputs stands. Predictions go with their labels, and
         `exact_truth`, the annotators and the second look with their concepts.
+
+        >>> import conceptleak as cl
+        >>> cl.ConceptData.from_arrays([[2, -1]]).with_inputs(concepts=[[1, 0]])
+        ConceptData(1 row, 2 concepts with true values, scale='logit')
         """
         new = {
             key: value
@@ -279,8 +286,9 @@ class ConceptData:
 
         stale = {"cutoff_moved"}
         stale |= {"numeric_labels"} if new.keys() & {"labels", "label_kind"} else set()
-        stale |= set() if is_schema_kept else _DOUBTS_ABOUT_TRUTH
-        stale |= {"stray_score"} if "scale" in new or not is_schema_kept else set()
+        stale |= {"truth_by_class"} if "concepts" in new else set()
+        stale |= {"stray_score"} if "scale" in new else set()
+        stale |= set() if is_schema_kept else _DOUBTS_ABOUT_KINDS
         if "cutoffs" not in new and (
             self.cutoff_rule == "stated" or (is_schema_kept and "scale" not in new)
         ):
@@ -367,10 +375,8 @@ class ConceptData:
 
     def __repr__(self) -> str:
         truth = "with" if self.concepts is not None else "without"
-        return (
-            f"ConceptData({len(self):,} rows, {len(self.schema.concepts)} concepts "
-            f"{truth} true values, scale={self.scale!r})"
-        )
+        rows, concepts = counted(len(self), "row"), counted(len(self.schema.concepts), "concept")
+        return f"ConceptData({rows}, {concepts} {truth} true values, scale={self.scale!r})"
 
 
 def _if_distinct(ids: Array | None) -> Array | None:

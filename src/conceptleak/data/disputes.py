@@ -193,7 +193,7 @@ def rechecked_sample(data: ConceptData, rng: np.random.Generator) -> Ints | None
     if data.rechecked is None:
         return None
     was_disputed = disputed_cells(first_look(data)).any(axis=1)
-    is_kept = was_disputed & data.rechecked.any(axis=1)
+    is_kept = np.asarray(was_disputed & data.rechecked.any(axis=1))
     share = is_kept.sum() / max(was_disputed.sum(), 1)
     if not 0 < share < 1:
         return None

@@ -13,7 +13,16 @@ EVERY_QUESTION: tuple[Question, ...] = ("reliance", "leakage", "meaning")
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the place, the cause and the remedy."""
+    """Input that cannot be used. The message names the place, the cause and the remedy.
+
+    >>> import conceptleak as cl
+    >>> try:
+    ...     cl.ConceptData.from_arrays([[float("nan")]], names=["edema"])
+    ... except cl.InputError as error:
+    ...     print(error)
+    scores, row index 0, column "edema": found NaN (1 in all).
+    Drop those rows, or compute their scores again.
+    """
 
 
 class MissingExtraError(ImportError):
@@ -21,7 +30,13 @@ class MissingExtraError(ImportError):
 
 
 class ConceptLeakWarning(UserWarning):
-    """Something that could change how a result should be read."""
+    """Something that could change how a result should be read.
+
+    >>> import warnings
+    >>> import conceptleak as cl
+    >>> with warnings.catch_warnings(action="error", category=cl.ConceptLeakWarning):
+    ...     data = cl.ConceptData.from_arrays([[2.0]])  # Any such warning would now stop this.
+    """
 
 
 @dataclass(frozen=True)

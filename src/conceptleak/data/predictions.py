@@ -198,7 +198,7 @@ def _one_column(
 
     if numbers is not None and np.isin(numbers, np.arange(len(classes))).all():
         is_stated = stated is not None and len(stated) == len(classes)
-        indices = numbers.astype(np.intp)
+        indices: Ints = numbers.astype(np.intp)
         if is_stated:
             indices = arrays.encode(np.asarray(stated))[1][indices]
         n_right, margin = (as_labels == codes).sum(), 2 * np.sqrt(len(codes))

@@ -46,7 +46,7 @@ class Annotations:
         return known.take(kept) if kept.any() and not kept.all() else known, allowance
 
     def _disputed(self, known: KnownConcept) -> Bools:
-        return self.disputed[known.rows, known.concept.columns[0]]
+        return np.asarray(self.disputed[known.rows, known.concept.columns[0]])
 
     @cached_property
     def _first_look(self) -> Annotations:

@@ -13,7 +13,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import disputed_cells, predicted_truth
 from conceptleak.data.scales import harden, to_probabilities
 from conceptleak.data.schema import UNKNOWN_SUFFIX, Concept
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Json
 from conceptleak.design import Design
 from conceptleak.findings.concepts import AuditedConcept, ConceptQuality, ReliabilityBin
 from conceptleak.findings.meaning import ConceptMeaning
@@ -26,8 +26,9 @@ _BINS = 10
 def audited_concepts(
     design: Design, meanings: Mapping[str, ConceptMeaning]
 ) -> list[AuditedConcept]:
-    """Each of the target's concepts, with all its figures but those of a carrier."""
-    data, found = design.known.data, {}
+    """Each of the target's concepts, with all its figures but its leakage."""
+    data = design.known.data
+    found: dict[str, Json] = {}
     if data.concepts is not None:
         disputed = design.disputed if design.data is data else disputed_cells(data)
         agreements = _agreements(design.data)
@@ -40,14 +41,14 @@ def audited_concepts(
             )
             if not data.exact_truth and concept.kind != "continuous":
                 found[concept.name]["n_disputed"] = int(disputed[:, concept.columns[0]].sum())
+    # A reader's marker of unknown cells lacks no truth: it is no concept.
     return [
         AuditedConcept(
             name=one.name,
             kind=one.kind,
             bits=None,
             detected=False,
-            # A reader's marker of unknown cells lacks no truth: it is no concept.
-            **found.get(one.name, {} if one.name.endswith(UNKNOWN_SUFFIX) else {"n_known": 0}),
+            **found.get(one.name, {"n_known": None if one.name.endswith(UNKNOWN_SUFFIX) else 0}),
         )
         for one in design.target.data.schema.concepts
     ]
