@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neural_network import MLPClassifier
 
 import conceptleak as cl
 
@@ -85,7 +88,7 @@ class SourceWorld:
         }
         return scores, concepts, labels, columns | {"source": column[patient]}, patient
 
-    def draw(self, seed, n_shifted=0):
+    def __call__(self, seed, n_shifted=0):
         """The data; and the labels and predictions of new rows in which the source is broken."""
         rng = np.random.default_rng(seed)
         width = self.n_classes
@@ -117,3 +120,67 @@ class SourceWorld:
             return data
         scores, _, labels, _, _ = self._cases(n_shifted, rules, rng, is_broken=True)
         return data, labels, predict(scores)
+
+
+def trained_world(seed, n_shifted=0, *, n_rows=2000, is_hidden=False):
+    """Like a `SourceWorld`, for a network that is really trained, and harder decoys.
+
+    The concepts are correlated, and the label is no linear function of them. The decoys are rare,
+    heavy-tailed, mostly blank, or text of many levels.
+    """
+    rng = np.random.default_rng(seed)
+    weights, by_site = rng.normal(size=5), rng.permutation(np.linspace(-2, 2, 12))
+
+    def cases(n_rows, *, is_broken=False):
+        concepts = rng.normal(size=(n_rows, 5)) + 0.7 * rng.normal(size=(n_rows, 1)) > 0.3
+        site, other = rng.choice(12, (2, n_rows), p=np.arange(3, 15) / 102)
+        unseen, gain = rng.standard_t(3, size=(2, n_rows))
+        logits = (concepts - 0.4) @ weights + 2.0 * (concepts[:, 0] ^ concepts[:, 1]) - 0.7
+        logits += by_site[other if is_broken else site] + 0.7 * unseen
+        inputs = 3.0 * concepts - 1.5 + 0.5 * rng.normal(size=concepts.shape)
+        inputs = np.column_stack([inputs + 0.3 * gain[:, None], np.eye(12)[site]])
+        columns = {
+            "source": np.char.add("site ", site.astype(str)),
+            "label only": unseen,
+            "scores only": gain,
+            "count of concepts": concepts.sum(axis=1),
+            "either concept": (concepts[:, 0] ^ concepts[:, 1]) ^ (rng.random(n_rows) < 0.05),
+            "blank with a concept": np.where(concepts[:, 2], rng.random(n_rows), np.nan),
+            "spread by the label": rng.normal(size=n_rows) * (1 + np.abs(unseen)),
+        }
+        return inputs, concepts, rng.logistic(size=n_rows) < logits, columns
+
+    def scores(inputs):
+        hidden = np.maximum(inputs @ network.coefs_[0] + network.intercepts_[0], 0)
+        return (hidden @ network.coefs_[1] + network.intercepts_[1])[:, :5]
+
+    inputs, concepts, labels, _ = cases(_TRAINING_ROWS)
+    network = MLPClassifier((16,), learning_rate_init=0.02, max_iter=15, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # One training annotation in five follows the label, which teaches the scores to.
+        taught = np.where(rng.random(concepts.shape) < 0.2, labels[:, None], concepts)
+        network.fit(inputs, taught)
+    head = LogisticRegression().fit(scores(inputs), labels)
+
+    inputs, concepts, labels, columns = cases(n_rows)
+    if is_hidden:
+        del columns["source"]
+    makers = (
+        lambda: rng.random(n_rows) < 0.01,
+        lambda: np.char.add("n", rng.zipf(1.5, n_rows).astype(str)),
+        lambda: np.where(rng.random(n_rows) < 0.8, np.nan, rng.lognormal(0, 2, n_rows)),
+        lambda: rng.poisson(1 + 3 * concepts[:, 3]),
+    )
+    columns |= {f"noise {at}": makers[at % 4]() for at in range(100 - len(columns))}
+    data = cl.ConceptData.from_arrays(
+        scores(inputs),
+        labels,
+        concepts=concepts,
+        predictions=head.predict_proba(scores(inputs)),
+        metadata=columns,
+        scale="logit",
+    )
+    if not n_shifted:
+        return data
+    inputs, _, labels, _ = cases(n_shifted, is_broken=True)
+    return data, labels, head.predict_proba(scores(inputs))

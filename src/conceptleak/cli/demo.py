@@ -48,7 +48,7 @@ def demo(*, out: Path = Path("conceptleak-demo"), force: Switch = False) -> None
     audit(predictions, head=str(head_file), out=report, json=str(findings))
     print(
         f"\nOpen {printable(report)} in a browser. {printable(predictions)} shows the layout for "
-        f"your own model.\nNext: {command('fit', str(to_fit), '--out', 'model.json')}",
+        f"your own model.\nAlso try: {command('fit', str(to_fit), '--out', 'model.json')}",
         file=sys.stderr,
     )
 

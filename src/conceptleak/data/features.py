@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from conceptleak.data import arrays
 from conceptleak.data.alignment import counts_rows, index_of
@@ -59,6 +58,8 @@ def read_columns(
 
 def days_of(dates: Any) -> Floats:
     """Days since 1970, for dates that pandas has read in UTC."""
+    import pandas as pd
+
     return np.asarray((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1))
 
 
@@ -67,6 +68,8 @@ def one_feature(features: Any, name: str, data: ConceptData, levels: Sequence[st
 
     Text reads as 1 at `levels` and else as 0, and dates as days since 1970.
     """
+    import pandas as pd
+
     names = list(features) if isinstance(features, Mapping) else arrays.column_names(features) or []
     if name not in names:
         raise InputError(f'features lacks the column "{name}". It has {quoted(names)}.')

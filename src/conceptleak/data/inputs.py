@@ -93,10 +93,15 @@ def read_metadata(metadata: Any, n_rows: int, role: str = "metadata") -> dict[st
     names = list(metadata) if isinstance(metadata, Mapping) else arrays.column_names(metadata)
     if names is None:
         raise InputError("metadata needs names: pass a frame, or a mapping from names to columns.")
-    return {
-        str(name): arrays.as_vector(metadata[name], f'{role} "{name}"', n_rows, may_miss=True)
-        for name in names
-    }
+    return {str(name): _column(metadata[name], f'{role} "{name}"', n_rows) for name in names}
+
+
+def _column(cells: Any, role: str, n_rows: int) -> Array:
+    if type(getattr(cells, "dtype", None)).__name__ == "StringDtype" and len(cells) == n_rows:
+        # Equal cells share one object. One for each would take eight times the memory.
+        codes, texts = cells.factorize()
+        return np.append(texts.to_numpy(object), np.array([None]))[codes]
+    return arrays.as_vector(cells, role, n_rows, may_miss=True)
 
 
 def read_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:

@@ -56,6 +56,14 @@ def random_concept_control(
         head: Any scikit-learn classifier with `predict_proba`. By default logistic regression,
             which sees no interactions between concepts. It is cross-validated, groups kept whole.
         n_draws: How many sets of random concepts; at least 19, for a p-value of 0.05.
+
+    Examples:
+        >>> import numpy as np
+        >>> import conceptleak as cl
+        >>> inputs = np.random.default_rng(0).normal(size=(200, 20))
+        >>> data = cl.ConceptData.from_arrays(inputs[:, :2], inputs[:, 0] > 0)
+        >>> cl.random_concept_control(data, inputs).soft.beats_random
+        True
     """
     if not isinstance(data, ConceptData) or data.labels is None:
         raise InputError(

@@ -44,12 +44,15 @@ def what(audit: AuditRecord) -> str:
     said = []
     if audit.sources:
         first, *rest = audit.sources
-        more = f", {_share(rest[0].share)} with {_name(rest[0])}" if rest else ""
-        if len(rest) > 1:
-            more = f", {_share(sum(one.share for one in rest))} with {len(rest)} more"
+        named = f"{_share(first.share)} of it goes with {_name(first)}"
+        if len(rest) == 1:
+            named += f", {_share(rest[0].share)} with {_name(rest[0])}"
+        elif rest:
+            names = words.listed(map(_name, audit.sources), 2)
+            named = f"{_share(sum(one.share for one in audit.sources))} of it goes with {names}"
         unnamed = audit.unnamed_share or 0.0
         tail = f"{_share(unnamed)} has no name" if unnamed >= 0.005 else "none is left unnamed"
-        said.append(f"{_share(first.share)} of it goes with {_name(first)}{more}; {tail}.")
+        said.append(f"{named}; {tail}.")
     elif audit.n_candidates and audit.verdict == "leak":
         said.append(f"It has no name: {words.counted(audit.n_candidates, 'candidate')} tried.")
     if audit.dormant:
@@ -60,7 +63,7 @@ def what(audit: AuditRecord) -> str:
 
 def harm(audit: AuditRecord) -> str:
     """The harm that the audit decided on, in a sentence. Empty if it measured none."""
-    if audit.head is None or audit.harm is None:
+    if audit.head is None or (audit.harm is None and audit.verdict != "leak"):
         return ""
     metric, figures = METRICS[audit.head.leading_metric], audit.head.leading
     own = figures.value if figures.overall is None else figures.overall
@@ -76,16 +79,24 @@ def harm(audit: AuditRecord) -> str:
         return "It hurts already: what the model reads beyond the concepts misleads it."
     if audit.harm == "if_broken":
         worst, name = min(broken)
-        link = "that link" if len(audit.sources) == 1 else f"the link with {name}"
+        link = (
+            "that link" if len([*audit.sources, *audit.dormant]) == 1 else f"the link with {name}"
+        )
         return f"If {link} breaks, {fall(worst)}"
     if audit.harm == "corrections":
         return f"Correcting its concepts makes the model worse: {fall(figures.corrected)}"
     tried = [f"{metric.rough(min(broken)[0])} if a source breaks"] if broken else []
     if figures.corrected is not None:
         tried.append(f"{metric.rough(figures.corrected)} after corrections")
-    if not tried:
-        return "It looks benign: the predictions hardly use it."
-    return f"It looks benign: {measured} is {metric.rough(own)}, {words.listed(tried)}."
+    known = f"{measured} is {metric.rough(own)}, and {words.listed(tried)}"
+    if audit.harm == "benign":
+        return f"It looks benign: {known if tried else 'the predictions hardly use it'}."
+    if not tried and not audit.sources:
+        return ""
+    doubt = "What has no name may still hurt after a shift."
+    if len(broken) < len(audit.sources):
+        doubt = "Too few rows go against the link to tell what a break would cost."
+    return f"{words.capital(known)}. {doubt}" if tried else doubt
 
 
 def steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
@@ -174,7 +185,7 @@ def _pictures(audit: AuditRecord, found: Sequence[Followed]) -> Iterator[Block]:
     pictured = [one for one in found[:_MOST_PICTURED] if one.levels]
     if pictured:
         scenes = [(words.capital(_name(one)), ranges.draw(_chart(audit, one))) for one in pictured]
-        yield Pictures(scenes, "Each is a difference from rows with the same true concepts.")
+        yield Pictures(scenes, "How far rows differ from others with the same true concepts.")
     for one in pictured:
         for end in one.ends:
             yield Cases.of(f"{words.capital(_name(one))}: {end.name}", end.examples, audit.classes)

@@ -30,7 +30,8 @@ class Roles:
         self.metadata = files.prefixed(METADATA_PREFIX)
         for reference in options.metadata:
             self.metadata |= files.claim("metadata", reference, files.sources)
-        self.extras, self.given = side_fields.stated_extras(files), side_fields.find_given(files)
+        self.extras = side_fields.stated_extras(files)
+        self.given = side_fields.find_given(files, self.metadata)
         self.mask, self.group = find_mask(files), find_group(files)
         self.label = find_label(files, self.notes.get("target_names"))
         stored = self.notes.get("prediction_classes", [])

@@ -103,11 +103,13 @@ def read_extra(fields: list[Field], rows: Rows) -> Array:
     return np.hstack([block.reshape(len(rows), -1) for block in blocks])
 
 
-def find_given(files: OpenFiles) -> dict[Field, str]:
+def find_given(files: OpenFiles, metadata: dict[Field, str]) -> dict[Field, str]:
+    """A column of `metadata` goes by the name that an audit gives it as a source."""
     found = files.prefixed(GIVEN_PREFIX)
     is_key = files.main.noun == "key" and "given" in files.main.fields
     for reference in [*files.options.given, *["given"] * is_key]:
-        found |= {own: own.name for own in files.claim("given", reference, files.sources)}
+        named = {own: name for own, name in metadata.items() if name == reference}
+        found |= named or {own: own.name for own in files.claim("given", reference, files.sources)}
     return found
 
 
