@@ -132,8 +132,8 @@ def about(whole: AuditRecord) -> Iterator[Block]:
 
 def example_rows(whole: AuditRecord) -> Iterator[Row]:
     """Those that a page shows, the most telling first."""
-    audit, *others = ranked_targets(whole) or [whole]
-    for shown in (audit, *others):
+    audit = focus(whole)
+    for shown in (audit, *ranked_targets(whole)[1:]):
         yield from source_text.example_rows(shown)
         yield from _split_rows(shown, slice(3 if shown is audit else 1))
         yield from shown.head.rows[: head_text.MOST_ROWS] if shown.head else ()

@@ -64,9 +64,11 @@ def performance_bars(audit: AuditRecord, head: HeadFindings) -> tuple[str, list[
     metric, figures = METRICS[head.leading_metric], head.leading
     some = f", on {counted(head.n_rows, 'row')}" * _covers_fewer(head)
     relies = audit_text.state(audit, "reliance") in ("found", "misleading")
+    relies &= audit.verdict == "leak"
+    broken = sorted((s.if_broken, s.name) for s in audit.sources if s.if_broken is not None)
     parts = [
         ("This model" + ", on all rows" * bool(some), figures.overall, "hard"),
-        *((f'If the link to "{s.name}" breaks', s.if_broken, "leak") for s in audit.sources[:1]),
+        *((f'If the link to "{name}" breaks', value, "leak") for value, name in broken[:1]),
         ("After an expert's corrections", figures.corrected if audit.harm else None, "leak-soft"),
         (f"This model{some}", figures.value if some else None, "hard"),
         (f"With its leak scrambled{some}", figures.swapped if relies else None, "leak-soft"),

@@ -142,7 +142,7 @@ def evidence(audit: AuditRecord) -> Answers:
         why = audit_text.why(audit, key) * (state != "disputed")
         if key == "leakage" and audit.concepts_decide_label and not figure:
             short = "Nothing is left to read"
-        detail = words.joined(why, figure and _sureness(audit, figure))
+        detail = words.joined(why, _sureness(audit, figure) if figure else None)
         answers.append(Answer(question, short, detail, audit_text.STATE_TONES[state]))
     return Answers(answers)
 
