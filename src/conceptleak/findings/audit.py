@@ -303,6 +303,8 @@ class AuditRecord(Result):
 
     def _check_references(self) -> None:
         labels = [shift.label for concept in self.concepts for shift in concept.follows]
+        for split in (path.split for path in self.paths if path.split):
+            labels += [row.label or 0 for row in split.above.examples + split.below.examples]
         if self.meaning:
             names = {concept.name for concept in self.concepts}
             demand(names.issuperset(self.meaning.worst), "its worst concepts are not its concepts")
