@@ -206,7 +206,7 @@ def test_the_demo_is_downloaded_and_checked(real_data, cache, serve, monkeypatch
     url = serve(real_data / "mimic-iv-demo").url
     monkeypatch.setattr(mimic, "DEMO", replace(mimic.DEMO, addresses=[url]))
     rebuilt = "icu/chartevents.csv.gz"  # the one table of this copy that is not the original
-    with pytest.raises(cl.InputError, match=f"{rebuilt}: its sha256 checksum"):
+    with pytest.raises(cl.InputError, match=f"{rebuilt}: .*does not match"):
         cl.datasets.load("mimic-iv", demo=True)
     shutil.copy(real_data / "mimic-iv-demo" / rebuilt, cache / "downloads/mimic-iv-demo" / rebuilt)
     assert len(measurements(cl.datasets.load("mimic-iv", demo=True))) == 35

@@ -28,6 +28,12 @@ def load(name: str, data: PathLike | None = None, **options: Any) -> Dataset:
             $CONCEPTLEAK_DATA; without that, open data is downloaded and cached.
         **options: `max_rows` keeps at most so many rows of each split, for a quick trial.
             The rest differ by data set; see docs/datasets.md.
+
+    Examples:
+        >>> import conceptleak as cl
+        >>> cl.datasets.NAMES
+        ('morpho-mnist', 'cub', 'physionet-2012', 'mimic-iv')
+        >>> birds = cl.datasets.load("cub", "~/data", concepts=45)  # doctest: +SKIP
     """
     if name not in _LOADERS:
         raise InputError(f'There is no data set "{name}". Use one of {quoted(NAMES)}.')

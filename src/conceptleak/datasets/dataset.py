@@ -26,6 +26,11 @@ class Split:
         labels: Each row's index into the data set's `classes`.
         ids: One per row, unique across the splits.
         groups: Which rows belong together, or None if every row stands alone.
+
+    Examples:
+        >>> from conceptleak.datasets import toys
+        >>> toys.fruit(seed=0).train.take(slice(5)).concepts.shape
+        (5, 2)
     """
 
     inputs: Array
@@ -61,6 +66,11 @@ class Dataset:
         notices: What a reader of results should know, such as that images were absent.
         exact_truth: Whether the concepts were computed without error, and not judged by people.
             Pass it on to `audit` or `ConceptData.from_arrays`.
+
+    Examples:
+        >>> from conceptleak.datasets import toys
+        >>> toys.signs(seed=0).with_concepts(["x+"]).names
+        ('x+',)
     """
 
     name: str

@@ -22,34 +22,19 @@ SOURCE = Publisher(
     addresses=("https://physionet.org/content/mimiciv/",),
     folders=("mimic-iv", "mimiciv", "mimiciv/[0-9]*", "mimic-iv-[0-9]*", "mimic-iv-*demo*"),
 )
+_DEMO_SHA256 = {
+    "hosp/patients": "59dcc6cd8450ddf03ad32cc7d76e41caa4c9633541715987f590c74835cf6fae",
+    "hosp/admissions": "910b9f160ffdf1e08ea673585393f347c773ccc87d66875c627584a903ae8493",
+    "hosp/labevents": "d51a4cf1ea63245abe7d544b0d50a928e9ee2ec5eb9a5ce85500aed0bd6c6dfc",
+    "icu/icustays": "e05e81aa52a3022e522b6832a898101a69b84e64c17bb344d819e458d5bc21b3",
+    "icu/chartevents": "90f096ad3db847ed1aaec073f8d86053c51fea7b616d3b046410e030f083d560",
+    "icu/inputevents": "69597dca47e554e16645ca505167e9f39b07c1724e915ba54ccfb40f5fa0078a",
+    "icu/outputevents": "3bcf68adaa11070d6c24e13d4bfaaf718606cd33b0df7f28e0de240c357a869e",
+    "icu/procedureevents": "37454f286dc1eee6cef666b4fdf91452eb8bea6bfc3cf98d4ad179ebb4a741fa",
+}
 DEMO = Publisher(
     name="mimic-iv-demo",
-    files={
-        "hosp/patients.csv.gz": (
-            "sha256:59dcc6cd8450ddf03ad32cc7d76e41caa4c9633541715987f590c74835cf6fae"
-        ),
-        "hosp/admissions.csv.gz": (
-            "sha256:910b9f160ffdf1e08ea673585393f347c773ccc87d66875c627584a903ae8493"
-        ),
-        "hosp/labevents.csv.gz": (
-            "sha256:d51a4cf1ea63245abe7d544b0d50a928e9ee2ec5eb9a5ce85500aed0bd6c6dfc"
-        ),
-        "icu/icustays.csv.gz": (
-            "sha256:e05e81aa52a3022e522b6832a898101a69b84e64c17bb344d819e458d5bc21b3"
-        ),
-        "icu/chartevents.csv.gz": (
-            "sha256:90f096ad3db847ed1aaec073f8d86053c51fea7b616d3b046410e030f083d560"
-        ),
-        "icu/inputevents.csv.gz": (
-            "sha256:69597dca47e554e16645ca505167e9f39b07c1724e915ba54ccfb40f5fa0078a"
-        ),
-        "icu/outputevents.csv.gz": (
-            "sha256:3bcf68adaa11070d6c24e13d4bfaaf718606cd33b0df7f28e0de240c357a869e"
-        ),
-        "icu/procedureevents.csv.gz": (
-            "sha256:37454f286dc1eee6cef666b4fdf91452eb8bea6bfc3cf98d4ad179ebb4a741fa"
-        ),
-    },
+    files={f"{table}.csv.gz": f"sha256:{checksum}" for table, checksum in _DEMO_SHA256.items()},
     addresses=("https://physionet.org/files/mimic-iv-demo/2.2/",),
     folders=("mimic-iv-demo", "mimic-iv-demo/[0-9]*", "mimic-iv-*demo*"),
 )

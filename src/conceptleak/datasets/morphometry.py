@@ -35,6 +35,13 @@ def morphometrics(images: Any) -> pd.DataFrame:
     Returns:
         A row per image: area (px²); length and thickness of the stroke, and width and height
         of the bounding parallelogram (px); slant (radians, positive for "/").
+
+    Examples:
+        >>> import numpy as np, conceptleak as cl
+        >>> bar = np.zeros((28, 28), dtype=np.uint8)
+        >>> bar[4:24, 12:16] = 255
+        >>> round(cl.datasets.morphometrics(bar)["height"][0])
+        20
     """
     stack = _as_stack(images)
     measures = np.empty((len(stack), len(MEASURES)))

@@ -26,7 +26,13 @@ _TRAITS = 4
 
 @dataclass(frozen=True)
 class World:
-    """A sample from a world, and I(label; scores | concepts) of that world in bits."""
+    """A sample from a world, and I(label; scores | concepts) of that world in bits.
+
+    Examples:
+        >>> import conceptleak as cl
+        >>> cl.datasets.make_world("null").leakage_bits
+        0.0
+    """
 
     name: str
     data: ConceptData
@@ -82,6 +88,11 @@ def make_world(name: str, n_rows: int | None = None, *, random_state: int | None
         name: one of `WORLD_NAMES`. A suffix sets the number of concepts, as in `entleak-45`.
         n_rows: by default 2,000; 650 for `small` and 6,000 for `twins`.
         random_state: seeds the sample. The world and its leakage do not depend on it.
+
+    Examples:
+        >>> import conceptleak as cl
+        >>> cl.datasets.make_world("on-5", n_rows=100).data.scores.shape
+        (100, 5)
     """
     recipe = _find_recipe(name)
     n_rows = recipe.n_rows if n_rows is None else n_rows

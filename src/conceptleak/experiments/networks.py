@@ -25,6 +25,7 @@ class Scores:
     concepts: dict[str, Array]
     labels: dict[str, Array]
     is_joint: bool
+    exact_truth: bool = True
 
     @classmethod
     def of(cls, dataset: Dataset, run: Json) -> Scores:
@@ -33,7 +34,7 @@ class Scores:
         concepts = {name: split.concepts for name, split in splits.items()}
         labels = {name: classes[split.labels] for name, split in splits.items()}
         is_joint = run["settings"]["mode"] == "joint"
-        return cls(dataset.names, run["logits"], concepts, labels, is_joint)
+        return cls(dataset.names, run["logits"], concepts, labels, is_joint, dataset.exact_truth)
 
     def __getitem__(self, split: str) -> ConceptData:
         return ConceptData.from_arrays(
@@ -42,6 +43,7 @@ class Scores:
             concepts=self.concepts[split],
             names=self.names,
             scale="logit",
+            exact_truth=self.exact_truth,
         )
 
 

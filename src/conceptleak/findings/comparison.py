@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from conceptleak.findings.audit import AuditWarning, Basis, Leakage, Verdict
 from conceptleak.findings.codec import Count
+from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadMetrics, MetricName
 from conceptleak.findings.meaning import Interval
@@ -163,12 +164,8 @@ class ComparisonRecord(Result):
 
     def to_frame(self) -> Any:
         """The differences as a pandas table; without any, each method's figures."""
-        import pandas as pd
-
-        if self.differences:
-            return pd.DataFrame(map(vars, self.differences))
-        rows = (
+        figures = (
             {"name": method.name, **{name: one.mean for name, one in method.measures.items()}}
             for method in self.methods
         )
-        return pd.DataFrame(rows)
+        return frame_of(self.differences or figures)

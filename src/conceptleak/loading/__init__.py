@@ -26,12 +26,11 @@ def load(path: PathLike, *, trusted: bool = False) -> Any:
     Raises:
         InputError: The file is damaged, of a newer format, or not one of ours.
 
-    >>> import tempfile, conceptleak as cl
-    >>> data = cl.datasets.make_world("on-5", 200).data
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     cl.MixedTreeClassifier().fit(data).save(f"{folder}/model.json")
-    ...     cl.load(f"{folder}/model.json").classes_.tolist()
-    [0, 1, 2, 3]
+    Examples:
+        >>> import conceptleak as cl
+        >>> cl.MixedTreeClassifier().fit(cl.datasets.make_world("on-5", 200).data).save("m.json")
+        >>> cl.load("m.json").classes_.tolist()
+        [0, 1, 2, 3]
     """
     try:
         content = Path(path).read_bytes()
