@@ -41,6 +41,6 @@ def xgboost_difference(data: cl.ConceptData, seed: int) -> float:
 
 
 def run_rivals(data: cl.ConceptData, seed: int) -> dict:
-    tree = cl.MixedTreeClassifier().fit(data)
+    tree = cl.MixedTreeClassifier(significance=None).fit(data)
     ctl = cl.leakage.concepts_task_leakage(data.scores, data.labels, concepts=data.concepts)
     return {"tree_gain": tree.tree_gain_, "xgboost": xgboost_difference(data, seed), "ctl": ctl}

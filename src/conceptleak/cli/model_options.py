@@ -24,34 +24,37 @@ class ModelOptions:
     """How to grow the tree.
 
     Attributes:
-        algorithm: For the hard tree.
+        algorithm: For the hard tree. multiway is a CHAID that splits into all levels or stops.
         criterion: What a split maximises.
         calibration: auto is Platt for binary concepts and temperature for categorical ones. Use
             none for a joint encoder.
         calibration_file: Separate rows to calibrate on.
-        significance: Keep only the leaky splits that pass a permutation test at this level, such as
-            0.05.
+        significance: Keep only the leaky splits that pass a permutation test at this level. none
+            keeps all, as the tree paper does.
         max_tree_gain: Keep the most useful leaky splits within this many bits.
         class_weight: balanced, or CLASS=WEIGHT, which may be repeated.
         threshold: CONCEPT=P: the probability above which a binary concept is present. May be
             repeated.
         ordinal: CONCEPT=LOW,MIDDLE,HIGH: CHAID merges only neighbouring levels. May be repeated.
         subtree_scores: Whose scores a sub-tree may read: those of its path's concepts, or all.
+        subtree_rows: Fit each sub-tree on the rows whose true concepts lead to its path, or on
+            those whose predicted ones do. Its splits then also read the encoder's mistakes.
         subtree_min_samples_leaf: A leaf size for the sub-trees alone.
         routing: With two encoders, whose thresholded scores choose the path.
         seed: Seeds the permutation tests.
     """
 
-    algorithm: Literal["cart", "chaid"] = "cart"
+    algorithm: Literal["cart", "chaid", "multiway"] = "cart"
     criterion: Literal["entropy", "gini"] = "entropy"
     calibration: Literal["auto", "platt", "temperature", "none"] = "auto"
     calibration_file: Path | None = None
-    significance: float | None = None
+    significance: float | Literal["none"] = 0.05
     max_tree_gain: float | None = None
     class_weight: Repeated = ()
     threshold: Repeated = ()
     ordinal: Repeated = ()
     subtree_scores: Literal["path", "all"] = "path"
+    subtree_rows: Literal["true", "predicted"] = "true"
     subtree_min_samples_leaf: int | None = None
     routing: Literal["sequential", "joint"] = "sequential"
     seed: int = 0
@@ -66,7 +69,7 @@ class ModelOptions:
             algorithm=self.algorithm,
             criterion=self.criterion,
             calibration=None if self.calibration == "none" else self.calibration,
-            significance=self.significance,
+            significance=None if self.significance == "none" else self.significance,
             max_tree_gain=self.max_tree_gain,
             class_weight=self._class_weight(data),
             thresholds={name: number(p, "--threshold") for name, p in thresholds.items()} or None,
@@ -76,6 +79,7 @@ class ModelOptions:
             }
             or None,
             subtree_scores=self.subtree_scores,
+            subtree_rows=self.subtree_rows,
             subtree_min_samples_leaf=self.subtree_min_samples_leaf,
             routing=self.routing,
             random_state=self.seed,

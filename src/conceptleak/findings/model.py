@@ -101,6 +101,7 @@ class ModelSettings(Finding):
     max_tree_gain: float | None
     true_concepts: bool
     subtree_scores: str | None = None
+    subtree_rows: str | None = None
     subtree_min_samples_leaf: Count | None = None
     routing: str | None = None
     class_weight: str | None = None

@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, logsumexp
 
 from conceptleak.data.errors import ConceptLeakWarning, quoted
@@ -78,7 +79,7 @@ def _log_odds(logits: Floats, index: int) -> Floats:
 
 
 def fit_platt(logits: Floats, present: Array) -> tuple[float, float] | None:
-    """Slope and intercept, by Newton's method on Platt's smoothed targets.
+    """Slope and intercept, of least log-loss on Platt's smoothed targets.
 
     None where no rising line fits: a falling or flat one would invert or erase the scores.
     """
@@ -90,29 +91,22 @@ def fit_platt(logits: Floats, present: Array) -> tuple[float, float] | None:
     centre, spread = logits.mean(), logits.std()
     design = np.stack([(logits - centre) / spread, np.ones(len(logits))])
 
-    def loss(line: Floats) -> float:
+    def loss(line: Floats) -> tuple[float, Floats]:
         margins = line @ design
-        return float(np.mean(np.logaddexp(0, margins) - targets * margins))
+        gradient = design @ (expit(margins) - targets) / len(targets)
+        return float(np.mean(np.logaddexp(0, margins) - targets * margins)), gradient
 
-    line = np.array([0.0, np.log((n_present + 1) / (n_absent + 1))])
-    current = loss(line)
-    for _ in range(100):
+    def curvature(line: Floats) -> Floats:
         predicted = expit(line @ design)
-        curvature = (design * (predicted * (1 - predicted))) @ design.T + 1e-12 * np.eye(2)
-        step = np.linalg.solve(curvature, design @ (predicted - targets))
-        while (improved := loss(line - step)) > current + 1e-14:
-            step /= 2
-        line, current = line - step, improved
-        if np.abs(step).max() < 1e-7:
-            break
+        return np.asarray((design * (predicted * (1 - predicted))) @ design.T / len(targets))
+
+    line = minimize(loss, np.zeros(2), method="trust-exact", jac=True, hess=curvature, tol=1e-10).x
     slope = line[0] / spread
     return (_stable(slope), _stable(line[1] - slope * centre)) if line[0] > 1e-9 else None
 
 
 def fit_temperature(logits: Floats, levels: Ints) -> float | None:
     """The temperature of least log-loss, or None where the loss has no minimum."""
-    from scipy.optimize import brentq
-
     # With a row's largest logit at 0, no exponential can overflow.
     gaps = np.ascontiguousarray((logits - logits.max(axis=1, keepdims=True)).T)
     spread = float(np.sqrt(np.mean(gaps**2)))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptleak.data.errors import ConceptLeakWarning, quoted
+from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.types import Floats
 from conceptleak.mixed.model import ENCODERS, MixedTree
 
@@ -21,15 +21,14 @@ _MULTIPLIERS = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F], dtype=
 
 
 def check_encoders(model: MixedTree, digests: Sequence[str]) -> None:
-    """Warn of an encoder that is not the model's own. Unmarked models and scores pass."""
+    """Refuse an encoder that is not the model's own. Unmarked models and scores pass."""
     for name, encoder, digest in zip(ENCODERS, model.encoders, digests, strict=False):
         if encoder.digest and digest and digest != encoder.digest:
             which = f"{name} encoder" if len(model.encoders) > 1 else "encoder"
-            warnings.warn(
+            raise InputError(
                 f"The tree was fitted on the scores of another {which} ({encoder.digest}, not "
-                f"{digest}). Its thresholds hold only for that one: use it, or fit the tree again.",
-                ConceptLeakWarning,
-                stacklevel=4,
+                f"{digest}), and its thresholds hold only for that one.\n"
+                "Use that encoder, or fit the tree again on this one's scores."
             )
 
 
@@ -78,7 +77,7 @@ def rows_digest(scores: Floats) -> str:
 def check_held_out(model: MixedTree, scores: Floats) -> bool:
     """Whether these are the very rows that the model was fitted on. If so, it warns."""
     first = scores[:, : len(model.schema.names)]
-    is_same = len(scores) == model.tree.n_rows[0] and model.rows_digest == rows_digest(first)
+    is_same = len(scores) == model.n_rows and model.rows_digest == rows_digest(first)
     if is_same:
         warnings.warn(
             "These are the rows that the model was fitted on, so its accuracy on them is too "

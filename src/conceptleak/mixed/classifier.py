@@ -46,19 +46,25 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         min_samples_leaf: the fewest rows in a leaf. `auto` is a fortieth of the rows, at most
             150, and less where there are over ten classes.
-        algorithm: `cart` or `chaid`, for the hard tree. Sub-trees are always binary.
+        algorithm: for the hard tree: `cart`; `chaid`; or `multiway`, a CHAID that merges no levels
+            and so splits into all or stops. Sub-trees are always binary.
         criterion: `entropy` or `gini`. The tree gain is in bits either way.
         names: the names of X's columns, if X has none. `concept::level` marks a level.
         scale: `probability`, `logit` or `raw`. `auto` reads scores in [0, 1] as probabilities.
         calibration: `auto` (Platt for binary concepts, temperature for categorical ones),
             `platt`, `temperature`, or None, which is right for a joint encoder.
         significance: keep only the leaky splits that pass a permutation test at this level.
-            On the encoder's own training rows it promises nothing about new rows.
+            None keeps all, as the tree paper does. On the encoder's own training rows a test
+            promises nothing about new rows.
+        exact_truth: whether the concepts were computed, or measured without error. Otherwise,
+            unless a `ConceptData` says so, splits are tested on the undisputed rows alone.
         max_tree_gain: keep the most useful leaky splits within this many bits of tree gain.
         class_weight: `balanced`, or a weight for each class.
         thresholds: by binary concept, the probability (or raw score) above which it is present.
         ordinal: by categorical concept, its levels in order. CHAID then merges only neighbours.
         subtree_scores: `path` lets a sub-tree read the scores of its path's concepts; `all`, any.
+        subtree_rows: fit each sub-tree on the rows whose `true` concepts lead to its path, or on
+            those whose `predicted` ones do. Its splits then also read the encoder's mistakes.
         subtree_min_samples_leaf: a leaf size for the sub-trees alone.
         routing: with two encoders, whose thresholded scores choose the path.
         random_state: seeds the permutation tests; nothing else is random.
@@ -72,7 +78,12 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_paths_, n_nodes_, n_leaky_splits_: the size of the merged tree.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"concepts": True, "groups": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
+        ("concepts", "groups", "calibration_data"), True
+    )
+    # A pickled model lacks the parameters that were added after it was stored.
+    exact_truth: bool = False
+    subtree_rows: str = "true"
 
     def __init__(
         self,
@@ -83,12 +94,14 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names: Sequence[str] | None = None,
         scale: str = "auto",
         calibration: str | None = "auto",
-        significance: float | None = None,
+        significance: float | None = 0.05,
+        exact_truth: bool = False,
         max_tree_gain: float | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         thresholds: Mapping[str, float] | None = None,
         ordinal: Mapping[str, Sequence[str]] | None = None,
         subtree_scores: str = "path",
+        subtree_rows: str = "true",
         subtree_min_samples_leaf: int | None = None,
         routing: str = "sequential",
         random_state: Any = 0,
@@ -101,11 +114,13 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.calibration = calibration
         self.significance = significance
+        self.exact_truth = exact_truth
         self.max_tree_gain = max_tree_gain
         self.class_weight = class_weight
         self.thresholds = thresholds
         self.ordinal = ordinal
         self.subtree_scores = subtree_scores
+        self.subtree_rows = subtree_rows
         self.subtree_min_samples_leaf = subtree_min_samples_leaf
         self.routing = routing
         self.random_state = random_state

@@ -32,7 +32,7 @@ def with_derived(
             "To do without it, train the encoder again with the new concept."
         )
     reader, names = model.encoders[encoder], model.encoder_names
-    whole = replace(model.schema, cutoffs=tuple(reader.cutoffs.tolist()))
+    whole = reader.cut_schema
     schema = whole.select(whole.concepts[: -len(model.derived)])[0]
     given = names if data.names == default_names(len(names)) else data.names
     scores = select_columns(data.scores, given, names, "The scores")
@@ -48,6 +48,8 @@ def with_derived(
         is_scale_stated=True,
         cutoff_rule=reader.cutoff_rule,
         derived=(),
+        readings=None,
+        rechecked=None,
     )
     for rule in model.derived:
         feature = None

@@ -23,7 +23,7 @@ def describe(model: MixedTree, settings: TreeSettings) -> ModelDescription:
             ModelConcept(name=concept.name, levels=list(concept.levels))
             for concept in model.schema.concepts
         ],
-        n_rows=int(model.tree.n_rows[0]),
+        n_rows=model.n_rows,
         tree_gain_bits=model.tree_gain,
         vetoes=list(model.vetoes),
         nodes=rules.describe_nodes(
@@ -55,6 +55,7 @@ def _describe_settings(model: MixedTree, settings: TreeSettings) -> ModelSetting
         max_tree_gain=None if budget in (None, np.inf) else plain(budget),
         true_concepts=model.saw_true_concepts,
         subtree_scores=settings.subtree_scores,
+        subtree_rows=settings.subtree_rows,
         subtree_min_samples_leaf=subtree_size and int(subtree_size),
         routing=ENCODERS[model.router] if len(model.encoders) > 1 else None,
         class_weight=weights or None,

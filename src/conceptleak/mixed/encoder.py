@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,11 @@ class Encoder:
             np.array(sorted(concept.columns, key=self.schema.names.__getitem__))
             for concept in self.schema.categorical
         ]
+
+    @property
+    def cut_schema(self) -> ConceptSchema:
+        """The schema, with this encoder's own cutoffs."""
+        return replace(self.schema, cutoffs=tuple(self.cutoffs.tolist()))
 
     @property
     def uses_softmax(self) -> bool:

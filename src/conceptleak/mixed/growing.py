@@ -10,14 +10,13 @@ from numbers import Real
 import numpy as np
 from scipy.special import logit
 
-from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.derived import are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import encode_classes
 from conceptleak.data.scales import cutoffs_of, harden, to_logits
 from conceptleak.data.schema import JOINT_PREFIX
-from conceptleak.data.types import Array, Bools, Floats, Ints
+from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.mixed import checks, revision
 from conceptleak.mixed.calibration import Calibration, fit_calibration, fit_platt
 from conceptleak.mixed.encoder import Encoder
@@ -56,8 +55,7 @@ def grow(
     encoders += [_read_encoder(joint, None, settings) for joint in sources[1:]]
     concepts = data.concepts
     if concepts is None:
-        cut = replace(data.schema, cutoffs=tuple(encoders[0].cutoffs.tolist()))
-        concepts = harden(data.scores, data.scale, cut)
+        concepts = _predicted_concepts(data, encoders[0])
     concepts = np.ascontiguousarray(concepts)
 
     hard = grow_hard_tree(
@@ -102,6 +100,8 @@ def _grow_forest(
     criterion = make_criterion(
         settings.criterion, len(codes), len(model.classes), model.class_weights
     )
+    if settings.subtree_rows == "predicted":
+        concepts = _predicted_concepts(sources[model.router], model.encoders[model.router])
     path_of_row = model.hard.apply(concepts)
     scores = (
         sources[0].scores if len(sources) == 1 else np.hstack([part.scores for part in sources])
@@ -125,9 +125,14 @@ def _grow_forest(
         if settings.significance is not None and forest.is_leaky.any():
             starts = forest.roots[path_of_row]
             leaves = route(forest, levels_of(concepts, schema), confidences, starts=starts)
-            logits = _as_logits(model.encoders[index], model.scores_of(confidences, index))
+            encoder = model.encoders[index]
+            logits = _as_logits(encoder, model.scores_of(confidences, index))
+            is_exact = source.exact_truth or settings.exact_truth
+            rows = replace(source, schema=encoder.cut_schema, exact_truth=is_exact)
             forest = forest.cut(
-                _test(forest, leaves, logits, source, codes, allowed, leaf_size, settings)
+                significant_splits(
+                    forest, leaves, logits, rows, codes, allowed, leaf_size, settings
+                )
             )
         forests.append(forest)
     return reduce(concatenate, forests)
@@ -144,32 +149,8 @@ def _as_logits(encoder: Encoder, confidences: Floats) -> Floats:
     return logits
 
 
-def _test(
-    forest: Tree,
-    leaf_of_row: Ints,
-    logits: Floats,
-    data: ConceptData,
-    codes: Ints,
-    allowed: Bools,
-    leaf_size: int,
-    settings: TreeSettings,
-) -> Bools:
-    assert data.concepts is not None
-    assert settings.significance is not None
-    by_name = data.schema.columns_by_name
-    return significant_splits(
-        forest,
-        leaf_of_row,
-        logits[:, by_name],
-        data.concepts[:, by_name],
-        codes,
-        None if data.groups is None else encode(data.groups)[1],
-        allowed[:, data.schema.concept_of_column[by_name]],
-        leaf_size=leaf_size,
-        level=settings.significance,
-        seed=settings.seed(),
-        n_jobs=settings.n_jobs,
-    )
+def _predicted_concepts(data: ConceptData, encoder: Encoder) -> Array:
+    return np.ascontiguousarray(harden(data.scores, data.scale, encoder.cut_schema))
 
 
 def _calibrate(data: ConceptData, settings: TreeSettings) -> Calibration | None:

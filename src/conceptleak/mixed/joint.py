@@ -12,6 +12,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import cutoffs_of, to_logits
 from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
+from conceptleak.data.types import Json
 
 
 def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
@@ -51,10 +52,12 @@ def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
     )
     is_moved = first.cutoffs or joint.schema.cutoffs
     digests = (*sequential.encoder_digests, "")[:1] + joint.encoder_digests[:1]
+    truth = {role: getattr(sequential, role) for role in ("concepts", "readings", "rechecked")}
+    tiled: Json = {role: np.tile(cells, 2) for role, cells in truth.items() if cells is not None}
     return replace(
         sequential,
+        **tiled,
         scores=np.hstack(parts),
-        concepts=None if sequential.concepts is None else np.tile(sequential.concepts, 2),
         schema=ConceptSchema(
             (*first.names, *(JOINT_PREFIX + name for name in first.names)),
             (*first.concepts, *seconds),

@@ -70,6 +70,10 @@ class MixedTree:
         return self.hard.schema
 
     @property
+    def n_rows(self) -> int:
+        return int(self.hard.tree.n_rows[0])
+
+    @property
     def columns(self) -> list[str]:
         names = self.schema.names
         return [*names, *(JOINT_PREFIX + name for name in names if len(self.encoders) > 1)]
@@ -133,8 +137,9 @@ class MixedTree:
 
     @cached_property
     def probabilities(self) -> Floats:
-        """(nodes, classes): each node's class shares."""
+        """(nodes, classes): each node's class shares. A path's are those of the hard tree."""
         weights = self.weighted(self.tree.counts)
+        weights[self.path_nodes] = self.weighted(self.hard.tree.counts[self.hard.path_nodes])
         shares: Floats = weights / weights.sum(axis=1, keepdims=True)
         return shares
 
@@ -154,7 +159,7 @@ class MixedTree:
 
     def share_bits(self, tree: Tree) -> Floats:
         """Each node's gain, weighted by its share of all rows."""
-        bits: Floats = tree.gain_bits * tree.n_rows / self.hard.tree.n_rows[0]
+        bits: Floats = tree.gain_bits * tree.n_rows / self.n_rows
         return bits
 
     @cached_property
@@ -227,7 +232,8 @@ class MixedTree:
         tree, share_bits = self.tree, self.share_bits(self.tree)
         forest = self.forest
         totals = np.bincount(forest.root_index, forest.gain_bits * forest.n_rows)
-        gains = (totals / forest.n_rows[forest.roots]).reshape(len(self.encoders), -1).T.tolist()
+        per_row = totals / np.maximum(forest.n_rows[forest.roots], 1)
+        gains = per_row.reshape(len(self.encoders), -1).T.tolist()
         paths = []
         for path, node in enumerate(self.path_nodes.tolist()):
             leaky = node + np.flatnonzero(tree.is_leaky[node : tree.end[node]])
@@ -243,7 +249,7 @@ class MixedTree:
                     class_counts=tree.counts[node].tolist(),
                     prediction=int(self.predictions[node]),
                     use=ENCODERS[self.uses[path]] if len(leaky) else "hard",
-                    tree_gain_bits=float(share * tree.n_rows[0] / tree.n_rows[node]),
+                    tree_gain_bits=float(share * self.n_rows / tree.n_rows[node]),
                     share_bits=share,
                     leaky_splits=[self._describe_split(split) for split in leaky.tolist()],
                     gain_by_encoder=dict(zip(ENCODERS, gains[path], strict=True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -169,8 +169,8 @@ def _restore_parameters(stored: Json) -> Json:
     if isinstance(parameters.get("class_weight"), list):
         pairs = codec.decode(parameters["class_weight"], list[tuple[Any, float]], "class_weight")
         parameters["class_weight"] = {_restore_label(label): weight for label, weight in pairs}
-    known = {part.name for part in fields(TreeSettings)}
-    demand(known <= set(parameters), "a parameter is missing")
+    known = {part.name: part.default for part in fields(TreeSettings)}
+    demand(MISSING not in (known | parameters).values(), "a parameter is missing")
     parameters = {name: value for name, value in parameters.items() if name in known}
     TreeSettings(**parameters)
     codec.decode(parameters["thresholds"] or {}, dict[str, float], "thresholds")
@@ -187,8 +187,10 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     check_tree(hard.tree, schema, len(classes), 0)
     check_tree(forest, schema, len(classes), len(encoders))
     demand(len(hard.tree.roots) == 1, "the hard tree has several roots")
-    at_paths = np.tile(hard.tree.counts[hard.path_nodes], (len(encoders), 1))
-    demand(np.array_equal(forest.counts[forest.roots], at_paths), "sub-trees and paths differ")
+    demand(len(forest.roots) == hard.n_paths * len(encoders), "sub-trees and paths differ")
+    if stored.parameters.get("subtree_rows") != "predicted":
+        at_paths = np.tile(hard.tree.counts[hard.path_nodes], (len(encoders), 1))
+        demand(np.array_equal(forest.counts[forest.roots], at_paths), "sub-trees and paths differ")
     uses, weights = stored.uses, stored.class_weights
     demand(
         uses.shape == (hard.n_paths,) and ((uses >= HARD) & (uses < len(encoders))).all(),

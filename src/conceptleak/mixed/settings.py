@@ -14,10 +14,11 @@ from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.trees.leaf_size import default_leaf_size
 
 _CHOICES = {
-    "algorithm": ("cart", "chaid"),
+    "algorithm": ("cart", "chaid", "multiway"),
     "criterion": ("entropy", "gini"),
     "calibration": ("auto", "platt", "temperature", "none", None),
     "subtree_scores": ("path", "all"),
+    "subtree_rows": ("true", "predicted"),
     "routing": ("sequential", "joint"),
 }
 
@@ -42,6 +43,8 @@ class TreeSettings:
     routing: str
     random_state: Any
     n_jobs: int | None
+    subtree_rows: str = "true"
+    exact_truth: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -56,6 +59,8 @@ class TreeSettings:
         level = self.significance
         valid = level is None or (isinstance(level, Real) and 0 < float(level) < 1)
         _demand(valid, "significance", level, "a rate between 0 and 1, such as 0.05")
+        valid = isinstance(self.exact_truth, bool | np.bool_)
+        _demand(valid, "exact_truth", self.exact_truth, "True or False")
         if self.max_tree_gain is not None:
             check_budget(self.max_tree_gain)
         for name in ("thresholds", "ordinal"):

@@ -142,6 +142,8 @@ def _split_encoders(whole: ConceptData, joint_names: list[str]) -> list[ConceptD
                 whole,
                 scores=scores,
                 concepts=truth,
+                readings=None if whole.readings is None else whole.readings[..., columns],
+                rechecked=None if whole.rechecked is None else whole.rechecked[:, columns],
                 schema=replace(schema, cutoffs=cutoffs.values),
                 scale=scale,
                 cutoff_rule=cutoffs.rule,

@@ -26,10 +26,12 @@ def grow_chaid(
     schema: ConceptSchema,
     leaf_size: int,
     ordinal: Mapping[str, Sequence[str]],
+    merges: bool,
 ) -> Tree:
     """Grow on `levels` (rows, concepts). `ordinal` gives the order of some concepts' levels.
 
-    A level that a node's rows lack goes with the node's largest child.
+    A level that a node's rows lack goes with the node's largest child. Without `merges`, a node
+    splits into all the levels of its best concept, or not at all if one has too few rows.
     """
     n_levels = np.array([len(concept.levels) for concept in schema.concepts])
     ranks, is_ordinal = _rank_levels(schema, ordinal)
@@ -43,7 +45,7 @@ def grow_chaid(
         waiting[node] = None
         counts.append(np.bincount(codes[rows], minlength=n_classes))
         concept, group_of_rank = _best_split(
-            levels, codes, rows, n_classes, by_name, n_levels, ranks, is_ordinal, leaf_size
+            levels, codes, rows, n_classes, by_name, n_levels, ranks, is_ordinal, leaf_size, merges
         )
         concepts.append(concept)
         n_branches.append(0 if concept == NONE else n_levels[concept])
@@ -52,6 +54,9 @@ def grow_chaid(
         group_of_level = group_of_rank[ranks[concept, : n_levels[concept]]]
         group_of_row = group_of_level[levels[rows, concept]]
         sizes = np.bincount(group_of_row)
+        if sizes.min() < leaf_size:
+            concepts[-1], n_branches[-1] = NONE, 0
+            continue
         group_of_level[group_of_level == NONE] = sizes.argmax()
         branches.extend(len(waiting) + group_of_level)
         parents += [node] * len(sizes)
@@ -98,6 +103,7 @@ def _best_split(
     ranks: Ints,
     is_ordinal: Bools,
     leaf_size: int,
+    merges: bool,
 ) -> tuple[int, Ints]:
     best = NONE
     best_groups: Ints = np.empty(0, dtype=np.int64)
@@ -112,7 +118,12 @@ def _best_split(
     best_log_p, best_statistic = np.inf, 0.0
     for concept in concepts:
         table = tables[first_rank[concept] : first_rank[concept] + n_levels[concept]]
-        groups, statistic, log_p = merge_levels(table, is_ordinal[concept], leaf_size)
+        if merges:
+            groups, statistic, log_p = merge_levels(table, is_ordinal[concept], leaf_size)
+        else:
+            is_present = table.sum(axis=1) > 0
+            groups = np.where(is_present, np.cumsum(is_present) - 1, NONE)
+            statistic, log_p = pearson(table)
         tied = log_p <= best_log_p + _TIE
         better = log_p < best_log_p - _TIE or (tied and statistic > best_statistic + _TIE)
         if better and log_p <= math.log(ALPHA):

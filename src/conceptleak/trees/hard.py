@@ -89,9 +89,9 @@ def grow_hard_tree(
     concepts = np.ascontiguousarray(concepts, dtype=np.uint8)
     codes = np.ascontiguousarray(codes, dtype=np.intp)
     leaf_size = int(min_samples_leaf)
-    if algorithm == "chaid":
-        levels = levels_of(concepts, schema)
-        tree = grow_chaid(levels, codes, n_classes, schema, leaf_size, ordinal or {})
+    if algorithm in ("chaid", "multiway"):
+        levels, merges = levels_of(concepts, schema), algorithm == "chaid"
+        tree = grow_chaid(levels, codes, n_classes, schema, leaf_size, ordinal or {}, merges)
     else:
         measure = make_criterion(criterion, len(codes), n_classes, class_weights)
         tree = grow_cart(concepts, codes, schema, leaf_size, measure)

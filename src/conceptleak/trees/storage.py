@@ -23,7 +23,9 @@ def check_tree(tree: Tree, schema: ConceptSchema, n_classes: int, n_encoders: in
     _check_links(tree)
     at_leaves = np.where(tree.is_leaf[:, None], tree.counts, 0)
     adds_up = np.array_equal(sum_upwards(tree.parent, at_leaves), tree.counts)
-    demand(adds_up and (tree.counts >= 0).all() and (tree.n_rows > 0).all(), "counts do not add up")
+    # No row need reach a path by its predicted concepts.
+    has_rows = (tree.n_rows > 0) | ((tree.parent == NONE) & (n_encoders > 0))
+    demand(adds_up and (tree.counts >= 0).all() and has_rows.all(), "counts do not add up")
 
 
 def _check_splits(tree: Tree, schema: ConceptSchema, n_encoders: int) -> None:

@@ -176,7 +176,10 @@ def concatenate(first: Tree, second: Tree) -> Tree:
 
 
 def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, Ints]:
-    """Put the forest's `roots` in place of `leaves`. Also gives the stock's nodes' new indices."""
+    """Put the forest's `roots` in place of `leaves`. Also gives the stock's nodes' new indices.
+
+    A root that splits brings its own counts, which may be of other rows than the leaf's.
+    """
     both = concatenate(stock, forest)
     source = np.arange(len(both))
     source[leaves] = roots + len(stock)
@@ -193,7 +196,8 @@ def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, I
     alive = np.ones(len(both), dtype=np.bool_)
     alive[forest.roots + len(stock)] = False
     tree, position = _arranged(grafted, both.first_branch[source], ~grafted.is_leaf, alive)
-    return tree, position[: len(stock)]
+    counts = sum_upwards(tree.parent, tree.counts * tree.is_leaf[:, None])
+    return replace(tree, counts=counts), position[: len(stock)]
 
 
 def _arranged(tree: Tree, first_branch: Ints, keep: Bools, alive: Bools) -> tuple[Tree, Ints]:

@@ -33,7 +33,7 @@ def allowing_constant_concepts() -> Iterator[None]:
 
 def fit_mixed(scores: Scores, leaf_size: int, algorithm: str) -> MixedTreeClassifier:
     """MCBM-Seq, calibrated on the validation rows; or MCBM-Joint, which is never calibrated."""
-    model = MixedTreeClassifier(min_samples_leaf=leaf_size, algorithm=algorithm)
+    model = MixedTreeClassifier(min_samples_leaf=leaf_size, algorithm=algorithm, significance=None)
     if scores.is_joint:
         return model.set_params(calibration=None).fit(scores["train"])  # type: ignore[no-any-return]
     with allowing_constant_concepts():
