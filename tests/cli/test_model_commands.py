@@ -1,9 +1,12 @@
 import json
+import re
+import shlex
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import conceptleak as cl
 from conceptleak.io.write import write_predictions
@@ -21,7 +24,7 @@ def fitted(run, data, tmp_path, monkeypatch):
     """rows.csv and model.json in the working folder."""
     monkeypatch.chdir(tmp_path)
     write_predictions("rows.csv", data)
-    assert run("fit", "rows.csv", "--out", "model.json").status == 0
+    assert run("fit", "rows.csv", "--significance", "none", "--out", "model.json").status == 0
     return cl.load("model.json")
 
 
@@ -149,9 +152,63 @@ def test_revise_vetoes_and_then_prunes(run, fitted):
     assert cl.load("revised.json").describe() == expected.describe()
 
 
+def test_a_head_is_admitted_and_the_printed_commands_run(run, data, fitted):
+    head = LogisticRegression().fit(data.scores, data.labels)
+    np.savez("head.npz", weight=head.coef_, bias=head.intercept_)
+    flags = ["--admit", "rows.csv", "--head", "head.npz", "--max-share", 0.5]
+    shown = run("revise", "model.json", *flags, "--out", "my model.json").out
+    assert "lets your head decide" in shown and "beyond the concepts" in shown
+    printed = re.findall(
+        r"conceptleak (.*)", shown.replace("\\\n", "").replace("<ROWS>", "rows.csv")
+    )
+    assert [run(*shlex.split(line)).status for line in printed] == [0, 0, 0]
+    assert run("predict", "my model.json", "rows.csv", "--out", "out.csv").status == 0
+    written, trace = (
+        pd.read_csv("out.csv"),
+        fitted.admit(data, head=head, max_share=0.5).trace(data),
+    )
+    assert written["prediction"].tolist() == trace.predictions.tolist()
+    assert written["uses_head"].tolist() == trace.uses_head.tolist()
+    assert written["rule_agrees"].tolist() == trace.rule_agrees.tolist()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "fit rows.csv --out mine.json",
+        "predict model.json rows.csv --out mine.csv",
+        "sweep rows.csv --held-out rows.csv --sizes 99 --out mine.csv",
+        "revise model.json --max-tree-gain 0 --out mine.json",
+        "evaluate model.json rows.csv --json mine.json",
+        "explain model.json --out mine.md",
+        "export model.json --out mine.svg",
+    ],
+)
+def test_a_command_replaces_only_its_own_output(run, fitted, tmp_path, arguments):
+    words = arguments.split()
+    (tmp_path / words[-1]).write_text("id,edema\ncase-1,1\n")
+    assert run(*words).status == 2
+    assert (tmp_path / words[-1]).read_text() == "id,edema\ncase-1,1\n"
+    assert run(*words, "--force").status == run(*words).status == 0
+
+
+def test_a_description_does_not_replace_a_saved_model(run, fitted):
+    fitted.save("other.json")
+    assert run("explain", "model.json", "--json", "other.json").status == 2
+
+
 def test_sweep_prints_and_writes_its_table(run, fitted):
     outcome = run(
-        "sweep", "rows.csv", "--held-out", "rows.csv", "--sizes", "99,15", "--out", "s.csv"
+        "sweep",
+        "rows.csv",
+        "--held-out",
+        "rows.csv",
+        "--sizes",
+        "99,15",
+        "--significance",
+        "none",
+        "--out",
+        "s.csv",
     )
     assert "most accurate at leaf size 15" in outcome.out
     assert pd.read_csv("s.csv")["n_nodes"][1] == fitted.n_nodes_
@@ -182,6 +239,8 @@ def test_export_writes_what_the_suffix_names(run, fitted, tmp_path, name, mark):
         "explain model.json rows.csv --row nobody",
         "explain model.json --row case-1",
         "revise model.json --out r.json",
+        "revise model.json --out r.json --admit rows.csv",
+        "revise model.json --out r.json --max-share 0.5",
         "revise model.json --out r.json --use first=hard",
         "revise model.json --out r.json --veto-path 999",
         "sweep rows.csv --held-out rows.csv --sizes 5,many",

@@ -1,11 +1,16 @@
 """Small seeded data with leakage, for the tests of the mixed tree."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import expit, softmax
 
-from conceptleak import ConceptData
+from conceptleak import ConceptData, MixedTreeClassifier
 from conceptleak.findings.refinement import Proposal
 from conceptleak.findings.tree import HardCondition
+
+# The paper's tree, which has leaky splits on however few rows.
+untested = partial(MixedTreeClassifier, significance=None)
 
 
 def binary(seed=0, n_rows=600, n_concepts=4, n_classes=3, scale="probability"):

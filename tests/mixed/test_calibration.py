@@ -5,7 +5,7 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.tree import DecisionTreeClassifier
 
-from conceptleak import ConceptLeakWarning, InputError, MixedTreeClassifier
+from conceptleak import ConceptLeakWarning, InputError
 from conceptleak.mixed.calibration import fit_platt, fit_temperature
 from tests.mixed import samples
 
@@ -41,14 +41,14 @@ def test_temperature_minimises_the_log_loss():
 def test_inverted_scores_stay_uncalibrated_with_a_warning():
     data = samples.binary(scale="logit")
     with pytest.warns(ConceptLeakWarning, match='"c0" stayed uncalibrated'):
-        MixedTreeClassifier().fit(data.scores * [-1, 1, 1, 1], data.labels, concepts=data.concepts)
+        samples.untested().fit(data.scores * [-1, 1, 1, 1], data.labels, concepts=data.concepts)
 
 
 def test_thresholds_are_worded_in_probabilities_from_the_calibration_rows():
     data, apart = samples.binary(0, scale="logit"), samples.binary(1, scale="logit")
-    plain = MixedTreeClassifier(calibration=None).fit(data)
+    plain = samples.untested(calibration=None).fit(data)
     for rows in ((apart.scores, apart.concepts), apart):
-        model = MixedTreeClassifier().fit(data, calibration_data=rows)
+        model = samples.untested().fit(data, calibration_data=rows)
         assert (model.apply(data) == plain.apply(data)).all()
         pairs = zip(samples.leaky_splits(model), samples.leaky_splits(plain), strict=True)
         for calibrated, given in pairs:
@@ -60,7 +60,7 @@ def test_thresholds_are_worded_in_probabilities_from_the_calibration_rows():
             expected = expit(-slope * log_odds - intercept)
             assert calibrated["threshold"] == pytest.approx(expected, abs=1e-3)
     with pytest.raises(InputError, match="needs scores and true concepts"):
-        MixedTreeClassifier().fit(data, calibration_data=apart.scores)
+        samples.untested().fit(data, calibration_data=apart.scores)
 
 
 def test_a_categorical_concept_is_split_on_its_tempered_softmax():
@@ -69,7 +69,7 @@ def test_a_categorical_concept_is_split_on_its_tempered_softmax():
     levels = (logits / 2 + rng.gumbel(size=logits.shape)).argmax(axis=1)
     labels = 2 * levels + (logits[:, 0] - logits[:, 1] + rng.normal(size=1500) > 0)
     names = [f"x::{level}" for level in "abcd"]
-    model = MixedTreeClassifier(names=names, min_samples_leaf=60)
+    model = samples.untested(names=names, min_samples_leaf=60)
     model.fit(logits, labels, concepts=np.eye(4)[levels])
 
     shares = softmax(logits / fit_temperature(logits, levels), axis=1)

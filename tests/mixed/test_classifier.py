@@ -23,7 +23,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def model(data):
-    return MixedTreeClassifier().fit(data)
+    return samples.untested().fit(data)
 
 
 @pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
@@ -37,7 +37,7 @@ def test_scikit_learn_checks(estimator, check, monkeypatch):
 @pytest.mark.parametrize("routing", [False, True])
 def test_grid_search_over_the_leaf_size(routing):
     data = samples.mixed(1)
-    template = MixedTreeClassifier(names=data.names)
+    template = samples.untested(names=data.names)
     search = GridSearchCV(template, {"min_samples_leaf": [20, 500]}, cv=GroupKFold(3))
     with sklearn.config_context(enable_metadata_routing=routing):
         search.fit(data.scores, data.labels, concepts=data.concepts, groups=np.arange(900) // 3)
@@ -53,7 +53,7 @@ def test_frames_tensors_and_lists_give_the_same_model(data, model, kind):
         "torch": lambda own: torch.tensor(own, requires_grad=own.dtype.kind == "f"),
         "lists": np.ndarray.tolist,
     }[kind]
-    other = MixedTreeClassifier(names=data.names if kind in ("torch", "lists") else None)
+    other = samples.untested(names=data.names if kind in ("torch", "lists") else None)
     other.fit(convert(data.scores), data.labels.tolist(), concepts=convert(data.concepts))
     assert other.describe() == model.describe()
     assert (other.predict(convert(data.scores)) == model.predict(data)).all()
@@ -66,19 +66,19 @@ def test_other_columns_of_a_frame_are_left_aside(data, model):
 
 def test_labels_of_any_hashable_type(data):
     by_label = {"benign": ("b", 1), "malignant": 7, "unsure": "u"}
-    model = MixedTreeClassifier().fit(data, [by_label[label] for label in data.labels])
+    model = samples.untested().fit(data, [by_label[label] for label in data.labels])
     assert set(model.predict(data).tolist()) == set(by_label.values())
 
 
 def test_the_automatic_leaf_size_shrinks_with_many_classes():
     few, many = samples.binary(n_rows=2000), samples.binary(n_rows=2000)
-    assert MixedTreeClassifier().fit(few).min_samples_leaf_ == 50
-    assert MixedTreeClassifier().fit(many, np.arange(2000) % 100).min_samples_leaf_ == 5
+    assert samples.untested().fit(few).min_samples_leaf_ == 50
+    assert samples.untested().fit(many, np.arange(2000) % 100).min_samples_leaf_ == 5
 
 
 def test_without_true_concepts_nothing_is_said_about_leakage(data):
     with pytest.warns(ConceptLeakWarning, match="says nothing about leakage"):
-        model = MixedTreeClassifier().fit(data.scores, data.labels)
+        model = samples.untested().fit(data.scores, data.labels)
     assert model.n_leaky_splits_ == 0
     assert model.describe()["settings"]["true_concepts"] is False
 
@@ -87,7 +87,7 @@ def test_a_path_is_chosen_by_the_scores_as_given_and_a_users_threshold():
     concepts = np.repeat([[0], [1]], 50, axis=0)
     scores = 0.1 + 0.2 * concepts + np.linspace(0, 0.01, 100)[:, None]  # calibration would lift 0.3
     scores[-1] = 0.9  # Scores that never cross 0.5 would get a cutoff of their own.
-    model = MixedTreeClassifier().fit(scores, concepts[:, 0], concepts=concepts)
+    model = samples.untested().fit(scores, concepts[:, 0], concepts=concepts)
     assert model.predict([[0.31], [0.5], [0.51]]).tolist() == [0, 0, 1]
     model.set_params(thresholds={"c0": 0.2}).fit(scores, concepts[:, 0], concepts=concepts)
     assert model.predict([[0.19], [0.21]]).tolist() == [0, 1]
@@ -98,21 +98,21 @@ def test_a_path_is_chosen_by_the_scores_as_given_and_a_users_threshold():
 def test_similarities_that_never_change_sign_get_a_learnt_cutoff():
     data = samples.binary(scale="logit")
     similarities = 0.2 + data.scores / 50
-    model = MixedTreeClassifier(scale="raw").fit(similarities, data.labels, concepts=data.concepts)
+    model = samples.untested(scale="raw").fit(similarities, data.labels, concepts=data.concepts)
     on_true_path = model.trace(similarities).paths == model.hard_tree_.apply(data.concepts)
     assert on_true_path.mean() > 0.8
 
 
 def test_saturated_logits_are_scores_like_any_other(data):
     scores = np.where(np.abs(data.scores) > 3, np.inf * data.scores, data.scores)
-    model = MixedTreeClassifier(names=data.names).fit(scores, data.labels, concepts=data.concepts)
+    model = samples.untested(names=data.names).fit(scores, data.labels, concepts=data.concepts)
     assert np.isfinite([split["threshold"] for split in samples.leaky_splits(model)]).all()
     assert model.score(scores, data.labels) > model.prune(0).score(scores, data.labels)
 
 
 @pytest.mark.parametrize(("fitted", "given"), [("logit", "probability"), ("probability", "logit")])
 def test_a_changed_scale_is_converted_aloud(fitted, given):
-    model = MixedTreeClassifier().fit(samples.mixed(scale=fitted))
+    model = samples.untested().fit(samples.mixed(scale=fitted))
     with pytest.warns(ConceptLeakWarning, match=f"look like {given} scores, and were converted"):
         converted = model.predict_proba(samples.mixed(1, scale=given).scores)
     np.testing.assert_array_equal(converted, model.predict_proba(samples.mixed(1, scale=fitted)))
@@ -120,7 +120,7 @@ def test_a_changed_scale_is_converted_aloud(fitted, given):
 
 @pytest.mark.filterwarnings("error")
 def test_one_row_of_small_logits_is_not_taken_for_probabilities():
-    model = MixedTreeClassifier().fit(samples.binary(scale="logit"))
+    model = samples.untested().fit(samples.binary(scale="logit"))
     row = np.full((1, 4), 0.3)
     assert model.apply(row)[0] == model.apply(np.vstack([row, -row]))[0]
 
@@ -128,7 +128,7 @@ def test_one_row_of_small_logits_is_not_taken_for_probabilities():
 @pytest.mark.parametrize("fault", ["percentages", "above one", "placeholder"])
 def test_what_is_neither_probabilities_nor_logits_is_refused(fault):
     data = samples.binary(scale="probability")
-    model = MixedTreeClassifier().fit(data)
+    model = samples.untested().fit(data)
     scores = data.scores * (100 if fault == "percentages" else 1)
     scores[0, 0] = {"percentages": 50, "above one": 1.2, "placeholder": -1}[fault]
     with pytest.raises(InputError, match="do not look like logits either"):
@@ -137,14 +137,14 @@ def test_what_is_neither_probabilities_nor_logits_is_refused(fault):
 
 def test_a_stated_scale_settles_logits_that_are_all_positive():
     data = samples.binary(scale="probability")
-    model, logits = MixedTreeClassifier().fit(data), np.full((1, 4), 2.0)
+    model, logits = samples.untested().fit(data), np.full((1, 4), 2.0)
     stated = ConceptData.from_arrays(logits, names=data.names, scale="logit")
     with pytest.warns(ConceptLeakWarning, match="are logit scores, and were converted"):
         assert model.apply(stated) == model.apply(expit(logits))
 
 
 def test_raw_scores_convert_to_nothing(data):
-    model = MixedTreeClassifier(scale="raw").fit(data)
+    model = samples.untested(scale="raw").fit(data)
     with pytest.raises(InputError, match="fitted on raw scores, but these look like probability"):
         model.predict(expit(data.scores))
 
@@ -230,13 +230,13 @@ def spoilt(matrix, value):
 def test_bad_arrays_get_the_place_and_the_remedy(data, spoil, message):
     scores, labels, concepts = spoil(data)
     with pytest.raises(InputError, match=f"(?s){message}"):
-        MixedTreeClassifier(names=data.names).fit(scores, labels, concepts=concepts)
+        samples.untested(names=data.names).fit(scores, labels, concepts=concepts)
 
 
 def test_a_missing_column_is_named(data, model):
     scores, concepts = (pd.DataFrame(m, columns=data.names) for m in (data.scores, data.concepts))
     with pytest.warns(ConceptLeakWarning, match='has no true concepts: "mass"'):
-        MixedTreeClassifier().fit(scores, data.labels, concepts=concepts.drop(columns="mass"))
+        samples.untested().fit(scores, data.labels, concepts=concepts.drop(columns="mass"))
     with pytest.raises(InputError, match='X lacks the column "mass"'):
         model.predict(scores.rename(columns={"mass": "lump"}))
     with pytest.raises(InputError, match='X lacks the column "mass"'):
@@ -259,10 +259,10 @@ def test_a_missing_column_is_named(data, model):
 )
 def test_a_bad_parameter_is_refused(data, parameters):
     with pytest.raises(InputError):
-        MixedTreeClassifier(**parameters).fit(data)
+        samples.untested(**parameters).fit(data)
 
 
 @pytest.mark.parametrize("method", ["explain", "trace", "evaluate", "prune", "choose", "save"])
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
-        getattr(MixedTreeClassifier(), method)(0)
+        getattr(samples.untested(), method)(0)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import conceptleak as cl
-from conceptleak import InputError, MixedTreeClassifier
+from conceptleak import InputError
 from tests.mixed import samples
 
 
@@ -16,7 +16,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def model(data):
-    return MixedTreeClassifier(min_samples_leaf=15).fit(data)
+    return samples.untested(min_samples_leaf=15).fit(data)
 
 
 def rows_right(nodes, weights):
@@ -37,7 +37,7 @@ def every_pruning(nodes, node, weights):
 @pytest.mark.parametrize("weights", [(1, 1, 1), (1, 2.5, 0.75)])
 def test_pruning_matches_exhaustive_search(seed, weights):
     class_weight = None if len(set(weights)) == 1 else dict(enumerate(weights))
-    model = MixedTreeClassifier(min_samples_leaf=14, class_weight=class_weight)
+    model = samples.untested(min_samples_leaf=14, class_weight=class_weight)
     nodes = model.fit(samples.binary(seed, n_rows=300, n_concepts=2)).describe()["nodes"]
     ways = every_pruning(nodes, nodes[0], np.array(weights))
     assert len(ways) > 50
@@ -62,7 +62,7 @@ def test_spare_budget_goes_to_splits_that_only_move_risk():
     concepts = rng.integers(2, size=(4000, 1))
     noise = rng.normal(size=(4000, 1))
     labels = rng.random(4000) < 0.02 + 0.05 * concepts[:, 0] + 0.1 * (noise[:, 0] > 0.5)
-    model = MixedTreeClassifier().fit(8 * concepts - 4 + noise, labels, concepts=concepts)
+    model = samples.untested().fit(8 * concepts - 4 + noise, labels, concepts=concepts)
     assert not model.predict(8 * concepts - 4 + noise).any()
     assert model.prune(0.9 * model.tree_gain_).tree_gain_ > 0.5 * model.tree_gain_
 
@@ -139,7 +139,7 @@ def test_bad_corrections_are_refused(data, model, corrections, message):
 def test_one_model_holds_both_encoders_and_its_owner_chooses(data, model):
     second = samples.second_encoder(data)
     both = cl.with_joint(data, second)
-    joint = MixedTreeClassifier(min_samples_leaf=15).fit(both)
+    joint = samples.untested(min_samples_leaf=15).fit(both)
     assert joint.tree_gain_ > model.tree_gain_
     assert all(split["text"].startswith("joint P(") for split in samples.leaky_splits(joint))
     assert (joint.trace(both).paths == model.trace(data).paths).all()
@@ -164,8 +164,8 @@ def test_one_model_holds_both_encoders_and_its_owner_chooses(data, model):
 def test_joint_routing_is_the_joint_encoder_alone_uncalibrated(data):
     second = samples.second_encoder(data)
     both = cl.with_joint(data, second)
-    routed = MixedTreeClassifier(routing="joint").fit(both)
-    alone = MixedTreeClassifier(calibration=None).fit(second)
+    routed = samples.untested(routing="joint").fit(both)
+    alone = samples.untested(calibration=None).fit(second)
     assert (routed.predict_proba(both) == alone.predict_proba(second)).all()
 
 
@@ -173,8 +173,8 @@ def test_interleaved_encoders_keep_their_order_for_plain_arrays(data):
     both = cl.with_joint(data, samples.second_encoder(data))
     frame = pd.DataFrame(both.scores, columns=both.names).sample(frac=1, axis=1, random_state=0)
     truth = pd.DataFrame(data.concepts, columns=data.names)
-    model = MixedTreeClassifier().fit(frame, data.labels, concepts=truth)
-    assert (model.apply(frame.to_numpy()) == MixedTreeClassifier().fit(both).apply(both)).all()
+    model = samples.untested().fit(frame, data.labels, concepts=truth)
+    assert (model.apply(frame.to_numpy()) == samples.untested().fit(both).apply(both)).all()
     with pytest.raises(InputError, match="same rows"):
         cl.with_joint(data, data.take(slice(None, None, -1)))
 
@@ -182,7 +182,7 @@ def test_interleaved_encoders_keep_their_order_for_plain_arrays(data):
 def test_a_concept_named_joint_is_not_a_second_encoder(data):
     names = [name.replace("hue", "joint") for name in data.names]
     assert "joint" in [
-        c["name"] for c in MixedTreeClassifier(names=names).fit(data).describe()["concepts"]
+        c["name"] for c in samples.untested(names=names).fit(data).describe()["concepts"]
     ]
 
 
@@ -193,7 +193,7 @@ def test_wider_options_see_a_leak_that_is_on_no_path():
     scores = (3 * labels + rng.normal(size=200) - 8)[:, None]
 
     def accuracy(**options):
-        model = MixedTreeClassifier(min_samples_leaf=150, calibration=None, **options)
+        model = samples.untested(min_samples_leaf=150, calibration=None, **options)
         return model.fit(scores, labels, concepts=concepts).score(scores, labels)
 
     assert max(accuracy(subtree_scores="all"), accuracy(subtree_min_samples_leaf=20)) < 0.6

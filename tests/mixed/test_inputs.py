@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit, log_expit
 
 import conceptleak as cl
-from conceptleak import ConceptData, ConceptLeakWarning, InputError, MixedTreeClassifier
+from conceptleak import ConceptData, ConceptLeakWarning, InputError
 from conceptleak.io.write import write_predictions
 from tests.mixed import samples
 
@@ -28,7 +28,7 @@ def test():
 
 @pytest.fixture(scope="module")
 def model(train):
-    return MixedTreeClassifier().fit(train)
+    return samples.untested().fit(train)
 
 
 def frames(data):
@@ -39,9 +39,9 @@ def frames(data):
 
 def test_frames_are_matched_by_index(train, test):
     scores, truth, labels = frames(train)
-    expected = MixedTreeClassifier().fit(scores, labels, concepts=truth)
+    expected = samples.untested().fit(scores, labels, concepts=truth)
     with pytest.warns(ConceptLeakWarning, match="aligned by index"):
-        found = MixedTreeClassifier().fit(
+        found = samples.untested().fit(
             scores,
             labels.sort_index(),
             concepts=truth[::-1],
@@ -56,7 +56,7 @@ def test_frames_are_matched_by_index(train, test):
         corrected = found.predict(scores, truth[::-1])
     assert (corrected == found.predict(scores, truth)).all()
     with pytest.raises(InputError, match="cannot be matched"):
-        MixedTreeClassifier().fit(scores, labels.add_prefix("other "), concepts=truth)
+        samples.untested().fit(scores, labels.add_prefix("other "), concepts=truth)
 
 
 @pytest.mark.parametrize("two_encoders", [False, True])
@@ -67,7 +67,7 @@ def test_a_row_of_stated_logits_has_the_same_class_in_any_batch(train, test, two
         first = ConceptData.from_arrays(scores, data.labels, concepts=data.concepts, scale=scale)
         return cl.with_joint(first, first) if two_encoders else first
 
-    fitted = MixedTreeClassifier().fit(rows(train, expit(train.scores), "auto"))
+    fitted = samples.untested().fit(rows(train, expit(train.scores), "auto"))
     logits = test.scores.copy()
     logits[0], logits[1] = [0.1, 0.2, 0.3, 0.4], [3, 4, 5, 6]
     expected = fitted.predict_proba(rows(test, expit(logits), "probability"))
@@ -83,12 +83,12 @@ UNITS = {"percentages": lambda logits: 100 * expit(logits), "log-probabilities":
 @pytest.mark.parametrize("unit", UNITS)
 def test_other_units_are_cut_where_the_probability_is_a_half(train, test, model, unit, tmp_path):
     with pytest.warns(ConceptLeakWarning, match=f"look like {unit}"):
-        fitted = MixedTreeClassifier(thresholds={"c0": 0.3}).fit(
+        fitted = samples.untested(thresholds={"c0": 0.3}).fit(
             UNITS[unit](train.scores), train.labels, concepts=train.concepts
         )
     fitted.save(tmp_path / "model.json")
     fitted = cl.load(tmp_path / "model.json")
-    paths = MixedTreeClassifier(thresholds={"c0": 0.3}).fit(train).trace(test).paths
+    paths = samples.untested(thresholds={"c0": 0.3}).fit(train).trace(test).paths
     np.testing.assert_array_equal(fitted.trace(UNITS[unit](test.scores)).paths, paths)
     with pytest.warns(ConceptLeakWarning, match=f"fitted on {unit}.*converted"):
         np.testing.assert_array_equal(fitted.trace(expit(test.scores)).paths, paths)
@@ -100,7 +100,7 @@ def test_other_units_are_cut_where_the_probability_is_a_half(train, test, model,
 
 def test_positive_similarities_get_a_cutoff_that_is_stated(train, test, model):
     with pytest.warns(ConceptLeakWarning, match="as often as its true concept"):
-        fitted = MixedTreeClassifier().fit(
+        fitted = samples.untested().fit(
             0.25 + train.scores / 100, train.labels, concepts=train.concepts
         )
     cutoffs = fitted.describe()["encoders"][0]["cutoffs"]
@@ -118,12 +118,12 @@ def test_fit_keeps_the_schema_of_its_rows():
     )
     exclusive = data.take(truth.sum(axis=1) == 1)
     for fitted in (
-        MixedTreeClassifier().fit(exclusive),
-        MixedTreeClassifier().fit(exclusive, exclusive.labels),
-        MixedTreeClassifier().fit(cl.with_joint(exclusive, exclusive)),
+        samples.untested().fit(exclusive),
+        samples.untested().fit(exclusive, exclusive.labels),
+        samples.untested().fit(cl.with_joint(exclusive, exclusive)),
     ):
         assert fitted.schema_ == data.schema
-    assert MixedTreeClassifier().fit(exclusive).evaluate(data).true_concepts.accuracy > 0.4
+    assert samples.untested().fit(exclusive).evaluate(data).true_concepts.accuracy > 0.4
 
 
 def kinds_of_rows(data):
@@ -143,15 +143,17 @@ def test_what_a_tree_cannot_take_is_refused_with_the_way_out(test, model, kind):
     message, (labels, truth) = list(kinds_of_rows(test).items())[kind]
     rows = ConceptData.from_arrays(test.scores, labels, concepts=truth)
     attempts = [
-        lambda: MixedTreeClassifier().fit(rows),
-        lambda: MixedTreeClassifier().fit(test.scores, labels, concepts=truth),
+        lambda: samples.untested().fit(rows),
+        lambda: samples.untested().fit(test.scores, labels, concepts=truth),
         lambda: cl.sweep_leaf_size(rows, test, [30]),
         lambda: cl.refine(rows),
         lambda: cl.random_concept_control(rows, test.scores),
     ]
     if labels is test.labels:
         with pytest.warns(ConceptLeakWarning, match="not scored on them"):
-            assert model.evaluate(rows).mixed == model.evaluate(test).mixed
+            assert (
+                model.evaluate(replace(rows, scale=test.scale)).mixed == model.evaluate(test).mixed
+            )
     else:
         attempts += [lambda: model.evaluate(rows), lambda: cl.frontier(model, rows)]
     for attempt in attempts:
@@ -163,9 +165,9 @@ def test_rows_and_concepts_without_any_truth_are_left_out(train):
     truth = train.concepts.astype(float)
     truth[400:], truth[:, 1] = np.nan, np.nan
     with pytest.warns(ConceptLeakWarning, match='200 of 600 rows, and "c1"'):
-        fitted = MixedTreeClassifier().fit(train.scores, train.labels, concepts=truth)
+        fitted = samples.untested().fit(train.scores, train.labels, concepts=truth)
     kept = np.ix_(range(400), [0, 2, 3])
-    expected = MixedTreeClassifier().fit(
+    expected = samples.untested().fit(
         train.scores[kept], train.labels[:400], concepts=train.concepts[kept]
     )
     assert (fitted.predict(train.scores) == expected.predict(train.scores[:, [0, 2, 3]])).all()
@@ -177,14 +179,14 @@ def test_unknown_as_a_state_of_its_own_can_be_fitted(train, tmp_path):
     table["c0_true"] = table["c0_true"].mask(table.index % 4 == 0)
     table.to_csv(tmp_path / "rows.csv", index=False)
     warnings.simplefilter("ignore", ConceptLeakWarning)
-    fitted = MixedTreeClassifier().fit(cl.read(tmp_path / "rows.csv", unknown="state"))
+    fitted = samples.untested().fit(cl.read(tmp_path / "rows.csv", unknown="state"))
     assert (fitted.describe()["n_rows"], fitted.schema_.names[-1]) == (600, "c0 unknown")
 
 
 def test_whole_numbers_on_a_scale_still_serve_as_classes(train):
     ages = np.rint(50 + 4 * train.scores[:, 0]).astype(int)
     with pytest.warns(ConceptLeakWarning, match="look like a measurement"):
-        fitted = MixedTreeClassifier().fit(train.scores, ages, concepts=train.concepts)
+        fitted = samples.untested().fit(train.scores, ages, concepts=train.concepts)
     assert fitted.classes_.tolist() == sorted(set(ages.tolist()))
 
 
@@ -197,16 +199,16 @@ def test_the_training_rows_are_known_in_any_order(train, test, model, tmp_path):
         assert not score(test).on_training_rows
 
 
-def test_a_tree_warns_of_another_encoder(train, test, model, tmp_path):
+def test_a_tree_refuses_another_encoder(train, test, model, tmp_path):
     def by(data, digest):
         return replace(data, encoder_digests=(digest,))
 
-    MixedTreeClassifier().fit(cl.with_joint(train, by(train, "abc"))).save(tmp_path / "model.json")
+    samples.untested().fit(cl.with_joint(train, by(train, "abc"))).save(tmp_path / "model.json")
     marked = cl.load(tmp_path / "model.json")
     marked.predict(cl.with_joint(by(test, "any"), by(test, "abc")))
     marked.predict(cl.with_joint(test, test))
     model.predict(by(test, "xyz"))
-    with pytest.warns(ConceptLeakWarning, match=r"another joint encoder \(abc, not xyz\)"):
+    with pytest.raises(InputError, match=r"another joint encoder \(abc, not xyz\)"):
         marked.predict(cl.with_joint(test, by(test, "xyz")))
 
 
@@ -219,8 +221,8 @@ def test_scores_far_outside_the_fitted_ones_are_named(test, model):
 def test_the_test_of_splits_says_when_it_is_not_exact():
     wide = samples.binary(0, 300, n_concepts=30)
     with pytest.warns(ConceptLeakWarning, match="too few for an exact test"):
-        MixedTreeClassifier(significance=0.2, min_samples_leaf=30, n_jobs=1).fit(wide)
-    MixedTreeClassifier(significance=0.2, min_samples_leaf=30, n_jobs=1).fit(samples.binary())
+        samples.untested(significance=0.2, exact_truth=True, min_samples_leaf=30).fit(wide)
+    samples.untested(significance=0.2, min_samples_leaf=30, n_jobs=1).fit(samples.binary())
 
 
 def test_logits_of_rows_without_any_concept_are_no_log_probabilities(model):
@@ -236,7 +238,7 @@ def test_arrays_keep_their_layout_where_fit_left_a_column_out(train, test, colum
     truth, held_out = (data.concepts.astype(float) for data in (train, test))
     truth[:, column] = held_out[:, column] = np.nan
     with pytest.warns(ConceptLeakWarning, match="leaves out"):
-        fitted = MixedTreeClassifier().fit(train.scores, train.labels, concepts=truth)
+        fitted = samples.untested().fit(train.scores, train.labels, concepts=truth)
     fitted.save(tmp_path / "model.json")
     scores, concepts = (np.delete(part, column, axis=1) for part in (test.scores, test.concepts))
     expected = fitted.evaluate(scores, test.labels, concepts)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import conceptleak as cl
-from conceptleak import InputError, MixedTreeClassifier
+from conceptleak import InputError
 from conceptleak.findings import versions
 from conceptleak.mixed.classifier import remember_reading
 from tests.mixed import samples
@@ -19,7 +19,7 @@ def saved(tmp_path_factory):
     data = samples.mixed(n_rows=200)
     data = cl.with_joint(data, samples.second_encoder(data))
     path = tmp_path_factory.mktemp("model") / "model.json"
-    model = MixedTreeClassifier(min_samples_leaf=20, algorithm="chaid", class_weight="balanced")
+    model = samples.untested(min_samples_leaf=20, algorithm="chaid", class_weight="balanced")
     model.fit(data).save(path)
     return data, path
 
@@ -34,7 +34,7 @@ def saved(tmp_path_factory):
 def test_a_loaded_model_is_the_same_model(tmp_path, seed, algorithm, scale, calibration, two):
     data = samples.mixed(seed, 300, scale)
     data = cl.with_joint(data, samples.second_encoder(data)) if two else data
-    model = MixedTreeClassifier(
+    model = samples.untested(
         algorithm=algorithm,
         calibration=calibration,
         class_weight={"benign": 2.5},
@@ -64,7 +64,7 @@ def test_a_loaded_model_is_the_same_model(tmp_path, seed, algorithm, scale, cali
 )
 def test_classes_keep_their_type(tmp_path, classes):
     data = samples.binary()
-    model = MixedTreeClassifier().fit(data, classes[data.labels])
+    model = samples.untested().fit(data, classes[data.labels])
     model.save(tmp_path / "model.json")
     loaded = cl.load(tmp_path / "model.json")
     assert loaded.classes_.dtype == model.classes_.dtype
@@ -73,7 +73,7 @@ def test_classes_keep_their_type(tmp_path, classes):
 
 def test_classes_that_json_cannot_hold_are_refused_not_changed(tmp_path):
     data = samples.binary()
-    model = MixedTreeClassifier().fit(data, [date(2020, 1, 1 + label) for label in data.labels])
+    model = samples.untested().fit(data, [date(2020, 1, 1 + label) for label in data.labels])
     with pytest.raises(InputError, match="JSON cannot hold"):
         model.save(tmp_path / "model.json")
 
@@ -105,7 +105,7 @@ def eventful(tmp_path_factory):
     rule = samples.proposal("examples", "hue::red", ">", 0.6, size=["small", "large"])
     data = rule.accept(data, truth=data.scores[:, 4] > 0)
     data = replace(cl.with_joint(data, data), encoder_digests=("abc", "xyz"))
-    model = MixedTreeClassifier(
+    model = samples.untested(
         min_samples_leaf=15,
         class_weight={"benign": 2},
         thresholds={"edema": 0.4},

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import conceptleak as cl
-from conceptleak import MixedTreeClassifier
 from tests.mixed import samples
 
 
@@ -30,7 +29,7 @@ def assert_same(model, scores, tmp_path):
 @pytest.mark.parametrize("calibration", ["auto", "platt", None])
 def test_onnxruntime_gives_the_same_answers(tmp_path, algorithm, scale, calibration):
     data = samples.mixed(0, 2000, scale)
-    model = MixedTreeClassifier(
+    model = samples.untested(
         min_samples_leaf=5, algorithm=algorithm, calibration=calibration, thresholds={"mass": 0.3}
     ).fit(data)
     fresh = samples.mixed(1, 2000, scale).scores
@@ -42,7 +41,7 @@ def test_onnxruntime_gives_the_same_answers(tmp_path, algorithm, scale, calibrat
 @pytest.mark.parametrize("algorithm", ["cart", "chaid"])
 def test_scores_on_a_threshold_and_just_past_it(tmp_path, algorithm):
     data = samples.binary(n_rows=1500)
-    model = MixedTreeClassifier(min_samples_leaf=10, algorithm=algorithm).fit(data)
+    model = samples.untested(min_samples_leaf=10, algorithm=algorithm).fit(data)
     tree = model._model.tree
     blocks = []
     for column, threshold in zip(
@@ -57,7 +56,7 @@ def test_scores_on_a_threshold_and_just_past_it(tmp_path, algorithm):
 
 def test_a_tree_of_one_leaf(tmp_path):
     data = samples.binary()
-    model = MixedTreeClassifier(min_samples_leaf=1000).fit(data)
+    model = samples.untested(min_samples_leaf=1000).fit(data)
     assert model.n_nodes_ == 1
     assert_same(model, data.scores, tmp_path)
 
@@ -67,7 +66,7 @@ def test_two_encoders_in_the_users_column_order(tmp_path, routing):
     data = samples.mixed()
     both = cl.with_joint(data, samples.second_encoder(data))
     frame = pd.DataFrame(both.scores, columns=both.names).iloc[:, ::-1]
-    model = MixedTreeClassifier(min_samples_leaf=10, routing=routing)
+    model = samples.untested(min_samples_leaf=10, routing=routing)
     model.fit(frame, data.labels, concepts=pd.DataFrame(data.concepts, columns=data.names))
     session = assert_same(model.choose({0: "sequential", 1: "hard"}), frame.to_numpy(), tmp_path)
     assert json.loads(session.get_modelmeta().custom_metadata_map["columns"]) == list(frame)
@@ -75,5 +74,5 @@ def test_two_encoders_in_the_users_column_order(tmp_path, routing):
 
 def test_the_lenet_with_its_half_precision_ties(tmp_path, real_data):
     folder = real_data / "lenet-outputs" / "sequential"
-    model = MixedTreeClassifier(min_samples_leaf=5).fit(cl.read(folder / "train.npz"))
+    model = samples.untested(min_samples_leaf=5).fit(cl.read(folder / "train.npz"))
     assert_same(model, cl.read(folder / "validation.npz").scores, tmp_path)

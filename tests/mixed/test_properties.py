@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conceptleak import MixedTreeClassifier
 from tests.mixed import samples
 from tests.trees.twin import entropy
 
@@ -35,7 +34,7 @@ def test_reordering_rows_or_named_columns_changes_nothing(seed, parameters, scal
     data = samples.mixed(seed, 400, scale)
     scores, concepts = frames(data)
     scores = scores if "significance" in control else scores.round(2)  # with many ties
-    model = MixedTreeClassifier(**parameters, **control)
+    model = samples.untested(**parameters, **control)
     first = model.fit(scores, data.labels, concepts=concepts).describe()
     expected = model.predict_proba(scores)
 
@@ -50,7 +49,7 @@ def test_reordering_rows_or_named_columns_changes_nothing(seed, parameters, scal
 @given(seeds, settings, scales)
 def test_leaves_respect_the_leaf_size_and_the_gain_its_bounds(seed, parameters, scale):
     data = samples.mixed(seed, 400, scale)
-    model = MixedTreeClassifier(**parameters).fit(data)
+    model = samples.untested(**parameters).fit(data)
     described = model.describe()
     assert min(node["n_rows"] for node in described["nodes"]) >= parameters["min_samples_leaf"]
 
@@ -64,9 +63,7 @@ def test_leaves_respect_the_leaf_size_and_the_gain_its_bounds(seed, parameters, 
 @given(seeds, settings, st.sampled_from([None, 1, 5]))
 def test_scores_equal_to_the_truth_give_no_leaky_split(seed, parameters, subtree_size):
     data = samples.mixed(seed, 400)
-    model = MixedTreeClassifier(
-        names=data.names, subtree_min_samples_leaf=subtree_size, **parameters
-    )
+    model = samples.untested(names=data.names, subtree_min_samples_leaf=subtree_size, **parameters)
     model.fit(data.concepts, data.labels, concepts=data.concepts)
     assert (model.n_leaky_splits_, model.tree_gain_) == (0, 0)
 
@@ -74,8 +71,8 @@ def test_scores_equal_to_the_truth_give_no_leaky_split(seed, parameters, subtree
 @given(seeds, settings, scales)
 def test_with_every_concept_corrected_the_model_is_the_hard_tree(seed, parameters, scale):
     data = samples.mixed(seed, 400, scale)
-    model = MixedTreeClassifier(**parameters).fit(data)
-    hard = MixedTreeClassifier(names=data.names, **parameters)
+    model = samples.untested(**parameters).fit(data)
+    hard = samples.untested(names=data.names, **parameters)
     hard.fit(data.concepts, data.labels, concepts=data.concepts)
     np.testing.assert_array_equal(
         model.predict_proba(data, data.concepts), hard.predict_proba(data.concepts)
@@ -85,7 +82,7 @@ def test_with_every_concept_corrected_the_model_is_the_hard_tree(seed, parameter
 @given(seeds, settings, st.floats(0, 1))
 def test_a_budget_is_never_exceeded(seed, parameters, share):
     data = samples.mixed(seed, 300)
-    model = MixedTreeClassifier(**parameters).fit(data)
+    model = samples.untested(**parameters).fit(data)
     budget = share * model.tree_gain_
     pruned = model.prune(max_tree_gain=budget)
     assert pruned.tree_gain_ <= budget

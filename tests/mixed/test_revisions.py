@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
-from conceptleak import ConceptLeakWarning, InputError, MixedTreeClassifier
+from conceptleak import ConceptLeakWarning, InputError
 from tests.mixed import samples
 
 
 @pytest.fixture(scope="module")
 def model():
-    return MixedTreeClassifier(min_samples_leaf=12).fit(samples.mixed(0, 1500))
+    return samples.untested(min_samples_leaf=12).fit(samples.mixed(0, 1500))
 
 
 def splits(model):
@@ -23,7 +23,7 @@ def splits(model):
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_each_budget_of_the_frontier_gives_its_rows_tree(class_weight):
     data = samples.mixed(0, 2000)
-    fitted = MixedTreeClassifier(min_samples_leaf=12, class_weight=class_weight)
+    fitted = samples.untested(min_samples_leaf=12, class_weight=class_weight)
     fitted, test = fitted.fit(data.take(slice(1500))), data.take(slice(1500, None))
     points = cl.frontier(fitted, test).points
     assert len(points) > 15
@@ -67,7 +67,7 @@ def test_a_veto_that_removes_nothing_says_so(model):
 
 def test_two_encoders_are_described_and_a_choice_is_recorded():
     data = samples.mixed()
-    both = MixedTreeClassifier(subtree_scores="all").fit(
+    both = samples.untested(subtree_scores="all").fit(
         cl.with_joint(data, samples.second_encoder(data))
     )
     chosen = both.choose("sequential")
@@ -97,7 +97,7 @@ def test_a_study_names_the_model_that_it_scored(model):
 
 def one_leaf(labels, **parameters):
     truth = np.arange(len(labels))[:, None] % 2
-    fitted = MixedTreeClassifier(min_samples_leaf=len(labels), calibration=None, **parameters)
+    fitted = samples.untested(min_samples_leaf=len(labels), calibration=None, **parameters)
     return fitted.fit(truth * 0.8 + 0.1, labels, concepts=truth).explain([[0.9]])[0]
 
 
@@ -123,7 +123,7 @@ def test_a_threshold_says_where_it_lies():
     truth = np.zeros((100, 1))
     scores, truth = np.vstack([scores, 1 - scores]), np.vstack([truth, truth + 1])
     labels = ["low"] * 70 + ["high"] * 30 + ["present"] * 100
-    fitted = MixedTreeClassifier(min_samples_leaf=20, calibration=None)
+    fitted = samples.untested(min_samples_leaf=20, calibration=None)
     fitted.fit(scores, labels, concepts=truth)
     assert samples.leaky_splits(fitted)[0]["share_above"] == 0.3
     assert "the top 30% at this split" in str(fitted.explain(scores[[90]])[0])

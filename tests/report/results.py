@@ -56,7 +56,7 @@ def awkward_audit():
 
 
 def fit(data, **settings):
-    model = cl.MixedTreeClassifier(names=data.names, **settings)
+    model = cl.MixedTreeClassifier(names=data.names, significance=None, **settings)
     return model.fit(data.scores, data.labels, concepts=data.concepts)
 
 

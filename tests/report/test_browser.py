@@ -313,7 +313,7 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
     data = results.world("on-6")
     labels = np.where(np.arange(len(data)) % 500, data.labels.astype(str), "Mélanome rare")
     names = ["has_loop", "œdème", "height", "c3", "c4", "c5"]
-    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=60)
+    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=60, significance=None)
     described = model.fit(data.scores, labels, concepts=data.concepts).describe()
     page = visit(page_of(described))
 
@@ -334,6 +334,7 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
     rare = described["classes"].index("Mélanome rare")
     assert found("melanome") == {p["id"] for p in described["paths"] if p["class_counts"][rare]}
     assert "Mélanome rare" in page.locator("#tree .match").first.text_content()
+    assert page.locator("#tree .node:has(.match) .answer").first.is_visible()
     assert "Mélanome rare" in page.locator("#paths .match").first.get_attribute("data-match")
 
 

@@ -62,7 +62,7 @@ def test_right_to_left_names_leave_the_figures_in_their_order(in_browser):
     data = results.world("on-6", 600)
     names = [f"{HEBREW}{'א' * index}" for index in range(6)]
     labels = np.array([ARABIC + "ا" * index for index in range(4)])[data.labels]
-    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=40)
+    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=40, significance=None)
     page = in_browser(cl.render(model.fit(data.scores, labels, concepts=data.concepts)).html())
     page.click(".worst h3 a")
 

@@ -26,7 +26,7 @@ def test_a_budget_copied_from_the_frontiers_table_gives_that_rows_tree():
     for (budget, n_splits), point in zip(rows, frontier.points, strict=True):
         pruned = model.prune(max_tree_gain=float(budget))
         assert (pruned.tree_gain_, pruned.n_leaky_splits_) == (point.tree_gain_bits, int(n_splits))
-    assert "conceptleak revise MODEL --max-tree-gain BUDGET" in text
+    assert f"model.prune({rows[len(rows) // 2][0]})" in text
 
 
 @pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
@@ -56,7 +56,9 @@ def test_weighted_shares_are_named_beside_the_observed_ones():
 def test_two_encoders_and_all_settings_are_shown():
     first = results.world("on-6", 600)
     both = cl.with_joint(first, replace(first, scores=first.scores + 1))
-    model = cl.MixedTreeClassifier(min_samples_leaf=60, subtree_min_samples_leaf=25).fit(both)
+    model = cl.MixedTreeClassifier(
+        min_samples_leaf=60, subtree_min_samples_leaf=25, significance=None
+    ).fit(both)
     for text in shown(model):
         for phrase in (
             "joint encoder: logit",
@@ -104,7 +106,7 @@ def test_every_threshold_says_where_it_lies():
 def test_long_names_and_rules_stay_distinct(form):
     data = results.world("on-6", 600)
     names = [form.format(long="a_very_long_name_" * 6, at=at) for at in range(6)]
-    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=20)
+    model = cl.MixedTreeClassifier(names=names, min_samples_leaf=20, significance=None)
     described = model.fit(data.scores, data.labels, concepts=data.concepts).describe()
     page = cl.render(described).html()
 

@@ -35,7 +35,7 @@ def described(model, data, folder):
 
 @pytest.mark.parametrize("change", [replace, as_probabilities, with_categorical_concept])
 def test_examples_and_histograms_agree_with_each_rows_own_explanation(change, tmp_path):
-    model = results.fit(change(results.world("on-6")), min_samples_leaf=60)
+    model = results.fit(change(results.world("on-6")), min_samples_leaf=60, significance=None)
     rows = change(results.fresh())
     explanations = model.explain(rows)
     paths = [path for path in described(model, rows, tmp_path)["paths"] if path["leaky_splits"]]
@@ -76,7 +76,7 @@ def test_a_models_page_gains_histograms_and_the_concepts_quality(tmp_path):
 def test_a_joint_encoders_splits_are_drawn_from_its_own_columns(tmp_path):
     first = results.world("on-6")
     both = cl.with_joint(first, replace(first, scores=first.scores + 10))
-    model = cl.MixedTreeClassifier(min_samples_leaf=60).fit(both)
+    model = cl.MixedTreeClassifier(min_samples_leaf=60, significance=None).fit(both)
     report = described(model.choose("joint"), both, tmp_path)
     splits = [path["split"] for path in report["paths"] if path["leaky_splits"]]
 

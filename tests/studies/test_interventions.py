@@ -16,7 +16,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def model(rows):
-    return cl.MixedTreeClassifier(min_samples_leaf=25).fit(rows[0])
+    return cl.MixedTreeClassifier(min_samples_leaf=25, significance=None).fit(rows[0])
 
 
 @pytest.mark.parametrize("order", ["random", "uncertain"])

@@ -13,7 +13,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def model(rows):
-    return cl.MixedTreeClassifier(min_samples_leaf=25).fit(rows[0])
+    return cl.MixedTreeClassifier(min_samples_leaf=25, significance=None).fit(rows[0])
 
 
 def test_the_frontier_runs_from_the_hard_cbm_to_the_whole_model(rows, model):
@@ -47,7 +47,7 @@ def test_studies_take_a_model_with_two_encoders():
 
 
 def test_a_sweep_equals_fitting_each_size(rows, model):
-    table = cl.sweep_leaf_size(*rows, [200, 25], n_jobs=2)
+    table = cl.sweep_leaf_size(*rows, [200, 25], model=model, n_jobs=2)
     assert table["min_samples_leaf"].tolist() == [200, 25]
     assert table["n_nodes"].tolist()[1] == model.n_nodes_ > table["n_nodes"][0]
     assert table["accuracy"][1] == model.evaluate(rows[1]).mixed.accuracy

@@ -78,13 +78,13 @@ def test_a_tree_of_another_encoder_is_refused(records):
         MixedCBM(folder / "run", MixedTreeClassifier().fit(own), joint_encoder=folder / "run")
 
 
-def test_a_tree_warns_of_another_encoder_for_the_same_concepts(records, tmp_path):
+def test_a_tree_refuses_another_encoder_for_the_same_concepts(records, tmp_path):
     folder, _, frame = records
     train(folder / "recipe.toml", tmp_path, epochs=1, head="tree")
     tree = MixedTreeClassifier().fit(cl.read(folder / "run" / "validation.npz"))
     with warnings.catch_warnings(action="error", category=ConceptLeakWarning):
         MixedCBM(folder / "run", tree).predict(frame)
-    with pytest.warns(ConceptLeakWarning, match="another encoder"):
+    with pytest.raises(InputError, match="another encoder"):
         MixedCBM(tmp_path, tree).predict(frame)
 
 

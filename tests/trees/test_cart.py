@@ -12,7 +12,9 @@ from tests.trees import twin
 def test_trees_predictions_and_gains_equal_the_slow_twin(seed):
     data = samples.binary(seed, n_rows=260)
     leaf_size = 4 + 3 * seed
-    model = MixedTreeClassifier(min_samples_leaf=leaf_size, calibration=None).fit(data)
+    model = MixedTreeClassifier(
+        min_samples_leaf=leaf_size, calibration=None, significance=None
+    ).fit(data)
     root = twin.grow(data.scores, data.concepts, data.labels, leaf_size)
 
     splits = [node for node in model.describe()["nodes"] if node["kind"] != "leaf"]
@@ -39,7 +41,9 @@ def test_predictions_equal_scikit_learn_with_one_tree_for_each_leaf(criterion, w
     data = samples.binary(3, n_rows=6000, n_concepts=5, n_classes=5, scale="logit")
     scores = data.scores.astype(np.float32)
     settings = {"criterion": criterion, "min_samples_leaf": 60}
-    model = MixedTreeClassifier(calibration=None, class_weight=weights, **settings)
+    model = MixedTreeClassifier(
+        calibration=None, significance=None, class_weight=weights, **settings
+    )
     model.fit(scores, data.labels, concepts=data.concepts)
 
     row_weights = np.array([weights[label] if weights else 1.0 for label in data.labels])
@@ -68,7 +72,9 @@ def test_predictions_equal_scikit_learn_with_one_tree_for_each_leaf(criterion, w
 def test_a_label_that_is_an_exclusive_or_is_still_learnt():
     concepts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 5)
     labels = concepts[:, 0] ^ concepts[:, 1]
-    model = MixedTreeClassifier(calibration=None).fit(concepts, labels, concepts=concepts)
+    model = MixedTreeClassifier(calibration=None, significance=None).fit(
+        concepts, labels, concepts=concepts
+    )
     assert (model.predict(concepts) == labels).all()
 
 

@@ -19,7 +19,9 @@ def fit_table(rows, **parameters):
     levels, labels = np.repeat(cells, np.ravel(rows), axis=0).T
     concepts = np.eye(len(rows))[levels]
     names = [f"x::{letter}" for letter in "abcdef"[: len(rows)]]
-    model = MixedTreeClassifier(algorithm="chaid", names=names, calibration=None, **parameters)
+    model = MixedTreeClassifier(
+        algorithm="chaid", names=names, calibration=None, significance=None, **parameters
+    )
     return model.fit(concepts, labels, concepts=concepts)
 
 

@@ -9,9 +9,12 @@ from typing import Any, Literal
 from conceptleak.cli import common
 from conceptleak.cli.common import JsonTarget, Switch
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.results import check_report, screen
+from conceptleak.cli.model_files import check_reports, open_model
+from conceptleak.cli.results import Verbose, check_report, render, screen
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import InputError
+
+_KINDS = ("evaluation", "frontier", "interventions", "model")
 
 
 def evaluate(
@@ -21,7 +24,7 @@ def evaluate(
     out: Path | None = None,
     json: JsonTarget = None,
     images: Path | None = None,
-    full: Switch = False,
+    verbose: Verbose = False,
     frontier: Switch = False,
     interventions: Literal["random", "uncertain"] | None = None,
     train: Path | None = None,
@@ -29,9 +32,10 @@ def evaluate(
     train_joint: Path | None = None,
     features: Path | None = None,
     seed: int = 0,
+    force: Switch = False,
     options: InputOptions = InputOptions(),
 ) -> None:
-    """Score a mixed tree, overall and path by path.
+    """Score a mixed tree, and measure its reliance.
 
     Args:
         model: A saved mixed tree.
@@ -40,8 +44,8 @@ def evaluate(
             is the chart of --frontier or of --interventions, or else the tree.
         json: Write the results as JSON. With -, standard output holds the JSON alone.
         images: A folder of the rows' images, to show the examples in the page.
-        full: List every path and budget, and not only the main ones.
-        frontier: Also score the best pruning at each budget of tree gain.
+        verbose: List every path, and every point of the frontier.
+        frontier: Also score each budget of tree gain or, with a head, each share of rows admitted.
         interventions: Also score as more and more concepts are corrected, in this order. Needs true
             concepts.
         train: The rows that the model was fitted on, to set a soft tree beside it in both.
@@ -50,9 +54,8 @@ def evaluate(
         features: The table of features that the model's accepted proposals read. By default, the
             file of scores itself.
         seed: Seeds the random order of corrections.
+        force: Replace the outputs, whatever they hold.
     """
-    from conceptleak.cli.results import render
-    from conceptleak.loading import load_model
     from conceptleak.studies.frontier import frontier as find_frontier
     from conceptleak.studies.interventions import intervention_curves
 
@@ -62,8 +65,8 @@ def evaluate(
             f"{out} holds one chart. Ask for --frontier or --interventions, or end it in .html."
         )
     inputs = [model, *options.paths(files), train, joint, train_joint, features]
-    common.check_outputs([out, common.json_file(json)], inputs)
-    fitted = load_model(model)
+    check_reports([out, common.json_file(json)], inputs, _KINDS, force)
+    fitted = open_model(model)
     data = read_for_model(files, options, fitted, joint=joint, features=features)
     training = None
     if train is not None:
@@ -88,5 +91,5 @@ def evaluate(
     finally:
         common.emit_json(json, replace(evaluation, **studies).to_dict())
         for result in results:
-            render(result).print(full=full, file=screen(json))
+            render(result).print(full=verbose, file=screen(json))
             print(file=screen(json))

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from conceptleak.cli import common
-from conceptleak.cli.common import JsonTarget, Repeated
+from conceptleak.cli.common import JsonTarget, Repeated, Switch
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.results import check_report
+from conceptleak.cli.model_files import check_reports, open_model
+from conceptleak.cli.results import check_report, render
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import printable
@@ -27,6 +28,7 @@ def explain(
     out: Path | None = None,
     json: JsonTarget = None,
     images: Path | None = None,
+    force: Switch = False,
     source: PredictionOptions = PredictionOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -44,10 +46,9 @@ def explain(
             leaky path's scores and examples to it.
         json: Write the model's description, or the rows' explanations, as JSON; - prints it alone.
         images: A folder of the rows' images, to show the examples in the page.
+        force: Replace the outputs, whatever they hold.
     """
-    from conceptleak.cli.results import render
     from conceptleak.data.arrays import plain
-    from conceptleak.loading import load_model
     from conceptleak.mixed.classifier import description_of
 
     check_report(out, images)
@@ -56,8 +57,8 @@ def explain(
     if not files and (row or row_number or images or source != PredictionOptions()):
         raise InputError("There are no rows to explain. Name their file after the model.")
     inputs = [model, *options.paths(files), *source.paths()]
-    common.check_outputs([out, common.json_file(json)], inputs)
-    fitted = load_model(model)
+    check_reports([out, common.json_file(json)], inputs, ("model", "explanations"), force)
+    fitted = open_model(model)
     data, corrections = source.read(files, options, fitted) if files else (None, None)
     if out is not None:
         labelled = None if data is None or data.labels is None else data

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import Switch, check_outputs, wrote
+from conceptleak.cli.model_files import check_reports
 from conceptleak.data.errors import InputError, quoted
 
 
@@ -19,6 +20,7 @@ def export(
     images: Path | None = None,
     encoder: Path | None = None,
     joint: Path | None = None,
+    force: Switch = False,
 ) -> None:
     """Write a mixed tree as ONNX, a drawing or a page.
 
@@ -32,20 +34,25 @@ def export(
         encoder: The folder that train wrote. The ONNX file then holds the encoder too, and takes
             raw features or pixels.
         joint: The joint encoder's folder, if the tree was fitted on two encoders.
+        force: Replace --out, whatever it holds.
     """
     from conceptleak.cli.results import render
     from conceptleak.loading import load, load_model
+    from conceptleak.mixed.classifier import MixedTreeClassifier, kept_in
     from conceptleak.report.rendering import check_format
 
-    check_outputs([out], [model])
     if out.suffix.lower() != ".onnx":
         _refuse({"--encoder": encoder, "--joint": joint}, "goes with an .onnx file")
         check_format(out, tables=True)
         result = load(model)
+        is_model = isinstance(result, MixedTreeClassifier)
+        result = kept_in(result, model) if is_model else result
+        check_reports([out], [model], ["model" if is_model else result.kind], force)
         render(result if target is None else _target(result, target), images=images).save(
             out, path=path
         )
     else:
+        check_outputs([out], [model], kind="onnx", force=force)
         for_reports = {"--path": path, "--target": target, "--images": images}
         _refuse(for_reports, "is for drawings and pages. An ONNX file holds the whole model")
         if encoder is None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import Switch, check_outputs
 from conceptleak.cli.features import AcceptOptions
 from conceptleak.cli.inputs import InputOptions
+from conceptleak.cli.model_files import save_and_show
 from conceptleak.cli.model_options import ModelOptions
+from conceptleak.cli.results import Verbose
 from conceptleak.cli.rows import beside_joint, flags_to_remember, read_training_rows
 from conceptleak.data.errors import InputError
 
@@ -17,6 +19,8 @@ def fit(
     out: Path,
     min_samples_leaf: int | str = "auto",
     joint: Path | None = None,
+    verbose: Verbose = False,
+    force: Switch = False,
     tree: ModelOptions = ModelOptions(),
     new: AcceptOptions | None = None,
     options: InputOptions = InputOptions(),
@@ -29,15 +33,16 @@ def fit(
         min_samples_leaf: The fewest rows in a leaf. auto is a fortieth of the rows, at most 150.
         joint: A joint encoder's scores for the same rows. Sub-trees are then grown on both
             encoders.
+        verbose: Also list every path, and the whole tree.
+        force: Replace --out, whatever it holds.
     """
-    from conceptleak.cli.results import render
     from conceptleak.mixed.classifier import remember_reading
     from conceptleak.mixed.model_file import check_name
 
     check_name(out)
     new = new or AcceptOptions()
     inputs = [*options.paths(files), joint, tree.calibration_file, new.accept, new.features]
-    check_outputs([out], inputs)
+    check_outputs([out], inputs, kind="model", force=force)
     if new.accept is not None and (joint or tree.calibration_file):
         raise InputError(
             "--accept takes one encoder's rows. Leave out --joint and --calibration-file."
@@ -47,6 +52,4 @@ def fit(
     model = tree.classifier(data, min_samples_leaf)
     model.fit(data, calibration_data=tree.calibration_data(options))
     remember_reading(model, flags_to_remember(options))
-    model.save(out)
-    render(model).print()
-    wrote(out)
+    save_and_show(model, out, data, verbose=verbose, is_training=True)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import Switch, check_outputs, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
+
+_OURS = r"id,prediction,probability_.*,changed_by_leakage(,uses_head,rule_agrees)?(,row_number)?"
 
 
 def predict(
@@ -14,31 +16,37 @@ def predict(
     /,
     *files: Path,
     out: Path,
+    force: Switch = False,
     source: PredictionOptions = PredictionOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
     """Predict with a mixed tree.
 
-    Writes each row's id, prediction, probability of each class, path, and whether a leaky split
-    changed its class. Filtered rows without ids also get their row number in the file.
+    Writes each row's id, prediction, probability of each class, path, and whether leakage changed
+    its class. A model with admitted paths adds uses_head and rule_agrees. Filtered rows without ids
+    also get their row number in the file.
 
     Args:
         model: A saved mixed tree.
         files: Concept scores. Columns are matched to the model's by name, and no truth is needed.
         out: The table to write: .csv, .tsv, .jsonl or .parquet.
+        force: Replace --out, whatever it holds.
     """
     import numpy as np
 
+    from conceptleak.io.outputs import has_columns
     from conceptleak.io.write import table_format, write_table
     from conceptleak.loading import load_model
     from conceptleak.report.words import counted
 
     table_format(out)
-    check_outputs([out], [model, *options.paths(files), *source.paths()])
+    inputs = [model, *options.paths(files), *source.paths()]
+    check_outputs([out], inputs, kind="predict", force=force, is_earlier_table=has_columns(_OURS))
     fitted = load_model(model)
     data, corrections = source.read(files, options, fitted)
     trace = fitted.trace(data, corrections)
     shares = zip(fitted.classes_.tolist(), trace.probabilities.T, strict=True)
+    admitted = {"uses_head": trace.uses_head, "rule_agrees": trace.rule_agrees}
     write_table(
         out,
         {
@@ -47,11 +55,15 @@ def predict(
             **{f"probability_{label}": share for label, share in shares},
             "path": trace.paths,
             "changed_by_leakage": trace.changed_by_leakage,
+            **(admitted if fitted.admitted_paths_ else {}),
             **({"row_number": data.row_numbers} if needs_row_numbers(data) else {}),
         },
     )
     changed = int(trace.changed_by_leakage.sum())
-    print(f"Predicted {counted(len(data), 'row')}. Leakage changed the class of {changed:,}.")
+    who = f"Your head decided {trace.uses_head.sum():,}. " if fitted.admitted_paths_ else ""
+    print(
+        f"Predicted {counted(len(data), 'row')}. {who}The hard rule was overruled in {changed:,}."
+    )
     if fitted.class_weight is not None:
         print("The probabilities are weighted by class, and so are not observed rates.")
     wrote(out)

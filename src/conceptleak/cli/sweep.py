@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import Switch, check_outputs, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_options import ModelOptions
 from conceptleak.cli.rows import beside_joint, read_training_rows
@@ -21,6 +21,7 @@ def sweep(
     out: Path | None = None,
     joint: Path | None = None,
     held_out_joint: Path | None = None,
+    force: Switch = False,
     tree: ModelOptions = ModelOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -34,9 +35,11 @@ def sweep(
             chart (.svg, .pdf, .png).
         joint: A joint encoder's scores for the rows to fit on.
         held_out_joint: Its scores for the held-out rows.
+        force: Replace --out, whatever it holds.
     """
     from conceptleak.cli.results import render
     from conceptleak.data.concept_data import ConceptData
+    from conceptleak.io.outputs import has_columns
     from conceptleak.io.write import table_format, write_table
     from conceptleak.studies.sweep import sweep_leaf_size
 
@@ -46,7 +49,8 @@ def sweep(
     if out is not None and not is_report:
         table_format(out)
     inputs = [*options.paths(files), held_out, joint, held_out_joint, tree.calibration_file]
-    check_outputs([out], inputs)
+    is_ours = has_columns("min_samples_leaf,n_paths,n_nodes,.*,auc")
+    check_outputs([out], inputs, kind="sweep", force=force, is_earlier_table=is_ours)
 
     def read(paths: Sequence[Path], second: Path | None) -> ConceptData:
         return beside_joint(

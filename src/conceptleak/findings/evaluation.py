@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from conceptleak.findings.codec import Count, omitted_if_none
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
+from conceptleak.findings.head import MetricName
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.result import Result
 from conceptleak.findings.versions import demand
@@ -29,34 +30,62 @@ class _Pruning(Finding):
 
 
 class FrontierPoint(Performance, _Pruning):
-    """What `model.prune(max_tree_gain)` scores.
+    """What `model.prune(max_tree_gain)` scores, or with a head `model.admit(max_share=)`.
 
     Attributes:
         max_tree_gain: the shortest budget that gives exactly this tree. Rounded, it gives another.
+        admitted_share: of the scored rows, those on admitted paths.
     """
 
     max_tree_gain: float | None = None
+    max_share: float | None = omitted_if_none()
+    admitted_share: float | None = omitted_if_none()
+    n_admitted_paths: Count | None = omitted_if_none()
 
 
 class FrontierRecord(Result):
-    """The first point is the hard CBM and the last the whole model. `soft` is the soft tree.
+    """The first point is the hard CBM and the last the whole model, or the user's head.
 
-    `model_digest` and `on_training_rows` are as in an `Evaluation`.
+    `soft` is the soft tree. `model_digest` and `on_training_rows` are as in an `Evaluation`,
+    and `model_file` as a description's `file`.
     """
 
     kind: Literal["frontier"] = "frontier"
     n_rows: Count
     points: list[FrontierPoint]
     soft: Performance | None
+    model_file: str | None = omitted_if_none()
     model_digest: str | None = None
     on_training_rows: bool = False
 
     def check(self) -> None:
         demand(self.points, "it has no points")
 
+    @property
+    def has_head(self) -> bool:
+        return self.points[0].max_share is not None
+
     def to_frame(self) -> pd.DataFrame:
         """The points as a pandas table."""
         return frame_of(self.points)
+
+
+class ModelReliance(Finding):
+    """What a model's `metric` loses when rows with the same true concepts swap predictions.
+
+    Attributes:
+        low, high: a 95 % interval.
+        undisputed: the same on the undisputed rows, if some are disputed and the rest can tell.
+        reason: why there is no `value`.
+    """
+
+    metric: MetricName
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    undisputed: float | None = None
+    n_disputed: Count = 0
+    reason: str | None = None
 
 
 class PathEvaluation(Finding):
@@ -78,6 +107,9 @@ class EvaluationRecord(Result):
 
     Attributes:
         true_concepts: the hard tree given the true concepts, where those were passed.
+        reliance: of the model as it is, and `hard_reliance` of its rules. Both need true concepts.
+        head: the user's head on every row, if paths are admitted; `admitted_share` of the rows are.
+        rule_agrees: the share of rows whose class is that of their hard rule.
         model_digest: the `digest` in the description of the model that was scored.
         on_training_rows: whether these are known to be the rows that it was fitted on.
         frontier: with `interventions`, what the command `evaluate` adds when asked.
@@ -92,6 +124,11 @@ class EvaluationRecord(Result):
     paths: list[PathEvaluation]
     model_digest: str | None = None
     on_training_rows: bool = False
+    reliance: ModelReliance | None = None
+    hard_reliance: ModelReliance | None = None
+    rule_agrees: float | None = None
+    head: Performance | None = omitted_if_none()
+    admitted_share: float | None = omitted_if_none()
     frontier: FrontierRecord | None = omitted_if_none()
     interventions: InterventionsRecord | None = omitted_if_none()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 from conceptleak.data.scales import Scale
 from conceptleak.findings.codec import Count, Label, omitted_if_none
@@ -26,6 +26,9 @@ from conceptleak.findings.versions import demand
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+Action: TypeAlias = Literal["veto", "budget", "use", "admit"]
 
 
 class ModelConcept(Finding):
@@ -72,6 +75,7 @@ class ModelPath(Finding):
     """A path and its sub-tree. `tree_gain_bits` is per row of the path; `share_bits` adds up.
 
     Attributes:
+        use: `hard`; the encoder whose sub-tree decides; or `head`, if the path is admitted.
         gain_by_encoder: with two encoders, the tree gain of each one's sub-tree, in use or not.
     """
 
@@ -129,6 +133,21 @@ class DerivedRule(Finding):
 
     name: str
     rule: str
+    reads_score: bool = False
+
+
+class ModelHead(Finding):
+    """The user's own head, and the rows that it was judged on.
+
+    Attributes:
+        kind: only a `linear` one is saved with the model. Rows bring their own `predictions`.
+        n_rows: for each path, as are the rows that `rule_right` and `head_right` count.
+    """
+
+    kind: Literal["linear", "other", "predictions"]
+    n_rows: list[Count]
+    rule_right: list[Count]
+    head_right: list[Count]
 
 
 class RemovedSplit(Finding):
@@ -145,16 +164,19 @@ class Revision(Finding):
     """One decision about a fitted model, and what it did to the leaky splits in use.
 
     Attributes:
-        subject: what was vetoed (`path 3`), the budget (`0.05`), or the choice (`path 3: hard`).
+        subject: what was vetoed (`path 3`), the budget (`0.05`), the choice (`path 3: hard`), or
+            the paths that were admitted.
         n_added: the splits that a choice of sub-tree brought into use.
+        n_withdrawn: the paths that are no longer admitted.
     """
 
-    action: Literal["veto", "budget", "use"]
+    action: Action
     subject: str
     gain_before_bits: float
     gain_after_bits: float
     removed: list[RemovedSplit]
     n_added: Count = 0
+    n_withdrawn: Count = 0
 
 
 class ModelRecord(Result):
@@ -163,6 +185,7 @@ class ModelRecord(Result):
     Attributes:
         class_weights: by class. A node predicts the class whose count × weight is largest.
         digest: names the merged tree, so that a study of another model can be told from its own.
+        file: where a command read or saved the model, for the commands that it suggests.
     """
 
     stored_as: ClassVar[str | None] = "description"
@@ -181,6 +204,8 @@ class ModelRecord(Result):
     derived: list[DerivedRule] = field(default_factory=list)
     revisions: list[Revision] = field(default_factory=list)
     digest: str | None = None
+    head: ModelHead | None = omitted_if_none()
+    file: str | None = omitted_if_none()
     evaluation: EvaluationRecord | None = omitted_if_none()
     frontier: FrontierRecord | None = omitted_if_none()
     interventions: InterventionsRecord | None = omitted_if_none()
@@ -201,6 +226,8 @@ class ModelRecord(Result):
         )
         weights = self.class_weights or self.classes
         demand(len(weights) == len(self.classes), "its weights do not match its classes")
+        counts = (self.head.n_rows, self.head.rule_right, self.head.head_right) if self.head else ()
+        demand({*map(len, counts)} <= {len(self.paths)}, "its head does not match its paths")
         for path in self.paths:
             if path.split:
                 check_histogram(path.split.histogram, len(self.classes))

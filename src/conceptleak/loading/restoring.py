@@ -63,7 +63,11 @@ def data(schema: Json, notices: list[Json], derived: list[Json], **plain: Any) -
 
 
 def estimator(
-    attributes: Json, subclass: Any = None, model: Json | None = None, classes: Any = None
+    attributes: Json,
+    subclass: Any = None,
+    model: Json | None = None,
+    classes: Any = None,
+    head: Any = None,
 ) -> Any:
     """A `MixedTreeClassifier`.
 
@@ -71,13 +75,17 @@ def estimator(
         attributes: its parameters as they were given, and what else was set on it.
         subclass: the user's own, if it is one.
         model: if it is fitted, its file's content, with numbers in place of its `classes`.
+        head: the one that it admitted, if that file cannot hold it.
     """
     from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 
     plain = MixedTreeClassifier()
     if model is not None:
         plain = MixedTreeClassifier._from_stored(model)
-        plain._adopt(replace(fitted_tree(plain), classes=classes))
+        tree = replace(fitted_tree(plain), classes=classes)
+        if tree.head and head is not None:
+            tree = replace(tree, head=replace(tree.head, function=head))
+        plain._adopt(tree)
     classifier = object.__new__(subclass or MixedTreeClassifier)
     classifier.__dict__ = vars(plain) | attributes
     return classifier

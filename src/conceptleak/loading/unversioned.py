@@ -34,7 +34,6 @@ _RECORDS = {
     "mixed.evaluation.PathEvaluation": "findings.evaluation.PathEvaluation",
     "mixed.explanation.Explanation": "mixed.explanation.Explanation",
     "mixed.explanation.Rule": "mixed.explanation.Rule",
-    "mixed.explanation.Trace": "mixed.explanation.Trace",
     "nn.metrics.Metrics": "nn.metrics.TaskMetrics",
     "nn.metrics.TaskMetrics": "nn.metrics.TaskMetrics",
     "workflows.control.Comparison": "findings.control.AgainstRandom",
@@ -253,6 +252,13 @@ def _configuration(config: Any) -> Json:
     return kept | {"model_type": auto.config_class_to_model_type(name)}
 
 
+def _trace(state: Json, memo: dict[int, Any]) -> Any:
+    """No path was admitted then."""
+    parts = copy.deepcopy(state, memo)
+    uses_head = parts["changed_by_leakage"] & False
+    return _today("mixed.explanation.Trace")(**{"uses_head": uses_head} | parts)
+
+
 _MIGRATIONS = {
     "ConceptData": _data,
     "ConceptSchema": lambda state, _: codec.decode(
@@ -261,5 +267,6 @@ _MIGRATIONS = {
     "MixedCBM": _whole,
     "MixedTreeClassifier": _estimator,
     "Rendering": _rendering,
+    "Trace": _trace,
     "TrainedEncoder": _encoder,
 }

@@ -74,15 +74,19 @@ def rows_digest(scores: Floats) -> str:
     return f"{int(hashes.sum(dtype=np.uint64)):x}"
 
 
-def check_held_out(model: MixedTree, scores: Floats) -> bool:
-    """Whether these are the very rows that the model was fitted on. If so, it warns."""
+def is_training(model: MixedTree, scores: Floats) -> bool:
+    """Whether these are the very rows that the model was fitted on."""
     first = scores[:, : len(model.schema.names)]
-    is_same = len(scores) == model.n_rows and model.rows_digest == rows_digest(first)
-    if is_same:
+    return len(scores) == model.n_rows and model.rows_digest == rows_digest(first)
+
+
+def check_held_out(model: MixedTree, scores: Floats) -> bool:
+    """`is_training`, with a warning if so."""
+    if is_same := is_training(model, scores):
         warnings.warn(
             "These are the rows that the model was fitted on, so its accuracy on them is too "
-            "high, most of all that of the leaky splits. Score rows that it has not seen.",
+            "high, most of all with leaky splits or a head. Use rows that it has not seen.",
             ConceptLeakWarning,
             stacklevel=4,
         )
-    return bool(is_same)
+    return is_same

@@ -6,7 +6,6 @@ import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,10 +16,13 @@ from conceptleak.data import arrays, pickling
 from conceptleak.data.alignment import align_frames
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.data.head import LinearHead
+from conceptleak.data.labels import class_codes
 from conceptleak.data.schema import default_names
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.io.atomic import PathLike, write_bytes, write_json
 from conceptleak.mixed import (
+    admission,
     checks,
     description,
     evaluation,
@@ -30,8 +32,9 @@ from conceptleak.mixed import (
     revision,
 )
 from conceptleak.mixed.corrections import read_corrections
+from conceptleak.mixed.decisions import Decisions, decide
 from conceptleak.mixed.growing import grow
-from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.model import HEAD, MixedTree
 from conceptleak.mixed.settings import TreeSettings, check_budget
 from conceptleak.mixed.training_rows import calibration_rows, training_rows
 from conceptleak.report.results import Evaluation, ModelDescription
@@ -76,14 +79,18 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tree_gain_: the gain of all leaky splits in bits, each weighted by its share of rows.
         min_samples_leaf_: the leaf size that was used.
         n_paths_, n_nodes_, n_leaky_splits_: the size of the merged tree.
+        admitted_paths_: the paths on which the user's own head decides.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> pure = cl.datasets.make_world("null", 2000).data
+        >>> cl.MixedTreeClassifier().fit(pure).n_leaky_splits_
+        0
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
         ("concepts", "groups", "calibration_data"), True
     )
-    # A pickled model lacks the parameters that were added after it was stored.
-    exact_truth: bool = False
-    subtree_rows: str = "true"
 
     def __init__(
         self,
@@ -166,6 +173,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_paths_ = model.hard.n_paths
         self.n_nodes_ = len(model.tree)
         self.n_leaky_splits_ = int(model.tree.is_leaky.sum())
+        self.admitted_paths_ = np.flatnonzero(model.uses == HEAD).tolist()
         self.n_features_in_ = len(model.columns)
         if model.columns != default_names(self.n_features_in_):
             self.feature_names_in_ = np.array(model.input_columns, dtype=object)
@@ -173,14 +181,20 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
         return self
 
-    def _read(self, X: Any, corrections: Any = None) -> tuple[Floats, Ints | None]:
+    def _read(
+        self, X: Any, corrections: Any = None, *, for_head: bool = False
+    ) -> tuple[Floats, Ints | None]:
         check_is_fitted(self)
         # Infinity is a saturated logit only where X is known to hold concept scores.
         known = self._model.saw_true_concepts or self.scale != "auto"
-        scores = inputs.model_scores(X, self._model, allow_infinite=known)
+        scores = inputs.model_scores(X, self._model, allow_infinite=known, for_head=for_head)
         checks.check_ranges(self._model, scores)
         corrections = align_frames({"X": X, "corrections": corrections})[0]["corrections"]
         return scores, read_corrections(corrections, self.schema_, len(scores))
+
+    def _decide(self, X: Any, corrections: Any) -> Decisions:
+        scores, levels = self._read(X, corrections)
+        return decide(self._model, X, scores, levels)
 
     def apply(self, X: Any, corrections: Any = None) -> Ints:
         """The node of the merged tree where each row ends. `trace` gives its path.
@@ -188,41 +202,95 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `corrections` are concept values that a person gave: an array like the true concepts with
         NaN elsewhere, or a frame or dictionary such as `{"edema": 1, "width": "small"}`. A row
         stops at a leaky split on a corrected concept, since a bare 0 or 1 is not a confidence.
+        On an admitted path, the head gets a changed concept's typical score.
         """
         scores, levels = self._read(X, corrections)
         return self._model.apply(scores, levels)
 
     def predict(self, X: Any, corrections: Any = None) -> Array:
         """Each row's class."""
-        nodes = self.apply(X, corrections)
-        return np.asarray(self.classes_[self._model.predictions[nodes]])
+        codes = self._decide(X, corrections).codes
+        return np.asarray(self.classes_[codes])
 
     def predict_proba(self, X: Any, corrections: Any = None) -> Floats:
-        """(rows, classes): the class shares, weighted if asked, where each row ends."""
-        nodes = self.apply(X, corrections)
-        return self._model.probabilities[nodes]
+        """(rows, classes): the class shares (weighted if asked) where each row ends."""
+        return self._decide(X, corrections).probabilities
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Tensors may be on any device."""
+        weights = None if sample_weight is None else arrays.to_numpy(sample_weight)
+        return float(super().score(X, arrays.to_numpy(y), weights))
 
     def trace(self, X: Any, corrections: Any = None) -> explanation.Trace:
-        """Predictions as arrays, with each row's path and whether leakage changed its class."""
-        nodes = self.apply(X, corrections)
-        return explanation.trace(self._model, nodes)
+        """Predictions as arrays, with each row's path, `uses_head` and `rule_agrees`."""
+        decisions = self._decide(X, corrections)
+        return explanation.trace(self._model, decisions)
 
     def explain(self, X: Any, corrections: Any = None) -> list[explanation.Explanation]:
         """Each row's rules in plain words, hard ones and leaky ones."""
         scores, levels = self._read(X, corrections)
-        return explanation.explain(self._model, scores, levels)
+        decisions = decide(self._model, X, scores, levels)
+        return explanation.explain(self._model, decisions, scores, levels)
 
     def evaluate(self, X: Any, y: Any = None, concepts: Any = None) -> Evaluation:
-        """Hard and mixed accuracy on these rows, overall and for each path."""
+        """Hard and mixed accuracy, overall and for each path; with true concepts, reliance too."""
         scores, _ = self._read(X)
         _, y, concepts = align_frames({"X": X, "y": y, "concepts": concepts})[0].values()
-        if y is None and isinstance(X, ConceptData) and X.labels is not None:
-            y = inputs.labels_of(X, "X")
-        if y is None:
-            raise InputError("There are no labels to evaluate against. Pass them as y.")
-        labels = arrays.as_vector(y, "labels", len(scores))
+        labels = _labels(X, y, len(scores))
         truth, annotated = inputs.annotated_truth(concepts, X, self._model, len(scores))
-        return evaluation.evaluate(self._model, scores, labels, truth, annotated)
+        return evaluation.evaluate(
+            self._model, X, scores, labels, truth, annotated, self.exact_truth
+        )
+
+    def admit(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        head: Any = None,
+        max_share: float | None = None,
+        target_accuracy: float | None = None,
+        paths: int | Iterable[int] | None = None,
+    ) -> Self:
+        """A new model: your own head decides on the admitted paths, and hard rules on the others.
+
+        Args:
+            X, y: labelled rows, best those that the head was not fitted on. Paths are ranked by
+                what it gains there for each row. Without them, an earlier ranking serves.
+            head: as `audit` takes it. A linear one is saved and exported with the model. Without
+                one, a `ConceptData` brings its `predictions`, now and at every prediction.
+            max_share: admit paths that hold at most this share of the rows. 1 is the head itself.
+            target_accuracy: or admit paths until these rows reach this accuracy.
+            paths: or admit these.
+
+        Example:
+            >>> import conceptleak as cl
+            >>> from sklearn.linear_model import LogisticRegression
+            >>> data = cl.datasets.make_world("on", 4000).data
+            >>> train, rows = data.take(slice(2000)), data.take(slice(2000, None))
+            >>> head = LogisticRegression().fit(train.scores, train.labels)
+            >>> shipped = cl.MixedTreeClassifier().fit(train).admit(rows, head=head, max_share=0.5)
+            >>> bool(0 < shipped.trace(rows).uses_head.mean() <= 0.5)
+            True
+        """
+        check_is_fitted(self)
+        if sum(how is not None for how in (max_share, target_accuracy, paths)) != 1:
+            raise InputError("Say what to admit by one of max_share, target_accuracy and paths.")
+        model = self._model
+        if X is not None:
+            head = model.head.function if head is None and model.head else head
+            scores, _ = self._read(X, for_head=head is not None)
+            labels = _labels(X, align_frames({"X": X, "y": y})[0]["y"], len(scores))
+            model = admission.with_head(model, X, scores, class_codes(labels, model.classes), head)
+        elif head is not None or model.head is None:
+            raise InputError("A head is judged on labelled rows. Pass them as X (--admit FILE).")
+        if paths is not None:
+            admitted = revision.by_hand(model, _listed(paths))
+        elif max_share is not None:
+            admitted = admission.within_share(model, max_share)
+        else:
+            admitted = admission.reaching(model, target_accuracy)
+        return self._revised(revision.admit(self._model, model, admitted), self.max_tree_gain)
 
     def prune(self, max_tree_gain: float) -> Self:
         """A new model with the most useful leaky splits within these bits; 0 is the hard CBM."""
@@ -230,20 +298,24 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         budget = check_budget(max_tree_gain)
         if self.max_tree_gain is not None:
             budget = min(budget, self.max_tree_gain)
-        return self._revised(self._model, budget)
+        is_withdrawn = self.admitted_paths_ and not budget
+        return self._revised(
+            revision.choose(self._model, "hard") if is_withdrawn else self._model, budget
+        )
 
     def veto(self, *, paths: int | Iterable[int] = (), concepts: str | Iterable[str] = ()) -> Self:
         """A new model without these paths' leaky splits, nor any leaky split on these concepts.
 
+        Such a path is no longer admitted. A head reads every concept, so the veto of one withdraws
+        it from all paths; admitted again, it is judged and run without that concept's confidence.
         A veto that finds no such split in use warns. `describe()["revisions"]` lists what went.
         """
         check_is_fitted(self)
-        path_ids = [int(paths)] if isinstance(paths, int | Integral) else paths
         names = [concepts] if isinstance(concepts, str) else concepts
-        return self._revised(revision.veto(self._model, path_ids, names), self.max_tree_gain)
+        return self._revised(revision.veto(self._model, _listed(paths), names), self.max_tree_gain)
 
     def choose(self, uses: str | Mapping[int, str]) -> Self:
-        """A new model whose paths, all or by id, use `hard`, `sequential` or `joint`.
+        """A new model whose paths, all or by id, use `hard`, `sequential`, `joint` or `head`.
 
         The other sub-trees are kept for later choices, and `max_tree_gain` still holds.
         """
@@ -265,11 +337,20 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Write the model as versioned JSON, which `conceptleak.load` opens."""
         check_is_fitted(self)
         model_file.check_name(path)
+        function = self._model.head and self._model.head.function
+        if self.admitted_paths_ and not isinstance(function, LinearHead | None):
+            warnings.warn(
+                f"A model file holds no code, so the head, a {type(function).__name__}, is left "
+                "out. The loaded model needs its predictions with the rows, or to admit it again.",
+                ConceptLeakWarning,
+                stacklevel=2,
+            )
         write_json(path, model_file.store(self._model, self.get_params()), indent=None)
 
     def export_onnx(self, path: PathLike) -> None:
         """Write an ONNX model from float64 `scores` to `label`, `probabilities` and `path`.
 
+        A model with admitted paths adds its linear head, `uses_head` and `rule_agrees`.
         It needs onnxruntime 1.21 or later.
         """
         from conceptleak.mixed.onnx_graph import tree_model
@@ -289,13 +370,14 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         subclass = None if type(self) is MixedTreeClassifier else type(self)
         if not hasattr(self, "_model"):
             return pickling.reduced("estimator", attributes=own, subclass=subclass)
-        # The classes and the parameters may be more than JSON can hold, and go as they are.
+        # Classes, parameters and head may be more than JSON can hold, and go as they are.
         numbered = replace(self._model, classes=np.arange(len(self.classes_)))
         parameters = self.get_params() | {"class_weight": None}
         model = model_file.store(numbered, parameters)
-        return pickling.reduced(
-            "estimator", attributes=own, subclass=subclass, model=model, classes=self.classes_
-        )
+        head = self._model.head and self._model.head.function
+        parts = {"model": model, "classes": self.classes_}
+        parts |= {} if isinstance(head, LinearHead | None) else {"head": head}
+        return pickling.reduced("estimator", attributes=own, subclass=subclass, **parts)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -317,9 +399,32 @@ def fitted_tree(model: object) -> MixedTree:
     return model._model
 
 
+def _labels(X: Any, y: Any, n_rows: int) -> Array:
+    if y is None and isinstance(X, ConceptData) and X.labels is not None:
+        y = inputs.labels_of(X, "X")
+    if y is None:
+        raise InputError("There are no labels to score against. Pass them as y.")
+    return arrays.as_vector(y, "labels", n_rows)
+
+
+def _listed(paths: int | Iterable[int]) -> Iterable[int]:
+    return paths if isinstance(paths, Iterable) else [paths]
+
+
 def description_of(model: MixedTreeClassifier) -> ModelDescription:
     """What `describe` gives, typed."""
-    return description.describe(fitted_tree(model), TreeSettings(**model.get_params()))
+    tree = fitted_tree(model)
+    return description.describe(tree, TreeSettings(**model.get_params()), file_of(model))
+
+
+def kept_in(model: MixedTreeClassifier, file: PathLike) -> MixedTreeClassifier:
+    """The same model, whose reports name this file in the commands that they suggest."""
+    model._file = str(file)
+    return model
+
+
+def file_of(model: MixedTreeClassifier) -> str | None:
+    return getattr(model, "_file", None)
 
 
 def remember_reading(model: MixedTreeClassifier, flags: dict[str, str]) -> None:

@@ -28,7 +28,9 @@ def stated_scale(data: ConceptData) -> Scale | None:
     return data.scale if data.is_scale_stated or data.scale == "raw" else None
 
 
-def conform(scores: Floats, stated: Scale | None, encoder: Encoder) -> Floats:
+def conform(
+    scores: Floats, stated: Scale | None, encoder: Encoder, *, for_head: bool = False
+) -> Floats:
     """Convert between logits and probabilities. Raw scores convert to nothing.
 
     With a `stated` scale, what becomes of a row does not depend on the other rows.
@@ -45,6 +47,11 @@ def conform(scores: Floats, stated: Scale | None, encoder: Encoder) -> Floats:
     )
     if "raw" in (scale, encoder.scale):
         raise InputError(f"{finding}.\nPass scores of the same kind, or fit the model again.")
+    if for_head:
+        raise InputError(
+            f"{finding}, and a head would read converted ones differently.\n"
+            "Fit, admit and predict on scores of the one kind that your head is given."
+        )
     warnings.warn(f"{finding}, and were converted.", ConceptLeakWarning, stacklevel=5)
     if encoder.cutoff_rule == "percent":
         return 100 * scores

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from conceptleak.data.arrays import plain
+from conceptleak.data.head import LinearHead
 from conceptleak.data.scales import usual_cutoff
-from conceptleak.findings.model import DerivedRule, ModelConcept, ModelEncoder, ModelSettings
+from conceptleak.findings.model import (
+    DerivedRule,
+    ModelConcept,
+    ModelEncoder,
+    ModelHead,
+    ModelSettings,
+)
 from conceptleak.mixed.encoder import Encoder
+from conceptleak.mixed.head import OwnHead
 from conceptleak.mixed.model import ENCODERS, MixedTree
 from conceptleak.mixed.settings import TreeSettings
 from conceptleak.report.results import ModelDescription
 from conceptleak.trees import rules
 
 
-def describe(model: MixedTree, settings: TreeSettings) -> ModelDescription:
+def describe(model: MixedTree, settings: TreeSettings, file: str | None) -> ModelDescription:
+    frontier = model.head and model.head.frontier
     return ModelDescription(
         classes=[plain(label) for label in model.classes],
         concepts=[
@@ -33,9 +44,25 @@ def describe(model: MixedTree, settings: TreeSettings) -> ModelDescription:
         settings=_describe_settings(model, settings),
         class_weights=None if model.class_weights is None else model.class_weights.tolist(),
         encoders=list(map(_describe_encoder, ENCODERS, model.encoders)),
-        derived=[DerivedRule(name=concept.name, rule=concept.rule) for concept in model.derived],
+        derived=[
+            DerivedRule(name=concept.name, rule=concept.rule, reads_score=concept.reads == "score")
+            for concept in model.derived
+        ],
         revisions=list(model.revisions),
         digest=model.digest,
+        head=model.head and _describe_head(model.head),
+        file=file,
+        frontier=frontier and replace(frontier, model_file=file),
+    )
+
+
+def _describe_head(head: OwnHead) -> ModelHead:
+    kind: Any = "linear" if isinstance(head.function, LinearHead) else "other"
+    return ModelHead(
+        kind="predictions" if head.function is None else kind,
+        n_rows=head.n_rows.tolist(),
+        rule_right=head.hits[0].tolist(),
+        head_right=head.hits[1].tolist(),
     )
 
 

@@ -1,75 +1,85 @@
-"""A model's accuracy on given rows, overall and path by path (the tree paper's Table 3)."""
+"""A model's accuracy on given rows, overall and by path, and its reliance."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import class_codes
+from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.findings.evaluation import PathEvaluation, Performance
+from conceptleak.findings.evaluation import ModelReliance, PathEvaluation, Performance
 from conceptleak.mixed.checks import check_held_out
-from conceptleak.mixed.model import ENCODERS, MixedTree
+from conceptleak.mixed.decisions import Decisions, by_head, decide
+from conceptleak.mixed.model import ENCODERS, HEAD, MixedTree
 from conceptleak.report.results import Evaluation
 from conceptleak.stats.metrics import auc, balanced_accuracy
 
 
-def measure(probabilities: Floats, nodes: Ints, codes: Ints) -> Performance:
-    """Score rows that end in `nodes`, given every node's class probabilities."""
-    n_classes = probabilities.shape[1]
+def measure(decisions: Decisions, codes: Ints) -> Performance:
+    n_classes = decisions.shares.shape[1]
     width = max(n_classes, int(codes.max()) + 1)
-    reached, nodes = np.unique(nodes, return_inverse=True)
-    probabilities = probabilities[reached]
-    table = np.bincount(nodes * width + codes, minlength=len(reached) * width).reshape(-1, width)
-    predicted = probabilities.argmax(axis=1)
+    given, answers = np.unique(decisions.answers, return_inverse=True)
+    shares, predicted = decisions.shares[given], decisions.choices[given]
+    table = np.bincount(answers * width + codes, minlength=len(given) * width).reshape(-1, width)
     right = np.bincount(predicted, table[np.arange(len(table)), predicted], minlength=width)
-    sizes, at_node = table.sum(axis=0), table.sum(axis=1)
-    areas = [
-        area
-        for code in range(n_classes)
-        if (area := auc(probabilities[:, code], table[:, code], at_node - table[:, code]))
-        is not None
-    ]
+    sizes, n_rows = table.sum(axis=0), table.sum(axis=1)
+    areas = [auc(shares[:, k], table[:, k], n_rows - table[:, k]) for k in range(n_classes)]
+    defined = [area for area in areas if area is not None]
     return Performance(
         accuracy=float(right.sum() / len(codes)),
         balanced_accuracy=balanced_accuracy(right, sizes),
-        auc=float(np.mean(areas)) if areas else None,
+        auc=float(np.mean(defined)) if defined else None,
     )
 
 
 def evaluate(
-    model: MixedTree, scores: Floats, labels: Array, concepts: Array | None, annotated: Bools
+    model: MixedTree,
+    given: Any,
+    scores: Floats,
+    labels: Array,
+    concepts: Array | None,
+    annotated: Bools,
+    exact_truth: bool,
 ) -> Evaluation:
     """`concepts` are those of the `annotated` rows."""
     codes = class_codes(labels, model.classes)
-    nodes = model.apply(scores)
-    paths = model.path_of_node[nodes]
+    mixed = decide(model, given, scores, None)
+    hard, paths = mixed.by_rule(model), mixed.paths
     n_rows = np.bincount(paths, minlength=model.hard.n_paths)
 
-    def accuracies(variant: MixedTree, ends: Ints) -> list[float | None]:
-        right = np.bincount(paths, variant.predictions[ends] == codes, minlength=len(n_rows))
+    def accuracies(decisions: Decisions) -> list[float | None]:
+        right = np.bincount(paths, decisions.codes == codes, minlength=len(n_rows))
         return [float(hits / n) if n else None for hits, n in zip(right, n_rows, strict=True)]
 
-    columns = {
-        "hard": accuracies(model, model.path_nodes[paths]),
-        "mixed": accuracies(model, nodes),
-    }
-    for index, name in enumerate(ENCODERS):
-        columns[name] = [None] * len(n_rows)
-        if index < len(model.encoders):
-            variant = replace(model, uses=np.full(len(n_rows), index))
-            columns[name] = accuracies(variant, variant.apply(scores))
+    columns = {"hard_accuracy": accuracies(hard), "mixed_accuracy": accuracies(mixed)}
+    for index, name in enumerate(ENCODERS[: len(model.encoders)]):
+        variant = replace(model, uses=np.full(len(n_rows), index))
+        columns[f"{name}_accuracy"] = accuracies(decide(variant, given, scores, None))
 
-    given_truth = None
+    found: dict[str, Any] = {"true_concepts": None}
+    if HEAD in model.uses:
+        every = np.arange(len(codes))
+        own = mixed.overruled(every, *by_head(model, given, scores, None, every))
+        found["head"] = measure(own, codes)
+        found["admitted_share"] = float(np.mean(model.uses[paths] == HEAD))
     if concepts is not None:
-        true_nodes = model.path_nodes[model.hard.apply(concepts)]
-        given_truth = measure(model.probabilities, true_nodes, codes[annotated])
+        by_truth = replace(hard, answers=model.hard.apply(concepts))
+        found["true_concepts"] = measure(by_truth, codes[annotated])
+        rows = _with_truth(model, given, scores, labels, concepts, annotated)
+        rows = replace(rows, exact_truth=True) if exact_truth else rows
+        found["reliance"] = _reliance(rows, mixed, annotated, model.classes)
+        found["hard_reliance"] = found["reliance"]
+        if not np.array_equal(mixed.probabilities, hard.probabilities):
+            found["hard_reliance"] = _reliance(rows, hard, annotated, model.classes)
     return Evaluation(
         n_rows=len(codes),
-        hard=measure(model.probabilities, model.path_nodes[paths], codes),
-        mixed=measure(model.probabilities, nodes, codes),
-        true_concepts=given_truth,
+        hard=measure(hard, codes),
+        mixed=measure(mixed, codes),
+        rule_agrees=float(np.mean(mixed.codes == hard.codes)),
         tree_gain_bits=model.tree_gain,
         model_digest=model.digest,
         on_training_rows=check_held_out(model, scores),
@@ -78,13 +88,63 @@ def evaluate(
                 id=path.id,
                 rule=path.rule,
                 n_rows=int(n_rows[path.id]),
-                hard_accuracy=columns["hard"][path.id],
-                mixed_accuracy=columns["mixed"][path.id],
-                sequential_accuracy=columns["sequential"][path.id],
-                joint_accuracy=columns["joint"][path.id],
                 tree_gain_bits=path.tree_gain_bits,
                 gains=[split.gain_bits for split in path.leaky_splits],
+                **{name: column[path.id] for name, column in columns.items()},
             )
             for path in model.describe_paths()
         ],
+        **found,
+    )
+
+
+def _with_truth(
+    model: MixedTree, given: Any, scores: Floats, labels: Array, concepts: Array, annotated: Bools
+) -> ConceptData:
+    """The annotated rows, with the scores that route them, which are those that dispute a truth."""
+    encoder, data = model.encoders[model.router], given if isinstance(given, ConceptData) else None
+    return ConceptData(
+        scores=model.scores_of(scores, model.router)[annotated],
+        concepts=concepts,
+        labels=labels[annotated],
+        schema=encoder.cut_schema,
+        scale=encoder.scale,
+        groups=None if data is None or data.groups is None else data.groups[annotated],
+        exact_truth=data is not None and data.exact_truth,
+    )
+
+
+def _reliance(rows: ConceptData, decisions: Decisions, at: Bools, classes: Array) -> ModelReliance:
+    """As an audit of these decisions measures it."""
+    # These load the audit's statistics, which fitting and predicting do not need.
+    from conceptleak.design import Design
+    from conceptleak.reliance.measure import NoAnswer, measure_reliance
+    from conceptleak.reliance.outcomes import Outcomes
+
+    # Probabilities serve the AUC, unless a head's own decisions are not their arg-max.
+    shares, codes = decisions.probabilities[at], decisions.codes[at]
+    if np.array_equal(shares.argmax(axis=1), codes):
+        rows = replace(rows, predictions=shares, prediction_classes=classes)
+    else:
+        rows = replace(rows, predictions=classes[codes])
+    metric = Outcomes.of(rows).leading_metric
+    assert rows.labels is not None
+    if len(classes) < 2 or (rows.labels == rows.labels[0]).all():
+        return ModelReliance(metric=metric, reason="There is only one class.")
+    design = Design.of(single_targets(rows)[0], n_jobs=1)
+    if isinstance(whole := measure_reliance(design), NoAnswer):
+        return ModelReliance(metric=metric, reason=whole.reason)
+    metric = metric if metric in whole.estimates else whole.outcomes.leading_metric
+    estimate, undisputed = whole.estimates[metric], None
+    low, high = estimate.interval()
+    if design.undisputed is not design:
+        part = measure_reliance(design.undisputed)
+        undisputed = None if isinstance(part, NoAnswer) else part.estimates.get(metric)
+    return ModelReliance(
+        metric=metric,
+        value=estimate.value,
+        low=low,
+        high=high,
+        undisputed=undisputed and undisputed.value,
+        n_disputed=len(design.rows) - len(design.undisputed.rows),
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from conceptleak.data.errors import quoted
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array, Bools, Floats, Ints, Json
 from conceptleak.findings.tree import rank_text
-from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.decisions import Decisions
+from conceptleak.mixed.model import HEAD, MixedTree
 from conceptleak.trees.rules import deciding_steps
 from conceptleak.trees.tree import NONE
 
@@ -23,24 +23,35 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """For every row: its prediction, its path, and whether a leaky split changed its class."""
+    """For every row: its prediction, its path, and who decided. It needs no labels.
+
+    Attributes:
+        uses_head: whether the path is admitted, so that the user's own head decided.
+        changed_by_leakage: whether a sub-tree or the head overruled the hard rule. If not, that
+            rule may still have read a wrong concept that follows the label: see `evaluate`.
+    """
 
     predictions: Array
     probabilities: Floats
     paths: Ints
     hard_predictions: Array
     changed_by_leakage: Bools
+    uses_head: Bools
+
+    @property
+    def rule_agrees(self) -> Bools:
+        return ~self.changed_by_leakage
 
 
-def trace(model: MixedTree, nodes: Ints) -> Trace:
-    paths = model.path_of_node[nodes]
-    codes, hard_codes = model.predictions[nodes], model.predictions[model.path_nodes[paths]]
+def trace(model: MixedTree, decisions: Decisions) -> Trace:
+    codes, hard_codes = decisions.codes, model.rule_codes[decisions.paths]
     return Trace(
         predictions=model.classes[codes],
-        probabilities=model.probabilities[nodes],
-        paths=paths,
+        probabilities=decisions.probabilities,
+        paths=decisions.paths,
         hard_predictions=model.classes[hard_codes],
         changed_by_leakage=codes != hard_codes,
+        uses_head=model.uses[decisions.paths] == HEAD,
     )
 
 
@@ -75,6 +86,7 @@ class Explanation:
         stopped_at: a corrected concept whose leaky split was therefore not taken.
         observed_share: with class weights, the class's plain share of the training rows there.
         tied_with: the classes that are as likely. The first in sorted order is predicted.
+        uses_head: whether the path is admitted, so that the class is the user's own head's.
     """
 
     prediction: Any
@@ -86,11 +98,17 @@ class Explanation:
     stopped_at: str | None = None
     observed_share: float | None = None
     tied_with: tuple[Any, ...] = ()
+    uses_head: bool = False
+
+    @property
+    def rule_agrees(self) -> bool:
+        return not self.changed_by_leakage
 
     def to_dict(self) -> Json:
         return {
             **asdict(self),
             "prediction": plain(self.prediction),
+            "rule_agrees": self.rule_agrees,
             "hard_prediction": plain(self.hard_prediction),
             "tied_with": [plain(label) for label in self.tied_with],
             "rules": [asdict(rule) for rule in self.rules],
@@ -113,16 +131,20 @@ class Explanation:
             lines.append(f"  {rule.kind + ':':<7}{rule.text}{aside}")
         if self.stopped_at is not None:
             lines.append(f"  Stopped at a leaky split on {self.stopped_at}, which was corrected.")
-        if self.changed_by_leakage:
+        if self.uses_head:
+            rule = "agrees" if self.rule_agrees else f"gives {self.hard_prediction}"
+            lines.append(f"  This path is admitted, so your head decided. The rule {rule}.")
+        elif self.changed_by_leakage:
             lines.append(f"  Leakage changed this: the hard rules give {self.hard_prediction}.")
         elif any(rule.kind == "leaky" for rule in self.rules):
             lines.append("  The hard rules alone give the same class.")
         return "\n".join(map(printable, lines))
 
 
-def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[Explanation]:
-    tree, classes = model.tree, model.classes.tolist()
-    nodes = model.apply(scores, corrections)
+def explain(
+    model: MixedTree, decisions: Decisions, scores: Floats, corrections: Ints | None
+) -> list[Explanation]:
+    tree, classes, nodes = model.tree, model.classes.tolist(), decisions.nodes
     confidences = model.confidences(scores)
     steps = {node: deciding_steps(tree, model.edges, node) for node in np.unique(nodes).tolist()}
 
@@ -137,18 +159,15 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
         among = rank_text(condition.operator == ">", tree.n_rows[node], tree.n_rows[split])
         return Rule("leaky", condition.concept, condition.text, score, score_text, corrected, among)
 
-    @cache
-    def ties(node: int) -> tuple[Any, ...]:
-        shares, code = model.probabilities[node], model.predictions[node]
-        level = np.flatnonzero(shares >= shares[code] * (1 - _ROUNDING))
-        return tuple(classes[other] for other in level if other != code)
-
     def explanation(row: int, node: int) -> Explanation:
-        path = int(model.path_of_node[node])
-        code, hard_code = model.predictions[node], model.predictions[model.path_nodes[path]]
+        path, answer = int(decisions.paths[row]), decisions.answers[row]
+        shares, code = decisions.shares[answer], decisions.choices[answer]
+        hard_code, uses_head = model.rule_codes[path], bool(model.uses[path] == HEAD)
+        level = np.flatnonzero(abs(shares - shares[code]) <= shares[code] * _ROUNDING)
+        counts = tree.counts[node] if answer == node else model.rule_counts[path]
         return Explanation(
             prediction=classes[code],
-            probability=float(model.probabilities[node, code]),
+            probability=float(shares[code]),
             path=path,
             rules=tuple(rule(row, step) for step in steps[node]),
             hard_prediction=classes[hard_code],
@@ -157,9 +176,10 @@ def explain(model: MixedTree, scores: Floats, corrections: Ints | None) -> list[
             if tree.is_leaf[node]
             else model.schema.concepts[tree.concept[node]].name,
             observed_share=None
-            if model.class_weights is None
-            else float(tree.counts[node, code] / tree.n_rows[node]),
-            tied_with=ties(node),
+            if model.class_weights is None or uses_head
+            else float(counts[code] / counts.sum()),
+            tied_with=tuple(classes[other] for other in level if other != code),
+            uses_head=uses_head,
         )
 
     return [explanation(row, node) for row, node in enumerate(nodes.tolist())]

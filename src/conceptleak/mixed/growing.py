@@ -100,7 +100,7 @@ def _grow_forest(
     criterion = make_criterion(
         settings.criterion, len(codes), len(model.classes), model.class_weights
     )
-    if settings.subtree_rows == "predicted":
+    if is_predicted := settings.subtree_rows == "predicted":
         concepts = _predicted_concepts(sources[model.router], model.encoders[model.router])
     path_of_row = model.hard.apply(concepts)
     scores = (
@@ -127,8 +127,11 @@ def _grow_forest(
             leaves = route(forest, levels_of(concepts, schema), confidences, starts=starts)
             encoder = model.encoders[index]
             logits = _as_logits(encoder, model.scores_of(confidences, index))
-            is_exact = source.exact_truth or settings.exact_truth
-            rows = replace(source, schema=encoder.cut_schema, exact_truth=is_exact)
+            # The test holds the same concepts fixed. Nothing disputes predicted ones.
+            is_exact = source.exact_truth or settings.exact_truth or is_predicted
+            rows = replace(
+                source, concepts=concepts, schema=encoder.cut_schema, exact_truth=is_exact
+            )
             forest = forest.cut(
                 significant_splits(
                     forest, leaves, logits, rows, codes, allowed, leaf_size, settings

@@ -23,7 +23,7 @@ from conceptleak.data.types import Array, Bools, Floats
 from conceptleak.mixed.checks import check_encoders
 from conceptleak.mixed.conforming import conform, stated_scale
 from conceptleak.mixed.derived import with_derived
-from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.model import HEAD, MixedTree
 
 
 def refuse_as_scikit_learn_does(scores: Any) -> None:
@@ -74,7 +74,9 @@ def labels_of(data: Any, role: str) -> Array:
     return data.labels
 
 
-def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool = True) -> Floats:
+def model_scores(
+    given: Any, model: MixedTree, *, allow_infinite: bool = True, for_head: bool = False
+) -> Floats:
     """Scores to predict from: the model's columns, on the scale that it was fitted on."""
     if isinstance(given, ConceptData):
         check_encoders(model, given.encoder_digests)
@@ -84,8 +86,9 @@ def model_scores(given: Any, model: MixedTree, *, allow_infinite: bool = True) -
     matrix = arrays.select_columns(matrix, names, model.columns, "X")
     if not allow_infinite:
         refuse_infinite(matrix)
+    for_head |= HEAD in model.uses and model.head is not None and model.head.function is not None
     if len(model.encoders) == 1:
-        return conform(matrix, stated, model.encoders[0])
+        return conform(matrix, stated, model.encoders[0], for_head=for_head)
     # At fitting, the scale of two encoders' rows spoke for the first alone.
     first, second = model.encoders
     is_as_fitted = stated == first.scale != second.scale

@@ -16,7 +16,14 @@ from conceptleak.data.types import Json
 
 
 def with_joint(sequential: ConceptData, joint: ConceptData) -> ConceptData:
-    """The sequential encoder's rows, with the joint encoder's scores as columns `joint:NAME`."""
+    """The sequential encoder's rows, with the joint encoder's scores as columns `joint:NAME`.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> scores = cl.ConceptData.from_arrays([[0.9], [0.2]], names=["edema"])
+        >>> cl.with_joint(scores, scores).names
+        ['edema', 'joint:edema']
+    """
     same_rows = len(joint) == len(sequential)
     for role in ("ids", "labels"):
         first, second = getattr(sequential, role), getattr(joint, role)

@@ -13,21 +13,20 @@ import numpy as np
 from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.findings.model import (
-    LeakySplit,
-    ModelPath,
-    Revision,
-)
+from conceptleak.findings.model import LeakySplit, ModelPath, Revision
 from conceptleak.findings.tree import Condition, LeakyCondition, inequality_text, rule_text
 from conceptleak.mixed.encoder import Encoder
+from conceptleak.mixed.head import OwnHead
 from conceptleak.trees import rules
 from conceptleak.trees.hard import HardTree
 from conceptleak.trees.routing import route
 from conceptleak.trees.tree import NONE, Tree, graft
 
 ENCODERS = ("sequential", "joint")
-# A path's `use` is the index of an encoder, or this.
-HARD = NONE
+# A path's `use` is the index of an encoder, or one of these.
+HARD, HEAD = NONE, -2
+# Fewer rows than this cannot say what a path should predict in place of its rule.
+_FEWEST_TO_RECOUNT = 10
 _ROWS_AT_ONCE = 16_384
 
 
@@ -37,7 +36,7 @@ class MixedTree:
 
     Attributes:
         forest: for each encoder in turn, one sub-tree for each path.
-        uses: for each path, the encoder whose sub-tree it uses, or HARD.
+        uses: for each path, the encoder whose sub-tree it uses; or HARD; or HEAD if admitted.
         router: the encoder whose thresholded scores choose the path.
         vetoes: what the owner struck out, in words.
         input_order: the columns of an unnamed array, where two encoders' came interleaved.
@@ -46,6 +45,7 @@ class MixedTree:
         rows_digest: names the set of training rows.
         reading: the flags by which a command read those rows.
         given_columns: all that `fit` was given, if it left some out for want of true concepts.
+        head: the user's own, once `admit` has judged it.
     """
 
     hard: HardTree
@@ -64,6 +64,7 @@ class MixedTree:
     rows_digest: str | None = None
     reading: dict[str, str] | None = None
     given_columns: tuple[str, ...] | None = None
+    head: OwnHead | None = None
 
     @property
     def schema(self) -> ConceptSchema:
@@ -100,9 +101,8 @@ class MixedTree:
 
     @cached_property
     def _merged(self) -> tuple[Tree, Ints]:
-        paths = np.flatnonzero(self.uses != HARD)
-        leaves = self.hard.path_nodes
-        tree, position = graft(self.hard.tree, leaves[paths], self.forest, self.roots_in_use)
+        leaves, (paths, roots) = self.hard.path_nodes, self._grafts
+        tree, position = graft(self.hard.tree, leaves[paths], self.forest, roots)
         return tree, position[leaves]
 
     @property
@@ -115,15 +115,18 @@ class MixedTree:
         return self._merged[1]
 
     @cached_property
-    def roots_in_use(self) -> Ints:
-        paths = np.flatnonzero(self.uses != HARD)
-        roots: Ints = self.forest.roots[self.uses[paths] * self.hard.n_paths + paths]
-        return roots
+    def _grafts(self) -> tuple[Ints, Ints]:
+        """The paths that use a sub-tree, and its root in the forest."""
+        paths = np.flatnonzero(self.uses >= 0)
+        roots = self.forest.roots[self.uses[paths] * self.hard.n_paths + paths]
+        fewest = np.minimum(self.rule_counts[paths].sum(axis=1), _FEWEST_TO_RECOUNT)
+        has_rows = self.forest.n_rows[roots] >= fewest
+        return paths[has_rows], roots[has_rows]
 
     @cached_property
     def in_use(self) -> Bools:
         """For each node of the forest, whether it is in the merged tree."""
-        return np.isin(self.forest.roots, self.roots_in_use)[self.forest.root_index]
+        return np.isin(self.forest.roots, self._grafts[1])[self.forest.root_index]
 
     @cached_property
     def path_of_node(self) -> Ints:
@@ -137,11 +140,39 @@ class MixedTree:
 
     @cached_property
     def probabilities(self) -> Floats:
-        """(nodes, classes): each node's class shares. A path's are those of the hard tree."""
-        weights = self.weighted(self.tree.counts)
-        weights[self.path_nodes] = self.weighted(self.hard.tree.counts[self.hard.path_nodes])
-        shares: Floats = weights / weights.sum(axis=1, keepdims=True)
-        return shares
+        """(nodes, classes): each node's class shares."""
+        return self._shares(self.tree.counts)
+
+    def _shares(self, counts: Ints) -> Floats:
+        weights = self.weighted(counts)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def rule_counts(self) -> Ints:
+        """(paths, classes): the training rows whose true concepts lead to each path."""
+        return self.hard.tree.counts[self.hard.path_nodes]
+
+    @cached_property
+    def rule_shares(self) -> Floats:
+        return self._shares(self.rule_counts)
+
+    @cached_property
+    def rule_codes(self) -> Ints:
+        """For each path, the class that its hard rule gives."""
+        return np.asarray(self.rule_shares.argmax(axis=1))
+
+    @cached_property
+    def is_recounted(self) -> Bools:
+        """For each path, whether it holds the rows that their predicted concepts sent there."""
+        return np.asarray((self.tree.counts[self.path_nodes] != self.rule_counts).any(axis=1))
+
+    @cached_property
+    def is_vetoed(self) -> Bools:
+        return np.isin([f"concept {concept.name}" for concept in self.schema.concepts], self.vetoes)
+
+    @cached_property
+    def is_path_vetoed(self) -> Bools:
+        return np.isin([f"path {path}" for path in range(self.hard.n_paths)], self.vetoes)
 
     @cached_property
     def predictions(self) -> Ints:
@@ -155,6 +186,7 @@ class MixedTree:
         asked = [names[concept] for concept in tree.concept.tolist()]
         parts = (tree.parent, tree.is_leaky, tree.n_rows, tree.counts.max(axis=1), self.predictions)
         nodes = list(zip(asked, *(part.tolist() for part in parts), strict=True))
+        nodes += [("head", path) for path in np.flatnonzero(self.uses == HEAD).tolist()]
         return hashlib.sha256(json.dumps(nodes).encode()).hexdigest()[:16]
 
     def share_bits(self, tree: Tree) -> Floats:
@@ -245,10 +277,10 @@ class MixedTree:
                     node=node,
                     rule=rule_text(conditions),
                     conditions=conditions,
-                    n_rows=int(tree.n_rows[node]),
-                    class_counts=tree.counts[node].tolist(),
-                    prediction=int(self.predictions[node]),
-                    use=ENCODERS[self.uses[path]] if len(leaky) else "hard",
+                    n_rows=int(self.rule_counts[path].sum()),
+                    class_counts=self.rule_counts[path].tolist(),
+                    prediction=int(self.rule_codes[path]),
+                    use=self._use(path, has_splits=bool(len(leaky))),
                     tree_gain_bits=float(share * self.n_rows / tree.n_rows[node]),
                     share_bits=share,
                     leaky_splits=[self._describe_split(split) for split in leaky.tolist()],
@@ -258,6 +290,11 @@ class MixedTree:
                 )
             )
         return paths
+
+    def _use(self, path: int, *, has_splits: bool) -> str:
+        if self.uses[path] == HEAD:
+            return "head"
+        return ENCODERS[self.uses[path]] if has_splits or self.is_recounted[path] else "hard"
 
     def _describe_split(self, node: int) -> LeakySplit:
         above = self.upper_condition(node)

@@ -13,18 +13,21 @@ import numpy as np
 from conceptleak.data.cutoffs import CutoffRule
 from conceptleak.data.derived import DerivedConcept, are_last
 from conceptleak.data.errors import InputError
+from conceptleak.data.head import LinearHead, Reading
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import Concept, ConceptKind, ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, versions
 from conceptleak.findings.codec import Count
+from conceptleak.findings.evaluation import FrontierRecord
 from conceptleak.findings.model import Revision
 from conceptleak.findings.versions import demand
 from conceptleak.io.atomic import PathLike
 from conceptleak.mixed.calibration import Calibration
 from conceptleak.mixed.encoder import Encoder
-from conceptleak.mixed.model import ENCODERS, HARD, MixedTree
+from conceptleak.mixed.head import Form, OwnHead
+from conceptleak.mixed.model import ENCODERS, HARD, HEAD, MixedTree
 from conceptleak.mixed.settings import TreeSettings
 from conceptleak.trees.hard import HardTree
 from conceptleak.trees.storage import check_tree
@@ -51,6 +54,27 @@ class _StoredEncoder:
     cutoff_rule: CutoffRule | None = None
     ranges: Floats | None = None
     digest: str | None = None
+
+
+@dataclass(frozen=True)
+class _StoredWeights:
+    weight: Floats
+    bias: Floats
+    reads: Reading
+
+
+@dataclass(frozen=True)
+class _StoredHead:
+    function: _StoredWeights | None
+    columns: tuple[str, ...]
+    extra: dict[str, Count]
+    reads_scores: bool
+    form: Form
+    typical: Floats
+    n_rows: Ints
+    gains: Floats
+    hits: Ints
+    frontier: FrontierRecord | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,11 +104,12 @@ class _ModelFile:
     rows_digest: str | None = None
     reading: dict[str, str] | None = None
     given_columns: tuple[str, ...] | None = None
+    head: _StoredHead | None = None
 
 
 _STORED_AS_THEY_ARE = {part.name for part in fields(MixedTree)}.intersection(
     part.name for part in fields(_ModelFile)
-) - {"classes", "encoders"}
+) - {"classes", "encoders", "head"}
 
 
 def check_name(path: PathLike) -> None:
@@ -109,6 +134,7 @@ def store(model: MixedTree, parameters: Json) -> Json:
         input_columns=model.input_columns,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
+        head=model.head and _store_head(model.head),
         **{name: getattr(model, name) for name in _STORED_AS_THEY_ARE},
     )
     content: Json = codec.encode(stored)
@@ -117,6 +143,12 @@ def store(model: MixedTree, parameters: Json) -> Json:
 
 def _copied(source: object, kind: Any) -> Any:
     return kind(**{part.name: getattr(source, part.name) for part in fields(kind)})
+
+
+def _store_head(head: OwnHead) -> _StoredHead:
+    linear = head.function if isinstance(head.function, LinearHead) else None
+    weights = linear and _StoredWeights(linear.weight, linear.bias, linear.reads)
+    return _StoredHead(**vars(head) | {"function": weights})
 
 
 def _store_parameters(parameters: Json) -> Json:
@@ -193,7 +225,8 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
         demand(np.array_equal(forest.counts[forest.roots], at_paths), "sub-trees and paths differ")
     uses, weights = stored.uses, stored.class_weights
     demand(
-        uses.shape == (hard.n_paths,) and ((uses >= HARD) & (uses < len(encoders))).all(),
+        uses.shape == (hard.n_paths,)
+        and np.isin(uses, range(HEAD if stored.head else HARD, len(encoders))).all(),
         "a path uses no known encoder",
     )
     demand(
@@ -206,6 +239,7 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
         forest=forest,
         encoders=encoders,
         classes=classes,
+        head=stored.head and _restore_head(stored.head, hard, len(classes)),
         **{name: getattr(stored, name) for name in _STORED_AS_THEY_ARE},
     )
     demand(are_last(stored.derived, schema), "a derived concept's rule reads no known concept")
@@ -213,6 +247,22 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     demand(sorted(order) == sorted(model.columns), "the input columns are not the model's")
     demand(set(order) <= set(stored.given_columns or order), "a given column is missing")
     return model.with_input_order(order)
+
+
+def _restore_head(stored: _StoredHead, hard: HardTree, n_classes: int) -> OwnHead:
+    shapes = [part.shape for part in (stored.n_rows, stored.gains, stored.hits, stored.typical)]
+    expected = [(hard.n_paths,)] * 2 + [(2, hard.n_paths), (2, len(hard.schema.names))]
+    demand(shapes == expected, "the head does not match the tree")
+    counted = stored.n_rows.any() and ((stored.hits >= 0) & (stored.hits <= stored.n_rows)).all()
+    demand(counted, "the head's counts do not add up")
+    if stored.frontier is not None:
+        stored.frontier.check()
+    linear = stored.function and LinearHead(**vars(stored.function))
+    if linear is not None:
+        n_extra, (n_outputs, n_inputs) = sum(stored.extra.values()), linear.weight.shape
+        fits = n_inputs - n_extra in (0, len(stored.columns)) and max(n_outputs, 2) == n_classes
+        demand(fits, "the head's weights do not match its columns and the classes")
+    return OwnHead(**vars(stored) | {"function": linear})
 
 
 def _restore_schema(stored: _ModelFile) -> ConceptSchema:

@@ -23,7 +23,9 @@ def scores_from_logits(graph: Graph, model: MixedTree) -> str:
                 "Fit it on the predictions that conceptleak train wrote."
             )
         logits = graph.add("Gather", "scores", indices(range(width)) + index * width, axis=1)
-        scores = logits if encoder.scale == "logit" else _probabilities(graph, model, logits, width)
+        scores = (
+            logits if encoder.scale == "logit" else probabilities_of(graph, model, logits, width)
+        )
         for n_columns, rule in enumerate(model.derived, start=width):
             column = _derived_score(graph, model, encoder, rule, scores, n_columns)
             scores = graph.add("Concat", scores, column, axis=1)
@@ -33,7 +35,7 @@ def scores_from_logits(graph: Graph, model: MixedTree) -> str:
     return graph.add("Gather", graph.add("Concat", *parts, axis=1), order, axis=1)
 
 
-def _probabilities(graph: Graph, model: MixedTree, logits: str, width: int) -> str:
+def probabilities_of(graph: Graph, model: MixedTree, logits: str, width: int) -> str:
     """A sigmoid for each binary concept, and a softmax for each categorical one."""
     add = graph.add
     # Written out, since a runtime's own Sigmoid may be an approximation.
@@ -64,7 +66,7 @@ def _derived_score(
         threshold = np.float32(threshold)
     else:
         if encoder.scale == "logit" and encoder.cutoff_rule is None:
-            readable = _probabilities(graph, model, scores, width)
+            readable = probabilities_of(graph, model, scores, width)
         else:
             readable = scores
         values = add("Gather", readable, indices([schema.names.index(rule.column)]), axis=1)
@@ -73,12 +75,12 @@ def _derived_score(
         holds = add("Or", holds, add("IsNaN", values))
     for name, admitted in rule.conditions.items():
         concept = schema.concepts[schema.index(name)]
-        level = _level(graph, encoder, concept, scores)
+        level = level_of(graph, encoder, concept, scores)
         holds = add("And", holds, add("Gather", np.isin(concept.levels, admitted), level))
     return add("Gather", sure_scores(encoder.scale), graph.as_index(holds))
 
 
-def _level(graph: Graph, encoder: Encoder, concept: Concept, scores: str) -> str:
+def level_of(graph: Graph, encoder: Encoder, concept: Concept, scores: str) -> str:
     """(rows, 1): the index of the level that the scores predict."""
     columns = indices(sorted(concept.columns, key=encoder.schema.names.__getitem__))
     candidates = graph.add("Gather", scores, columns, axis=1)

@@ -12,9 +12,10 @@ from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Ints
 from conceptleak.data.version import __version__
 from conceptleak.mixed.encoder import LARGEST_LOGIT, LEAST_PROBABILITY, LOG_ODDS_STEP
-from conceptleak.mixed.model import MixedTree
-from conceptleak.mixed.onnx_builder import Graph
+from conceptleak.mixed.model import HEAD, MixedTree
+from conceptleak.mixed.onnx_builder import Graph, indices
 from conceptleak.mixed.onnx_encoder import scores_from_logits
+from conceptleak.mixed.onnx_head import head_logits
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
@@ -173,20 +174,32 @@ def tree_model(model: MixedTree, *, after_encoder: bool = False) -> Any:
     scores = scores_from_logits(graph, model) if after_encoder else "scores"
     leaf_of_row = _find_leaves(graph, model, scores)
     leaves = np.flatnonzero(model.tree.is_leaf)
-    codes, paths = model.predictions[leaves], model.path_of_node[leaves]
-    by_leaf = {
-        "label": _onnx_classes(model.classes)[codes],
-        "probabilities": model.probabilities[leaves],
-        "path": paths.astype(np.int64),
-        "changed_by_leakage": codes != model.predictions[model.path_nodes[paths]],
+    paths, classes, add = model.path_of_node[leaves], _onnx_classes(model.classes), graph.add
+    by_leaf = (model.predictions[leaves], model.probabilities[leaves], model.rule_codes[paths])
+    codes, shares, rule_codes = (add("Gather", table, leaf_of_row) for table in by_leaf)
+    declared = {
+        "label": (classes.dtype, ()),
+        "probabilities": (np.dtype(np.float64), classes.shape),
+        "path": (np.dtype(np.int64), ()),
+        "changed_by_leakage": (np.dtype(np.bool_), ()),
     }
+    if HEAD in model.uses:
+        logits = head_logits(graph, model, scores)
+        uses_head = add("Gather", model.uses[paths] == HEAD, leaf_of_row, output="uses_head")
+        codes = add("Where", uses_head, add("ArgMax", logits, axis=1, keepdims=0), codes)
+        by_row = add("Unsqueeze", uses_head, indices([1]))
+        shares = add("Where", by_row, add("Softmax", logits), shares)
+        declared["uses_head"] = declared["rule_agrees"] = declared["changed_by_leakage"]
+    agrees = add("Equal", codes, rule_codes, output="rule_agrees")
+    add("Not", agrees, output="changed_by_leakage")
+    add("Gather", classes, codes, output="label")
+    add("Identity", shares, output="probabilities")
+    add("Gather", indices(paths), leaf_of_row, output="path")
 
     def declare(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
-    for name, table in by_leaf.items():
-        graph.add("Gather", table, leaf_of_row, output=name)
     columns, scales = model.input_columns, [encoder.scale for encoder in model.encoders]
     if after_encoder:
         derived = {rule.name for rule in model.derived}
@@ -195,7 +208,9 @@ def tree_model(model: MixedTree, *, after_encoder: bool = False) -> Any:
     inputs = [declare("scores", np.float64, (len(columns),))]
     if after_encoder and model.feature_names:
         inputs.append(declare("features", np.float32, (len(model.feature_names),)))
-    outputs = [declare(name, table.dtype, table.shape[1:]) for name, table in by_leaf.items()]
+    if model.head and model.head.extra and HEAD in model.uses:
+        inputs.append(declare("extra", np.float64, (sum(model.head.extra.values()),)))
+    outputs = [declare(name, *kind) for name, kind in declared.items()]
     exported = helper.make_model(
         helper.make_graph(graph.nodes, "mixed_tree", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import heapq
 import math
+from dataclasses import replace
 from decimal import ROUND_CEILING, Context, Decimal
 
 import numpy as np
 
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.mixed.model import MixedTree
+from conceptleak.mixed.model import HARD, MixedTree
 
 # The table has a cell for each split and each amount of worth. Whole rows are the unit of worth
 # while they fit; weighted rows and larger forests are rounded to the finest unit that does.
@@ -89,7 +90,7 @@ class Pruner:
     def prune(self, budget: float) -> MixedTree:
         keep = ~self._model.in_use
         keep[self._splits[self._kept(budget)]] = True
-        return self._model.cut(keep)
+        return self._model.cut(keep) if budget else without_subtrees(self._model)
 
     def _kept(self, budget: float) -> Bools:
         if budget >= self._model.tree_gain:
@@ -130,7 +131,6 @@ def _in_steps(worth: Floats, *, whole: bool) -> Ints:
     return np.rint(worth).astype(np.intp)
 
 
-def within_budget(model: MixedTree, budget: float | None) -> MixedTree:
-    if budget is None or budget >= model.tree_gain:
-        return model
-    return model.cut(~model.in_use) if budget == 0 else Pruner(model).prune(budget)
+def without_subtrees(model: MixedTree) -> MixedTree:
+    """A budget of 0. It also takes the class that a path owes to the encoder's mistakes."""
+    return replace(model.cut(~model.in_use), uses=np.where(model.is_recounted, HARD, model.uses))

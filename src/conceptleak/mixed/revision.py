@@ -6,15 +6,14 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Literal
 
 import numpy as np
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.types import Bools
-from conceptleak.findings.model import RemovedSplit, Revision
-from conceptleak.mixed.model import ENCODERS, HARD, MixedTree
-from conceptleak.mixed.pruning import within_budget
+from conceptleak.findings.model import Action, RemovedSplit, Revision
+from conceptleak.mixed.model import ENCODERS, HARD, HEAD, MixedTree
+from conceptleak.mixed.pruning import Pruner, without_subtrees
 from conceptleak.trees.tree import Tree
 
 
@@ -30,26 +29,54 @@ def veto(model: MixedTree, paths: Iterable[int], concepts: Iterable[str]) -> Mix
         return np.asarray(forest.is_leaky & (owners == index))
 
     revised = model
-    for subject, target in targets.items():
-        if not (struck(model.forest, *target) & model.in_use).any():
+    for subject, (kind, index) in targets.items():
+        # A path can also owe its class to the head, or to the rows that mistakes send there.
+        is_taken = model.uses == HEAD
+        if kind == "path":
+            is_taken = (is_taken | model.is_recounted) & (np.arange(len(is_taken)) == index)
+        elif is_taken.any():
+            warnings.warn(
+                f"The head reads {subject}, so no path is admitted any more. Admit it again: it is "
+                "then judged, and run, on whether that concept holds and not on its score.",
+                ConceptLeakWarning,
+                stacklevel=3,
+            )
+        if not (is_taken.any() or (struck(model.forest, kind, index) & model.in_use).any()):
             message = f"The veto of {subject} removes nothing: it has no leaky split in use."
             warnings.warn(message, ConceptLeakWarning, stacklevel=3)
-        kept = revised.cut(~struck(revised.forest, *target))
+        kept = replace(
+            revised.cut(~struck(revised.forest, kind, index)),
+            uses=np.where(is_taken, HARD, revised.uses),
+            head=replace(revised.head, frontier=None) if revised.head and kind == "path" else None,
+        )
         revised = _recorded(revised, kept, "veto", subject)
     return replace(revised, vetoes=tuple(dict.fromkeys([*model.vetoes, *targets])))
 
 
 def limit(model: MixedTree, budget: float | None) -> MixedTree:
     """Keep the most useful leaky splits within this many bits."""
-    if budget is None or budget >= model.tree_gain:
+    if budget is None or (budget >= model.tree_gain and (budget or not model.is_recounted.any())):
         return model
-    subject = np.format_float_positional(float(budget), trim="-")
-    return _recorded(model, within_budget(model, budget), "budget", subject)
+    pruned = Pruner(model).prune(budget) if budget else without_subtrees(model)
+    return _recorded(model, pruned, "budget", np.format_float_positional(float(budget), trim="-"))
+
+
+def admit(model: MixedTree, judged: MixedTree, admitted: Bools) -> MixedTree:
+    """Give these paths to the head that `judged` holds, and all others to their rules."""
+    assert judged.head is not None
+    share = judged.head.n_rows[admitted].sum() / judged.head.n_rows.sum()
+    subject = f"{admitted.sum():,} of {len(admitted):,} paths ({share:.0%} of the rows)"
+    return _recorded(model, replace(judged, uses=np.where(admitted, HEAD, HARD)), "admit", subject)
+
+
+def by_hand(model: MixedTree, paths: Iterable[int]) -> Bools:
+    return np.isin(np.arange(len(model.uses)), [_check_admissible(model, path) for path in paths])
 
 
 def choose(model: MixedTree, uses: str | Mapping[int, str]) -> MixedTree:
-    """Set each named path, or all of them, to `hard`, `sequential` or `joint`."""
+    """Set each named path, or all of them, to `hard`, `sequential`, `joint` or `head`."""
     available = {"hard": HARD, **{ENCODERS[index]: index for index in range(len(model.encoders))}}
+    available |= {"head": HEAD} if model.head else {}
     chosen = model.uses.copy()
     by_path = dict.fromkeys(range(len(chosen)), uses) if isinstance(uses, str) else uses
     for path, use in by_path.items():
@@ -58,7 +85,7 @@ def choose(model: MixedTree, uses: str | Mapping[int, str]) -> MixedTree:
                 f'A path cannot use "{use}". This model has {quoted(available)}.'
                 + ("\nFit it with a joint encoder's scores too." if use == "joint" else "")
             )
-        chosen[_check_path(model, path)] = available[use]
+        chosen[(_check_admissible if use == "head" else _check_path)(model, path)] = available[use]
     changed = np.flatnonzero(chosen != model.uses)
     if not len(changed):
         return model
@@ -70,9 +97,7 @@ def choose(model: MixedTree, uses: str | Mapping[int, str]) -> MixedTree:
     return _recorded(model, replace(model, uses=chosen), "use", "; ".join(subjects))
 
 
-def _recorded(
-    before: MixedTree, after: MixedTree, action: Literal["veto", "budget", "use"], subject: str
-) -> MixedTree:
+def _recorded(before: MixedTree, after: MixedTree, action: Action, subject: str) -> MixedTree:
     """`after`, with a note of how its leaky splits differ from those of `before`."""
     old, new = _leaky_splits(before), _leaky_splits(after)
     tree, share_bits = before.tree, before.share_bits(before.tree)
@@ -95,6 +120,7 @@ def _recorded(
         gain_after_bits=after.tree_gain,
         removed=removed,
         n_added=len(new.keys() - old.keys()),
+        n_withdrawn=int(np.sum((before.uses == HEAD) & (after.uses != HEAD))),
     )
     return replace(after, revisions=(*before.revisions, revision))
 
@@ -106,6 +132,12 @@ def _leaky_splits(model: MixedTree) -> dict[tuple[float, ...], int]:
     parts = (model.path_of_node, tree.column, tree.threshold, tree.n_rows, tree.gain_bits)
     keys = zip(*(part[nodes].tolist() for part in parts), strict=True)
     return dict(zip(keys, nodes.tolist(), strict=True))
+
+
+def _check_admissible(model: MixedTree, path: object) -> int:
+    if model.is_path_vetoed[index := _check_path(model, path)]:
+        raise InputError(f"Path {index} was vetoed. To admit it, start from the model before that.")
+    return index
 
 
 def _check_path(model: MixedTree, path: object) -> int:

@@ -7,7 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.labels import class_codes
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Floats
+from conceptleak.mixed.decisions import Decisions
 from conceptleak.mixed.encoder import LARGEST_LOGIT
 from conceptleak.mixed.inputs import labels_of, model_scores
 from conceptleak.mixed.model import MixedTree
@@ -25,11 +26,12 @@ class SoftTree:
         self._tree = DecisionTreeClassifier(
             criterion=criterion, min_samples_leaf=model.leaf_size, random_state=0
         ).fit(self._features(scores[known]), codes[known], sample_weight=weights)
-        self.probabilities = np.zeros((self._tree.tree_.node_count, len(model.classes)))
-        self.probabilities[:, self._tree.classes_] = self._tree.tree_.value[:, 0]
+        self._shares = np.zeros((self._tree.tree_.node_count, len(model.classes)))
+        self._shares[:, self._tree.classes_] = self._tree.tree_.value[:, 0]
 
     def _features(self, scores: Floats) -> Floats:
         return np.clip(self._model.confidences(scores), -LARGEST_LOGIT, LARGEST_LOGIT)
 
-    def apply(self, scores: Floats) -> Ints:
-        return np.asarray(self._tree.apply(self._features(scores)))
+    def decide(self, scores: Floats) -> Decisions:
+        leaves = self._tree.apply(self._features(scores))
+        return Decisions(leaves, leaves, leaves, self._shares, self._shares.argmax(axis=1))

@@ -79,7 +79,7 @@ _KINDS: list[Kind[Any]] = [
     ),
     Kind[FrontierRecord](
         FrontierRecord,
-        "Accuracy against admitted tree gain",
+        "Accuracy against what is admitted",
         study_text.frontier_outline,
         study_charts.of_frontier,
     ),

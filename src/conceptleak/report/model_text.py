@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.concepts import ConceptQuality
 from conceptleak.findings.evaluation import PathEvaluation
 from conceptleak.findings.model import ModelPath, ModelRecord, Revision
@@ -17,8 +18,11 @@ from conceptleak.report.blocks import (
     Bullets,
     Heading,
     Paragraph,
+    ShortAnswer,
+    Step,
     Table,
     TableColumn,
+    Tone,
     rule_column,
 )
 from conceptleak.report.quality import QUALITY_COLUMNS
@@ -29,47 +33,104 @@ _UNTRUE = (
     "This model was fitted without true concepts, on thresholded scores in their place. Its leaky "
     "splits say nothing about leakage."
 )
+_UNMEASURED = (
+    "Not measured yet. Even hard rules can have some: wrong concepts can follow the label."
+)
+_RECOUNTED = (
+    "Its sub-trees were fitted on the rows that predicted concepts send to them, so they read the "
+    "encoder's mistakes as signs of the label. That holds for this encoder alone."
+)
+_UNSAVED = "Your head is not in the model's file, so rows must bring its predictions."
 
 
 def ranked_paths(model: ModelRecord) -> list[ModelPath]:
-    return sorted(model.paths, key=lambda path: -path.share_bits)
+    return sorted(model.paths, key=lambda path: (-path.share_bits, path.use != "head"))
 
 
 def leaky_paths(model: ModelRecord) -> list[ModelPath]:
     return [path for path in ranked_paths(model) if path.leaky_splits]
 
 
-def headline(model: ModelRecord) -> str:
-    n_leaky, n_paths = len(leaky_paths(model)), len(model.paths)
-    if n_paths == 1 and not n_leaky:
-        return "This model is a single leaf: it gives every row the same answer."
-    if not n_leaky:
-        return f"This model decides by hard rules alone, on all {n_paths:,} paths."
-    if n_paths == 1:
-        return "This model has a single path, and it relies on leaky splits."
-    some = "all" if n_leaky == n_paths else f"{n_leaky:,} of"
-    return f"This model relies on leaky splits on {some} its {n_paths:,} paths."
+def admitted_paths(model: ModelRecord) -> list[ModelPath]:
+    return [path for path in model.paths if path.use == "head"]
 
 
-def explanation(model: ModelRecord) -> str:
-    leaky = leaky_paths(model)
-    if not leaky:
-        return (
-            "It never asks how confident the encoder is. The encoder's mistakes can still carry "
-            "the label: an audit measures that part."
-        )
-    n_splits = sum(len(path.leaky_splits) for path in leaky)
+def _some(paths: list[ModelPath], model: ModelRecord) -> str:
+    if len(model.paths) == 1:
+        return "its single path"
+    some = "all" if len(paths) == len(model.paths) else f"{len(paths):,} of"
+    return f"{some} its {len(model.paths):,} paths"
+
+
+def _verdict(model: ModelRecord) -> tuple[str, str]:
+    """The badge and the headline."""
+    if admitted := admitted_paths(model):
+        return "Uses your head", f"This model lets your head decide on {_some(admitted, model)}."
+    if leaky := leaky_paths(model):
+        return "Uses leaky splits", f"This model relies on leaky splits on {_some(leaky, model)}."
+    if recounted := [path for path in model.paths if path.use != "hard"]:
+        return "Reads mistakes", f"This model reads wrong concepts on {_some(recounted, model)}."
+    asked = {node.concept for node in model.nodes}
+    if cut := [rule.name for rule in model.derived if rule.reads_score and rule.name in asked]:
+        return "Reads a score", f"This model's rules read a score, through {words.listed(cut)}."
+    if len(model.paths) == 1:
+        return "Hard rules only", "This model is a single leaf: it gives every row the same answer."
     return (
-        "A hard split asks whether a concept holds; a leaky split asks how confident the encoder "
-        f"is. There {'is' if n_splits == 1 else 'are'} {counted(n_splits, 'leaky split')}, reached "
-        f"by {percent(leaky_share(model), 0)} of the training rows, with a tree gain of "
-        f"{bits(model.tree_gain_bits)}."
+        "Hard rules only",
+        f"This model decides by hard rules alone, on {_some(model.paths, model)}.",
     )
 
 
-def leaky_share(model: ModelRecord) -> float:
-    """The share of training rows that meet a leaky split."""
-    return float(sum(path.n_rows for path in leaky_paths(model)) / model.n_rows)
+def short_answer(model: ModelRecord) -> ShortAnswer:
+    lines, scored = [], model.evaluation
+    if leaky := leaky_paths(model):
+        splits = counted(sum(len(path.leaky_splits) for path in leaky), "leaky split")
+        share = percent(sum(path.n_rows for path in leaky) / model.n_rows, 0)
+        text = f"{splits}, asking how sure the encoder is, on {share} of the training rows."
+        lines.append(("Splits", f"{text} The tree gain is {bits(model.tree_gain_bits)}."))
+    if scored:
+        lines.append(("Accuracy", study_text.evaluation_headline(scored)))
+        lines += study_text.evaluation_lines(scored)
+    else:
+        lines.append(("Reliance", _UNMEASURED))
+    verdict, headline = _verdict(model)
+    is_cleared = scored and scored.reliance and (scored.reliance.low or 1) < 0
+    tone: Tone = "clear" if is_cleared else "unsure"
+    tone = tone if verdict == "Hard rules only" else "leak"
+    return ShortAnswer(verdict, headline, tone, lines, list(_steps(model)))
+
+
+def _steps(model: ModelRecord) -> Iterator[Step]:
+    file, rows, scored = model.file or Placeholder("MODEL"), Placeholder("ROWS"), model.evaluation
+    is_ranked_on = scored and model.head and scored.n_rows == sum(model.head.n_rows)
+    if not scored or scored.on_training_rows or is_ranked_on:
+        typed = command("evaluate", file, rows)
+        yield Step("Score it on rows that it has not seen.", typed, "model.evaluate(<ROWS>)")
+    if model.head:
+        out = study_text.named_beside(model.file, ".onnx")
+        if model.head.kind == "linear":
+            typed = command("export", file, "--out", out)
+            yield Step("Export it, with its head.", typed, f"model.export_onnx({out!r})")
+        return
+    flags = ["--admit", rows, "--head", Placeholder("HEAD"), "--max-share", 0.5]
+    yield Step(
+        "For more accuracy, let your own head decide on some paths.",
+        command("revise", file, *flags, "--out", "shipped.json"),
+        "model.admit(<ROWS>, head=<HEAD>, max_share=0.5)",
+    )
+
+
+def without_splits(model: ModelRecord, path: ModelPath) -> str:
+    """Who decides on a path that has no leaky split."""
+    text = {"hard": "This path uses no leaky split.", "head": "This path is admitted."}.get(
+        path.use, "This path gives the class of the rows that their predicted concepts send here."
+    )
+    if (head := model.head) and (n_rows := head.n_rows[path.id]):
+        own, rule = (percent(n[path.id] / n_rows, 0) for n in (head.head_right, head.rule_right))
+        text += (
+            f" Of {counted(n_rows, 'row')} here, your head got {own} right, and the rule {rule}."
+        )
+    return text
 
 
 def facts(model: ModelRecord) -> str:
@@ -94,7 +155,7 @@ def held_out(model: ModelRecord, path: ModelPath) -> PathEvaluation | None:
     return model.evaluation.paths[path.id] if model.evaluation else None
 
 
-def path_table(model: ModelRecord, *, brief: bool = False) -> Table:
+def path_table(model: ModelRecord) -> Table:
     def carriers(path: ModelPath) -> str:
         return words.listed(dict.fromkeys(split.concept for split in path.leaky_splits))
 
@@ -107,7 +168,7 @@ def path_table(model: ModelRecord, *, brief: bool = False) -> Table:
     return Table.of(
         ranked_paths(model),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column(model.paths, brief=brief),
+        rule_column(model.paths, brief=False),
         TableColumn("Rows", lambda path: path.n_rows, count, "Training rows."),
         TableColumn(
             "Hard prediction",
@@ -120,6 +181,7 @@ def path_table(model: ModelRecord, *, brief: bool = False) -> Table:
         ),
         TableColumn("Leaky splits on", carriers),
         TableColumn("Encoder", lambda path: path.use if len(model.encoders) > 1 else ""),
+        TableColumn("Admitted", lambda path: "yes" * (path.use == "head")),
         scored(
             TableColumn(
                 words.capital(f"{scored_rows(model)}s"), lambda path: path.n_rows, count, minor=True
@@ -178,6 +240,17 @@ def settings(model: ModelRecord) -> list[str]:
 
 def cautions(model: ModelRecord) -> list[str]:
     notes = [] if model.settings.true_concepts else [_UNTRUE]
+    if model.settings.subtree_rows == "predicted" and {p.use for p in model.paths} - {
+        "hard",
+        "head",
+    }:
+        notes.append(_RECOUNTED)
+    notes += [_UNSAVED] * bool(admitted_paths(model) and model.head and model.head.kind != "linear")
+    asked = {node.concept for node in model.nodes}
+    if idle := [rule.name for rule in model.derived if rule.name not in asked]:
+        notes.append(
+            f"No rule uses the accepted concept {words.listed(idle)}, so it changes nothing."
+        )
     if weights := model.class_weights:
         pairs = (
             f"{name}: {weight:.3g}" for name, weight in zip(model.classes, weights, strict=True)
@@ -195,12 +268,20 @@ def revisions(model: ModelRecord, *, full: bool) -> Iterator[Block]:
         yield Heading("Revisions")
     for revision in model.revisions:
         yield Paragraph(_revision(revision))
-        if revision.removed:
-            yield _removed(revision).head(None if full else 5)
+        if full and revision.removed and revision.action != "admit":
+            yield _removed(revision)
 
 
 def _revision(revision: Revision) -> str:
+    if revision.action == "admit":
+        splits = counted(len(revision.removed), "leaky split")
+        return f"Your head was admitted on {revision.subject}." + f" It replaces {splits}." * bool(
+            revision.removed
+        )
     name = {"veto": "The veto of {}", "budget": "The budget of {} bits", "use": "The choice {}"}
+    if revision.n_withdrawn:
+        paths = counted(revision.n_withdrawn, "path")
+        return f"{name[revision.action].format(revision.subject)} took {paths} from your head."
     did = f"removed {counted(len(revision.removed), 'leaky split')}"
     did = did if revision.removed else "removed nothing"
     did += f" and added {revision.n_added:,}" if revision.n_added else ""
@@ -245,27 +326,23 @@ def branches(model: ModelRecord) -> Branches:
 
 
 def outline(model: ModelRecord, *, full: bool) -> Iterator[Block]:
-    leaky = leaky_paths(model)
-    yield Paragraph(headline(model), "leak" if leaky else "clear")
-    yield Paragraph(explanation(model))
-    yield Paragraph(
-        f"{facts(model)}. {study_text.TREE_GAIN_CAVEAT if leaky else ''}".strip(), "quiet"
-    )
+    yield short_answer(model)
     yield from (Paragraph(caution, "unsure") for caution in cautions(model))
-    if model.evaluation:
-        yield Heading(f"On {scored_rows(model)}s")
-        yield Paragraph(study_text.evaluation_headline(model.evaluation))
-        yield study_text.metrics_table(model.evaluation)
     yield from revisions(model, full=full)
-    if full or leaky:
-        yield Heading("Paths, by their share of the tree gain")
-        yield path_table(model, brief=not full).head(None if full else min(5, len(leaky)))
     if full:
+        caveat = study_text.TREE_GAIN_CAVEAT * bool(leaky_paths(model))
+        yield Paragraph(words.joined(f"{facts(model)}.", caveat), "quiet")
+        if model.evaluation:
+            yield from (
+                Heading(f"On {scored_rows(model)}s"),
+                study_text.metrics_table(model.evaluation),
+            )
+        yield from (Heading("Paths, by their share of the tree gain"), path_table(model))
         yield from (Heading("Tree"), branches(model))
         yield from (Heading("Concepts"), concept_table(model))
         yield from (Heading("Settings"), Bullets(settings(model)))
     if model.frontier:
-        yield Heading("Accuracy against admitted tree gain")
+        yield Heading(study_text.frontier_title(model.frontier))
         yield from study_text.frontier_outline(model.frontier, full=full)
     if model.interventions:
         yield Heading("Accuracy as concepts are corrected")

@@ -149,7 +149,7 @@ def _of_model(model: ModelRecord, path: ModelPath) -> _Summary:
             f"{percent(scored.hard_accuracy)} hard, {percent(scored.mixed_accuracy)} mixed"
         )
     if not path.leaky_splits:
-        return _Summary(path, facts, "This path uses no leaky split.")
+        return _Summary(path, facts, model_text.without_splits(model, path))
     split = SplitView.of_model(model, path)
     return _Summary(path, facts, split.finding, split, path.leaky_splits)
 

@@ -42,18 +42,20 @@ def of_frontier(frontier: FrontierRecord) -> dict[str, Chart]:
 
 def _frontier(frontier: FrontierRecord, name: str) -> LineChart:
     measure, metric = _MEASURES[name], METRICS[name]
-    points = [(point.tree_gain_bits, measure(point) or 0.0) for point in frontier.points]
-    ends = (0.0, points[-1][0] or 0.01)
+    values = [measure(point) or 0.0 for point in frontier.points]
+    xs = [100 * p.admitted_share if p.admitted_share else p.tree_gain_bits for p in frontier.points]
+    points, ends = list(zip(xs, values, strict=True)), (0.0, xs[-1] or 0.01)
     # A budget between two points buys the smaller tree, hence the steps.
+    title = "Rules and your head" if frontier.has_head else MODEL_NAMES["mixed"]
     curves = [
-        Curve("Mixed tree", points, "leak", stepped=True),
-        Curve(MODEL_NAMES["hard"], [(x, points[0][1]) for x in ends], "hard", marked=False),
+        Curve(title, points, "leak", stepped=not frontier.has_head),
+        Curve(MODEL_NAMES["hard"], [(x, values[0]) for x in ends], "hard", marked=False),
     ]
     if frontier.soft and (soft := measure(frontier.soft)) is not None:
         level = [(x, soft) for x in ends]
         curves.append(Curve(MODEL_NAMES["soft"], level, "muted", dashed=True, marked=False))
-    description = f"{metric.title} against admitted tree gain."
-    marks, x_title = _marks(ticks(0, ends[1])), "Admitted tree gain, bits"
+    x_title = "Rows on admitted paths, %" if frontier.has_head else "Admitted tree gain, bits"
+    marks, description = _marks(ticks(0, ends[1])), f"{metric.title} against what is admitted."
     return LineChart(curves, marks, x_title, metric.title, description, metric.is_share)
 
 

@@ -6,9 +6,12 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 
+from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.evaluation import (
     EvaluationRecord,
+    FrontierPoint,
     FrontierRecord,
+    ModelReliance,
     PathEvaluation,
     Performance,
     SweepRecord,
@@ -16,11 +19,21 @@ from conceptleak.findings.evaluation import (
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.model import ModelPath
 from conceptleak.report import words
-from conceptleak.report.blocks import Block, Heading, Paragraph, Step, Steps, Table, TableColumn
+from conceptleak.report.blocks import (
+    Block,
+    Heading,
+    Paragraph,
+    ShortAnswer,
+    Step,
+    Steps,
+    Table,
+    TableColumn,
+)
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
 MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
+OWN_HEAD = "Your head"
 PATH_GAIN = TableColumn[ModelPath | PathEvaluation](
     "Tree gain", lambda path: path.tree_gain_bits, decimal, "Bits per row of the path.", bar=True
 )
@@ -34,9 +47,10 @@ _PERFORMANCE: list[TableColumn[Performance]] = [
     TableColumn("AUC", lambda scored: scored.auc, decimal),
 ]
 _BUDGET_KEY = (
-    "Each row is the best tree within a budget of tree gain. A budget does not remove what leaks "
-    "through the encoder's wrong yes-or-no answers; an audit measures that."
+    "Each row is the best tree within a budget of tree gain. No budget removes what leaks through "
+    "the encoder's wrong yes-or-no answers: reliance measures that."
 )
+_SHARE_KEY = "Each row admits the paths on which your head gained most, up to that share of rows."
 TREE_GAIN_CAVEAT = (
     "Tree gain is what the leaky splits gain on the rows that they were fitted to. It is not an "
     "estimate of leakage: for that, run an audit."
@@ -48,6 +62,9 @@ class _NamedModel(Performance):
     tree_gain_bits: float | None = None
     n_leaky_splits: int | None = None
     max_tree_gain: float | None = None
+    max_share: float | None = None
+    admitted_share: float | None = None
+    n_admitted_paths: int | None = None
 
 
 def _rows(study: EvaluationRecord | FrontierRecord) -> str:
@@ -56,28 +73,50 @@ def _rows(study: EvaluationRecord | FrontierRecord) -> str:
 
 
 def evaluation_headline(evaluation: EvaluationRecord) -> str:
-    hard, mixed = percent(evaluation.hard.accuracy), percent(evaluation.mixed.accuracy)
-    return (
-        f"On {_rows(evaluation)}, accuracy is {hard} with the hard rules alone, "
-        f"and {mixed} with the leaky splits."
-    )
+    start = f"On {_rows(evaluation)}, accuracy is {percent(evaluation.mixed.accuracy)}"
+    if evaluation.mixed == evaluation.hard:
+        return f"{start}."
+    head = f", and your head alone {percent(evaluation.head.accuracy)}" if evaluation.head else ""
+    return f"{start}. The hard rules alone give {percent(evaluation.hard.accuracy)}{head}."
+
+
+def evaluation_lines(evaluation: EvaluationRecord) -> Iterator[tuple[str, str]]:
+    if evaluation.admitted_share is not None:
+        yield (
+            "Your head",
+            f"It decides {percent(evaluation.admitted_share, 0)} of the rows. The rule agrees with "
+            f"{percent(evaluation.rule_agrees, 0)} of all predictions.",
+        )
+    yield "Reliance", _reliance(evaluation.reliance, evaluation.hard_reliance)
+
+
+def _reliance(found: ModelReliance | None, hard: ModelReliance | None) -> str:
+    if found is None or found.value is None:
+        return f"Not measured. {found.reason if found else 'These rows have no true concepts.'}"
+    metric = METRICS[found.metric]
+    text = f"{metric.amount(found.value)} of {metric.name} beyond the concepts "
+    text += f"({words.interval(found.low, found.high, metric.gap)})"
+    if hard and hard != found and hard.value is not None:
+        text += f"; under the hard rules alone, {metric.amount(hard.value)}"
+    if not found.n_disputed:
+        return f"{text}."
+    disputed = f"the {counted(found.n_disputed, 'row')} where score and annotation differ"
+    if found.undisputed is None or hard == found:
+        return f"{text}. Wrong annotations could cause that, in {disputed}."
+    return f"{text}. Without {disputed}, it is {metric.amount(found.undisputed)}."
 
 
 def metrics_table(evaluation: EvaluationRecord) -> Table:
-    models = [
-        (MODEL_NAMES["hard"], evaluation.hard, 0.0),
-        (MODEL_NAMES["mixed"], evaluation.mixed, evaluation.tree_gain_bits),
-        ("Hard tree, true concepts", evaluation.true_concepts, 0.0),
-    ]
+    models = {
+        MODEL_NAMES["hard"]: evaluation.hard,
+        "This model" if evaluation.head else MODEL_NAMES["mixed"]: evaluation.mixed,
+        OWN_HEAD: evaluation.head,
+        "Hard tree, true concepts": evaluation.true_concepts,
+    }
     return Table.of(
-        [
-            _NamedModel(name=name, tree_gain_bits=gain, **vars(scored))
-            for name, scored, gain in models
-            if scored
-        ],
+        [_NamedModel(name=name, **vars(scored)) for name, scored in models.items() if scored],
         TableColumn("Model", lambda model: model.name),
         *_PERFORMANCE,
-        TableColumn("Tree gain", lambda model: model.tree_gain_bits, decimal, "In bits."),
     )
 
 
@@ -104,47 +143,57 @@ def evaluation_table(evaluation: EvaluationRecord) -> Table:
 
 
 def evaluation_outline(evaluation: EvaluationRecord, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(evaluation_headline(evaluation))
+    lines = list(evaluation_lines(evaluation))
+    yield ShortAnswer("Scored", evaluation_headline(evaluation), "plain", lines, [])
     yield metrics_table(evaluation)
     if full:
-        yield Paragraph(TREE_GAIN_CAVEAT, "quiet")
-    yield Heading("Paths, by their share of the tree gain")
-    yield evaluation_table(evaluation).head(None if full else 10)
+        yield Heading("Paths, by their share of the tree gain")
+        yield from (evaluation_table(evaluation), Paragraph(TREE_GAIN_CAVEAT, "quiet"))
+
+
+def frontier_title(frontier: FrontierRecord) -> str:
+    return f"Accuracy against {'the share of rows admitted' if frontier.has_head else 'tree gain'}"
 
 
 def frontier_headline(frontier: FrontierRecord) -> str:
     first, last = frontier.points[0], frontier.points[-1]
-    start = f"On {_rows(frontier)}, the hard CBM's accuracy is "
+    is_stored = frontier.has_head and frontier.model_digest is None
+    rows = f"the {counted(frontier.n_rows, 'row')} that ranked the paths"
+    start = f"On {rows if is_stored else _rows(frontier)}, the hard CBM's accuracy is "
     if len(frontier.points) == 1:
         return f"{start}{percent(first.accuracy)}. The model has no leaky split to admit."
+    whole = f"all {bits(last.tree_gain_bits)} of tree gain"
+    whole = f"your head on {last.n_admitted_paths:,} paths" if frontier.has_head else whole
     return (
-        f"{start}{percent(first.accuracy)}. Admitting all {bits(last.tree_gain_bits)} of "
-        f"tree gain makes that {percent(last.accuracy)}."
+        f"{start}{percent(first.accuracy)}. Admitting {whole} makes that {percent(last.accuracy)}."
     )
 
 
 def frontier_table(frontier: FrontierRecord, most: int | None = None) -> Table:
-    """The points from the hard CBM to the full tree (`most`, evenly spread), then the soft tree."""
+    """The points (`most`, evenly spread), then the soft tree."""
     points = frontier.points
     if most is not None and len(points) > most:
         points = [points[round(step * (len(points) - 1) / (most - 1))] for step in range(most)]
-    names = {len(points) - 1: "Full mixed tree", 0: MODEL_NAMES["hard"]}
-    models = [
-        _NamedModel(name=names.get(at, "Pruned"), **vars(point)) for at, point in enumerate(points)
-    ]
+    between, last = ("Both", OWN_HEAD) if frontier.has_head else ("Pruned", "Full mixed tree")
+    names = {len(points) - 1: last, 0: MODEL_NAMES["hard"]}
+    models = [_NamedModel(name=names.get(at, between), **vars(p)) for at, p in enumerate(points)]
     if frontier.soft:
         models.append(_NamedModel(name=MODEL_NAMES["soft"], **vars(frontier.soft)))
-    return Table.of(
-        models,
-        TableColumn("Model", lambda model: model.name),
+    by_share: list[TableColumn[_NamedModel]] = [
+        TableColumn("Max share", lambda model: model.max_share, _exactly),
+        TableColumn("Paths", lambda model: model.n_admitted_paths, count, "Those admitted."),
+        TableColumn("Rows admitted", lambda model: model.admitted_share, percent),
+    ]
+    by_budget: list[TableColumn[_NamedModel]] = [
         TableColumn("Tree gain", lambda model: model.tree_gain_bits, _rounded_up, "In bits."),
         TableColumn("Budget", _budget, _exactly, "Gives exactly this row's tree."),
         TableColumn("Leaky splits", lambda model: model.n_leaky_splits, count),
-        *_PERFORMANCE,
-    )
+    ]
+    name = TableColumn[_NamedModel]("Model", lambda model: model.name)
+    return Table.of(models, name, *(by_share if frontier.has_head else by_budget), *_PERFORMANCE)
 
 
-def _budget(model: _NamedModel) -> float | None:
+def _budget(model: _NamedModel | FrontierPoint) -> float | None:
     """A tree's own gain buys it too, in more digits."""
     return model.tree_gain_bits if model.max_tree_gain is None else model.max_tree_gain
 
@@ -158,16 +207,29 @@ def _exactly(budget: float | None) -> str:
     return words.UNDEFINED if budget is None else f"{Decimal(repr(budget)).normalize():f}"
 
 
-def frontier_steps() -> Steps:
-    command = "conceptleak revise MODEL --max-tree-gain BUDGET --out pruned.json"
-    return Steps([Step("To get a row's tree, copy its budget, and not its rounded gain.", command)])
+def named_beside(file: str | None, ending: str) -> str:
+    """A file for a command to write, named after the model's."""
+    return (file or "model").removesuffix(".json") + ending
+
+
+def _frontier_step(frontier: FrontierRecord) -> Step:
+    """How to get a row's model, by the example of the middle one."""
+    point, file = frontier.points[len(frontier.points) // 2], frontier.model_file
+    value = _exactly(_budget(point))
+    what, flag, call = "budget", "--max-tree-gain", f"model.prune({value})"
+    if frontier.has_head:
+        value = _exactly(point.max_share)
+        what, flag, call = "max share", "--max-share", f"model.admit(max_share={value})"
+    out = named_beside(file, f"-{value}.json")
+    typed = command("revise", file or Placeholder("MODEL"), flag, value, "--out", out)
+    return Step(f"To get a row's model, copy its {what}.", typed, call)
 
 
 def frontier_outline(frontier: FrontierRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(frontier_headline(frontier))
-    yield frontier_table(frontier, None if full else 12)
-    yield Paragraph(_BUDGET_KEY, "quiet")
-    yield frontier_steps()
+    yield frontier_table(frontier, None if full else 6)
+    yield Paragraph(_SHARE_KEY if frontier.has_head else _BUDGET_KEY, "quiet")
+    yield Steps([_frontier_step(frontier)])
 
 
 def interventions_headline(curves: InterventionsRecord) -> str:

@@ -104,7 +104,7 @@ class TreeView:
             measure, title, answer = (
                 "Tree gain",
                 "Prediction",
-                partial(prediction, result),
+                partial(_decider, result),
             )
         ends = {path.id: nodes[path.node] for path in result.paths}
         for path_id, end in ends.items():
@@ -162,6 +162,11 @@ class TreeView:
         """For each class, the rows that make a path one of its homes. Every class has one."""
         by_class = zip(*(end.finding.class_counts for end in self.ends.values()), strict=True)
         return [max(1, min(max(counts), _NOTABLE_SHARE * sum(counts))) for counts in by_class]
+
+
+def _decider(model: ModelRecord, node: Node) -> str:
+    is_admitted = node.path is not None and model.paths[node.path].use == "head"
+    return f"{'your head; rule: ' * is_admitted}{prediction(model, node)}"
 
 
 def prediction(model: ModelRecord, rows: Node | ModelPath) -> str:

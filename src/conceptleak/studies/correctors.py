@@ -18,6 +18,7 @@ from conceptleak.data.scales import Scale, cutoffs_of
 from conceptleak.data.schema import JOINT_PREFIX, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
+from conceptleak.mixed.decisions import decide
 from conceptleak.mixed.inputs import labels_of, model_scores, model_truth
 from conceptleak.mixed.soft_tree import SoftTree
 from conceptleak.reliance.outcomes import Outcomes
@@ -74,14 +75,10 @@ def tree_corrector(
     owners = np.tile(tree.schema.concept_of_column, len(tree.encoders))
 
     def correct(corrected: Bools) -> dict[str, Bools]:
-        nodes = tree.apply(scores, np.where(corrected, levels, NONE))
-        predicted = {
-            "hard": tree.predictions[tree.path_nodes[tree.path_of_node[nodes]]],
-            "mixed": tree.predictions[nodes],
-        }
+        decisions = decide(tree, data, scores, np.where(corrected, levels, NONE))
+        predicted = {"hard": decisions.by_rule(tree).codes, "mixed": decisions.codes}
         if soft is not None:
-            leaves = soft.apply(np.where(corrected[:, owners], certain, scores))
-            predicted["soft"] = soft.probabilities.argmax(axis=1)[leaves]
+            predicted["soft"] = soft.decide(np.where(corrected[:, owners], certain, scores)).codes
         return {name: guess == codes for name, guess in predicted.items()}
 
     return correct
@@ -136,7 +133,7 @@ def head_corrector(
     def correct(corrected: Bools) -> dict[str, Bools]:
         cells = corrected[:, owners] & is_known
         given = replace(data, scores=np.where(cells, certain, data.scores))
-        found = {name: is_right(name, head(given), head) for name, head in adapted.items()}
+        found = {name: is_right(name, head(given, cells), head) for name, head in adapted.items()}
         for name, callback in callbacks.items():
             found[name] = is_right(name, callback(cells.copy()))
         return found

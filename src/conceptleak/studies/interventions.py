@@ -54,8 +54,18 @@ def intervention_curves(
             of these lists of concepts, by name. A concept in no list is a step of its own.
         order: `random`, drawn for each row; `shared`, one random order for all rows; `uncertain`
             first; or the names of the steps to take. Random orders are drawn `n_repeats` times.
+
+    Example:
+        >>> import conceptleak as cl
+        >>> train, test = (cl.datasets.make_world("on", 2000, random_state=n).data for n in (0, 1))
+        >>> list(cl.intervention_curves(test, model=cl.MixedTreeClassifier().fit(train)).accuracy)
+        ['hard', 'mixed']
     """
     labels_of(data, "data")
+    if not isinstance(model, MixedTreeClassifier | None):
+        raise InputError(
+            f"model= takes a MixedTreeClassifier, not a {type(model).__name__}. Pass it as heads=."
+        )
     data = replace(data, label_kind="classes")
     heads, callbacks = _by_name(heads, "head"), _by_name(intervene, "model")
     # A tree needs whole truth, and a callback answers for every row of `data`.

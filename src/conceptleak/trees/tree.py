@@ -178,7 +178,7 @@ def concatenate(first: Tree, second: Tree) -> Tree:
 def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, Ints]:
     """Put the forest's `roots` in place of `leaves`. Also gives the stock's nodes' new indices.
 
-    A root that splits brings its own counts, which may be of other rows than the leaf's.
+    A root brings its own counts, which may be of other rows than the leaf's.
     """
     both = concatenate(stock, forest)
     source = np.arange(len(both))
@@ -192,6 +192,7 @@ def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, I
         column=both.column[source],
         threshold=both.threshold[source],
         n_branches=both.n_branches[source],
+        counts=both.counts[source],
     )
     alive = np.ones(len(both), dtype=np.bool_)
     alive[forest.roots + len(stock)] = False

@@ -80,7 +80,9 @@ def _refine_until_done(data: Dataset, units: dict[str, Floats]) -> Json:
 
 
 def _assess(scored: dict[str, ConceptData]) -> Json:
-    tree = MixedTreeClassifier(calibration=None, significance=None, max_tree_gain=0, min_samples_leaf=5)
+    tree = MixedTreeClassifier(
+        calibration=None, significance=None, max_tree_gain=0, min_samples_leaf=5
+    )
     evaluation = tree.fit(scored["train"]).evaluate(scored["test"]).to_dict()
     return {
         "true": evaluation["true_concepts"]["accuracy"],

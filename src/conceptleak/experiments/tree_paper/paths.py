@@ -72,7 +72,9 @@ def run(context: Context) -> Findings:
 
 def _fit_both(task: Task, sequential: Scores, joint: Scores) -> MixedTreeClassifier:
     """One hard tree, with each encoder's sub-trees below it."""
-    model = MixedTreeClassifier(min_samples_leaf=task.leaf_size, algorithm=task.algorithm, significance=None)
+    model = MixedTreeClassifier(
+        min_samples_leaf=task.leaf_size, algorithm=task.algorithm, significance=None
+    )
     rows = with_joint(sequential["train"], joint["train"])
     return model.fit(rows, calibration_data=sequential["validation"])
 

@@ -2,6 +2,8 @@
 class TreeView {
   static FIRST_ROWS = 60;
   static ZOOM_STEP = 1.2;
+  static MATCH_WIDTH = 200;
+  static MATCH_LETTERS = 26;
 
   constructor(svg) {
     this.svg = svg;
@@ -95,8 +97,8 @@ class TreeView {
     return node.element.dataset.find.split("|");
   }
 
-  /** A match that the node's line does not show takes the place of its class. */
-  static mark(node, term) {
+  /** A match that the node's line does not show is written after it, at `x`. */
+  static mark(node, term, x) {
     const { element } = node;
     element.querySelector(".match")?.remove();
     element.classList.toggle("found", Boolean(term));
@@ -104,9 +106,11 @@ class TreeView {
     if (!term || !answer || plain(element.textContent).includes(plain(term))) return;
     const match = answer.cloneNode(false);
     match.setAttribute("class", "match");
-    match.textContent = term;
-    if (term.length <= answer.textContent.length) match.removeAttribute("textLength");
-    answer.before(match);
+    match.setAttribute("x", x);
+    match.removeAttribute("textLength");
+    const isLong = term.length > TreeView.MATCH_LETTERS;
+    match.textContent = `has ${isLong ? `${term.slice(0, TreeView.MATCH_LETTERS - 9)}…${term.slice(-8)}` : term}`;
+    element.append(match);
   }
 
   foldAll(folded) {
@@ -127,7 +131,7 @@ class TreeView {
     for (const node of this.nodes) {
       if (!wasSearching) node.openBeforeSearch = node.open;
       node.open = this.found ? false : node.openBeforeSearch;
-      TreeView.mark(node, this.found?.get(node));
+      TreeView.mark(node, this.found?.get(node), this.width + 6);
       node.wanted = false;
     }
     for (const match of this.found?.keys() ?? []) {
@@ -156,9 +160,10 @@ class TreeView {
     }
     for (const node of this.shown) this.place(node);
     const height = this.rowHeight * (this.shown.length + 1) + 4;
-    this.svg.setAttribute("viewBox", `0 0 ${this.width} ${height}`);
+    const width = this.width + (this.svg.querySelector(".match") ? TreeView.MATCH_WIDTH : 0);
+    this.svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
     this.svg.setAttribute("width", this.width * this.zoom);
-    this.svg.setAttribute("height", height * this.zoom);
+    this.svg.setAttribute("height", (height * this.zoom * this.width) / width);
     if (!this.status) return;
     if (!this.current || this.current.line === null) this.makeCurrent(this.nodes[0]);
     this.status.textContent = this.found

@@ -60,11 +60,11 @@ def amounts(title: str, bars: Sequence[Bar]) -> Scene:
 
 
 def leaky_rows(model: ModelRecord) -> Scene:
-    share = sum(path.n_rows for path in model.paths if path.leaky_splits) / model.n_rows
-    hard = Bar("Decided by concepts alone", 1 - share, words.share(1 - share), "hard")
-    return amounts(
-        "Training rows", [hard, Bar("Meet a leaky split", share, words.share(share), "leak-soft")]
-    )
+    share = sum(path.n_rows for path in model.paths if path.use != "hard") / model.n_rows
+    is_admitted = any(path.use == "head" for path in model.paths)
+    hard = Bar("Decided by hard rules", 1 - share, words.share(1 - share), "hard")
+    name = "Go to your head" if is_admitted else "Meet a sub-tree"
+    return amounts("Training rows", [hard, Bar(name, share, words.share(share), "leak-soft")])
 
 
 def distribution(

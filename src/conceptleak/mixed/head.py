@@ -1,0 +1,152 @@
+"""The user's own head, as a model runs it on the rows of its admitted paths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from conceptleak.data import arrays
+from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.head import AdaptedHead, LinearHead, adapt_head
+from conceptleak.data.labels import class_codes
+from conceptleak.data.predictions import named_columns
+from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.evaluation import FrontierRecord
+
+# What one column of outputs holds, where a single row could not show it.
+Form: TypeAlias = Literal["logits", "indices"] | None
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnHead:
+    """A head, and how it did on the rows that it was judged on.
+
+    Attributes:
+        function: as the user gave it, or as a `LinearHead`. Without one, rows bring predictions.
+        columns: the scores that it reads, in its order; `extra` has the width of each other input.
+        reads_scores: false of a head that reads its `extra` alone.
+        typical: (2, the tree's columns), the mean score of a column that reads absent and present.
+        n_rows: (paths,), as are its `gains` over the rule there, by which paths are ranked.
+        hits: (2, paths), the rows that the rule and the head get right.
+        frontier: on those rows.
+    """
+
+    function: Any
+    columns: tuple[str, ...]
+    extra: dict[str, int]
+    reads_scores: bool
+    form: Form
+    typical: Floats
+    n_rows: Ints
+    gains: Floats
+    hits: Ints
+    frontier: FrontierRecord | None = None
+
+    def answers(self, rows: ConceptData, classes: Array) -> tuple[Floats, Ints]:
+        """(rows, classes) probabilities, and the index of each row's class."""
+        if self.function is not None:
+            return run(adapt_head(self.function, rows), rows, classes, self.form)
+        if rows.predictions is None:
+            raise InputError(
+                "Some rows are on admitted paths, but the model holds no head to run on them.\n"
+                "Give the head's predictions with the rows (predictions=, or --predictions), or "
+                "give the model its head again: "
+                "model.admit(data, head=head, paths=model.admitted_paths_)."
+            )
+        return _read(rows.predictions, rows.prediction_classes, classes, self.form)
+
+
+def run(head: AdaptedHead, rows: ConceptData, classes: Array, form: Form) -> tuple[Floats, Ints]:
+    """As `OwnHead.answers`. An estimator's own decisions stand, whatever its probabilities."""
+    probabilities, codes = _read(head(rows), head.classes, classes, form)
+    if (decided := head.decisions(rows)) is not None:
+        assert head.classes is not None
+        codes = np.argsort(_order(head.classes, classes))[class_codes(decided, head.classes)]
+    return probabilities, codes
+
+
+def form_of(outputs: Any, classes: Array, codes: Ints) -> Form:
+    """From the outputs for many rows, whose labels have these `codes`."""
+    values = arrays.to_numpy(outputs)
+    if values.size > len(values) or values.dtype.kind not in "iuf":
+        return None
+    values = values.ravel()
+    if np.isin(values, np.arange(len(classes))).all():
+        as_labels = class_codes(values, classes, unseen=len(classes))
+        is_foreign = (as_labels == len(classes)).any()
+        is_better = (values == codes).sum() > (as_labels == codes).sum()
+        return "indices" if is_foreign or is_better else None
+    return None if np.isin(values, classes).all() or _are_shares(values) else "logits"
+
+
+def as_linear(
+    head: AdaptedHead, given: Any, rows: ConceptData, classes: Array
+) -> LinearHead | None:
+    """The same head as plain weights, if there are such: a logistic regression has them."""
+    if head.linear is not None:
+        return head.linear
+    if head.weight is None or head.decide is None or not hasattr(given, "intercept_"):
+        return None
+    if not np.array_equal(_order(head.classes, classes), np.arange(len(classes))):
+        return None
+    linear = LinearHead(head.weight, given.intercept_)
+    ours, theirs = (run(one, rows, classes, "logits") for one in (adapt_head(linear, rows), head))
+    is_same = np.allclose(ours[0], theirs[0], atol=_ROUNDING) and np.array_equal(ours[1], theirs[1])
+    return linear if is_same else None
+
+
+def in_double_precision(head: LinearHead) -> LinearHead:
+    """As the model file and ONNX hold it, so that all three agree on every row."""
+    return replace(head, weight=head.weight.astype(np.float64), bias=head.bias.astype(np.float64))
+
+
+def _read(outputs: Any, stated: Array | None, classes: Array, form: Form) -> tuple[Floats, Ints]:
+    values, n_classes = arrays.to_numpy(outputs), len(classes)
+    values = values.reshape(len(values), -1)
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise InputError("The head gives NaN for some rows. Check that it can read them.")
+    if values.shape[1] == 1:
+        column = values[:, 0]
+        codes = class_codes(column, np.arange(n_classes) if form == "indices" else classes, -1)
+        if form != "logits" and (codes >= 0).all():
+            return np.eye(n_classes)[codes], codes
+        if n_classes != 2 or column.dtype.kind != "f":
+            raise InputError(
+                f"The head gives {quoted(column[:50].tolist(), most=3)}, but the model's classes "
+                f"are {quoted(classes)}.\nPass a head for those classes."
+            )
+        second = column if form != "logits" and _are_shares(column) else expit(column)
+        values = np.column_stack([1 - second.astype(np.float64), second])
+    if values.shape[1] != n_classes:
+        raise InputError(
+            f"The head has {values.shape[1]:,} outputs, but the model has {n_classes:,} classes: "
+            f"{quoted(classes)}.\nPass a head for those classes, in that order."
+        )
+    order = named_columns(arrays.column_names(outputs), classes.tolist())
+    values = values[:, order or _order(stated, classes)].astype(np.float64)
+    are_probabilities = _are_shares(values) and np.allclose(values.sum(axis=1), 1, atol=0.01)
+    probabilities = values if are_probabilities else softmax(np.nan_to_num(values), axis=1)
+    return probabilities, values.argmax(axis=1)
+
+
+def _are_shares(values: Array) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _order(stated: Array | None, classes: Array) -> Ints:
+    """For each of the model's classes, the head's output. A head may have learnt class indices."""
+    every = np.arange(len(classes))
+    if stated is None:
+        return every
+    for names in (classes, every):
+        if len(stated) == len(names) and (order := class_codes(names, stated, -1)).min() >= 0:
+            return order
+    raise InputError(
+        f"The head's classes are {quoted(stated)}, but the model's are {quoted(classes)}.\n"
+        "Pass a head for the model's classes."
+    )
