@@ -48,14 +48,18 @@ def hard_model():
     rng = np.random.default_rng(0)
     concepts = rng.random((10_000, len(NAMES))) < 0.2
     data = named(concepts.astype(float), rng.integers(200, size=len(concepts)), concepts)
-    return cl.render(cl.MixedTreeClassifier(min_samples_leaf=6, significance=None, calibration=None).fit(data))
+    return cl.render(
+        cl.MixedTreeClassifier(min_samples_leaf=6, significance=None, calibration=None).fit(data)
+    )
 
 
 def leaky_model():
     """Most nodes are leaky, and the rows come along for the histograms."""
     world = make_world("twins-112", 9000).data
     data = named(world.scores, world.labels, world.concepts)
-    return cl.render(cl.MixedTreeClassifier(min_samples_leaf=3, significance=None).fit(data), data=data)
+    return cl.render(
+        cl.MixedTreeClassifier(min_samples_leaf=3, significance=None).fit(data), data=data
+    )
 
 
 def cpu_by_process(browser):

@@ -256,7 +256,7 @@ def _trace(state: Json, memo: dict[int, Any]) -> Any:
     """No path was admitted then."""
     parts = copy.deepcopy(state, memo)
     uses_head = parts["changed_by_leakage"] & False
-    return _today("mixed.explanation.Trace")(**{"uses_head": uses_head} | parts)
+    return restoring.ours("mixed.explanation:Trace")(**{"uses_head": uses_head} | parts)
 
 
 _MIGRATIONS = {
