@@ -103,10 +103,11 @@ def _saturation(data: ConceptData) -> Iterator[Notice]:
 
 def _columns(data: ConceptData, truth: Array) -> Iterator[Notice]:
     """Leakage and reliance hold all the concepts fixed at once, so their order touches neither."""
-    if (constant := np.fmin.reduce(truth) == np.fmax.reduce(truth)).any():
+    is_constant = np.fmin.reduce(truth) == np.fmax.reduce(truth)
+    if constant := [one.name for one in data.schema.concepts if is_constant[[*one.columns]].all()]:
         yield Notice(
             "constant_concepts",
-            f"The true value of {_named(data, constant)} never changes. "
+            f"The true value of {quoted(constant, 3)} never changes. "
             "Its score is audited all the same, since it can carry leakage.",
         )
     if len(data.names) > _MOST_COLUMNS_TO_PAIR:
