@@ -18,7 +18,6 @@ from conceptleak.auditing.several_targets import joined
 from conceptleak.auditing.study import Study
 from conceptleak.auditing.ties import with_copies_grouped
 from conceptleak.auditing.training_rows import checked_training_rows
-from conceptleak.data.annotated import without_guessed_mask
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import rechecked_sample
 from conceptleak.data.errors import InputError, Notice
@@ -126,8 +125,6 @@ def audit(
         data = scores.with_inputs(**inputs, exact_truth=exact_truth or None)
     else:
         data = ConceptData.from_arrays(scores, **inputs, exact_truth=exact_truth)
-    if model is not None:
-        data = without_guessed_mask(data)
     settings = AuditSettings(
         seed=seed_of(random_state),
         max_rows=max_rows,

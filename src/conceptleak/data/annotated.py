@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import ConceptLeakWarning, Notice, quoted
+from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.known import known_extent
 from conceptleak.data.schema import LEVEL_SEPARATOR, UNKNOWN_SUFFIX, ConceptSchema
 from conceptleak.data.text import counted
@@ -119,17 +118,3 @@ def owner_of(extra_name: str, schema: ConceptSchema) -> int | None:
         if stem in schema.names:
             return schema.names.index(stem)
     return None
-
-
-def without_guessed_mask(data: ConceptData) -> ConceptData:
-    """A tree needs whole truth. Under a mask that no option named, the file says absent."""
-    notices = tuple(notice for notice in data.notices if notice.code != "mask_guessed")
-    if len(notices) == len(data.notices) or data.concepts is None:
-        return data
-    rows, columns = known_extent(data.concepts)
-    hidden = np.isnan(data.concepts) & rows[:, None] & columns
-    if not hidden.any():
-        return data
-    message = f"A tree needs whole truth, so {hidden.sum():,} masked values were read as absent."
-    warnings.warn(message, ConceptLeakWarning, stacklevel=5)
-    return replace(data, notices=notices).with_inputs(concepts=np.where(hidden, 0, data.concepts))

@@ -11,7 +11,6 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from conceptleak.data import arrays
-from conceptleak.data.annotated import without_guessed_mask
 from conceptleak.data.concept_data import ConceptData, match_truth
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.kinds import require_plain
@@ -131,7 +130,6 @@ def annotated_truth(
     rows = np.ones(n_rows, dtype=np.bool_)
     if concepts is None:
         if isinstance(given, ConceptData) and given.concepts is not None:
-            given = without_guessed_mask(given)
             rows = known_extent(given.concepts)[0]
             given = given if rows.all() else given.take(rows)
     elif not arrays.column_names(concepts):

@@ -11,7 +11,7 @@ from sklearn.utils import column_or_1d
 
 from conceptleak.data import arrays
 from conceptleak.data.alignment import align_frames
-from conceptleak.data.annotated import annotated, without_guessed_mask
+from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.cutoffs import choose_cutoffs
 from conceptleak.data.errors import ConceptLeakWarning, InputError, Notice, quoted
@@ -75,7 +75,6 @@ def plain_rows(data: ConceptData, purpose: str) -> tuple[ConceptData, Ints]:
 
     Anything that a tree cannot be grown on is refused, with the way out.
     """
-    data = without_guessed_mask(data)
     # Plain truth stays whole, with any "NAME unknown" concepts that a reader added.
     if data.is_plain_truth:
         return inputs.with_classes(data, purpose), np.arange(len(data))
@@ -160,7 +159,6 @@ def calibration_rows(given: Any, training: ConceptData) -> ConceptData | None:
         return None
     concepts = None
     if isinstance(given, ConceptData):
-        given = without_guessed_mask(given)
         scores = given = given if given.is_plain_truth else annotated(given).data
         require_plain(given, "calibration_data", labels=False)
         if given.concepts is not None:

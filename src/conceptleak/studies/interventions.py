@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.annotated import annotated, without_guessed_mask
+from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.kinds import require_plain
@@ -72,7 +72,7 @@ def intervention_curves(
     if model is not None and not callbacks:
         data = plain_rows(data, "intervention_curves")[0]
     if model is not None and isinstance(train, ConceptData) and not train.is_plain_truth:
-        train = annotated(without_guessed_mask(train)).data
+        train = annotated(train).data
     labels = labels_of(data, "data")
     _check(data, model, [*heads, *callbacks], metric, n_repeats)
     schema = data.schema if model is None else model.schema_

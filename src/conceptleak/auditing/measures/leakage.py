@@ -32,7 +32,7 @@ _ENOUGH_POWER = 0.8
 # A leak under this share of a small one is called faint. It decides only words.
 _FAINT_SHARE = 0.2
 # With fewer undisputed rows than both, only the disputed cells are hidden. They decide only power.
-_ENOUGH_UNDISPUTED_ROWS, _ENOUGH_UNDISPUTED_SHARE = 500, 0.25
+_ENOUGH_UNDISPUTED_ROWS, _ENOUGH_UNDISPUTED_SHARE = 250, 0.25
 _ONE_SIDED_ERRORS = 1.645
 _MORE_ROWS = "Audit more rows."
 
