@@ -114,3 +114,84 @@ def test_the_audit_asks_for_a_sheet_by_its_own_head(run, model):
 def test_findings_are_kept_when_there_is_no_tree_to_draw(run, model):
     outcome = run("audit", model, "--out", "tree.svg", "--json", "audit.json")
     assert (outcome.status, cl.load("audit.json").verdict) == (2, "inconclusive")
+
+
+@pytest.fixture
+def annotated(tmp_path, monkeypatch):
+    """A pure model, a table of its truth by id, and an annotator who is right nine times in ten."""
+    monkeypatch.chdir(tmp_path)
+    rng, hues = np.random.default_rng(1), np.array(["red", "green", "blue"])
+    states = rng.integers([2, 3, 3], size=(1500, 3))
+    ids = pd.Index([f"{row:04}" for row in range(1500)], name="id")
+
+    def table(states):
+        columns = {"mass": states[:, 0], "hue": hues[states[:, 1]], "grade": 1 + states[:, 2]}
+        return pd.DataFrame(columns, ids)
+
+    def reading():
+        return table((states + (rng.random(states.shape) < 0.1)) % [2, 3, 3])
+
+    signal = np.column_stack([4 * states[:, 0] - 2, 5 * np.eye(3)[states[:, 1]], 1 + states[:, 2]])
+    scores = signal + rng.normal(size=signal.shape) * [1, 1, 1, 1, 0.25]
+    labels = states @ [3, 1.5, 1.5] - 4.5 + rng.logistic(size=1500) > 0
+    names = ["mass", *(f"hue::{hue}" for hue in hues), "grade"]
+    np.savez("model.npz", logits=scores, labels=labels * 1, names=names, ids=ids.tolist())
+    reading().to_csv("first.csv")
+    return table(states), reading
+
+
+def audited(run, *words):
+    return json.loads(run(*words, "--json", "-").out)
+
+
+@pytest.mark.parametrize("sample", [(), ("--rows", 300)])
+def test_a_second_look_clears_a_pure_model(run, annotated, sample):
+    given = ("model.npz", "--truth", "first.csv")
+    before = audited(run, "audit", *given)
+    assert (before["verdict"], before["meaning"]["worst"]) == ("inconclusive", [])
+
+    told = run("annotate", *given, "--disputed", *sample, "--out", "sheet.csv").out
+    sheet = pd.read_csv("sheet.csv", dtype=str).set_index("id")
+    assert list(sheet.columns) == ["mass", "hue", "grade"] and sheet.isna().all().all()
+    assert len(sheet) == (300 if sample else 1500 - before["undisputed"]["n_rows"])
+    assert ("count as an audit of about" in told) == bool(sample)
+    annotated[0].loc[sheet.index].to_csv("sheet.csv")
+    after = audited(run, *shlex.split(told.partition("Then: conceptleak")[2]))
+    assert after["verdict"] == "not_detected"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda sheet: sheet.rename(index=lambda name: f"x{name}"), "x0000"),
+        (lambda sheet: sheet.set_axis(sheet.index[::-1]), "about other rows"),
+        (lambda sheet: sheet.replace("blue", "teal"), "teal"),
+        (lambda sheet: sheet.replace({"grade": {3: 7}}), "7"),
+        (lambda sheet: sheet.rename(columns={"mass": "lump"}), "lump"),
+    ],
+)
+def test_a_wrong_sheet_is_refused(run, annotated, spoil, message):
+    spoil(annotated[0][:200]).to_csv("sheet.csv")
+    outcome = run("audit", "model.npz", "--truth", "first.csv", "--rechecked", "sheet.csv")
+    assert outcome.status == 2
+    assert message in outcome.err.partition("Error")[2]
+
+
+def test_annotators_come_as_files_or_as_one_long_table(run, annotated):
+    readings = [annotated[1]() for _ in range(3)]
+    files = [f"{reader}.csv" for reader in "ABC"]
+    for file, reading in zip(files, readings, strict=True):
+        reading.to_csv(file)
+    pd.concat(readings, keys=[*"ABC"], names=["reader"]).to_csv("long.csv")
+    apart, together = (cl.read("model.npz", truth=truth) for truth in (files, "long.csv"))
+    np.testing.assert_array_equal(apart.readings, together.readings)
+
+    found = audited(run, "audit", "model.npz", "--truth", "long.csv")
+    assert found["verdict"] != "leak"
+    # Two readers agree on 0.9² + 0.1² of the rows, and the model with one on about 0.88.
+    kappas = found["concepts"][0]["annotator_kappa"], found["concepts"][0]["model_kappa"]
+    assert kappas == pytest.approx((0.64, 0.76), abs=0.04)
+
+    readings[1].drop(columns="hue").to_csv("B.csv")
+    with pytest.raises(cl.InputError, match="hue"):
+        cl.read("model.npz", truth=files)

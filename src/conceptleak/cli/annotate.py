@@ -102,7 +102,9 @@ def _keys(data: ConceptData, rows: Ints) -> dict[str, Array]:
 
     if data.row_keys is data.ids:
         name = str(data.source.get("id") or "id")
-        columns = {"id" if name.startswith("Unnamed") else name: data.row_keys[rows]}
+        columns = {
+            "id" if name.startswith("Unnamed") or name == "ids" else name: data.row_keys[rows]
+        }
     else:
         columns = {"row": rows + 1 if data.row_numbers is None else data.row_numbers[rows]}
     if data.image_paths is not None and not np.array_equal(data.image_paths, data.row_keys):
