@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice, quoted
-from conceptleak.data.known import known_extent
 from conceptleak.data.schema import LEVEL_SEPARATOR, UNKNOWN_SUFFIX, ConceptSchema
 from conceptleak.data.text import counted
 from conceptleak.data.types import Ints

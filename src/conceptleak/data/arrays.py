@@ -223,6 +223,19 @@ def find_missing(vector: Array) -> Bools:
     return np.zeros(len(vector), dtype=np.bool_)
 
 
+def known_extent(truth: Array) -> tuple[Bools, Bools]:
+    """Which rows, and which columns, have a known cell. No temporary is as large as `truth`."""
+    if truth.dtype.kind != "f":
+        return np.ones(len(truth), dtype=np.bool_), np.ones(truth.shape[1], dtype=np.bool_)
+    rows, columns = np.empty(len(truth), dtype=np.bool_), np.zeros(truth.shape[1], dtype=np.bool_)
+    step = max(1, 1_000_000 // truth.shape[1])
+    for start in range(0, len(truth), step):
+        known = ~np.isnan(truth[start : start + step])
+        rows[start : start + step] = known.any(axis=1)
+        columns |= known.any(axis=0)
+    return rows, columns
+
+
 def _find_infinite(vector: Array) -> Bools:
     if vector.dtype.kind == "O":
         vector = np.array([value if isinstance(value, float) else 0.0 for value in vector])

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.errors import InputError, Notice
-from conceptleak.data.known import known_extent
 from conceptleak.data.scales import Scale, are_probabilities, stray_probability, usual_cutoff
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats

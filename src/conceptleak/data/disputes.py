@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import pdtrc
 
 from conceptleak.data.annotators import majority
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.errors import InputError
-from conceptleak.data.known import known_extent
 from conceptleak.data.scales import cutoffs_of, harden, standardised
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth import compact

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.annotators import majority
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.known import KnownBlock, known_extent
+from conceptleak.data.kinds import find_kinds
 from conceptleak.data.scales import Scale
-from conceptleak.data.schema import ConceptKind, ConceptSchema, level_families
+from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth_table import Layout, Placed
 from conceptleak.data.types import Array, Floats
 
 # Rows that repeat another's class. With fewer, one vector for each class may be chance.
 _FEWEST_REPEATS = 30
+_LARGE_TABLE_CELLS = 4_000_000
+# Half precision holds whole numbers, and so the sums of a column, exactly up to here.
+_EXACT_IN_HALF = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,42 +43,40 @@ def read_truth(
 ) -> Truth:
     """Place each annotator's table beside the scores. Their values show each concept's kind."""
     names, notices = layout.names, list[Notice]()
-    stated = _stated_kinds(kinds, names)
     placed = {role: layout.place(table, role, notices) for role, table in tables.items()}
     table, rows, columns = _stacked(placed, names)
     annotators = np.repeat(np.arange(len(placed)), [len(part[1]) for part in placed.values()])
-    whole = table if table.shape == scores.shape else None
-    if table.size:
-        has_row, has_column = known_extent(table)
-        if not (has_row.all() and has_column.all()):
-            table = table[np.ix_(has_row, has_column)]
-            rows, columns, annotators = rows[has_row], columns[has_column], annotators[has_row]
-    block = KnownBlock(
-        table, rows, {column: index for index, column in enumerate(columns.tolist())}
-    )
-    graded = block.find_grades(names, stated, notices)
-    is_all_measured = len(graded) == len(names) and all(
-        c.kind == "continuous" for c in graded.values()
-    )
-    if is_all_measured and not stated and np.isin(scores, (0, 1)).all():
-        message = (
-            "The scores are all 0 or 1, and the true concepts were read as measurements. "
-            "The two may be swapped.\nIf they are not, pass "
-            'concept_kinds="continuous" (--concept-kinds continuous).'
-        )
-        notices.append(Notice("truth_looks_predicted", message, refuses=True))
-    stems = _categorical_stems(block, scores, scale, names, stated, notices)
-    schema = ConceptSchema.joining(names, stems)
-    schema = replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts))
+    if table.size and np.count_nonzero(present := table == 1) == np.count_nonzero(table):
+        table = table if table.dtype == np.uint8 else present.view(np.uint8)
+    elif table.size:
+        # The known part alone, in a copy: the user's own array is never written to.
+        has_row, has_column = arrays.known_extent(table)
+        table = np.asarray(table[np.ix_(has_row, has_column)], np.result_type(table, np.float32))
+        rows, columns, annotators = rows[has_row], columns[has_column], annotators[has_row]
+    by_name = {names[column]: cells for column, cells in zip(columns, table.T, strict=True)}
+    schema, doubts = find_kinds(by_name, rows, scores, scale, names, kinds)
+    notices += doubts
     if not table.size:
         return Truth(None, schema, notices)
-    if len(placed) > 1:
-        readings = np.full((len(placed), *scores.shape), np.nan, np.result_type(table, np.float32))
-        readings[annotators[:, None], rows[:, None], columns] = block.values
-        return Truth(compact(majority(readings, schema), schema), schema, notices, readings)
-    if whole is None or block.values is not table or (graded and whole.dtype.kind != "f"):
-        whole = block.spread(scores.shape)
-    return Truth(compact(whole, schema), schema, notices)
+    is_whole = table.shape == scores.shape and len(placed) == 1 and (np.diff(rows) > 0).all()
+    if is_whole and (
+        table.dtype.kind == "f" or not schema.columns_of_kind("ordinal", "continuous")
+    ):
+        return Truth(compact(table, schema), schema, notices)
+    readings = np.full((len(placed), *scores.shape), np.nan, _smallest_type(table, scores.shape))
+    readings[annotators[:, None], rows[:, None], columns] = table
+    if len(placed) == 1:
+        return Truth(compact(readings[0], schema), schema, notices)
+    return Truth(compact(majority(readings, schema), schema), schema, notices, readings)
+
+
+def _smallest_type(table: Array, shape: tuple[int, ...]) -> np.dtype[Any]:
+    """A large table that is nearly empty is kept in half precision, if that loses nothing."""
+    if shape[0] * shape[1] > _LARGE_TABLE_CELLS and len(table) <= _EXACT_IN_HALF < shape[0]:
+        with np.errstate(over="ignore"):
+            if np.array_equal(table.astype(np.float16), table, equal_nan=True):
+                return np.dtype(np.float16)
+    return np.result_type(table, np.float32)
 
 
 def _stacked(placed: Mapping[str, Placed], names: Sequence[str]) -> Placed:
@@ -135,61 +136,3 @@ def is_by_class(truth: Array | None, labels: Array | None) -> bool:
         return False
     parts = (slice(start, start + 10_000) for start in range(0, len(codes), 10_000))
     return all(np.array_equal(truth[part], truth[firsts[codes[part]]]) for part in parts)
-
-
-def _stated_kinds(kinds: str | Mapping[str, str] | None, names: Sequence[str]) -> dict[str, str]:
-    """By column name, and by the stem of `stem::level` columns."""
-    families = level_families(names)
-    if isinstance(kinds, str):
-        kinds = dict.fromkeys(families if kinds == "categorical" else names, kinds)
-    stated = dict(kinds or {})
-    if strays := sorted(stated.keys() - {*names, *families}):
-        raise InputError(f"concept_kinds names {quoted(strays)}. Use any of {quoted(names)}.")
-    for name, kind in list(stated.items()):
-        if kind not in get_args(ConceptKind) or (kind == "categorical" and name not in families):
-            raise InputError(
-                f'concept_kinds: "{name}" cannot be {kind!r}. Use binary, ordinal or continuous; '
-                "or categorical, for scores named concept::level."
-            )
-        if name in families and kind != "categorical":
-            stated |= {names[column]: kind for column in families[name]}
-    return stated
-
-
-def _categorical_stems(
-    block: KnownBlock,
-    scores: Floats,
-    scale: Scale,
-    names: Sequence[str],
-    stated: Mapping[str, str],
-    notices: list[Notice],
-) -> list[str]:
-    """The `stem::level` families whose levels exclude each other: by their truth, if any."""
-    shown: list[str] = []
-    unseen: list[str] = []
-    is_refuted = False
-    for stem, columns in level_families(names).items():
-        is_stated = stated.get(stem) == "categorical"
-        if any(names[column] in stated for column in columns):
-            continue
-        if not any(column in block.position for column in columns):
-            is_softmax = scale == "probability" and np.allclose(
-                scores[:, columns].sum(axis=1), 1.0, atol=0.02
-            )
-            (shown if is_stated or is_softmax else unseen).append(stem)
-        elif block.complete_one_hot(columns, is_stated):
-            shown.append(stem)
-        elif is_stated:
-            raise InputError(f'concepts: "{stem}" is categorical, so it needs one 1 in each row.')
-        else:
-            is_refuted = True
-    # Nothing in logits tells a softmax from sigmoids, since a softmax ignores any added constant.
-    if scale != "logit" or is_refuted or not unseen:
-        return shown
-    message = (
-        f"Without true values, the logits of {quoted(unseen, most=3)} were each read as a softmax "
-        'over their levels. If several levels can hold at once, pass concept_kinds="binary" '
-        "(--concept-kinds binary)."
-    )
-    notices.append(Notice("levels_assumed", message))
-    return shown + unseen

@@ -11,10 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from conceptleak.data.arrays import plain, to_numpy
+from conceptleak.data.arrays import known_extent, plain, to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, require
-from conceptleak.data.known import known_extent
 from conceptleak.data.progress import track
 from conceptleak.data.text import printable
 from conceptleak.data.types import Array

@@ -11,10 +11,10 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from conceptleak.data import arrays
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.concept_data import ConceptData, match_truth
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.kinds import require_plain
-from conceptleak.data.known import known_extent
 from conceptleak.data.labels import are_classes
 from conceptleak.data.scales import Scale
 from conceptleak.data.schema import ConceptSchema, default_names

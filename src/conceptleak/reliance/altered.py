@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from conceptleak.data.annotated import owner_of
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
-from conceptleak.data.known import known_extent
 from conceptleak.data.scales import harden, to_logits
 from conceptleak.data.schema import Concept
 from conceptleak.data.types import Array, Floats, Ints

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from conceptleak.data.arrays import known_extent
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.data.known import known_extent
 from conceptleak.data.text import counted
 from conceptleak.data.types import Json
 from conceptleak.io.formats.fields import Field
