@@ -103,7 +103,7 @@ def _columns(
                 f"{quoted(classes)}.\nName a class for each column, in their order."
             )
         classes, places = arrays.encode(np.asarray(classes))
-        return matrix[:, np.argsort(places)], classes, []
+        return matrix[:, named_columns(names, classes.tolist()) or np.argsort(places)], classes, []
     if labels is None:
         return matrix, None, []
     if label_kind == "numeric":
