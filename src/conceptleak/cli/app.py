@@ -30,7 +30,7 @@ _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 _COMMANDS = {
     "demo": "Audit a small encoder that is trained on the spot.",
     "audit": "Say whether a model leaks, how much, where, and what rests on it.",
-    "annotate": "Write a sheet of rows to label, for a model without true concepts.",
+    "annotate": "Write a blind sheet of rows to label, or of disputed ones to label again.",
     "compare": "Test how several models differ, or set saved audits side by side.",
     "fit": "Fit a mixed tree: hard rules, and the leakage that you admit.",
     "evaluate": "Score a mixed tree, overall and path by path.",
