@@ -26,7 +26,7 @@ from conceptleak.io.tables.cells import GROUPED, distinct_texts, is_number, text
 
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2**18
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 3_000_000
 # pandas' cost for each column of a block is spread over at least this many rows.
 _FEWEST_ROWS_AT_ONCE = 2000
 _TOTALS = re.compile(r"(grand_)?(totals?|sum|summe|gesamt|mean|average)")
@@ -54,7 +54,8 @@ def read_grid(file: TextIO, name: str, keeps_text: Callable[[str], bool], log: R
     is_data = _is_data(columns, layout, name, log)
     # pandas fills a short row with blanks, and a long one reaches the spare column.
     spare, last = columns.pop(), columns[-1][is_data]
-    if not pd.isna(spare).all() or pd.isna(last).any() or any(map(_holds_lines, columns)):
+    is_short = pd.isna(last).any() or (last.dtype == object and (last == "").any())
+    if is_short or not pd.isna(spare).all() or any(map(_holds_lines, columns)):
         _check_rows(file, layout, name)
     if not is_data.any():
         raise InputError(f"{name} has a header but no rows. Save it again.")
@@ -78,12 +79,13 @@ def _first_lines(file: TextIO, name: str) -> list[str]:
 def _parse(
     file: TextIO, layout: TableLayout, keeps_text: Callable[[str], bool], name: str
 ) -> list[Array]:
-    """The columns, and a spare one after them. A blank is NaN."""
+    """The columns, and a spare one after them. A blank is NaN, or an empty text."""
     import pandas as pd
 
     width = len(layout.names)
     parts: list[list[Array]] = [[] for _ in range(width + 1)]
     is_bare = not any(layout.names) and width > 1
+    as_text = [] if is_bare else [j for j, own in enumerate(layout.names) if keeps_text(own)]
     with pd.read_csv(
         file.name,
         encoding=file.encoding,
@@ -93,7 +95,7 @@ def _parse(
         skiprows=layout.n_above,
         names=range(width + 1),
         index_col=False,
-        dtype={j: object for j, own in enumerate(layout.names) if not is_bare and keeps_text(own)},
+        converters=dict.fromkeys(as_text, str),
         keep_default_na=False,  # None and NA are classes like any other
         na_values=[""],
         skipinitialspace=True,
@@ -105,9 +107,13 @@ def _parse(
             limits.check_shape((block.index.stop, width), name, item_bytes=8)
             for own, (_, column) in zip(parts, block.items(), strict=True):
                 values = column.to_numpy()
-                is_small = values.dtype.kind == "i" and np.abs(values).max() < 100
+                is_small = values.dtype.kind == "i" and values.view(np.uint64).max() < 128
                 own.append(values.astype(np.int8) if is_small else values)
-    return [np.concatenate(parts.pop() or [np.empty(0)]) for _ in range(width + 1)][::-1]
+    return [_joined(parts.pop()) for _ in range(width + 1)][::-1]
+
+
+def _joined(blocks: list[Array]) -> Array:
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks or [np.empty(0)])
 
 
 def _is_data(columns: list[Array], layout: TableLayout, name: str, log: ReadLog) -> Bools:
@@ -135,7 +141,7 @@ def _is_data(columns: list[Array], layout: TableLayout, name: str, log: ReadLog)
 
 
 def _holds_lines(values: Array) -> bool:
-    return values.dtype == object and any(type(cell) is str and "\n" in cell for cell in values)
+    return values.dtype == object and "\n" in "".join(map(str, set(values.tolist())))
 
 
 def _check_rows(file: TextIO, layout: TableLayout, name: str) -> None:
@@ -169,13 +175,14 @@ def _add_columns(source: Source, layout: TableLayout, columns: list[Array]) -> N
     is_numbered = bool(numbers) and numbers == list(map(str, range(len(numbers))))
     for position, (heading, values) in enumerate(zip(names, columns, strict=True)):
         first = values[0].strip() if isinstance(values[0], str) else ""
-        load = cache(partial(_with_plain_numbers, values, layout.decimal, source, heading))
+        load: Callable[[], Array] = partial(_with_plain_numbers, values, layout.decimal, source, heading)
+        load = cache(load) if values.dtype == object else load
         if not any(names) or (is_numbered and heading.isdigit()):
             bare.append(load())
         elif first.startswith("{") and _ENTRY.search(first):
             for key, cells in _entries(values):
                 source.hold(f"{heading}.{key}", cells)
-        elif _items(first):
+        elif first and _items(first):
             shape = (len(values), len(_items(first)))
             source.add(heading, shape, cache(partial(_lists, values, source, heading)))
         elif heading or any(map(text_of, values)):

@@ -46,8 +46,8 @@ def find_layout(lines: list[str], name: str) -> TableLayout:
     names, n_above = _header(rows, name)
     if separator == " " and names[0] == "#":  # as numpy.savetxt marks a header
         names = names[1:]
-    cells = [cell for row in rows[n_above:] for cell in row[:400]]
-    return TableLayout(separator, names, n_above, _decimal_mark(cells, separator))
+    cells = [cell for row in rows[n_above:] for cell in row if "." in cell or "," in cell]
+    return TableLayout(separator, names, n_above, _decimal_mark(cells[:1000], separator))
 
 
 def _rows_alike(lines: list[str], separator: str) -> int:
