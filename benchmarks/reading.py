@@ -5,7 +5,6 @@
 Each file is read in a fresh process. Its peak resident memory, the interpreter and libraries
 included, is set against the size of the arrays that come back. The status is 1 if Parquet or
 .npz takes more than twice that; with few rows, the interpreter alone does.
-CSV is also read by pandas.read_csv, and the status is 1 if we take over 1.5 times as long.
 It needs 1.4 GB of temporary disk, and a system with `resource` (not Windows).
 """
 
@@ -23,16 +22,12 @@ import numpy as np
 import conceptleak as cl
 
 LIMIT = 2.0
-CSV_LIMIT = 1.5
-FORMATS = ("npz", "int64.npz", "parquet", "lists.parquet", "csv")
-# Text is far slower to read, so it gets a part of the rows.
-CSV_SHARE = 10
+FORMATS = ("npz", "int64.npz", "parquet", "lists.parquet")
 
 
 def make(path, n_rows, n_concepts):
     """Write the file, and return sums by which to check what is read."""
     import pyarrow as pa
-    import pyarrow.csv
     import pyarrow.parquet
 
     random = np.random.default_rng(0)
@@ -52,10 +47,7 @@ def make(path, n_rows, n_concepts):
     else:
         for suffix, values in {"true": truth, "logit": logits}.items():
             columns |= {f"c{j}_{suffix}": values[:, j] for j in range(n_concepts)}
-    if path.suffix == ".csv":
-        pyarrow.csv.write_csv(pa.table(columns), path)
-    else:
-        pyarrow.parquet.write_table(pa.table(columns), path)
+    pyarrow.parquet.write_table(pa.table(columns), path)
     return sums(logits, truth, labels)
 
 
@@ -74,18 +66,6 @@ def measure(path):
     return seconds, peak, sum(values.nbytes for values in arrays), sums(*arrays)
 
 
-def race(path):
-    """The least CPU time of three turns each: ours, and that of pandas.read_csv."""
-    import pandas as pd
-
-    def seconds(read):
-        started = time.process_time()
-        read(path)
-        return time.process_time() - started
-
-    return np.min([(seconds(cl.read), seconds(pd.read_csv)) for _ in range(3)], axis=0)
-
-
 def in_fresh_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -102,26 +82,18 @@ def main():
 
     print("| File | Rows | On disk | As arrays | Peak memory | Peak ÷ arrays | CPU time |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    status, notes = 0, []
+    status, n_rows = 0, arguments.rows
     for name in arguments.formats:
-        n_rows = arguments.rows // (CSV_SHARE if name == "csv" else 1)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"predictions.{name}"
             written = in_fresh_process(make, path, n_rows, arguments.concepts)
             seconds, peak, size, found = in_fresh_process(measure, path)
-            if name == "csv":
-                ours, theirs = in_fresh_process(race, path)
-                notes.append(
-                    f"CSV: {ours:.2f} s, {ours / theirs:.2f} times pandas' {theirs:.2f} s."
-                )
-                status |= ours > CSV_LIMIT * theirs
             sizes = " | ".join(f"{n / 1e6:,.0f} MB" for n in (path.stat().st_size, size, peak))
         np.testing.assert_allclose(found, written, rtol=1e-6)
         print(
             f"| {name} | {n_rows:,} | {sizes} | {peak / size:.2f} | {seconds:.1f} s |", flush=True
         )
-        status |= name != "csv" and peak > LIMIT * size
-    print("", *notes, sep="\n")
+        status |= peak > LIMIT * size
     return int(status)
 
 

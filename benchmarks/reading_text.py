@@ -13,9 +13,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 from reading import in_fresh_process, measure, sums
 
 import conceptleak as cl
@@ -30,6 +27,9 @@ CASES = {
 
 def make(path, n_rows, n_concepts, decimals):
     """Write the file, and return sums by which to check what is read."""
+    import pyarrow as pa
+    import pyarrow.csv
+
     random = np.random.default_rng(0)
     truth = random.integers(0, 2, (n_concepts, n_rows))
     logits = (truth + random.standard_normal(truth.shape)).round(decimals)
@@ -40,10 +40,16 @@ def make(path, n_rows, n_concepts, decimals):
     return sums(logits.T, truth.T, columns["label"])
 
 
-def seconds(read, path):
-    started = time.process_time()
-    read(path)
-    return time.process_time() - started
+def race(path, n_turns):
+    """The least CPU time of ours, and that of pandas.read_csv."""
+    import pandas as pd
+
+    def seconds(read):
+        started = time.process_time()
+        read(path)
+        return time.process_time() - started
+
+    return np.min([(seconds(cl.read), seconds(pd.read_csv)) for _ in range(n_turns)], axis=0)
 
 
 def main():
@@ -60,11 +66,9 @@ def main():
             path = Path(folder) / "predictions.csv"
             written = in_fresh_process(make, path, n_rows, n_concepts, decimals)
             _, peak, _, found = in_fresh_process(measure, path)
-            turns = range(arguments.turns)
-            times = [(seconds(cl.read, path), seconds(pd.read_csv, path)) for _ in turns]
+            ours, theirs = in_fresh_process(race, path, arguments.turns)
             size = path.stat().st_size
         np.testing.assert_allclose(found, written, rtol=1e-9)
-        ours, theirs = np.min(times, axis=0)
         print(
             f"| {name} | {n_rows:,} × {2 * n_concepts + 1:,} | {size / 1e6:.0f} MB | {ours:.2f} s "
             f"| {theirs:.2f} s | {ours / theirs:.2f} | {peak / 1e6:.0f} MB |",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from conceptleak.data.errors import InputError
 
@@ -40,14 +39,6 @@ def check_shape(shape: Sequence[int], where: str, item_bytes: int = 1) -> None:
             f"{where} needs {_size(needed)} of memory, and this machine has "
             f"{_size(_memory_bytes())}.\nSave a sample of the rows, or use a larger machine."
         )
-
-
-def check_lines(path: Path, width: int, where: str) -> None:
-    """Count the rows of a table before it is parsed, if it is large enough to have too many."""
-    if path.stat().st_size > MAX_ROWS * width:
-        with path.open("rb") as file:
-            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
-        check_count(lines - 1, MAX_ROWS, "rows", where)
 
 
 def check_unpacked(unpacked: int, packed: int, where: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Array
 from conceptleak.io import limits
-from conceptleak.io.formats.fields import Source, decoding
+from conceptleak.io.formats.fields import Source, decoding, with_block
 from conceptleak.io.name_roles import NAMELESS
 from conceptleak.io.tables.cells import clean
 
@@ -68,10 +68,7 @@ def _source(schema: Any, n_rows: int, batches: Callable[[str, int], Any], name: 
         values, end = np.empty(shape, dtype=np.bool_), 0
         with decoding(f'Column "{path[0]}" of {name}', "a table"):
             for block in blocks(path, 1 + _VALUES_AT_ONCE // int(np.prod(shape[1:]))):
-                if (kind := np.result_type(values, block)) != values.dtype:
-                    values, filled = np.empty(shape, kind), values[:end]
-                    values[:end] = filled
-                values[end : end + len(block)] = block.reshape(len(block), *shape[1:])
+                values = with_block(values, end, block.reshape(len(block), *shape[1:]))
                 end += len(block)
             if end != n_rows:
                 raise EOFError(f"it has {end} of {n_rows} rows")

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io.name_roles import NAMES_KEYS, loose
@@ -112,6 +114,15 @@ class Field:
         if len(self.source.fields) == 1:
             return self.source.name
         return f'{self.source.noun} "{self.name}" of {self.source.name}'
+
+
+def with_block(values: Array, start: int, block: Array) -> Array:
+    """`values` with `block` from the row `start` on, in a wider type if the block needs one."""
+    if (kind := np.result_type(values, block)) != values.dtype:
+        values, earlier = np.empty(values.shape, kind), values[:start]
+        values[:start] = earlier
+    values[start : start + len(block)] = block
+    return values
 
 
 @contextmanager

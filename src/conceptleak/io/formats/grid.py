@@ -18,7 +18,7 @@ from conceptleak.data.progress import track
 from conceptleak.data.text import counted
 from conceptleak.data.types import Array, Bools
 from conceptleak.io import limits
-from conceptleak.io.formats.fields import Source
+from conceptleak.io.formats.fields import Source, with_block
 from conceptleak.io.formats.layout import TableLayout, find_layout, split
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import NAMELESS, loose
@@ -26,7 +26,7 @@ from conceptleak.io.tables.cells import GROUPED, distinct_texts, is_number, text
 
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2**18
-_CELLS_AT_ONCE = 3_000_000
+_CELLS_AT_ONCE = 2_000_000
 # pandas' cost for each column of a block is spread over at least this many rows.
 _FEWEST_ROWS_AT_ONCE = 2000
 _TOTALS = re.compile(r"(grand_)?(totals?|sum|summe|gesamt|mean|average)")
@@ -45,7 +45,6 @@ def read_grid(file: TextIO, name: str, keeps_text: Callable[[str], bool], log: R
         raise InputError(f"{name} is not a table ({error}). Save it as CSV.") from error
     width = len(layout.names)
     limits.check_count(width, limits.MAX_COLUMNS, "columns", name)
-    limits.check_lines(Path(file.name), width, name)
     try:
         columns = _parse(file, layout, keeps_text, name)
     except pd.errors.ParserError as error:
@@ -82,8 +81,13 @@ def _parse(
     """The columns, and a spare one after them. A blank is NaN, or an empty text."""
     import pandas as pd
 
-    width = len(layout.names)
-    parts: list[list[Array]] = [[] for _ in range(width + 1)]
+    width, n_rows, n_feeds, n_returns = len(layout.names), 0, 0, 0
+    with Path(file.name).open("rb") as binary:
+        for text in iter(partial(binary.read, 2**20), b""):
+            n_feeds += np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            n_returns += text.count(b"\r") if b"\r" in text else 0
+    limits.check_shape((max(n_feeds, n_returns) - layout.n_above, width), name, item_bytes=4)
+    columns: list[Array] = [np.empty(n_feeds + n_returns + 1, np.bool_) for _ in range(width + 1)]
     is_bare = not any(layout.names) and width > 1
     as_text = [] if is_bare else [j for j, own in enumerate(layout.names) if keeps_text(own)]
     with pd.read_csv(
@@ -104,16 +108,14 @@ def _parse(
         chunksize=max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // width),
     ) as blocks:
         for block in track(blocks, f"Reading {name}, blocks of rows"):
-            limits.check_shape((block.index.stop, width), name, item_bytes=8)
-            for own, (_, column) in zip(parts, block.items(), strict=True):
+            for j, (_, column) in enumerate(block.items()):
                 values = column.to_numpy()
                 is_small = values.dtype.kind == "i" and values.view(np.uint64).max() < 128
-                own.append(values.astype(np.int8) if is_small else values)
-    return [_joined(parts.pop()) for _ in range(width + 1)][::-1]
-
-
-def _joined(blocks: list[Array]) -> Array:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks or [np.empty(0)])
+                columns[j] = with_block(
+                    columns[j], n_rows, values.astype("i1") if is_small else values
+                )
+            n_rows += len(block)
+    return [values[:n_rows] for values in columns]
 
 
 def _is_data(columns: list[Array], layout: TableLayout, name: str, log: ReadLog) -> Bools:
@@ -175,7 +177,9 @@ def _add_columns(source: Source, layout: TableLayout, columns: list[Array]) -> N
     is_numbered = bool(numbers) and numbers == list(map(str, range(len(numbers))))
     for position, (heading, values) in enumerate(zip(names, columns, strict=True)):
         first = values[0].strip() if isinstance(values[0], str) else ""
-        load: Callable[[], Array] = partial(_with_plain_numbers, values, layout.decimal, source, heading)
+        load: Callable[[], Array] = partial(
+            _with_plain_numbers, values, layout.decimal, source, heading
+        )
         load = cache(load) if values.dtype == object else load
         if not any(names) or (is_numbered and heading.isdigit()):
             bare.append(load())
