@@ -54,12 +54,14 @@ def test_an_array_for_each_annotator():
     assert_all_read(read(save(frame(None)), truth=["0.npy", "1.npy", "2.npy"]))
 
 
-def test_annotators_may_read_different_rows_and_concepts():
-    second = sheet(1, id=IDS)[:9].drop(columns="mass")
+def test_annotators_may_read_different_rows_but_need_the_same_concepts():
+    path, second = save(frame(None, id=IDS)), sheet(1, id=IDS)[:9]
     paths = [save(sheet(0, id=IDS), "a.csv"), save(second, "b.csv")]
     expected = READINGS[:2].astype(float)
-    expected[1, 9:] = expected[1, :, 0] = np.nan
-    np.testing.assert_array_equal(read(save(frame(None, id=IDS)), truth=paths).readings, expected)
+    expected[1, 9:] = np.nan
+    np.testing.assert_array_equal(read(path, truth=paths).readings, expected)
+    save(second.rename(columns={"mass": "lump"}), "b.csv")
+    assert 'b.csv lacks "mass"' in refusal(path, truth=paths)
 
 
 def test_files_about_different_rows_are_one_annotator():
@@ -92,6 +94,9 @@ def test_a_second_look_may_be_filled_in_part(key):
     )
     assert "no column for any" in refusal(
         path, rechecked=save_text(f"{key},x\n{first},1\n", "s.csv")
+    )
+    assert '"lump"' in refusal(
+        path, rechecked=save_text(f"{key},lump,edema\n{first},1,0\n", "s.csv")
     )
 
 

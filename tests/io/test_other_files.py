@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import conceptleak as cl
+from conceptleak.findings.examples import examples_at
 from conceptleak.io.options import ReadOptions
 from conceptleak.io.predictions.companions import read_training_rows
 from conceptleak.io.tables.features import read_features_table
@@ -78,3 +79,22 @@ def test_a_word_among_the_numbers_of_a_feature_is_named(cell):
     path = save(pd.DataFrame({"size": [*SIZES[:-1], cell]}), "f.csv")
     with pytest.raises(cl.InputError, match=f'row 41, column "size": found "{cell}"'):
         read_features_table(path, read(save(frame())))
+
+
+def test_features_without_ids_cannot_serve_two_sets_of_rows():
+    data = read(save(frame(id=IDS)))
+    with pytest.raises(cl.InputError, match="--train"):
+        read_features_table(save(pd.DataFrame({"size": SIZES}), "f.csv"), data, needs_ids=True)
+
+
+def test_numbers_with_units_are_no_kinds():
+    path = save(pd.DataFrame({"id": IDS, "dose": [f"{size} mg" for size in SIZES]}), "f.csv")
+    with pytest.raises(cl.InputError, match=r'found "0\.0 mg"'):
+        read_features_table(path, read(save(frame(id=IDS))))
+
+
+def test_an_example_among_stacked_files_names_its_own_file_and_row():
+    data = read([save(frame()[:9], "a.csv"), save(frame()[9:], "b.csv")], where="label=1")
+    rows = np.flatnonzero(LABELS)
+    found = [example.reference for example in examples_at(data, range(len(rows)), data.labels)]
+    assert found == [f"a.csv, row {j + 1}" if j < 9 else f"b.csv, row {j - 8}" for j in rows]

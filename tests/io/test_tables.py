@@ -279,3 +279,10 @@ def test_columns_with_no_role_are_metadata():
     assert data.metadata["day"][0] == np.datetime64("2024-03-01")
     np.testing.assert_array_equal(data.metadata["dose"], [np.nan, *range(1, N)])
     assert read("p.csv", ignore=["d*", "apache_score"]).metadata.keys() == {"site"}
+
+
+def test_one_hot_classes_with_their_own_truth_are_no_concepts():
+    both = {"Malignant_true": LABELS, "Malignant_prob": PROBABILITIES[:, 0]}
+    data = read(save(frame(label=CLASSES, **both)))
+    assert_is_sample(data, labels=CLASSES)
+    assert data.predictions.tolist() == PROBABILITIES[:, :1].tolist()

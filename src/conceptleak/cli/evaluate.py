@@ -70,7 +70,9 @@ def evaluate(
     data = read_for_model(files, options, fitted, joint=joint, features=features)
     training = None
     if train is not None:
-        training = read_for_model([train], options, fitted, joint=train_joint, features=features)
+        training = read_for_model(
+            [train], options, fitted, joint=train_joint, features=features, shares_features=True
+        )
 
     evaluation = fitted.evaluate(data)
     studies: dict[str, Any] = {}

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from conceptleak.data.types import Array
 
 
-def read_feature_columns(path: Path, data: ConceptData, id_column: str | None) -> dict[str, Array]:
+def read_feature_columns(
+    path: Path, data: ConceptData, id_column: str | None, *, needs_ids: bool = False
+) -> dict[str, Array]:
     """By name, a value for each row of `data`: numbers with NaN, dates, or text with None."""
     from conceptleak.io.tables.features import read_features_table
 
-    columns, summary = read_features_table(path, data, id_column)
+    columns, summary = read_features_table(path, data, id_column, needs_ids=needs_ids)
     print(printable(summary), file=sys.stderr)
     return columns
 

@@ -78,8 +78,12 @@ def read_for_model(
     joint: Path | None,
     features: Path | None,
     need_labels: bool = True,
+    shares_features: bool = False,
 ) -> ConceptData:
-    """The columns that `model` needs: its encoders' scores, and the concepts that it derives."""
+    """The columns that `model` needs: its encoders' scores, and the concepts that it derives.
+
+    With `shares_features`, that table also serves other rows, so it must be joined by id.
+    """
     from conceptleak.mixed.classifier import fitted_tree
     from conceptleak.mixed.derived import with_derived
     from conceptleak.mixed.joint import with_joint
@@ -109,7 +113,8 @@ def read_for_model(
     columns = None
     if tree.feature_names:
         id_column = options.id or (tree.reading or {}).get("id")
-        columns = read_feature_columns(features or files[0], first, id_column)
+        needs_ids = shares_features and features is not None
+        columns = read_feature_columns(features or files[0], first, id_column, needs_ids=needs_ids)
         if features is None and not set(tree.feature_names) <= set(columns):
             columns = None
     data = with_derived(tree, first, columns)

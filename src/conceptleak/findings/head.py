@@ -87,7 +87,7 @@ class RelyingRow(Finding):
 
     Attributes:
         index: its position among the audited rows, from 0.
-        row_number: its number in its file.
+        row_number: its number in its file, which is `file` where several were stacked.
         usual_prediction: what the model says most often for rows with its true concepts; for a
             numeric target, says on average.
         swapped: the chance that a swapped prediction is right. None for a numeric target.
@@ -102,6 +102,7 @@ class RelyingRow(Finding):
     usual_prediction: Label
     swapped: float | None
     path: Count | None
+    file: str | None = None
 
 
 class HeadFindings(Finding):

@@ -55,7 +55,7 @@ class ImageFinder:
                 return self._inside(f"images/{self._listed[name]}")
             if "/" in name or "\\" in name:
                 return self._inside(name)
-        elif "0" in self._by_name:
+        elif "0" in self._by_name and row.file is None:
             name = str(row.index if row.row_number is None else row.row_number - 1)
         else:
             raise NoImageError("the rows have no ids or image paths, and no file is numbered 0")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from conceptleak.data.scales import Scale
 from conceptleak.io.tables.cells import composed
@@ -38,9 +37,8 @@ ID_NAMES = _words(
 )
 NAMES_KEYS = _words("concept_names names attribute_names attr_names columns")
 PATIENT_WORDS = _words("patient patients subject subjects participant person pid group")
-READER_WORDS = _words("reader reading annotator rater worker labeller labeler observer")
 TASK_WORDS = _words("y label labels class classes task target targets lbls")
-MASK_WORDS = _words("mask masks known annotated observed visible certainty certainties")
+_MASK_WORDS = _words("mask masks known annotated observed visible certainty certainties")
 IMAGE_SUFFIXES = _words(".bmp .gif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp")
 # Keys of an archive that describe it, and have no value for each row.
 DESCRIBING_KEYS = _words(
@@ -71,29 +69,26 @@ _SUFFIX = re.compile(
     r"(?:[_.:/\- ]([A-Za-z]+)|[ _]?[(\[]([A-Za-z]+)[)\]]|(?<=[a-z0-9])([A-Z][a-z]+))\Z"
 )
 _PREFIX = re.compile(
-    r"([A-Za-z]+)(?:[_./\- ]|:(?!:)|(?=\d+\Z)|(?=\(.+\)\Z))|([A-Za-z][a-z]*)(?=[A-Z][a-z])"
+    r"\A([A-Za-z]+)(?:[_./\- ]|:(?!:)|(?=\d+\Z)|(?=\(.+\)\Z))|\A([A-Za-z][a-z]*)(?=[A-Z][a-z])"
 )
 
 
-@dataclass(frozen=True)
-class Affixed:
+class Affixed(NamedTuple):
     """One way to read a column's name: as the score or the truth of the concept `stem`.
 
     Attributes:
-        pattern: the name with * for the stem, such as "*_logit".
         rank: its place in the order of preference among those of its role. The lowest is first.
     """
 
     stem: str
-    pattern: str = "*"
-    role: Role = "score"
-    rank: int = 9
-    scale: Scale | None = None
+    role: Role
+    rank: int
+    scale: Scale | None
 
     @property
     def is_clear(self) -> bool:
         """Whether the word is one like "logit" or "true". "pain_score" may be a concept's name."""
-        return self.rank <= (1 if self.role == "score" else 0) and self.role != "hard"
+        return self.rank < {"score": 2, "truth": 1, "hard": 0}[self.role]
 
 
 @lru_cache(maxsize=2**16)
@@ -118,16 +113,14 @@ def score_word(name: str) -> tuple[int, Scale | None]:
 def affixes(name: str) -> tuple[Affixed, ...]:
     """Each way to read a name, with one or two words at either end, the likeliest first."""
     found = []
-    for peel in (_peel_end, _peel_start):
-        for stem, words in peel(name):
+    for end in (_SUFFIX, _PREFIX):
+        for stem, words in _peel(name, end):
             # No concept is called "mass_pred", so the affix of "mass_pred_prob" has two words.
             if (meaning := _meaning(words)) and not {*words_of(stem)} & {*_PREDICTED}:
-                found.append(Affixed(stem, name.replace(stem, "*", 1), *meaning))
+                found.append(Affixed(stem, *meaning))
         if found and found[0].is_clear:
             break
-    return tuple(
-        sorted(found, key=lambda one: (not one.is_clear, one.role == "truth" and one.rank > 1))
-    )
+    return tuple(sorted(found, key=lambda one: (not one.is_clear, one[1:3] == ("truth", 2))))
 
 
 def _meaning(words: Sequence[str]) -> tuple[Role, int, Scale | None] | None:
@@ -142,21 +135,13 @@ def _meaning(words: Sequence[str]) -> tuple[Role, int, Scale | None] | None:
     return ("truth", 2, None) if {*words} & {*_CONCEPT_WORDS} else None
 
 
-def _peel_end(name: str, words: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...]]]:
-    if len(words) < 2 and (found := _SUFFIX.search(name)):
-        word, stem = found[found.lastindex or 0].lower(), name[: found.start()].strip()
-        if word in _AFFIXES and stem:
-            yield stem, (*words, word)
-            yield from _peel_end(stem, (*words, word))
-
-
-def _peel_start(name: str, words: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...]]]:
-    if len(words) < 2 and (found := _PREFIX.match(name)):
-        word, stem = found[found.lastindex or 0].lower(), name[found.end() :].strip()
+def _peel(name: str, end: re.Pattern[str], *words: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    if len(words) < 2 and (found := end.search(name)):
+        word, stem = found[found.lastindex or 0].lower(), end.sub("", name, count=1).strip()
         stem = stem[1:-1] if stem[:1] + stem[-1:] == "()" else stem
         if word in _AFFIXES and stem:
             yield stem, (*words, word)
-            yield from _peel_start(stem, (*words, word))
+            yield from _peel(stem, end, *words, word)
 
 
 def key_role(name: str) -> Literal["score", "truth", "label", "task"] | None:
@@ -176,6 +161,10 @@ def has_role(name: str) -> bool:
     """Whether a key is named as a column or an array of predictions is, and so is no row's id."""
     is_affixed = any(one.is_clear for one in affixes(name))
     return bool(is_affixed or key_role(name) or loose(name) in ID_NAMES or "weight" in name)
+
+
+def names_mask(name: str) -> bool:
+    return any(word in _MASK_WORDS for word in words_of(name))
 
 
 def names_concepts(name: str) -> bool:

@@ -14,6 +14,7 @@ from conceptleak.data.progress import track
 from conceptleak.data.rows import at_most
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.codec import Label
+from conceptleak.findings.examples import place_of
 from conceptleak.findings.head import (
     CarrierReliance,
     ClassReliance,
@@ -151,9 +152,7 @@ def relying_rows(found: MeasuredReliance, paths: Ints | None) -> Iterator[Relyin
     for row in candidates[np.argsort(-surprise[candidates], kind="stable")[:N_LISTED_ROWS]]:
         yield RelyingRow(
             index=int(covered[row]),
-            id=None if data.ids is None else plain(data.ids[row]),
-            row_number=None if data.row_numbers is None else int(data.row_numbers[row]),
-            image_path=None if data.image_paths is None else str(data.image_paths[row]),
+            **place_of(data, row),
             label=worded(outcomes.labels, row),
             prediction=worded(outcomes.decisions, row),
             usual_prediction=worded(usual, row),

@@ -110,7 +110,8 @@ def row_name(row: Example | RelyingRow) -> str:
     """An id as it is; otherwise the kind of number, so that nobody takes it for an id."""
     if row.id is not None:
         return str(row.id)
-    return f"position {row.index}" if row.row_number is None else f"row {row.row_number}"
+    place = f"position {row.index}" if row.row_number is None else f"row {row.row_number}"
+    return place if row.file is None else f"{row.file}, {place}"
 
 
 def class_name(label: object, quote: str = "") -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io.name_roles import NAMES_KEYS, loose
-from conceptleak.io.tables.cells import distinct_texts
+from conceptleak.io.tables.cells import distinct_texts, has_fractions
 
 
 @dataclass(eq=False)
@@ -106,6 +106,10 @@ class Field:
     def coded(self) -> tuple[list[str], Ints]:
         """A column's distinct cells as text, and each row's index among them."""
         return distinct_texts(self.per_row())
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return has_fractions(self.load())
 
     def place(self, row: int) -> str:
         return f'{self.source.place(row)}, {self.source.noun} "{self.name}"'

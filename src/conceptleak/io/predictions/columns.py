@@ -3,57 +3,73 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from conceptleak.data.errors import quoted
+from conceptleak.data.scales import Scale
 from conceptleak.data.types import Array
+from conceptleak.io import name_roles
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import (
-    TASK_WORDS,
-    Affixed,
-    affixes,
-    loose,
-    names_task_output,
-    score_word,
-)
+from conceptleak.io.name_roles import TASK_WORDS, affixes, loose, score_word
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import has_fractions, to_numbers
+from conceptleak.io.tables.cells import to_numbers
 from conceptleak.io.tables.labels import LabelFields
 from conceptleak.io.tables.open_files import OpenFiles, is_key
+
+NO_AFFIX = 9
 
 
 @dataclass(frozen=True)
 class Column:
-    """One value for each row: a whole field, or the column `index` of a matrix."""
+    """The score or the truth of the concept `stem`: a field, or the column `index` of a matrix.
+
+    Attributes:
+        rank: the place of its affix in the order of preference. The lowest is first.
+    """
 
     field: Field
-    name: Affixed
+    stem: str
+    rank: int = NO_AFFIX
+    scale: Scale | None = None
     index: int | None = None
+
+    @property
+    def key(self) -> str:
+        return loose(self.stem)
+
+    @property
+    def pattern(self) -> str:
+        """The name with * for the stem, such as "*_logit"; or else the array's key."""
+        name = self.field.name
+        return name.replace(self.stem, "*", 1) if self.index is None else name
 
     def load(self) -> Array:
         return self.field.per_row() if self.index is None else self.field.load()[:, self.index]
 
     def place(self, row: int) -> str:
-        within = f', column index {self.index} ("{self.name.stem}")' * (self.index is not None)
+        within = "" if self.index is None else f', column index {self.index} ("{self.stem}")'
         return self.field.place(row) + within
 
 
 def whole(field: Field) -> Column:
     """A field of scores under its own name."""
-    return Column(field, Affixed(field.name, "*", "score", *score_word(field.name)))
+    return Column(field, field.name, *score_word(field.name))
+
+
+def affixed(field: Field, role: str) -> list[Column]:
+    """Each way to read a column as a `score` or as `truth`, the likeliest first."""
+    return [Column(field, a.stem, a.rank, a.scale) for a in affixes(field.name) if a.role == role]
 
 
 class Task:
     """Tells the task's own outputs, such as "p_Benign" and "y_pred", from concepts."""
 
-    def __init__(self, label: LabelFields | None, classes: Iterable[str]) -> None:
+    def __init__(self, label: LabelFields | None, classes: list[str]) -> None:
         self.names = label.names if label else set()
-        self.classes = {
-            loose(text): text for text in [*classes] or (label.classes if label else ())
-        }
+        self.classes = {loose(own): own for own in classes or (label.classes if label else ())}
 
     def class_of(self, stem: str) -> str | None:
         """The class that a stem names, alone or as in "class_3" and "is_benign"."""
@@ -63,179 +79,127 @@ class Task:
 
     def is_output(self, name: str) -> bool:
         """Whether a name says that it is the model's output for the task as a whole."""
-        return names_task_output(name, self.names)
+        return name_roles.names_task_output(name, self.names)
+
+    def class_columns(self, columns: list[Column], known: Collection[str]) -> list[Column]:
+        """Those such as "p_Benign": one for every class, or for one of two.
+
+        `known` are concepts, whatever the classes are called.
+        """
+        named = [own for own in columns if own.stem.isdigit() or self.class_of(own.stem)]
+        named = [own for own in named if own.key not in known]
+        counts, width = Counter(own.pattern for own in named), len(self.classes)
+        found = [own for own in named if (counts[own.pattern], width) in ((width, width), (1, 2))]
+        return [] if found == columns and all(own.stem.isdigit() for own in found) else found
 
 
-def stated_scores(found: dict[Field, str], reference: str) -> list[Column]:
-    """The columns of `--scores`. One that is named in full may still have an affix."""
+def stated_scores(found: dict[Field, str]) -> list[Column]:
+    """The columns of `--scores`. One that is named in full may still say "logit" or "prob"."""
     columns = []
     for field, stem in found.items():
-        pattern = field.name.replace(stem, "*", 1)
-        own = [one for one in affixes(stem) if one.role == "score" and one.is_clear]
-        name = Affixed(stem, pattern, "score", *score_word(pattern))
-        columns.append(Column(field, own[0] if own and "*" not in reference else name))
-    return columns
+        clear = [own for own in affixed(field, "score") if own.rank < 2 and stem == field.name]
+        columns += clear[:1] or [Column(field, stem, *score_word(field.name.replace(stem, "*", 1)))]
+    return [own for own in columns if own.field.is_column]
 
 
 def named_scores(files: OpenFiles, task: Task) -> tuple[list[Column], list[Column]]:
     """The columns that are named as the concepts' scores, and as the classes'."""
-    fields = [
-        field for field in files.main.fields.values() if field.is_column and field not in files.used
-    ]
     wanted = set(map(loose, files.options.columns or ()))
-    stated, bare = _truth_stems(files)
-    known = stated | wanted
+    stated = {own.key for field in files.columns(*files.sources) for own in affixed(field, "truth")}
+    theirs = {loose(field.name) for field in files.columns(*files.truths)}
+    bare = wanted | stated | theirs  # the names that scores may have with no affix
+    known = bare | {loose(field.name) for field in files.columns(files.main)}
     columns = []
-    for field in fields:
-        options = [one for one in affixes(field.name) if one.role == "score"]
-        paired = [one for one in options if loose(one.stem) in known or loose(one.stem) in bare]
-        # Beside "pain_score_true", or in another file too, "pain_score" is a concept's own name.
-        is_bare = loose(field.name) in known or any(own.find(field.name) for own in files.truths)
-        first = paired[:1] or ([] if is_bare else affixes(field.name)[:1])
-        if first and first[0].role == "score" and (first[0].is_clear or _holds_numbers(field)):
-            columns.append(Column(field, first[0]))
-    patterns = Counter(own.name.pattern for own in columns if not task.is_output(own.field.name))
+    for field in files.main.fields.values():
+        options = [] if field in files.used or not field.is_column else affixed(field, "score")
+        paired = [own for own in options if own.key in known]
+        # Beside "pain_score_true", "pain_score" is a concept's own name.
+        is_score = (
+            options and affixes(field.name)[0].role == "score" and loose(field.name) not in bare
+        )
+        columns += [own for own in paired[:1] or options[: bool(is_score)] if _holds_numbers(own)]
+    patterns = {own.pattern for own in columns if not task.is_output(own.field.name)}
     # Beside "wing_pred", "head_pred" is a concept.
-    columns = [
-        column
-        for column in columns
-        if not task.is_output(column.field.name)
-        or (loose(column.name.stem) == "head" and column.name.pattern in patterns)
-    ]
-    of_classes = _of_classes(columns, task, known)
-    columns = [column for column in columns if column not in of_classes]
-    is_paired = [loose(c.name.stem) in known or loose(c.name.stem) in bare for c in columns]
-    patterns = Counter(
-        c.name.pattern for c, paired in zip(columns, is_paired, strict=True) if paired
-    )
-    taken = {column.field for column in (*columns, *of_classes)}
-    plain = [
-        field
-        for field in fields
-        if field not in taken and not is_key(field) and not files.ignores(field.name)
-    ]
-    if not patterns or wanted:  # The scores may have the concepts' own names.
-        stems = {loose(column.name.stem) for column in columns}
-        theirs = {loose(field.name) for field in files.free(*files.truths)}
-        found = [
-            field for field in plain if loose(field.name) in (wanted or stated | theirs) - stems
-        ]
-        with_fractions = [field for field in found if has_fractions(field.load())]
-        if with_fractions:
-            found = found if wanted and not patterns else with_fractions
-            own = [Column(field, Affixed(field.name)) for field in found]
-            if not (wanted or stated):
-                _check_none_left(own, plain, task)
-            return [*columns, *own] if wanted else own, of_classes
-    if not patterns:
-        clear = [column for column in columns if column.name.scale]
-        patterns = Counter(dict(Counter(c.name.pattern for c in clear or columns).most_common(1)))
-        if columns and not clear:
-            _check_none_left(columns, plain, task, times=2)
-    stems = {loose(c.name.stem) for c in columns if c.name.pattern in patterns or c.name.is_clear}
-    return [column for column in columns if loose(column.name.stem) in stems], of_classes
+    heads = [own for own in columns if own.key == "head" and own.pattern in patterns]
+    columns = [own for own in columns if own in heads or not task.is_output(own.field.name)]
+    of_classes = task.class_columns(columns, wanted | set(filter(str.isdigit, stated)))
+    taken = {own.field for own in columns}
+    columns = [own for own in columns if own not in of_classes]
+    plain = [own for own in files.columns(files.main) if own not in taken and not is_key(own)]
+    plain = [own for own in plain if not task.is_output(own.name)]
+
+    patterns = {own.pattern for own in columns if own.key in known}
+    missing = (wanted or (set() if patterns else bare)) - {own.key for own in columns}
+    found = [Column(own, own.name) for own in plain if loose(own.name) in missing]
+    if soft := [own for own in found if own.field.has_fractions]:
+        if wanted:
+            return columns + (soft if patterns else found), of_classes
+        _check_none_left(soft, [] if stated else plain, most=0)
+        return soft, of_classes
+    if not patterns and columns:
+        clear = [own for own in columns if own.scale]
+        patterns = {Counter(own.pattern for own in clear or columns).most_common(1)[0][0]}
+        _check_none_left(columns, [] if clear else plain, most=2 * len(columns))
+    stems = {own.key for own in columns if own.pattern in patterns or own.rank < 2}
+    return [own for own in columns if own.key in stems], of_classes
 
 
-def _truth_stems(files: OpenFiles) -> tuple[set[str], set[str]]:
-    """The concepts that some column is named as the truth of, and every column's own name."""
-    names = [field.name for field in files.free(*files.sources) if field.is_column]
-    stated = {loose(one.stem) for name in names for one in affixes(name) if one.role == "truth"}
-    return stated, set(map(loose, names))
+def _holds_numbers(column: Column) -> bool:
+    """ "raw_text" is no score. A logit that is no number is an error, and is named later."""
+    return column.rank < 2 or bool(np.mean(np.isnan(to_numbers(column.load()[:1000]))) < 0.5)
 
 
-def _holds_numbers(field: Field) -> bool:
-    return bool(np.mean(np.isnan(to_numbers(field.load()[:1000]))) < 0.5)
-
-
-def _of_classes(columns: list[Column], task: Task, known: Collection[str]) -> list[Column]:
-    """Columns such as "p_Benign": one for every class, or for one of two."""
-    by_pattern = defaultdict(list)
-    for column in columns:
-        stem = column.name.stem
-        if (task.class_of(stem) is not None or stem.isdigit()) and loose(stem) not in known:
-            by_pattern[column.name.pattern].append(column)
-    found = [
-        column
-        for group in by_pattern.values()
-        if len(group) == len(task.classes) or (len(group), len(task.classes)) == (1, 2)
-        for column in group
-    ]
-    return [] if found == columns and all(own.name.stem.isdigit() for own in found) else found
-
-
-def _check_none_left(taken: list[Column], others: list[Field], task: Task, times: int = 0) -> None:
-    """Refuse where columns that are named like the scores, with no affix, may be scores too."""
-    fields = [column.field for column in taken]
-    left = [
-        f
-        for f in others
-        if f not in fields and not task.is_output(f.name) and has_fractions(f.load())
-    ]
-    if len(left) > times * len(taken):
-        likely = [f for f in fields[0].source.fields.values() if f in fields or f in left]
+def _check_none_left(taken: list[Column], others: list[Field], most: int) -> None:
+    """Refuse where more than `most` other columns of fractions may be scores too."""
+    fields = dict.fromkeys(column.field for column in taken)
+    left = dict.fromkeys(own for own in others if own not in fields and own.has_fractions)
+    if len(left) > most:
+        every = taken[0].field.source.fields.values()
         raise OptionError(
-            f"In {fields[0].source.name}, {quoted(f.name for f in fields)} may be scores, and so "
-            f"may {quoted(f.name for f in left)}.",
+            f"In {taken[0].field.source.name}, {quoted(own.name for own in fields)} may be scores, "
+            f"and so may {quoted(own.name for own in left)}.",
             "Name the scores with --scores: a pattern, or a list with commas.",
-            scores=pattern_for(likely, [*fields, *others]),
+            scores=listed([own for own in every if own in fields or own in left], others),
         )
 
 
-def pattern_for(fields: Sequence[Field], among: Iterable[Field], stems: Iterable[str] = ()) -> str:
-    """The value of an option that names these fields: a pattern around `stems`, or a list."""
-    listed = list(stems)[:50]
-    patterns = Counter(
-        field.name.replace(stem, "*", 1)
-        for stem in listed
-        for field in fields
-        if stem in field.name
-    )
-    for pattern, count in patterns.most_common(1):
-        if 2 * count > len(listed) and pattern != "*":
-            return pattern
-    is_all = {*among} <= {*fields}
-    return "*" if is_all else ",".join(field.name for field in fields)
+def listed(fields: list[Field], among: Iterable[Field]) -> str:
+    """The value of an option that names these fields, and no others of `among`."""
+    return "*" if fields and {*among} <= {*fields} else ",".join(own.name for own in fields)
+
+
+def pattern_around(stems: Iterable[str], fields: Iterable[Field]) -> str | None:
+    """The pattern, such as "rater1_*", in which the fields' names hold most of these concepts'."""
+    some = list(stems)[:50]
+    counts = Counter(own.name.replace(s, "*", 1) for own in fields for s in some if s in own.name)
+    return next((own for own, n in counts.most_common() if 2 * n > len(some) and own != "*"), None)
 
 
 def by_concept(columns: list[Column], files: OpenFiles) -> dict[str, Column]:
     """One column for each concept, in the file's order. All the rivals count as read."""
-    counts = Counter((loose(column.name.stem), column.name.pattern) for column in columns)
-    close = {stem for (stem, _), count in counts.items() if count > 1}  # such as "a" and "A"
+    counts = Counter((own.key, own.pattern) for own in columns)
     rivals = defaultdict(list)
-    for column in columns:
-        stem = column.name.stem
-        rivals[stem if loose(stem) in close else loose(stem)].append(column)
-    files.used.update(column.field for column in columns)
-    chosen = (choose(group, files, "scores") for group in rivals.values())
-    return {column.name.stem: column for column in chosen}
+    for own in columns:  # "a_logit" and "A_logit" are two concepts.
+        rivals[own.stem if counts[own.key, own.pattern] > 1 else own.key].append(own)
+    files.used.update(own.field for own in columns)
+    return {own.stem: own for own in (choose(group, files, "scores") for group in rivals.values())}
 
 
 def choose(rivals: list[Column], files: OpenFiles, option: str) -> Column:
     """The first in the order of preference, if the others are the same scores in another form."""
-    if len(rivals) == 1:
-        return rivals[0]
     wanted = files.options.scale[:4] if option == "scores" else "none"
-    rivals = [own for own in rivals if has_fractions(own.field.load())] or rivals
-    first, *others = sorted(
-        rivals, key=lambda own: ((own.name.scale or "")[:4] != wanted, own.name.rank)
-    )
+    rivals = [own for own in rivals if len(rivals) == 1 or own.field.has_fractions] or rivals
+    first, *others = sorted(rivals, key=lambda own: ((own.scale or "")[:4] != wanted, own.rank))
     for other in others:
         ours, theirs = (to_numbers(own.field.load()[:1000]) for own in (first, other))
-        if ours.shape == theirs.shape and first.name.scale != other.name.scale:
-            ranks = (
-                np.argsort(np.argsort(own.reshape(len(own), -1)[:, 0])) for own in (ours, theirs)
-            )
+        is_same = np.array_equal(ours, theirs, equal_nan=True)
+        if ours.shape == theirs.shape and first.scale != other.scale:
+            ranks = (own.reshape(len(own), -1)[:, 0].argsort().argsort() for own in (ours, theirs))
             is_same = len(ours) < 20 or np.corrcoef(*ranks)[0, 1] > 0.5
-        else:
-            is_same = np.array_equal(ours, theirs, equal_nan=True)
         if not is_same:
             raise OptionError(
                 f'The {first.field} and "{other.field.name}" could both be the {option}.',
                 f"They differ. Choose with --{option}.",
-                **{option: first.name.pattern if first.name.pattern != "*" else first.field.name},
+                **{option: first.field.name if first.pattern == "*" else first.pattern},
             )
     return first
-
-
-def renamed(column: Column, stem: str) -> Column:
-    return replace(column, name=replace(column.name, stem=stem))

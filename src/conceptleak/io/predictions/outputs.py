@@ -12,9 +12,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import PREDICTION_PREFIX, Affixed, affixes, key_role
+from conceptleak.io.name_roles import PREDICTION_PREFIX, affixes, key_role
 from conceptleak.io.predictions.columns import Column, Task, choose, whole
-from conceptleak.io.predictions.pairing import Concepts
+from conceptleak.io.predictions.concepts import Concepts
 from conceptleak.io.predictions.scores import read_numbers
 from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import has_fractions, is_number, spelling_key, text_of, to_numbers
@@ -51,9 +51,9 @@ def named_outputs(files: OpenFiles, task: Task, concepts: Concepts) -> Outputs:
     groups: dict[str, list[Column]] = defaultdict(list)
     for column in concepts.of_classes:
         if not files.ignores(column.field.name):
-            groups[column.name.pattern].append(column)
+            groups[column.pattern].append(column)
     options = {
-        group[0]: {own.field: task.class_of(own.name.stem) or own.name.stem for own in group}
+        group[0]: {own.field: task.class_of(own.stem) or own.stem for own in group}
         for group in groups.values()
     }
     for field in files.free(files.main):
@@ -129,7 +129,7 @@ def _values(outputs: Outputs, classes: Array, rows: Rows) -> Any:
             spelt = {"true": True, "false": False} | spelt
             cells = np.array([spelt.get(spelling_key(text), text) for text in texts], dtype=object)
             return cells[rows.take(first, codes)]
-    columns = [Column(first, Affixed(str(j)), j) for j in range(first.width)]
+    columns = [Column(first, str(j), index=j) for j in range(first.width)]
     values = read_numbers(columns if first.is_matrix else list(map(whole, outputs)), rows)
     if values.shape[1] == 1 and name and list(spelt)[:-1] == [spelling_key(name)]:
         return 1 - values if values.min() >= 0 and values.max() <= 1 else -values

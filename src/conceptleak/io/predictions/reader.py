@@ -27,11 +27,11 @@ from conceptleak.io.predictions.scores import check_one_scale, read_numbers, set
 from conceptleak.io.predictions.summary import describe
 from conceptleak.io.predictions.truth import check_no_copy, read_truth
 from conceptleak.io.predictions.unknown import apply_policy, with_columns
-from conceptleak.io.tables.cells import texts_of, to_numbers, typed
+from conceptleak.io.tables.cells import is_yes_or_no, texts_of, to_numbers, typed
 from conceptleak.io.tables.features import read_column
 from conceptleak.io.tables.ids import read_names
 from conceptleak.io.tables.labels import check_are_classes, check_rivals, read_labels
-from conceptleak.io.tables.open_files import OpenFiles
+from conceptleak.io.tables.open_files import OpenFiles, is_key
 
 
 def read_files(
@@ -188,8 +188,15 @@ def _for_audit(data: ConceptData, roles: Roles) -> ConceptData:
     if roles.label and data.labels is not None and data.label_kind == "classes":
         check_are_classes(data.labels, roles.label.fields[0])
     for name in files.options.rechecked:
-        if not (sheet := truth_in(files.open(name), files, concepts, roles.task, is_quiet=True)):
-            raise InputError(f"{name} has no column for any of the concepts {quoted(data.names)}.")
+        sheet = truth_in(files.open(name), files, concepts)
+        others = [own for own in files.columns(files.open(name)) if not is_key(own)]
+        odd = [own.name for own in others if is_yes_or_no(own.load())]
+        if not sheet or (odd and len(sheet) < sum(map(len, concepts.truths))):
+            raise InputError(
+                f"{name} has no column for {'some' if sheet else 'any'} of the concepts "
+                f"{quoted(data.names)}, but it has {quoted(own.name for own in others) or 'none'}."
+                "\nName its columns as the concepts, or leave others out with --ignore."
+            )
         data = data.with_inputs(rechecked=read_truth([sheet], data.names, rows, None, {}))
     if concepts.left_out and data.predictions is not None:
         files.log.warn(

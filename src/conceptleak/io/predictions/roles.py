@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.schema import JOINT_PREFIX
+from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.io.name_roles import DESCRIBING_KEYS, METADATA_PREFIX
 from conceptleak.io.predictions import pairing, side_fields
 from conceptleak.io.predictions.columns import Task
+from conceptleak.io.predictions.concepts import find_scores, pick_for_model
 from conceptleak.io.predictions.masks import find_mask
 from conceptleak.io.predictions.outputs import named_outputs, stated_outputs
 from conceptleak.io.refusals import OptionError
@@ -35,13 +36,13 @@ class Roles:
         self.mask, self.group = find_mask(files), find_group(files)
         self.label = find_label(files, self.notes.get("target_names"))
         stored = self.notes.get("prediction_classes", [])
-        self.task = task = Task(self.label, map(text_of, options.model_classes or stored))
+        self.task = task = Task(self.label, list(map(text_of, options.model_classes or stored)))
         self.outputs = stated_outputs(files, task)
         ids = find_id(files)
 
-        self.concepts = concepts = pairing.find_scores(files, task)
+        self.concepts = concepts = find_scores(files, task)
         if options.columns is not None:
-            pairing.pick_for_model(concepts, options.columns, files)
+            pick_for_model(concepts, options.columns, files)
         self.rows = Rows(files, concepts.first.field.shape[0], ids)
         pairing.find_truths(files, concepts, task)
         odd = [] if options.is_for_model else pairing.odd_truths(concepts, files)
@@ -56,12 +57,15 @@ class Roles:
         self.joint = [] if options.is_for_model else self._leave_concepts_out(files, with_joint)
         if not self.outputs and (self.label or options.model_classes):
             self.outputs = named_outputs(files, task, concepts)
+        if not options.is_for_model:
+            pairing.check_halves(files, concepts)
         self.extras |= side_fields.named_extras(files, concepts.first.field, len(concepts.scores))
 
     def _leave_concepts_out(self, files: OpenFiles, with_joint: bool) -> list[str]:
         concepts = self.concepts
         names = [name for name in concepts.scores if not name.startswith(JOINT_PREFIX)]
-        kept = [name for name in names if not pairing.is_ignored(name, files)]
+        kept = [name for name in names if not files.ignores(name)]
+        kept = [name for name in kept if not files.ignores(name.partition(LEVEL_SEPARATOR)[0])]
         if concepts.truths and not files.options.keeps_unknown:
             kept = [name for name in kept if concepts.truth_of(name)]
         if not kept:

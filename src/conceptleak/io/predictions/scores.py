@@ -65,7 +65,7 @@ def settle_scale(scores: Floats, columns: dict[str, Column], stated: str, rows: 
 
     Columns that are named as probabilities, beside logits, are turned into logits.
     """
-    names, named = list(columns), [column.name.scale for column in columns.values()]
+    names, named = list(columns), [column.scale for column in columns.values()]
     options, first = rows.files.options, columns[names[0]].field
     lows, highs = scores.min(axis=0), scores.max(axis=0)
     is_bounded = (lows >= -1e-6) & (highs <= 1 + 1e-6)

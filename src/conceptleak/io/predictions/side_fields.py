@@ -12,25 +12,13 @@ import numpy as np
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
+from conceptleak.io import name_roles
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import (
-    EXTRA_PREFIX,
-    GIVEN_PREFIX,
-    IMAGE_SUFFIXES,
-    MASK_WORDS,
-    NAMELESS,
-    affixes,
-    key_role,
-    loose,
-    names_backbone_input,
-    names_concepts,
-    names_extra,
-    words_of,
-)
+from conceptleak.io.name_roles import EXTRA_PREFIX, NAMELESS, affixes, key_role, loose
 from conceptleak.io.predictions.columns import Task, whole
 from conceptleak.io.predictions.scores import read_numbers
 from conceptleak.io.refusals import suggestion
-from conceptleak.io.tables.cells import has_fractions, text_of, texts_of, to_numbers
+from conceptleak.io.tables.cells import text_of, texts_of, to_numbers
 from conceptleak.io.tables.features import read_column
 from conceptleak.io.tables.ids import part_of
 from conceptleak.io.tables.open_files import OpenFiles
@@ -52,37 +40,36 @@ def stated_extras(files: OpenFiles) -> dict[str, list[Field]]:
 
 def named_extras(files: OpenFiles, scores: Field, width: int) -> dict[str, list[Field]]:
     """Arrays and numbered columns that are named as embeddings or a side channel."""
-    carriers = {}
-    free = [own for own in files.free(files.main) if own.shape[0] == scores.shape[0]]
+    carriers, shape = {}, (scores.shape[0],)
+    free = [own for own in files.free(files.main) if own.shape[:1] == shape]
     # A column "side" is left or right.
-    free = [
-        own for own in free if own.is_matrix or _INDEX.search(own.name) or "channel" in own.name
-    ]
+    free = [own for own in free if own.is_matrix or re.search(r"channel|\d\]?\Z", own.name)]
     for stem, fields in _by_stem(free).items():
         first, size = fields[0], len(fields) * math.prod(fields[0].shape[1:])
-        is_per_concept = key_role(stem) == "score" and names_concepts(stem) and not size % width
-        if names_extra(stem) or (is_per_concept and size > 2 * width):
+        is_per_concept = name_roles.names_concepts(stem) and not size % width
+        is_deep = is_per_concept and key_role(stem) == "score" and size > 2 * width
+        is_known = (
+            key_role(stem) or name_roles.names_backbone_input(stem) or name_roles.names_mask(stem)
+        )
+        is_wide = size >= (2 if first.is_matrix else _FEWEST_WIDE_COLUMNS) and len(first.shape) <= 3
+        if name_roles.names_extra(stem) or is_deep:
             carriers[stem] = fields
             files.used.update(fields)
-            continue
-        has_role = key_role(stem) or names_backbone_input(stem) or {*words_of(stem)} & {*MASK_WORDS}
-        is_wide = size >= (2 if first.is_matrix else _FEWEST_WIDE_COLUMNS) and len(first.shape) <= 3
-        is_wide = is_wide and not (has_role or (size == width and names_concepts(stem)))
-        with suppress(InputError):  # an array of objects
-            if (
-                is_wide
-                and not files.options.is_for_model
-                and (len(first.shape) == 3 or has_fractions(first.load()))
-            ):
-                name = first.name if first.is_matrix else f"{stem}*"
-                files.log.warn(
-                    "extra_not_read",
-                    f'"{name}" has {size:,} numbers a row, as embeddings have. If the label head '
-                    "reads it, a leak there goes unseen: give it with --extra. If not, leave it "
-                    f"out with --ignore.{suggestion(extra=name)}",
-                    may_hide=("leakage",),
-                )
+        elif is_wide and not (is_known or files.options.is_for_model):
+            with suppress(InputError):  # an array of objects
+                _warn_of_wide(first, first.name if first.is_matrix else f"{stem}*", files)
     return carriers
+
+
+def _warn_of_wide(field: Field, name: str, files: OpenFiles) -> None:
+    if len(field.shape) == 3 or field.has_fractions:
+        files.log.warn(
+            "extra_not_read",
+            f'"{name}" has several numbers a row, as embeddings have. If the label head reads it, '
+            "a leak there goes unseen: give it with --extra. If not, leave it out with --ignore."
+            + suggestion(extra=name),
+            may_hide=("leakage",),
+        )
 
 
 def _by_stem(fields: Iterable[Field], joins_columns: bool = True) -> dict[str, list[Field]]:
@@ -105,7 +92,7 @@ def read_extra(fields: list[Field], rows: Rows) -> Array:
 
 def find_given(files: OpenFiles, metadata: dict[Field, str]) -> dict[Field, str]:
     """A column of `metadata` goes by the name that an audit gives it as a source."""
-    found = files.prefixed(GIVEN_PREFIX)
+    found = files.prefixed(name_roles.GIVEN_PREFIX)
     is_key = files.main.noun == "key" and "given" in files.main.fields
     for reference in [*files.options.given, *["given"] * is_key]:
         named = {own: name for own, name in metadata.items() if name == reference}
@@ -130,7 +117,9 @@ def read_images(rows: Rows) -> Array | None:
 def _look_like_images(field: Field) -> bool:
     with suppress(InputError):  # an array of objects, or a repeated heading
         texts = list(filter(None, texts_of(field.load()[:50]))) if field.is_column else []
-        return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)
+        return 2 * sum(text.lower().endswith(name_roles.IMAGE_SUFFIXES) for text in texts) > len(
+            texts
+        )
     return False
 
 
@@ -139,7 +128,7 @@ def read_metadata(
 ) -> dict[str, Array]:
     """The columns with no other role, but for other forms of the concepts and of the label."""
     files, stems, metadata = rows.files, {*map(loose, names), *task.names, *task.classes}, {}
-    files.used.update(field for field, _ in rows.conditions)
+    files.used.update(rows.conditions)
     for field in files.free(*files.sources):
         own_stems = {loose(field.name), *(loose(one.stem) for one in affixes(field.name))}
         has_role = own_stems & stems or key_role(field.name) or task.is_output(field.name)

@@ -13,7 +13,7 @@ from conceptleak.data.errors import quoted
 from conceptleak.data.text import counted
 from conceptleak.data.types import Json
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import NAMELESS
+from conceptleak.io.name_roles import NAMELESS, ROW_NUMBERS_KEY
 from conceptleak.io.predictions.columns import Column
 from conceptleak.io.predictions.roles import Roles
 from conceptleak.io.predictions.scores import SCALE_NAMES
@@ -38,7 +38,7 @@ def describe(data: ConceptData, roles: Roles) -> Json:
     is_named = options.scale == "auto" and "scale" not in roles.notes
     return {
         "files": files.opener.opened,
-        "parts": [list(part) for part in files.main.parts],
+        "parts": [] if ROW_NUMBERS_KEY in files.main.fields else list(map(list, files.main.parts)),
         "options": options.as_flags(),
         "keywords": options.keywords(),
         "from_python": False,
@@ -79,8 +79,7 @@ def _lines(data: ConceptData, roles: Roles) -> Iterator[str]:
         )
 
     def patterns(columns: Collection[Column]) -> str:
-        names = (own.name.pattern if own.index is None else own.field.name for own in columns)
-        return origin([own.field for own in columns], dict.fromkeys(names))
+        return origin([own.field for own in columns], dict.fromkeys(own.pattern for own in columns))
 
     line = f"Read {counted(len(data), 'row')} from {home.name}"
     line += f", with ids in {origin([roles.rows.ids])}" if roles.rows.ids else ""

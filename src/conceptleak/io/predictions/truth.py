@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,20 @@ from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.data.types import Array
 from conceptleak.io.name_roles import loose
 from conceptleak.io.predictions.columns import Column
+from conceptleak.io.predictions.concepts import Concepts, Truths
 from conceptleak.io.predictions.masks import Mask, apply_mask
-from conceptleak.io.predictions.pairing import Concepts, Truths
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import distinct_texts, is_number, shown, spelling_key
+from conceptleak.io.tables.cells import (
+    UNREADABLE,
+    distinct_texts,
+    is_number,
+    means_unknown,
+    shown,
+    spelling_key,
+    truth_values,
+    value_of,
+)
 from conceptleak.io.tables.rows import Rows
-from conceptleak.io.tables.truth_cells import UNREADABLE, means_unknown, truth_values, value_of
 
 
 def read_truth(
@@ -36,18 +44,23 @@ def read_truth(
     if mask and not annotated:
         raise InputError("--mask was given, but no true concepts were found. See --truth.")
     files = [{name: own[name] for name in annotated if name in own} for own in every]
-    parts = [(own, table) for own in files if own for table in _readings(own, rows, mask, kinds)]
-    tables = [table for _, table in parts]
-    if any(len(own) < len(annotated) for own, _ in parts):  # Each file has some of the concepts.
-        readings = defaultdict(list)
-        for own, table in parts:
-            for name, cells in zip(own, table.T, strict=True):
-                readings[name].append(cells)
-        unread = np.full(len(rows), np.nan, np.float32)
-        tables = [
-            np.column_stack(own)
-            for own in zip_longest(*map(readings.get, annotated), fillvalue=unread)
-        ]
+    for first, second in combinations(filter(None, files), 2):
+        if first.keys() & second.keys() and (odd := first.keys() ^ second.keys()):
+            lacking, other = (second, first) if min(odd) in first else (first, second)
+            raise InputError(
+                f"{next(iter(lacking.values())).field.source.name} lacks "
+                f"{quoted(sorted(odd & other.keys()))}, which another annotator has.\n"
+                "Give every annotator the same concepts, with blanks for what one did not read."
+            )
+    readings = defaultdict(list)
+    for own in filter(None, files):
+        readings[tuple(own)] += _readings(own, rows, mask, kinds)
+    tables = next(iter(readings.values()), [])
+    if len(readings) > 1:  # Each file has some of the concepts, and maybe fewer annotators.
+        order = np.argsort([annotated.index(name) for own in readings for name in own])
+        depth = max(map(len, readings.values()))
+        padded = [own + [own[0] * np.nan] * (depth - len(own)) for own in readings.values()]
+        tables = [np.hstack(parts)[:, order] for parts in zip(*padded, strict=True)]
     if tables and len(annotated) < len(names):
         import pandas as pd
 
@@ -75,7 +88,7 @@ def _numbers(truths: Truths, rows: Rows) -> Array:
     levels = defaultdict(list)
     for name, column in truths.items():
         stem, _, level = name.removeprefix(JOINT_PREFIX).partition(LEVEL_SEPARATOR)
-        if loose(stem) == loose(column.name.stem) and level and level not in levels[column]:
+        if loose(stem) == loose(column.stem) and level and level not in levels[column]:
             levels[column].append(level)
     matrix = None if columns[0].index is None else columns[0].field.load()
     if matrix is not None and not (mapping or levels):
@@ -169,7 +182,7 @@ def _checked(
 
 def _unreadable(found: str, name: str, column: Column) -> InputError:
     concept, _, level = name.partition(LEVEL_SEPARATOR)
-    if level and loose(concept) == loose(column.name.stem):
+    if level and loose(concept) == loose(column.stem):
         return InputError(
             f'{found}, a level of "{concept}" that has no score column.\nMend its spelling, add '
             f'its scores, or read it as another: --levels "{concept}:OLD={level}".'

@@ -15,7 +15,7 @@ from conceptleak.data.text import counted
 from conceptleak.data.truth import compact
 from conceptleak.data.types import Bools
 from conceptleak.io.log import ReadLog
-from conceptleak.io.tables.truth_cells import value_of
+from conceptleak.io.tables.cells import value_of
 
 # The score of an added "unknown" concept: 1 %, so that predictions take the value as known.
 _CONSTANT_SCORE = {"probability": 0.01, "logit": float(np.log(0.01 / 0.99)), "raw": -1.0}

@@ -1,4 +1,4 @@
-"""From cells as people type them to numbers, and to labels and ids."""
+"""From cells as people type them to numbers, true values, labels and ids."""
 
 from __future__ import annotations
 
@@ -25,6 +25,18 @@ GROUPED = {mark: re.compile(rf"[+−–-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for
 _GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}([,. '’])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _TENSOR = re.compile(r"(?:tensor|np\.\w+)\(([^,()]+)(?:, \w+=.*)?\)")
 _LONGEST_FIXED_TEXT = 200
+# No true value is infinite, so that stands for a cell that says nothing known.
+UNREADABLE = math.inf
+_WORDS = {
+    **dict.fromkeys(("false", "f", "no", "n", "absent", "negative", "neg"), 0.0),
+    **dict.fromkeys(("true", "t", "yes", "y", "present", "positive", "pos"), 1.0),
+    # How spreadsheets in other languages save a boolean.
+    **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "nein", "non"), 0.0),
+    **dict.fromkeys(("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui"), 1.0),
+    **dict.fromkeys((*MISSING_WORDS, "missing", "not mentioned", "not visible"), math.nan),
+    **dict.fromkeys(("?", "u", "unknown", "uncertain", "unsure", "maybe", "equivocal"), math.nan),
+    **dict.fromkeys(("not sure", "unclear", "cannot tell", "can't tell"), math.nan),
+}
 
 
 def clean(text: str) -> str:
@@ -146,3 +158,29 @@ def shown(value: Any) -> str:
     if not text:
         return "no value (a blank, or NaN)"
     return text[:40] if number_of(text) is not None else f'"{text[:60]}"'
+
+
+def truth_values(cells: Array) -> Array:
+    """Numbers: 1 for yes, 0 for no, NaN for unknown, and `UNREADABLE` for any other word."""
+    if cells.dtype.kind in "biuf":
+        return cells
+    texts, codes = distinct_texts(cells)
+    values: Array = np.array(list(map(value_of, texts)))[codes]
+    return values
+
+
+def value_of(text: str) -> float:
+    number = _WORDS.get(spelling_key(text), number_of(text))
+    return UNREADABLE if number is None else number
+
+
+def means_unknown(text: str) -> bool:
+    """Whether a cell is blank, or a word such as "NA" or "unsure"."""
+    return math.isnan(value_of(text))
+
+
+def is_yes_or_no(cells: Array) -> bool:
+    """Whether cells hold yes and no in some spelling, perhaps with blanks or -1."""
+    values = truth_values(cells)
+    known = values[values == values]
+    return bool(known.size and np.isin(known, (-1, 0, 1)).all())

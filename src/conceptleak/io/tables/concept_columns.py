@@ -10,8 +10,14 @@ from conceptleak.data.types import Array, Ints
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.log import ReadLog
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import distinct_texts, spelling_key, texts_of, to_numbers
-from conceptleak.io.tables.truth_cells import means_unknown, truth_values
+from conceptleak.io.tables.cells import (
+    distinct_texts,
+    means_unknown,
+    spelling_key,
+    texts_of,
+    to_numbers,
+    truth_values,
+)
 
 _MOST_LEVELS = 30
 

@@ -19,12 +19,21 @@ from conceptleak.io.formats.opener import open_table
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import NAMELESS, ROW_NUMBER
 from conceptleak.io.options import ReadOptions
-from conceptleak.io.tables.cells import MISSING_WORDS, distinct_texts, shown, texts_of, to_numbers
+from conceptleak.io.tables.cells import (
+    MISSING_WORDS,
+    distinct_texts,
+    is_yes_or_no,
+    shown,
+    spelling_key,
+    texts_of,
+    to_numbers,
+    truth_values,
+)
 from conceptleak.io.tables.joining import check_no_ids, find_keys, link, unequal
 from conceptleak.io.tables.open_files import is_key
-from conceptleak.io.tables.truth_cells import is_yes_or_no, truth_values
 
 _DATE = re.compile(r"\d{4}-[01]\d-[0-3]\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_WITH_UNIT = re.compile(r"[$€£¥]\s?[\d.,-]+|[\d.,-]+\s?[$€£¥]|[\d.,-]+ \D{1,8}")
 # Among more different numbers than this, a word is a slip and not one more kind.
 _MOST_KINDS = 20
 
@@ -44,17 +53,28 @@ def read_column(field: Field, positions: Ints, is_strict: bool = False) -> Array
     are_errors = (
         all(word.startswith("#") for word in cells[is_word]) and not np.isnan(numbers).all()
     )
-    if not is_word.any() or are_errors or np.isfinite(numbers).sum() > _MOST_KINDS * is_word.sum():
+    # "$12.50" and "3.2 mg" would pass for as many kinds.
+    has_units = sum(bool(_WITH_UNIT.fullmatch(word)) for word in cells[is_word]) > _MOST_KINDS
+    if (
+        not is_word.any()
+        or are_errors
+        or (is_strict and has_units)
+        or np.isfinite(numbers).sum() > _MOST_KINDS * is_word.sum()
+    ):
         if is_strict and len(faults := np.argwhere(is_word[codes])):
             raise InputError(
                 f"{field.place(int(positions[faults[0, 0]]))}: found "
-                f"{shown(cells[codes[tuple(faults[0])]])} among numbers.\nMend it, or delete it."
+                f"{shown(cells[codes[tuple(faults[0])]])}, where a number belongs.\nMend it."
             )
         cells = numbers
     elif all(map(_DATE.fullmatch, cells[~is_gap])):
         cells = np.where(is_gap, "NaT", cells).astype("datetime64[s]")
     else:
-        cells[cells == ""] = None
+        spelt: dict[str, str | None] = {"": None}  # "North" and "north" are one site.
+        cells = np.array(
+            [spelt.setdefault(spelling_key(own) if len(own) > 2 else own, own) for own in cells],
+            object,
+        )
     column: Array = cells[codes]
     return column
 
@@ -97,35 +117,35 @@ def _opened(
 
 
 def read_features_table(
-    path: PathLike, data: ConceptData, id_option: str | None = None
+    path: PathLike, data: ConceptData, id_option: str | None = None, *, needs_ids: bool = False
 ) -> tuple[dict[str, Array], str]:
     """By name, what `read_column` gives for the rows of `data`; and a line on the join."""
     columns: dict[str, Array] = {}
     with _opened(path, data, id_option) as (fields, rows, key):
-        if rows.min() < 0:
-            names = (
-                data.row_numbers
-                if data.ids is None or (key and key.name == ROW_NUMBER)
-                else data.ids
-            )
+        if needs_ids and (key is None or key.name == ROW_NUMBER):
             raise InputError(
-                f"The {key} lacks {quoted([] if names is None else names[rows < 0], most=3)}.\n"
+                f"{path} goes by the order of its rows, so it cannot serve the rows of --train "
+                "too.\nGive it and the scores a column of ids, and a row for every case of both."
+            )
+        if rows.min() < 0:
+            ids = data.ids if data.ids is not None else data.row_numbers
+            raise InputError(
+                f"The {key} lacks {quoted([] if ids is None else ids[rows < 0], most=3)}.\n"
                 "Give a row for each scored case, or leave cases out with --where."
             )
         for field in [own for own in fields if not (is_key(own) or own.name.lower() == "index")]:
             values = read_column(field, rows, is_strict=True)
             if values.dtype.kind in "biuf" or (values.dtype == object and is_yes_or_no(values)):
                 values = truth_values(values).astype(np.float64)
-            headings = field.source.headings
-            if not field.is_matrix:
-                columns[field.name] = values
-            elif headings and headings.shape == field.shape[1:]:
-                columns |= dict(zip(texts_of(headings.load()), values.T, strict=True))
-            else:
-                columns |= {
-                    f"{field.name} {j}": own
-                    for j, own in enumerate(values.reshape(len(rows), -1).T)
-                }
+            block, headings = values.reshape(len(rows), -1).T, field.source.headings
+            names = (
+                [f"{field.name} {j}" for j in range(len(block))]
+                if field.is_matrix
+                else [field.name]
+            )
+            if headings and headings.shape == field.shape[1:]:
+                names = list(texts_of(headings.load()))
+            columns |= dict(zip(names, block, strict=True))
     how = f'by "{key.name}"' if key else "row by row"
     return columns, f"Features: {counted(len(columns), 'column')} of {path}, matched {how}."
 

@@ -9,9 +9,9 @@ import numpy as np
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
 from conceptleak.io.formats.fields import Field
-from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose, words_of
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, key_role, loose, words_of
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import has_fractions, is_number, shown, typed
+from conceptleak.io.tables.cells import is_number, shown, typed
 from conceptleak.io.tables.open_files import OpenFiles
 
 # Ids may have a few repeats, which are then padding or an error.
@@ -27,7 +27,7 @@ def find_id(files: OpenFiles) -> Field | None:
     order = {name: place for place, name in enumerate(ID_NAMES)}
     for field in sorted(named, key=lambda field: order.get(loose(field.name), len(order))):
         is_index = field.name.startswith(NAMELESS) and not holds_text(field)
-        if loose(field.name) in ID_NAMES[:2] or (tells_rows_apart(field) and not is_index):
+        if loose(field.name) in ID_NAMES[:2] or (may_be_ids(field) and not is_index):
             files.used.add(field)
             return field
     return None
@@ -38,8 +38,8 @@ def is_named_id(field: Field) -> bool:
     return is_usual or words_of(field.name)[-1:] == ("id",) or field.name == f"{NAMELESS}0"
 
 
-def tells_rows_apart(field: Field) -> bool:
-    if not field.is_column or has_fractions(field.load()):
+def may_be_ids(field: Field) -> bool:
+    if not field.is_column or key_role(field.name) == "label" or field.has_fractions:
         return False
     return len(field.coded[0]) > max(2, _LEAST_SHARE_DISTINCT * field.shape[0])
 

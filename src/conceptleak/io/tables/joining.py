@@ -13,27 +13,13 @@ import numpy as np
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.types import Array, Ints
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.name_roles import (
-    ID_NAMES,
-    NAMELESS,
-    PATIENT_WORDS,
-    READER_WORDS,
-    ROW_NUMBER,
-    key_role,
-    loose,
-    words_of,
-)
+from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, ROW_NUMBER, loose
 from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import shown, to_numbers
-from conceptleak.io.tables.ids import (
-    check_ids,
-    holds_text,
-    is_named_id,
-    match_ids,
-    tells_rows_apart,
-)
+from conceptleak.io.tables.ids import check_ids, holds_text, is_named_id, match_ids, may_be_ids
 
 _COLUMNS_TO_SEARCH = 50
+_READERS = ("reader", "reading", "annotator", "rater", "worker", "labeller", "labeler", "observer")
 
 
 def find_keys(
@@ -74,13 +60,9 @@ def find_keys(
     for field in others:
         key = by_name.get(loose(field.name))
         is_key = key and not key.name.startswith(NAMELESS) and (is_named_id(key) or holds_text(key))
-        if key and is_key and _may_be_ids(key) and _may_be_ids(field):
+        if key and is_key and may_be_ids(key) and may_be_ids(field):
             return field, key
     return None
-
-
-def _may_be_ids(field: Field) -> bool:
-    return key_role(field.name) != "label" and tells_rows_apart(field)
 
 
 def link(ours: Field, theirs: Field, rows: Ints, *, may_repeat: bool) -> Ints:
@@ -122,14 +104,13 @@ def _readers(key: Field, rows: Ints) -> Ints:
 
 
 def names_reader(field: Field) -> bool:
-    words = words_of(field.name)
-    return field.is_column and bool(words) and words[0] in READER_WORDS and {*words[1:]} <= {"id"}
+    return field.is_column and loose(field.name).removesuffix("_id") in _READERS
 
 
 def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> None:
     """Refuse two files that `find_keys` cannot join, if both seem to have ids all the same."""
     mine, other = (
-        [field for field in fields[:_COLUMNS_TO_SEARCH] if field is ids or _may_be_ids(field)]
+        [field for field in fields[:_COLUMNS_TO_SEARCH] if field is ids or may_be_ids(field)]
         for fields in (ours, theirs)
     )
     rivals = []
@@ -153,7 +134,7 @@ def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> N
             )
     for key in theirs:
         field = ours[0].source.find(key.name) if ours else None
-        is_named = is_named_id(key) or {*words_of(key.name)[:1]} & {*PATIENT_WORDS}
+        is_named = is_named_id(key) or loose(key.name) in PATIENT_WORDS
         if not (field and field in ours and is_named and key.shape == field.shape[:1]):
             continue
         if (differs := _texts(field) != _texts(key)).any() and not _counts_rows(key):

@@ -19,18 +19,10 @@ from conceptleak.io.formats.opener import names_a_file
 from conceptleak.io.log import ReadLog
 from conceptleak.io.name_roles import TARGET_PREFIX, affixes, key_role, loose
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import (
-    MISSING_WORDS,
-    has_fractions,
-    is_number,
-    spelling_key,
-    to_numbers,
-    typed,
-)
+from conceptleak.io.tables import cells
 from conceptleak.io.tables.ids import check_filled
 from conceptleak.io.tables.open_files import OpenFiles
 from conceptleak.io.tables.rows import Rows
-from conceptleak.io.tables.truth_cells import truth_values
 
 _COLUMNS_TO_OFFER = 200
 _BOOLEANS = {"0": "false", "false": "false", "1": "true", "true": "true"}
@@ -63,8 +55,7 @@ class LabelFields:
         """The classes, or the targets, in no order."""
         if self.is_table:
             return self.headings or list(map(str, range(self.fields[0].width)))
-        is_measured = has_fractions(self.fields[0].load())
-        return [] if is_measured else list(filter(None, self.fields[0].coded[0]))
+        return [] if self.fields[0].has_fractions else list(filter(None, self.fields[0].coded[0]))
 
 
 def find_label(files: OpenFiles, target_names: list[str] | None) -> LabelFields | None:
@@ -129,7 +120,9 @@ def _classes(field: Field) -> Ints:
     """Each row's class as a number, whatever its spelling. A blank is -1."""
     texts, codes = field.coded
     numbers = {"": -1}
-    return np.array([numbers.setdefault(spelling_key(own), len(numbers)) for own in texts])[codes]
+    return np.array([numbers.setdefault(cells.spelling_key(own), len(numbers)) for own in texts])[
+        codes
+    ]
 
 
 def no_label(files: OpenFiles, suspects: list[Field], concepts: Iterable[str]) -> OptionError:
@@ -173,31 +166,31 @@ def read_labels(
     picked = np.arange(first.shape[0]) if rows is None else rows
     if label.is_table:
         return _from_table(label, picked, are_targets)
-    if has_fractions(values := first.per_row()[picked]):
-        numbers = to_numbers(values).astype(np.float64)
+    if cells.has_fractions(values := first.per_row()[picked]):
+        numbers = cells.to_numbers(values).astype(np.float64)
         if np.isfinite(numbers).all() and not are_classes(np.unique(numbers), len(numbers)):
             return numbers
     check_filled(first, rows, "label")
     seen, codes, counts = np.unique(first.coded[1][picked], return_inverse=True, return_counts=True)
     texts = _merge_spellings([first.coded[0][code] for code in seen], counts, log)
     classes, position = np.unique(np.array(texts, dtype=object), return_inverse=True)
-    words = [text for text in classes if not is_number(text) or text.lower() == "nan"]
-    marks = [
-        text for text in words if text.lower() in MISSING_WORDS and len(words) < len(classes) - 1
-    ]
-    if marks := marks or ["-1"] * ({"-1", "0", "1"} <= {*classes} and "-2" not in classes):
+    marks = [own for own in classes if own.lower() in cells.MISSING_WORDS or own == "-1"]
+    others = set(classes) - set(marks)
+    if marks and len(others) > 1 and all(map(str.isdigit, others)):
         log.warn(
             "label_may_be_missing",
             f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
             f'leave those rows out with --where "{first.name}!={marks[0]}".',
         )
-    labels: Array = typed(list(classes), fractions=True)[position[codes]]
+    labels: Array = cells.typed(list(classes), fractions=True)[position[codes]]
     return labels
 
 
 def _from_table(label: LabelFields, rows: Ints, are_targets: bool) -> Array:
     """Classes where no row has two ones, and else several targets."""
-    blocks = [truth_values(own.load()).reshape(own.shape[0], -1)[rows] for own in label.fields]
+    blocks = [
+        cells.truth_values(own.load()).reshape(own.shape[0], -1)[rows] for own in label.fields
+    ]
     table = np.hstack(blocks)
     is_faulty = ((table != 0) & (table != 1)).any(axis=1)
     are_targets = are_targets or table.sum(axis=1).max() > 1
@@ -209,7 +202,7 @@ def _from_table(label: LabelFields, rows: Ints, are_targets: bool) -> Array:
         )
     if are_targets:
         return table.astype(np.uint8)
-    classes: Array = typed(label.classes, fractions=True)[table.argmax(axis=1)]
+    classes: Array = cells.typed(label.classes, fractions=True)[table.argmax(axis=1)]
     return classes
 
 
@@ -219,7 +212,7 @@ def _merge_spellings(texts: list[str], counts: Ints, log: ReadLog) -> list[str]:
     is_boolean = {text.lower() for text in texts} <= _BOOLEANS.keys()
     spellings: dict[str, list[str]] = defaultdict(list)
     for text in (texts[index] for index in np.argsort(-counts, kind="stable")):
-        key = _BOOLEANS[text.lower()] if is_boolean else spelling_key(text)
+        key = _BOOLEANS[text.lower()] if is_boolean else cells.spelling_key(text)
         spellings[text if len(key) < 3 and key != "no" else key].append(text)
     for alike in spellings.values():
         if len(alike) > 1:

@@ -46,6 +46,9 @@ class OpenFiles:
                 if field.shape and not (has_role or self.ignores(field.name)):
                     yield field
 
+    def columns(self, *sources: Source) -> list[Field]:
+        return [field for field in self.free(*sources) if field.is_column]
+
     def ignores(self, name: str) -> bool:
         matches = [
             pattern

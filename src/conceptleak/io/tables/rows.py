@@ -9,14 +9,7 @@ from conceptleak.data.text import counted
 from conceptleak.data.truth_table import rows_of_classes
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.io.formats.fields import Field, Source
-from conceptleak.io.name_roles import (
-    NAMELESS,
-    ROW_NUMBER,
-    ROW_NUMBERS_KEY,
-    TASK_WORDS,
-    loose,
-    words_of,
-)
+from conceptleak.io.name_roles import NAMELESS, ROW_NUMBER, ROW_NUMBERS_KEY, TASK_WORDS, loose
 from conceptleak.io.tables.cells import number_of, spelling_key, text_of
 from conceptleak.io.tables.ids import holds_text, match_ids
 from conceptleak.io.tables.joining import check_no_ids, find_keys, link, names_reader, unequal
@@ -42,21 +35,16 @@ class Rows:
         self.numbers = Field(files.main, ROW_NUMBER, (n_rows,), lambda: numbers)
         files.used.update([stored] if stored else [])
         self._links: dict[tuple[Source, int], Ints | None] = {(files.main, n_rows): self.kept[None]}
-        self.conditions = list(
-            filter(None, (_condition(files, own) for own in files.options.where))
-        )
-        for field, is_met in sorted(
-            self.conditions, key=lambda pair: pair[0].source is not files.main
-        ):
-            self.keep(self.covers(field) & is_met[self.of(field)])
+        self.conditions: dict[Field, Bools] = {}
+        for field, is_met in filter(None, (_condition(files, own) for own in files.options.where)):
+            self.conditions[field] = is_met & self.conditions.get(field, True)
+        for field in sorted(self.conditions, key=lambda field: field.source is not files.main):
+            self.keep(self.covers(field) & self.conditions[field][self.of(field)])
             if not len(self):
-                raise InputError(
-                    f"--where leaves no rows. The {field} holds {quoted(field.coded[0], most=12)}."
-                )
+                held = quoted(field.coded[0], most=12)
+                raise InputError(f"--where leaves no rows. The {field} holds {held}.")
         if self.conditions:
-            files.log.tell(
-                f"Kept {len(self):,} of {n_rows:,} rows: {', '.join(files.options.where)}."
-            )
+            files.log.tell(f"Kept {len(self):,} of {n_rows:,} rows, by --where.")
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -107,36 +95,17 @@ class Rows:
     def look_up(self, truth: Field, label: Field, labels: Array) -> None:
         """Join a field that has a row for each class, by a column that names them or in order."""
         files, length = self.files, truth.shape[0]
-        classes, codes = np.unique(labels, return_inverse=True)
-        found, how = None, "in order"
-        for key in truth.source.fields.values():
-            # Numbers name classes only under a heading that says so: any ids hold 0 and 1.
-            is_named = loose(key.name) == loose(label.name) or {*words_of(key.name)[:1]} & {
-                *TASK_WORDS
-            }
-            is_named = is_named or (key.name.startswith(NAMELESS) and length == len(classes))
-            if key.shape == (length,) == (len(key.coded[0]) if key.is_column else 0,):
-                places = match_ids(
-                    [loose(text_of(own)) for own in classes], [*map(loose, key.coded[0])]
-                )
-                if places.max() >= 0 and (is_named or holds_text(key)):
-                    if places.min() < 0:
-                        raise InputError(
-                            f"The {key} names classes, but not {quoted(classes[places < 0])}.\n"
-                            "Give every class a row, spelt as in the labels."
-                        )
-                    found, how = np.argsort(key.coded[1])[places][codes], f'in "{key.name}"'
-                    break
-        keys = [own for own in self._fields(truth.source, length) if is_key(own)]
-        has_ids = any(not own.name.startswith(NAMELESS) for own in keys)
+        fields = [own for own in truth.source.fields.values() if own.shape[:1] == (length,)]
+        found = _rows_by_class([own for own in fields if own.is_column], label, labels)
+        has_ids = any(is_key(own) and not own.name.startswith(NAMELESS) for own in fields)
         if found is None and not has_ids and (in_order := rows_of_classes(None, length, labels)):
             found, notices = in_order
             files.log.notices += notices
         if found is not None:
             links = self._links[truth.source, length] = np.full((1, self.n_rows), -1)
             links[0, self.kept] = found
-            files.used.update(f for f in truth.source.fields.values() if f.shape[:1] == (length,))
-            files.log.tell(f"Looked up each class in {truth.source.name}, {how}.")
+            files.used.update(fields)
+            files.log.tell(f"Looked up each row's class in {truth.source.name}.")
 
     def _join(self, source: Source, length: int) -> Ints | None:
         files = self.files
@@ -155,7 +124,7 @@ class Rows:
             return np.arange(length).reshape(-1, self.n_rows)
         ours, key = keys
         rows = np.arange(length)
-        for field, is_met in self.conditions:
+        for field, is_met in self.conditions.items():
             rows = rows[is_met[rows]] if field in theirs else rows
         links = link(ours, key, rows, may_repeat=source in files.truths)
         n_matched = int((links[:, self.kept].max(axis=0) >= 0).sum())
@@ -171,6 +140,8 @@ class Rows:
         self.keys.add(key)
         files.used.update((ours, key, *filter(names_reader, theirs)))
         by = f", in {len(links):,} readings" if len(links) > 1 else ""
+        if n_strays := np.count_nonzero(match_ids(key.coded[0], ours.coded[0]) < 0):
+            by += f"; {n_strays:,} of its ids match none"
         count = f"{n_matched:,} of {counted(len(self), 'row')}"
         files.log.tell(f'Joined {source.name} on "{key.name}": {count}{by}.')
         return links
@@ -180,10 +151,31 @@ class Rows:
         return [field for field in fields if not self.files.ignores(field.name)]
 
     def _check_no_ids(self, source: Source, length: int) -> None:
-        ours = [
-            own for own in self._fields(self.files.main, self.n_rows) if own not in self.files.used
-        ]
-        check_no_ids([*filter(None, [self.ids]), *ours], self._fields(source, length), self.ids)
+        ours = [self.ids, *(own for own in self.files.free(self.files.main) if own.is_column)]
+        check_no_ids(list(filter(None, ours)), self._fields(source, length), self.ids)
+
+
+def _rows_by_class(keys: list[Field], label: Field, labels: Array) -> Ints | None:
+    """Each label's row, by the first of `keys` that names classes, each once."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    for key in keys:
+        texts, name = list(map(loose, key.coded[0])), loose(key.name)
+        # Numbers name classes only under a heading that says so: any ids hold 0 and 1.
+        is_named = name == loose(label.name) or name.partition("_")[0] in TASK_WORDS
+        is_index = key.name.startswith(NAMELESS) and len(texts) == len(classes)
+        places = match_ids([loose(text_of(own)) for own in classes], texts)
+        if (
+            len(texts) == key.shape[0]
+            and places.max() >= 0
+            and (is_named or is_index or holds_text(key))
+        ):
+            if places.min() < 0:
+                raise InputError(
+                    f"The {key} names classes, but not {quoted(classes[places < 0])}.\n"
+                    "Give every class a row, spelt as in the labels."
+                )
+            return np.asarray(np.argsort(key.coded[1])[places][codes])
+    return None
 
 
 def _condition(files: OpenFiles, text: str) -> tuple[Field, Bools] | None:
