@@ -19,6 +19,7 @@ from conceptleak.findings.result import Result
 from conceptleak.io.atomic import PathLike
 from conceptleak.report.kinds import KINDS
 from conceptleak.report.rendering import Rendering
+from conceptleak.report.results import Printable
 from conceptleak.report.splits import SplitView
 
 if TYPE_CHECKING:
@@ -102,7 +103,10 @@ def _result(thing: Any, kinds: Collection[str], role: str) -> Result:
         raise InputError(f"{role} is {named}. Pass a result of kind {quoted(kinds)}.{remedy}")
     if isinstance(found, Result):
         return found
-    result: Result = KINDS[kind].result_type.from_dict({"format_version": 1, **found})
+    types: list[Any] = Printable.__subclasses__()
+    result: Result = next(t for t in types if t.kind == kind).from_dict(
+        {"format_version": 1, **found}
+    )
     return result
 
 

@@ -49,7 +49,6 @@ def test_after_a_filter_examples_are_the_files_own_rows_and_are_called_that(tmp_
         assert 1 / (1 + np.exp(-row[f"{split.column}_logit"])) > split.threshold
         assert f"<code>row {example.row_number}</code> class {row['label']}" in page
     assert split.above.example_ids == [example.row_number for example in split.above.examples]
-    assert "Example ids" not in page
 
 
 def test_a_leak_about_a_rare_class_is_one_finding_and_is_drawn():

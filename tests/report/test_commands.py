@@ -2,6 +2,8 @@
 
 import html
 import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,7 +19,15 @@ from tests.report import situations
 from tests.report.situations import LABEL, PATIENT, WARD
 
 FILE = "run (1)/קובץ  [a]'s.csv"
-USERS_OWN = {"<TABLE>": "more.csv", "<FOLDER>": "images", "<DATA.toml>": "data.toml"}
+READING = ["--label", LABEL, "--id", PATIENT]
+USERS_OWN = {
+    "<TABLE>": "more.csv",
+    "<FOLDER>": "images",
+    "<DATA.toml>": "data.toml",
+    "<ROWS>": shlex.join([FILE, *READING]),
+    "<HEAD>": "head.npz",
+    "<FILE>": shlex.quote(FILE),
+}
 
 
 def printed(text):
@@ -42,6 +52,22 @@ def filled(sheet):
     """By an annotator who makes no mistake. Its index holds the ids."""
     truth = situations.table(3000).set_index(PATIENT).loc[sheet.index]
     return sheet.assign(**{name: truth[f"{name.removesuffix('_true')}_true"] for name in sheet})
+
+
+def follow(lines, run, deeper=("annotate", "refine")):
+    """Run each line, and what those of the commands `deeper` print in turn. Gives their names."""
+    names = set()
+    for line in lines:
+        assert line.isprintable()
+        words = as_bash_reads(line)
+        outcome = run(*words)
+        assert outcome.status == 0, (line, outcome.err)
+        if words[0] == "annotate":
+            filled(pd.read_csv(words[-1], index_col=0)).to_csv(words[-1])
+        if words[0] in deeper and words[0] not in names:
+            lines += [more for more in printed(outcome.out) if more not in lines]
+        names.add(words[0])
+    return names
 
 
 @pytest.fixture
@@ -71,15 +97,23 @@ def test_every_printed_command_runs(name, folder, run):
     lines = on_page(Path("page.html").read_text(encoding="utf-8"))
     assert lines == printed(rendering.text(full=True, width=60)) == printed(rendering.markdown())
     assert printed(first.out) == lines[: len(printed(first.out))] != []
-    for line in lines:
-        assert line.isprintable()
-        words = as_bash_reads(line)
-        outcome = run(*words)
-        assert outcome.status == 0, (line, outcome.err)
-        if words[0] == "annotate":
-            filled(pd.read_csv(words[-1], index_col=0)).to_csv(words[-1])
-        if words[0] in ("annotate", "refine", "fit"):
-            lines += [more for more in printed(outcome.out) if more not in lines]
+    follow(lines, run)
+
+
+def test_the_commands_after_a_model_and_a_comparison_run(folder, run):
+    situations.table().to_csv(FILE, index=False)
+    np.savez("head.npz", weight=[[0.0, 0, 0], [-1, -0.2, -0.2]], bias=[0.0, 0])
+    lines = printed(run("fit", FILE, *READING, "--out", "run (1)/מודל [a].json").out)
+    lines += printed(run("evaluate", "run (1)/מודל [a].json", FILE, *READING, "--frontier").out)
+    assert {"evaluate", "revise", "export"} <= follow(lines, run, ("revise",))
+
+    for file, leak in (("a.csv", 2.0), ("b.csv", 0.0)):
+        table = situations.table(400, leak=leak).drop(columns=[WARD])
+        table.rename(columns={LABEL: "label", PATIENT: "id"}).to_csv(file, index=False)
+    (line,) = printed(run("compare", "a.csv", "b.csv").out)
+    for seed, file in enumerate(["a.csv", "a.csv", "b.csv", "b.csv"]):
+        line = line.replace("<FILE>", shutil.copy(file, f"{seed}.csv"), 1)
+    assert follow([line], run) == {"compare"}
 
 
 @pytest.mark.parametrize("name", situations.SITUATIONS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from conceptleak.cli.common import JsonTarget, Repeated, Switch, check_outputs, json_file
@@ -56,4 +57,7 @@ def refine(
         max_proposals=max_proposals,
         random_state=seed,
     )
-    deliver(refinement, out, json, images)
+    table = features or next(iter(options.metadata), None)
+    given = {key: data.source.get(key) for key in ("arguments", "options")}
+    given |= {"json": json_file(json) and json, "features": table and str(table)}
+    deliver(replace(refinement, input=given), out, json, images)

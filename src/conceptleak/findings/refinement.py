@@ -14,7 +14,7 @@ from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.errors import InputError
 from conceptleak.data.features import one_feature
 from conceptleak.data.kinds import require_plain
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Json
 from conceptleak.findings.codec import Count, Label
 from conceptleak.findings.frames import frame_of
 from conceptleak.findings.frozen import Finding
@@ -177,6 +177,7 @@ class RefinementRecord(Result):
         left_out: the features that are ids, or follow from the label, a concept or the model.
         n_set_aside: the disputed rows, which were not used.
         is_mostly_disputed: too few rows were undisputed, so all were used, and no score was split.
+        input: the files and flags that the command was given, for the command that follows it.
     """
 
     kind: Literal["refinement"] = "refinement"
@@ -187,6 +188,7 @@ class RefinementRecord(Result):
     left_out: list[str] = field(default_factory=list)
     n_set_aside: Count = 0
     is_mostly_disputed: bool = False
+    input: Json = field(default_factory=dict)
 
     def check(self) -> None:
         for proposal in self.proposals:

@@ -76,14 +76,16 @@ def _annotate(whole: AuditRecord, text: str) -> list[Step]:
 
 def _settle(audit: AuditRecord, whole: AuditRecord) -> Iterator[Step]:
     if rows := audit_text.disputes(audit):
+        n_earlier = (whole.input.get("options") or []).count("--rechecked")
+        sheet = f"recheck-{n_earlier + 1}.csv" if n_earlier else "recheck.csv"
         yield Step(
             "Have those rows annotated again. If annotations are exact, say --exact-truth instead.",
-            again("annotate", whole, "--disputed", "--out", "recheck.csv"),
+            again("annotate", whole, "--disputed", "--out", sheet),
             "sheet = cl.annotate(<DATA>, disputed=True)",
         )
         yield Step(
             "Audit with the filled sheet.",
-            again("audit", whole, "--rechecked", "recheck.csv"),
+            again("audit", whole, "--rechecked", sheet),
             "cl.audit(..., rechecked=sheet)",
         )
     yield Step(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from pathlib import PurePath
 
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.audit import AuditRecord
+from conceptleak.findings.refinement import RefinementRecord
 from conceptleak.report.blocks import Answers, Block, Bullets, Paragraph, ShortAnswer, Step, Steps
 
-_SINGLE = {"--images", "--phrases"}
 _KEYWORDS = {
     "--exact-truth": "exact_truth=True",
     "--group": "groups=",
@@ -22,23 +21,16 @@ _KEYWORDS = {
 _FLAG = re.compile(r'"[^"]*"|(?<![^\s(])(--scale raw|--[a-z][a-z-]*)')
 
 
-def again(name: str, audit: AuditRecord, *flags: object) -> str:
-    """The command `name` on the audited rows, read in the same way, and then `flags`."""
-    opened, options, head, own = (
-        [str(part) for part in audit.input.get(key) or []]
-        for key in ("files", "options", "head_options", "audit_options")
+def again(name: str, result: AuditRecord | RefinementRecord, *flags: object) -> str:
+    """The command `name` on a result's rows, read in the same way, and then `flags`."""
+    files, options, head, own = (
+        [str(part) for part in result.input.get(key) or []]
+        for key in ("arguments", "options", "head_options", "audit_options")
     )
+    files = [f"./{file}" if file.startswith("-") else file for file in files]
     options += head * (name in ("audit", "annotate")) + own * (name == "audit")
-    # Files that a flag names, or that were found beside the scores, are not arguments themselves.
-    files = [
-        f"./{file}" if file.startswith("-") else file
-        for file in opened
-        if PurePath(file).suffix == PurePath(opened[0]).suffix
-        and not any(option.startswith(file) for option in options)
-    ]
-    # A flag that is given anew takes the place of the earlier one.
-    for flag in _SINGLE & {*options} & {*flags}:
-        del options[(at := options.index(flag)) : at + 2]
+    if "--images" in options and "--images" in flags:  # The folder is known.
+        flags = flags[: (at := flags.index("--images"))] + flags[at + 2 :]
     return command(name, *(files or [Placeholder("FILE")]), *options, *flags)
 
 

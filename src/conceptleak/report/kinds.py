@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
-from conceptleak.findings.audit import AuditRecord
-from conceptleak.findings.comparison import ComparisonRecord
-from conceptleak.findings.control import ControlRecord
-from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord, SweepRecord
-from conceptleak.findings.interventions import InterventionsRecord
-from conceptleak.findings.model import ModelRecord
-from conceptleak.findings.refinement import RefinementRecord
-from conceptleak.findings.result import Result
 from conceptleak.io.images import Row
 from conceptleak.report import (
     audit_outline,
@@ -29,88 +21,59 @@ from conceptleak.report import (
 from conceptleak.report.blocks import Block
 from conceptleak.report.drawing.charts import Chart
 
-_Shown = TypeVar("_Shown", bound=Result)
-_Outlined = TypeVar("_Outlined", bound=Result, contravariant=True)
-
-
-class Outline(Protocol[_Outlined]):
-    def __call__(self, result: _Outlined, /, *, full: bool) -> Iterator[Block]: ...
-
 
 @dataclass(frozen=True)
-class Kind(Generic[_Shown]):
+class Kind:
     """Its page is templates/KIND.html, or else its outline under its charts.
 
     Attributes:
+        outline: takes the result, and whether to give it in `full`.
         charts: by the names that `plot` takes, the main one first.
         example_rows: those whose images its page can show, the most telling first.
         method: one sentence to cite.
     """
 
-    result_type: type[_Shown]
     title: str
-    outline: Outline[_Shown]
-    charts: Callable[[_Shown], Mapping[str, Chart]]
-    example_rows: Callable[[_Shown], Iterable[Row]] = lambda _result: ()
-    method: Callable[[_Shown], str] | None = None
+    outline: Callable[..., Iterable[Block]]
+    charts: Callable[[Any], Mapping[str, Chart]]
+    example_rows: Callable[[Any], Iterable[Row]] = lambda _result: ()
+    method: Callable[[Any], str] | None = None
 
 
-_KINDS: list[Kind[Any]] = [
-    Kind[AuditRecord](
-        AuditRecord,
+KINDS = {
+    "audit": Kind(
         "Leakage audit",
         audit_outline.outline,
         audit_outline.charts,
         audit_outline.example_rows,
         method_text.of_audit,
     ),
-    Kind[ModelRecord](
-        ModelRecord,
-        "Mixed tree",
-        model_text.outline,
-        study_charts.of_model,
-        path_view.example_rows,
+    "model": Kind("Mixed tree", model_text.outline, study_charts.of_model, path_view.example_rows),
+    "evaluation": Kind(
+        "Evaluation of a mixed tree", study_text.evaluation_outline, study_charts.of_evaluation
     ),
-    Kind[EvaluationRecord](
-        EvaluationRecord,
-        "Evaluation of a mixed tree",
-        study_text.evaluation_outline,
-        study_charts.of_evaluation,
+    "frontier": Kind(
+        "Accuracy against what is admitted", study_text.frontier_outline, study_charts.of_frontier
     ),
-    Kind[FrontierRecord](
-        FrontierRecord,
-        "Accuracy against what is admitted",
-        study_text.frontier_outline,
-        study_charts.of_frontier,
-    ),
-    Kind[InterventionsRecord](
-        InterventionsRecord,
+    "interventions": Kind(
         "Accuracy as concepts are corrected",
         study_text.interventions_outline,
         study_charts.of_interventions,
     ),
-    Kind[SweepRecord](
-        SweepRecord, "Accuracy against leaf size", study_text.sweep_outline, study_charts.of_sweep
-    ),
-    Kind[ComparisonRecord](
-        ComparisonRecord,
+    "sweep": Kind("Accuracy against leaf size", study_text.sweep_outline, study_charts.of_sweep),
+    "comparison": Kind(
         "Comparison of models",
         comparison.outline,
         differences.charts,
         method=method_text.of_comparison,
     ),
-    Kind[RefinementRecord](
-        RefinementRecord,
+    "refinement": Kind(
         "Proposed concepts",
         remedy_text.refinement_outline,
         remedy_text.refinement_charts,
         remedy_text.refinement_rows,
     ),
-    Kind[ControlRecord](
-        ControlRecord,
-        "Concepts against random ones",
-        remedy_text.control_outline,
-        remedy_text.control_charts,
+    "control": Kind(
+        "Concepts against random ones", remedy_text.control_outline, remedy_text.control_charts
     ),
-]
-KINDS = {kind.result_type.kind: kind for kind in _KINDS}
+}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from conceptleak.findings.audit import AuditedPath, AuditRecord
 from conceptleak.findings.examples import Example
 from conceptleak.findings.model import LeakySplit, ModelPath, ModelRecord
-from conceptleak.findings.tree import Histogram
 from conceptleak.report import audit_text, model_text, words
 from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.drawing import bars
@@ -29,82 +29,87 @@ _MOST_IN_FULL = 200
 class PathView:
     """`share` is the path's part of the total. A `brief` view has no tables and no histogram."""
 
-    id: int
-    rule: Sequence[str]
-    brief_rule: Sequence[str]
-    flagged: bool
-    n_rows: int
-    share: float
-    brief: bool
-    facts: dict[str, str]
-    finding: str
-    split: SplitView | None
-    classes: Table | None
-    distribution: Scene | None
-    leaky_splits: Table | None
-
-
-@dataclass(frozen=True)
-class _Summary:
     path: AuditedPath | ModelPath
     facts: dict[str, str]
     finding: str
     split: SplitView | None = None
-    leaky_splits: Sequence[LeakySplit] = ()
+    leaky_splits: Table | None = None
+    brief_rule: Sequence[str] = ()
+    flagged: bool = False
+    share: float = 0.0
+    brief: bool = False
+    classes: Sequence[Any] = ()
+    is_ordered: bool = False
+
+    @property
+    def rule(self) -> Sequence[str]:
+        return [condition.text for condition in self.path.conditions] or self.brief_rule
+
+    @property
+    def commonest(self) -> str:
+        counts = self.path.class_counts
+        return words.listed(
+            words.class_share(self.classes, counts, at) for at in words.commonest(counts, 3)
+        )
+
+    @property
+    def distribution(self) -> Scene | None:
+        if not (self.split and (rows := self.path.split)):
+            return None
+        histogram, split = rows.histogram, self.split
+        if self.is_ordered:
+            counts = dict(sorted(zip(histogram.classes, histogram.counts, strict=True)))
+            histogram = replace(histogram, classes=list(counts), counts=list(counts.values()))
+        return bars.distribution(
+            histogram, self.classes, split.score, rows.threshold, split.threshold
+        )
+
+    @property
+    def class_table(self) -> Table:
+        """A record is the indices of one class, or of all the rare ones."""
+
+        def column(title: str, counts: Sequence[float]) -> TableColumn[list[int]]:
+            shares = words.shares(counts)
+            spell = partial(percent, places=0)
+            return TableColumn(title, lambda some: sum(shares[at] for at in some), spell, bar=True)
+
+        def name(some: list[int]) -> object:
+            return self.classes[some[0]] if len(some) == 1 else f"{len(some):,} others"
+
+        split, present = self.split, words.commonest(self.path.class_counts, len(self.classes))
+        if split and split.telling in present[_MOST_CLASSES:]:
+            present.insert(_MOST_CLASSES - 1, present.pop(present.index(split.telling)))
+        n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
+        if self.is_ordered:
+            present, n_named = sorted(present), len(present)
+        records = [*([index] for index in present[:n_named]), present[n_named:]]
+        columns = [TableColumn("Class", name), column("Whole path", self.path.class_counts)]
+        columns += (
+            [column(s.name.capitalize(), s.class_counts) for s in split.sides] if split else []
+        )
+        return Table(columns, list(filter(None, records)))
 
 
 def path_views(result: AuditRecord | ModelRecord, tree: TreeView) -> list[PathView]:
     """Every path, worst first."""
     if isinstance(result, AuditRecord):
-        summaries = [_of_audit(result, path) for path in audit_text.ranked_paths(result)]
+        views = [_of_audit(result, path) for path in audit_text.ranked_paths(result)]
     else:
-        summaries = [_of_model(result, path) for path in model_text.ranked_paths(result)]
+        views = [_of_model(result, path) for path in model_text.ranked_paths(result)]
     briefs = brief_rules([path.conditions for path in result.paths])
-    is_ordered = isinstance(result, AuditRecord) and result.target_kind == "numeric"
-    total = sum(summary.path.share_bits for summary in summaries) or 1.0
-
-    def view(summary: _Summary, *, brief: bool) -> PathView:
-        path, split, facts = summary.path, summary.split, dict(summary.facts)
-        if brief:
-            facts["Commonest classes"] = words.listed(
-                words.class_share(tree.classes, path.class_counts, index)
-                for index in words.commonest(path.class_counts, 3)
-            )
-        distribution = None
-        if split and path.split and not brief:
-            distribution = bars.distribution(
-                _in_order(path.split.histogram) if is_ordered else path.split.histogram,
-                tree.classes,
-                split.score,
-                path.split.threshold,
-                split.threshold,
-            )
-        return PathView(
-            id=path.id,
-            rule=[condition.text for condition in path.conditions] or briefs[path.id],
-            brief_rule=briefs[path.id],
-            flagged=tree.end(path.id).flagged,
-            n_rows=path.n_rows,
-            share=path.share_bits / total,
-            brief=brief,
-            facts={name: text for name, text in facts.items() if text},
-            finding=summary.finding,
-            split=split,
-            classes=None
-            if brief
-            else _class_table(path.class_counts, split, tree.classes, is_ordered),
-            distribution=distribution,
-            leaky_splits=None if brief else _split_table(summary.leaky_splits),
+    total = sum(path.share_bits for path in result.paths) or 1.0
+    return [
+        replace(
+            view,
+            brief_rule=briefs[view.path.id],
+            flagged=tree.end(view.path.id).flagged,
+            share=view.path.share_bits / total,
+            brief=rank >= _MOST_IN_FULL,
+            classes=result.classes,
+            is_ordered=isinstance(result, AuditRecord) and result.target_kind == "numeric",
         )
-
-    return [view(summary, brief=rank >= _MOST_IN_FULL) for rank, summary in enumerate(summaries)]
-
-
-def _in_order(histogram: Histogram) -> Histogram:
-    classes, counts = zip(
-        *sorted(zip(histogram.classes, histogram.counts, strict=True)), strict=True
-    )
-    return replace(histogram, classes=list(classes), counts=list(counts))
+        for rank, view in enumerate(views)
+    ]
 
 
 def example_rows(model: ModelRecord) -> Iterator[Example]:
@@ -113,7 +118,7 @@ def example_rows(model: ModelRecord) -> Iterator[Example]:
             yield from (*path.split.below.examples, *path.split.above.examples)
 
 
-def _of_audit(audit: AuditRecord, path: AuditedPath) -> _Summary:
+def _of_audit(audit: AuditRecord, path: AuditedPath) -> PathView:
     facts = {
         "Rows": count(path.n_rows),
         "Leakage per row": "" if path.bits is None else bits(path.bits),
@@ -127,14 +132,16 @@ def _of_audit(audit: AuditRecord, path: AuditedPath) -> _Summary:
             facts["Reliance"] = f"{metric.amount(part.reliance)} of {metric.name}"
     if path.split:
         split = SplitView.of_audit(path.split, audit)
-        return _Summary(path, facts, split.finding, split)
+        if (n_rows := split.below.n_rows + split.above.n_rows) < path.n_rows:
+            facts["Undisputed rows, which the threshold divides"] = count(n_rows)
+        return PathView(path, facts, split.finding, split)
     if path.detected:
-        return _Summary(path, facts, "The scores leak here, but no single threshold shows it.")
+        return PathView(path, facts, "The scores leak here, but no single threshold shows it.")
     finding = "This path is not flagged. That does not clear it: a leak can go unseen."
-    return _Summary(path, facts, finding)
+    return PathView(path, facts, finding)
 
 
-def _of_model(model: ModelRecord, path: ModelPath) -> _Summary:
+def _of_model(model: ModelRecord, path: ModelPath) -> PathView:
     facts = {
         "Training rows": count(path.n_rows),
         "Hard prediction": prediction(model, path),
@@ -149,47 +156,16 @@ def _of_model(model: ModelRecord, path: ModelPath) -> _Summary:
             f"{percent(scored.hard_accuracy)} hard, {percent(scored.mixed_accuracy)} mixed"
         )
     if not path.leaky_splits:
-        return _Summary(path, facts, model_text.without_splits(model, path))
+        return PathView(path, facts, model_text.without_splits(model, path))
     split = SplitView.of_model(model, path)
-    return _Summary(path, facts, split.finding, split, path.leaky_splits)
+    return PathView(path, facts, split.finding, split, _split_table(path.leaky_splits))
 
 
-def _split_table(splits: Sequence[LeakySplit]) -> Table | None:
-    table = Table.of(
+def _split_table(splits: Sequence[LeakySplit]) -> Table:
+    return Table.of(
         splits,
         TableColumn("Leaky split", lambda split: split.text),
         TableColumn("Rows", lambda split: split.n_rows, count),
         TableColumn("Above it", lambda split: split.share_above, words.share),
         TableColumn("Gain, bits", lambda split: split.gain_bits, decimal),
     )
-    return table if splits else None
-
-
-def _class_table(
-    counts: Sequence[float], split: SplitView | None, classes: Sequence[Any], is_ordered: bool
-) -> Table:
-    """A record is the indices of one class, or of all the rare ones."""
-
-    def column(title: str, class_counts: Sequence[float]) -> TableColumn[list[int]]:
-        shares = words.shares(class_counts)
-        return TableColumn(
-            title,
-            lambda indices: sum(shares[at] for at in indices),
-            lambda share: percent(share, 0),
-            bar=True,
-        )
-
-    def name(indices: list[int]) -> object:
-        return classes[indices[0]] if len(indices) == 1 else f"{len(indices):,} others"
-
-    present = words.commonest(counts, len(counts))
-    if split and split.telling in present[_MOST_CLASSES:]:
-        present.insert(_MOST_CLASSES - 1, present.pop(present.index(split.telling)))
-    n_named = len(present) if len(present) <= _MOST_CLASSES + 1 else _MOST_CLASSES
-    if is_ordered:
-        present, n_named = sorted(present), len(present)
-    records = [*([index] for index in present[:n_named]), present[n_named:]]
-    columns = [TableColumn("Class", name), column("Whole path", counts)]
-    if split:
-        columns += [column(side.name.capitalize(), side.class_counts) for side in split.sides]
-    return Table(columns, list(filter(None, records)))

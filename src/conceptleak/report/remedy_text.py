@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import fmean
 
-from conceptleak.data.commands import Placeholder, command
+from conceptleak.data.commands import Placeholder
 from conceptleak.findings.control import AgainstRandom, ControlRecord
 from conceptleak.findings.examples import Example
 from conceptleak.findings.refinement import Proposal, RefinementRecord
@@ -22,6 +22,7 @@ from conceptleak.report.blocks import (
     Table,
     TableColumn,
 )
+from conceptleak.report.commands import again
 from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
 from conceptleak.report.splits import SplitView
@@ -44,7 +45,7 @@ def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[
         yield Paragraph(_figures(proposal))
         yield from _proposal(refinement, proposal, full=full)
     if proposals:
-        yield from (Heading("What to do next"), Steps([_step(proposals[0])]))
+        yield from (Heading("What to do next"), Steps([_step(refinement)]))
 
 
 def _notes(refinement: RefinementRecord) -> Iterator[str]:
@@ -61,22 +62,22 @@ def _notes(refinement: RefinementRecord) -> Iterator[str]:
         )
 
 
-def _step(first: Proposal) -> Step:
-    flags: tuple[str, ...] = (
+def _step(refinement: RefinementRecord) -> Step:
+    saved, table = (refinement.input.get(key) for key in ("json", "features"))
+    flags = [
         "--accept",
-        Placeholder("JSON_OF_REFINE"),
-        "--proposal",
-        Placeholder("0=NAME"),
-    )
-    flags += ("--features", Placeholder("FEATURES"), "--out", "model.json")
-    text, given = "If an expert agrees with the first rule, make it a concept.", "<FEATURES>"
-    if first.kind == "examples":
+        saved or Placeholder("JSON_OF_REFINE"),
+        *["--features", table] * bool(table),
+    ]
+    text, given = "If an expert agrees with the first rule, make it a concept.", ""
+    if refinement.proposals[0].kind == "examples":
         text = "Name what sets the first two groups apart, and label the rows with it."
-        given = "name=<NAME>, truth=<LABELLED>"
+        flags[2:] = ["--proposal", Placeholder("0=NAME"), "--features", Placeholder("LABELLED")]
+        given = ", name=<NAME>, truth=<LABELLED>"
     return Step(
-        text,
-        command("fit", Placeholder("FILE"), *flags),
-        f"cl.MixedTreeClassifier().fit(<REFINEMENT>.proposals[0].accept(<DATA>, {given}))",
+        text + " The command needs refine's --json." * bool(refinement.input and not saved),
+        again("fit", refinement, *flags, "--out", "model.json"),
+        f"cl.MixedTreeClassifier().fit(<REFINEMENT>.proposals[0].accept(<DATA>{given}))",
     )
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from conceptleak.data.types import Json
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.model import ModelPath, ModelRecord
 from conceptleak.findings.tree import (
@@ -21,6 +20,8 @@ from conceptleak.findings.tree import (
 )
 from conceptleak.report import words
 from conceptleak.report.blocks import Cases
+
+_NO_ROWS = Side(n_rows=0, class_counts=[], example_ids=[])
 
 
 class SideView(Side):
@@ -66,22 +67,17 @@ class SplitView:
     @classmethod
     def of_model(cls, model: ModelRecord, path: ModelPath) -> SplitView:
         """A path's first leaky split, with its training rows and any examples that came along."""
-        sides = {}
-        for child in model.nodes[path.leaky_splits[0].node].children:
-            node = model.nodes[child]
-            condition = node.condition
-            assert isinstance(condition, LeakyCondition)
-            given = path.split and (
-                path.split.above if condition.operator == ">" else path.split.below
-            )
-            counts: Json = {"n_rows": node.n_rows, "class_counts": node.class_counts}
-            sides[condition.operator] = (
-                replace(given, **counts) if given else Side(example_ids=[], **counts)
-            )
-        assert isinstance(condition, LeakyCondition)
+        low, high = (model.nodes[at] for at in model.nodes[path.leaky_splits[0].node].children)
+        condition = high.condition
+        assert isinstance(condition, LeakyCondition) and condition.operator == ">"
+        given = (path.split.below, path.split.above) if path.split else (_NO_ROWS, _NO_ROWS)
+        below, above = (
+            replace(side, n_rows=node.n_rows, class_counts=node.class_counts)
+            for side, node in zip(given, (low, high), strict=True)
+        )
         score = condition.score_name or f"the score of {condition.column}"
         threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
-        view = cls.of(score, threshold, sides["<="], sides[">"], model.classes)
+        view = cls.of(score, threshold, below, above, model.classes)
         return replace(view, overall=model.nodes[0].class_counts)
 
     @property
@@ -113,10 +109,6 @@ class SplitView:
     def finding(self) -> str:
         rank = self.contrast[0][0].rank
         return f"{self.contrast_text} The threshold marks off the {rank} of this path's scores."
-
-    def examples(self, side: Side, source: str) -> Cases:
-        has_ids = not side.examples or side.examples[0].id is not None
-        return self.cases(side, f"Example {'ids' if has_ids else 'rows'}{source}")
 
     def cases(self, side: Side, title: str) -> Cases:
         return Cases.of(title, side.examples, self.classes)

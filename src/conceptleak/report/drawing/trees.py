@@ -18,6 +18,7 @@ from conceptleak.report.drawing.scene import (
     Line,
     Scene,
     Shape,
+    fitted,
     fitted_apart,
     heat,
     stacked,
@@ -32,6 +33,8 @@ _LONGEST_CONDITION = 420
 _LONGEST_CELL = 220
 _BAR = 70
 _PAGE_WIDTH = 1100
+_MAP_ROW, _MAP_HEIGHT = 24, 260
+_NARROWEST_BLOCK = 6
 
 
 def figure(tree: TreeView, path: int | None = None) -> Scene:
@@ -201,3 +204,55 @@ def legend(tree: TreeView) -> Scene:
             x += 14
         explain(f"a path's {tree.measure.lower()}, up to {words.bits(tree.largest)}")
     return Scene(x - 20, 22, "Legend.", shapes)
+
+
+def overview(tree: TreeView) -> Scene:
+    """The hard tree at a glance: each node is as wide as its share of rows, under its parent."""
+    blocks: list[tuple[NodeView, float, float, bool]] = []
+    waiting = [(tree.root, 0.0)]
+    while waiting:
+        node, x = waiting.pop()
+        width = _PAGE_WIDTH * node.n_rows / tree.root.n_rows
+        is_last = node.is_end or width < 2 * _NARROWEST_BLOCK
+        blocks.append((node, x, width, is_last))
+        for child in [] if is_last else node.children:
+            waiting.append((child, x))
+            x += _PAGE_WIDTH * child.n_rows / tree.root.n_rows
+    depth = max(node.depth for node, *_ in blocks)
+    step = min(_MAP_ROW, _MAP_HEIGHT / (depth + 1))
+    height = step * depth + _MAP_ROW + 6
+    shapes = [
+        _end_block(tree, node, x, step * node.depth, width, height - step * node.depth)
+        if is_last
+        else _inner_block(node, x, step * node.depth, width, step)
+        for node, x, width, is_last in blocks
+        if width
+    ]
+    description = f"A map of the tree, with each path shaded by its {tree.measure.lower()}."
+    return Scene(_PAGE_WIDTH, height, description, shapes)
+
+
+def _inner_block(node: NodeView, x: float, y: float, width: float, height: float) -> Group:
+    shapes: list[Shape] = [Box(x, y, width - 1.5, height - 1.5, "hard-wash")]
+    if height >= 13 and width >= min(160, text_width(node.text, 11) + 4):
+        text = fitted(node.text, width - 4, 11)
+        shapes.append(Label(x + width / 2, y + height / 2 - 0.7, text, "ink", "middle", 11))
+    return Group(shapes, hint=node.text)
+
+
+def _end_block(
+    tree: TreeView, node: NodeView, x: float, y: float, width: float, height: float
+) -> Group:
+    """A path, or a branch too narrow to divide, which then stands for its worst path."""
+    ends = [below for below in node.walk() if below.is_end]
+    worst = max(ends, key=lambda end: (end.flagged, end.bits, end.n_rows))
+    name, middle = str(worst.path), x + width / 2
+    shade = heat(worst.bits, tree.largest) if worst.flagged else None
+    shapes: list[Shape] = [Box(x, y, width - min(1.5, width / 5), height - 1.5, shade or "faint")]
+    if width >= 20:
+        shapes.append(Label(middle, y + height - 12, name, "ink", "middle", 11, bold=True))
+    if height > 40 and text_width(node.text, 11) <= width - 2:
+        shapes.append(Label(middle, y + 11, node.text, "ink", "middle", 11))
+    hint = f"Path {name}: {words.counted(worst.n_rows, 'row')}, {words.bits(worst.bits)}"
+    hint += f" (the worst of {len(ends):,} paths here)" if len(ends) > 1 else ""
+    return Group(shapes, hint=hint, link=f"#path-{name}", attributes={"tabindex": "-1"})
