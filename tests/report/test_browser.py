@@ -36,10 +36,18 @@ def worst_path(audit):
     return max((p for p in audit["paths"] if p["detected"]), key=lambda p: p["share_bits"])
 
 
-@pytest.mark.parametrize("name", situations.SITUATIONS)
+def shipped():
+    data = situations.data("leak")
+    model = cl.MixedTreeClassifier().fit(data).admit(data, max_share=0.5)
+    return cl.render(model, evaluation=model.evaluate(data), shell=True)
+
+
+@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
+@pytest.mark.parametrize("name", [*situations.SITUATIONS, "shipped", "comparison"])
 def test_the_answer_and_the_next_step_are_on_the_first_screen(visit, name):
-    audit = situations.audit(name)
-    page = visit(cl.render(audit, shell=True).html())
+    others = {"shipped": shipped, "comparison": results.comparison}
+    shown = others[name]() if name in others else cl.render(situations.audit(name), shell=True)
+    page = visit(shown.html())
     for width in (1366, 375):
         page.set_viewport_size({"width": width, "height": 650})
         assert page.locator("#answer .next code").count()

@@ -35,7 +35,7 @@ def described(model, data, folder):
 
 @pytest.mark.parametrize("change", [replace, as_probabilities, with_categorical_concept])
 def test_examples_and_histograms_agree_with_each_rows_own_explanation(change, tmp_path):
-    model = results.fit(change(results.world("on-6")), min_samples_leaf=60, significance=None)
+    model = results.fit(change(results.world("on-6")), min_samples_leaf=60)
     rows = change(results.fresh())
     explanations = model.explain(rows)
     paths = [path for path in described(model, rows, tmp_path)["paths"] if path["leaky_splits"]]
@@ -63,7 +63,7 @@ def test_examples_and_histograms_agree_with_each_rows_own_explanation(change, tm
 def test_a_models_page_gains_histograms_and_the_concepts_quality(tmp_path):
     rows = results.fresh()
     for phrase in (
-        "Example rows, from the rows given",
+        "Examples, from the rows given",
         "The score, class by class",
         "Reliability diagrams",
     ):

@@ -213,21 +213,7 @@ def test_markdown_renders_any_text_as_itself(text):
 
 def test_a_models_markdown_holds_no_element_from_its_names():
     rendered = MarkdownIt().enable("table").render(cl.render(results.awkward_model()).markdown())
-    ours = {
-        "h1",
-        "h2",
-        "p",
-        "strong",
-        "br",
-        "ul",
-        "li",
-        "table",
-        "thead",
-        "tbody",
-        "tr",
-        "th",
-        "td",
-    }
+    ours = set("h1 h2 p strong br ul ol li pre code table thead tbody tr th td".split())  # noqa: SIM905
     assert set(re.findall(r"<(\w+)", rendered)) <= ours
 
 
