@@ -1,10 +1,12 @@
 """What depends on the browser's engine, in Chromium and in Firefox."""
 
+import shutil
 import subprocess
 import time
 from functools import cache
 
 import numpy as np
+import pytest
 
 import conceptleak as cl
 from tests.report import results
@@ -44,6 +46,7 @@ def test_the_address_follows_the_open_path(in_browser):
     assert settled(page, state, [second, [second[1:]]])
 
 
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="no pdftotext on the PATH")
 def test_print_starts_with_the_verdict_and_shows_the_filter_and_the_open_path(in_browser):
     page = in_browser(audit_page())
     minor = min(results.audit()["paths"], key=lambda path: path["share_bits"])["id"]

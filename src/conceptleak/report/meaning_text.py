@@ -20,7 +20,7 @@ _MOST_CONCEPTS = 15
 
 def share_text(share: float) -> str:
     """Near the whole, a tenth of a point matters."""
-    return percent(share, 1 if 0.95 <= share < 1 else 0)
+    return ">99.9%" if 0.9995 <= share < 1 else percent(share, 1 if 0.95 <= share < 1 else 0)
 
 
 def headline(audit: AuditRecord) -> str:

@@ -137,7 +137,7 @@ def evidence(audit: AuditRecord) -> Answers:
     answers = []
     for key, (question, _) in _MEASURES.items():
         state, figure = audit_text.state(audit, key), _figure(audit, key)
-        short = f"{_STATES[state]}: {figure.amount}" if figure else _STATES[state]
+        short = f"{_STATES[state]}: {figure.amount}" if figure else "No answer"
         # What is disputed is said once, in the short answer.
         why = audit_text.why(audit, key) * (state != "disputed")
         if key == "leakage" and audit.concepts_decide_label and not figure:
