@@ -16,6 +16,8 @@ from conceptleak.report.results import AuditResult
 # An interval that reaches past the first clears nothing, and one that reaches the second past a
 # gate's limit does not pass it. They decide gates.
 _SMALL, _LEEWAY = 0.1, 0.05
+# On fewer rows the interval itself is too unsure to clear anything. It decides gates.
+_FEWEST_ROWS = 100
 # It decides only words.
 _FAINT = 0.03
 _TOO_FEW = Gap(
@@ -45,12 +47,15 @@ def measure(study: Study) -> Measured:
         "Annotate more rows.",
     )
     is_doubted = any("meaning" in doubt.may_hide for doubt in study.doubts)
+    most = max(annotated.reach - _LEEWAY, annotated.value, (undisputed or annotated).value)
+    if is_thin := meaning.n_rows < _FEWEST_ROWS:
+        gap = Gap(f"Only {meaning.n_rows} independent rows have truth.", "Annotate more rows.")
     return Measured(
         annotated=annotated,
         undisputed=undisputed,
-        gap=gap if annotated.reach > _SMALL else None,
+        gap=gap if is_thin or annotated.reach > _SMALL else None,
         faint=_FAINT,
-        most=max(annotated.reach - _LEEWAY, annotated.value, (undisputed or annotated).value),
+        most=None if is_thin else most,
         notices=[] if is_doubted else [*found.notices, *_hardly_measured(found.concepts)],
         fields=fields,
         undisputed_fields={"named_share": share and share.estimate},
