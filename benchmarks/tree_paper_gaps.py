@@ -1,6 +1,6 @@
 """Why some Morpho-MNIST figures differ from the tree paper's: one change at a time.
 
-    python benchmarks/tree_paper_gaps.py DATA [soft-tree|leaf-size|joint|entropy-net ...]
+    python benchmarks/tree_paper_gaps.py DATA [soft-tree|leaf-size|entropy-net ...]
 
 It reuses the encoders that `conceptleak reproduce baselines` cached, and scores on the
 validation rows. "The authors'" marks what their released code does, as we read it.
@@ -21,7 +21,6 @@ from conceptleak.experiments.context import Context
 from conceptleak.experiments.tree_paper.models import fit_mixed
 from conceptleak.experiments.tree_paper.tasks import load_task
 from conceptleak.nn.formulas import fires
-from conceptleak.nn.metrics import concept_accuracy
 
 
 class AuthorsTree:
@@ -100,21 +99,6 @@ def leaf_size(context, task):
             yield f"{size}, MCBM-Joint at λ = 1", 100 * scored.mixed.accuracy
 
 
-def joint_accuracies(name, task, scores):
-    fresh = scores["validation"]
-    mixed = fit_mixed(scores, task.leaf_size, task.algorithm)
-    net = nn.fit_head("entropy", scores["train"], fresh)
-    yield f"{name}, concepts", 100 * concept_accuracy(fresh)
-    yield f"{name}, MCBM-Joint", 100 * mixed.evaluate(fresh).mixed.accuracy
-    yield f"{name}, Entropy-Net", 100 * net.evaluate(fresh).task_accuracy
-
-
-def joint(context, task):
-    for weight in (1.0, 0.1):
-        for scores in task.encode(context, weight):
-            yield from joint_accuracies(f"λ = {weight:g}", task, scores)
-
-
 def entropy_net(context, task):
     for seed, scores in enumerate(task.encode(context)):
         fresh = scores["validation"]
@@ -128,7 +112,6 @@ def entropy_net(context, task):
 STUDIES = {
     "soft-tree": soft_tree,
     "leaf-size": leaf_size,
-    "joint": joint,
     "entropy-net": entropy_net,
 }
 

@@ -172,6 +172,19 @@ def test_a_head_is_admitted_and_the_printed_commands_run(run, data, fitted):
     assert written["rule_agrees"].tolist() == trace.rule_agrees.tolist()
 
 
+def test_predictions_stand_in_for_a_head_and_need_no_labels(run, data, fitted):
+    head = LogisticRegression().fit(data.scores, data.labels)
+    shares = pd.DataFrame(head.predict_proba(data.scores), columns="p_" + pd.Index(head.classes_))
+    table = pd.read_csv("rows.csv").join(shares.iloc[:, ::-1])
+    table.to_csv("own.csv", index=False)
+    table.filter(regex="_logit$|^p_").to_csv("new.csv", index=False)
+    flags = ["--admit", "own.csv", "--predictions", "p_*", "--max-share", 1]
+    assert run("revise", "model.json", *flags, "--out", "all.json").status == 0
+    assert "no head to run" in run("predict", "all.json", "rows.csv", "--out", "out.csv").err
+    assert run("predict", "all.json", "new.csv", *flags[2:4], "--out", "out.csv").status == 0
+    assert pd.read_csv("out.csv")["prediction"].tolist() == head.predict(data.scores).tolist()
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

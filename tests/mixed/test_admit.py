@@ -102,6 +102,20 @@ def test_with_every_path_admitted_it_is_the_head_itself(model, head):
     assert whole.predict(FRESH.scores[:1]) == HEAD.predict(FRESH.scores[:1])
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        cl.LinearHead(HEAD.coef_[[1, 2, 0]], HEAD.intercept_[[1, 2, 0]]),
+        lambda scores: HEAD.predict_proba(scores)[:, [1, 2, 0]],
+        lambda scores: HEAD.predict_proba(scores)[:, [1, 2, 0]].argmax(axis=1),
+    ],
+)
+def test_a_stated_order_of_classes_stays_with_the_head(model, head):
+    rows = JUDGED.with_inputs(classes=HEAD.classes_[[1, 2, 0]])
+    whole = model.admit(rows, head=head, max_share=1)
+    np.testing.assert_array_equal(whole.predict(FRESH), HEAD.predict(FRESH.scores))
+
+
 def test_a_head_keeps_its_own_threshold_and_one_small_logit_stays_a_logit():
     train, judged, fresh = thirds(samples.binary(1, 1500, n_classes=2))
     model, plain = cl.MixedTreeClassifier().fit(train), LogisticRegression()

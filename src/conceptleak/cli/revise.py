@@ -84,7 +84,9 @@ def revise(
     if veto_path or veto_concept:
         revised = revised.veto(paths=veto_path, concepts=veto_concept)
     if admit is not None:
-        rows = read_for_model([admit], options, revised, joint=joint, features=features)
+        rows = read_for_model(
+            [admit], options, revised, joint=joint, features=features, for_head=True
+        )
         own = read_head_for(as_head_reads(fitted_tree(revised), rows), head, head_reads)
     if n_ways:
         ways = {"max_share": max_share, "target_accuracy": target_accuracy}

@@ -79,6 +79,7 @@ def read_for_model(
     features: Path | None,
     need_labels: bool = True,
     shares_features: bool = False,
+    for_head: bool = False,
 ) -> ConceptData:
     """The columns that `model` needs: its encoders' scores, and the concepts that it derives.
 
@@ -105,6 +106,8 @@ def read_for_model(
     if features is None:
         try:
             names = list(tree.schema.names) if joint else tree.input_columns
+            if (for_head or model.admitted_paths_) and tree.given_columns and not joint:
+                names = list(tree.given_columns)  # A head also reads the concepts without truth.
             return beside_joint(read(names), joint, options)
         except InputError:  # The accepted concepts may be absent, and are then computed.
             if not tree.derived:

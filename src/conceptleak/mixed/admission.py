@@ -18,7 +18,7 @@ from conceptleak.findings.evaluation import FrontierPoint
 from conceptleak.mixed.checks import is_training
 from conceptleak.mixed.decisions import Decisions, by_head, decide, head_rows
 from conceptleak.mixed.evaluation import measure
-from conceptleak.mixed.head import OwnHead, as_linear, form_of, in_double_precision
+from conceptleak.mixed.head import OwnHead, as_linear, as_stored, form_of, order_of
 from conceptleak.mixed.inputs import model_scores
 from conceptleak.mixed.model import HARD, MixedTree
 from conceptleak.reliance.outcomes import Outcomes
@@ -71,16 +71,19 @@ def _brier_scores(decisions: Decisions, codes: Ints) -> Floats:
 def _unjudged(model: MixedTree, given: Any, scores: Floats, codes: Ints, head: Any) -> OwnHead:
     rows = as_head_reads(model, given, scores)
     columns, extra = rows.schema.names, {name: part.shape[1] for name, part in rows.extra.items()}
-    reads_scores = True
+    stated = given.class_order if isinstance(given, ConceptData) else None
+    order, reads_scores = np.arange(len(model.classes)), True
     if head is not None:
         adapted = adapt_head(head, rows)
+        order = order_of(stated if adapted.classes is None else adapted.classes, model.classes)
+        in_order = model.classes[np.argsort(order)]
+        form = form_of(adapted(rows), model.classes, codes, order)
         reads_scores = adapted.parts != "extra"
-        form = form_of(adapted(rows), model.classes, codes)
-        if (linear := as_linear(adapted, head, rows, model.classes)) is not None:
-            head, form = in_double_precision(linear), "logits"
+        if (linear := as_linear(adapted, head, rows, in_order)) is not None:
+            head, form, order = as_stored(linear, order), None, np.sort(order)
             extra = {} if adapted.parts == "scores" else extra
     elif rows.predictions is not None:
-        form, extra = form_of(rows.predictions, model.classes, codes), {}
+        form, extra = form_of(rows.predictions, model.classes, codes, order), {}
     else:
         raise InputError(
             "There is no head to admit.\nPass head= (--head), or rows that hold its predictions."
@@ -91,6 +94,7 @@ def _unjudged(model: MixedTree, given: Any, scores: Floats, codes: Ints, head: A
         function=head,
         columns=columns,
         extra=extra,
+        order=order,
         reads_scores=reads_scores,
         form=form,
         typical=typical,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -35,12 +35,13 @@ from conceptleak.mixed.corrections import read_corrections
 from conceptleak.mixed.decisions import Decisions, decide
 from conceptleak.mixed.growing import grow
 from conceptleak.mixed.model import HEAD, MixedTree
-from conceptleak.mixed.settings import TreeSettings, check_budget
+from conceptleak.mixed.settings import TreeSettings, check_budget, check_settings
 from conceptleak.mixed.training_rows import calibration_rows, training_rows
 from conceptleak.report.results import Evaluation, ModelDescription
 
 
-class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class MixedTreeClassifier(ClassifierMixin, BaseEstimator, TreeSettings):  # type: ignore[misc]
     """Hard rules on concepts, and below each path the leaky splits that its owner admits.
 
     X holds an encoder's scores, as an array, frame, tensor or `ConceptData`. A joint encoder's
@@ -92,47 +93,6 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ("concepts", "groups", "calibration_data"), True
     )
 
-    def __init__(
-        self,
-        *,
-        min_samples_leaf: int | str = "auto",
-        algorithm: str = "cart",
-        criterion: str = "entropy",
-        names: Sequence[str] | None = None,
-        scale: str = "auto",
-        calibration: str | None = "auto",
-        significance: float | None = 0.05,
-        exact_truth: bool = False,
-        max_tree_gain: float | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        thresholds: Mapping[str, float] | None = None,
-        ordinal: Mapping[str, Sequence[str]] | None = None,
-        subtree_scores: str = "path",
-        subtree_rows: str = "true",
-        subtree_min_samples_leaf: int | None = None,
-        routing: str = "sequential",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.min_samples_leaf = min_samples_leaf
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.names = names
-        self.scale = scale
-        self.calibration = calibration
-        self.significance = significance
-        self.exact_truth = exact_truth
-        self.max_tree_gain = max_tree_gain
-        self.class_weight = class_weight
-        self.thresholds = thresholds
-        self.ordinal = ordinal
-        self.subtree_scores = subtree_scores
-        self.subtree_rows = subtree_rows
-        self.subtree_min_samples_leaf = subtree_min_samples_leaf
-        self.routing = routing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
     def fit(
         self,
         X: Any,
@@ -147,8 +107,8 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `groups` mark rows of one patient, for `significance`. `calibration_data` is a pair of
         scores and true concepts, or a `ConceptData`, to calibrate on in place of these rows.
         """
-        settings = TreeSettings(**self.get_params())
-        sources, columns = training_rows(X, y, concepts, groups, settings)
+        check_settings(self)
+        sources, columns = training_rows(X, y, concepts, groups, self)
         if sources[0].concepts is None:
             warnings.warn(
                 "No true concepts were given, so the tree is grown on the thresholded scores, "
@@ -157,7 +117,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=2,
             )
         given_names = X.names if isinstance(X, ConceptData) else arrays.column_names(X)
-        model = grow(sources, calibration_rows(calibration_data, sources[0]), settings)
+        model = grow(sources, calibration_rows(calibration_data, sources[0]), self)
         if len(columns) > len(model.columns):
             model = replace(model, given_columns=tuple(columns))
         order = given_names if self.names is None else list(self.names)
@@ -413,8 +373,7 @@ def _listed(paths: int | Iterable[int]) -> Iterable[int]:
 
 def description_of(model: MixedTreeClassifier) -> ModelDescription:
     """What `describe` gives, typed."""
-    tree = fitted_tree(model)
-    return description.describe(tree, TreeSettings(**model.get_params()), file_of(model))
+    return description.describe(fitted_tree(model), model, file_of(model))
 
 
 def kept_in(model: MixedTreeClassifier, file: PathLike) -> MixedTreeClassifier:

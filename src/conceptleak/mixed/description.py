@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.arrays import plain
-from conceptleak.data.head import LinearHead
 from conceptleak.data.scales import usual_cutoff
 from conceptleak.findings.model import (
     DerivedRule,
@@ -57,7 +56,7 @@ def describe(model: MixedTree, settings: TreeSettings, file: str | None) -> Mode
 
 
 def _describe_head(head: OwnHead) -> ModelHead:
-    kind: Any = "linear" if isinstance(head.function, LinearHead) else "other"
+    kind: Any = "linear" if head.linear else "other"
     return ModelHead(
         kind="predictions" if head.function is None else kind,
         n_rows=head.n_rows.tolist(),

@@ -21,7 +21,7 @@ from conceptleak.mixed import checks, revision
 from conceptleak.mixed.calibration import Calibration, fit_calibration, fit_platt
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import ENCODERS, MixedTree
-from conceptleak.mixed.settings import TreeSettings
+from conceptleak.mixed.settings import TreeSettings, class_weights_of, leaf_size_of
 from conceptleak.mixed.significance import significant_splits
 from conceptleak.trees.hard import grow_hard_tree
 from conceptleak.trees.routing import levels_of, route
@@ -48,8 +48,8 @@ def grow(
         )
     # scikit-learn's users know this mistake by its first words.
     classes, codes = encode_classes(data.labels, "Unknown label type: the labels")
-    weights = settings.class_weights(classes, codes)
-    leaf_size = settings.leaf_size(len(codes), len(classes))
+    weights = class_weights_of(settings, classes, codes)
+    leaf_size = leaf_size_of(settings, len(codes), len(classes))
 
     encoders = [_read_encoder(data, _calibrate(calibration_data or data, settings), settings)]
     encoders += [_read_encoder(joint, None, settings) for joint in sources[1:]]

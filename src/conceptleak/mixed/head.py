@@ -15,6 +15,7 @@ from conceptleak.data.head import AdaptedHead, LinearHead, adapt_head
 from conceptleak.data.labels import class_codes
 from conceptleak.data.predictions import named_columns
 from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.findings.codec import Count
 from conceptleak.findings.evaluation import FrontierRecord
 
 # What one column of outputs holds, where a single row could not show it.
@@ -29,6 +30,7 @@ class OwnHead:
     Attributes:
         function: as the user gave it, or as a `LinearHead`. Without one, rows bring predictions.
         columns: the scores that it reads, in its order; `extra` has the width of each other input.
+        order: for each of the model's classes, its place among the function's outputs.
         reads_scores: false of a head that reads its `extra` alone.
         typical: (2, the tree's columns), the mean score of a column that reads absent and present.
         n_rows: (paths,), as are its `gains` over the rule there, by which paths are ranked.
@@ -38,7 +40,8 @@ class OwnHead:
 
     function: Any
     columns: tuple[str, ...]
-    extra: dict[str, int]
+    extra: dict[str, Count]
+    order: Ints
     reads_scores: bool
     form: Form
     typical: Floats
@@ -47,10 +50,18 @@ class OwnHead:
     hits: Ints
     frontier: FrontierRecord | None = None
 
+    @property
+    def linear(self) -> LinearHead | None:
+        """The function, if a model file and ONNX can hold it."""
+        return self.function if isinstance(self.function, LinearHead) else None
+
     def answers(self, rows: ConceptData, classes: Array) -> tuple[Floats, Ints]:
         """(rows, classes) probabilities, and the index of each row's class."""
         if self.function is not None:
-            return run(adapt_head(self.function, rows), rows, classes, self.form)
+            head = adapt_head(self.function, rows)
+            if head.classes is None:
+                head = replace(head, classes=classes[np.argsort(self.order)])
+            return run(head, rows, classes, self.form)
         if rows.predictions is None:
             raise InputError(
                 "Some rows are on admitted paths, but the model holds no head to run on them.\n"
@@ -66,11 +77,11 @@ def run(head: AdaptedHead, rows: ConceptData, classes: Array, form: Form) -> tup
     probabilities, codes = _read(head(rows), head.classes, classes, form)
     if (decided := head.decisions(rows)) is not None:
         assert head.classes is not None
-        codes = np.argsort(_order(head.classes, classes))[class_codes(decided, head.classes)]
+        codes = np.argsort(order_of(head.classes, classes))[class_codes(decided, head.classes)]
     return probabilities, codes
 
 
-def form_of(outputs: Any, classes: Array, codes: Ints) -> Form:
+def form_of(outputs: Any, classes: Array, codes: Ints, order: Ints) -> Form:
     """From the outputs for many rows, whose labels have these `codes`."""
     values = arrays.to_numpy(outputs)
     if values.size > len(values) or values.dtype.kind not in "iuf":
@@ -79,7 +90,7 @@ def form_of(outputs: Any, classes: Array, codes: Ints) -> Form:
     if np.isin(values, np.arange(len(classes))).all():
         as_labels = class_codes(values, classes, unseen=len(classes))
         is_foreign = (as_labels == len(classes)).any()
-        is_better = (values == codes).sum() > (as_labels == codes).sum()
+        is_better = (values == order.take(codes, mode="clip")).sum() > (as_labels == codes).sum()
         return "indices" if is_foreign or is_better else None
     return None if np.isin(values, classes).all() or _are_shares(values) else "logits"
 
@@ -87,12 +98,14 @@ def form_of(outputs: Any, classes: Array, codes: Ints) -> Form:
 def as_linear(
     head: AdaptedHead, given: Any, rows: ConceptData, classes: Array
 ) -> LinearHead | None:
-    """The same head as plain weights, if there are such: a logistic regression has them."""
+    """The same head as plain weights, if there are such: a logistic regression has them.
+
+    `classes` are in the order of its outputs.
+    """
     if head.linear is not None:
+        run(head, rows, classes, "logits")  # It must have an output for each class.
         return head.linear
     if head.weight is None or head.decide is None or not hasattr(given, "intercept_"):
-        return None
-    if not np.array_equal(_order(head.classes, classes), np.arange(len(classes))):
         return None
     linear = LinearHead(head.weight, given.intercept_)
     ours, theirs = (run(one, rows, classes, "logits") for one in (adapt_head(linear, rows), head))
@@ -100,9 +113,12 @@ def as_linear(
     return linear if is_same else None
 
 
-def in_double_precision(head: LinearHead) -> LinearHead:
-    """As the model file and ONNX hold it, so that all three agree on every row."""
-    return replace(head, weight=head.weight.astype(np.float64), bias=head.bias.astype(np.float64))
+def as_stored(head: LinearHead, order: Ints) -> LinearHead:
+    """In the model's order of classes and in float64, so that live, saved and exported agree."""
+    weight, bias = head.weight.astype(np.float64), head.bias.astype(np.float64)
+    if len(weight) == 1:  # It is the second class's.
+        weight, bias = np.vstack([0 * weight, weight]), np.append(0.0, bias)
+    return LinearHead(weight[order], bias[order], head.reads)
 
 
 def _read(outputs: Any, stated: Array | None, classes: Array, form: Form) -> tuple[Floats, Ints]:
@@ -114,6 +130,7 @@ def _read(outputs: Any, stated: Array | None, classes: Array, form: Form) -> tup
         column = values[:, 0]
         codes = class_codes(column, np.arange(n_classes) if form == "indices" else classes, -1)
         if form != "logits" and (codes >= 0).all():
+            codes = np.argsort(order_of(stated, classes))[codes] if form == "indices" else codes
             return np.eye(n_classes)[codes], codes
         if n_classes != 2 or column.dtype.kind != "f":
             raise InputError(
@@ -128,7 +145,7 @@ def _read(outputs: Any, stated: Array | None, classes: Array, form: Form) -> tup
             f"{quoted(classes)}.\nPass a head for those classes, in that order."
         )
     order = named_columns(arrays.column_names(outputs), classes.tolist())
-    values = values[:, order or _order(stated, classes)].astype(np.float64)
+    values = values[:, order or order_of(stated, classes)].astype(np.float64)
     are_probabilities = _are_shares(values) and np.allclose(values.sum(axis=1), 1, atol=0.01)
     probabilities = values if are_probabilities else softmax(np.nan_to_num(values), axis=1)
     return probabilities, values.argmax(axis=1)
@@ -138,7 +155,7 @@ def _are_shares(values: Array) -> bool:
     return bool(values.min() >= 0 and values.max() <= 1)
 
 
-def _order(stated: Array | None, classes: Array) -> Ints:
+def order_of(stated: Array | None, classes: Array) -> Ints:
     """For each of the model's classes, the head's output. A head may have learnt class indices."""
     every = np.arange(len(classes))
     if stated is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,34 +15,25 @@ from conceptleak.data.derived import DerivedConcept, are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.head import LinearHead, Reading
 from conceptleak.data.scales import Scale
-from conceptleak.data.schema import Concept, ConceptKind, ConceptSchema
+from conceptleak.data.schema import Concept, ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, versions
 from conceptleak.findings.codec import Count
-from conceptleak.findings.evaluation import FrontierRecord
 from conceptleak.findings.model import Revision
 from conceptleak.findings.versions import demand
 from conceptleak.io.atomic import PathLike
 from conceptleak.mixed.calibration import Calibration
 from conceptleak.mixed.encoder import Encoder
-from conceptleak.mixed.head import Form, OwnHead
+from conceptleak.mixed.head import OwnHead
 from conceptleak.mixed.model import ENCODERS, HARD, HEAD, MixedTree
-from conceptleak.mixed.settings import TreeSettings
+from conceptleak.mixed.settings import TreeSettings, check_settings
 from conceptleak.trees.hard import HardTree
 from conceptleak.trees.storage import check_tree
 from conceptleak.trees.tree import Tree
 
 _EXPORTS = (".html", ".htm", ".md", ".svg", ".pdf", ".png", ".dot", ".onnx")
 _CLASS_TYPES = re.compile(r"str|bool|(u?int|float)\d+")
-
-
-@dataclass(frozen=True)
-class _StoredConcept:
-    name: str
-    columns: tuple[Count, ...]
-    levels: tuple[str, ...]
-    kind: ConceptKind
 
 
 @dataclass(frozen=True)
@@ -63,20 +54,6 @@ class _StoredWeights:
     reads: Reading
 
 
-@dataclass(frozen=True)
-class _StoredHead:
-    function: _StoredWeights | None
-    columns: tuple[str, ...]
-    extra: dict[str, Count]
-    reads_scores: bool
-    form: Form
-    typical: Floats
-    n_rows: Ints
-    gains: Floats
-    hits: Ints
-    frontier: FrontierRecord | None
-
-
 @dataclass(frozen=True, kw_only=True)
 class _ModelFile:
     """docs/mixed-tree.md describes each field."""
@@ -86,7 +63,7 @@ class _ModelFile:
     package_version: str = __version__
     parameters: Json
     names: tuple[str, ...]
-    concepts: list[_StoredConcept]
+    concepts: tuple[Concept, ...]
     classes: list[Any]
     class_type: str
     class_weights: Floats | None
@@ -104,7 +81,7 @@ class _ModelFile:
     rows_digest: str | None = None
     reading: dict[str, str] | None = None
     given_columns: tuple[str, ...] | None = None
-    head: _StoredHead | None = None
+    head: OwnHead | None = None
 
 
 _STORED_AS_THEY_ARE = {part.name for part in fields(MixedTree)}.intersection(
@@ -127,14 +104,14 @@ def store(model: MixedTree, parameters: Json) -> Json:
         format_version=versions.current_version("model"),
         parameters=_store_parameters(parameters),
         names=model.schema.names,
-        concepts=[_copied(concept, _StoredConcept) for concept in model.schema.concepts],
+        concepts=model.schema.concepts,
         classes=[_store_label(label) for label in model.classes.tolist()],
         class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
         encoders=[_copied(encoder, _StoredEncoder) for encoder in model.encoders],
         input_columns=model.input_columns,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
-        head=model.head and _store_head(model.head),
+        head=model.head and replace(model.head, function=model.head.linear),
         **{name: getattr(model, name) for name in _STORED_AS_THEY_ARE},
     )
     content: Json = codec.encode(stored)
@@ -143,12 +120,6 @@ def store(model: MixedTree, parameters: Json) -> Json:
 
 def _copied(source: object, kind: Any) -> Any:
     return kind(**{part.name: getattr(source, part.name) for part in fields(kind)})
-
-
-def _store_head(head: OwnHead) -> _StoredHead:
-    linear = head.function if isinstance(head.function, LinearHead) else None
-    weights = linear and _StoredWeights(linear.weight, linear.bias, linear.reads)
-    return _StoredHead(**vars(head) | {"function": weights})
 
 
 def _store_parameters(parameters: Json) -> Json:
@@ -201,10 +172,10 @@ def _restore_parameters(stored: Json) -> Json:
     if isinstance(parameters.get("class_weight"), list):
         pairs = codec.decode(parameters["class_weight"], list[tuple[Any, float]], "class_weight")
         parameters["class_weight"] = {_restore_label(label): weight for label, weight in pairs}
-    known = {part.name: part.default for part in fields(TreeSettings)}
-    demand(MISSING not in (known | parameters).values(), "a parameter is missing")
-    parameters = {name: value for name, value in parameters.items() if name in known}
-    TreeSettings(**parameters)
+    names = [part.name for part in fields(TreeSettings)]
+    demand(parameters.keys() >= set(names), "a parameter is missing")
+    parameters = {name: parameters[name] for name in names}
+    check_settings(TreeSettings(**parameters))
     codec.decode(parameters["thresholds"] or {}, dict[str, float], "thresholds")
     codec.decode(parameters["ordinal"] or {}, dict[str, list[Any]], "ordinal")
     return parameters
@@ -249,7 +220,7 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     return model.with_input_order(order)
 
 
-def _restore_head(stored: _StoredHead, hard: HardTree, n_classes: int) -> OwnHead:
+def _restore_head(stored: OwnHead, hard: HardTree, n_classes: int) -> OwnHead:
     shapes = [part.shape for part in (stored.n_rows, stored.gains, stored.hits, stored.typical)]
     expected = [(hard.n_paths,)] * 2 + [(2, hard.n_paths), (2, len(hard.schema.names))]
     demand(shapes == expected, "the head does not match the tree")
@@ -257,17 +228,18 @@ def _restore_head(stored: _StoredHead, hard: HardTree, n_classes: int) -> OwnHea
     demand(counted, "the head's counts do not add up")
     if stored.frontier is not None:
         stored.frontier.check()
-    linear = stored.function and LinearHead(**vars(stored.function))
-    if linear is not None:
+    demand(sorted(stored.order.tolist()) == [*range(n_classes)], "the head's classes are not these")
+    linear = None
+    if stored.function is not None:
+        linear = LinearHead(**vars(codec.decode(stored.function, _StoredWeights, "head.function")))
         n_extra, (n_outputs, n_inputs) = sum(stored.extra.values()), linear.weight.shape
-        fits = n_inputs - n_extra in (0, len(stored.columns)) and max(n_outputs, 2) == n_classes
+        fits = n_inputs - n_extra in (0, len(stored.columns)) and n_outputs == n_classes
         demand(fits, "the head's weights do not match its columns and the classes")
-    return OwnHead(**vars(stored) | {"function": linear})
+    return replace(stored, function=linear)
 
 
 def _restore_schema(stored: _ModelFile) -> ConceptSchema:
-    names = stored.names
-    concepts = tuple(Concept(**vars(concept)) for concept in stored.concepts)
+    names, concepts = stored.names, stored.concepts
     columns = [column for concept in concepts for column in concept.columns]
     firsts = [concept.columns[:1] for concept in concepts]
     whole = sorted(columns) == list(range(len(set(names)))) and len(columns) == len(names) > 0

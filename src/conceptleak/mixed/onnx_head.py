@@ -16,8 +16,7 @@ def head_logits(graph: Graph, model: MixedTree, scores: str) -> str:
     """(rows, classes), from the model's `input_columns` and, if the head reads it, `extra`."""
     head, names, add = model.head, model.schema.names, graph.add
     assert head is not None
-    linear = head.function
-    if not isinstance(linear, LinearHead):
+    if (linear := head.linear) is None:
         raise InputError(
             "The model has admitted paths, and only a linear head can go into an ONNX file.\n"
             'Admit a conceptleak.LinearHead, or export the rules alone: model.choose("hard").'
@@ -30,8 +29,6 @@ def head_logits(graph: Graph, model: MixedTree, scores: str) -> str:
     n_extra = sum(head.extra.values())
     n_scores = linear.weight.shape[1] - n_extra
     weight, bias = linear.weight, linear.bias
-    if len(weight) == 1:  # It is the second class's.
-        weight, bias = np.vstack([0 * weight, weight]), np.append(0.0, bias)
     on_scores = np.zeros((len(names), len(weight)))
     on_scores[[names.index(name) for name in head.columns[:n_scores]]] = weight[:, :n_scores].T
     logits = add("Add", add("MatMul", _inputs(graph, model, scores, linear), on_scores), bias)

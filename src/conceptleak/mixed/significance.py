@@ -17,7 +17,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import disputed_cells
 from conceptleak.data.errors import ConceptLeakWarning
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.mixed.settings import TreeSettings
+from conceptleak.mixed.settings import TreeSettings, seed_of
 from conceptleak.stats.fdr import q_values
 from conceptleak.stats.folds import pick_units
 from conceptleak.stats.parallel import run_tasks
@@ -74,7 +74,7 @@ def significant_splits(
     level; a deeper split is tested at the level once all above it have passed.
     """
     assert data.concepts is not None
-    seed, by_name = settings.seed(), data.schema.columns_by_name
+    seed, by_name = seed_of(settings), data.schema.columns_by_name
     rng, allowed = np.random.default_rng(seed), allowed[:, data.schema.concept_of_column[by_name]]
     logits = logits[:, by_name]
     # Sorting by content makes the permutations independent of the order of the rows.

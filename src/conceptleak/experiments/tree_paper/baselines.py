@@ -52,8 +52,9 @@ _TABLE_1 = {
 }
 _HEADS_NOTE = (
     "λ weighs the concept loss summed over concepts. On the digits, a joint encoder learns from "
-    "scratch together with its Entropy-Net; elsewhere it starts from the sequential one and learns "
-    "with a linear head, as the paper's text has it. Other heads are fitted on fixed scores. The "
+    "scratch together with its Entropy-Net, or for MCBM-Joint with the authors' MLP and under "
+    "their CHAID. Elsewhere it starts from the sequential one and learns with a linear head, as "
+    "the paper's text has it. Other heads are fitted on fixed scores. The "
     "independent, sequential and joint trees are CART. Explanation accuracy and fidelity count a "
     "row when only the right class's formula fires; the two columns by class are Barbiero et "
     "al.'s, which the paper uses for the Entropy-Net. Leakage in the output is the audit of a "
@@ -112,7 +113,8 @@ def run(context: Context) -> Findings:
         tables = _Tables(findings, task)
         sequential = task.encode(context)
         joint = {weight: task.encode(context, weight) for weight in _WEIGHTS}
-        _add_mixed_trees(context, tables, sequential, joint)
+        for_trees = {w: task.encode(context, w, **task.authors_joint) for w in _WEIGHTS}
+        _add_mixed_trees(context, tables, sequential, for_trees)
         _add_heads(context, tables, sequential, joint)
         runs = task.train(context, black_box=True)
         tables.add("Black box", [run["black_box"]["test"] for run in runs])
@@ -128,7 +130,9 @@ def _add_mixed_trees(
     task = tables.task
     rows = {"MCBM-Seq": sequential, **{f"MCBM-Joint, λ = {w:g}": joint[w] for w in joint}}
     for row, encoders in rows.items():
-        fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
+        is_authors = task.authors_joint and encoders is not sequential
+        algorithm = "multiway" if is_authors else task.algorithm
+        fitted = [models.fit_mixed(scores, task.leaf_size, algorithm) for scores in encoders]
         pairs = list(zip(fitted, encoders, strict=True))
         if encoders is sequential:
             tables.add("Hard, tree", [_score(model.prune(0), s) for model, s in pairs], encoders)

@@ -13,8 +13,9 @@ from conceptleak.experiments.networks import Scores, train_networks
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _N_SPECIES = 200
-# Table 2 gives MCBM-Joint and the joint Entropy-Net one concept accuracy: one encoder served both.
 _DIGITS_JOINT = {"head": "entropy", "from_scratch": True, "batch_size": 206, "epochs": 60}
+# The authors' released configuration for the encoder of Table 2's MCBM-Joint.
+_AUTHORS_JOINT = {"head": "mlp", "head_hidden": [100] * 3, "anneal": False, "weight_decay": 0.0}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Task:
         network: The encoder, for the reader of the results.
         settings: Keywords of `conceptleak.train`.
         joint_settings: Those that joint training adds or changes.
+        authors_joint: What Table 2's MCBM-Joint changes again, with the authors' CHAID.
     """
 
     title: str
@@ -36,6 +38,7 @@ class Task:
     network: str
     settings: Json
     joint_settings: Json = field(default_factory=dict)
+    authors_joint: Json = field(default_factory=dict)
 
     @property
     def about(self) -> str:
@@ -66,9 +69,9 @@ class Task:
         settings = self.settings | ({} if weight is None else joint) | more
         return train_networks(context, self.dataset, **settings)
 
-    def encode(self, context: Context, weight: float | None = None) -> list[Scores]:
+    def encode(self, context: Context, weight: float | None = None, **more: Any) -> list[Scores]:
         """The scores of those runs."""
-        return [Scores.of(self.dataset, run) for run in self.train(context, weight)]
+        return [Scores.of(self.dataset, run) for run in self.train(context, weight, **more)]
 
 
 def load_task(context: Context, name: str, **options: Any) -> Task:
@@ -89,6 +92,7 @@ def _digits(context: Context, options: Json) -> Task:
         network="A LeNet",
         settings=context.size({}, quick={"epochs": 8}),
         joint_settings=_DIGITS_JOINT | context.size({}, quick={"epochs": 8}),
+        authors_joint=_AUTHORS_JOINT | context.size({"epochs": 100, "patience": 100}, quick={}),
     )
 
 
