@@ -64,6 +64,10 @@ def adding_nothing(sample, features, offset, folds):
     return 0 * offset
 
 
+def no_evidence(values, labels, expected, folds, units):
+    return np.zeros_like(expected)
+
+
 def nobody(sample, *_):
     return np.zeros((2, sample.n_carriers), dtype=bool)
 
@@ -99,7 +103,7 @@ PARTS = {
     "entropy bound": Part({"leakage.bound._ENTROPY_ERRORS": 1e6}, "bound", False),
     "stacked network": Part({"leakage.stacking._network": no_logits}, "model"),
     "stacked forest": Part({"leakage.stacking._forest": no_logits}, "model"),
-    "stacked discriminant": Part({"leakage.stacking._discriminant": no_logits}, "model"),
+    "both discriminants": Part({"leakage.stacking.log_likelihoods": no_evidence}, "model"),
     "discriminant probe": Part({"leakage.estimate.discriminant_probe": adding_nothing}, "model"),
     "suspects": Part({"leakage.model_based.find_suspects": nobody}, "guard", False),
     "curvature tests": Part({"leakage.suspects._CURVED_Z": np.inf}, "guard", False),

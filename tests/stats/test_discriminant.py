@@ -12,9 +12,10 @@ def both(n_rows, n_columns, n_classes, separation):
     values = rng.normal(0, separation, (n_classes, n_columns))[labels]
     values += rng.normal(size=values.shape) + rng.normal(size=(len(labels), 1))
     values = (values - values[:n_rows].mean(axis=0)).astype(np.float32)
-    shares = np.full((n_classes, 1), 1 / n_classes, dtype=np.float32)
-    classes = np.eye(n_classes, dtype=np.float32)[:, labels[:n_rows]] - shares
-    ours = softmax(log_likelihoods(values[:n_rows].T, classes, values[n_rows:].T, shares), axis=0).T
+    shares = np.full((n_classes, len(labels)), 1 / n_classes, dtype=np.float32)
+    rows = np.arange(len(labels))
+    logits = log_likelihoods(values.T, labels, shares, (rows >= n_rows).astype(int), rows)
+    ours = softmax(logits[:, n_rows:], axis=0).T
     theirs = LinearDiscriminantAnalysis().fit(values[:n_rows], labels[:n_rows])
     return ours, theirs.predict_proba(values[n_rows:]), labels[n_rows:]
 

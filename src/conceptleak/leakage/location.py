@@ -20,6 +20,7 @@ from conceptleak.stats.score_tests import ScoreTest
 _ENOUGH_EXCEEDANCES = 10
 _FEWEST_PERMUTATIONS = 999
 _PERMUTATIONS_PER_PATH = 21
+_ROUGH_PERMUTATIONS = 127
 _LINEAR_SHARE = 0.6
 _POOLED_SHARE = 0.15
 # A statistic earns weight in a path's prior from this z-score in the other paths.
@@ -47,7 +48,7 @@ def locate(
     *,
     finely: bool = True,
 ) -> list[PathFinding]:
-    """`paths` gives the path of each unit. `finely` shuffles enough to flag one among them all."""
+    """`paths` gives the path of each unit. Unless `finely`, one among very many is missed."""
     findings = [PathFinding(None, ())] * n_paths
     occupied = np.unique(paths)
     features = evidence.features
@@ -59,7 +60,9 @@ def locate(
         if features.blocks[pool[0]] == Block.LINEAR
     ]
     tests = [_Pooled(evidence.test(np.flatnonzero(paths == path)), pools) for path in occupied]
-    most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests) if finely else 0)
+    most = max(_FEWEST_PERMUTATIONS, _PERMUTATIONS_PER_PATH * len(tests))
+    if most > _FEWEST_PERMUTATIONS and not finely:
+        most = _ROUGH_PERMUTATIONS
     log_priors = _log_priors(tests, _default_prior(features, len(pools)))
     jobs = list(zip(tests, log_priors, rng.spawn(len(tests)), strict=True))
     step = -(-len(jobs) // _MOST_TASKS)

@@ -23,12 +23,13 @@ from conceptleak.stats.residuals import standardise
 from conceptleak.stats.softmax import normalise, softmax
 
 _FEWEST_UNITS = 300
-_MOST_INPUTS = 320
+_MOST_INPUTS = 256
 # So many inputs keep at least half of the weight of the most relevant one.
 _LEADING_INPUTS = 8
 _TREES_PER_FOLD = 5
 _MOST_ROWS_PER_TREE = 8000
 _LOWEST_LOG = -16.0
+_TEMPERING = 0.2
 
 
 def stack(
@@ -51,8 +52,15 @@ def stack(
     """
     if not len(inputs) or (len(sample.units) < _FEWEST_UNITS and not is_closed_form(sample)):
         return offset
-    task = partial(_predict_fold, sample, standardise(inputs - inputs.mean(axis=1, keepdims=True)))
-    members = [offset, *cross_fitted(task, folds, rng, "Stacking baselines", n_jobs)]
+    inputs, prior = standardise(inputs - inputs.mean(axis=1, keepdims=True)), sample.log_shares
+    likelihoods = log_likelihoods(inputs, sample.labels, np.exp(prior), folds, sample.units)
+    if is_closed_form(sample):
+        # With a few rows for each class, it is too sure for the floor on logs to leave it whole.
+        others = [prior + likelihoods * _TEMPERING]
+    else:
+        task = partial(_predict_fold, sample, inputs)
+        others = [prior + likelihoods, *cross_fitted(task, folds, rng, "Stacking", n_jobs)]
+    members = [offset, *map(_log_softmax, others)]
     # The first member's own negative lets its weight fall below 1.
     terms = [-offset, *(t for logs in members for t in (logs, np.exp(logs / 2), np.exp(logs)))]
     units = sample.units if sample.is_grouped else slice(None)
@@ -63,21 +71,11 @@ def stack(
 def discriminant_probe(sample: Sample, features: Features, offset: Floats, folds: Ints) -> Floats:
     """The log-likelihood of each class given the scores' residuals, cross-fitted like `offset`."""
     values, basis = features.linear, features.regressors.basis
-    logits = np.zeros_like(offset)
     if not len(values):
-        return logits
+        return np.zeros_like(offset)
     # Taking the concepts out of a score took this out of the label's effect on it.
     expected = (softmax(offset) @ basis.T) @ basis
-    classes = np.eye(sample.n_classes, dtype=np.float32)[:, sample.labels] - expected
-    for fold in np.unique(folds):
-        held, training = folds == fold, sample.units[folds[sample.units] != fold]
-        seen, seen_classes = values.take(training, axis=1), classes.take(training, axis=1)
-        moved = np.square(seen @ seen_classes.T).sum(axis=1)
-        kept = np.sort(np.argsort(-moved, kind="stable")[:_MOST_INPUTS])
-        logits[:, held] = log_likelihoods(
-            seen[kept], seen_classes, values[np.ix_(kept, held)], expected[:, held]
-        )
-    return logits
+    return log_likelihoods(values, sample.labels, expected, folds, sample.units)
 
 
 def relevance(inputs: Floats, labels: Ints, n_classes: int) -> Floats:
@@ -99,8 +97,7 @@ def relevance(inputs: Floats, labels: Ints, n_classes: int) -> Floats:
 def _predict_fold(
     sample: Sample, inputs: Floats, training: Ints, held: Ints, rng: np.random.Generator
 ) -> Floats:
-    """Each model's log-probabilities for the held rows, (models, classes, rows)."""
-    models = [_discriminant] if is_closed_form(sample) else [_discriminant, _network, _forest]
+    """A network's and a forest's logits for the held rows, (2, classes, rows)."""
     training = np.intersect1d(training, sample.units)
     labels = sample.labels[training]
     weights = relevance(inputs.take(training, axis=1), labels, sample.n_classes)
@@ -108,16 +105,8 @@ def _predict_fold(
     weights = weights[kept] / np.sqrt(np.square(weights[kept]).mean())
     rows = np.ascontiguousarray(inputs[kept].T * weights)
     counts = np.bincount(labels, minlength=sample.n_classes).astype(np.float32) + 0.5
-    logits = [model(rows[training], labels, counts, rows[held], rng) for model in models]
-    return np.stack([_log_softmax(each) for each in logits])
-
-
-def _discriminant(
-    inputs: Floats, labels: Ints, counts: Floats, held: Floats, rng: np.random.Generator
-) -> Floats:
-    shares = (counts / counts.sum())[:, None]
-    classes = np.eye(len(counts), dtype=np.float32)[:, labels] - shares
-    return np.asarray(log_likelihoods(inputs.T, classes, held.T, shares) + np.log(shares))
+    given = (rows[training], labels, counts, rows[held], rng)
+    return np.stack([_network(*given), _forest(*given)])
 
 
 def _network(

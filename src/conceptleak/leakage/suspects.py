@@ -23,6 +23,7 @@ from conceptleak.stats.curvature import AdditiveModel, Curvature
 from conceptleak.stats.interactions import products
 from conceptleak.stats.residuals import Regressors, root_mean_square, standardise
 from conceptleak.stats.softmax import of_labels, softmax
+from conceptleak.stats.strata import Strata
 
 # These four decide validity. A test of curvature has two sides and many terms; one that the
 # baseline directs has one of each.
@@ -58,13 +59,13 @@ def find_suspects(
     most = max(1, _MOST_TESTED_ALONE // (1 + sample.n_classes // 250))
     for index in np.argsort(-strengths, kind="stable")[:most]:
         if strengths[index] >= _LEAST_STRENGTH_TO_CLEAR and not entangled[owners[index]].all():
-            follows = tests.follow_concepts(signals[[index]], _DIRECTED_Z)
+            follows = tests.follow_concepts(signals[[index]], strengths[[index]], _DIRECTED_Z)
             (entangled if follows else cleared)[owners[index]] = True
     cleared &= ~entangled
 
     def fail_together(carriers: Bools) -> bool:
-        chosen = signals[carriers[owners].all(axis=1)]
-        return tests.follow_concepts(chosen, _DIRECTED_Z_TOGETHER)
+        chosen = carriers[owners].all(axis=1)
+        return tests.follow_concepts(signals[chosen], strengths[chosen], _DIRECTED_Z_TOGETHER)
 
     # The cleared are tested apart from the rest, or a strong leak would drown the weak signals.
     if fail_together(cleared):
@@ -109,30 +110,33 @@ class _Tests:
     """Tests of whether signals follow the concepts beyond a sum of them and the label."""
 
     def __init__(self, sample: Sample, regressors: Regressors, offset: Floats, rows: Ints) -> None:
-        concepts, labels = regressors.centred.take(rows, axis=1), sample.labels[rows]
-        self._classes = np.eye(sample.n_classes, dtype=np.float32)[:, labels]
-        self.on_both = AdditiveModel(np.vstack([concepts, self._classes]))
-        self._new_classes = AdditiveModel(concepts).residuals(self._classes)
-        self._label_basis = AdditiveModel(self._new_classes).basis
-        self.degrees = len(self._label_basis) - 1
+        concepts = regressors.centred.take(rows, axis=1)
+        self._classes = classes = Strata.from_keys(sample.labels[rows])
+        self.on_both, self._on_concepts = AdditiveModel(concepts, classes), AdditiveModel(concepts)
+        self.degrees = max(0, self.on_both.rank - self._on_concepts.rank)
+        # The Gram matrix of the one-hot classes' residuals on the concepts, with a ridge.
+        shared, sizes = classes.sums(self._on_concepts.basis), classes.sizes
+        self._gram = np.diag(sizes + 5.0) - np.outer(sizes, sizes) / len(rows) - shared.T @ shared
         self._curvature = Curvature(self.on_both, concepts[: regressors.n_factors])
-        self._probabilities = softmax(offset.take(rows, axis=1))
+        present = sample.labels[rows[classes.first_rows]]
+        self._probabilities = softmax(offset.take(rows, axis=1))[present]
         found = np.vstack(
             [products(regressors.centred, regressors.interactions), regressors.learned]
         )[:, rows]
         self._families = [found, self._probabilities[:_MOST_CLASS_TERMS]]
-        likelihood = np.log(of_labels(self._probabilities, labels) + np.float32(0.01))
-        self._likelihood = AdditiveModel(self._classes).residuals(likelihood[None])[0]
+        likelihood = np.log(of_labels(self._probabilities, classes.ids) + np.float32(0.01))
+        self._likelihood = likelihood - classes.means(likelihood[None])[0, classes.ids]
 
     def strengths(self, signals: Floats) -> Floats:
-        centred = signals - signals.mean(axis=1, keepdims=True)
-        chi_squares = np.square(centred @ self._label_basis.T).sum(axis=1)
-        spare = 1 - len(self.on_both.basis) / signals.shape[1]
-        return np.asarray(chi_squares * spare - self.degrees)
+        without, with_label = (
+            np.square(root_mean_square(model.residuals(signals)))
+            for model in (self._on_concepts, self.on_both)
+        )
+        n_degrees = signals.shape[1] - self.on_both.rank
+        return np.asarray((without - with_label) * n_degrees - self.degrees)
 
-    def follow_concepts(self, signals: Floats, directed_z: float) -> bool:
+    def follow_concepts(self, signals: Floats, strengths: Floats, directed_z: float) -> bool:
         """Test the signals that the label moves, weighed as a probe would weigh them."""
-        strengths = self.strengths(signals)
         most = min(_MOST_TESTED_TOGETHER, 1 + signals.shape[1] // 8)
         kept = np.argsort(-strengths, kind="stable")[:most]
         kept = kept[strengths[kept] > np.sqrt(2 * self.degrees)]
@@ -145,14 +149,14 @@ class _Tests:
         covariance += (0.05 + n_signals / n_rows) * np.eye(n_signals, dtype=np.float32)
         whitening = np.linalg.inv(np.linalg.cholesky(covariance))
         # Each class's effect on each signal, shrunk as James and Stein's is.
-        gram = self._new_classes @ self._new_classes.T + 5 * np.eye(len(self._classes))
-        effects = np.linalg.solve(gram, self._new_classes @ signals.T).T
+        sums = self._classes.sums(self._on_concepts.residuals(signals))
+        effects = np.linalg.solve(self._gram, sums.T).T
         effects *= (strengths / (strengths + self.degrees))[:, None]
         effects = (whitening @ effects).astype(np.float32)
         if max(self._directed(whitening @ residuals, effects)) > directed_z:
             return True
         # Fisher's discriminant directions.
-        axes = np.linalg.svd(effects @ gram @ effects.T, hermitian=True)[0].astype(np.float32)
+        axes = np.linalg.svd(effects @ self._gram @ effects.T, hermitian=True)[0].astype(np.float32)
         return any(
             z_score > _CURVED_Z
             for direction in axes.T[: min(_MOST_DIRECTIONS, self.degrees)] @ whitening @ signals
@@ -168,6 +172,6 @@ class _Tests:
         Peters' generalised covariance measure).
         """
         expected = effects @ self._probabilities
-        for pattern in (expected, (effects @ self._classes - expected) * self._likelihood):
+        for pattern in (expected, (effects[:, self._classes.ids] - expected) * self._likelihood):
             terms = (residuals * self.on_both.residuals(pattern)).sum(axis=0, dtype=np.float64)
             yield float(terms.sum() / np.sqrt(terms @ terms + 1e-12))

@@ -16,7 +16,7 @@ from conceptleak.leakage.estimate import N_FOLDS, weigh
 from conceptleak.leakage.probe import Probes
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.discriminant import log_likelihoods
-from conceptleak.stats.folds import assign_folds, in_row_order
+from conceptleak.stats.folds import assign_folds
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import standardise
 from conceptleak.stats.strata import Strata
@@ -69,19 +69,12 @@ def _discriminate(
     sample: Sample, view: Callable[[Sample], Floats], folds: Ints, rng: np.random.Generator
 ) -> Floats:
     """Each row's (classes, rows) log-likelihoods, from the other folds."""
-    values, by_fold = view(sample), []
+    values, shares = view(sample), np.exp(sample.log_shares)
     components = _split_off_components(values, rng)
-    for fold in range(N_FOLDS):
-        is_held = folds == fold
-        labels = sample.labels[~is_held]
-        shares = np.bincount(labels, minlength=sample.n_classes).astype(np.float32) / len(labels)
-        classes = np.eye(sample.n_classes, dtype=np.float32)[:, labels] - shares[:, None]
-        seen, held = components[:, ~is_held], components[:, is_held]
-        logits = log_likelihoods(seen, classes, held, shares[:, None]).astype(np.float32)
-        if len(values) > _COMPONENTS:
-            logits += _nearest_means(values, sample, is_held)
-        by_fold.append(logits)
-    return in_row_order(by_fold, folds)
+    logits = log_likelihoods(components, sample.labels, shares, folds, np.arange(len(sample)))
+    for fold in range(N_FOLDS if len(values) > _COMPONENTS else 0):
+        logits[:, folds == fold] += _nearest_means(values, sample, folds == fold)
+    return logits
 
 
 def _split_off_components(values: Floats, rng: np.random.Generator) -> Floats:

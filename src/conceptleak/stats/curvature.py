@@ -14,6 +14,7 @@ import numpy as np
 from conceptleak.data.types import Floats
 from conceptleak.stats.interactions import products
 from conceptleak.stats.residuals import orthonormal, root_mean_square, standardise
+from conceptleak.stats.strata import Strata
 
 # These decide which functions can be seen, and so the validity of a `model_based` verdict.
 _MOST_FOR_PAIRS = 16
@@ -21,18 +22,25 @@ _MOST_FOR_TRIPLES = 8
 
 
 class AdditiveModel:
-    """Least squares on a constant and on (terms, rows) `design`.
+    """Least squares on (terms, rows) `design`, and on a constant for each of `classes`.
 
     Attributes:
+        rank: the degrees of freedom that it spends.
         spare: 1 less each row's leverage, which is the share of its noise that its residual keeps.
     """
 
-    def __init__(self, design: Floats) -> None:
-        self.basis = orthonormal(design)
-        self.spare = np.maximum(1 - np.square(self.basis).sum(axis=0), np.float32(0.05))
+    def __init__(self, design: Floats, classes: Strata | None = None) -> None:
+        self._classes = classes or Strata(np.zeros(design.shape[1], dtype=np.intp))
+        self.basis = self._centred(orthonormal(self._centred(design)))
+        self.rank = len(self.basis) - 1 + len(self._classes)
+        leverage = np.square(self.basis).sum(axis=0) + 1 / self._classes.sizes[self._classes.ids]
+        self.spare = np.maximum(1 - leverage, 0.05).astype(np.float32)
+
+    def _centred(self, values: Floats) -> Floats:
+        return np.asarray(values - self._classes.means(values).take(self._classes.ids, axis=1))
 
     def residuals(self, values: Floats) -> Floats:
-        residuals = values - (values @ self.basis.T) @ self.basis
+        residuals = self._centred(values) - (values @ self.basis.T) @ self.basis
         residuals[root_mean_square(residuals) <= 1e-3 * root_mean_square(values)] = 0.0
         return np.asarray(residuals)
 
