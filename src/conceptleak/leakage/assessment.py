@@ -9,6 +9,7 @@ import numpy as np
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.audit import LEVEL, Basis
 from conceptleak.leakage.budget import is_closed_form, is_wide
+from conceptleak.leakage.carriers import carrier_bits
 from conceptleak.leakage.detection import small_leak_bits
 from conceptleak.leakage.estimate import Fit, estimate_leakage, fit_estimate, with_prefitted
 from conceptleak.leakage.exact import judge_exactly
@@ -31,6 +32,7 @@ class Assessment:
         small_bits: `SMALL_BITS`, or a tenth of the label's entropy if that is less.
         ceiling_bits: H(label | concepts), which no leakage exceeds.
         gains: each row's part of the estimate, in bits.
+        carrier_bits: all 0 unless the breakdown was asked for.
         carrier_detected: all false unless the test rejects.
         carrier_suspect: whether each was seen to follow the concepts in an intricate way.
         p_value: None where no test ran: see `is_confounded`.
@@ -100,7 +102,8 @@ def assess(
         fit: its `fit_estimate`.
         bound: certify a lower bound.
         flags: test each carrier. Under `exact` that comes with the main test.
-        thresholded: the same rows as a hard model sees them, to measure those too.
+        thresholded: the same rows as a hard model sees them. It asks for the breakdown: their bits,
+            and each carrier's.
         paths: each row's path, and the number of paths, to test each of them.
         pooled: the same rows and then training rows to learn from, from `pool_rows`.
         head: the user's head as a probe, from `head_as_probe`.
@@ -133,7 +136,9 @@ def assess(
     ceiling, small = estimate.ceiling_bits, small_leak_bits(sample.labels)
     lower = float(np.clip(judged.lower_bits, 0.0, ceiling)) if rejects and bound else 0.0
     bits, hard_bits = float(np.clip(estimate.bits, lower, ceiling)), 0.0
+    by_carrier = np.zeros(sample.n_carriers)
     if bits and thresholded is not None:
+        by_carrier = np.clip(carrier_bits(sample, fit, n_jobs), 0.0, bits)
         hard = build_features(thresholded, fit.features.regressors, curves=False)
         hard = hard if counted is None else hard.of_carriers(counted)
         hard_bits = estimate_leakage(thresholded, hard, fit.cross_fit, None, n_jobs).bits
@@ -147,7 +152,7 @@ def assess(
         small_bits=small,
         ceiling_bits=ceiling,
         gains=estimate.gains,
-        carrier_bits=np.clip(fit.carrier_bits, 0.0, bits if counted is None else bits * counted),
+        carrier_bits=by_carrier if counted is None else by_carrier * counted,
         carrier_detected=judged.carriers & rejects,
         carrier_suspect=judged.suspects,
         p_value=p_value,

@@ -94,7 +94,7 @@ def _fit_critic(
     offset = blend(
         members, blend_weights(seen, offset[:, training], units.labels[training]), offset
     )
-    terms = baseline.terms.take(units.strata.ids, axis=1)
+    terms = baseline.terms
     logits = critic_logits(units, features, classifiers, terms, offset, training, held, rng)
     return Half(held, smoothed(softmax(offset[:, held] + logits), baseline.probabilities[:, held]))
 

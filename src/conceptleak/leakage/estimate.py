@@ -11,10 +11,10 @@ import numpy as np
 
 from conceptleak.data.types import Floats, Ints
 from conceptleak.leakage.baseline import fit_baseline
-from conceptleak.leakage.budget import is_closed_form, is_very_large
+from conceptleak.leakage.budget import is_closed_form
 from conceptleak.leakage.classifier_probe import classifier_logits
 from conceptleak.leakage.detection import entropy_bits
-from conceptleak.leakage.features import Block, Features, build_features, fit_regressors
+from conceptleak.leakage.features import Features, build_features, fit_regressors
 from conceptleak.leakage.linear_probe import LinearProbe
 from conceptleak.leakage.prefitted import Prefitted, as_probes
 from conceptleak.leakage.probe import Probes, gains_in_bits, network_logits, suits_network
@@ -24,7 +24,6 @@ from conceptleak.stats.blending import blend, blend_weights
 from conceptleak.stats.folds import assign_folds, cross_fitted, in_row_order, sides
 from conceptleak.stats.parallel import run_tasks
 from conceptleak.stats.residuals import Regressors
-from conceptleak.stats.score_tests import SignFlipTest
 from conceptleak.stats.softmax import logits_of, of_labels, softmax
 
 # These decide only the accuracy of the estimates.
@@ -74,12 +73,12 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """An estimate, what it was made from, and each carrier's gain alone by the linear probe."""
+    """An estimate, and what it was made from. `linear` has each fold's probe, if there are any."""
 
     features: Features
     cross_fit: CrossFit
     estimate: Estimate
-    carrier_bits: Floats
+    linear: Sequence[LinearProbe]
     classifiers: Sequence[Any]
 
 
@@ -93,7 +92,7 @@ def fit_estimate(
     for_regressors, for_folds, for_network = rng.spawn(3)
     features = build_features(sample, fit_regressors(sample, for_regressors))
     cross_fit = best_baseline(sample, features.regressors, for_folds, n_jobs)
-    linear, carrier_bits = _fit_linear(sample, features, cross_fit, n_jobs, by_carrier=True)
+    linear, by_fold = _fit_linear(sample, features, cross_fit, n_jobs)
     found = _with_network(sample, features, cross_fit, linear, for_network, n_jobs)
     for classifier in probes:
         task = partial(classifier_logits, classifier, sample, cross_fit.offset)
@@ -103,7 +102,7 @@ def fit_estimate(
             for each in (scores, scores[:0])
         )
         found += Probes([member], [control])
-    return Fit(features, cross_fit, weigh(sample, cross_fit.offset, found), carrier_bits, probes)
+    return Fit(features, cross_fit, weigh(sample, cross_fit.offset, found), by_fold, probes)
 
 
 def estimate_leakage(
@@ -114,7 +113,7 @@ def estimate_leakage(
     n_jobs: int | None,
 ) -> Estimate:
     """The same for other features, on a baseline that exists. Without `rng` there is no network."""
-    linear = _fit_linear(sample, features, cross_fit, n_jobs, by_carrier=False)[0]
+    linear = _fit_linear(sample, features, cross_fit, n_jobs)[0]
     if rng is None:
         return weigh(sample, cross_fit.offset, Probes([linear]))
     probes = _with_network(sample, features, cross_fit, linear, rng, n_jobs)
@@ -176,51 +175,22 @@ def weigh(sample: Sample, offset: Floats, probes: Probes) -> Estimate:
 
 
 def _fit_linear(
-    sample: Sample, features: Features, cross_fit: CrossFit, n_jobs: int | None, *, by_carrier: bool
-) -> tuple[Floats, Floats]:
-    """The linear probe's logits, and each carrier's bits.
-
-    Where strata do not repeat, a discriminant analysis is blended in.
-    """
-    offset, folds, members = cross_fit.offset, cross_fit.folds, []
-    refits, carrier_bits = by_carrier and not is_very_large(sample), np.zeros(sample.n_carriers)
-    if cross_fit.terms:
-        task = partial(_linear_fold, sample, features, cross_fit, refits)
-        tasks = [partial(task, fold) for fold in range(N_FOLDS)]
-        logits, gains = zip(*run_tasks(tasks, "Fitting probes", n_jobs), strict=True)
-        members, carrier_bits = [in_row_order(logits, folds)], np.sum(gains, 0) / len(sample)
-    if by_carrier and not refits:
-        carrier_bits = _rough_carrier_bits(sample, features, offset)
+    sample: Sample, features: Features, cross_fit: CrossFit, n_jobs: int | None
+) -> tuple[Floats, list[LinearProbe]]:
+    """Held-out logits, and each fold's probe. Under `model_based` a discriminant is blended in."""
+    offset, folds = cross_fit.offset, cross_fit.folds
+    tasks = [
+        partial(LinearProbe, sample, features, terms, offset, sides(folds, fold)[0])
+        for fold, terms in enumerate(cross_fit.terms)
+    ]
+    probes = run_tasks(tasks, "Fitting probes", n_jobs)
+    by_fold = [probe.logits(sides(folds, fold)[1]) for fold, probe in enumerate(probes)]
+    members = [in_row_order(by_fold, folds)] if probes else []
     if sample.is_exact:
-        return members[0], carrier_bits
+        return members[0], probes
     members.append(discriminant_probe(sample, features, offset, folds))
     weights = blend_weights(members, offset, sample.labels)
-    return blend(members, weights, np.zeros_like(offset)), carrier_bits
-
-
-def _linear_fold(
-    sample: Sample, features: Features, cross_fit: CrossFit, by_carrier: bool, fold: int
-) -> tuple[Floats, Floats]:
-    """The held-out rows' logits, and their summed gain from each carrier alone."""
-    training, held = sides(cross_fit.folds, fold)
-    terms = cross_fit.terms[fold].take(sample.strata.ids, axis=1)
-    probe = LinearProbe(sample, features, terms, cross_fit.offset, training)
-    offset, alone = cross_fit.offset.take(held, axis=1), np.zeros(sample.n_carriers)
-    baseline = softmax(offset)
-    for carrier in range(sample.n_carriers if by_carrier else 0):
-        if (logits := probe.logits_from(carrier, held)) is not None:
-            gains = gains_in_bits(softmax(offset + logits), baseline, sample.labels[held])
-            alone[carrier] = gains.sum()
-    return probe.logits(held), alone
-
-
-def _rough_carrier_bits(sample: Sample, features: Features, offset: Floats) -> Floats:
-    """A normal channel's −½·log₂(1 − r²), with each residual's r² read off its score test."""
-    is_linear, units = features.blocks == Block.LINEAR, sample.units
-    test = SignFlipTest(features.linear[:, units], sample.labels[units], softmax(offset[:, units]))
-    explained = np.minimum((test.observed - test.expected) / len(units), 0.99)
-    owners = features.carriers[is_linear, 0]
-    return np.bincount(owners, -np.log2(1 - explained) / 2, minlength=sample.n_carriers)
+    return blend(members, weights, np.zeros_like(offset)), probes
 
 
 def _with_network(

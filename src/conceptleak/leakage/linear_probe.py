@@ -16,13 +16,14 @@ _STAGES = 3
 # The more a probe has gained, the less its last thousandths of a bit are worth.
 _RELATIVE_TOLERANCE = 5e-4
 _MOST_TERMS_FOR_ONE_CARRIER = 40
+_NATS_FOR_ONE_CARRIER = 1e-3
 
 
 class LinearProbe:
     """Fitted on the labels of `rows`. Without evidence for any feature, it adds exactly nothing.
 
     Args:
-        terms: functions of the true concepts, a constant first, (terms, all rows).
+        terms: functions of the true concepts, a constant first, (terms, strata).
         offset: the baseline's logits, (classes, all rows).
     """
 
@@ -30,26 +31,26 @@ class LinearProbe:
         self, sample: Sample, features: Features, terms: Floats, offset: Floats, rows: Ints
     ) -> None:
         self._features, self._terms, self._rows = features, terms, rows
+        self._strata = sample.strata.ids
         self._offset = offset.take(rows, axis=1)
         values = features.values.take(rows, axis=1)
         labels, groups = sample.labels[rows], sample.groups.take(rows)
         fitted = softmax(self._offset)
         # A strong leak calls for new weights on the concepts too. They are made to match the
         # baseline's predictions and not the labels, so that they can gain nothing on their own.
-        self._moments = np.vstack(
-            [terms.take(rows, axis=1) @ fitted.T, values @ (fitted + errors_of(fitted, labels)).T]
-        )
+        of_terms = terms.take(self._strata[rows], axis=1) @ fitted.T
+        self._moments = np.vstack([of_terms, values @ (fitted + errors_of(fitted, labels)).T])
         self._variances = np.zeros(self._moments.shape, dtype=np.float32)
         self._weights: Floats = np.zeros(self._moments.shape, dtype=np.float32)
 
         feature_variances = self._variances[len(terms) :]
         first = features.blocks <= Block.UNIQUE
-        without, self._tolerance = of_labels(fitted, labels), TOLERANCE_NATS
+        without, tolerance = of_labels(fitted, labels), TOLERANCE_NATS
         for stage in range(_STAGES):
             if stage:
                 fitted = softmax(self._offset + self.logits(rows))
                 gain = float(np.log(of_labels(fitted, labels) / without).mean())
-                self._tolerance = max(TOLERANCE_NATS, _RELATIVE_TOLERANCE * gain)
+                tolerance = max(TOLERANCE_NATS, _RELATIVE_TOLERANCE * gain)
             found = prior_variances(features, values, labels, fitted, groups)
             # Linear features go first. The others are judged on what those leave unexplained.
             if stage == 0 and found[first].any():
@@ -57,7 +58,7 @@ class LinearProbe:
             if not (found > feature_variances).any():
                 break
             np.maximum(feature_variances, found, out=feature_variances)
-            self._weights = self._fit(self._chosen(), self._weights)
+            self._weights = self._fit(self._chosen(), self._weights, tolerance)
 
     def logits(self, rows: Ints) -> Floats:
         """What the probe adds to the offset, (classes, rows)."""
@@ -70,7 +71,8 @@ class LinearProbe:
         if not chosen[n_terms:].any():
             return None
         chosen[1:n_terms] = n_terms <= _MOST_TERMS_FOR_ONE_CARRIER
-        return self._apply(self._fit(chosen, np.zeros_like(self._weights)), rows)
+        weights = self._fit(chosen, np.zeros_like(self._weights), _NATS_FOR_ONE_CARRIER)
+        return self._apply(weights, rows)
 
     def _chosen(self) -> Bools:
         chosen = np.asarray(self._variances.any(axis=1))
@@ -79,10 +81,10 @@ class LinearProbe:
 
     def _inputs(self, chosen: Bools, rows: Ints) -> Floats:
         n_terms = len(self._terms)
-        parts = (self._terms[chosen[:n_terms]], self._features.values[chosen[n_terms:]])
-        return np.vstack([part.take(rows, axis=1) for part in parts])
+        terms = self._terms[chosen[:n_terms]].take(self._strata[rows], axis=1)
+        return np.vstack([terms, self._features.values[chosen[n_terms:]].take(rows, axis=1)])
 
-    def _fit(self, chosen: Bools, start: Floats) -> Floats:
+    def _fit(self, chosen: Bools, start: Floats, tolerance: float) -> Floats:
         variances = self._variances[chosen]
         variances[: chosen[: len(self._terms)].sum()] = _TERM_VARIANCE * variances.any(axis=0)
         weights = np.zeros_like(start)
@@ -92,7 +94,7 @@ class LinearProbe:
             self._offset,
             variances,
             start=start[chosen],
-            tolerance=self._tolerance,
+            tolerance=tolerance,
         )
         return weights
 

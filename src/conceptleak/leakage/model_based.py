@@ -15,6 +15,7 @@ from scipy.special import ndtr
 from conceptleak.data.types import Bools
 from conceptleak.findings.audit import LEVEL
 from conceptleak.leakage.bound import MARGIN_ERRORS
+from conceptleak.leakage.carriers import carrier_bits
 from conceptleak.leakage.detection import Evidence, detect, entropy_bits
 from conceptleak.leakage.estimate import Estimate, Fit, estimate_leakage, weigh
 from conceptleak.leakage.features import Block, Features
@@ -105,7 +106,10 @@ def _despite_suspects(
     )
     allowance += min(_MOST_EDGE_BITS, _EDGE_SHARE * entropy_bits(sample.labels))
     # All the structure together gains at most the allowance, so a carrier that gains more leaks.
-    claims = [_Claim(plain, ~suspects | (fit.carrier_bits > allowance), allowance)]
+    claims = [_Claim(plain, ~suspects, allowance)]
+    if claims[0].p_value(sample) <= LEVEL:
+        trusted = ~suspects | (carrier_bits(sample, fit, n_jobs) > allowance)
+        claims = [_Claim(plain, trusted, allowance)]
 
     # Beside a suspect, a score could gain just by cancelling its noise. So it must gain alone too.
     clean = fit.features.of_carriers(~suspects)

@@ -93,7 +93,7 @@ def prefit(
     audited, training = np.split(np.arange(len(pooled)), [n_audited])
     features = build_features(pooled, fit_regressors(pooled, rng))
     baseline = fit_baseline(pooled, features.regressors, training)
-    offset, terms = logits_of(baseline.probabilities), baseline.terms[:, pooled.strata.ids]
+    offset, terms = logits_of(baseline.probabilities), baseline.terms
     linear = LinearProbe(pooled, features, terms, offset, training).logits(audited)
     if not suits_network(pooled, features, len(training)):
         return Prefitted([linear], offset[:, audited])

@@ -45,5 +45,7 @@ def blend_weights(members: Sequence[Floats], offset: Floats, labels: Ints) -> Fl
         loss = normalise(logits).sum(dtype=np.float64) + (weights / 2 - observed) @ weights
         return float(loss), flat @ logits.ravel() - observed + weights
 
-    curvature = np.square(flat) @ initial.ravel() + 1
+    def curvature() -> Floats:
+        return np.asarray(np.square(flat) @ initial.ravel() + 1)
+
     return minimise(objective, np.zeros(len(terms)), curvature, _TOLERANCE_NATS, only_up=True)

@@ -85,25 +85,26 @@ def fit_softmax(
     precisions = (1.0 / np.where(free, variances[:, used], 1.0)).astype(np.float32)
     targets = moments[:, used]
 
-    def probabilities_at(point: Floats) -> tuple[Floats, Floats]:
-        logits = offset.copy()
-        logits[:n_used] += point.T @ features
-        return logits[:n_used], normalise(logits)
+    point = weights[:, used] if start is None else start[:, used] * free
+    logits = np.empty(offset.shape, dtype=np.float32)
+    probabilities = logits[:n_used]
 
     def objective(free_weights: Floats) -> tuple[float, Floats]:
         point[free] = free_weights
-        probabilities, normalisers = probabilities_at(point)
-        if totals is not None:
-            probabilities *= totals
+        np.matmul(point.T, features, out=probabilities)
+        logits[n_used:] = 0.0
+        normalisers = normalise(np.add(logits, offset, out=logits))
+        expected = probabilities if totals is None else probabilities * totals
         pull = precisions * point
         loss = (normalisers * counts).sum(dtype=np.float64)
         loss += (point * (0.5 * pull - targets)).sum(dtype=np.float64)
-        return float(loss), (features @ probabilities.T - targets + pull)[free]
+        return float(loss), (features @ expected.T - targets + pull)[free]
 
-    point = weights[:, used] if start is None else start[:, used] * free
-    first = probabilities_at(point)[0]
-    curvature = np.square(features) @ (first * (1.0 - first) * counts).T + precisions
-    point[free] = minimise(objective, point[free], curvature[free], tolerance * n_cases)
+    def curvature() -> Floats:
+        spreads = probabilities * (1.0 - probabilities) * counts
+        return np.asarray((np.square(features) @ spreads.T + precisions)[free])
+
+    point[free] = minimise(objective, point[free], curvature, tolerance * n_cases)
     weights[:, used] = point
     return weights
 
@@ -111,7 +112,7 @@ def fit_softmax(
 def minimise(
     objective: Callable[[Floats], tuple[float, Floats]],
     start: Floats,
-    curvature: Floats,
+    curvature: Callable[[], Floats],
     tolerance: float,
     *,
     only_up: bool = False,
@@ -120,14 +121,16 @@ def minimise(
 
     Args:
         objective: gives the loss and its gradient.
+        curvature: gives the Hessian's diagonal, just after `objective(start)`.
         tolerance: it ends once a step promises less than this.
         only_up: keeps every value at or above its `start`.
     """
     first_loss, first_gradient = objective(start)
-    promised = float(first_gradient @ (first_gradient / curvature))
+    diagonal = curvature()
+    promised = float(first_gradient @ (first_gradient / diagonal))
     if promised < tolerance:
         return start
-    scales = np.sqrt(promised / curvature, dtype=np.float64)
+    scales = np.sqrt(promised / diagonal, dtype=np.float64)
 
     def rescaled(step: Floats) -> tuple[float, Floats]:
         is_first = not step.any()
