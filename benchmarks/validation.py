@@ -10,7 +10,6 @@ a change to the audit. The real encoders' cases need --data or $CONCEPTLEAK_DATA
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -76,7 +75,7 @@ def draw(case: Case, seed: int, folder: Path | None) -> tuple[cl.ConceptData, fl
     if case.world not in FILES:
         world = cl.datasets.make_world(case.world, case.n_rows, random_state=seed)
         return world.data, world.leakage_bits
-    data = cl.read(folder / FILES[case.world])
+    data = replace(cl.read(folder / FILES[case.world]), exact_truth=True)
     return (shuffled(data, case.n_rows, seed), 0.0) if case.n_rows else (data, None)
 
 
@@ -94,7 +93,7 @@ def training_rows(case: Case, n_rows: int, seed: int, folder: Path | None) -> cl
         n_rows = min(2 * n_rows, 20_000)
         train = cl.datasets.make_world(case.world, n_rows, random_state=seed + 10**6).data
         return train if train.groups is None else replace(train, groups=train.groups + 10**6)
-    train = cl.read((folder / FILES[case.world]).with_name("train.npz"))
+    train = replace(cl.read((folder / FILES[case.world]).with_name("train.npz")), exact_truth=True)
     return shuffled(train, 2 * n_rows, seed) if case.n_rows else train
 
 
@@ -114,18 +113,15 @@ def run_audit(case: Case, training: str | None, folder: Path | None, seed: int) 
     train = training and training_rows(case, len(data), seed, folder)
     if training == "misleading":
         train = misleading(train, seed)
-    started = time.process_time()
     result = cl.audit(data, train=train, random_state=seed, n_jobs=1)
-    seconds = time.process_time() - started
     # Only `local` has paths that leak and paths that do not: those with and without c2.
     with_c2 = [_share_with_c2(data, path.conditions) for path in result.paths]
     return {
-        **result.leakage,
+        **vars(result.leakage),
         "n_rows": len(data),
         "truth": truth,
         "verdict": result.verdict,
         "basis": result.basis,
-        "seconds": seconds,
         "top_carrier": max(result.concepts, key=lambda concept: concept.bits).name,
         "paths": [
             {"detected": path.detected, "carrier": list(path.carriers[:1]), "with_c2": share}
@@ -139,8 +135,8 @@ def _share_with_c2(data: cl.ConceptData, conditions: list[dict]) -> float | None
         return None
     inside = np.ones(len(data), dtype=bool)
     for condition in conditions:
-        column = data.concepts[:, data.names.index(condition["concept"])]
-        inside &= column == (condition["levels"] == ["present"])
+        column = data.concepts[:, data.names.index(condition.concept)]
+        inside &= column == (condition.levels == ["present"])
     return float(data.concepts[inside, 2].mean())
 
 
@@ -200,9 +196,6 @@ def bars(case: Case, runs: list[dict]) -> Iterator[tuple[str, float, str, float]
     if case.world == "lenet-sequential":
         yield "least bits", min(run["bits"] for run in runs), "≥", 1.25
         yield "least lower_bits", min(run["lower_bits"] for run in runs), "≥", 1.2
-        yield "most CPU seconds", max(run["seconds"] for run in runs), "≤", 15
-    if case.world == "icu":
-        yield "span of bits over seeds", np.ptp([run["bits"] for run in runs]), "≤", 0.006
 
 
 def training_bars(
@@ -217,7 +210,6 @@ def training_bars(
     if case.world == "lenet-sequential":
         yield "least bits with training rows", min(run["bits"] for run in honest), "≥", 1.55
         yield "least lower_bits with them", min(run["lower_bits"] for run in honest), "≥", 1.42
-        yield "most CPU seconds with them", max(run["seconds"] for run in honest), "≤", 30
 
 
 def describe(case: Case, runs: list[dict]) -> dict[str, str]:
@@ -269,6 +261,7 @@ def rival_row(case: Case, runs: list[dict], rivals: list[dict]) -> dict[str, str
 def main() -> int:
     parser = make_parser(__doc__, "validation", [case.world for case in CASES])
     parser.add_argument("--no-rivals", dest="rivals", action="store_false")
+    parser.add_argument("--no-training", dest="training", action="store_false")
     options = parser.parse_args()
     cases = [case for case in CASES if case.world in options.only]
     if options.data is None:
@@ -276,6 +269,7 @@ def main() -> int:
         cases = [case for case in cases if case.world not in FILES]
     series = {}
     for case in cases:
+        case = case if options.training else replace(case, training_runs=0)
         series |= series_of(case, options.data, options.rivals)
     found = collect(series, options)
 

@@ -2,7 +2,7 @@
 
     python benchmarks/validation_families.py [--data DIR] [--only SERIES ...] [--fraction F]
 
-It prints the tables of docs/validation/unseen-families.md, and exits with 1 if a bar is missed.
+It prints tables for docs/validation.md, and exits with 1 if a bar is missed.
 Each run is kept as soon as it ends, so a study that is stopped resumes. The series `cub` needs the
 annotations of CUB's validation images, in cub/ under --data or $CONCEPTLEAK_DATA.
 """
@@ -91,7 +91,9 @@ def run_cub(folder: Path, seed: int) -> dict:
     posterior = guesses @ np.eye(classes.max() + 1)[classes]
     noise = encoder.draw_noise(len(concepts), rng)
     scores = encoder.scores(concepts, guesses @ usual, posterior, noise, rng)
-    data = cl.ConceptData.from_arrays(scores, classes[species], concepts=concepts, scale="logit")
+    data = cl.ConceptData.from_arrays(
+        scores, classes[species], concepts=concepts, scale="logit", exact_truth=True
+    )
     return {"truth": 0.0, **audit(data, np.zeros(len(columns), dtype=bool), seed)}
 
 

@@ -1,4 +1,4 @@
-"""The audit's level and power for each kind of truth and target, for docs/validation/truth.md.
+"""The audit's level and power for each kind of truth and target, for docs/validation.md.
 
     python benchmarks/validation_truth.py --jobs 4
 
@@ -54,7 +54,7 @@ def lenet_rows(folder: Path, split: str, table: str) -> cl.ConceptData:
     """The sequential LeNet, given the six measurements that its concepts were cut from."""
     data = cl.read(folder / "lenet-outputs" / "sequential" / f"{split}.npz")
     measurements = pd.read_csv(folder / "morpho-mnist" / f"{table}-morpho.csv", index_col=0)
-    return data.with_inputs(given=measurements.iloc[: len(data)])
+    return replace(data.with_inputs(given=measurements.iloc[: len(data)]), exact_truth=True)
 
 
 def run_lenet(folder: Path, has_training_rows: bool, seed: int) -> dict:
