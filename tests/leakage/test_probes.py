@@ -200,5 +200,6 @@ def test_a_very_large_audit_finds_a_leak_only_where_the_concepts_leave_room(monk
     result = cl.audit(scores, labels, concepts=concepts, exact_truth=True, n_jobs=1)
     assert result.basis == "model_based"
     assert result.concepts[0].bits == pytest.approx(result.leakage.bits, abs=0.05)
-    assert result.leakage.ceiling_bits == pytest.approx(float(has_twins), abs=0.1)
-    assert result.leakage.bits == pytest.approx(coin_bits(1.0) if has_twins else 0, abs=0.07)
+    assert result.leakage.ceiling_bits == pytest.approx(float(has_twins), abs=0.02)
+    # On so few rows, a discriminant pays for the 79 scores that do not leak.
+    assert 0.75 * has_twins <= result.leakage.bits / coin_bits(1.0) <= has_twins

@@ -39,6 +39,11 @@ def purity_matrix(scores: Any, concepts: Any) -> Floats:
 
     From Mahinpei et al., "Promises and Pitfalls of Black-Box Concept Learning Models". With
     independent concepts, a pure encoder has 0.5 off the diagonal.
+
+    >>> import conceptleak as cl
+    >>> data = cl.datasets.make_world("null-5", 300).data
+    >>> cl.leakage.purity_matrix(data.scores, data.concepts).shape
+    (5, 5)
     """
     data = _checked(scores, concepts)
     truth = _truth(data).astype(np.float64)
@@ -55,6 +60,11 @@ def concepts_task_leakage(
 
     From Parisini et al., "Leakage and Interpretability in Concept-Based Models". It looks at one
     score at a time, and so misses a leak that acts through an interaction.
+
+    >>> import conceptleak as cl
+    >>> data = cl.datasets.make_world("null-5", 300).data
+    >>> cl.leakage.concepts_task_leakage(data.scores, data.labels, concepts=data.concepts) < 0.05
+    True
     """
     data = _checked(scores, concepts, labels)
     codes = None if data.labels is None else encode_classes(data.labels)[1]
@@ -79,6 +89,11 @@ def interconcept_leakage(scores: Any, concepts: Any, *, random_state: int | None
     From Parisini et al., as CTL is: the mean over pairs of max(0, N(scores) − N(concepts)), where
     N(a, b) = I(a; b) ÷ √(I(a; a)·I(b; b)). Whole-number scores are counted. For others I(a; a) is
     measured too, and grows with the rows, so values do not compare across sample sizes.
+
+    >>> import conceptleak as cl
+    >>> data = cl.datasets.make_world("null-5", 300).data
+    >>> cl.leakage.interconcept_leakage(data.scores, data.concepts) < 0.05
+    True
     """
     data = _checked(scores, concepts)
     values, rng = _finite(data.scores).T, np.random.default_rng(random_state)
@@ -116,6 +131,11 @@ def oracle_impurity_score(scores: Any, concepts: Any, *, random_state: int | Non
 
     This follows the formula, and the variant for 2-D scores in the authors' `cem`. Their own
     versions disagree with each other, so values do not compare with published tables.
+
+    >>> import conceptleak as cl
+    >>> data = cl.datasets.make_world("null-5", 300).data
+    >>> cl.leakage.oracle_impurity_score(data.scores, data.concepts) < 0.3
+    True
     """
     values, truth, training, test = _split(scores, concepts, random_state)
     k = values.shape[1]
@@ -140,6 +160,11 @@ def niche_impurity_score(scores: Any, concepts: Any, *, random_state: int | None
 
     The authors' own versions disagree with each other, so values do not compare with published
     tables. NIS can rank a leaky model below a pure one.
+
+    >>> import conceptleak as cl
+    >>> data = cl.datasets.make_world("null-5", 300).data
+    >>> 0.3 < cl.leakage.niche_impurity_score(data.scores, data.concepts) < 0.7
+    True
     """
     values, truth, training, test = _split(scores, concepts, random_state)
     predict = _fit_network(values[training], truth[training], (20, 20), random_state)
