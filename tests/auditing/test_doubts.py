@@ -109,6 +109,14 @@ def test_unspoilt_the_leaking_model_fails_every_gate_and_a_pure_one_passes():
     assert outcomes(cl.audit(**model(0, 4000))) == ["passed"] * 3
 
 
+def test_power_is_that_of_the_least_measured_score():
+    inputs = model(5)
+    inputs |= with_gaps(0.98, [0])(inputs, np.random.default_rng(0))
+    result = cl.audit(**inputs)
+    assert result.power < 0.5
+    assert 'Too few rows have the truth of "c0"' in result.inconclusive_reason
+
+
 def test_a_probability_just_over_one_changes_nothing():
     inputs = model(5)
     plain = cl.audit(**inputs)

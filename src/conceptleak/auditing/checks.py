@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from conceptleak.auditing.row_order import comparable_scores, row_order, standardised
 from conceptleak.auditing.ties import tying_columns
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import EVERY_QUESTION, InputError, Notice, quoted
+from conceptleak.data.errors import EVERY_QUESTION, InputError, Notice, Question, quoted
 from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.types import Array
 from conceptleak.design import Design
@@ -37,6 +37,11 @@ def check(design: Design, metadata: Mapping[str, Array]) -> list[Notice]:
         if notice.refuses:
             raise InputError(notice.message)
     return notices
+
+
+def thin_truth(names: Sequence[str], question: Question) -> Notice:
+    message = f"Too few rows have the truth of {quoted(names, 2)}. Annotate it on more rows."
+    return Notice("thin_truth", message, may_hide=(question,))
 
 
 def _rows(design: Design) -> Iterator[Notice]:

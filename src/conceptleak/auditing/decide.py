@@ -122,12 +122,12 @@ def _answer(target: Evidence, question: Question, is_shown: bool, is_sure: bool)
         if max(annotated.reach, undisputed.reach) < measured.faint and not hiding:
             state = "faint"
         return Answer(state=state, least=undisputed.value, most=most)
-    # A finding that is too small to matter needs no second look, and nor does what one has left.
+    if hiding:
+        return Answer(state="open", reason=hiding[0].message)
+    # A finding that is too small to matter needs no second look.
     is_settled = annotated.reach < measured.faint and question != "leakage"
     if is_shown and not is_settled and (dispute := _dispute(target.result)):
         return replace(dispute, most=most)
-    if hiding:
-        return Answer(state="open", reason=hiding[0].message)
     if gap is not None:
         return Answer(state="open", reason=gap.reason, remedy=gap.remedy, most=most)
     return Answer(state="clear", most=most)

@@ -78,7 +78,7 @@ def record_of(
 
 
 def as_warnings(notices: Sequence[Notice]) -> list[AuditWarning]:
-    return [AuditWarning(code=one.code, message=one.message) for one in dict.fromkeys(notices)]
+    return list(dict.fromkeys(AuditWarning(code=one.code, message=one.message) for one in notices))
 
 
 def _rows_digest(target: Target) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from conceptleak.auditing.allowance import TRACE_BESIDE_HIDDEN_CELLS, trace_in_bits, trace_of_error
+from conceptleak.auditing.checks import thin_truth
 from conceptleak.auditing.paths import describe_paths, describe_tree
 from conceptleak.auditing.published import other_scores
 from conceptleak.auditing.study import NO_TRUTH, Figure, Gap, Measured, Study, can_be_probed
@@ -64,7 +65,7 @@ def measure(study: Study) -> Measured:
     lower = (sure.lower_bits or 0.0) - allowance if sure else 0.0
     # By the chain rule, the whole leakage is at least the undisputed rows' part of it.
     lower = float(np.clip(lower * len(agreed.rows) / len(design.rows), 0.0, found.bits))
-    gap, carriers = _gap(design, found), list(_carriers(found, sure))
+    gap, carriers = _gap(found), list(_carriers(found, sure))
     names, n_concepts = _carrier_names(design), len(design.data.schema.concepts)
     return Measured(
         annotated=_figure(found),
@@ -162,7 +163,7 @@ def _paired(found: Assessment, design: Design) -> Estimate:
     return Estimate.of_rows(found.bits, influence, design.groups)
 
 
-def _gap(design: Design, found: Assessment) -> Gap | None:
+def _gap(found: Assessment) -> Gap | None:
     if found.concepts_decide_label:
         return None
     if found.is_confounded:
@@ -173,10 +174,7 @@ def _gap(design: Design, found: Assessment) -> Gap | None:
         )
     if found.power is not None and found.power < _ENOUGH_POWER:
         chance = f"only a {found.power:.0%} chance of showing one of {found.small_bits:.2g} bits"
-        if found.least_known is None:
-            return Gap(f"No leak was found, but these rows had {chance}.", _MORE_ROWS)
-        name = _carrier_names(design)[found.least_known]
-        return Gap(f'No leak was found, but "{name}" had {chance}.', "Annotate it on more rows.")
+        return Gap(f"No leak was found, but these rows had {chance}.", _MORE_ROWS)
     if found.bits >= found.small_bits:
         reason = f"The estimate is {found.bits:.2g} bits, but that could be chance."
         return Gap(reason, _MORE_ROWS)
@@ -186,8 +184,7 @@ def _gap(design: Design, found: Assessment) -> Gap | None:
 def _most(found: Assessment, sure: Assessment | None, gap: Gap | None) -> float | None:
     if not found.rejects:
         return None if gap else 0.0
-    is_thin = found.least_known is not None and (found.power or 1.0) < _ENOUGH_POWER
-    if found.is_unmeasured or is_thin:
+    if found.is_unmeasured:
         return found.ceiling_bits
     return max(found.plain_bits, sure.bits if sure else 0.0)
 
@@ -264,12 +261,14 @@ def _shortened(clauses: list[str]) -> Iterator[Notice]:
 
 
 def _notices(study: Study, found: Assessment) -> Iterator[Notice]:
-    """Notes on how the measurement went. What they could change is in `_gap` and `_most`."""
+    """How the measurement went. What the plain notes could change is in `_gap` and `_most`."""
     design = study.design
     spare, n_units = design.sample.within_degrees, len(design.units)
     if found.concepts_decide_label:
         message = "The true concepts all but decide the label, so next to nothing can leak."
         yield Notice("complete_concepts", message)
+    if found.least_known is not None and (found.power or 1.0) < _ENOUGH_POWER:
+        yield thin_truth([_carrier_names(design)[found.least_known]], "leakage")
     yield from _shortened(shortcuts(design.sample, has_truth=True))
     if found.is_unmeasured and (found.p_value or 1.0) <= study.settings.level:
         yield Notice(

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from conceptleak.auditing.checks import thin_truth
 from conceptleak.auditing.study import NO_TRUTH, Figure, Gap, Measured, Study
-from conceptleak.data.errors import Notice, quoted
+from conceptleak.data.errors import Notice
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import Interval
 from conceptleak.meaning.measure import study_meaning
@@ -80,8 +81,7 @@ def _hardly_measured(concepts: Sequence[AuditedConcept]) -> Iterator[Notice]:
         and (concept.named_share is None or concept.named_share.low < 1 - _SMALL)
     ]
     if thin:
-        message = f"Too few rows have the truth of {quoted(thin, 2)}. Annotate it on more rows."
-        yield Notice("thin_truth", message, may_hide=("meaning",))
+        yield thin_truth(thin, "meaning")
 
 
 def _figure(share: Interval, p_value: float | None) -> Figure:
