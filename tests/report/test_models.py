@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
+from tests.mixed import samples
 from tests.report import results
 
 
@@ -51,6 +52,17 @@ def test_weighted_shares_are_named_beside_the_observed_ones():
     weighted = counts / np.bincount(data.labels)
     shares = f"({counts[label] / counts.sum():.0%}; {weighted[label] / weighted.sum():.0%} weighted"
     assert all(shares in text and "Classes have weights" in text for text in shown(model))
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_an_accepted_split_on_a_score_is_no_hard_rule_and_an_idle_one_is_named(is_used):
+    data = samples.mixed(n_rows=300)
+    truth = data.scores[:, 4] > 0
+    data = samples.proposal("examples", "hue::red", ">", 0.5).accept(data, truth=truth)
+    labels = truth if is_used else data.concepts[:, 3]
+    for text in shown(cl.MixedTreeClassifier(calibration=None).fit(data, labels)):
+        assert ("rules read a score" in text) == is_used
+        assert ("No rule uses the accepted concept" in text) != is_used
 
 
 def test_two_encoders_and_all_settings_are_shown():

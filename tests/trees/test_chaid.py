@@ -108,3 +108,15 @@ def test_on_binary_concepts_the_root_has_the_largest_chi_square(seed):
     tables = [stats.contingency.crosstab(column, data.labels).count for column in data.concepts.T]
     best = np.argmax([stats.chi2_contingency(own, correction=False).statistic for own in tables])
     assert model.describe()["nodes"][0]["concept"] == f"c{best}"
+
+
+@pytest.mark.parametrize(("n_large", "n_paths"), [(40, 3), (39, 1)])
+def test_multiway_splits_into_every_level_or_stops(n_large, n_paths):
+    # The first two levels are alike, and the third may be too small: Kass's CHAID merges them.
+    levels = np.repeat([0, 1, 2], [100, 100, n_large])
+    concepts, names = np.eye(3)[levels], ["size::small", "size::medium", "size::large"]
+    labels = (levels == 2) | (np.arange(len(levels)) % 5 == 0)
+    model = MixedTreeClassifier(algorithm="multiway", min_samples_leaf=40, calibration=None)
+    assert (
+        model.set_params(names=names).fit(concepts, labels, concepts=concepts).n_paths_ == n_paths
+    )

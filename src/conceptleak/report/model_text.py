@@ -55,6 +55,11 @@ def admitted_paths(model: ModelRecord) -> list[ModelPath]:
     return [path for path in model.paths if path.use == "head"]
 
 
+def _recounted_paths(model: ModelRecord) -> list[ModelPath]:
+    is_predicted = model.settings.subtree_rows == "predicted"
+    return [path for path in model.paths if is_predicted and path.use not in ("hard", "head")]
+
+
 def _some(paths: list[ModelPath], model: ModelRecord) -> str:
     if len(model.paths) == 1:
         return "its single path"
@@ -66,10 +71,10 @@ def _verdict(model: ModelRecord) -> tuple[str, str]:
     """The badge and the headline."""
     if admitted := admitted_paths(model):
         return "Uses your head", f"This model lets your head decide on {_some(admitted, model)}."
+    if recounted := _recounted_paths(model):
+        return "Reads mistakes", f"This model reads wrong concepts on {_some(recounted, model)}."
     if leaky := leaky_paths(model):
         return "Uses leaky splits", f"This model relies on leaky splits on {_some(leaky, model)}."
-    if recounted := [path for path in model.paths if path.use != "hard"]:
-        return "Reads mistakes", f"This model reads wrong concepts on {_some(recounted, model)}."
     asked = {node.concept for node in model.nodes}
     if cut := [rule.name for rule in model.derived if rule.reads_score and rule.name in asked]:
         return "Reads a score", f"This model's rules read a score, through {words.listed(cut)}."
@@ -240,11 +245,7 @@ def settings(model: ModelRecord) -> list[str]:
 
 def cautions(model: ModelRecord) -> list[str]:
     notes = [] if model.settings.true_concepts else [_UNTRUE]
-    if model.settings.subtree_rows == "predicted" and {p.use for p in model.paths} - {
-        "hard",
-        "head",
-    }:
-        notes.append(_RECOUNTED)
+    notes += [_RECOUNTED] * bool(_recounted_paths(model))
     notes += [_UNSAVED] * bool(admitted_paths(model) and model.head and model.head.kind != "linear")
     asked = {node.concept for node in model.nodes}
     if idle := [rule.name for rule in model.derived if rule.name not in asked]:

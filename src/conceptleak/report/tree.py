@@ -32,6 +32,7 @@ class NodeView:
     carriers: Sequence[str] = ()
     bits: float = 0.0
     flagged: bool = False
+    is_admitted: bool = False
     n_paths: int = 0
 
     @property
@@ -101,6 +102,7 @@ class TreeView:
             for fitted in result.paths:
                 end = nodes[fitted.node]
                 end.bits, end.flagged = fitted.tree_gain_bits, bool(fitted.leaky_splits)
+                end.is_admitted = fitted.use == "head"
             measure, title, answer = (
                 "Tree gain",
                 "Prediction",

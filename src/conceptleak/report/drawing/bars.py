@@ -60,7 +60,7 @@ def amounts(title: str, bars: Sequence[Bar]) -> Scene:
 
 
 def leaky_rows(model: ModelRecord) -> Scene:
-    share = sum(path.n_rows for path in model.paths if path.use != "hard") / model.n_rows
+    share = sum(path.n_rows for path in model.paths if path.use != "hard") / model.nodes[0].n_rows
     is_admitted = any(path.use == "head" for path in model.paths)
     hard = Bar("Decided by hard rules", 1 - share, words.share(1 - share), "hard")
     name = "Go to your head" if is_admitted else "Meet a sub-tree"

@@ -248,6 +248,7 @@ def _end_block(
     worst = max(ends, key=lambda end: (end.flagged, end.bits, end.n_rows))
     name, middle = str(worst.path), x + width / 2
     shade = heat(worst.bits, tree.largest) if worst.flagged else None
+    shade = "leak-soft" if worst.is_admitted else shade
     shapes: list[Shape] = [Box(x, y, width - min(1.5, width / 5), height - 1.5, shade or "faint")]
     if width >= 20:
         shapes.append(Label(middle, y + height - 12, name, "ink", "middle", 11, bold=True))
