@@ -12,6 +12,7 @@ import sys
 from dataclasses import replace
 from functools import cache, partial
 from itertools import starmap
+from zlib import crc32
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
@@ -65,13 +66,18 @@ BROKEN = {
 ICU = ("broken: ICU, a planted ward", "broken: ICU, age")
 
 
+def own_seed(name, seed):
+    """Worlds with one seed would share their luck."""
+    return crc32(f"{name} {seed}".encode())
+
+
 def prepared(data, seed):
     design = Design.of(single_targets(data)[0], seed, n_jobs=1)
     return design, gather_candidates(data, design.rows)[0]
 
 
 def run_named(name, seed):
-    search = start_search(*prepared(NAMED[name](seed), seed))[1]
+    search = start_search(*prepared(NAMED[name](own_seed(name, seed)), seed))[1]
     shares = {link.terms.candidate.name: link.share.value for link in search.sources()}
     dormant = [link.terms.candidate.name for link in search.dormant()]
     cause = None if name in HIDDEN else "source"
@@ -106,7 +112,7 @@ def harm_of(data, cause, shifted, seed):
 
 
 def run_broken(name, seed):
-    data, *shifted = BROKEN[name](seed, SHIFTED_ROWS)
+    data, *shifted = BROKEN[name](own_seed(name, seed), SHIFTED_ROWS)
     return harm_of(data, "source", shifted, seed)
 
 
@@ -196,6 +202,7 @@ def bars_of(named, broken):
 if __name__ == "__main__":
     options = make_parser(__doc__, "validation-sources", [*NAMED, *BROKEN, *ICU]).parse_args()
     counts = {name: RUNS // 3 if any(map(name.endswith, COSTLY)) else RUNS for name in NAMED}
+    counts["a measurement"] *= 2
     series = {name: Series(partial(run_named, name), count) for name, count in counts.items()}
     series |= {name: Series(partial(run_broken, name), HARM_RUNS) for name in BROKEN}
     if options.data:

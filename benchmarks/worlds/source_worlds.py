@@ -94,7 +94,9 @@ class SourceWorld:
         width = self.n_classes
         by_class = rng.normal(size=(3, width)) if width > 2 else np.eye(width)[[-1] * 3]
         to_label = rng.normal(size=(self.n_concepts, width)) * (1.2 / self.n_concepts) ** 0.5
-        to_scores = rng.choice([-1.0, 1.0], size=self.n_concepts) * np.ones((2, 1))
+        # With other signs, the head's weights can cancel the source, and nothing is planted.
+        toward = by_class[0] - by_class[0].mean() * (width > 1)
+        to_scores = np.sign(to_label @ toward) * np.ones((2, 1))
         to_scores[1, 1::3] *= -1
         rules = to_label, to_scores * (6 / self.n_concepts) ** 0.5, by_class
         scores, _, labels, _, _ = self._cases(_TRAINING_ROWS, rules, rng)

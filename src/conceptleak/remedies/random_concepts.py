@@ -10,7 +10,6 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -20,6 +19,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.features import read_features
 from conceptleak.data.labels import encode_classes
 from conceptleak.data.progress import track
+from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
@@ -27,6 +27,8 @@ from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.control import AgainstRandom
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.report.results import ControlResult
+from conceptleak.stats.folds import assign_folds, sides
+from conceptleak.stats.strata import Strata
 
 _N_FOLDS = 5
 _FEWEST_DRAWS = 19
@@ -81,7 +83,7 @@ def random_concept_control(
     assert data.labels is not None
     points = points[rows]
     codes = encode_classes(data.labels)[1]
-    folds = _folds(codes, data.groups, random_state)
+    folds = _folds(codes, data, random_state)
 
     real = (data.concepts, to_logits(data.scores, data.scale, data.schema))
     draws = (
@@ -129,25 +131,21 @@ def _points(features: Any, data: ConceptData) -> Floats:
     if not is_table:
         features = arrays.to_numpy(features).reshape(len(features), -1)
     matrix = read_features(features, data)[0]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # of a column that is wholly blank
+    with np.errstate(invalid="ignore"):  # A column may be wholly blank.
         points: Floats = np.nan_to_num(StandardScaler(with_std=is_table).fit_transform(matrix))
     return points
 
 
-def _folds(codes: Ints, groups: Array | None, seed: int) -> list[tuple[Ints, Ints]]:
-    units = np.arange(len(codes)) if groups is None else arrays.encode(groups)[1]
+def _folds(codes: Ints, data: ConceptData, seed: int) -> list[tuple[Ints, Ints]]:
+    units = group_codes(data)
     class_sizes = np.bincount(np.unique(np.column_stack([codes, units]), axis=0)[:, 0])
     if np.count_nonzero(class_sizes >= _N_FOLDS) < 2:
         raise InputError(
             f"The control needs two classes with {_N_FOLDS} or more "
-            f"{'rows' if groups is None else 'groups'} each. Pass more rows."
+            f"{'rows' if data.groups is None else 'groups'} each. Pass more rows."
         )
-    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    with warnings.catch_warnings():
-        # Rare classes are allowed for, and plain folds ignore the units.
-        warnings.simplefilter("ignore", UserWarning)
-        return list(splitter(_N_FOLDS, shuffle=True, random_state=seed).split(codes, codes, units))
+    folds = assign_folds(codes, Strata.from_keys(units), _N_FOLDS, np.random.default_rng(seed))
+    return [sides(folds, fold) for fold in range(_N_FOLDS)]
 
 
 def _score_both(
@@ -163,8 +161,7 @@ def _score(
     prior = np.bincount(codes) / len(codes)
     predicted = np.zeros((len(codes), len(prior)))
     for training, held_out in folds:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = clone(head).fit(table[training], codes[training])
         predicted[np.ix_(held_out, fitted.classes_)] = fitted.predict_proba(table[held_out])
     ratios = predicted[np.arange(len(codes)), codes] / prior[codes]

@@ -83,16 +83,17 @@ def _step(refinement: RefinementRecord) -> Step:
 
 def _figures(proposal: Proposal) -> str:
     rows, q_value = counted(proposal.n_rows, "row"), words.p_text(proposal.q_value, "q")
-    told = f"Tells {decimal(proposal.label_bits)} bits of the label ({q_value})"
+    amount = decimal(proposal.label_bits) if proposal.label_bits >= 0.001 else "under 0.001"
+    told = f"This rule tells {amount} bits of the label ({q_value})"
+    if proposal.share is not None:
+        whole = f'{percent(proposal.share, 0)} of the leak goes with "{proposal.column}" as a whole'
+        told = f"{whole}. {told}"
     if round(proposal.leakage_bits, 3) <= 0:
         return f"{told}. No leakage was measured in its {rows}."
-    source = ""
-    if proposal.share is not None:
-        source = f'{percent(proposal.share, 0)} of the leak goes with "{proposal.column}". '
-    return (
-        f"{source}{told}, and explains {decimal(max(0.0, proposal.explained_bits))} of the "
-        f"{decimal(proposal.leakage_bits)} bits that leak in its {rows}."
-    )
+    leaking = f"the {decimal(proposal.leakage_bits)} bits that leak in its {rows}"
+    if proposal.explained_bits < 0.001:
+        return f"{told}. By itself it does not measurably lower {leaking}."
+    return f"{told}, and explains {decimal(proposal.explained_bits)} of {leaking}."
 
 
 def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -> Iterator[Block]:

@@ -56,14 +56,13 @@ class Candidate:
         if cells.dtype.kind == "m":
             return cls(name, "column", cells / np.timedelta64(1, "D"))
         codes, distinct = pd.factorize(cells)
-        numbers, levels = _as_numbers(distinct), None
-        days = None if numbers is not None or len(distinct) < _FEWEST_DATES else _as_days(distinct)
-        if numbers is None and days is None:
-            texts, numbers = np.unique([str(value) for value in distinct], return_inverse=True)
-            levels = texts.tolist()
-        table = np.append(numbers if days is None else days, np.nan)
-        values = table.astype(np.float32 if levels else np.float64)[codes]
-        return cls(name, "column", values, levels, days is not None)
+        if (numbers := _as_numbers(distinct)) is not None:
+            return cls(name, "column", np.append(numbers, np.nan)[codes])
+        if len(distinct) >= _FEWEST_DATES and (days := _as_days(distinct)) is not None:
+            return cls(name, "column", np.append(days, np.nan)[codes], is_date=True)
+        texts, indices = np.unique([str(value) for value in distinct], return_inverse=True)
+        values = np.append(indices, np.nan).astype(np.float32)[codes]
+        return cls(name, "column", values, texts.tolist())
 
     def at(self, rows: Ints) -> Floats:
         return self.values[rows].astype(np.float64, copy=False)

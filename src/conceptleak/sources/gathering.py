@@ -38,6 +38,9 @@ def gather_candidates(
     if phrase_model is not None and phrases is None:
         raise InputError('A model of phrases needs some to score. Give --phrases, or "default".')
     texts = [] if phrases is None else read_phrases(phrases)
+    if data.concepts is None:
+        unused = Notice("phrases_unused", "No phrase was scored: names need true concepts.")
+        return [], [unused] * bool(texts)
     candidates, left_out = column_candidates(data, data.metadata)
     notices = []
     if left_out:
@@ -79,11 +82,12 @@ def _read_images(
 ) -> tuple[dict[int, Path], list[dict[str, float]], Counter[str]]:
     """The files by row, their properties in that order, and why the other rows have none."""
     finder, files, properties, failures = ImageFinder(folder), {}, [], Counter[str]()
-    for row in track(examples_at(data, rows, np.zeros(len(data), dtype=np.intp)), "Reading images"):
+    examples = examples_at(data, rows, np.zeros(len(data), dtype=np.intp))
+    for row, example in zip(rows.tolist(), track(examples, "Reading images"), strict=True):
         try:
-            file = finder.file_of(row)
+            file = finder.file_of(example)
             properties.append(image_properties(file))
-            files[row.index] = file
+            files[row] = file
         except NoImageError as reason:
             failures[str(reason)] += 1
     return files, properties, failures

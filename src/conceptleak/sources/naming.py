@@ -13,7 +13,7 @@ from conceptleak.data.types import Bools, Floats
 from conceptleak.design import Design
 from conceptleak.findings.examples import examples_at
 from conceptleak.findings.sources import Dormant, End, Level, Source
-from conceptleak.reliance.measure import NoAnswer, with_every_concept
+from conceptleak.reliance.measure import with_every_concept
 from conceptleak.sources.candidates import Candidate
 from conceptleak.sources.harm import if_broken
 from conceptleak.sources.ranking import FEWEST_UNITS, Link, Search
@@ -37,12 +37,10 @@ def start_search(design: Design, candidates: Sequence[Candidate]) -> tuple[Desig
 
     Predictions read every score, so they serve only where every concept has truth.
     """
-    by_probe = design.data.predictions is None
-    if not by_probe:
-        complete = with_every_concept(design)
-        by_probe = isinstance(complete, NoAnswer) or len(complete.rows) < FEWEST_UNITS
-        if not isinstance(complete, NoAnswer) and not by_probe:
-            design = complete
+    complete = None if design.data.predictions is None else with_every_concept(design)
+    by_probe = True
+    if isinstance(complete, Design) and len(complete.rows) >= FEWEST_UNITS:
+        design, by_probe = complete, False
     if design.data.concepts is None or len(design.sample.units) < FEWEST_UNITS:
         return design, None
     return design, Search(design, candidates, by_probe=by_probe) if np.ptp(design.codes) else None

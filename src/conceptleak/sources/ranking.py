@@ -71,7 +71,8 @@ class Search:
         rng, groups = design.rng("sources"), self.design.sample.groups
         halves = assign_folds(self.design.codes, groups, 2, rng)
         if len(halves) > 2 * _MOST_ROWS_TO_CHOOSE:
-            halves = rng.random(len(groups))[groups.ids] * len(halves) > _MOST_ROWS_TO_CHOOSE
+            places = rng.random(len(groups))[groups.ids] * len(halves)
+            halves = (places > _MOST_ROWS_TO_CHOOSE).astype(np.intp)
         first = at_most(_MOST_ROWS_TO_CHOOSE, np.flatnonzero(halves == 0), rng)
         self.choosing = Residuals.of(self.design, first, by_probe=by_probe)
         self.testing = Residuals.of(self.design, np.flatnonzero(halves), by_probe=by_probe)
@@ -84,7 +85,7 @@ class Search:
 
     def sources(self) -> list[Link]:
         """Each explains most of what those before it leave."""
-        leak, found = self.testing.leak, []
+        leak, found = self.testing.leak, list[tuple[Terms, float, Estimate]]()
         while self.is_leaking and len(found) < _MOST_NAMES and (terms := self._best(True)):
             p_value = max(self._p_values(terms)[:2])
             part = self.testing.through(terms.at(self.testing.rows), self.testing.labels)

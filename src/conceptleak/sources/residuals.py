@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.design import Design
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.stats.influence import Estimate
@@ -56,7 +56,7 @@ class Residuals:
     def of(cls, design: Design, kept: Ints, *, by_probe: bool) -> Residuals:
         """`kept` are positions in the design. With `by_probe`, it stands in for the predictions."""
         data, sample = design.data, design.sample
-        labels = np.eye(len(design.target.classes), dtype=np.float32)[design.codes].T
+        labels: Floats = np.eye(len(design.target.classes), dtype=np.float32)[design.codes].T
         # From the probabilities of classes to what is compared: those, or a numeric target's mean.
         reading = np.eye(len(labels))
         if data.label_kind == "numeric":
@@ -74,11 +74,8 @@ class Residuals:
             predictions[present] = class_probabilities(outcomes)[: len(present)]
 
         strata, terms = sample.strata, labels[:0]
-        n_units = len(sample.units)
-        if (
-            sample.has_measurements
-            or n_units - sample.within_degrees > _MOST_STRATA_PER_ROW * n_units
-        ):
+        strata_per_row = 1 - sample.within_degrees / len(sample.units)
+        if sample.has_measurements or strata_per_row > _MOST_STRATA_PER_ROW:
             strata, terms = Strata(np.zeros(len(data), dtype=np.intp)), concept_terms(design)
             labels = labels - reading @ design.concept_probabilities
         groups = sample.groups.take(kept).ids
@@ -90,7 +87,7 @@ class Residuals:
         )
         return plain.without(terms[:, kept] * len(data) ** 0.5)
 
-    def of_values(self, values: Floats) -> Floats:
+    def of_values(self, values: Array) -> Floats:
         centred = values.astype(np.float32) - self.strata.means(values)[:, self.strata.ids]
         return np.asarray(centred - (centred @ self.basis.T) @ self.basis)
 

@@ -53,4 +53,4 @@ class Terms:
             terms = np.clip((filled - points[:-1]) / np.diff(points, axis=0), 0, 1)
         else:
             terms = values == points
-        return np.vstack([terms, gaps] if self.has_gaps else terms, dtype=np.float32)
+        return np.vstack([terms, gaps] if self.has_gaps else [terms], dtype=np.float32)
