@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import conceptleak as cl
+from conceptleak.auditing.performance import concept_accuracy, task_performance
 
 ERRORS = ("flipped", "missed", "careless", "swayed")
 # Each pair's second model. The first is pure, with a sharpness of 3.
@@ -45,7 +46,20 @@ class Annotated:
         )
 
 
+def false_differences_in_performance():
+    """These need no audit, so there can be many runs."""
+    world, found = Annotated("flipped", 600), Counter()
+    for seed in range(1000, 3000):
+        rng = np.random.default_rng([seed, 1])
+        models = [world.model(seed, rng, sharpness=1) for _ in range(2)]
+        first, second = (task_performance(data) | concept_accuracy(data) for data in models)
+        for key in first:
+            found[key] += (first[key] - second[key]).p_value(two_sided=True) <= 0.05
+    return dict(found)
+
+
 def main(n_runs):
+    print("Of 2,000 equal pairs, those that differ:", false_differences_in_performance())
     print(f"Of {n_runs} runs, those with p ≤ 0.05; in brackets, with an interval that excludes 0.")
     for pair, second in SECOND.items():
         found, seeming = Counter(), Counter()
