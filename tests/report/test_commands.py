@@ -1,10 +1,12 @@
 """Every command and every line of Python that is advised runs as it is printed."""
 
 import html
+import math
 import re
 import shlex
 import shutil
 import subprocess
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,12 @@ import pytest
 from PIL import Image
 
 import conceptleak as cl
+from conceptleak.cli import main
 from conceptleak.report.blocks import Paragraph
 from conceptleak.report.commands import for_reader
 from tests.report import situations
 from tests.report.situations import LABEL, PATIENT, WARD
+from tests.report.test_text import Terminal
 
 FILE = "run (1)/קובץ  [a]'s.csv"
 READING = ["--label", LABEL, "--id", PATIENT]
@@ -131,6 +135,18 @@ def test_python_users_get_python_that_runs(name, folder):
             scope["sheet"] = filled(scope["sheet"])
 
 
+@pytest.mark.filterwarnings("ignore::conceptleak.ConceptLeakWarning")
+def test_the_python_after_a_model_and_a_refinement_runs(folder):
+    data, head = situations.data("leak"), cl.LinearHead([[0, 0, 0], [-1, -0.2, -0.2]], [0, 0])
+    model, refinement = cl.MixedTreeClassifier().fit(data), cl.refine(data)
+    scope = {"cl": cl, "DATA": data, "ROWS": data, "HEAD": head, "REFINEMENT": refinement}
+    for shown in (model, model.admit(data, head=head, max_share=0.5), refinement):
+        lines = on_page(cl.render(shown).html())
+        assert lines
+        for line in lines:
+            exec(re.sub(r"<([A-Z]+)>", r"\1", line), scope | {"model": shown})
+
+
 def test_a_flag_in_a_sentence_becomes_a_keyword_and_a_name_stays():
     text = 'Give "a --b" its head (--head), or state --exact-truth.'
     wanted = 'Give "a --b" its head (head=), or state exact_truth=True.'
@@ -146,3 +162,17 @@ def test_the_sheet_is_asked_for_with_flags_that_annotate_takes(folder, run):
     lines = printed(run("audit", "rows.npz", "--concepts", "gold", "--verbose").out)
     assert any(" annotate " in line for line in lines)
     assert [run(*as_bash_reads(line)).status for line in lines] == [0] * len(lines)
+
+
+def test_an_audit_with_every_gate_fits_a_small_terminal(folder, monkeypatch):
+    situations.table(**situations.SITUATIONS["disputed"]).to_csv(FILE, index=False)
+    screen = Terminal()
+    for name, value in {"COLUMNS": "80", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    gates = ["--fail-above", "0.005", "--max-reliance", "0.02", "--min-named-share", "0.999"]
+    with redirect_stdout(screen), redirect_stderr(screen):
+        status = main(["audit", FILE, *READING, *gates, "--out", "a.html", "--json", "a.json"])
+    lines = re.sub("\x1b\\[[0-9;]*m", "", screen.getvalue()).splitlines()
+    assert status == 3
+    assert sum(max(1, math.ceil(len(line) / 80)) for line in lines) <= 25
+    assert any("--disputed" in line for line in lines)

@@ -126,6 +126,8 @@ def audit(
         result, {"leakage": fail_above, "reliance": max_reliance, "meaning": min_named_share}
     )
     lines = [f"{_WORDS[ruling.outcome]}: {ruling.reason}." for ruling in rulings]
+    # The answer above them has already said why there is no verdict.
+    lines = [line.replace(f" {result.inconclusive_reason}", "") for line in lines]
     # What was said of the head takes two lines at most.
     said = [*(training.source["summary"] if training else ()), *["head"] * 2 * bool(head)]
     deliver(result, out, json, images if is_page else None, full=verbose, gates=lines, said=said)

@@ -164,5 +164,5 @@ def in_a_line(audit: AuditRecord) -> str:
     """Leakage and the named share, which the short answer leaves to this."""
     settled = (key for key in ("leakage", "meaning") if audit_text.state(audit, key) != "open")
     figures = [figure.amount for key in settled if (figure := _figure(audit, key))]
-    start = "As annotated," if audit_text.disputes(audit) else "Measured:"
-    return f"{start} {words.listed(figures)}." if figures else ""
+    start = "as annotated, " * bool(audit_text.disputes(audit))
+    return words.sentence(start + words.listed(figures)) if figures else ""

@@ -76,7 +76,7 @@ def on_one_screen(blocks: Iterable[Block], width: int, beside: Sequence[str] | N
 
 
 def _fewer(blocks: Sequence[Block]) -> list[Block] | None:
-    """Without the last item of the last list."""
+    """Without the last item of the last list; with no list left, without a quiet last line."""
     for at, block in reversed(list(enumerate(blocks))):
         rest: list[Block]
         match block:
@@ -89,7 +89,7 @@ def _fewer(blocks: Sequence[Block]) -> list[Block] | None:
             case _:
                 continue
         return [*blocks[:at], *rest, *blocks[at + 1 :]]
-    return None
+    return list(blocks[:-1]) if getattr(blocks[-1], "tone", "") == "quiet" else None
 
 
 def to_text(blocks: Iterable[Block], width: int, *, ascii_only: bool = False) -> str:
