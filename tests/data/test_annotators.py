@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from conceptleak import ConceptData, InputError, annotate
+from conceptleak import ConceptData, InputError, annotate, audit
 from conceptleak.data.annotated import annotated
 from conceptleak.data.disputes import disputed_cells, first_look, rechecked_sample
 
@@ -173,3 +173,12 @@ def test_part_of_a_sheet_gives_a_fair_sample_without_disputes():
     assert was_disputed[sample].sum() == 200
     assert was_disputed[sample].mean() == pytest.approx(was_disputed.mean(), abs=0.001)
     assert set(annotate(data, disputed=True).index) == set(rows[200:])
+
+
+def test_a_few_undisputed_rows_of_a_hundred_concepts_convict_no_pure_model():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=(800, 100))
+    labels = (2 * truth - 1) @ (1.2 * 0.8 ** np.arange(100)) + rng.logistic(size=800) > 0
+    noted = np.where(np.arange(800)[:, None] < 270, truth, flipped(truth, 0.2, rng))
+    result = audit(8.0 * truth - 4 + rng.normal(size=truth.shape), labels, concepts=noted, n_jobs=1)
+    assert (result.verdict, result.undisputed.hides_cells) == ("inconclusive", True)

@@ -114,6 +114,13 @@ def test_one_impure_score_among_many_is_found():
     assert [profile.concept for profile in pooled.profiles] == pooled.worst
 
 
+def test_among_many_targets_the_p_value_can_get_small_enough():
+    design = Design.of(single_targets(world(0))[0], n_jobs=1)
+    assert study_meaning(design, level=0.001).meaning.undisputed_p_value <= 0.001
+    pure = Design.of(single_targets(world(0, impurity=(0, 0)))[0], n_jobs=1)
+    assert study_meaning(pure, level=0.001).meaning.worst == []
+
+
 def test_a_profile_holds_the_quartiles_of_each_cell():
     data = world(9, 400, n_classes=14)
     profile = judge(data)[0].profiles[0]

@@ -87,14 +87,17 @@ class _Judged:
     p_values: tuple[float, ...] = ()
 
 
-def study_meaning(design: Design) -> MeaningStudy:
-    """As annotated, and on each concept's own undisputed cells. The flags rest on the latter."""
+def study_meaning(design: Design, level: float = LEVEL) -> MeaningStudy:
+    """As annotated, and on each concept's own undisputed cells. The flags rest on the latter.
+
+    `level` is how small a p-value must be able to get, as among many targets.
+    """
     rows = _Rows.of(design)
     judged = _judge_all(rows, rows.concepts, N_PERMUTATIONS, design.n_jobs)
     findings = {one.concept.name: one.finding for one in judged}
     tested, meaning = [one for one in judged if one.p_values], None
     if tested:
-        q_values = _q_values(rows, tested, design.n_jobs)
+        q_values = _q_values(rows, tested, level, design.n_jobs)
         impure = [one for one, q in zip(tested, q_values[1], strict=True) if q <= LEVEL]
         impure.sort(key=_sureness)
         shown = [rows.known(one.concept) for one in impure]
@@ -175,12 +178,12 @@ def _judge(rows: _Rows, concept: Concept, n_permutations: int) -> _Judged:
     return _Judged(concept, finding, pairs, doubt, sums, tuple(p_values))
 
 
-def _q_values(rows: _Rows, tested: list[_Judged], n_jobs: int | None) -> Floats:
+def _q_values(rows: _Rows, tested: list[_Judged], level: float, n_jobs: int | None) -> Floats:
     """Benjamini and Hochberg's, (2, concepts). A few impure among hundreds need more shuffles."""
     p_values = np.array([one.p_values for one in tested]).T
     at_floor = p_values <= 1 / (1 + N_PERMUTATIONS)
     fewest = min((count for count in at_floor.sum(axis=1) if count), default=len(tested))
-    if (n_permutations := int(2 * len(tested) / fewest / LEVEL)) > N_PERMUTATIONS:
+    if (n_permutations := int(2 * len(tested) / fewest / level)) > N_PERMUTATIONS:
         again = np.flatnonzero(at_floor[at_floor.sum(axis=1) == fewest].any(axis=0))
         judged = _judge_all(
             rows, [tested[index].concept for index in again], n_permutations, n_jobs

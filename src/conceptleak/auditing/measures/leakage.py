@@ -34,6 +34,8 @@ _ENOUGH_POWER = 0.8
 _FAINT_SHARE = 0.2
 # With fewer undisputed rows than both, only the disputed cells are hidden. They decide only power.
 _ENOUGH_UNDISPUTED_ROWS, _ENOUGH_UNDISPUTED_SHARE = 250, 0.25
+# With fewer for each score, a baseline cannot learn what the concepts tell. It decides validity.
+_ROWS_PER_COLUMN = 6
 _ONE_SIDED_ERRORS = 1.645
 _MORE_ROWS = "Audit more rows."
 
@@ -110,7 +112,8 @@ def _without_truth(design: Design) -> Measured:
 def _without_disputes(design: Design) -> tuple[Design, bool]:
     """The undisputed rows or, where those are few, all rows with their disputed cells hidden."""
     enough = min(_ENOUGH_UNDISPUTED_ROWS, _ENOUGH_UNDISPUTED_SHARE * len(design.rows))
-    if len(design.undisputed.rows) >= enough:
+    enough = max(enough, _ROWS_PER_COLUMN * len(design.data.names))
+    if len(design.undisputed.rows) >= min(enough, len(design.rows)):
         return design.undisputed, False
     return design.under(np.where(design.disputed, np.float32("nan"), design.truth)), True
 

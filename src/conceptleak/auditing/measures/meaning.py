@@ -35,7 +35,7 @@ def measure(study: Study) -> Measured:
     design = study.design
     if gap := NO_TRUTH if design.data.concepts is None else study.left_open("meaning"):
         return Measured(gap=gap, fields={"concepts": audited_concepts(design, {})})
-    found = study_meaning(design)
+    found = study_meaning(design, study.settings.level)
     meaning, fields = found.meaning, {"meaning": found.meaning, "concepts": found.concepts}
     if meaning is None or meaning.named_share is None:
         return Measured(gap=_UNCLEAR if meaning else _TOO_FEW, fields=fields)
