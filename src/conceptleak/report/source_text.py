@@ -175,6 +175,8 @@ def _key(audit: AuditRecord) -> str:
         f"{_share(audit.unnamed_share or 0.0)} has no name. A source goes with the leak, and need "
         "not cause it."
     )
+    if any(one.kind == "phrase" for one in audit.sources):
+        key += " A phrase also scores whatever resembles it, so look at its pictures."
     unsure = [_name(one) for one in audit.sources if one.if_broken is None and one.effective_rows]
     if unsure:
         key += f" Too few rows go against {words.listed(unsure)} to tell what a break would cost."

@@ -24,8 +24,8 @@ def image_properties(file: Path) -> dict[str, float]:
     properties = {
         "brightness": grey.mean(),
         "contrast": grey.std(),
-        # The variance of the Laplacian (Pech-Pacheco et al., 2000), as a share of the image's own.
-        "blur": -np.log10((laplace(grey).var() + 1e-8) / (grey.var() + 1e-8)),
+        # The Laplacian's usual variance would call a blurred image sharp for one line of print.
+        "blur": np.log10((grey.std() + 1e-3) / (np.quantile(np.abs(laplace(grey)), 0.75) + 1e-3)),
         # Hasler and Süsstrunk, "Measuring Colourfulness in Natural Images".
         "colourfulness": np.hypot(*spreads) + 0.3 * np.hypot(*means),
         "colour, green to red": means[0],

@@ -120,6 +120,8 @@ def _members(terms: Terms, values: Floats) -> dict[str, Bools]:
         )
         inner = [f"{spell(low)} to {spell(high)}" for low, high in pairwise(edges)]
         names = [f"up to {spell(edges[0])}", *inner, f"over {spell(edges[-1])}"]
+        if terms.candidate.kind == "phrase" and len(names) == _N_BINS:  # Cosines tell nobody much.
+            names = ["lowest fifth", "second", "third", "fourth", "highest fifth"]
         bins = np.searchsorted(edges, values)
         members = {name: known & (bins == index) for index, name in enumerate(names)}
     else:
