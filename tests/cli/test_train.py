@@ -94,7 +94,7 @@ def test_a_slice_of_each_data_set_trains_and_is_audited(run, real_data, tmp_path
 
 
 def test_a_killed_run_resumes_to_the_same_result(run, tmp_path, one_thread):
-    more = 'epochs = 60\npatience = 60\ndropout = 0.1\nhidden = [16]\nhead = "tree"'
+    more = 'epochs = 12\npatience = 12\ndropout = 0.1\nhidden = [16]\nhead = "tree"'
     recipe, out = toy_recipe(tmp_path, more=more), tmp_path / "killed"
     # The run saves every epoch and hangs after the fifth, so that the kill cannot come too late.
     hang = (

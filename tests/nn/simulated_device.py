@@ -15,7 +15,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 import conceptleak as cl
 from conceptleak import nn
 from conceptleak.data.head import adapt_head
-from conceptleak.nn import processes
+from conceptleak.nn import heads, processes
 from tests.nn.helpers import picture_recipe, tiny_backbone, toy_recipe, toy_rows
 
 aten = torch.ops.aten
@@ -124,7 +124,7 @@ def check_the_users_own_tensors():
     head = nn.MLP(5, 2)
     np.testing.assert_allclose(adapt_head(head, data)(data), adapt_head(head.to("sim"), data)(data))
     tree = cl.MixedTreeClassifier().fit(logits, labels, concepts=concepts)
-    # assert tree.score(logits, labels) == tree.score(expected.scores, rows.labels == "ill")
+    assert tree.score(logits, labels) == tree.score(expected.scores, rows.labels == "ill")
     np.testing.assert_array_equal(cl.MixedCBM(model, tree).predict(inputs), tree.predict(logits))
 
     nn.LeakageLoss(5, 2)(logits, concepts, labels).backward()
@@ -133,6 +133,7 @@ def check_the_users_own_tensors():
 
 if __name__ == "__main__":
     kernels = register()
+    heads._STEPS = 10  # Each operation here is slow.
     check_the_device_itself()
     check_the_users_own_tensors()
     check_training(Path(sys.argv[1]))

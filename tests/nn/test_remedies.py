@@ -34,7 +34,7 @@ def believed_bits(kind, units, concepts, labels):
     """The adversary's estimate on held-out rows, after 50 calls in a loop of the user's."""
     rows = (torch.tensor(units).float(), torch.tensor(concepts).float(), torch.tensor(labels))
     if kind is LeakageLoss:
-        module = loss = LeakageLoss(2, labels.max() + 1)
+        module = loss = LeakageLoss(2, labels.max() + 1, exact_truth=True)
     else:
         module = kind(Examples(units, labels, concepts=concepts))
 
@@ -147,19 +147,30 @@ def test_one_added_line_halves_the_reliance_under_autocast():
     assert abs(cured["reliance"]) < plain["reliance"] / 2
 
 
-def test_wrong_annotations_do_not_make_the_loss_spoil_a_pure_model():
+def test_wrong_annotations_are_not_taken_for_a_leak():
     random = np.random.default_rng(0)
     features = random.normal(size=(4000, 3))
     truth = features[:, :2] > 0
-    labels = truth.all(axis=1) ^ (random.random(4000) < 0.1)
+    labels = truth.sum(axis=1) + random.integers(2, size=4000) >= 2
     train = Examples(features, labels, concepts=truth ^ (random.random(truth.shape) < 0.1))
-    plain, cured = (
-        figures(
-            *own_loop(train, loss, concept_weight=2), Examples(features, labels, concepts=truth)
-        )
-        for loss in (None, LeakageLoss(2, 2))
+    test = Examples(features, labels, concepts=truth)
+    plain, cured, mistaken = (
+        figures(*own_loop(train, loss, concept_weight=0.5), test)["concept_accuracy"]
+        for loss in (None, LeakageLoss(2, 2), LeakageLoss(2, 2, exact_truth=True))
     )
-    assert cured["concept_accuracy"] > plain["concept_accuracy"] - 0.02 > 0.9
+    assert mistaken < plain - 0.02 < cured
+
+
+def test_a_shift_of_a_softmaxs_logits_changes_nothing():
+    random = torch.Generator().manual_seed(0)
+    labels, levels = torch.randint(3, (2, 300), generator=random)
+    concepts = torch.eye(3)[levels]
+    logits = 3 * concepts + torch.eye(3)[labels] + 0.5 * torch.randn(300, 3, generator=random)
+    plain, shifted = (
+        LeakageLoss(3, 3, names=["s::a", "s::b", "s::c"])(logits + shift, concepts, labels).item()
+        for shift in (0, 5)
+    )
+    assert 0 < plain == pytest.approx(shifted, rel=0.02)
 
 
 def test_a_state_dictionary_carries_the_adversary_and_its_optimiser():
@@ -217,6 +228,11 @@ def test_bad_use_is_explained():
         "loop of your own": lambda: train_encoder(MLP(3, 2), rows, penalty=LeakageLoss(2, 2)),
         r"Call loss\(logits, concepts": lambda: LeakageLoss(2, 2)(batch.concepts, *batch[:0:-1]),
         "from 0 to 1": lambda: LeakageLoss(2, 2)(batch.concepts, batch.concepts, batch.labels + 2),
+        "call it as loss": lambda: LeakagePenalty(rows)(batch.concepts, *batch[1:]),
+        "collect_scores": lambda: audit(MLP(3, 2), rows.labels),
+        "exact_truth=True": lambda: LeakageLoss(2, 2)(
+            batch.concepts, batch.concepts + 7, batch.labels
+        ),
         "not negative": lambda: LeakagePenalty(rows, -1),
         "no labels": lambda: LeakagePenalty(Examples(inputs, concepts=rows.concepts)),
         "no true concepts": lambda: MutualInformationPenalty(Examples(inputs, rows.labels)),

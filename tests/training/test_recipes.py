@@ -96,7 +96,7 @@ def test_a_remedy_that_always_costs_too_much_says_so():
 def test_one_file_predicts_from_records_with_gaps_and_text_through_two_encoders(tmp_path):
     recipe = toy_recipe(tmp_path, more='epochs = 6\nhead = "tree"')
     runs = [cl.train(recipe, tmp_path / mode, mode=mode) for mode in ("sequential", "joint")]
-    tree = cl.MixedTreeClassifier(min_samples_leaf=5)
+    tree = cl.MixedTreeClassifier(min_samples_leaf=5, significance=None)
     tree = tree.fit(cl.with_joint(*(run.scores["train"] for run in runs))).choose("joint")
     model = cl.MixedCBM(tmp_path / "sequential", tree, joint_encoder=tmp_path / "joint")
     frame = pd.read_csv(tmp_path / "rows.csv")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from conceptleak.cli.common import Switch
+from conceptleak.cli.results import deliver
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.data.text import printable
 from conceptleak.training.settings import TrainingSettings
@@ -92,9 +93,8 @@ def _compare(before: TrainingRun, after: TrainingRun, out: Path) -> None:
         flush=True,
     )
     comparison = compare({"before": before.scores["test"], "after": after.scores["test"]})
-    for name in COMPARISON_FILES:
-        comparison.save(out / name)
-    comparison.print()
+    record, page = (out / name for name in COMPARISON_FILES)
+    deliver(comparison, page, str(record))
     print()
 
 

@@ -117,7 +117,8 @@ def as_matrix(values: Any, role: str) -> Array:
     if matrix.ndim == 0:
         raise InputError(
             f"{role} is of type {type(values).__name__}, which is no table. Pass an array, a frame "
-            "or a tensor, or read a file with conceptleak.read."
+            "or a tensor. For a file, call conceptleak.read; for a model and its loader, "
+            "conceptleak.nn.collect_scores."
         )
     if matrix.ndim == 3 and matrix.shape[2] == 1:
         matrix = matrix[:, :, 0]

@@ -16,7 +16,7 @@ _DATASETS = ("morpho-mnist", "cub", "physionet-2012")
 _PENALISED = "joint + penalty"
 _RECIPES: dict[str, Json] = {
     **{mode: {"mode": mode} for mode in ("hard", "independent", "sequential", "joint")},
-    _PENALISED: {"mode": "joint", "remedy": "leakage"},
+    _PENALISED: {"mode": "joint", "remedy": "leakage", "exact_truth": True},
     **{name: {"family": name} for name in ("autoregressive", "stochastic", "embedding", "minimal")},
 }
 _TASK, _CORRECTED, _BITS = "Task", "Corrected", "Leakage"

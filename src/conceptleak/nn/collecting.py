@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,7 +34,7 @@ def collect_scores(
     rows: Examples | Iterable[Any],
     *,
     names: Sequence[str] | None = None,
-    step: Callable[[Any, Any], Mapping[str, Any]] | None = None,
+    step: _Step | None = None,
     scale: str = "auto",
 ) -> ConceptData:
     """A model's concept scores beside the truth, ready for `audit`.
@@ -73,13 +74,6 @@ def collect_scores(
     return collect_batches(model, rows, on_device, names, scale)
 
 
-def collect_batches(
-    model: Any, loader: Iterable[Any], step: _Step, names: Sequence[str] | None, scale: str
-) -> ConceptData:
-    """`collect_scores`, for a `step` that moves to the device only what the model reads."""
-    return _assemble(_run_batches(model, loader, step), names, scale)
-
-
 def to_model(batch: Any, model: Any) -> Any:
     return to_device(batch, like(model).device)
 
@@ -100,13 +94,16 @@ def _plain_step(model: Any, batch: Any) -> Mapping[str, Any]:
     return {"scores": scores, "concepts": concepts, "labels": labels}
 
 
-def _run_batches(model: Any, loader: Iterable[Any], step: _Step) -> dict[str, Array]:
+def collect_batches(
+    model: Any, loader: Iterable[Any], step: _Step, names: Sequence[str] | None, scale: str
+) -> ConceptData:
+    """`collect_scores`, for a `step` that moves to the device only what the model reads."""
     if isinstance(loader, Dataset):
         loader = DataLoader(loader, batch_size=_BATCH_SIZE)
     parts: dict[str, list[Array]] = defaultdict(list)
     with evaluating(model):
         # A loader over a stream has a __len__ that raises, which `chain` hides.
-        for batch in track(chain(loader), "Scoring batches", _length(loader)):
+        for batch in track(chain(loader), "Scoring batches", length_hint(loader) or None):
             found = step(model, batch)
             if not isinstance(found, Mapping) or found.get("scores") is None:
                 raise InputError('step must return a mapping with the key "scores".')
@@ -117,18 +114,12 @@ def _run_batches(model: Any, loader: Iterable[Any], step: _Step) -> dict[str, Ar
     if not parts:
         raise InputError("The loader gave no batch. Pass one with at least one row.")
     try:
-        return {role: np.concatenate(batches) for role, batches in parts.items()}
+        joined = {role: np.concatenate(batches) for role, batches in parts.items()}
     except ValueError as error:
         raise InputError(
             f"The batches of {quoted(parts)} cannot be joined ({error}). Put the rows first."
         ) from error
-
-
-def _length(loader: Any) -> int | None:
-    try:
-        return len(loader)
-    except TypeError:
-        return None
+    return _assemble(joined, names, scale)
 
 
 def _assemble(found: dict[str, Any], names: Sequence[str] | None, scale: str) -> ConceptData:

@@ -126,10 +126,10 @@ class Examples:
         return cls(_InputsOf(dataset), labels, concepts=concepts, names=names, workers=workers)
 
     @classmethod
-    def from_split(cls, split: Any, names: Sequence[str], inputs: Any = None) -> Examples:
-        """A split of one of `conceptleak.datasets`, with other `inputs` if they are given."""
+    def from_split(cls, split: Any, names: Sequence[str]) -> Examples:
+        """A split of one of `conceptleak.datasets`."""
         return cls(
-            split.inputs if inputs is None else inputs,
+            split.inputs,
             split.labels,
             concepts=split.concepts,
             names=names,

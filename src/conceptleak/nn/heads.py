@@ -211,7 +211,13 @@ def fit_head(
     wanted = fitted.reading(reads or fit_on).reads
     values = fitted.inputs(train)
     if head == "tree":
-        tree = _grow_tree(values, fitted._codes(train), len(classes), min_samples_leaf, seed)
+        from sklearn.tree import DecisionTreeClassifier
+
+        leaf = min_samples_leaf
+        leaf = default_leaf_size(len(train), len(classes)) if leaf is None else leaf
+        check_count("min_samples_leaf", leaf, 1)
+        tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=leaf, random_state=seed)
+        tree.fit(values, fitted._codes(train))
         return replace(fitted, model=tree, formulas=tree_formulas(tree, len(classes)), reads=wanted)
 
     model = build_head(head, values.shape[1], len(classes), seed)
@@ -282,13 +288,3 @@ def _head_schedule(n_rows: int, seed: int) -> Schedule:
         patience=max(5, epochs // 10),
         seed=seed,
     )
-
-
-def _grow_tree(values: Floats, codes: Ints, n_classes: int, leaf: int | None, seed: int) -> Any:
-    from sklearn.tree import DecisionTreeClassifier
-
-    if leaf is None:
-        leaf = default_leaf_size(len(codes), n_classes)
-    check_count("min_samples_leaf", leaf, 1)
-    tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=leaf, random_state=seed)
-    return tree.fit(values, codes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -34,11 +35,8 @@ from conceptleak.nn.tensor_files import snapshot
 
 Loss: TypeAlias = Callable[[Any, Batch], Tensor]
 
-# Quick epochs are saved and reported only this often.
+# Quick epochs are saved only this often.
 _SAVE_SECONDS = 1.0
-_REPORT_SECONDS = 3.0
-# Slower epochs count their batches too.
-_SLOW_EPOCH_SECONDS = 10.0
 
 
 def fit_module(
@@ -71,8 +69,9 @@ def fit_module(
         )
     modules = nn.ModuleList([model] if penalty is None else [model, penalty])
     device = processes.device(model)
+    feeds = Feed(train, train), None if validation is None else Feed(validation, train)
     with processes.accelerate_restored(), processes.moved(modules, device):
-        run = _Run(modules, device, loss, train, validation, schedule, after_step, title)
+        run = _Run(modules, device, loss, *feeds, schedule, after_step, title)
         try:
             run.finish(None if checkpoints is None else Path(checkpoints))
         finally:
@@ -81,28 +80,23 @@ def fit_module(
     return run.state.history
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        modules: nn.ModuleList,
-        device: torch.device,
-        loss: Loss,
-        train: Examples,
-        validation: Examples | None,
-        schedule: Schedule,
-        after_step: Callable[[int], None] | None,
-        title: str,
-    ) -> None:
+    modules: nn.ModuleList
+    device: torch.device
+    loss: Loss
+    train: Feed
+    validation: Feed | None
+    schedule: Schedule
+    after_step: Callable[[int], None] | None
+    title: str
+
+    def __post_init__(self) -> None:
+        train, schedule = self.train, self.schedule
         self.process = processes.current()
-        self.accelerator = Accelerator(
-            cpu=self.process.device.type == "cpu", device_placement=False
-        )
-        self.model, *self.penalties = modules
-        self.device, self.loss, self.schedule = device, loss, schedule
-        self.after_step, self.title = after_step, title
-        self.is_slow = True
-        self.train = Feed(train, train)
-        self.validation = None if validation is None else Feed(validation, train)
+        is_cpu = self.process.device.type == "cpu"
+        self.accelerator = Accelerator(cpu=is_cpu, device_placement=False)
+        self.model, *self.penalties = self.modules
         # Even batches, so that no last batch is too small to share or to normalise.
         self.n_batches = math.ceil(len(train) / schedule.batch_size)
         if len(train) // self.n_batches < self.process.count:
@@ -117,23 +111,24 @@ class _Run:
             parameters,
             lr=schedule.learning_rate,
             weight_decay=schedule.weight_decay,
-            fused=device.type in ("cpu", "cuda"),
+            fused=self.device.type in ("cpu", "cuda"),
         )
-        self.state = RunState(modules, adam)
+        self.state = RunState(self.modules, adam)
         # Accelerate's own wrapper of Adam would take a third of a small model's time.
         self.scaler = self.accelerator.scaler or torch.GradScaler("cpu", enabled=False)
-        self._share(modules.parameters())
+        self._share(self.modules.parameters())
         self.shared_model = self.accelerator.prepare_model(self.model)
 
     def finish(self, folder: Path | None) -> None:
         state = self.state
         checkpoint = None if folder is None else self._open(folder)
-        saved = reported = time.monotonic()
-        while not state.finished:
-            started = time.monotonic()
+        saved = time.monotonic()
+        n_epochs = self.schedule.epochs - len(state.history.train_loss)
+        for _ in processes.counted(range(n_epochs), f"{self.title}, epoch", n_epochs):
+            if state.finished:
+                break
             self._epoch()
             now = time.monotonic()
-            self.is_slow = now - started > _SLOW_EPOCH_SECONDS
             if checkpoint and (older := checkpoint.unmarked_match(state.history, self.schedule)):
                 processes.tell(f"{self.title}: {older} has the same first losses")
                 self._resume(older)
@@ -141,13 +136,10 @@ class _Run:
                 saved = now
                 if self.process.is_main:
                     checkpoint.save(state)
-            if now - reported >= _REPORT_SECONDS:
-                reported = now
-                processes.tell(f"{self.title}: {_latest(state.history, self.schedule)}")
         self.accelerator.wait_for_everyone()
 
     def _open(self, folder: Path) -> Checkpoint:
-        parts = [self.title, self.schedule, *identify_modules(self.state.modules)]
+        parts = [self.title, self.schedule, *identify_modules(self.modules)]
         for feed in (self.train, self.validation):
             parts += () if feed is None else identify_rows(feed)
         checkpoint = Checkpoint(folder, parts)
@@ -194,10 +186,10 @@ class _Run:
         order = np.random.default_rng([self.schedule.seed, epoch]).permutation(len(self.train))
         whole: list[Ints] = np.array_split(order, self.n_batches)
         plan = [rows[process.index :: process.count] for rows in whole]
-        batches: Iterable[Batch] = self._on_device(self.train, plan)
-        if self.is_slow:
-            batches = processes.counted(batches, f"{self.title}, epoch {epoch}, batch", len(plan))
-        self.state.modules.train()
+        latest = self.state.history.validation_loss or self.state.history.train_loss
+        label = f"{self.title}, epoch {epoch}" + (f" (loss {latest[-1]:.4f})" if latest else "")
+        batches = processes.counted(self._on_device(self.train, plan), f"{label}, batch", len(plan))
+        self.modules.train()
         total = torch.zeros((), device=self.device)
         for index, batch in enumerate(batches):
             step = (epoch - 1) * self.n_batches + index
@@ -213,7 +205,7 @@ class _Run:
             total += loss.detach() * len(plan[index])
             if self.after_step is not None:
                 self.after_step(step + 1)
-        self._share(self.state.modules.buffers())
+        self._share(self.modules.buffers())
         return sum(processes.from_everyone(float(total))) / len(self.train)
 
     def _share(self, tensors: Iterable[Tensor]) -> None:
@@ -225,7 +217,7 @@ class _Run:
     def _validate(self, feed: Feed) -> float:
         plan = processes.local_batches(len(feed), processes.scoring_batch_size(feed.examples))
         total = 0.0
-        with evaluating(self.state.modules):
+        with evaluating(self.modules):
             for batch in self._on_device(feed, plan):
                 loss = self._total_loss(self.model(batch.inputs), batch, 1.0)
                 total += float(loss) * len(batch.labels)
@@ -243,11 +235,3 @@ class _Run:
     def _on_device(self, feed: Feed, plan: list[Ints]) -> Iterator[Batch]:
         for batch in feed.batches(plan):
             yield batch if self.device.type == "cpu" else processes.to_device(batch, self.device)
-
-
-def _latest(history: History, schedule: Schedule) -> str:
-    line = f"epoch {len(history.train_loss)} of {schedule.epochs}, "
-    line += f"loss {history.train_loss[-1]:.4f}"
-    if history.validation_loss:
-        line += f", validation loss {history.validation_loss[-1]:.4f}"
-    return line

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from conceptleak.data.errors import InputError
 from conceptleak.nn import processes
 from conceptleak.nn.examples import Batch
 
@@ -22,6 +24,20 @@ class SelfTrained(nn.Module):
     own_steps: int = 1
     own_learning_rate: float = 1e-3
     _moments: Mapping[str, Tensor] = {}
+
+    @contextmanager
+    def _trained(
+        self, own_loss: Callable[[], Tensor], parameters: list[nn.Parameter]
+    ) -> Iterator[None]:
+        """In training, learn first. The block then has the parameters as constants."""
+        with ExitStack() as undo:
+            for parameter in parameters:
+                undo.callback(parameter.requires_grad_, parameter.requires_grad)
+            if parameters and self.training and torch.is_grad_enabled():
+                self._learn(own_loss, [parameter.requires_grad_() for parameter in parameters])
+            for parameter in parameters:
+                parameter.requires_grad_(False)
+            yield
 
     def _learn(self, own_loss: Callable[[], Tensor], parameters: list[nn.Parameter]) -> None:
         """Take `own_steps` steps. No `.grad` is set, so no other optimiser sees any of this."""
@@ -88,17 +104,15 @@ class Penalty(SelfTrained):
     """
 
     def __call__(self, units: Tensor, batch: Batch, progress: float = 1.0) -> Tensor:
-        learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        if learning and self.training and torch.is_grad_enabled():
-            self._learn(lambda: self.own_loss(units.detach().to(learning[0]), batch), learning)
-        try:
-            for parameter in learning:
-                parameter.requires_grad_(False)
+        if isinstance(batch, Tensor):
+            raise InputError(
+                "A Penalty is for train_encoder and train_joint. In a loop of your own, use "
+                "LeakageLoss(n_columns, n_classes), and call it as loss(logits, concepts, labels)."
+            )
+        own = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        with self._trained(lambda: self.own_loss(units.detach().to(own[0]), batch), own):
             term: Tensor = super().__call__(units, batch, progress)
-            return term
-        finally:
-            for parameter in learning:
-                parameter.requires_grad_(True)
+        return term
 
     def forward(self, units: Tensor, batch: Batch, progress: float) -> Tensor:
         """The term to add, given the logits. `progress` runs from 0 to 1 over the schedule."""

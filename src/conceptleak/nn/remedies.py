@@ -4,12 +4,11 @@ Each is an adversary beside a baseline that has the true concepts alone. The enc
 log-loss that the adversary saves. With a trained adversary that has the gradient of the
 conditional mutual information; the adversary's entropy, which Klys et al. use, does not, and
 leaves far more behind. An encoder can fool its own adversary, so judge it by a fresh audit.
-
-Unlike the audit, they read disputed rows too: an encoder that is spared those moves its leak there.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,7 +17,7 @@ from torch.nn import functional
 
 from conceptleak.data.arrays import unwrapped
 from conceptleak.data.errors import InputError
-from conceptleak.data.schema import Concept, ConceptSchema, default_names
+from conceptleak.data.schema import Concept, ConceptSchema, default_names, level_families
 from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.encoders import MLP
 from conceptleak.nn.examples import UNSEEN, Batch, Examples
@@ -64,6 +63,9 @@ class LeakageLoss(_Adversary):
     Args:
         n_columns: The concept columns. Logits past them are unsupervised, and left alone.
         n_classes: The classes of the label.
+        exact_truth: The concepts are free of error. Otherwise the cells where score and annotation
+            differ are hidden: a score that is right where the annotator is wrong is no leak.
+        names: The columns', if some are the levels of one softmax, named `concept::level`.
 
     Example:
         >>> import torch, conceptleak as cl
@@ -72,33 +74,38 @@ class LeakageLoss(_Adversary):
         >>> leakage_loss(logits, logits > 0, torch.randint(3, (128,))).backward()
     """
 
-    def __init__(self, n_columns: int, n_classes: int, *, seed: int = 0) -> None:
+    def __init__(
+        self,
+        n_columns: int,
+        n_classes: int,
+        *,
+        exact_truth: bool = False,
+        names: Sequence[str] | None = None,
+        seed: int = 0,
+    ) -> None:
         super().__init__()
         check_count("n_columns", n_columns, 1)
         check_count("n_classes", n_classes, 2)
-        self.n_columns = n_columns
-        self.residuals = _Residuals(ConceptSchema.infer(default_names(n_columns), None))
+        if names is not None and len(names) != n_columns:
+            raise InputError(f"There are {len(names)} names for {n_columns} concept columns.")
+        self.n_columns, self.exact_truth = n_columns, exact_truth
+        names = default_names(n_columns) if names is None else list(names)
+        self._read_as(ConceptSchema.joining(names, level_families(names)))
         self.baseline = MLP(n_columns, n_classes, hidden=(64,), seed=seed)
         self.adversary = MLP(2 * n_columns, n_classes, hidden=(128, 64), seed=seed + 1)
         self.requires_grad_(False)
+
+    def _read_as(self, schema: ConceptSchema) -> None:
+        self.residuals, self.bottleneck = _Residuals(schema), Bottleneck(schema)
 
     def forward(self, logits: Tensor, concepts: Any, labels: Any) -> Tensor:
         """(rows, columns) logits and true concepts, and a class index for each row."""
         logits, concepts, labels = map(unwrapped, (logits, concepts, labels))
         batch = self._checked(logits, concepts, labels)
-        if (
-            self.residuals.mean.device != logits.device
-            or self.residuals.mean.dtype != torch.float32
-        ):
-            with torch.inference_mode(False):  # or the moved weights could never learn
-                self.to(logits.device, torch.float32)
-        if self.training and torch.is_grad_enabled():
-            try:
-                learning = list(self.requires_grad_(True).parameters())
-                self._learn(lambda: self.own_loss(logits.detach(), batch), learning)
-            finally:
-                self.requires_grad_(False)
-        return self._gain(logits, batch)
+        with torch.inference_mode(False):  # or the moved weights could never learn
+            self.to(logits.device, torch.float32)
+        with self._trained(lambda: self.own_loss(logits.detach(), batch), list(self.parameters())):
+            return self._gain(logits, batch)
 
     def _checked(self, logits: Tensor, concepts: Any, labels: Any) -> Batch:
         _check_units(logits, self.n_columns)
@@ -112,8 +119,13 @@ class LeakageLoss(_Adversary):
                 f"{tuple(labels.shape)}.\nCall loss(logits, concepts, labels) with "
                 f"({n_rows}, {self.n_columns}) true concepts, and a class index for each row."
             )
-        if not concepts.isfinite().all():
-            raise InputError("Some concepts are NaN. Pass the rows whose concepts are all known.")
+        if not (
+            concepts.isfinite() if self.exact_truth else (concepts >= 0) & (concepts <= 1)
+        ).all():
+            raise InputError(
+                "Some concepts are NaN, or not from 0 to 1. Pass the rows whose concepts are all "
+                "known. Measured concepts need exact_truth=True."
+            )
         codes = labels.reshape(n_rows).long()
         is_class = (codes == labels.reshape(n_rows)) & (codes >= 0) & (codes < n_classes)
         if not (is_class | (codes == UNSEEN)).all():
@@ -124,10 +136,17 @@ class LeakageLoss(_Adversary):
         _check_units(units, self.n_columns)
         # Half precision is too coarse for a Cholesky factor.
         with torch.autocast(units.device.type, enabled=False):
-            logits = units[:, : self.n_columns].float()
-            residuals = self.residuals(logits, batch.concepts, remember=remember)
-            baseline = self.baseline(batch.concepts)
-            shift = self.adversary(torch.cat([residuals, batch.concepts], dim=1))
+            logits, concepts = units[:, : self.n_columns].float(), batch.concepts
+            if not self.exact_truth:
+                # Cells, not rows: an encoder would escape by disputing one cell of every row.
+                agrees = (self.bottleneck(logits.detach()) - concepts).abs() < 0.5
+                logits, concepts = (
+                    logits @ self.residuals.centring * agrees,
+                    concepts.where(agrees, 0.5),
+                )
+            residuals = self.residuals(logits, concepts, remember=remember)
+            baseline = self.baseline(concepts)
+            shift = self.adversary(torch.cat([residuals, concepts], dim=1))
         return (
             task_loss(self.baseline, baseline, batch.labels),
             task_loss(self.adversary, baseline.detach() + shift, batch.labels),
@@ -148,6 +167,7 @@ class LeakagePenalty(_Ramped, LeakageLoss):  # type: ignore[misc]
         train: The training rows, with concepts and labels.
         strength: The weight of a nat of leakage beside the concept loss, which is summed over
             the concepts. It is reached after a fifth of training. Choose it on validation rows.
+        exact_truth: As for `LeakageLoss`.
 
     Example:
         >>> import conceptleak as cl
@@ -156,10 +176,12 @@ class LeakagePenalty(_Ramped, LeakageLoss):  # type: ignore[misc]
         >>> history = cl.nn.train_encoder(cl.nn.MLP(1, 1), rows, penalty=penalty)
     """
 
-    def __init__(self, train: Examples, strength: float = 1.0, *, seed: int = 0) -> None:
+    def __init__(
+        self, train: Examples, strength: float = 1.0, *, exact_truth: bool = False, seed: int = 0
+    ) -> None:
         schema = _schema_of(train, strength)
-        super().__init__(len(schema.names), len(train.classes), seed=seed)
-        self.residuals = _Residuals(schema)  # which knows the categorical concepts
+        super().__init__(len(schema.names), len(train.classes), exact_truth=exact_truth, seed=seed)
+        self._read_as(schema)
         self.strength = float(strength)
         self.requires_grad_(True)
 

@@ -20,6 +20,7 @@ from conceptleak.nn.seeding import seeded
 from conceptleak.training.networks import Networks
 from conceptleak.training.trained import TrainingRun
 
+# A family's draws take much memory.
 _ROWS_AT_ONCE = 256
 
 
@@ -75,29 +76,18 @@ def _predict(
     split: str,
     corrected: Bools,
 ) -> Floats:
-    concepts = torch.tensor(truth[split], dtype=torch.float32)
-    blocks = _blocks(family, features[split], concepts, torch.from_numpy(corrected))
-    return torch.cat([family.predict(*block).cpu() for block in blocks]).double().numpy()
+    parts = features[split], torch.tensor(truth[split]).float(), torch.from_numpy(corrected)
+    blocks = zip(*(part.split(_ROWS_AT_ONCE) for part in parts), strict=True)
+    return torch.cat([family.predict(*block) for block in blocks]).double().numpy()
 
 
 @torch.no_grad()
 def _scores(networks: Networks, split: str, family: Family, features: Tensor) -> ConceptData:
-    logits, extras = [], []
-    for (block,) in _blocks(family, features):
-        logits.append(family(block).cpu())
-        extras.append({kind: values.cpu() for kind, values in family.extra(block).items()})
-    joined = {kind: torch.cat([extra[kind] for extra in extras]).numpy() for kind in extras[0]}
-    data = networks.as_data(split, torch.cat(logits).numpy())
+    logits = torch.cat([family(block) for block in features.split(_ROWS_AT_ONCE)])
+    data = networks.as_data(split, logits.numpy())
     by_column = {
-        f"{name} {kind}": values[:, column]
-        for kind, values in joined.items()
+        f"{name} {kind}": values[:, column].numpy()
+        for kind, values in family.extra(features).items()
         for column, name in enumerate(data.names)
     }
     return replace(data, extra=by_column)
-
-
-def _blocks(family: Family, *tensors: Tensor) -> Any:
-    """The tensors' rows in blocks on the family's device: its draws take much memory."""
-    device = next(family.parameters()).device
-    for block in zip(*(tensor.split(_ROWS_AT_ONCE) for tensor in tensors), strict=True):
-        yield [part.to(device) for part in block]

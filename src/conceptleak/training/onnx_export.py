@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError, quoted, require
+from conceptleak.data.schema import default_names
 from conceptleak.data.types import Json
 from conceptleak.mixed.checks import check_encoders
 from conceptleak.mixed.model import MixedTree
@@ -94,7 +95,7 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
         )
         for encoder in encoders
     ]
-    wanted = [_wanted(encoder, tree) for encoder in encoders]
+    wanted = [columns_for(tree, encoder.schema.names) for encoder in encoders]
     front = _Front(stages, wanted, [columns.index(name) for name in tree.feature_names])
     described = _about_pixels(encoders[0]) if shape else {"columns": columns, "levels": levels}
     example = torch.zeros(2, *(shape or [len(columns)]))
@@ -177,14 +178,12 @@ def _levels(encoders: Sequence[TrainedEncoder]) -> dict[str, list[str]]:
     return {column: sorted(found) for column, found in levels.items()}
 
 
-def _wanted(encoder: TrainedEncoder, tree: MixedTree) -> list[int]:
-    """The encoder's outputs in the tree's order. A tree without names takes them as they come."""
-    names = encoder.schema.names
-    if set(tree.encoder_names) <= set(names):
-        return [names.index(name) for name in tree.encoder_names]
-    if len(tree.encoder_names) != len(names):
+def columns_for(tree: MixedTree, names: Sequence[str]) -> list[int]:
+    """An encoder's outputs in the tree's order. A tree without names takes them as they come."""
+    wanted = names if tree.encoder_names == default_names(len(names)) else tree.encoder_names
+    if lacking := [name for name in wanted if name not in names]:
         raise InputError(
-            f"The tree reads {len(tree.encoder_names)} scores, but {encoder.path} predicts "
-            f"{len(names)}.\nGive the encoder on whose scores the tree was fitted."
+            f"The tree reads {quoted(lacking)}, but the encoder predicts {quoted(names)}.\n"
+            "Give the encoder on whose scores the tree was fitted."
         )
-    return list(range(len(names)))
+    return [names.index(name) for name in wanted]

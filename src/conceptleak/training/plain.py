@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,11 +83,7 @@ def _second_stage(
     if strength:
         # Stopping early would pick the epoch in which the adversary was weakest.
         schedule, validation = replace(schedule, patience=None), None
-        spare = settings.extra_units or 0
-        kind = partial(nn.MutualInformationPenalty, n_unsupervised=spare)
-        penalty = (nn.LeakagePenalty if settings.remedy == "leakage" else kind)(
-            stage.train, strength, seed=settings.seed
-        )
+        penalty = _penalty(settings, stage.train, strength)
     arguments = stage.module, stage.train, validation, schedule
     if settings.mode != "joint":
         return None, nn.train_encoder(*arguments, penalty=penalty, checkpoints=folder)
@@ -100,6 +97,15 @@ def _second_stage(
         checkpoints=folder,
     )
     return head, head.history or nn.History()
+
+
+def _penalty(settings: Any, rows: nn.Examples, strength: float) -> nn.Penalty:
+    if settings.remedy == "leakage":
+        return nn.LeakagePenalty(
+            rows, strength, exact_truth=settings.exact_truth, seed=settings.seed
+        )
+    spare = settings.extra_units or 0
+    return nn.MutualInformationPenalty(rows, strength, n_unsupervised=spare, seed=settings.seed)
 
 
 def _head(networks: Networks) -> str | torch.nn.Module:

@@ -9,9 +9,8 @@ from typing import Any
 
 from conceptleak.data import pickling
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.errors import InputError
 from conceptleak.data.scales import to_probabilities
-from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Floats
 from conceptleak.io.atomic import PathLike, write_bytes
 from conceptleak.loading import load_model
@@ -19,12 +18,11 @@ from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.derived import with_derived
 from conceptleak.mixed.explanation import Explanation, Trace
 from conceptleak.mixed.joint import with_joint
-from conceptleak.training.onnx_export import own_model, whole_model
+from conceptleak.training.onnx_export import columns_for, own_model, whole_model
 from conceptleak.training.own_encoder import OwnEncoder
 from conceptleak.training.trained_encoder import Reading, TrainedEncoder
 
 Encoder = TrainedEncoder | OwnEncoder
-_NO_JOINT = "The tree was fitted on one encoder, so it has no use for a joint one."
 
 
 def score_raw_inputs(
@@ -45,7 +43,7 @@ def score_raw_inputs(
     encoder = TrainedEncoder(encoder_dir, reading)
     joint = None if joint_dir is None else TrainedEncoder(joint_dir, reading)
     if tree is not None:
-        _check_pair(tree, encoder, joint)
+        _open([encoder, joint], tree)
     return _score(tree, encoder, joint, list(files))
 
 
@@ -73,9 +71,8 @@ class MixedCBM:
         self, encoder: Any, tree: MixedTreeClassifier | PathLike, *, joint_encoder: Any = None
     ) -> None:
         self.tree = load_model(tree) if isinstance(tree, str | os.PathLike) else tree
-        self.encoder = _open(encoder, self.tree, 0)
-        self.joint_encoder = None if joint_encoder is None else _open(joint_encoder, self.tree, 1)
-        _check_pair(self.tree, self.encoder, self.joint_encoder)
+        self.encoder, *joint = _open([encoder, joint_encoder], self.tree)
+        self.joint_encoder = joint[0] if joint else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickling.reduced("whole", **vars(self))
@@ -119,37 +116,21 @@ class MixedCBM:
             write_bytes(path, own_model(modules, fitted_tree(self.tree), example))
 
 
-def _open(encoder: Any, tree: MixedTreeClassifier, index: int) -> Encoder:
-    if isinstance(encoder, str | os.PathLike):
-        return TrainedEncoder(encoder)
-    if index == len(fitted_tree(tree).encoders):
-        raise InputError(_NO_JOINT)
-    return OwnEncoder(encoder, fitted_tree(tree), index)
-
-
-def _check_pair(tree: Any, encoder: Encoder, joint: Encoder | None) -> None:
-    computed = set(fitted_tree(tree).schema.names) - set(fitted_tree(tree).encoder_names)
-    needed = [
-        name
-        for name in getattr(tree, "feature_names_in_", ())
-        if name.removeprefix(JOINT_PREFIX) not in computed
-    ]
-    if not needed:  # fitted on a plain array, so columns go by position
-        return
-    if any(name.startswith(JOINT_PREFIX) for name in needed) != (joint is not None):
+def _open(given: Sequence[Any], tree: MixedTreeClassifier) -> list[Encoder]:
+    """The encoders among `given`, checked to suit the tree."""
+    model, given = fitted_tree(tree), [one for one in given if one is not None]
+    if len(given) != len(model.encoders):
         raise InputError(
             "The tree was fitted on two encoders. Give the joint one too."
-            if joint is None
-            else _NO_JOINT
+            if len(given) < len(model.encoders)
+            else "The tree was fitted on one encoder, so it has no use for a joint one."
         )
-    for name in needed:
-        scorer = joint if joint is not None and name.startswith(JOINT_PREFIX) else encoder
-        if name.removeprefix(JOINT_PREFIX) not in scorer.schema.names:
-            raise InputError(
-                f'The tree reads "{name}", but the encoder predicts '
-                f"{quoted(scorer.schema.names)}.\n"
-                "Give the encoder on whose scores the tree was fitted."
-            )
+    encoders: list[Encoder] = []
+    for index, one in enumerate(given):
+        one = TrainedEncoder(one) if isinstance(one, str | os.PathLike) else one
+        encoders.append(one if isinstance(one, TrainedEncoder) else OwnEncoder(one, model, index))
+        columns_for(model, encoders[-1].schema.names)
+    return encoders
 
 
 def _score(

@@ -169,13 +169,10 @@ class TrainedEncoder:
             values = records.encode_records(table, self.inputs.features)
             return _Rows(values, None if named is None else read_names(named, None, "id"), columns)
         paths, skipped = _first(table, self._image_names()), 0
-        if paths is None:
-            first, *others = table.fields.values()
-            if len(first.shape) > 2 and not others:
-                return _Rows(self._from_pixels(first.load()))
-            if first.is_column and not others:
-                # One column of words has no header that a reader could tell from its cells.
-                paths, skipped = first, int(text_of(first.load()[0]) in self._image_names())
+        first, *others = table.fields.values()
+        if paths is None and first.is_column and not others:
+            # One column of words has no header that a reader could tell from its cells.
+            paths, skipped = first, int(text_of(first.load()[0]) in self._image_names())
         if paths is None:
             raise InputError(
                 f"{self.path} reads images, but there is no column of image paths, such as "

@@ -98,7 +98,7 @@ def penalty_for(remedy: Remedy | None, train: Examples, n_units: int, seed: int)
         return None
     kind, strength = remedy
     if kind == LEAKAGE:
-        return LeakagePenalty(train, strength, seed=seed)
+        return LeakagePenalty(train, strength, exact_truth=True, seed=seed)
     spare = n_units - len(train.schema.names)
     return MutualInformationPenalty(train, strength, n_unsupervised=spare, seed=seed)
 
