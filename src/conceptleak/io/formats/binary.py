@@ -21,7 +21,7 @@ from conceptleak.io.formats.fields import Source, decoding
 
 def read_npy(path: Path, name: str) -> Source:
     source = Source(name, "array")
-    _add_npy(source, Path(name).stem, partial(path.open, "rb"), path.stat().st_size, name)
+    _add_npy(source, Path(name).stem, lambda: path.open("rb"), path.stat().st_size, name)
     return source
 
 

@@ -84,7 +84,7 @@ def _parse(
     width, n_rows, n_feeds, n_returns = len(layout.names), 0, 0, 0
     with Path(file.name).open("rb") as binary:
         for text in iter(partial(binary.read, 2**20), b""):
-            n_feeds += np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            n_feeds += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
             n_returns += text.count(b"\r") if b"\r" in text else 0
     limits.check_shape((max(n_feeds, n_returns) - layout.n_above, width), name, item_bytes=4)
     columns: list[Array] = [np.empty(n_feeds + n_returns + 1, np.bool_) for _ in range(width + 1)]

@@ -145,7 +145,7 @@ def named_scores(files: OpenFiles, task: Task) -> tuple[list[Column], list[Colum
 
 
 def _holds_numbers(column: Column) -> bool:
-    """ "raw_text" is no score. A logit that is no number is an error, and is named later."""
+    """Free text, as in "raw_notes", is no score. Text among logits is refused later."""
     return column.rank < 2 or bool(np.mean(np.isnan(to_numbers(column.load()[:1000]))) < 0.5)
 
 
@@ -194,8 +194,8 @@ def choose(rivals: list[Column], files: OpenFiles, option: str) -> Column:
         ours, theirs = (to_numbers(own.field.load()[:1000]) for own in (first, other))
         is_same = np.array_equal(ours, theirs, equal_nan=True)
         if ours.shape == theirs.shape and first.scale != other.scale:
-            ranks = (own.reshape(len(own), -1)[:, 0].argsort().argsort() for own in (ours, theirs))
-            is_same = len(ours) < 20 or np.corrcoef(*ranks)[0, 1] > 0.5
+            ranks = [own.reshape(len(own), -1)[:, 0].argsort().argsort() for own in (ours, theirs)]
+            is_same = len(ours) < 20 or np.corrcoef(ranks)[0, 1] > 0.5
         if not is_same:
             raise OptionError(
                 f'The {first.field} and "{other.field.name}" could both be the {option}.',

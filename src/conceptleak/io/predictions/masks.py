@@ -62,7 +62,7 @@ def apply_mask(table: Array, stated: Mask | None, truths: Truths, at: Ints, rows
     values, covered = np.full(table.shape, np.nan, np.float32), np.zeros(table.shape, np.bool_)
     for field, (columns, own) in places.items():
         positions = at if field.source is truth.source else rows.of(field)
-        cells = truth_values(field.load()).reshape(field.shape[0], -1)[np.ix_(positions, own)]
+        cells = truth_values(field.load()).reshape(field.shape[0], -1)[:, own][positions]
         values[:, columns] = np.where(positions[:, None] < 0, np.nan, cells)
         covered[:, columns] = True
     # 0 marks unknown cells; or 1 does, among grades of certainty from 1 on, as in CUB.

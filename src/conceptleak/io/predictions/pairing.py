@@ -26,7 +26,7 @@ def find_truths(files: OpenFiles, concepts: Concepts, task: Task) -> None:
     """The scores' own file serves for the concepts that no other has."""
     stated, sources = files.options.concepts, files.truths
     if stated and names_a_file(stated) and not split_reference(stated)[1]:
-        stated, sources = None, [files.open(stated)]
+        sources, stated = [files.open(stated)], None
     if stated:
         found = [_stated(files.claim("concepts", stated, [*sources, files.main]), files, concepts)]
     else:

@@ -18,7 +18,7 @@ from conceptleak.io.tables.cells import shown, to_numbers
 from conceptleak.io.tables.rows import Rows
 
 SCALE_NAMES = {"logit": "logits", "probability": "probabilities", "raw": "raw scores"}
-_COLUMNS_AT_ONCE = 16
+_COLUMNS_AT_ONCE = 8
 # So many logits in a row do not all fall between 0 and 1.
 _FEWEST_ROWS_TO_JUDGE = 20
 

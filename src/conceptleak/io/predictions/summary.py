@@ -90,8 +90,9 @@ def _lines(data: ConceptData, roles: Roles) -> Iterator[str]:
     yield f"{line}."
     line = f"Label: {_label_text(data, origin(roles.label.fields) if roles.label else '')}."
     if data.predictions is not None:
-        classes = data.prediction_classes if data.predictions.shape[1:] == (1,) else None
-        whose = "" if classes is None else f', as that of "{classes[-1]}"'
+        order = data.prediction_classes if data.class_order is None else data.class_order
+        is_lone = data.predictions.shape[1:] == (1,) and not any(roles.outputs.values())
+        whose = f', as that of "{order[-1]}"' if is_lone and order is not None else ""
         line += f" Predictions: {origin(roles.outputs)}{whose}."
     yield line
     concepts = data.schema.concepts

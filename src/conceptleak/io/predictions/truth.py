@@ -52,10 +52,10 @@ def read_truth(
                 f"{quoted(sorted(odd & other.keys()))}, which another annotator has.\n"
                 "Give every annotator the same concepts, with blanks for what one did not read."
             )
-    readings = defaultdict(list)
+    readings: dict[tuple[str, ...], list[Array]] = defaultdict(list)
     for own in filter(None, files):
         readings[tuple(own)] += _readings(own, rows, mask, kinds)
-    tables = next(iter(readings.values()), [])
+    tables: list[Any] = next(iter(readings.values()), [])
     if len(readings) > 1:  # Each file has some of the concepts, and maybe fewer annotators.
         order = np.argsort([annotated.index(name) for own in readings for name in own])
         depth = max(map(len, readings.values()))
@@ -85,7 +85,7 @@ def _readings(
 def _numbers(truths: Truths, rows: Rows) -> Array:
     """Every row of one file's truth."""
     columns, mapping = list(truths.values()), rows.files.options.level_map
-    levels = defaultdict(list)
+    levels: dict[Column, list[str]] = defaultdict(list)
     for name, column in truths.items():
         stem, _, level = name.removeprefix(JOINT_PREFIX).partition(LEVEL_SEPARATOR)
         if loose(stem) == loose(column.stem) and level and level not in levels[column]:
@@ -160,7 +160,7 @@ def _checked(
     is_third = ~(np.isnan(table) | (np.abs(table) == 1) | (table == 0))
     is_free = np.array([kinds.get(name) not in ("ordinal", "continuous") for name in names])
     # Someone who names a policy means it for a lone 0.5 or 9 beside 0 and 1, which is no grade.
-    thirds = np.unique(table[is_third & is_free]) if options.unknown else ()
+    thirds = np.unique(table[is_third & is_free]) if options.unknown else np.empty(0)
     if len(thirds) == 1 and not (table[:, is_third.any(axis=0)] == -1).any():
         rows.files.log.tell(f"Read {thirds[0]:g} as unknown. For a grade, see --concept-kinds.")
         table[is_third & is_free], is_third = np.nan, is_third & ~is_free

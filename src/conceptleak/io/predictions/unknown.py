@@ -31,7 +31,7 @@ def apply_policy(data: ConceptData, policy: str, log: ReadLog) -> ConceptData:
     count = counted(sum(map(np.count_nonzero, masks.values())), "unknown value")
     told = f"{count} in {quoted(own.name for own in masks)}"
     if policy == "drop":
-        if not (known := ~gaps.any(axis=1)).any():
+        if not (known := np.asarray(~gaps.any(axis=1))).any():
             raise InputError(f"Every row has a gap ({told}), so --unknown drop leaves none.")
         log.tell(f"Dropped {(~known).sum():,} of {len(known):,} rows for {told}.")
         return replace(data.take(known), concepts=compact(truth[known], data.schema))

@@ -133,14 +133,14 @@ def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> N
                 id=f"{field.name}={key.name}" if share > 0.5 else None,
             )
     for key in theirs:
-        field = ours[0].source.find(key.name) if ours else None
+        twin = ours[0].source.find(key.name) if ours else None
         is_named = is_named_id(key) or loose(key.name) in PATIENT_WORDS
-        if not (field and field in ours and is_named and key.shape == field.shape[:1]):
+        if not (twin and twin in ours and is_named and key.shape == twin.shape[:1]):
             continue
-        if (differs := _texts(field) != _texts(key)).any() and not _counts_rows(key):
+        if (differs := _texts(twin) != _texts(key)).any() and not _counts_rows(key):
             raise InputError(
                 f"{key.place(int(differs.argmax()))} differs from the same row of "
-                f"{field.source.name}, so the files are in different orders.\nGive both ids."
+                f"{twin.source.name}, so the files are in different orders.\nGive both ids."
             )
 
 

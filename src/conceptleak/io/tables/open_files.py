@@ -119,6 +119,7 @@ class OpenFiles:
         raise OptionError(
             f'{flag_of(option)} "{reference}" matches no {sources[0].noun} and no file.{hint}',
             " ".join(source.contents() for source in sources),
+            option,
             **{option: close if hint and getattr(self.options, option) == reference else None},
         )
 
