@@ -153,9 +153,29 @@ def test_the_printed_call_gives_the_right_reading(case):
     check(eval(suggested(str(raised.value))))
 
 
-def test_an_audit_of_mixed_splits_prints_the_command_for_the_held_out_rows(run):
-    path = save(frame(**{"data split": ["train", "test"] * 20}))
-    refused = run("audit", path, "--jobs", 1)
+def many_rows(**more):
+    """Three hundred rows of pure scores. The model's lone score is for the class "ill"."""
+    random = np.random.default_rng(0)
+    truth = random.integers(0, 2, (300, 3))
+    logits = 4.0 * truth - 2 + random.normal(size=truth.shape)
+    is_ill = truth.sum(axis=1) + random.normal(size=300) > 1.5
+    table = columns("*_true", truth) | columns("*_logit", logits)
+    return pd.DataFrame(table | {"label": np.where(is_ill, "ill", "well"), **more})
+
+
+STAYS = many_rows(**{"Stay no": range(300)}).iloc[np.arange(400) // 4]
+
+
+@pytest.mark.parametrize(
+    ("table", "told"),
+    [
+        (many_rows(**{"data split": ["train", "test"] * 150}), "Read 150 rows"),
+        (many_rows().eval("y_logit = mass_logit + edema_logit + streaks_logit"), 'that of "ill"'),
+        (STAYS.assign(mass_logit=STAYS.mass_logit + np.linspace(0, 0.1, 400)), "100 groups"),
+    ],
+)
+def test_what_stops_an_audit_prints_the_command_that_settles_it(run, table, told):
+    refused = run("audit", save(table), "--jobs", 1)
     assert refused.status == 2
     outcome = run(*shlex.split(suggested(refused.err))[1:])
-    assert (outcome.status, "Read 20 rows" in outcome.err) == (0, True)
+    assert (outcome.status, told in outcome.err) == (0, True)

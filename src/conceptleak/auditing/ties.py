@@ -9,7 +9,7 @@ import numpy as np
 
 from conceptleak.auditing.row_order import comparable_scores, standardised
 from conceptleak.data.arrays import encode, find_missing
-from conceptleak.data.commands import arguments
+from conceptleak.data.commands import arguments, suggestion
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.rows import at_most
@@ -74,7 +74,8 @@ def tying_columns(design: Design, metadata: Mapping[str, Array]) -> Iterator[Not
             f"Rows with the same \"{name}\" repeat each other's label and scores, as one patient's "
             "do. Taken as independent, they would pass for a leak.\n"
             f"Add {arguments('--group', name)} (groups=). If they are independent all the same, "
-            f"add {arguments('--ignore', name)}, or leave it out of the metadata.",
+            f"add {arguments('--ignore', name)}, or leave it out of the metadata."
+            + suggestion(group=name),
             refuses=True,
         )
 

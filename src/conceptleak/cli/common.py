@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from conceptleak.data.commands import command
+from conceptleak.data.commands import command, suggesting
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 from conceptleak.io import outputs as outputs_module
-from conceptleak.io.refusals import REPEATED, as_words, flag_of, suggesting
+from conceptleak.io.refusals import REPEATED, as_words, flag_of
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]

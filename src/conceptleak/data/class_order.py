@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.commands import arguments
+from conceptleak.data.commands import arguments, suggestion
 from conceptleak.data.errors import InputError, Notice, quoted
 from conceptleak.data.scales import standardised
 from conceptleak.data.types import Array, Floats, Ints
@@ -67,6 +67,8 @@ def checked_order(outputs: Floats, codes: Ints, classes: Array, role: str) -> li
     )
     if len(classes) == 2:
         message += " A single column is for the second."
+    if len(classes) <= _MOST_CLASSES_SPELT:
+        message += suggestion(classes=",".join(map(str, classes[better])))
     return [Notice("class_order", message, refuses=True)]
 
 

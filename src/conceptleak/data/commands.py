@@ -4,6 +4,13 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+Spelling: TypeAlias = Callable[[Mapping[str, str]], str]
+_spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
 
 
 class Placeholder(str):
@@ -31,3 +38,19 @@ def _quoted(word: str) -> str:
         for character in word
     )
     return f"$'{''.join(spelt)}'"
+
+
+def suggestion(**likely: str | None) -> str:
+    """The last lines of a message: what the user typed, with these options."""
+    spell, known = _spelling.get(), {name: value for name, value in likely.items() if value}
+    return f"\nMost likely:\n  {spell(known)}" if spell and known else ""
+
+
+@contextmanager
+def suggesting(spell: Spelling) -> Iterator[None]:
+    """Within the block, `spell` writes out what the user typed with some options changed."""
+    token = _spelling.set(spell)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TypeAlias
-
+from conceptleak.data.commands import suggestion
 from conceptleak.data.errors import InputError
 
-Spelling: TypeAlias = Callable[[Mapping[str, str]], str]
 # The options that add a value each time that they are given. Any other is replaced.
 _LISTS = "truth rechecked metadata where ignore given extra levels concept_kinds"
 REPEATED = frozenset(_LISTS.split())
-_spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
 
 
 class OptionError(InputError):
@@ -31,22 +25,6 @@ class OptionError(InputError):
     ) -> None:
         self.problem, self.option = problem, option or next(iter(likely), "")
         super().__init__(f"{problem}\n{remedy}".rstrip() + suggestion(**likely))
-
-
-def suggestion(**likely: str | None) -> str:
-    """The last lines of a message: what the user typed, with these options."""
-    spell, known = _spelling.get(), {name: value for name, value in likely.items() if value}
-    return f"\nMost likely:\n  {spell(known)}" if spell and known else ""
-
-
-@contextmanager
-def suggesting(spell: Spelling) -> Iterator[None]:
-    """Within the block, `spell` writes out what the user typed with some options changed."""
-    token = _spelling.set(spell)
-    try:
-        yield
-    finally:
-        _spelling.reset(token)
 
 
 def flag_of(keyword: str) -> str:

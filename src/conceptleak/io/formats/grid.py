@@ -102,7 +102,7 @@ def _parse(
         converters=dict.fromkeys(as_text, str),
         keep_default_na=False,  # None and NA are classes like any other
         na_values=[""],
-        skipinitialspace=True,
+        skipinitialspace=layout.has_spaces,
         skip_blank_lines=False,  # so that rows keep the numbers that an editor shows
         low_memory=False,
         chunksize=max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // width),

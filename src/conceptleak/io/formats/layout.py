@@ -25,12 +25,14 @@ class TableLayout:
         names: one for each column, and empty where it has none.
         n_above: how many rows come before the data: titles, empty rows and the header.
         decimal: "." or ",". None where the file shows both, or does not show which.
+        has_spaces: whether spaces follow or make the separators. Skipping them takes time.
     """
 
     separator: str
     names: list[str]
     n_above: int
     decimal: str | None
+    has_spaces: bool
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -47,7 +49,10 @@ def find_layout(lines: list[str], name: str) -> TableLayout:
     if separator == " " and names[0] == "#":  # as numpy.savetxt marks a header
         names = names[1:]
     cells = [cell for row in rows[n_above:] for cell in row if "." in cell or "," in cell]
-    return TableLayout(separator, names, n_above, _decimal_mark(cells[:1000], separator))
+    has_spaces = separator == " " or any(f"{separator} " in line for line in lines)
+    return TableLayout(
+        separator, names, n_above, _decimal_mark(cells[:1000], separator), has_spaces
+    )
 
 
 def _rows_alike(lines: list[str], separator: str) -> int:

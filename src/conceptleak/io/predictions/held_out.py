@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from conceptleak.data.commands import suggestion
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
 from conceptleak.data.text import counted
 from conceptleak.io.formats.fields import Field
 from conceptleak.io.name_roles import words_of
-from conceptleak.io.refusals import suggestion
 from conceptleak.io.tables.ids import check_ids
 from conceptleak.io.tables.rows import Rows
 

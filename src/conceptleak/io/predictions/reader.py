@@ -133,7 +133,7 @@ def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
         scale=scale,
         given={name: read_column(own, rows.of(own), True) for own, name in roles.given.items()},
         target_names=label.headings if label and kind == "multi_label" else None,
-        row_numbers=rows.numbers.load()[rows.kept],
+        row_numbers=rows.take(rows.numbers, rows.numbers.load()),
         image_paths=side_fields.read_images(rows),
         label_kind=kind,
         concept_kinds=kinds,

@@ -67,7 +67,8 @@ def settle_scale(scores: Floats, columns: dict[str, Column], stated: str, rows: 
     """
     names, named = list(columns), [column.scale for column in columns.values()]
     options, first = rows.files.options, columns[names[0]].field
-    lows, highs = scores.min(axis=0), scores.max(axis=0)
+    judged = scores if "probability" in named else scores[:1000]
+    lows, highs = judged.min(axis=0), judged.max(axis=0)
     is_bounded = (lows >= -1e-6) & (highs <= 1 + 1e-6)
     is_judged = len(scores) >= _FEWEST_ROWS_TO_JUDGE
     if is_judged and stated != "raw":

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from conceptleak.data.commands import suggestion
 from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array
 from conceptleak.io import name_roles
@@ -17,7 +18,6 @@ from conceptleak.io.formats.fields import Field
 from conceptleak.io.name_roles import EXTRA_PREFIX, NAMELESS, affixes, key_role, loose
 from conceptleak.io.predictions.columns import Task, whole
 from conceptleak.io.predictions.scores import read_numbers
-from conceptleak.io.refusals import suggestion
 from conceptleak.io.tables.cells import text_of, texts_of, to_numbers
 from conceptleak.io.tables.features import read_column
 from conceptleak.io.tables.ids import part_of
