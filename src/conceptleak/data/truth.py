@@ -46,9 +46,10 @@ def read_truth(
     placed = {role: layout.place(table, role, notices) for role, table in tables.items()}
     table, rows, columns = _stacked(placed, names)
     annotators = np.repeat(np.arange(len(placed)), [len(part[1]) for part in placed.values()])
-    if table.size and np.count_nonzero(present := table == 1) == np.count_nonzero(table):
-        table = table if table.dtype == np.uint8 else present.view(np.uint8)
-    elif table.size:
+    is_plain = not table.size or (table.dtype == np.uint8 and table.max() <= 1)
+    if not is_plain and np.count_nonzero(present := table == 1) == np.count_nonzero(table):
+        table = present.view(np.uint8)
+    elif not is_plain:
         # The known part alone, in a copy: the user's own array is never written to.
         has_row, has_column = arrays.known_extent(table)
         table = np.asarray(table[np.ix_(has_row, has_column)], np.result_type(table, np.float32))
