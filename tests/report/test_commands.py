@@ -176,3 +176,11 @@ def test_an_audit_with_every_gate_fits_a_small_terminal(folder, monkeypatch):
     assert status == 3
     assert sum(max(1, math.ceil(len(line) / 80)) for line in lines) <= 25
     assert any("--disputed" in line for line in lines)
+
+
+def test_the_commands_after_training_and_the_demo_run(folder, run, monkeypatch):
+    monkeypatch.setitem(USERS_OWN, "<FILE>", "raw.csv")
+    trained = run("train", "data.toml", "--out", "run (1)/ריצה [a]")
+    assert follow(printed(trained.out + trained.err), run) == {"audit", "fit", "predict", "export"}
+    demo = run("demo", "--out", "run (1)/הדגמה [a]")
+    assert {"refine", "fit"} <= follow(printed(demo.out + demo.err), run, deeper=())

@@ -13,7 +13,7 @@ from conceptleak.report.audit_text import (
     ranked_paths,
     ranked_targets,
 )
-from conceptleak.report.blocks import Table, TableColumn, rule_column
+from conceptleak.report.blocks import Table, TableColumn
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.quality import QUALITY_COLUMNS
 from conceptleak.report.words import count, decimal, listed, percent
@@ -80,7 +80,7 @@ def path_table(audit: AuditRecord) -> Table:
     return Table.of(
         ranked_paths(audit),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column(audit.paths, "The true concepts that its rows share.", brief=False),
+        TableColumn("Rule", lambda path: path.rule, None, "Its rows' true concepts.", long=True),
         TableColumn("Rows", lambda path: path.n_rows, count),
         TableColumn(class_title(audit), lambda path: class_summary(audit, path), minor=True),
         _leakage_column("Per row of the path."),

@@ -18,7 +18,6 @@ from conceptleak.report.words import counted, listed, percent
 _Audit = TypeVar("_Audit", bound=AuditRecord)
 
 VERDICTS = {"leak": "Leak", "not_detected": "Not detected", "inconclusive": "Inconclusive"}
-TONES: dict[str, Tone] = {"leak": "leak", "not_detected": "clear", "inconclusive": "unsure"}
 # From the worst to the best.
 STATE_TONES: dict[State, Tone] = {
     "misleading": "leak",

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from conceptleak.findings.examples import Example
-from conceptleak.findings.tree import HardCondition, rule_text
 from conceptleak.report import words
 from conceptleak.report.drawing.scene import Scene
-from conceptleak.report.shortening import brief_rules
 
 Tone: TypeAlias = Literal["plain", "leak", "clear", "unsure", "quiet"]
 Record = TypeVar("Record", contravariant=True)
@@ -154,21 +152,6 @@ class TableColumn(Generic[Record]):
     def text(self, record: Record) -> str:
         star = "* " if self.starred and self.flagged(record) else ""
         return star + (self.spell or str)(self.value(record))
-
-
-class _Path(Protocol):
-    @property
-    def id(self) -> int: ...
-
-    @property
-    def conditions(self) -> Sequence[HardCondition]: ...
-
-
-def rule_column(paths: Sequence[_Path], meaning: str = "", *, brief: bool) -> TableColumn[_Path]:
-    """Each path's rule, cut short if `brief`. The paths are in the order of their ids."""
-    rules = [path.conditions for path in paths]
-    texts = list(map(rule_text, brief_rules(rules) if brief else rules))
-    return TableColumn("Rule", lambda path: texts[path.id], meaning=meaning, long=True)
 
 
 @dataclass(frozen=True)

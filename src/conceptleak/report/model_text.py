@@ -23,7 +23,6 @@ from conceptleak.report.blocks import (
     Table,
     TableColumn,
     Tone,
-    rule_column,
 )
 from conceptleak.report.quality import QUALITY_COLUMNS
 from conceptleak.report.tree import TreeView, prediction
@@ -173,7 +172,7 @@ def path_table(model: ModelRecord) -> Table:
     return Table.of(
         ranked_paths(model),
         TableColumn("Path", lambda path: path.id, str),
-        rule_column(model.paths, brief=False),
+        TableColumn("Rule", lambda path: path.rule, long=True),
         TableColumn("Rows", lambda path: path.n_rows, count, "Training rows."),
         TableColumn(
             "Hard prediction",
