@@ -6,7 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 
@@ -151,6 +151,7 @@ def test_predictions_stand_in_for_a_head_that_no_file_holds(model, tmp_path):
         live.export_onnx(tmp_path / "model.onnx")
 
 
+@pytest.mark.filterwarnings("ignore:The veto of concept")
 @pytest.mark.parametrize("scale", ["logit", "probability"])
 @pytest.mark.parametrize("reads", ["scores", "probabilities", "logits"])
 def test_a_linear_head_is_saved_and_exported(tmp_path, scale, reads):
@@ -178,6 +179,23 @@ def test_a_head_may_read_columns_in_its_own_order_and_a_side_channel(tmp_path):
     assert_all_forms_agree(shipped, fresh, tmp_path, extra=fresh.extra["side"])
     with pytest.raises(InputError, match='also reads "side"'):
         shipped.predict(fresh.scores)
+
+
+def test_a_linear_estimator_without_probabilities_is_saved_too(model, tmp_path):
+    ridge = RidgeClassifier().fit(TRAIN.scores[:, ::-1], TRAIN.labels)
+    frame = pd.DataFrame(JUDGED.scores, columns=JUDGED.names).iloc[:, ::-1]
+    whole = model.admit(frame, JUDGED.labels, head=ridge, max_share=1)
+    np.testing.assert_array_equal(whole.predict(FRESH), ridge.predict(FRESH.scores[:, ::-1]))
+    assert_all_forms_agree(whole, FRESH, tmp_path)
+
+
+def test_a_head_still_reads_the_concepts_that_have_no_truth():
+    truth = np.where(np.arange(7) == 6, np.nan, TRAIN.concepts)
+    rows = cl.ConceptData.from_arrays(TRAIN.scores, TRAIN.labels, concepts=truth, names=TRAIN.names)
+    with pytest.warns(ConceptLeakWarning):
+        whole = cl.MixedTreeClassifier().fit(rows).admit(JUDGED, head=HEAD, max_share=1)
+    np.testing.assert_array_equal(whole.predict(FRESH), HEAD.predict(FRESH.scores))
+    assert whole.evaluate(FRESH).reliance.value is None
 
 
 def test_a_correction_reroutes_the_row_and_reaches_the_head(model):

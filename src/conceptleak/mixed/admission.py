@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from conceptleak.data.arrays import column_names
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.head import adapt_head
@@ -56,7 +57,7 @@ def with_head(model: MixedTree, given: Any, scores: Floats, codes: Ints, head: A
     judged = replace(
         model.head,
         n_rows=np.bincount(rules.paths, minlength=n_paths),
-        gains=np.bincount(rules.paths, better, n_paths),
+        gains=np.bincount(rules.paths, better, n_paths).astype(np.float64),
         hits=np.stack([np.bincount(rules.paths[right], minlength=n_paths) for right in is_right]),
     )
     frontier = head_frontier(replace(model, head=judged), given, scores, codes)
@@ -72,7 +73,8 @@ def _unjudged(model: MixedTree, given: Any, scores: Floats, codes: Ints, head: A
     rows = as_head_reads(model, given, scores)
     columns, extra = rows.schema.names, {name: part.shape[1] for name, part in rows.extra.items()}
     stated = given.class_order if isinstance(given, ConceptData) else None
-    order, reads_scores = np.arange(len(model.classes)), True
+    order: Ints = np.arange(len(model.classes))
+    reads_scores = True
     if head is not None:
         adapted = adapt_head(head, rows)
         order = order_of(stated if adapted.classes is None else adapted.classes, model.classes)
@@ -108,6 +110,8 @@ def as_head_reads(model: MixedTree, given: Any, scores: Floats | None = None) ->
     names = model.given_columns or model.encoder_names
     if data is not None and set(model.encoder_names) <= set(data.names):
         names = data.names
+    elif set(names) <= set(header := column_names(given) or ()):
+        names = sorted(names, key=list(header).index)
     derived = {rule.name for rule in model.derived}
     columns = tuple(n for n in names if n not in derived and not n.startswith(JOINT_PREFIX))
     extra = {name: part.shape[1] for name, part in data.extra.items()} if data else {}

@@ -26,7 +26,7 @@ from conceptleak.trees import rules
 
 
 def describe(model: MixedTree, settings: TreeSettings, file: str | None) -> ModelDescription:
-    frontier = model.head and model.head.frontier
+    frontier = model.head.frontier if model.head else None
     return ModelDescription(
         classes=[plain(label) for label in model.classes],
         concepts=[
@@ -49,7 +49,7 @@ def describe(model: MixedTree, settings: TreeSettings, file: str | None) -> Mode
         ],
         revisions=list(model.revisions),
         digest=model.digest,
-        head=model.head and _describe_head(model.head),
+        head=_describe_head(model.head) if model.head else None,
         file=file,
         frontier=frontier and replace(frontier, model_file=file),
     )

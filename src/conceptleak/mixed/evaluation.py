@@ -75,6 +75,9 @@ def evaluate(
         found["hard_reliance"] = found["reliance"]
         if not np.array_equal(mixed.probabilities, hard.probabilities):
             found["hard_reliance"] = _reliance(rows, hard, annotated, model.classes)
+        if "head" in found and model.head and not {*model.head.columns} <= {*model.schema.names}:
+            reason = "The head also reads concepts that the tree had no truth for."
+            found["reliance"] = ModelReliance(metric=found["reliance"].metric, reason=reason)
     return Evaluation(
         n_rows=len(codes),
         hard=measure(hard, codes),
@@ -127,10 +130,10 @@ def _reliance(rows: ConceptData, decisions: Decisions, at: Bools, classes: Array
         rows = replace(rows, predictions=shares, prediction_classes=classes)
     else:
         rows = replace(rows, predictions=classes[codes])
-    metric = Outcomes.of(rows).leading_metric
     assert rows.labels is not None
     if len(classes) < 2 or (rows.labels == rows.labels[0]).all():
-        return ModelReliance(metric=metric, reason="There is only one class.")
+        return ModelReliance(metric="accuracy", reason="There is only one class.")
+    metric = Outcomes.of(rows).leading_metric
     design = Design.of(single_targets(rows)[0], n_jobs=1)
     if isinstance(whole := measure_reliance(design), NoAnswer):
         return ModelReliance(metric=metric, reason=whole.reason)
@@ -145,6 +148,6 @@ def _reliance(rows: ConceptData, decisions: Decisions, at: Bools, classes: Array
         value=estimate.value,
         low=low,
         high=high,
-        undisputed=undisputed and undisputed.value,
+        undisputed=None if undisputed is None else undisputed.value,
         n_disputed=len(design.rows) - len(design.undisputed.rows),
     )

@@ -132,8 +132,8 @@ class Explanation:
         if self.stopped_at is not None:
             lines.append(f"  Stopped at a leaky split on {self.stopped_at}, which was corrected.")
         if self.uses_head:
-            rule = "agrees" if self.rule_agrees else f"gives {self.hard_prediction}"
-            lines.append(f"  This path is admitted, so your head decided. The rule {rule}.")
+            says = "agrees" if self.rule_agrees else f"gives {self.hard_prediction}"
+            lines.append(f"  This path is admitted, so your head decided. The rule {says}.")
         elif self.changed_by_leakage:
             lines.append(f"  Leakage changed this: the hard rules give {self.hard_prediction}.")
         elif any(rule.kind == "leaky" for rule in self.rules):

@@ -105,12 +105,13 @@ def as_linear(
     if head.linear is not None:
         run(head, rows, classes, "logits")  # It must have an output for each class.
         return head.linear
-    if head.weight is None or head.decide is None or not hasattr(given, "intercept_"):
+    if head.weight is None or not hasattr(given, "intercept_"):
         return None
-    linear = LinearHead(head.weight, given.intercept_)
-    ours, theirs = (run(one, rows, classes, "logits") for one in (adapt_head(linear, rows), head))
-    is_same = np.allclose(ours[0], theirs[0], atol=_ROUNDING) and np.array_equal(ours[1], theirs[1])
-    return linear if is_same else None
+    linear = LinearHead(head.weight, np.broadcast_to(given.intercept_, len(head.weight)))
+    shares, codes = run(head, rows, classes, None)
+    own_shares, own_codes = run(adapt_head(linear, rows), rows, classes, "logits")
+    has_same_shares = head.decide is None or np.allclose(shares, own_shares, atol=_ROUNDING)
+    return linear if has_same_shares and np.array_equal(codes, own_codes) else None
 
 
 def as_stored(head: LinearHead, order: Ints) -> LinearHead:

@@ -80,7 +80,7 @@ def significant_splits(
     # Sorting by content makes the permutations independent of the order of the rows.
     units = np.lexsort((codes, np.nan_to_num(logits).sum(axis=1)))
     disputed = disputed_cells(data)[:, by_name]
-    is_undisputed = ~disputed.any(axis=1)
+    is_undisputed = np.asarray(~disputed.any(axis=1))
     if is_undisputed.mean() >= _LEAST_UNDISPUTED_SHARE:
         units = units[is_undisputed[units]]
     if data.groups is not None:

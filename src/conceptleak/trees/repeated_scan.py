@@ -53,7 +53,7 @@ def every_gain(scan: RepeatedScan, codes: Ints) -> Floats:
     ranked = codes.astype(np.min_scalar_type(len(scan.first_step)))[scan.order]
     moves = np.empty(scan.order.shape)
     np.put_along_axis(moves, ranked.argsort(axis=1, kind="stable"), scan.steps, axis=1)
-    return moves.cumsum(axis=1) + scan.offsets
+    return np.asarray(moves.cumsum(axis=1) + scan.offsets)
 
 
 @kernel
