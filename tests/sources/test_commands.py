@@ -6,7 +6,7 @@ import pytest
 
 import conceptleak as cl
 from conceptleak.io.write import write_predictions
-from conceptleak.report import source_text
+from conceptleak.report import remedy_text, source_text
 from tests.sources.worlds import names, ward_world
 
 
@@ -26,4 +26,11 @@ def test_the_steps_after_a_source_run_as_printed(run, tmp_path, monkeypatch, is_
     assert run(*commands["audit"], "--json", "given.json").status == 0
     assert cl.load("given.json").verdict != "leak"
     assert run(*commands["refine"]).status == 0
-    assert cl.load("proposals.json").proposals[0].name == "ward in {A, C}"
+    refinement = cl.load("proposals.json")
+    assert refinement.proposals[0].name == "ward in {A, C}"
+    *_, steps = remedy_text.refinement_outline(refinement, full=False)
+    assert run(*shlex.split(steps.items[0].command)[1:]).status == 0
+    assert (
+        run("evaluate", "model.json", "rows.csv", *["--features", "wards.csv"] * is_apart).status
+        == 0
+    )

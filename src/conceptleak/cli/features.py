@@ -31,6 +31,13 @@ def read_feature_columns(
     return columns
 
 
+def own_features(data: ConceptData) -> dict[str, Array]:
+    """The metadata, as a table of features would give it."""
+    from conceptleak.io.tables.features import as_feature
+
+    return {name: as_feature(values) for name, values in data.metadata.items()}
+
+
 def without(columns: Mapping[str, Array], skip: Sequence[str]) -> dict[str, Array]:
     """Less those that --skip names."""
     for pattern in skip:
@@ -102,7 +109,7 @@ class AcceptOptions:
         refinement = load(self.accept)
         if not isinstance(refinement, Refinement):
             raise InputError(f"{self.accept} is no refinement. Write one with refine --json.")
-        columns = read_feature_columns(self.features or file, data, id_column)
+        columns = own_features(data) | read_feature_columns(self.features or file, data, id_column)
         for choice in self.proposal or ("0",):
             number, _, name = (part.strip() for part in choice.partition("="))
             if not number.isdecimal() or int(number) >= len(refinement.proposals):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from conceptleak.cli.common import JsonTarget, Repeated, Switch, check_outputs, json_file
-from conceptleak.cli.features import read_feature_columns, without
+from conceptleak.cli.features import own_features, read_feature_columns, without
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
 from conceptleak.cli.rows import read_training_rows
@@ -48,7 +48,7 @@ def refine(
     )
     data = read_training_rows(files, options, with_joint=False)
     columns = (
-        data.metadata if features is None else read_feature_columns(features, data, options.id)
+        own_features(data) if features is None else read_feature_columns(features, data, options.id)
     )
     refinement = propose(
         data,

@@ -177,6 +177,7 @@ class RefinementRecord(Result):
         left_out: the features that are ids, or follow from the label, a concept or the model.
         n_set_aside: the disputed rows, which were not used.
         is_mostly_disputed: too few rows were undisputed, so all were used, and no score was split.
+        reads_metadata: whether the features were the rows' own metadata.
         input: the files and flags that the command was given, for the command that follows it.
     """
 
@@ -188,6 +189,7 @@ class RefinementRecord(Result):
     left_out: list[str] = field(default_factory=list)
     n_set_aside: Count = 0
     is_mostly_disputed: bool = False
+    reads_metadata: bool = False
     input: Json = field(default_factory=dict)
 
     def check(self) -> None:

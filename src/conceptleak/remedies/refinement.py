@@ -19,7 +19,7 @@ from conceptleak.design import Design
 from conceptleak.findings.refinement import Proposal
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.remedies.proposals import proposal_of
-from conceptleak.remedies.search import RuleSearch
+from conceptleak.remedies.search import Rule, RuleSearch
 from conceptleak.report.results import Refinement
 from conceptleak.sources.candidates import Candidate, column_candidates
 from conceptleak.sources.ranking import FEWEST_UNITS, Search
@@ -95,6 +95,7 @@ def refine(
         classes=design.target.classes,
         examples_are=examples_are,
         left_out=left_out,
+        reads_metadata=features is None,
         n_set_aside=len(design.rows) - len(search.design.rows),
         is_mostly_disputed=search.is_mostly_disputed,
     )
@@ -109,17 +110,27 @@ def _propose(
     rest = RuleSearch(search, leaf_size) if shares else whole
     others = rest.holding(rest.leading([one for one in features if one not in shares]))
     named = [*whole.holding(list(shares)), *sorted(others, key=lambda rule: -rule.cut.gain)]
-    splits = []
+    proposals = [
+        replace(
+            proposal_of(rule, "feature", search, whole.held_out(rule)),
+            share=shares.get(rule.candidate),
+        )
+        for rule in track(named[:most], "Measuring proposals")
+    ]
     if sum(shares.values()) < _MOSTLY_NAMED and not search.is_mostly_disputed:
         data = search.design.target.data
         scores = zip(data.names, readable_scores(data).T, strict=True)
         splits = whole.holding(whole.leading([Candidate(name, "column", z) for name, z in scores]))
-    proposals = []
-    for rule in track([*named, *sorted(splits, key=lambda one: -one.cut.gain)][:most], "Measuring"):
-        rows = search.testing.rows[whole.inside(rule.conditions, search.testing.rows)]
-        proposal = proposal_of(rule, "feature" if rule in named else "examples", search, rows)
-        proposals.append(replace(proposal, share=shares.get(rule.candidate)))
+        splits = [rule for rule in splits if not any(_serves(one, rule) for one in proposals)]
+        splits = sorted(splits, key=lambda rule: -rule.cut.gain)[: most - len(proposals)]
+        proposals += [proposal_of(one, "examples", search, whole.held_out(one)) for one in splits]
     return sorted(proposals, key=_rank)
+
+
+def _serves(proposal: Proposal, split: Rule) -> bool:
+    """Whether it explains most of the leakage on a path that holds the split's."""
+    is_wider = all(condition in split.conditions for condition in proposal.conditions)
+    return is_wider and proposal.explained_bits > _MOSTLY_NAMED * proposal.leakage_bits > 0
 
 
 def _rank(proposal: Proposal) -> tuple[bool, float, float, float]:

@@ -102,8 +102,12 @@ class RuleSearch:
         holds = half.of_values((passes & self.inside(rule.conditions, half.rows))[None])
         return half.mean(rule.cut.shift @ half.labels * holds)
 
+    def held_out(self, rule: Rule) -> Ints:
+        """The rows of the second half that meet its conditions."""
+        return self._testing.rows[self.inside(rule.conditions, self._testing.rows)]
+
     def p_value(self, rule: Rule) -> float:
-        rows = self._testing.rows[self.inside(rule.conditions, self._testing.rows)]
+        rows = self.held_out(rule)
         n_passing = int(rule.cut.passes(rule.candidate.at(rows)).sum())
         if min(n_passing, len(rows) - n_passing) < FEWEST_PER_SIDE:
             return 1.0

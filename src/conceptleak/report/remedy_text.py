@@ -69,7 +69,8 @@ def _step(refinement: RefinementRecord) -> Step:
         saved or Placeholder("JSON_OF_REFINE"),
         *["--features", table] * bool(table),
     ]
-    text, given = "If an expert agrees with the first rule, make it a concept.", ""
+    text = "If an expert agrees with the first rule, make it a concept."
+    given = "" if refinement.reads_metadata else ", <FEATURES>"
     if refinement.proposals[0].kind == "examples":
         text = "Name what sets the first two groups apart, and label the rows with it."
         flags[2:] = ["--proposal", Placeholder("0=NAME"), "--features", Placeholder("LABELLED")]

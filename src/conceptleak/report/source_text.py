@@ -89,6 +89,13 @@ def harm(audit: AuditRecord) -> str:
     if figures.corrected is not None:
         tried.append(f"{metric.rough(figures.corrected)} after corrections")
     known = f"{measured} is {metric.rough(own)}, and {words.listed(tried)}"
+    floor = figures.best_on_concepts
+    if audit.harm == "benign" and broken and floor is not None and floor < own:
+        return (
+            f"It looks benign: if a source breaks, {measured} goes from {metric.rough(own)} to "
+            f"{metric.rough(min(broken)[0])}, and a model on concepts alone has "
+            f"{metric.rough(floor)}."
+        )
     if audit.harm == "benign":
         return f"It looks benign: {known if tried else 'the predictions hardly use it'}."
     if not tried and not audit.sources:

@@ -130,9 +130,12 @@ def _judge_fruit(findings: Findings, runs: list[Json], fruits: list[Dataset]) ->
         cells["true", "before"].mean < 55 and cells["true", "after"].mean > 98,
         f"from {cells['true', 'before']} to {cells['true', 'after']}",
     )
-    # What sells of each kind is that kind's sub-concept.
+    # Each kind's sub-concept is what sells of it, or what does not.
     weakest = [
-        min(_agreement(run, kind & data.test.labels) for kind in data.test.concepts.T)
+        min(
+            max(_agreement(run, kind & (data.test.labels == sells)) for sells in (0, 1))
+            for kind in data.test.concepts.T
+        )
         for run, data in zip(runs, fruits, strict=True)
     ]
     findings.claim(

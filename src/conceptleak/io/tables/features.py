@@ -17,7 +17,7 @@ from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import open_table
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import NAMELESS, ROW_NUMBER
+from conceptleak.io.name_roles import METADATA_PREFIX, NAMELESS, ROW_NUMBER
 from conceptleak.io.options import ReadOptions
 from conceptleak.io.tables.cells import (
     MISSING_WORDS,
@@ -116,6 +116,13 @@ def _opened(
         yield [own for own in fields if own is not key and own.shape[0] == length], rows, key
 
 
+def as_feature(values: Array) -> Array:
+    """Numbers, and yes or no, as floats."""
+    if values.dtype.kind in "biuf" or (values.dtype == object and is_yes_or_no(values)):
+        return truth_values(values).astype(np.float64)
+    return values
+
+
 def read_features_table(
     path: PathLike, data: ConceptData, id_option: str | None = None, *, needs_ids: bool = False
 ) -> tuple[dict[str, Array], str]:
@@ -134,14 +141,12 @@ def read_features_table(
                 "Give a row for each scored case, or leave cases out with --where."
             )
         for field in [own for own in fields if not (is_key(own) or own.name.lower() == "index")]:
-            values = read_column(field, rows, is_strict=True)
-            if values.dtype.kind in "biuf" or (values.dtype == object and is_yes_or_no(values)):
-                values = truth_values(values).astype(np.float64)
+            values = as_feature(read_column(field, rows, is_strict=True))
             block, headings = values.reshape(len(rows), -1).T, field.source.headings
             names = (
                 [f"{field.name} {j}" for j in range(len(block))]
                 if field.is_matrix
-                else [field.name]
+                else [field.name.removeprefix(METADATA_PREFIX)]
             )
             if headings and headings.shape == field.shape[1:]:
                 names = list(texts_of(headings.load()))
