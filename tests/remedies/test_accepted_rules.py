@@ -24,7 +24,9 @@ def test_a_saved_model_predicts_from_scores_and_the_feature(tmp_path):
     refined = proposal.accept(train, known, name="high dose")
     cl.MixedTreeClassifier(max_tree_gain=0).fit(refined).save(tmp_path / "model.json")
     model = cl.load(tmp_path / "model.json")
-    assert model.describe()["derived"] == [{"name": "high dose", "rule": proposal.name}]
+    assert model.describe()["derived"] == [
+        {"name": "high dose", "rule": proposal.name, "reads_score": False}
+    ]
     frame = fresh.assign(b=test.scores[:, 1], a=test.scores[:, 0], ward="north")
     assert (
         model.predict(frame) == model.predict(proposal.accept(test, fresh, name="high dose"))
