@@ -46,7 +46,7 @@ class LeakageMetrics(Metric):
         self, *, exact_truth: bool = False, names: Any = None, scale: str = "auto", **options: Any
     ) -> None:
         super().__init__(**options)
-        self.reading = {"exact_truth": exact_truth, "names": names, "scale": scale}
+        self.reading: dict[str, Any] = {"exact_truth": exact_truth, "names": names, "scale": scale}
         for role in _ROLES:
             self.add_state(role, default=[], dist_reduce_fx="cat")
 
@@ -63,7 +63,9 @@ class LeakageMetrics(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         """The figures of all rows since the last `reset`."""
-        found = {role: dim_zero_cat(kept) for role in _ROLES if len(kept := getattr(self, role))}
+        found: dict[str, Any] = {
+            role: dim_zero_cat(kept) for role in _ROLES if len(kept := getattr(self, role))
+        }
         if not found:
             raise InputError("LeakageMetrics has seen no rows. Call update before compute.")
         figures = metrics(**found, **self.reading)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -27,7 +27,7 @@ class SelfTrained(nn.Module):
 
     @contextmanager
     def _trained(
-        self, own_loss: Callable[[], Tensor], parameters: list[nn.Parameter]
+        self, own_loss: Callable[[], Tensor], parameters: Sequence[Tensor]
     ) -> Iterator[None]:
         """In training, learn first. The block then has the parameters as constants."""
         with ExitStack() as undo:
@@ -39,7 +39,7 @@ class SelfTrained(nn.Module):
                 parameter.requires_grad_(False)
             yield
 
-    def _learn(self, own_loss: Callable[[], Tensor], parameters: list[nn.Parameter]) -> None:
+    def _learn(self, own_loss: Callable[[], Tensor], parameters: Sequence[Tensor]) -> None:
         """Take `own_steps` steps. No `.grad` is set, so no other optimiser sees any of this."""
         moments = {
             name: [self._moment(index, name, own) for index, own in enumerate(parameters)]

@@ -160,7 +160,7 @@ class _Ramped(_Adversary, Penalty):
         return self.strength * min(1.0, progress / _RAMP) * self._gain(units, batch)
 
 
-class LeakagePenalty(_Ramped, LeakageLoss):  # type: ignore[misc]
+class LeakagePenalty(_Ramped, LeakageLoss):
     """`LeakageLoss` as the `penalty=` of `train_encoder` or `train_joint`.
 
     Args:
