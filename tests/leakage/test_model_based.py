@@ -73,6 +73,15 @@ def test_a_rule_that_the_baseline_cannot_learn_gives_a_large_gain_but_no_leak(se
     assert_nothing_flagged(result)
 
 
+@pytest.mark.parametrize(("n_rows", "n_concepts"), [(150, 40), (240, 40), (264, 100)])
+def test_pure_scores_do_not_leak_however_few_rows_there_are_for_the_concepts(n_rows, n_concepts):
+    for rng in map(np.random.default_rng, range(3)):
+        concepts = rng.integers(2, size=(n_rows, n_concepts))
+        logits = (2 * concepts - 1) @ (1.2 * 0.8 ** np.arange(n_concepts))
+        scores = 4.0 * concepts - 2 + rng.normal(size=concepts.shape)
+        assert_nothing_flagged(audit(scores, logits + rng.logistic(size=n_rows) > 0, concepts))
+
+
 def measurements(shape, leak):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(1200, 3))

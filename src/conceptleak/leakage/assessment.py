@@ -63,7 +63,7 @@ class Assessment:
 
     @property
     def is_confounded(self) -> bool:
-        """Whether the scores gain, but structure in the concepts could explain all of it."""
+        """Whether the scores gain, but the concepts or a lack of rows could explain it."""
         return self.p_value is None
 
     @property

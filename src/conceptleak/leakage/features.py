@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -17,7 +17,9 @@ from conceptleak.stats.metrics import mid_ranks
 from conceptleak.stats.residuals import Regressors, root_mean_square, standardise
 
 NOBODY = -1
-# Limits on the number of columns, to save time. These and all constants here decide only power.
+# Validity under `model_based`: see `Features.refitted_on`.
+_ROWS_PER_REGRESSOR = 12
+# Limits on the number of columns, to save time. These and the constants below decide only power.
 MOST_FOR_PRODUCTS = 24
 _MOST_CURVED_EXTRAS = 32
 _MOST_FOR_REGRESSORS = 256
@@ -64,6 +66,18 @@ class Features:
         """The linear features and their unique parts, from which a network makes its own."""
         return self.values[self.blocks <= Block.UNIQUE]
 
+    def refitted_on(self, rows: Ints) -> Features:
+        """With the concepts taken out by a regression on `rows` alone.
+
+        Residuals of one fit to all rows depend on each other. Where rows are few for the
+        regressors, that lets a probe read a held-out label from the baseline of the other rows.
+        """
+        basis = self.regressors.basis
+        if len(rows) >= _ROWS_PER_REGRESSOR * len(self.regressors.centred):
+            return self
+        slopes = np.linalg.lstsq(basis[:, rows].T, self.values[:, rows].T, rcond=1e-3)[0]
+        return replace(self, values=self.values - slopes.T @ basis)
+
     def select(self, chosen: Bools) -> Features:
         return Features(
             self.values[chosen], self.blocks[chosen], self.carriers[chosen], self.regressors
@@ -106,7 +120,8 @@ def fit_regressors(sample: Sample, rng: np.random.Generator) -> Regressors:
     regressors = Regressors.fit(
         values, sample.concepts, sample.strata, sample.units, sample.n_curves
     )
-    if sample.is_exact:  # A shuffle within strata is exact whatever is left in the scores.
+    # A shuffle within strata is exact whatever is left in the scores.
+    if sample.is_exact or is_very_large(sample):
         return regressors
     return regressors.with_learned_terms(values, sample.concepts[:, : sample.n_scores], rng)
 

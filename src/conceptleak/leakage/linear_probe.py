@@ -30,6 +30,7 @@ class LinearProbe:
     def __init__(
         self, sample: Sample, features: Features, terms: Floats, offset: Floats, rows: Ints
     ) -> None:
+        features = features if sample.is_exact else features.refitted_on(rows)
         self._features, self._terms, self._rows = features, terms, rows
         self._strata = sample.strata.ids
         self._offset = offset.take(rows, axis=1)

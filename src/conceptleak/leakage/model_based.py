@@ -33,6 +33,8 @@ _BOUND_SHARE = 0.5
 # Validity: a sharp edge in the concepts hides from neighbours. The share of the label's entropy
 # that suspect scores must gain besides, up to a most.
 _EDGE_SHARE, _MOST_EDGE_BITS = 0.1, 0.1
+# Validity: with fewer units than this for each regressor, pure scores gain too.
+_UNITS_PER_REGRESSOR = 5
 # Decides only power.
 _MOST_CELLS_TO_FLIP = 100_000_000
 
@@ -73,8 +75,12 @@ def judge_by_model(
     """Test the estimate against its standard error. `unit_features` are of the units alone."""
     for_suspects, for_probes, for_tests = rng.spawn(3)
     everyone, plain = np.ones(sample.n_carriers, dtype=np.bool_), fit.estimate
+    is_short = len(sample.units) < _UNITS_PER_REGRESSOR * len(fit.features.regressors.centred)
     claim, suspects, seen = _Claim(plain, everyone), ~everyone, ~everyone
-    if claim.p_value(sample) <= LEVEL:
+    is_doubted = is_short and claim.p_value(sample) <= LEVEL
+    if is_doubted:
+        claim = _Claim(plain, ~everyone, plain.bits)
+    elif claim.p_value(sample) <= LEVEL:
         suspects, seen = find_suspects(
             sample, fit.features.regressors, fit.cross_fit.offset, for_suspects
         )
@@ -86,7 +92,7 @@ def judge_by_model(
     evidence = Evidence(sample.only_units(), features, fit.cross_fit.offset[:, sample.units])
     is_flagging = flags and p_value <= LEVEL
     return Judgement(
-        None if suspects.any() and p_value > LEVEL else p_value,
+        None if is_doubted or (suspects.any() and p_value > LEVEL) else p_value,
         claim.lower_bits(sample),
         claim.estimate,
         evidence,

@@ -169,6 +169,8 @@ def _paired(found: Assessment, design: Design) -> Estimate:
 def _gap(found: Assessment) -> Gap | None:
     if found.concepts_decide_label:
         return None
+    if found.is_confounded and not found.carrier_suspect.any():
+        return Gap("There are too few rows for so many concepts to test for a leak.", _MORE_ROWS)
     if found.is_confounded:
         return Gap(
             f"The scores add {found.plain_bits:.2g} bits to a model of the true concepts, but "
