@@ -123,7 +123,7 @@ class Field:
 def with_block(values: Array, start: int, block: Array) -> Array:
     """`values` with `block` from the row `start` on, in a wider type if the block needs one."""
     if (kind := np.result_type(values, block)) != values.dtype:
-        values, earlier = np.empty(values.shape, kind), values[:start]
+        values, earlier = np.empty_like(values, kind), values[:start]
         values[:start] = earlier
     values[start : start + len(block)] = block
     return values

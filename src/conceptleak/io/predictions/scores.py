@@ -12,6 +12,7 @@ from conceptleak.data.scales import to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats
 from conceptleak.io import limits
+from conceptleak.io.formats.fields import with_block
 from conceptleak.io.predictions.columns import Column
 from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import shown, to_numbers
@@ -28,16 +29,14 @@ def read_numbers(columns: Sequence[Column], rows: Rows) -> Floats:
     first = columns[0].field
     limits.check_shape((len(rows), len(columns)), first.source.name, item_bytes=4)
     if columns[0].index is None:
-        matrix = np.empty((len(rows), len(columns)), dtype=np.float32)
         # Several at a time, since writing one column of a wide matrix misses the cache on each row.
-        for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-            fields = [column.field for column in columns[start : start + _COLUMNS_AT_ONCE]]
-            block = np.array([to_numbers(rows.take(own, own.per_row())) for own in fields])
-            if (kind := np.result_type(matrix, _float_type(block))) != matrix.dtype:
-                matrix, filled = np.empty(matrix.shape, kind), matrix[:, :start]
-                matrix[:, :start] = filled
-                del filled
-            matrix[:, start : start + len(block)] = block.T
+        matrix = np.empty((len(rows), len(columns)), np.float32)
+        block: Array = np.empty((_COLUMNS_AT_ONCE, len(rows)), np.float32)
+        for at, column in enumerate(columns):
+            values, place = to_numbers(rows.take(column.field, column.load())), at % len(block)
+            block = with_block(block, place, values.astype(_float_type(values), copy=False)[None])
+            if place == len(block) - 1 or at == len(columns) - 1:
+                matrix = with_block(matrix.T, at - place, block[: place + 1]).T
     else:
         rows.of(first)
         matrix, indices = to_numbers(first.load()), [column.index or 0 for column in columns]
