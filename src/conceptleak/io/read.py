@@ -99,11 +99,10 @@ def read(
 
     Example:
         >>> import conceptleak as cl
-        >>> import pathlib, tempfile
-        >>> path = pathlib.Path(tempfile.mkdtemp()) / "predictions.csv"
-        >>> _ = path.write_text("label,mass_true,mass_logit\\nill,1,2.3\\nwell,0,-1.4\\n")
-        >>> cl.read(path)
-        ConceptData(2 rows, 1 concepts with true values, scale='logit')
+        >>> import numpy as np
+        >>> np.savez("predictions.npz", logits=[[2.3, -1], [-1.4, 3]], labels=["ill", "well"])
+        >>> cl.read("predictions.npz", names=["mass", "edema"]).names
+        ['mass', 'edema']
     """
     keywords = {name: _as_option(name, value) for name, value in locals().items()}
     paths = keywords.pop("files")
