@@ -195,7 +195,7 @@ def choose(rivals: list[Column], files: OpenFiles, option: str) -> Column:
         is_same = np.array_equal(ours, theirs, equal_nan=True)
         if ours.shape == theirs.shape and first.scale != other.scale:
             ranks = [own.reshape(len(own), -1)[:, 0].argsort().argsort() for own in (ours, theirs)]
-            is_same = len(ours) < 20 or np.corrcoef(ranks)[0, 1] > 0.5
+            is_same = len(ours) < 20 or np.corrcoef(ranks).min() > 0.5
         if not is_same:
             raise OptionError(
                 f'The {first.field} and "{other.field.name}" could both be the {option}.',
