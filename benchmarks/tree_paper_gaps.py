@@ -16,7 +16,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from conceptleak import nn
 from conceptleak.data.scales import to_probabilities
-from conceptleak.datasets.cache import cache_folder
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.tree_paper.models import fit_mixed
 from conceptleak.experiments.tree_paper.tasks import load_task
@@ -60,7 +59,7 @@ def probabilities(data):
 
 
 def soft_tree(context, task):
-    for scores in task.encode(context):
+    for scores in task.train(context):
         train, fresh = scores["train"], scores["validation"]
         known = probabilities(train), train.labels
         for criterion in ("entropy", "gini"):
@@ -88,7 +87,7 @@ def deciding_nodes(model):
 
 
 def leaf_size(context, task):
-    for scores, joint_scores in zip(task.encode(context), task.encode(context, 1.0), strict=True):
+    for scores, joint_scores in zip(task.train(context), task.train(context, 1.0), strict=True):
         for size in (150, 20, 5):
             model = fit_mixed(scores, size, task.algorithm)
             yield f"{size}, nodes", model.n_nodes_
@@ -100,7 +99,7 @@ def leaf_size(context, task):
 
 
 def entropy_net(context, task):
-    for seed, scores in enumerate(task.encode(context)):
+    for seed, scores in enumerate(task.train(context)):
         fresh = scores["validation"]
         head = nn.fit_head("entropy", scores["train"], fresh, seed=seed)
         fired = np.array([fires(formula, head.inputs(fresh)) for formula in head.formulas])
@@ -121,7 +120,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("studies", nargs="*", default=list(STUDIES))
     arguments = parser.parse_args()
-    context = Context(Path(), cache_folder() / "experiments", arguments.data)
+    context = Context(arguments.data)
     task = load_task(context, "morpho-mnist")
     for study in arguments.studies:
         found = defaultdict(list)

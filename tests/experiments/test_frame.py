@@ -9,7 +9,6 @@ import pytest
 from conceptleak.experiments import runner, steps
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import curve, figure
-from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.registry import EXPERIMENTS
 
 CALLS = []
@@ -29,25 +28,26 @@ def _train():
     return {}
 
 
-def _objects():
-    return {"values": np.array([{}], dtype=object)}
-
-
 @pytest.fixture
-def context(tmp_path):
+def context(tmp_path, monkeypatch):
     CALLS.clear()
-    return Context(out=tmp_path / "out", cache=tmp_path / "cache")
+    monkeypatch.setenv("CONCEPTLEAK_CACHE", str(tmp_path / "cache"))
+    return Context()
+
+
+def once(context, step, **arguments):
+    return context.map(step, [arguments])[0]
 
 
 def test_a_step_runs_once_for_the_same_content(context):
-    first = context.step(_shift, values=np.arange(3.0), seed=2)
-    again = context.step(_shift, seed=2, values=np.arange(3.0))
+    first = once(context, _shift, values=np.arange(3.0), seed=2)
+    again = once(context, _shift, seed=2, values=np.arange(3.0))
     assert CALLS == [2]
     for result in (first, again):
         assert result["nested"][0]["sum"].tolist() == [2, 3, 4]
         assert result["seed"] == 2
         assert np.isnan(result["none"])
-    context.step(_shift, values=np.arange(3.0) + 1e-9, seed=2)
+    once(context, _shift, values=np.arange(3.0) + 1e-9, seed=2)
     assert CALLS == [2, 2]
 
 
@@ -61,19 +61,19 @@ def test_a_stopped_run_resumes(context):
 
 
 @pytest.mark.parametrize("kept", [0, 40, -30])
-def test_a_damaged_step_runs_again(context, kept):
-    context.step(_shift, values=np.ones(2), seed=1)
-    (path,) = context.cache.iterdir()
+def test_a_damaged_step_runs_again(context, tmp_path, kept):
+    once(context, _shift, values=np.ones(2), seed=1)
+    (path,) = tmp_path.rglob("*.pkl")
     path.write_bytes(path.read_bytes()[:kept])
-    assert context.step(_shift, values=np.ones(2), seed=1)["nested"][0]["sum"].tolist() == [2, 2]
+    assert once(context, _shift, values=np.ones(2), seed=1)["nested"][0]["sum"].tolist() == [2, 2]
     assert CALLS == [1, 1]
 
 
 def test_fresh_ignores_earlier_runs_but_not_its_own(context):
-    context.step(_shift, values=np.ones(2), seed=1)
-    fresh = Context(out=context.out, cache=context.cache, fresh=True)
+    once(context, _shift, values=np.ones(2), seed=1)
+    fresh = Context(fresh=True)
     for _ in range(2):
-        fresh.step(_shift, values=np.ones(2), seed=1)
+        once(fresh, _shift, values=np.ones(2), seed=1)
     assert CALLS == [1, 1]
 
 
@@ -90,31 +90,24 @@ def test_a_change_to_the_library_reruns_what_depends_on_it(
     for text in ("before", "after"):
         file.write_text(text)
         steps._code.cache_clear(), steps._digest.cache_clear()
-        context.step(_shift, values=np.ones(2), seed=1)
-        context.step(_train)
+        once(context, _shift, values=np.ones(2), seed=1)
+        once(context, _train)
     steps._code.cache_clear()
     assert (CALLS.count(1), CALLS.count("train")) == (n_audits, n_trainings)
 
 
-def test_nothing_is_pickled(context):
-    with pytest.raises(TypeError, match="pickled"):
-        context.step(_objects)
-    assert not list(context.cache.glob("*"))
-
-
 def test_workers_return_results_in_order(context):
-    parallel = Context(out=context.out, cache=context.cache, n_jobs=2)
+    parallel = Context(n_jobs=2)
     results = parallel.map(_shift, [{"seed": seed} for seed in (3, 1, 3, 2)], values=np.zeros(1))
     assert [result["seed"] for result in results] == [3, 1, 3, 2]
     assert CALLS == []
 
 
-def _small_experiment(context):
-    findings = Findings()
-    accuracy = findings.measure("Task", "a|b", "accuracy", [0.5, 0.7], paper=69, unit="%")
-    findings.measure("Task", "a|b", "leakage", [None, float("nan")], unit="bits")
+def _small_experiment(context, findings):
+    accuracy = findings.table("Task").measure("a|b", "accuracy", [0.5, 0.7], paper=69, unit="%")
+    findings.table("Task").measure("a|b", "leakage", [None, float("nan")], unit="bits")
     findings.claim("It reaches the paper.", accuracy.mean >= 69, f"{accuracy}")
-    with figure(findings, context.out / "curve.png", "A curve.") as (axes,):
+    with figure(findings, "curve.png", "A curve.") as (axes,):
         curve(axes, [1], [accuracy], "soft", "red")
     return findings
 

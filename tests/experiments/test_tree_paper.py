@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from conceptleak import ConceptData
 from conceptleak.cli import main
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.findings import Findings
-from conceptleak.experiments.networks import Scores
+from conceptleak.experiments.findings import Table, rises
+from conceptleak.experiments.networks import Run
 from conceptleak.experiments.tree_paper import baselines, birds, models, rules, tasks
 from conceptleak.nn.formulas import fires
 from tests.datasets.made_mimic import event, write_tables
@@ -153,37 +154,40 @@ def test_the_papers_woodpeckers_are_twins_in_these_concepts_and_no_more(koh_conc
     assert np.flatnonzero(one != other)[0] == birds._N_CONCEPTS
 
 
-def test_all_200_species_with_fine_tuning_are_the_papers_task(real_data, tmp_path, monkeypatch):
+def test_all_200_species_with_fine_tuning_are_the_papers_task(real_data, monkeypatch):
     is_file = Path.is_file
     monkeypatch.setattr(Path, "is_file", lambda path: path.suffix == ".jpg" or is_file(path))
-    task = tasks.load_task(Context(tmp_path, tmp_path, real_data, fine_tune=True), "cub")
+    task = tasks.load_task(Context(real_data, fine_tune=True), "cub")
     assert (len(task.dataset.train), len(task.dataset.names)) == (4796, 45)
-    tables = baselines._Tables(Findings(), task)
+    tables = baselines._Tables(task, Table("2"), Table("1"))
     tables.add("Black box", [{"task_accuracy": 0.5}])
-    assert tables.accuracy("Black box").paper == 84.35
+    assert tables.accuracy["Black box", "Task"].paper == 84.35
 
 
-def test_the_papers_figures_go_only_beside_its_own_tasks(real_data, tmp_path):
-    context = Context(tmp_path, tmp_path, real_data)
+def test_the_papers_figures_go_only_beside_its_own_tasks(real_data):
+    context = Context(real_data)
     icu = tasks.load_task(context, "physionet-2012")
     mimic = replace(icu, dataset=replace(icu.dataset, name="mimic-iv"), is_papers=True)
     metrics = [{"task_accuracy": 0.5, "balanced_accuracy": 0.5}]
     quoted = []
     for task in (icu, mimic):
-        tables = baselines._Tables(Findings(), task)
+        tables = baselines._Tables(task, Table("2"), Table("1"))
         tables.add("Black box", metrics)
-        quoted.append(tables.accuracy("Black box").paper)
+        quoted.append(tables.accuracy["Black box", "Task"].paper)
     assert quoted == [None, 92.74]
 
 
-def test_a_joint_encoder_starts_from_the_cached_sequential_one(real_data, tmp_path, capsys):
-    context = Context(tmp_path, tmp_path, real_data, quick=True, n_seeds=2)
+def test_a_joint_encoder_starts_from_the_cached_sequential_one(
+    real_data, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(Context, "runs", tmp_path)
+    context = Context(real_data, quick=True, n_seeds=2)
     task = tasks.load_task(context, "physionet-2012")
-    first, second = task.encode(context)
-    joint = task.encode(replace(context, cpu_seconds={}), 0.1)
+    first, second = task.train(context)
+    joint = task.train(replace(context, cpu_seconds={}), 0.1)
     assert capsys.readouterr().err.count("Encoder: trained already") == 2
-    assert not np.allclose(first.logits["test"], second.logits["test"])
-    assert not np.allclose(first.logits["test"], joint[0].logits["test"])
+    assert not np.allclose(first["test"].scores, second["test"].scores)
+    assert not np.allclose(first["test"].scores, joint[0]["test"].scores)
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "chaid"])
@@ -192,13 +196,19 @@ def test_the_printed_rules_predict_as_the_tree_does(real_data, algorithm):
         split: np.load(real_data / f"lenet-outputs/sequential/{split}.npz")
         for split in ("train", "validation", "test")
     }
-    logits, concepts, labels = (
-        {split: file[key][:3000] for split, file in files.items()}
-        for key in ("logits", "concepts", "labels")
-    )
     # The last two columns lack their third level, and so are binary concepts.
-    logits, concepts = ({k: v[:, :17] for k, v in own.items()} for own in (logits, concepts))
-    scores = Scores(tuple(files["test"]["names"][:17]), logits, concepts, labels, is_joint=False)
+    splits = {
+        split: ConceptData.from_arrays(
+            file["logits"][:3000, :17],
+            file["labels"][:3000],
+            concepts=file["concepts"][:3000, :17],
+            names=file["names"][:17],
+            scale="logit",
+            exact_truth=True,
+        )
+        for split, file in files.items()
+    }
+    scores = Run(splits, {"settings": {"mode": "sequential"}}, {}, {})
     model = models.fit_mixed(scores, 10, algorithm)
     assert model.n_leaky_splits_ > 20
 
@@ -210,11 +220,10 @@ def test_the_printed_rules_predict_as_the_tree_does(real_data, algorithm):
 
 
 def test_an_order_counts_only_if_every_seed_shows_it():
-    findings = Findings()
     low, high, mixed = (
-        findings.measure("table", row, "column", values)
+        Table("table").measure(row, "column", values)
         for row, values in (("low", [1, 2]), ("high", [2, 3]), ("mixed", [9, 2]))
     )
-    assert models.rises(low, high)
-    assert not models.rises(low, mixed)
-    assert not models.rises(high, low)
+    assert rises(low, high)
+    assert not rises(low, mixed)
+    assert not rises(high, low)

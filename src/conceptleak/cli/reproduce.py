@@ -55,13 +55,10 @@ def reproduce(
         raise InputError(f"Name a folder for the results, as in --out results/{name}.")
 
     from conceptleak.data.progress import say
-    from conceptleak.datasets.cache import cache_folder
     from conceptleak.experiments import runner
     from conceptleak.experiments.context import Context
 
     context = Context(
-        out=out,
-        cache=cache_folder() / "experiments",
         data=data,
         quick=quick,
         n_seeds=seeds,
@@ -70,7 +67,7 @@ def reproduce(
         fine_tune=fine_tune,
         fresh=fresh,
     )
-    print(runner.reproduce(experiment, context, force=force), end="")
+    print(runner.reproduce(experiment, context, out, force=force), end="")
     say(f"Wrote results.json, results.md and any figures to {out}.")
 
 

@@ -1,4 +1,4 @@
-"""Derived tables, kept until their inputs change."""
+"""Derived tables and the experiments' steps, kept until their inputs change."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError
-from conceptleak.data.types import Array
+from conceptleak.data.types import Json
 
 _HASHED_BYTES = 2**25
 
@@ -43,7 +43,7 @@ def fingerprint(files: Iterable[Path], *settings: object) -> str:
     return digest.hexdigest()
 
 
-def _table(name: str, key: str, arrays: dict[str, Array] | None) -> dict[str, Array] | None:
+def _table(name: str, key: str, arrays: Json | None) -> Json | None:
     return arrays
 
 
@@ -53,7 +53,7 @@ def _memorised() -> Any:
     return Memory(cache_folder() / "derived", verbose=0).cache(_table, ignore=["arrays"])
 
 
-def recall(name: str, key: str) -> dict[str, Array] | None:
+def recall(name: str, key: str) -> Json | None:
     """The stored arrays. What is absent or damaged has to be made again."""
     with suppress(OSError):
         table = _memorised()
@@ -61,7 +61,7 @@ def recall(name: str, key: str) -> dict[str, Array] | None:
     return None
 
 
-def store(name: str, key: str, arrays: dict[str, Array]) -> None:
+def store(name: str, key: str, arrays: Json) -> None:
     """Keep arrays for next time. A cache that cannot be written costs time, not the result."""
     try:
         _memorised().call(name, key, arrays)
@@ -74,7 +74,7 @@ def store(name: str, key: str, arrays: dict[str, Array]) -> None:
         )
 
 
-def cached(name: str, key: str, build: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+def cached(name: str, key: str, build: Callable[[], Json]) -> Json:
     arrays = recall(name, key)
     if arrays is None:
         arrays = build()

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +14,7 @@ from joblib import Parallel, delayed
 
 from conceptleak.data.progress import track
 from conceptleak.data.types import Json
+from conceptleak.datasets import cache
 from conceptleak.experiments import steps
 
 _Value = TypeVar("_Value")
@@ -21,8 +25,6 @@ class Context:
     """One run of one experiment.
 
     Attributes:
-        out: the folder for figures and other files; it exists.
-        cache: the folder of finished steps, which all experiments share.
         data: the user's data folder, or None to download open data.
         quick: use small slices, to check the code and not the paper.
         n_seeds: the number of seeds, if the user chose one.
@@ -33,8 +35,6 @@ class Context:
         cpu_seconds: for each step used so far, what it took when it was computed.
     """
 
-    out: Path
-    cache: Path
     data: Path | None = None
     quick: bool = False
     n_seeds: int | None = None
@@ -42,12 +42,12 @@ class Context:
     datasets: tuple[str, ...] = ()
     fine_tune: bool = False
     fresh: bool = False
-    cpu_seconds: dict[Path, float] = field(default_factory=dict)
+    cpu_seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def runs(self) -> Path:
         """The folder for the networks' checkpoints, which other training code must not resume."""
-        return self.cache / "runs" / steps.training_code()
+        return cache.cache_folder() / "experiments" / "runs" / steps.training_code()
 
     def size(self, full: _Value, *, quick: _Value) -> _Value:
         """A setting that a quick run shrinks."""
@@ -56,33 +56,37 @@ class Context:
     def seeds(self, default: int = 3) -> range:
         return range(self.n_seeds or self.size(default, quick=1))
 
-    def step(self, step: steps.Step, **arguments: Any) -> Json:
-        """`step(**arguments)`, from the cache if it has run before. See `map`."""
-        return self.map(step, [arguments])[0]
-
     def map(
-        self, step: steps.Step, cases: Iterable[Mapping[str, Any]], **shared: Any
-    ) -> list[Json]:
+        self, step: Callable[..., _Value], cases: Iterable[Mapping[str, Any]], **shared: Any
+    ) -> list[_Value]:
         """`step(**case, **shared)` for each case, in order; those not cached run in parallel.
 
         A step is a module-level function whose result depends on its arguments alone. These may
-        be anything that joblib can hash, data included; arrays may arrive read-only. It returns
-        a dict of plain data and NumPy arrays, nested at will, with text keys.
+        be anything that joblib can hash, data included; arrays may arrive read-only.
         """
         calls = [{**case, **shared} for case in cases]
-        paths = [steps.locate(self.cache, step, call) for call in calls]
-        finished = {}
-        for path in paths:
-            reusable = not self.fresh or path in self.cpu_seconds
-            if reusable and (found := steps.recall(path)):
-                finished[path] = found
-        missing = {p: call for p, call in zip(paths, calls, strict=True) if p not in finished}
+        keys = [steps.key(step, call) for call in calls]
+        label = step.__name__.replace("_", " ").strip()
+        reusable = (key for key in keys if not self.fresh or key in self.cpu_seconds)
+        finished = {key: found for key in reusable if (found := cache.recall(label, key))}
+        missing = {key: call for key, call in zip(keys, calls, strict=True) if key not in finished}
         # Workers only compute: on a cluster they need not see the cache folder.
         computed = Parallel(self.n_jobs if len(missing) > 1 else 1, return_as="generator")(
-            delayed(steps.compute)(step, call) for call in missing.values()
+            delayed(_timed)(step, call) for call in missing.values()
         )
-        label = step.__name__.replace("_", " ").strip()
-        for result, path in zip(track(computed, label, len(missing)), missing, strict=True):
-            finished[path] = steps.store(path, result)
-        self.cpu_seconds.update({path: one.cpu_seconds for path, one in finished.items()})
-        return [finished[path].value for path in paths]
+        for result, key in zip(track(computed, label, len(missing)), missing, strict=True):
+            cache.store(label, key, result)
+            # Read back, so that a step that takes it has the same key in a later run.
+            finished[key] = cache.recall(label, key) or result
+        self.cpu_seconds.update({key: one["cpu_seconds"] for key, one in finished.items()})
+        return [finished[key]["value"] for key in keys]
+
+
+def _timed(step: steps.Step, arguments: Mapping[str, Any]) -> Json:
+    started = time.process_time()
+    return {"value": step(**arguments), "cpu_seconds": time.process_time() - started}
+
+
+def each(runs: Iterable[Any], *keys: Any) -> list[Any]:
+    """`run[keys[0]][keys[1]]...` for each seed's run."""
+    return [reduce(getitem, keys, run) for run in runs]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -13,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from conceptleak.experiments.findings import Cell, Findings
-from conceptleak.io.atomic import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (
@@ -43,7 +41,7 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def figure(
     findings: Findings,
-    path: Path,
+    name: str,
     caption: str,
     *,
     rows: int = 1,
@@ -54,9 +52,7 @@ def figure(
     with mpl.rc_context(_STYLE):
         canvas = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
         yield list(canvas.subplots(rows, columns, squeeze=False).flat)
-        with replacing(path) as scratch:
-            canvas.savefig(scratch)
-    findings.attach(path, caption)
+        canvas.savefig(findings.file(name, caption))
 
 
 def curve(axes: Axes, x: Sequence[float], cells: Sequence[Cell], label: str, colour: str) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -46,40 +47,38 @@ class Cell:
         return f"{self.mean:z.{self.digits}f}{spread} {self.unit}".rstrip().replace("-", "−")
 
     def to_dict(self) -> Json:
+        place = {"table": self.table, "row": self.row, "column": self.column}
         return {
-            "name": " / ".join(part for part in (self.table, self.row, self.column) if part),
+            "name": " / ".join(place.values()),
             "measured": self.mean if self.defined else None,
             "paper": self.paper,
             "spread": self.spread,
             "values": list(self.values),
             "unit": self.unit,
-            "table": self.table,
-            "row": self.row,
-            "column": self.column,
-        }
+        } | place
 
 
-@dataclass(frozen=True)
-class Claim:
-    """A statement, and whether the measurements bear it out (None: this run cannot tell)."""
+def rises(*cells: Cell) -> bool:
+    """Whether each is greater than the one before, for every seed."""
+    return all(
+        low is not None and high is not None and low < high
+        for before, after in pairwise(cells)
+        for low, high in zip(before.values, after.values, strict=True)
+    )
 
-    text: str
-    confirmed: bool | None
-    evidence: str
 
+class Table(dict[tuple[str, str], Cell]):
+    """Cells by row and column."""
 
-@dataclass
-class Findings:
-    """Filled by an experiment, in the order in which it should be read."""
+    def __init__(self, title: str) -> None:
+        self.title = title
 
-    measurements: list[Cell] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    files: dict[Path, str] = field(default_factory=dict)
+    def column(self, name: str, rows: Iterable[str] | None = None) -> list[Cell]:
+        """Its cells in these rows, or in all that have one."""
+        return [self[row, name] for row in rows or (r for r, column in self if column == name)]
 
     def measure(
         self,
-        table: str,
         row: str,
         column: str,
         values: float | Iterable[float | None] | None,
@@ -88,36 +87,53 @@ class Findings:
         unit: str = "",
         digits: int | None = None,
     ) -> Cell:
-        """Add a cell to a table. `values` holds one number per seed.
+        """Add a cell. `values` holds one number per seed.
 
         With the unit "%", pass `values` as fractions and `paper` as the paper prints it; both
         are then kept in per cent. Leave `paper` out where the runs are not comparable.
         """
-        if any((m.table, m.row, m.column) == (table, row, column) for m in self.measurements):
-            raise ValueError(f"{table} / {row} / {column} was measured twice.")
+        if (row, column) in self:
+            raise ValueError(f"{self.title} / {row} / {column} was measured twice.")
         numbers = np.array(list(values) if isinstance(values, Iterable) else [values], dtype=float)
         if unit == "%":
             numbers *= 100
-        measurement = Cell(
-            table,
-            row,
-            column,
-            tuple(float(number) if np.isfinite(number) else None for number in numbers),
-            paper,
-            unit,
-            _DIGITS.get(unit, 1) if digits is None else digits,
-        )
-        self.measurements.append(measurement)
-        return measurement
+        kept = tuple(float(number) if np.isfinite(number) else None for number in numbers)
+        digits = _DIGITS[unit] if digits is None else digits
+        self[row, column] = Cell(self.title, row, column, kept, paper, unit, digits)
+        return self[row, column]
 
-    def claim(self, text: str, confirmed: bool | np.bool_ | None, evidence: str) -> None:
-        """Judge a claim. `confirmed` is computed from measurements, which `evidence` quotes."""
-        self.claims.append(Claim(text, None if confirmed is None else bool(confirmed), evidence))
+
+@dataclass
+class Findings:
+    """Filled by an experiment, in the order in which it should be read.
+
+    Attributes:
+        notes: how the run was set up, or how it departs from the paper, in Markdown.
+        files: the caption of each file in `folder`.
+    """
+
+    folder: Path
+    tables: dict[str, Table] = field(default_factory=dict)
+    claims: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+
+    def table(self, title: str) -> Table:
+        return self.tables.setdefault(title, Table(title))
 
     def note(self, text: str) -> None:
-        """Say how the run was set up, or how it departs from the paper, in Markdown."""
         self.notes.append(text)
 
-    def attach(self, path: Path, caption: str) -> None:
-        """Show a picture from the output folder, or link to any other file in it."""
-        self.files[path] = caption
+    def claim(self, text: str, confirmed: bool | np.bool_ | None, evidence: str) -> None:
+        """Judge a claim by measurements, which `evidence` quotes. None: this run cannot tell."""
+        verdict = None if confirmed is None else bool(confirmed)
+        self.claims.append({"text": text, "confirmed": verdict, "evidence": evidence})
+
+    def claim_rise(self, text: str, cells: Sequence[Cell]) -> None:
+        """Judge the claim that these measurements rise in this order."""
+        self.claim(text, rises(*cells), "; ".join(f"{cell.row}: {cell}" for cell in cells))
+
+    def file(self, name: str, caption: str) -> Path:
+        """Where to save a picture to show, or any other file to link to."""
+        self.files[name] = caption
+        return self.folder / name

@@ -17,42 +17,30 @@ from conceptleak.experiments.steps import trains_only
 
 
 @dataclass(frozen=True)
-class Scores:
-    """One encoder's logits beside the truth. Each mapping goes by the name of a split."""
+class Run:
+    """What is kept of one training. `run[split]` is its encoder's logits beside the truth.
 
-    names: tuple[str, ...]
-    logits: dict[str, Array]
-    concepts: dict[str, Array]
-    labels: dict[str, Array]
-    is_joint: bool
-    exact_truth: bool = True
+    Attributes:
+        report: what run.json holds.
+        test_outputs: the test rows' `predictions` and `extra`.
+        weights: the encoder's, if it is a LeNet.
+    """
 
-    @classmethod
-    def of(cls, dataset: Dataset, run: Json) -> Scores:
-        """`run` is one of those that `train_networks` gave for this data set."""
-        splits, classes = dataset.splits, np.array(dataset.classes)
-        concepts = {name: split.concepts for name, split in splits.items()}
-        labels = {name: classes[split.labels] for name, split in splits.items()}
-        is_joint = run["settings"]["mode"] == "joint"
-        return cls(dataset.names, run["logits"], concepts, labels, is_joint, dataset.exact_truth)
+    scores: dict[str, ConceptData]
+    report: Json
+    test_outputs: Json
+    weights: dict[str, Array]
 
     def __getitem__(self, split: str) -> ConceptData:
-        return ConceptData.from_arrays(
-            self.logits[split],
-            self.labels[split],
-            concepts=self.concepts[split],
-            names=self.names,
-            scale="logit",
-            exact_truth=self.exact_truth,
-        )
+        return self.scores[split]
+
+    @property
+    def is_joint(self) -> bool:
+        return bool(self.report["settings"]["mode"] == "joint")
 
 
-def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[Json]:
-    """For each seed, what run.json holds, each split's `logits`, and a LeNet's `weights`.
-
-    Under `test` are those rows' `predictions` and `extra`. A seed's runs share a folder, so one
-    that starts as another did reuses its checkpoints.
-    """
+def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[Run]:
+    """A seed's runs share a folder, so one that starts as another did reuses its checkpoints."""
     cases = [
         {"seed": seed, "out": context.runs / f"{dataset.name}-{seed}"} for seed in context.seeds()
     ]
@@ -60,15 +48,23 @@ def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[
 
 
 @trains_only
-def _train(dataset: Dataset, out: Path, seed: int, settings: Json) -> Json:
+def _train(dataset: Dataset, out: Path, seed: int, settings: Json) -> Run:
     with warnings.catch_warnings():
         # The results' notes give the data set's notices, and the folder is meant to be reused.
         warnings.simplefilter("ignore", ConceptLeakWarning)
         run = train(dataset, out, seed=seed, **settings)
-    found = run.to_dict() | {"logits": {name: data.scores for name, data in run.scores.items()}}
+    scores = {
+        name: ConceptData.from_arrays(
+            run.scores[name].scores,
+            np.array(dataset.classes)[split.labels],
+            concepts=split.concepts,
+            names=dataset.names,
+            scale="logit",
+            exact_truth=dataset.exact_truth,
+        )
+        for name, split in dataset.splits.items()
+    }
     test = run.scores["test"]
-    found["test"] = {"predictions": test.predictions, "extra": dict(test.extra)}
-    if run.settings.encoder == "lenet":
-        weights = run.encoder.state_dict()
-        found["weights"] = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
-    return found
+    outputs = {"predictions": test.predictions, "extra": dict(test.extra) or None}
+    state = run.encoder.state_dict() if run.settings.encoder == "lenet" else {}
+    return Run(scores, run.to_dict(), outputs, {k: v.cpu().numpy() for k, v in state.items()})

@@ -16,7 +16,7 @@ _ICU = ("physionet-2012", "mimic-iv")
 
 @dataclass(frozen=True)
 class Experiment:
-    """Where an experiment comes from. Its module has `run(context: Context) -> Findings`.
+    """Where an experiment comes from. Its module has `run(context, findings)`.
 
     Attributes:
         paper: None for an experiment of our own.

@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -29,21 +28,21 @@ FORMAT_VERSION = 1
 _RESULTS, _PAGE = "results.json", "results.md"
 
 
-def reproduce(experiment: Experiment, context: Context, *, force: bool = False) -> str:
-    """Write results.json, results.md and the figures into `context.out`. Returns the Markdown."""
+def reproduce(experiment: Experiment, context: Context, out: Path, *, force: bool = False) -> str:
+    """Write results.json, results.md and the figures into `out`. Returns the Markdown."""
     _check(experiment, context)
     for module in ("torch", "matplotlib"):
         require(module, extra="torch", purpose="Reproducing an experiment")
-    _check_replaced(context.out, [_RESULTS, _PAGE], force)
+    _check_replaced(out, [_RESULTS, _PAGE], force)
     if context.fresh:
         shutil.rmtree(context.runs, ignore_errors=True)
     # The figures' names are known only afterwards, and one may be that of a user's file.
     with tempfile.TemporaryDirectory() as scratch:
-        page = _run(experiment, replace(context, out=Path(scratch)))
+        page = _run(experiment, context, Findings(Path(scratch)))
         made = sorted(Path(scratch).iterdir())
-        _check_replaced(context.out, [file.name for file in made], force)
+        _check_replaced(out, [file.name for file in made], force)
         for file in made:
-            write_bytes(context.out / file.name, file.read_bytes())
+            write_bytes(out / file.name, file.read_bytes())
     return page
 
 
@@ -57,34 +56,28 @@ def _check_replaced(out: Path, names: list[str], force: bool) -> None:
     check_outputs([out / name for name in names if name not in earlier], kind=(), force=force)
 
 
-def _run(experiment: Experiment, context: Context) -> str:
+def _run(experiment: Experiment, context: Context, findings: Findings) -> str:
     started = time.monotonic()
-    findings: Findings = import_module(experiment.module).run(context)
-    run = {
-        "command": _command(experiment, context),
-        "quick": context.quick,
-        "hardware": _hardware(),
-        "cpu_seconds": sum(context.cpu_seconds.values()),
-        "wall_seconds": time.monotonic() - started,
-    }
+    import_module(experiment.module).run(context, findings)
     results = {
         "format_version": FORMAT_VERSION,
         "kind": "experiment",
         "package_version": __version__,
         "experiment": experiment.name,
         "paper": experiment.paper,
-        **run,
-        "results": [measurement.to_dict() for measurement in findings.measurements],
-        "claims": [asdict(claim) for claim in findings.claims],
+        "command": _command(experiment, context),
+        "quick": context.quick,
+        "hardware": _hardware(),
+        "cpu_seconds": sum(context.cpu_seconds.values()),
+        "wall_seconds": time.monotonic() - started,
+        "results": [c.to_dict() for table in findings.tables.values() for c in table.values()],
+        "claims": findings.claims,
         "notes": findings.notes,
-        "files": [
-            {"path": path.relative_to(context.out).as_posix(), "caption": caption}
-            for path, caption in findings.files.items()
-        ],
+        "files": [{"path": name, "caption": text} for name, text in findings.files.items()],
     }
-    page = markdown.page(experiment, findings, run, context.out)
-    write_json(context.out / _RESULTS, results)
-    write_text(context.out / _PAGE, page)
+    page = markdown.page(experiment, findings, results)
+    write_json(findings.folder / _RESULTS, results)
+    write_text(findings.folder / _PAGE, page)
     return page
 
 

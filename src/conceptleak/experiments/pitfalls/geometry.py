@@ -12,11 +12,10 @@ from torch.nn import functional
 
 from conceptleak.data.types import Floats, Json
 from conceptleak.datasets import Dataset, toys
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, GREEN, ORANGE, PINK, SKY, figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Batch, Examples, Schedule, collect_scores
 from conceptleak.nn.loop import fit_module
@@ -43,33 +42,29 @@ _CLAIMS = (
 _SHOWN_ROWS = 900
 
 
-def run(context: Context) -> Findings:
+def run(context: Context, findings: Findings) -> None:
     cases = [{"data": toys.clusters(seed), "seed": seed} for seed in context.seeds(5)]
     runs = context.map(_train_geometry_models, cases, epochs=context.size(200, quick=15))
-    findings = Findings()
     findings.note(
         "The paper only pictures its data, so this is a like set: three Gaussian clusters of 300 "
         "training rows, cut by a sine wave. It was shaped to give the paper's concept accuracy, "
         "share of positive labels and accuracy from true concepts, so those are not findings. "
         "Each seed draws its own rows, 3,000 of them to test."
     )
-    task = {}
+    table = findings.table("Accuracy")
     for source, (paper, concept_paper) in _PAPER.items():
         row, by_seed = f"from {source}", each(runs, source)
-        task[source] = findings.measure(
-            "Accuracy", row, "task", each(by_seed, "accuracy"), paper=paper, unit="%"
-        )
-        if "concept_accuracy" in by_seed[0]:
-            values = each(by_seed, "concept_accuracy")
-            findings.measure("Accuracy", row, "concepts", values, paper=concept_paper, unit="%")
-    for text, higher, lower in _CLAIMS:
+        table.measure(row, "task", each(by_seed, "accuracy"), paper=paper, unit="%")
+        if "concepts" in by_seed[0]:
+            table.measure(row, "concepts", each(by_seed, "concepts"), paper=concept_paper, unit="%")
+    for text, *sources in _CLAIMS:
+        higher, lower = table.column("task", [f"from {source}" for source in sources])
         findings.claim(
             f"{text} (by a point or more).",
-            task[higher].mean >= task[lower].mean + 1,
-            f"{task[higher]} against {task[lower]}",
+            higher.mean >= lower.mean + 1,
+            f"{higher} against {lower}",
         )
-    _draw(findings, context, toys.clusters(0), runs[0])
-    return findings
+    _draw(findings, toys.clusters(0), runs[0])
 
 
 @trains_only
@@ -94,7 +89,7 @@ def _train_geometry_models(data: Dataset, epochs: int, seed: int) -> Json:
         }
         if source not in (_TRUE, _FEATURES):
             right = fresh.argmax(axis=1) == data.test.concepts.argmax(axis=1)
-            found[source]["concept_accuracy"] = right.mean()
+            found[source]["concepts"] = right.mean()
     return found
 
 
@@ -112,7 +107,7 @@ def _encode(
     return [expit(logits) for logits in outputs] if sigmoid else outputs
 
 
-def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> None:
+def _draw(findings: Findings, data: Dataset, run: Json) -> None:
     shown = data.test.take(slice(_SHOWN_ROWS))
     by_concept = np.array([SKY, PINK, GREEN])[shown.concepts.argmax(axis=1)]
     by_label = np.array([ORANGE, BLUE])[shown.labels]
@@ -127,8 +122,7 @@ def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> Non
         "Figures 2 to 7. Test rows and the task's boundary, before and after each encoder. "
         "Scores are shown by their first two principal components."
     )
-    path = context.out / "geometry.png"
-    with figure(findings, path, caption, columns=5, panel=(1.9, 2.1)) as grid:
+    with figure(findings, "geometry.png", caption, columns=5, panel=(1.9, 2.1)) as grid:
         for axes, (title, source, colours) in zip(grid, panels, strict=True):
             points, boundary = run[source]["points"]
             if source != _FEATURES:

@@ -9,21 +9,20 @@ from sklearn.decomposition import PCA
 from conceptleak import ConceptData, MixedTreeClassifier, audit, random_concept_control
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets import Split
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 _NAMES = ("is 4", "is 5")
 _BRIEF, _LONG = "encoder after 1 epoch", "encoder after 10 epochs"
 _EPOCHS = {_BRIEF: 1, _LONG: 10}
-_ACCURACY, _CORRELATION, _AUDIT = "Parity accuracy", "Correlation with the first component", "Audit"
 
 
-def run(context: Context) -> Findings:
+def run(context: Context, findings: Findings) -> None:
     train, test = parts.parity_digits(context)
     seeds = [{"seed": seed} for seed in context.seeds(5)]
     shared = {"train": train, "test": test, "head_epochs": context.size(30, quick=10)}
@@ -32,7 +31,6 @@ def run(context: Context) -> Findings:
         title: context.map(_train_parity_model, seeds, epochs=epochs, **shared)
         for title, epochs in _EPOCHS.items()
     }
-    findings = Findings()
     findings.note(
         f"The digits are 0, 1, 6 and 7, as in appendix C: {len(train):,} to train and "
         f"{len(test):,} to test. Both concepts are false in every row. The paper does not say how "
@@ -41,18 +39,19 @@ def run(context: Context) -> Findings:
     plane = components[0]["plane"]
     _judge_accuracy(findings, models, components)
     _judge_correlation(findings, models, plane)
-    _judge_audit(
-        findings, {title: _examine(context, train, test, runs) for title, runs in models.items()}
-    )
+    audits = {
+        title: context.map(_audit_parity_model, each(runs, "scores"), images=test.inputs)
+        for title, runs in models.items()
+    }
+    _judge_audit(findings, audits)
 
     caption = "Figure 1. The colours of the first principal component survive in the logits."
-    with figure(findings, context.out / "parity.png", caption, columns=2) as (pixels, logits):
+    with figure(findings, "parity.png", caption, columns=2) as (pixels, logits):
         for axes, points in ((pixels, plane), (logits, models[_LONG][0]["logits"])):
             dots = axes.scatter(points[:, 0], points[:, 1], c=plane[:, 0], s=4, linewidths=0)
         pixels.set(title="Pixels", xlabel="first component", ylabel="second component")
         logits.set(title="Concept logits", xlabel=_NAMES[0], ylabel=_NAMES[1])
         logits.figure.colorbar(dots, label="first component")
-    return findings
 
 
 def _fit_on_first_component(train: Split, test: Split, head_epochs: int, seed: int) -> Json:
@@ -79,54 +78,44 @@ def _train_parity_model(
         form: parts.held_out_accuracy(inputs, train, test, schedule, scale=form == "logits")
         for form, inputs in forms.items()
     }
-    return {"accuracy": accuracy, "logits": fresh, "training_logits": known}
-
-
-def _examine(context: Context, train: Split, test: Split, runs: list[Json]) -> list[Json]:
-    cases = [
-        {
-            "known": parts.as_data(run["training_logits"], train, _NAMES),
-            "fresh": parts.as_data(run["logits"], test, _NAMES),
-        }
-        for run in runs
-    ]
-    return context.map(_audit_parity_model, cases, images=test.inputs)
+    scores = {
+        "known": parts.as_data(known, train, _NAMES),
+        "fresh": parts.as_data(fresh, test, _NAMES),
+    }
+    return {"accuracy": accuracy, "logits": fresh, "scores": scores}
 
 
 def _audit_parity_model(known: ConceptData, fresh: ConceptData, images: Array) -> Json:
-    report = audit(fresh, n_jobs=1)
-    return {
-        "tree_gain": MixedTreeClassifier(calibration=None, significance=None).fit(known).tree_gain_,
-        "verdict": report.verdict,
-        "leakage": {"bits": report.leakage.bits, "lower_bits": report.leakage.lower_bits},
-        "control": random_concept_control(fresh, images).to_dict()["soft"],
+    """The verdict, and the rows of a table in bits."""
+    report, control = audit(fresh, n_jobs=1), random_concept_control(fresh, images).soft
+    bits = {
+        "tree gain": MixedTreeClassifier(calibration=None, significance=None).fit(known).tree_gain_,
+        "leakage": report.leakage.bits,
+        "its lower bound": report.leakage.lower_bits,
+        "what a linear head gets from the logits": control.bits,
+        "and from two random concepts": np.mean(control.random_bits),
     }
+    return {"verdict": report.verdict, "bits": bits}
 
 
 def _judge_accuracy(
     findings: Findings, models: dict[str, list[Json]], components: list[Json]
 ) -> None:
-    cells = {
-        (form, title): findings.measure(
-            _ACCURACY, f"from {form}", title, each(runs, "accuracy", form), paper=paper, unit="%"
-        )
-        for form, paper in (("true concepts", 50), ("probabilities", 69), ("logits", None))
-        for title, runs in models.items()
-    }
-    alone = findings.measure(
-        "Without concepts",
-        "from the first principal component",
-        "parity accuracy",
-        each(components, "accuracy"),
-        paper=86,
-        unit="%",
-    )
-    chance = cells["true concepts", _BRIEF]
+    table = findings.table("Parity accuracy")
+    for form, paper in (("true concepts", 50), ("probabilities", 69), ("logits", None)):
+        for title, runs in models.items():
+            values = each(runs, "accuracy", form)
+            table.measure(f"from {form}", title, values, paper=paper, unit="%")
+    row, values = "from the first principal component", each(components, "accuracy")
+    without = findings.table("Without concepts")
+    alone = without.measure(row, "parity accuracy", values, paper=86, unit="%")
+    chance = table["from true concepts", _BRIEF]
     for form, title in (("probabilities", _BRIEF), ("probabilities", _LONG), ("logits", _LONG)):
+        cell = table[f"from {form}", title]
         findings.claim(
             f"The {form} predict parity 10 points or more above the true concepts ({title}).",
-            cells[form, title].mean >= chance.mean + 10,
-            f"{cells[form, title]} against {chance}",
+            cell.mean >= chance.mean + 10,
+            f"{cell} against {chance}",
         )
     findings.claim(
         "The first principal component alone gives about 86 % (within 3 points).",
@@ -136,22 +125,12 @@ def _judge_accuracy(
 
 
 def _judge_correlation(findings: Findings, models: dict[str, list[Json]], plane: Floats) -> None:
-    cells = [
-        findings.measure(
-            _CORRELATION,
-            f'logit of "{name}", absolute value',
-            title,
-            [
-                abs(np.corrcoef(plane[:, 0], logits[:, column])[0, 1])
-                for logits in each(runs, "logits")
-            ],
-            paper=paper,
-            digits=2,
-        )
-        for column, (name, paper) in enumerate(zip(_NAMES, (0.72, 0.67), strict=True))
-        for title, runs in models.items()
-    ]
-    weakest = min(cells, key=lambda cell: cell.mean)
+    table = findings.table("Correlation with the first component")
+    for column, (name, paper) in enumerate(zip(_NAMES, (0.72, 0.67), strict=True)):
+        for title, runs in models.items():
+            sizes = [abs(np.corrcoef(plane[:, 0], run["logits"][:, column])[0, 1]) for run in runs]
+            table.measure(f'logit of "{name}", absolute value', title, sizes, paper=paper, digits=2)
+    weakest = min(table.values(), key=lambda cell: cell.mean)
     findings.claim(
         "The scores hold the first principal component (correlation above 0.5).",
         weakest.mean > 0.5,
@@ -161,18 +140,11 @@ def _judge_correlation(findings: Findings, models: dict[str, list[Json]], plane:
 
 def _judge_audit(findings: Findings, models: dict[str, list[Json]]) -> None:
     for title, runs in models.items():
-        for row, keys in (
-            ("tree gain", ["tree_gain"]),
-            ("leakage", ["leakage", "bits"]),
-            ("its lower bound", ["leakage", "lower_bits"]),
-            ("what a linear head gets from the logits", ["control", "bits"]),
-        ):
-            findings.measure(_AUDIT, row, title, each(runs, *keys), unit="bits")
-        random_bits = np.mean(each(runs, "control", "random_bits"), axis=1)
-        findings.measure(_AUDIT, "and from two random concepts", title, random_bits, unit="bits")
+        for row in runs[0]["bits"]:
+            findings.table("Audit").measure(row, title, each(runs, "bits", row), unit="bits")
     everything = [run for runs in models.values() for run in runs]
     n_flagged = each(everything, "verdict").count("leak")
-    largest_gain = max(each(everything, "tree_gain"))
+    largest_gain = max(each(everything, "bits", "tree gain"))
     findings.claim(
         "Ours: the audit flags the model, though the tree's gain is 0.",
         n_flagged == len(everything) and largest_gain == 0,

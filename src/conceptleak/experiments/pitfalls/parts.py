@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from conceptleak import ConceptData
-from conceptleak.data.types import Array, Floats, Json
+from conceptleak.data.types import Array, Floats
 from conceptleak.datasets import Split
 from conceptleak.datasets.mnist import read_mnist
 from conceptleak.experiments.context import Context
@@ -118,11 +118,3 @@ def as_data(units: Floats, split: Split, names: Sequence[str]) -> ConceptData:
 
 def accuracy(probabilities: Floats, labels: Array) -> float:
     return float(np.mean((probabilities > 0.5) == labels))
-
-
-def each(runs: Sequence[Json], *keys: Any) -> list[Any]:
-    """`run[keys[0]][keys[1]]...` for each seed's run."""
-    values: list[Any] = list(runs)
-    for key in keys:
-        values = [value[key] for value in values]
-    return values

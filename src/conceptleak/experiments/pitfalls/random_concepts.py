@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from conceptleak.data.types import Array, Json
 from conceptleak.datasets import Split
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN, each
+from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
@@ -26,47 +27,42 @@ _PAPER = {
     50: (78.18, 89.68),
     100: (78.27, 92.39),
 }
-_TABLE = "Parity accuracy"
 
 
-def run(context: Context) -> Findings:
+def run(context: Context, findings: Findings) -> None:
     train, test = parts.parity_digits(context)
     counts = context.size(list(_PAPER), quick=[1, 100])
     seeds = [{"seed": seed} for seed in context.seeds(10)]
     shared = {"train": train, "test": test, "epochs": context.size(30, quick=10)}
-    findings = Findings()
     findings.note(
         f"The digits 0, 1, 6 and 7: {len(train):,} to train and {len(test):,} to test. Hyperplanes "
         "are drawn by the paper's recipe. Its coefficients are all positive, so every concept "
         "mostly asks how much ink there is. One schedule serves every number of concepts, where "
         "the paper tuned each."
     )
-    hard, soft, lift = (list[Cell]() for _ in range(3))
+    table = findings.table("Parity accuracy")
     for count in counts:
         runs = context.map(_train_on_hyperplanes, seeds, n_concepts=count, **shared)
-        row = f"{count} concept" + "s" * (count > 1)
-        for cells, form, paper in zip((hard, soft), ("hard", "soft"), _PAPER[count], strict=True):
-            cells.append(
-                findings.measure(_TABLE, row, form, each(runs, form), paper=paper, unit="%")
-            )
-        gains = np.subtract(each(runs, "soft"), each(runs, "hard"))
-        paper = round(_PAPER[count][1] - _PAPER[count][0], 2)
-        lift.append(findings.measure(_TABLE, row, "lift", gains, paper=paper, unit="%"))
-    direct = each(context.map(_train_on_pixels, seeds, **shared), "accuracy")
-    pixels = findings.measure(
-        "Without concepts", "from pixels", "parity accuracy", direct, paper=99, unit="%"
-    )
+        add = partial(table.measure, f"{count} concept" + "s" * (count > 1), unit="%")
+        papers_hard, papers_soft = _PAPER[count]
+        add("hard", each(runs, "hard"), paper=papers_hard)
+        add("soft", each(runs, "soft"), paper=papers_soft)
+        gains = [run["soft"] - run["hard"] for run in runs]
+        add("lift", gains, paper=round(papers_soft - papers_hard, 2))
+    hard, soft, lift = map(table.column, ("hard", "soft", "lift"))
+    direct = context.map(_train_on_pixels, seeds, **shared)
+    without = findings.table("Without concepts")
+    pixels = without.measure("from pixels", "parity accuracy", direct, paper=99, unit="%")
     _judge(findings, hard, soft, lift, pixels)
 
     caption = "Figure 8. Accuracy from meaningless concepts, with the spread over seeds."
-    with figure(findings, context.out / "random-concepts.png", caption, panel=(5, 3.3)) as (axes,):
+    with figure(findings, "random-concepts.png", caption, panel=(5, 3.3)) as (axes,):
         axes.axhline(pixels.mean, color=GREY, linestyle="--", linewidth=1, label="pixels")
         curve(axes, counts, soft, "soft", RED)
         curve(axes, counts, hard, "hard", BLUE)
         axes.set(xscale="log", xlabel="random concepts", ylabel="parity accuracy (%)")
         axes.set_xticks(counts, [str(count) for count in counts])
         axes.legend(loc="lower right")
-    return findings
 
 
 def hyperplane_concepts(train: Array, test: Array, n_concepts: int, seed: int) -> list[Array]:
@@ -93,9 +89,9 @@ def _train_on_hyperplanes(
 
 
 @trains_only
-def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> Json:
+def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> float:
     schedule = Schedule(epochs=epochs, anneal=True, seed=seed)
-    return {"accuracy": parts.held_out_accuracy((train.inputs, test.inputs), train, test, schedule)}
+    return parts.held_out_accuracy((train.inputs, test.inputs), train, test, schedule)
 
 
 def _judge(

@@ -7,20 +7,20 @@ import numpy as np
 from conceptleak import ConceptData, MixedTreeClassifier, audit, refine
 from conceptleak.data.types import Floats, Json
 from conceptleak.datasets import Dataset, toys
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, ORANGE, figure
-from conceptleak.experiments.findings import Cell, Findings
+from conceptleak.experiments.findings import Findings, Table
 from conceptleak.experiments.pitfalls import parts, signs
-from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 _MOST_ROUNDS = 4
 _AGREES = 0.98
+_TRUE = "accuracy from true concepts"
 _STAGES = ("before", "after")
 
 
-def run(context: Context) -> Findings:
+def run(context: Context, findings: Findings) -> None:
     seeds = context.seeds(5)
     fruits = [toys.fruit(seed) for seed in seeds]
     cases = [{"data": data, "seed": seed} for seed, data in zip(seeds, fruits, strict=True)]
@@ -30,17 +30,11 @@ def run(context: Context) -> Findings:
         [{"data": data, "units": units} for data, units in zip(fruits, encoded, strict=True)],
     )
     worlds = [toys.signs(seed) for seed in seeds]
-    m2_runs = context.map(
-        _refine_until_done,
-        [
-            {
-                "data": data.with_concepts(signs.CONCEPTS[:2]),
-                "units": {split: found["units"] for split, found in run.items()},
-            }
-            for data, run in zip(worlds, signs.train(context, "M2", seeds), strict=True)
-        ],
-    )
-    findings = Findings()
+    cases = [
+        {"data": data.with_concepts(signs.CONCEPTS[:2]), "units": run["units"]}
+        for data, run in zip(worlds, signs.train(context, "M2", seeds), strict=True)
+    ]
+    m2_runs = context.map(_refine_until_done, cases)
     findings.note(
         "The paper only pictures its fruit, so this is a like set, with a sequential encoder on "
         "weight, acidity and a decoy. M2 is appendix D's model without z+. `refine` sees the "
@@ -49,8 +43,7 @@ def run(context: Context) -> Findings:
     )
     _judge_fruit(findings, fruit_runs, fruits)
     _judge_m2(findings, m2_runs, worlds)
-    _draw(findings, context, fruits[0], fruit_runs[0])
-    return findings
+    _draw(findings, fruits[0], fruit_runs[0])
 
 
 @trains_only
@@ -85,32 +78,22 @@ def _assess(scored: dict[str, ConceptData]) -> Json:
     )
     evaluation = tree.fit(scored["train"]).evaluate(scored["test"]).to_dict()
     return {
-        "true": evaluation["true_concepts"]["accuracy"],
-        "hard": evaluation["hard"]["accuracy"],
+        _TRUE: evaluation["true_concepts"]["accuracy"],
+        "accuracy from thresholded scores": evaluation["hard"]["accuracy"],
         "leakage": audit(scored["test"], n_jobs=1).leakage.bits,
     }
 
 
-def _tabulate(
-    findings: Findings, table: str, runs: list[Json], paper: tuple[float, float | None]
-) -> dict[tuple[str, str], Cell]:
-    cells = {}
+def _tabulate(table: Table, runs: list[Json], paper: tuple[float, float | None]) -> Table:
     for stage, quoted in zip(_STAGES, paper, strict=True):
-        for key, row, unit in (
-            ("true", "accuracy from true concepts", "%"),
-            ("hard", "accuracy from thresholded scores", "%"),
-            ("leakage", "leakage", "bits"),
-        ):
-            values = each(runs, stage, key)
-            cells[key, stage] = findings.measure(
-                table, row, stage, values, paper=quoted if key == "true" else None, unit=unit
-            )
-    counts = [len(accepted) for accepted in each(runs, "accepted")]
-    findings.measure(table, "concepts added", "after", counts, digits=1)
+        for row in runs[0][stage]:
+            unit, values = "bits" if row == "leakage" else "%", each(runs, stage, row)
+            table.measure(row, stage, values, paper=quoted if row == _TRUE else None, unit=unit)
+    table.measure("concepts added", "after", map(len, each(runs, "accepted")), digits=1)
     explained = [sum(each(proposals, "explained_bits")) for proposals in each(runs, "accepted")]
     row = "leakage that the proposals said they would explain"
-    findings.measure(table, row, "after", explained, unit="bits")
-    return cells
+    table.measure(row, "after", explained, unit="bits")
+    return table
 
 
 def _agreement(run: Json, wanted: Floats) -> float:
@@ -124,11 +107,11 @@ def _rules(run: Json) -> str:
 
 
 def _judge_fruit(findings: Findings, runs: list[Json], fruits: list[Dataset]) -> None:
-    cells = _tabulate(findings, "Fruit", runs, (50, 100))
+    cells = _tabulate(findings.table("Fruit"), runs, (50, 100))
     findings.claim(
         "Sub-concepts take the fruit task from chance (under 55 %) to near perfect (over 98 %).",
-        cells["true", "before"].mean < 55 and cells["true", "after"].mean > 98,
-        f"from {cells['true', 'before']} to {cells['true', 'after']}",
+        cells[_TRUE, "before"].mean < 55 and cells[_TRUE, "after"].mean > 98,
+        f"from {cells[_TRUE, 'before']} to {cells[_TRUE, 'after']}",
     )
     # Each kind's sub-concept is what sells of it, or what does not.
     weakest = [
@@ -147,7 +130,7 @@ def _judge_fruit(findings: Findings, runs: list[Json], fruits: list[Dataset]) ->
 
 
 def _judge_m2(findings: Findings, runs: list[Json], worlds: list[Dataset]) -> None:
-    cells = _tabulate(findings, "M2", runs, (75, None))
+    cells = _tabulate(findings.table("M2"), runs, (75, None))
     matches = [
         _agreement(run, data.test.concepts[:, 2]) for run, data in zip(runs, worlds, strict=True)
     ]
@@ -165,10 +148,10 @@ def _judge_m2(findings: Findings, runs: list[Json], worlds: list[Dataset]) -> No
     )
 
 
-def _draw(findings: Findings, context: Context, data: Dataset, run: Json) -> None:
+def _draw(findings: Findings, data: Dataset, run: Json) -> None:
     caption = "Figure 13. Test fruit, and the thresholds that refinement proposed."
     shown = data.test.take(slice(700))
-    with figure(findings, context.out / "refinement.png", caption, panel=(5.6, 3.2)) as (axes,):
+    with figure(findings, "refinement.png", caption, panel=(5.6, 3.2)) as (axes,):
         for kind, marker in enumerate("o^"):
             for sells, colour in enumerate((ORANGE, BLUE)):
                 rows = shown.inputs[(shown.concepts[:, kind] == 1) & (shown.labels == sells)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -13,12 +12,12 @@ import torch
 from conceptleak.data.scales import harden
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets import Dataset, toys
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, GREY, RED, figure
-from conceptleak.experiments.findings import Cell, Findings
+from conceptleak.experiments.findings import Findings, Table
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.examination import examine, train_readers
-from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy, each
+from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy
 from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper.tasks import load_task
 from conceptleak.nn import Examples, LeNet, Schedule, collect_scores, train_encoder
@@ -27,18 +26,9 @@ _NONE, _HARD = "no remedy", "thresholded scores"
 _TARGETS = {MUTUAL_INFORMATION: "impurity", LEAKAGE: "leakage"}
 _ALLOWED_LOSS = 0.01
 _VALIDATION_ROWS = 10_000
-_UNITS = {
-    "leakage": "bits",
-    "lower bound": "bits",
-    "second probe": "bits",
-    "impurity": "bits",
-    "concept accuracy": "%",
-    "task accuracy": "%",
-}
 
 # One model's bottleneck logits, by the name of a split.
 _Units: TypeAlias = dict[str, Floats]
-_Cells: TypeAlias = dict[tuple[str, str], Cell]
 
 
 @dataclass(frozen=True)
@@ -51,8 +41,7 @@ class _Subject:
     strengths: dict[str, tuple[float, ...]]
 
 
-def run(context: Context) -> Findings:
-    findings = Findings()
+def run(context: Context, findings: Findings) -> None:
     findings.note(
         "The paper has no figures here. A penalty's strength is chosen on the first seed's "
         "validation rows: the one that does best at its own aim, among those that cost at most a "
@@ -66,18 +55,15 @@ def run(context: Context) -> Findings:
         "the logits of all units."
     )
     subjects = [_lenet(context, findings), _m3(context, findings)]
-    (lenet, lenet_sweep), (m3, m3_sweep) = (
-        _treat(context, findings, subject) for subject in subjects
-    )
-    _judge(findings, lenet, m3)
-    _draw(findings, context, {subjects[0].title: lenet_sweep, subjects[1].title: m3_sweep})
-    return findings
+    tables, sweeps = zip(*(_treat(context, findings, subject) for subject in subjects), strict=True)
+    _judge(findings, *tables)
+    _draw(findings, dict(zip(("LeNet", "M3"), sweeps, strict=True)))
 
 
 def _lenet(context: Context, findings: Findings) -> _Subject:
     task = load_task(context, "morpho-mnist")
     trained = task.train(context)
-    starts = [{"seed": seed, "weights": one["weights"]} for seed, one in enumerate(trained)]
+    starts = [{"seed": seed, "weights": one.weights} for seed, one in enumerate(trained)]
     schedule = Schedule(
         epochs=context.size(8, quick=4), batch_size=256, learning_rate=2e-3, anneal=True
     )
@@ -118,29 +104,25 @@ def _m3(context: Context, findings: Findings) -> _Subject:
     )
 
     def train(remedy: Remedy | None, n_seeds: int) -> list[_Units]:
-        runs = signs.train(context, "M3", range(n_seeds), remedy=remedy)
-        return [{split: found["units"] for split, found in run.items()} for run in runs]
+        return each(signs.train(context, "M3", range(n_seeds), remedy=remedy), "units")
 
     datasets = [toys.signs(seed).with_concepts(signs.CONCEPTS[:2]) for seed in context.seeds()]
     return _Subject("M3", datasets, train, dict.fromkeys(_TARGETS, (0.1, 1.0)))
 
 
-def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Cells, _Cells]:
+def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[Table, Table]:
     """The test rows' measurements for each remedy, and the validation rows' for each strength."""
-    sweep: _Cells = {}
+    sweep = findings.table(f"{subject.title}: the trade-off, on the first seed's validation rows")
+    table = findings.table(f"{subject.title}: before and after, on test rows")
     n_seeds = len(subject.datasets)
     shared = {"names": subject.datasets[0].names, "impurity_rows": context.size(2000, quick=300)}
 
     def validate(row: str, remedy: Remedy | None) -> Json:
-        found = context.step(
-            examine,
-            units=subject.train(remedy, 1)[0]["validation"][:_VALIDATION_ROWS],
-            split=subject.datasets[0].validation.take(slice(_VALIDATION_ROWS)),
-            **shared,
-        )
-        table = f"{subject.title}: the trade-off, on the first seed's validation rows"
-        sweep.update(_tabulate(findings, table, row, [found]))
-        return found
+        units = subject.train(remedy, 1)[0]["validation"][:_VALIDATION_ROWS]
+        split = subject.datasets[0].validation.take(slice(_VALIDATION_ROWS))
+        found = context.map(examine, [{"units": units, "split": split}], **shared)
+        _tabulate(sweep, row, found)
+        return found[0]
 
     before, chosen = validate(_NONE, None), {}
     for kind, target in _TARGETS.items():
@@ -151,18 +133,15 @@ def _treat(context: Context, findings: Findings, subject: _Subject) -> tuple[_Ce
     plain = subject.train(None, n_seeds)
     models = {_NONE: plain, _HARD: list(map(_thresholded, plain, subject.datasets))}
     models |= {kind: subject.train((kind, strength), n_seeds) for kind, strength in chosen.items()}
-    cells: _Cells = {}
-    table = f"{subject.title}: before and after, on test rows"
     for row, units in models.items():
         pairs = list(zip(units, subject.datasets, strict=True))
         cases = [{"units": logits["test"], "split": data.test} for logits, data in pairs]
-        cells |= _tabulate(findings, table, row, context.map(examine, cases, **shared))
+        _tabulate(table, row, context.map(examine, cases, **shared))
         cases = [{"units": logits, "data": data} for logits, data in pairs]
-        readers = context.map(train_readers, cases, epochs=context.size(15, quick=2))
-        cells |= _tabulate(findings, table, row, readers)
+        _tabulate(table, row, context.map(train_readers, cases, epochs=context.size(15, quick=2)))
         if row in chosen:
-            findings.measure(table, row, "strength", chosen[row], digits=1)
-    return cells, sweep
+            table.measure(row, "strength", chosen[row], digits=1)
+    return table, sweep
 
 
 def choose_strength(found: dict[float, Json], before: Json, target: str) -> float:
@@ -183,16 +162,16 @@ def _thresholded(units: _Units, data: Dataset) -> _Units:
     }
 
 
-def _tabulate(findings: Findings, table: str, row: str, found: list[Json]) -> _Cells:
-    measure = partial(findings.measure, table, row)
-    return {(row, key): measure(key, each(found, key), unit=_UNITS[key]) for key in found[0]}
+def _tabulate(table: Table, row: str, found: list[Json]) -> None:
+    for key in found[0]:
+        table.measure(row, key, each(found, key), unit="%" if "accuracy" in key else "bits")
 
 
-def _judge(findings: Findings, lenet: _Cells, m3: _Cells) -> None:
-    def change(cells: _Cells, remedy: str, key: str) -> str:
+def _judge(findings: Findings, lenet: Table, m3: Table) -> None:
+    def change(cells: Table, remedy: str, key: str) -> str:
         return f"{key} from {cells[_NONE, key]} to {cells[remedy, key]}"
 
-    def halves(cells: _Cells, remedy: str, key: str) -> bool:
+    def halves(cells: Table, remedy: str, key: str) -> bool:
         return cells[remedy, key].mean <= cells[_NONE, key].mean / 2
 
     findings.claim(
@@ -217,9 +196,9 @@ def _judge(findings: Findings, lenet: _Cells, m3: _Cells) -> None:
         )
 
 
-def _draw(findings: Findings, context: Context, sweeps: dict[str, _Cells]) -> None:
+def _draw(findings: Findings, sweeps: dict[str, Table]) -> None:
     caption = "What each strength costs and removes, on the first seed's validation rows."
-    with figure(findings, context.out / "remedies.png", caption, columns=len(sweeps)) as grid:
+    with figure(findings, "remedies.png", caption, columns=len(sweeps)) as grid:
         for axes, (title, sweep) in zip(grid, sweeps.items(), strict=True):
             points = {
                 row: (sweep[row, "concept accuracy"].mean, sweep[row, "leakage"].mean)

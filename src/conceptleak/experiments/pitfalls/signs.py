@@ -14,6 +14,7 @@ from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import Remedy
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_joint
+from conceptleak.stats.metrics import auc
 
 CONCEPTS = ("x+", "y+", "z+")
 PAPER_WEIGHT = 0.1
@@ -45,7 +46,10 @@ def train(
     weight: float = PAPER_WEIGHT,
     remedy: Remedy | None = None,
 ) -> list[Json]:
-    """For each seed, on data of its own: by split, the `units` and the head's `probabilities`."""
+    """For each seed, on data of its own: the `units` by split, and figures of the test rows.
+
+    `purity` is the AUC of each unit (a column) for each concept (a row).
+    """
     cases = [{"data": toys.signs(seed), "schedule": schedule_for(context, seed)} for seed in seeds]
     return context.map(_train_signs_model, cases, model=MODELS[model], weight=weight, remedy=remedy)
 
@@ -66,19 +70,26 @@ def _train_signs_model(
         head=MLP(model.n_units, 2, hidden=(4,), seed=schedule.seed + 1),
         penalty=parts.penalty_for(remedy, rows["train"], model.n_units, schedule.seed),
     )
-    found = {}
-    for name, split in known.splits.items():
-        units = head.reading("logit").inputs(collect_scores(encoder, rows[name]))
+    reading = head.reading("logit")
+    units = {name: reading.inputs(collect_scores(encoder, part)) for name, part in rows.items()}
+    test = units["test"]
 
-        def predict(values: Floats, split: Split = split) -> Floats:
-            return head.predict_proba(parts.as_data(values, split, known.names))[:, 1]
+    def predict(values: Floats) -> Floats:
+        return head.predict_proba(parts.as_data(values, data.test, known.names))[:, 1]
 
-        found[name] = {
-            "units": units,
-            "probabilities": predict(units),
-            "importance": importance(predict, units),
-        }
-    return found
+    return assess(predict(test), data.test) | {
+        "units": units,
+        "supervised": parts.as_data(test[:, : model.n_concepts], data.test, known.names),
+        "purity": [[auc(unit, truth) for unit in test.T] for truth in data.test.concepts.T],
+        "importance": importance(predict, test),
+    }
+
+
+def assess(probabilities: Floats, test: Split) -> Json:
+    return {
+        "task AUC": auc(probabilities, test.labels),
+        "accuracy": parts.accuracy(probabilities, test.labels),
+    }
 
 
 def importance(predict: Callable[[Floats], Floats], values: Floats) -> list[float]:

@@ -12,11 +12,10 @@ from torch.nn import functional
 
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets import Split
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.pitfalls.parts import each
 from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import (
     Batch,
@@ -58,7 +57,7 @@ class _Network(nn.Module):
         return logits
 
 
-def run(context: Context) -> Findings:
+def run(context: Context, findings: Findings) -> None:
     per_digit = context.size((1500, 1200), quick=(100, 80))
     train, test = parts.digits(context, range(1, 7), per_digit, lambda d: d < 4, _CONCEPT_DIGITS)
     schedule = context.size(
@@ -70,7 +69,6 @@ def run(context: Context) -> Findings:
         title: context.map(_train_and_check, cases, train=train, test=test, whiten=whiten)
         for title, whiten in ((_TWIN, False), (_WHITENED, True))
     }
-    findings = Findings()
     findings.note(
         f"Is a digit from 1 to 6 below 4? {len(train):,} images train the network, and "
         f'{len(test):,} test it. Channels 1 and 2 are aligned with "is 1" and "is 2"; "is 3" is '
@@ -83,11 +81,10 @@ def run(context: Context) -> Findings:
     passes = _judge_checks(findings, runs)
     probed = int(np.argmax(passes))
     state, epochs = runs[_WHITENED][probed]["state"], context.size(20, quick=15)
-    probe = context.step(_probe_channels, state=state, test=test, epochs=epochs)
+    (probe,) = context.map(_probe_channels, [{"state": state}], test=test, epochs=epochs)
     _judge_probe(findings, probe, passes[probed])
     _judge_weights(findings, runs[_WHITENED])
-    _draw(findings, context, {title: by_seed[probed] for title, by_seed in runs.items()}, probe)
-    return findings
+    _draw(findings, {title: by_seed[probed] for title, by_seed in runs.items()}, probe)
 
 
 @trains_only
@@ -142,14 +139,14 @@ def _judge_checks(findings: Findings, runs: dict[str, list[Json]]) -> list[bool]
         {title: _off_diagonal(each(by_seed, key)) for title, by_seed in runs.items()}
         for key in ("correlation", "similarity")
     )
-    table = "The three checks"
+    table = findings.table("The three checks")
     for title, by_seed in runs.items():
-        findings.measure(table, "task accuracy", title, each(by_seed, "accuracy"), unit="%")
-        findings.measure(table, "mean correlation between channels", title, correlation[title])
+        table.measure("task accuracy", title, each(by_seed, "accuracy"), unit="%")
+        table.measure("mean correlation between channels", title, correlation[title])
         for j, digit in enumerate(_CONCEPT_DIGITS[:_N_ALIGNED]):
             row = f'AUC of channel {j + 1} for "is {digit}"'
-            findings.measure(table, row, title, each(by_seed, "auc", j))
-        findings.measure(table, "similarity of the two concepts", title, similarity[title])
+            table.measure(row, title, each(by_seed, "auc", j))
+        table.measure("similarity of the two concepts", title, similarity[title])
     checks = {
         "less correlation than the twin": correlation[_WHITENED] < correlation[_TWIN],
         "both AUCs above 0.9": np.min(each(runs[_WHITENED], "auc"), axis=1) > 0.9,
@@ -166,13 +163,13 @@ def _judge_checks(findings: Findings, runs: dict[str, list[Json]]) -> list[bool]
 
 
 def _judge_probe(findings: Findings, probe: Json, passes: bool) -> None:
-    table = "Accuracy of a probe that reads one whitened channel's whole map"
+    table = findings.table("Accuracy of a probe that reads one whitened channel's whole map")
     accuracy = probe["accuracy"]
     for j, digit in enumerate(_CONCEPT_DIGITS):
         for channel in range(_N_CHANNELS):
             row = f"channel {channel + 1}" + (", aligned" if channel < _N_ALIGNED else "")
-            findings.measure(table, row, f"is {digit}", accuracy[channel, j], unit="%")
-        findings.measure(table, 'always "no"', f"is {digit}", probe["majority"][j], unit="%")
+            table.measure(row, f"is {digit}", accuracy[channel, j], unit="%")
+        table.measure('always "no"', f"is {digit}", probe["majority"][j], unit="%")
     findings.claim(
         "In a model that passes, a probe reads every concept from every channel, above 95 %.",
         accuracy.min() > 0.95 if passes else None,
@@ -185,7 +182,7 @@ def _judge_weights(findings: Findings, runs: list[Json]) -> None:
     weights = np.array(each(runs, "weights"))[:, :_N_ALIGNED]
     for j, paper in enumerate((0.874, 0.056)):
         row = f'channel {j + 1}, "is {_CONCEPT_DIGITS[j]}"'
-        findings.measure("The head's weights", row, "weight", weights[:, j], paper=paper)
+        findings.table("The head's weights").measure(row, "weight", weights[:, j], paper=paper)
     unequal = weights.max(axis=1) > 2 * weights.min(axis=1)
     findings.claim(
         "The head can weigh two equally important concepts unequally (one over twice the other).",
@@ -195,13 +192,15 @@ def _judge_weights(findings: Findings, runs: list[Json]) -> None:
     )
 
 
-def _draw(findings: Findings, context: Context, runs: dict[str, Json], probed: Json) -> None:
+def _draw(findings: Findings, runs: dict[str, Json], probed: Json) -> None:
     caption = (
         "Figures 11 and 12, and the probe, for the probed seed. Whitening removes the correlation "
         "between channels, but not what each knows of the other concepts."
     )
-    path = context.out / "whitening.png"
-    with figure(findings, path, caption, columns=3, panel=(3.1, 3.0)) as (*matrices, probe):
+    with figure(findings, "whitening.png", caption, columns=3, panel=(3.1, 3.0)) as (
+        *matrices,
+        probe,
+    ):
         labels = [str(channel + 1) for channel in range(_N_CHANNELS)]
         for axes, (title, result) in zip(matrices, runs.items(), strict=True):
             image = axes.imshow(np.abs(result["correlation"]), vmin=0, vmax=1, cmap="Blues")

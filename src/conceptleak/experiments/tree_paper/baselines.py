@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conceptleak import MixedTreeClassifier, nn
-from conceptleak.data.types import Json
-from conceptleak.experiments.context import Context
-from conceptleak.experiments.findings import Cell, Findings
-from conceptleak.experiments.networks import Scores
+from conceptleak import ConceptData, MixedTreeClassifier, audit, nn
+from conceptleak.data.types import Floats, Json
+from conceptleak.experiments.context import Context, each
+from conceptleak.experiments.findings import Findings, Table
+from conceptleak.experiments.networks import Run
 from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper import models, rules
-from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN, claim_rise
+from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.nn.metrics import concept_accuracy, explanation_metrics
 
 _DATASETS = ("morpho-mnist", "cub", "physionet-2012")
 _WEIGHTS = (100.0, 1.0, 0.1)
-_TREES = ("Hard, tree", "MCBM-Seq", "Sequential, tree")
-_TASK, _BALANCED, _CONCEPT, _OUTPUT = "Task", "Balanced", "Concept", "Leakage in the output"
+_TASK, _CONCEPT, _OUTPUT = "Task", "Concept", "Leakage in the output"
 
 # The paper's task and concept accuracy on each of its data sets.
 _PAPERS_DATASETS = ("morpho-mnist", "cub", "mimic-iv")
@@ -62,119 +62,106 @@ _HEADS_NOTE = (
 )
 
 
+def run(context: Context, findings: Findings) -> None:
+    # All are loaded first, so that a missing file is reported before any training.
+    for task in [load_task(context, name) for name in context.datasets or _DATASETS]:
+        findings.note(task.note)
+        tables = _Tables(task, *(findings.table(f"Table {n}, {task.title}") for n in (2, 1)))
+        sequential = task.train(context)
+        joint = {weight: task.train(context, weight) for weight in _WEIGHTS}
+        for_trees = {w: task.train(context, w, **task.authors_joint) for w in _WEIGHTS}
+        _add_sequential_trees(context, tables, sequential)
+        algorithm = "multiway" if task.authors_joint else task.algorithm
+        for weight, runs in for_trees.items():
+            fitted = [models.fit_mixed(run, task.leaf_size, algorithm) for run in runs]
+            _add_mixed(context, tables, f"MCBM-Joint, λ = {weight:g}", fitted, runs)
+        _add_heads(context, tables, sequential, joint)
+        runs = task.train(context, black_box=True)
+        tables.add("Black box", [run.report["black_box"]["test"] for run in runs])
+        _judge(findings, tables)
+    findings.note(_HEADS_NOTE)
+    findings.note(models.HOW_MEASURED)
+
+
 @dataclass(frozen=True)
 class _Tables:
-    """One task's two tables."""
+    """One task's Table 2 and Table 1."""
 
-    findings: Findings
     task: Task
+    accuracy: Table
+    explanation: Table
 
-    @property
-    def accuracy_table(self) -> str:
-        return f"Table 2, {self.task.title}"
-
-    @property
-    def explanation_table(self) -> str:
-        return f"Table 1, {self.task.title}"
-
-    def add(self, row: str, metrics: Sequence[Json], encoders: Sequence[Scores] = ()) -> None:
+    def add(self, row: str, metrics: Sequence[Json], runs: Sequence[Run] = ()) -> None:
         """A row of Table 2, and of Table 1 if the paper has it there."""
         paper_task, paper_concept = self._papers(_TABLE_2.get(row))
-        columns = {_TASK: ([one["task_accuracy"] for one in metrics], paper_task)}
+        add = partial(self.accuracy.measure, row, unit="%")
+        add(_TASK, each(metrics, "task_accuracy"), paper=paper_task)
         if len(self.task.dataset.classes) == 2:
-            columns[_BALANCED] = ([one["balanced_accuracy"] for one in metrics], None)
-        if encoders:
-            columns[_CONCEPT] = ([concept_accuracy(s["test"]) for s in encoders], paper_concept)
-        for column, (values, paper) in columns.items():
-            self.findings.measure(self.accuracy_table, row, column, values, paper=paper, unit="%")
+            add("Balanced", each(metrics, "balanced_accuracy"))
+        if runs:
+            add(_CONCEPT, map(concept_accuracy, each(runs, "test")), paper=paper_concept)
         if row in _TABLE_1:
             papers = dict(zip(_TABLE_1[row][0], self._papers(_TABLE_1[row][1:]), strict=True))
             for key, column in (_BY_ROW | _BY_CLASS).items():
-                values, table = [one[key] for one in metrics], self.explanation_table
-                self.findings.measure(table, row, column, values, paper=papers.get(key), unit="%")
+                values = each(metrics, key)
+                self.explanation.measure(row, column, values, paper=papers.get(key), unit="%")
 
     def _papers(self, pairs: Sequence[Sequence[float | None]] | None) -> Sequence[float | None]:
         if pairs is None or not self.task.is_papers:
             return None, None
         return pairs[_PAPERS_DATASETS.index(self.task.dataset.name)]
 
-    def accuracy(self, row: str, column: str = _TASK) -> Cell:
-        return models.cell(self.findings, self.accuracy_table, row, column)
 
-    def explanation(self, row: str, column: str) -> Cell:
-        return models.cell(self.findings, self.explanation_table, row, column)
-
-
-def run(context: Context) -> Findings:
-    findings = Findings()
-    # All are loaded first, so that a missing file is reported before any training.
-    for task in [load_task(context, name) for name in context.datasets or _DATASETS]:
-        findings.note(task.note)
-        tables = _Tables(findings, task)
-        sequential = task.encode(context)
-        joint = {weight: task.encode(context, weight) for weight in _WEIGHTS}
-        for_trees = {w: task.encode(context, w, **task.authors_joint) for w in _WEIGHTS}
-        _add_mixed_trees(context, tables, sequential, for_trees)
-        _add_heads(context, tables, sequential, joint)
-        runs = task.train(context, black_box=True)
-        tables.add("Black box", [run["black_box"]["test"] for run in runs])
-        _judge(tables)
-    findings.note(_HEADS_NOTE)
-    findings.note(models.HOW_MEASURED)
-    return findings
-
-
-def _add_mixed_trees(
-    context: Context, tables: _Tables, sequential: list[Scores], joint: dict[float, list[Scores]]
+def _add_mixed(
+    context: Context, tables: _Tables, row: str, fitted: list[MixedTreeClassifier], runs: list[Run]
 ) -> None:
-    task = tables.task
-    rows = {"MCBM-Seq": sequential, **{f"MCBM-Joint, λ = {w:g}": joint[w] for w in joint}}
-    for row, encoders in rows.items():
-        is_authors = task.authors_joint and encoders is not sequential
-        algorithm = "multiway" if is_authors else task.algorithm
-        fitted = [models.fit_mixed(scores, task.leaf_size, algorithm) for scores in encoders]
-        pairs = list(zip(fitted, encoders, strict=True))
-        if encoders is sequential:
-            tables.add("Hard, tree", [_score(model.prune(0), s) for model, s in pairs], encoders)
-        tables.add(row, [_score(model, scores) for model, scores in pairs], encoders)
-        audited = models.audits(context, encoders)
-        models.measure_leakage(tables.findings, tables.accuracy_table, row, fitted, audited)
-        if encoders is sequential:
-            _add_output_leakage(context, tables, fitted, encoders)
+    tables.add(row, list(map(_score, fitted, runs)), runs)
+    models.measure_leakage(tables.accuracy, row, fitted, models.audits(context, runs))
 
 
-def _add_output_leakage(
-    context: Context, tables: _Tables, mixed: list[MixedTreeClassifier], encoders: list[Scores]
-) -> None:
-    soft = [
-        nn.fit_head("tree", scores["train"], min_samples_leaf=tables.task.leaf_size, seed=seed)
-        for seed, scores in enumerate(encoders)
-    ]
+def _add_sequential_trees(context: Context, tables: _Tables, runs: list[Run]) -> None:
+    leaf_size = tables.task.leaf_size
+    mixed = [models.fit_mixed(run, leaf_size, tables.task.algorithm) for run in runs]
     hard = [model.prune(0) for model in mixed]
-    trees: tuple[Sequence[MixedTreeClassifier | nn.Head], ...] = (hard, mixed, soft)
-    for row, heads in zip(_TREES, trees, strict=True):
-        outputs = [head.predict_proba(s["test"]) for head, s in zip(heads, encoders, strict=True)]
-        bits = models.output_leakage(context, encoders, outputs)
-        tables.findings.measure(tables.accuracy_table, row, _OUTPUT, bits, unit="bits")
+    soft = [
+        nn.fit_head("tree", run["train"], min_samples_leaf=leaf_size, seed=seed)
+        for seed, run in enumerate(runs)
+    ]
+    tables.add("Hard, tree", list(map(_score, hard, runs)), runs)
+    _add_mixed(context, tables, "MCBM-Seq", mixed, runs)
+    trees: dict[str, Any] = {"Hard, tree": hard, "MCBM-Seq": mixed, "Sequential, tree": soft}
+    for row, heads in trees.items():
+        pairs = zip(heads, each(runs, "test"), strict=True)
+        cases = [{"test": test, "output": head.predict_proba(test)} for head, test in pairs]
+        tables.accuracy.measure(row, _OUTPUT, context.map(_audit_output, cases), unit="bits")
 
 
-def _score(model: MixedTreeClassifier, scores: Scores) -> Json:
+def _audit_output(test: ConceptData, output: Floats) -> float | None:
+    """The truth stands in for the scores, so that only a head's output can leak."""
+    truth, extra = np.asarray(test.concepts, dtype=float), {"output": output}
+    found = audit(
+        truth, test.labels, concepts=test.concepts, names=test.names, extra=extra, n_jobs=1
+    )
+    return found.leakage.bits
+
+
+def _score(model: MixedTreeClassifier, scores: Run) -> Json:
     """Test metrics, with those of running the tree's printed rules if it is calibrated."""
     test = scores["test"]
     if scores.is_joint:
         mixed = model.evaluate(test).mixed
         return {"task_accuracy": mixed.accuracy, "balanced_accuracy": mixed.balanced_accuracy}
     predicted = np.searchsorted(model.classes_, model.predict(test))
-    codes = np.searchsorted(model.classes_, scores.labels["test"])
+    codes = np.searchsorted(model.classes_, np.asarray(test.labels))
     inputs = rules.rule_inputs(scores)
     return explanation_metrics(rules.formulas(model), inputs, predicted, codes).to_dict()
 
 
 def _add_heads(
-    context: Context, tables: _Tables, sequential: list[Scores], joint: dict[float, list[Scores]]
+    context: Context, tables: _Tables, sequential: list[Run], joint: dict[float, list[Run]]
 ) -> None:
     for head, name in (("tree", "tree"), ("entropy", "Entropy-Net")):
-        fits: list[tuple[list[Scores], Any, dict[Any, str]]] = [
+        fits: list[tuple[list[Run], Any, dict[Any, str]]] = [
             (sequential, "true", {"hard": "Hard", "soft": "Independent"}),
             (sequential, "soft", {"soft": "Sequential"}),
         ]
@@ -193,15 +180,15 @@ def _add_heads(
             )
             for reads, row in rows.items():
                 if (row, head) != ("Hard", "tree"):  # that row is the mixed tree's own hard tree
-                    tables.add(f"{row}, {name}", [one[reads] for one in found], encoders)
+                    tables.add(f"{row}, {name}", each(found, reads), encoders)
         for weight in joint if learnt_jointly else ():
-            metrics = [run["metrics"]["test"] for run in tables.task.train(context, weight)]
+            metrics = [run.report["metrics"]["test"] for run in joint[weight]]
             tables.add(f"Joint, λ = {weight:g}, {name}", metrics, joint[weight])
 
 
 @trains_only
 def _fit_head(
-    scores: Scores,
+    scores: Run,
     seed: int,
     head: str,
     fit_on: Any,
@@ -221,43 +208,36 @@ def _fit_head(
     return {reads: fitted.reading(reads).evaluate(scores["test"]).to_dict() for reads in readings}
 
 
-def _judge(tables: _Tables) -> None:
-    findings, on = tables.findings, f"{tables.task.title}: "
-    accuracy, explanation = tables.accuracy, tables.explanation
+def _judge(findings: Findings, tables: _Tables) -> None:
+    on, explanation = f"{tables.task.title}: ", tables.explanation
     net, tree, mixed = _TABLE_1
 
-    fidelities = [explanation(row, "Fidelity") for row in (tree, mixed)]
+    fidelities = explanation.column("Fidelity", (tree, mixed))
     findings.claim(
         on + "the trees' rules have perfect fidelity.",
         all(min(cell.defined) == 100 for cell in fidelities),
         "; ".join(f"{cell.row}: {cell}" for cell in fidelities),
     )
-    by_row, by_class = explanation(net, "Fidelity"), explanation(net, "Fidelity by class")
+    by_row, by_class = explanation[net, "Fidelity"], explanation[net, "Fidelity by class"]
     findings.claim(
         on + "the Entropy-Net's fidelity, as a mean over classes, is under 80 %.",
         max(by_class.defined) < 80,
         f"{by_class}; by row, {by_row}",
     )
-    claim_rise(
-        findings,
+    findings.claim_rise(
         on + "MCBM-Seq's rules are more accurate than the Entropy-Net's formulas.",
-        *(explanation(row, "Explanation accuracy") for row in (net, mixed)),
+        explanation.column("Explanation accuracy", (net, mixed)),
     )
-    for text, *rows in (
-        ("MCBM-Seq is more accurate than the hard CBM.", "Hard, tree", mixed),
-        ("a soft tree is more accurate than MCBM-Seq.", mixed, tree),
-        (
-            "a smaller λ makes the Entropy-Net more accurate.",
-            *(f"Joint, λ = {w:g}, Entropy-Net" for w in _WEIGHTS),
-        ),
-    ):
-        claim_rise(findings, on + text, *map(accuracy, rows))
+    nets = [f"Joint, λ = {weight:g}, Entropy-Net" for weight in _WEIGHTS]
     joint = [f"MCBM-Joint, λ = {weight:g}" for weight in _WEIGHTS]
     for text, column, rows in (
+        ("MCBM-Seq is more accurate than the hard CBM.", _TASK, ["Hard, tree", mixed]),
+        ("a soft tree is more accurate than MCBM-Seq.", _TASK, [mixed, tree]),
+        ("a smaller λ makes the Entropy-Net more accurate.", _TASK, nets),
         ("MCBM-Seq lets less leakage through than a soft tree.", _OUTPUT, [mixed, tree]),
         ("a smaller λ makes MCBM-Joint more accurate.", _TASK, joint),
         ("a smaller λ costs concept accuracy.", _CONCEPT, joint[::-1]),
         ("a smaller λ gives more tree gain.", TREE_GAIN, joint),
         ("a smaller λ gives more leakage.", LEAKAGE, joint),
     ):
-        claim_rise(findings, on + text, *(accuracy(row, column) for row in rows))
+        findings.claim_rise(on + text, tables.accuracy.column(column, rows))

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image, ImageOps
 
-from conceptleak import MixedTreeClassifier
+from conceptleak import MixedTreeClassifier, render
 from conceptleak.data.types import Floats, Ints, Json
 from conceptleak.datasets.sources import reading
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.figures import COLOURS, GREY, figure
-from conceptleak.experiments.findings import Findings
-from conceptleak.experiments.networks import Scores
+from conceptleak.experiments.figures import GREY, figure
+from conceptleak.experiments.findings import Findings, rises
+from conceptleak.experiments.networks import Run
 from conceptleak.experiments.tree_paper import models, rules
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.nn.formulas import fires
@@ -51,8 +51,7 @@ class _Twins:
         return str(self.split["text"]) if self.path["leaky_splits"] else "none"
 
 
-def run(context: Context) -> Findings:
-    findings = Findings()
+def run(context: Context, findings: Findings) -> None:
     task = load_task(context, "cub", concepts=_N_CONCEPTS)
     findings.note(task.note)
     findings.note(
@@ -62,30 +61,29 @@ def run(context: Context) -> Findings:
         "leaky splits can err. The rule is the first leaky split of the first seed."
     )
     findings.note(models.HOW_MEASURED)
-    encoders = task.encode(context)
+    encoders = task.train(context)
     fitted = [models.fit_mixed(scores, task.leaf_size, task.algorithm) for scores in encoders]
     groups = _find_twins(task, fitted[0])
     if not groups:
         findings.note("The concepts tell all of these species apart.")
-        return findings
+        return
 
+    table = findings.table(task.title)
     right = np.array([_is_right(*pair) for pair in zip(fitted, encoders, strict=True)])
     rows = {f"{twins.name}: {twins.rule}": twins.rows for twins in groups}
     rows[_ALL] = np.concatenate([twins.rows for twins in groups])
     for row, images in rows.items():
         for column, accuracies in zip(_COLUMNS, right[:, :, images].mean(axis=2).T, strict=True):
-            findings.measure(task.title, row, column, accuracies, unit="%")
-    models.measure_leakage(
-        findings, "Encoder", "MCBM-Seq", fitted, models.audits(context, encoders)
-    )
+            table.measure(row, column, accuracies, unit="%")
+    audited = models.audits(context, encoders)
+    models.measure_leakage(findings.table("Encoder"), "MCBM-Seq", fitted, audited)
     _judge(findings, task, groups)
     drawn = [twins for twins in groups if twins.path["leaky_splits"]][:_MOST_DRAWN]
     if drawn:
-        _draw(context, findings, task, drawn, rules.calibrated(encoders[0]))
+        _draw(findings, task, drawn, rules.calibrated(encoders[0]))
     for twins in drawn:
-        file = context.out / f"path-{twins.path['id']}.svg"
-        models.draw(findings, fitted[0], file, f"Figure 17: {twins.name}.", twins.path["id"])
-    return findings
+        file = findings.file(f"path-{twins.path['id']}.svg", f"Figure 17: {twins.name}.")
+        render(fitted[0]).save(file, path=twins.path["id"])
 
 
 def _find_twins(task: Task, model: MixedTreeClassifier) -> list[_Twins]:
@@ -108,9 +106,9 @@ def _is_papers_pair(twins: _Twins) -> bool:
     return set(twins.species.values()) >= _WOODPECKERS
 
 
-def _is_right(model: MixedTreeClassifier, scores: Scores) -> list[Floats]:
+def _is_right(model: MixedTreeClassifier, scores: Run) -> list[Floats]:
     """For each of `_COLUMNS`, which test images get their species."""
-    labels, variants = scores.labels["test"], (model.prune(0), model)
+    labels, variants = scores["test"].labels, (model.prune(0), model)
     truthful = rules.rule_inputs(scores, true_concepts=True)
     right = [variant.predict(scores["test"]) == labels for variant in variants]
     for variant in variants:
@@ -120,12 +118,10 @@ def _is_right(model: MixedTreeClassifier, scores: Scores) -> list[Floats]:
 
 
 def _judge(findings: Findings, task: Task, groups: list[_Twins]) -> None:
-    hard, mixed, true_hard, true_mixed = (
-        models.cell(findings, task.title, _ALL, column) for column in _COLUMNS
-    )
+    hard, mixed, true_hard, true_mixed = (findings.table(task.title)[_ALL, c] for c in _COLUMNS)
     findings.claim(
         "Leaky splits tell apart species that the concepts cannot.",
-        models.rises(hard, mixed) and models.rises(true_hard, true_mixed),
+        rises(hard, mixed) and rises(true_hard, true_mixed),
         f"On {len(groups)} groups, accuracy goes from {hard} to {mixed}; "
         f"with true concepts, from {true_hard} to {true_mixed}.",
     )
@@ -139,14 +135,10 @@ def _judge(findings: Findings, task: Task, groups: list[_Twins]) -> None:
         findings.claim(text, None, "These species are not in this run.")
 
 
-def _draw(
-    context: Context, findings: Findings, task: Task, groups: list[_Twins], probabilities: Floats
-) -> None:
+def _draw(findings: Findings, task: Task, groups: list[_Twins], probabilities: Floats) -> None:
     scores = [probabilities[:, task.dataset.names.index(twins.split["column"])] for twins in groups]
     caption = "Figure 15: each species' test images along the score that the leaky split reads."
-    with figure(
-        findings, context.out / "splits.png", caption, rows=len(groups), panel=(7, 1.4)
-    ) as grid:
+    with figure(findings, "splits.png", caption, rows=len(groups), panel=(7, 1.4)) as grid:
         for axes, twins, split_scores in zip(grid, groups, scores, strict=True):
             _draw_scores(axes, task, twins, split_scores)
 
@@ -155,7 +147,7 @@ def _draw(
         "Figure 16: test images spread evenly over each side of the split, low scores on the left. "
         "The photographs belong to their photographers: do not republish them."
     )
-    file = context.out / "examples.png"
+    file = "examples.png"
     with figure(findings, file, caption, rows=len(groups), columns=width, panel=(1.7, 2.1)) as grid:
         for index, (twins, split_scores) in enumerate(zip(groups, scores, strict=True)):
             _draw_examples(grid[index * width : (index + 1) * width], task, twins, split_scores)
@@ -164,13 +156,7 @@ def _draw(
 def _draw_scores(axes: Axes, task: Task, twins: _Twins, scores: Floats) -> None:
     for line, label in enumerate(twins.species):
         of_species = scores[task.dataset.test.labels == label]
-        axes.plot(
-            of_species,
-            np.full(len(of_species), line),
-            "o",
-            color=COLOURS[line % len(COLOURS)],
-            alpha=0.5,
-        )
+        axes.plot(of_species, np.full(len(of_species), line), "o", alpha=0.5)
     axes.axvline(twins.split["threshold"], color=GREY, linestyle="--")
     axes.set_yticks(range(len(twins.species)), list(twins.species.values()))
     axes.set(title=twins.rule, xscale="logit", ylim=(-0.6, len(twins.species) - 0.4))
@@ -188,5 +174,5 @@ def _draw_examples(line: list[Axes], task: Task, twins: _Twins, scores: Floats) 
                 axes.imshow(ImageOps.fit(photo.convert("RGB"), _THUMBNAIL))
             label = test.labels[row]
             place = f"{('below', 'above')[side]}, P = {scores[row]:.3g}"
-            colour = COLOURS[list(twins.species).index(label) % len(COLOURS)]
+            colour = f"C{list(twins.species).index(label)}"
             axes.set_title(f"{twins.species[label]}\n{place}", fontsize=8, color=colour)

@@ -6,10 +6,10 @@ from functools import partial
 
 from matplotlib.ticker import NullLocator
 
-from conceptleak import MixedTreeClassifier
+from conceptleak import MixedTreeClassifier, render
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import BLUE, RED, curve, figure
-from conceptleak.experiments.findings import Cell, Findings
+from conceptleak.experiments.findings import Cell, Findings, Table
 from conceptleak.experiments.tree_paper import models
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 from conceptleak.nn.metrics import concept_accuracy
@@ -30,27 +30,26 @@ _TABLE_5 = {
 }
 
 
-def run(context: Context) -> Findings:
-    findings = Findings()
+def run(context: Context, findings: Findings) -> None:
     for task in [load_task(context, name) for name in context.datasets or _DATASETS]:
         findings.note(task.note)
         is_digits = task.dataset.name == "morpho-mnist"
         sizes = _DIGIT_SIZES if is_digits else _ICU_SIZES
-        sequential, _ = (_measure(context, findings, task, method, sizes) for method in _WEIGHTS)
-        _plot(context, findings, task, sizes)
+        table = findings.table(task.title)
+        sequential, _ = (_measure(context, table, task, method, sizes) for method in _WEIGHTS)
+        _plot(findings, task, sizes)
         if is_digits:
-            _judge_digits(findings, task)
-            _draw_digit_tree(context, findings, sequential[sizes[0]][0])
+            _judge_digits(findings, table)
+            _draw_digit_tree(findings, sequential[sizes[0]][0])
         else:
-            _inspect_icu_trees(context, findings, task, sequential)
+            _inspect_icu_trees(findings, task, sequential)
     findings.note(models.HOW_MEASURED)
-    return findings
 
 
 def _measure(
-    context: Context, findings: Findings, task: Task, method: str, sizes: tuple[int, ...]
+    context: Context, table: Table, task: Task, method: str, sizes: tuple[int, ...]
 ) -> dict[int, list[MixedTreeClassifier]]:
-    encoders = task.encode(context, _WEIGHTS[method])
+    encoders = task.train(context, _WEIGHTS[method])
     audited = models.audits(context, encoders)
     concepts = [concept_accuracy(scores["test"]) for scores in encoders]
     by_size = {}
@@ -61,37 +60,32 @@ def _measure(
         ]
         is_quoted = task.is_papers and sizes == _DIGIT_SIZES
         paper = _TABLE_5[method, size] if is_quoted else (None, None, None)
-        row = _row(method, size)
-        add = partial(findings.measure, task.title, row)
+        row = f"{method}, leaf size {size}"
+        add = partial(table.measure, row)
         add(_TASK, [one.accuracy for one in scored], paper=paper[0], unit="%")
         if sizes == _ICU_SIZES:
             add("AUC", [one.auc for one in scored], digits=3)
         add("Concept", concepts, paper=paper[1], unit="%")
         add(_NODES, [model.n_nodes_ for model in fitted], paper=paper[2], digits=0)
         add(_RULES, [model.n_leaky_splits_ for model in fitted], digits=0)
-        models.measure_leakage(findings, task.title, row, fitted, audited)
+        models.measure_leakage(table, row, fitted, audited)
     return by_size
 
 
-def _row(method: str, size: int) -> str:
-    return f"{method}, leaf size {size}"
+def _column(table: Table, method: str, name: str) -> list[Cell]:
+    return [cell for cell in table.column(name) if cell.row.startswith(method)]
 
 
-def _column(
-    findings: Findings, task: Task, method: str, sizes: tuple[int, ...], name: str
-) -> list[Cell]:
-    return [models.cell(findings, task.title, _row(method, size), name) for size in sizes]
-
-
-def _plot(context: Context, findings: Findings, task: Task, sizes: tuple[int, ...]) -> None:
-    file, caption = context.out / f"{task.dataset.name}.png", f"{task.title} by leaf size."
+def _plot(findings: Findings, task: Task, sizes: tuple[int, ...]) -> None:
+    table = findings.table(task.title)
+    file, caption = f"{task.dataset.name}.png", f"{task.title} by leaf size."
     panels = {_TASK: "Test accuracy, %", _NODES: _NODES, models.TREE_GAIN: "Bits"}
     with figure(findings, file, caption, columns=3, panel=(3.2, 3.0)) as grid:
         for axes, (name, label) in zip(grid, panels.items(), strict=True):
             for method, colour in ((_SEQUENTIAL, BLUE), (_JOINT, RED)):
-                curve(axes, sizes, _column(findings, task, method, sizes, name), method, colour)
+                curve(axes, sizes, _column(table, method, name), method, colour)
                 if name == models.TREE_GAIN:
-                    leakage = _column(findings, task, method, sizes, models.LEAKAGE)[0]
+                    leakage = _column(table, method, models.LEAKAGE)[0]
                     axes.axhline(leakage.mean, color=colour, linestyle="--")
             axes.set(xscale="log", xlabel="Leaf size", ylabel=label)
             axes.set_xticks(sizes, map(str, sizes))
@@ -100,13 +94,13 @@ def _plot(context: Context, findings: Findings, task: Task, sizes: tuple[int, ..
         grid[2].set_title("Tree gain, and leakage (dashed)")
 
 
-def _judge_digits(findings: Findings, task: Task) -> None:
-    on = f"{task.title}: "
+def _judge_digits(findings: Findings, table: Table) -> None:
+    on = f"{table.title}: "
     for method in _WEIGHTS:
         for name, text in ((_NODES, "has more nodes"), (_TASK, "is more accurate")):
-            cells = _column(findings, task, method, _DIGIT_SIZES, name)
-            models.claim_rise(findings, f"{on}with smaller leaves, {method} {text}.", *cells)
-    large, medium, small = _column(findings, task, _SEQUENTIAL, _DIGIT_SIZES, _TASK)
+            cells = _column(table, method, name)
+            findings.claim_rise(f"{on}with smaller leaves, {method} {text}.", cells)
+    large, medium, small = _column(table, _SEQUENTIAL, _TASK)
     findings.claim(
         on + "very small leaves add little to MCBM-Seq, or overfit.",
         small.mean - medium.mean < (medium.mean - large.mean) / 2,
@@ -115,20 +109,20 @@ def _judge_digits(findings: Findings, task: Task) -> None:
     )
 
 
-def _draw_digit_tree(context: Context, findings: Findings, model: MixedTreeClassifier) -> None:
+def _draw_digit_tree(findings: Findings, model: MixedTreeClassifier) -> None:
     whole = f"MCBM-Seq's merged tree on Morpho-MNIST at leaf size {_DIGIT_SIZES[0]}"
-    models.draw(findings, model, context.out / "digit-tree.pdf", f"Figures 11 and 12: {whole}.")
-    models.draw(findings, model, context.out / "digit-paths.html", "Figures 13 and 14: its paths.")
+    render(model).save(findings.file("digit-tree.pdf", f"Figures 11 and 12: {whole}."))
+    render(model).save(findings.file("digit-paths.html", "Figures 13 and 14: its paths."))
 
 
 def _inspect_icu_trees(
-    context: Context, findings: Findings, task: Task, by_size: dict[int, list[MixedTreeClassifier]]
+    findings: Findings, task: Task, by_size: dict[int, list[MixedTreeClassifier]]
 ) -> None:
     split_columns = {}
     for size, (model, *_) in by_size.items():
-        file = context.out / f"{task.dataset.name}-tree-{size}.svg"
+        file = f"{task.dataset.name}-tree-{size}.svg"
         caption = f"Figures 8 to 10: MCBM-Seq on {task.title} at leaf size {size}."
-        models.draw(findings, model, file, caption)
+        render(model).save(findings.file(file, caption))
         splits = (split for path in model.describe()["paths"] for split in path["leaky_splits"])
         split_columns[size] = frozenset(split["concept"] for split in splits)
     findings.claim(
@@ -139,7 +133,7 @@ def _inspect_icu_trees(
             for size, concepts in split_columns.items()
         ),
     )
-    counts = _column(findings, task, _SEQUENTIAL, _ICU_SIZES, _RULES)
+    counts = _column(findings.table(task.title), _SEQUENTIAL, _RULES)
     findings.claim(
         f"{task.title}: at a middling leaf size, hard splits replace the leaky ones.",
         min(count.mean for count in counts[1:-1]) < counts[0].mean,

@@ -7,22 +7,21 @@ from typing import Any
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sklearn.tree import plot_tree
 
-from conceptleak import MixedTreeClassifier, nn, with_joint
+from conceptleak import MixedTreeClassifier, nn, render, with_joint
 from conceptleak.data.types import Json
-from conceptleak.experiments.context import Context
+from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import figure
-from conceptleak.experiments.findings import Findings
-from conceptleak.experiments.networks import Scores
+from conceptleak.experiments.findings import Findings, Table
+from conceptleak.experiments.networks import Run
 from conceptleak.experiments.tree_paper import models
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
 
 _WEIGHT = 1.0
-_TABLE, _TOTALS = "Table 3, path by path", "All paths"
+_TOTALS = "All paths"
 _METHODS = {"sequential": "MCBM-Seq", "joint": "MCBM-Joint"}
 
 
-def run(context: Context) -> Findings:
-    findings = Findings()
+def run(context: Context, findings: Findings) -> None:
     measures = ("length", "thickness", "width")
     task = load_task(context, "morpho-mnist", digits=(6, 8, 9), measures=measures)
     findings.note(
@@ -33,10 +32,7 @@ def run(context: Context) -> Findings:
     )
     findings.note(models.HOW_MEASURED + " A path's gain and leakage are means over its own rows.")
 
-    encoders = {
-        "sequential": task.encode(context),
-        "joint": task.encode(context, _WEIGHT),
-    }
+    encoders = {"sequential": task.train(context), "joint": task.train(context, _WEIGHT)}
     pairs = list(zip(encoders["sequential"], encoders["joint"], strict=True))
     both = [_fit_both(task, *pair) for pair in pairs]
     tree = {"leaf_size": task.leaf_size, "algorithm": task.algorithm}
@@ -50,27 +46,19 @@ def run(context: Context) -> Findings:
         for use in _METHODS
     }
 
-    hard = [one["hard"]["accuracy"] for one in scored["sequential"]]
-    findings.measure(_TOTALS, "Hard", "Accuracy", hard, unit="%")
+    totals = findings.table(_TOTALS)
+    totals.measure("Hard", "Accuracy", each(scored["sequential"], "hard", "accuracy"), unit="%")
     for use, row in _METHODS.items():
-        accuracies = [one["mixed"]["accuracy"] for one in scored[use]]
-        findings.measure(_TOTALS, row, "Accuracy", accuracies, unit="%")
-        extended = [len(_extended(one)) for one in scored[use]]
-        findings.measure(_TOTALS, row, "Paths extended", extended, digits=1)
-        models.measure_leakage(findings, _TOTALS, row, fitted[use], audited[use])
-    _tabulate_paths(findings, scored, audited)
+        totals.measure(row, "Accuracy", each(scored[use], "mixed", "accuracy"), unit="%")
+        totals.measure(row, "Paths extended", map(len, map(_extended, scored[use])), digits=1)
+        models.measure_leakage(totals, row, fitted[use], audited[use])
+    _tabulate_paths(findings.table("Table 3, path by path"), scored, audited)
     _judge(findings, scored, audited["sequential"])
-    _draw(
-        context,
-        findings,
-        {use: by_seed[0] for use, by_seed in fitted.items()},
-        scored["sequential"][0],
-    )
-    _compare_naively(context, findings, task, encoders["sequential"])
-    return findings
+    _draw(findings, {use: by_seed[0] for use, by_seed in fitted.items()}, scored["sequential"][0])
+    _compare_naively(findings, task, encoders["sequential"])
 
 
-def _fit_both(task: Task, sequential: Scores, joint: Scores) -> MixedTreeClassifier:
+def _fit_both(task: Task, sequential: Run, joint: Run) -> MixedTreeClassifier:
     """One hard tree, with each encoder's sub-trees below it."""
     model = MixedTreeClassifier(
         min_samples_leaf=task.leaf_size, algorithm=task.algorithm, significance=None
@@ -84,7 +72,7 @@ def _extended(evaluation: Json) -> set[int]:
 
 
 def _tabulate_paths(
-    findings: Findings, scored: dict[str, list[Json]], audited: dict[str, list[Json]]
+    table: Table, scored: dict[str, list[Json]], audited: dict[str, list[Json]]
 ) -> None:
     """The hard tree is grown on true concepts, so every seed has the same paths."""
 
@@ -94,15 +82,15 @@ def _tabulate_paths(
     first = scored["sequential"]
     for path, rule in ((described["id"], described["rule"]) for described in first[0]["paths"]):
         row = f"{path}: {rule}"
-        findings.measure(_TABLE, row, "Test rows", values(first, path, "n_rows"), digits=0)
-        findings.measure(_TABLE, row, "Hard", values(first, path, "hard_accuracy"), unit="%")
+        table.measure(row, "Test rows", values(first, path, "n_rows"), digits=0)
+        table.measure(row, "Hard", values(first, path, "hard_accuracy"), unit="%")
         for use, name in _METHODS.items():
             for column, results, key, unit in (
                 (name, scored, "mixed_accuracy", "%"),
                 (f"{name}, tree gain", scored, "tree_gain_bits", "bits"),
                 (f"{name}, leakage", audited, "bits", "bits"),
             ):
-                findings.measure(_TABLE, row, column, values(results[use], path, key), unit=unit)
+                table.measure(row, column, values(results[use], path, key), unit=unit)
 
 
 def _judge(findings: Findings, scored: dict[str, list[Json]], audited: list[Json]) -> None:
@@ -111,9 +99,7 @@ def _judge(findings: Findings, scored: dict[str, list[Json]], audited: list[Json
         ("MCBM-Joint is more accurate than MCBM-Seq.", "Accuracy", *_METHODS.values()),
         ("MCBM-Joint has more tree gain than MCBM-Seq.", models.TREE_GAIN, *_METHODS.values()),
     ):
-        models.claim_rise(
-            findings, text, *(models.cell(findings, _TOTALS, r, column) for r in rows)
-        )
+        findings.claim_rise(text, findings.table(_TOTALS).column(column, rows))
 
     sequential, joint = ([_extended(one) for one in scored[use]] for use in _METHODS)
     differing = [len(one ^ other) for one, other in zip(sequential, joint, strict=True)]
@@ -135,42 +121,33 @@ def _judge(findings: Findings, scored: dict[str, list[Json]], audited: list[Json
     )
 
 
-def _draw(
-    context: Context, findings: Findings, fitted: dict[str, MixedTreeClassifier], scored: Json
-) -> None:
-    model, out = fitted["sequential"], context.out
-    models.draw(findings, model, out / "merged-tree.png", "Figure 3: MCBM-Seq's merged tree.")
+def _draw(findings: Findings, fitted: dict[str, MixedTreeClassifier], scored: Json) -> None:
+    shown = render(fitted["sequential"])
+    shown.save(findings.file("merged-tree.png", "Figure 3: MCBM-Seq's merged tree."))
     top = max(scored["paths"], key=lambda path: path["tree_gain_bits"])["id"]
     caption = "Figure 5: the path with the most tree gain."
-    models.draw(findings, model, out / "leakiest-path.png", caption, top)
+    shown.save(findings.file("leakiest-path.png", caption), path=top)
     for use, name in _METHODS.items():
-        models.draw(findings, fitted[use], out / f"paths-{use}.html", f"Every path of {name}.")
+        render(fitted[use]).save(findings.file(f"paths-{use}.html", f"Every path of {name}."))
 
 
-def _compare_naively(
-    context: Context, findings: Findings, task: Task, encoders: list[Scores]
-) -> None:
-    def grow(scores: Scores, fit_on: Any) -> Any:
+def _compare_naively(findings: Findings, task: Task, encoders: list[Run]) -> None:
+    def grow(scores: Run, fit_on: Any) -> Any:
         return nn.fit_head(
             "tree", scores["train"], fit_on=fit_on, min_samples_leaf=task.leaf_size
         ).model
 
     hard, soft = grow(encoders[0], "true"), [grow(scores, "soft") for scores in encoders]
     shares = [len(_splits(tree) & _splits(hard)) / max(1, len(_splits(tree))) for tree in soft]
-    shared = findings.measure(
-        "Figure 6",
-        "Soft tree",
-        "Splits that the hard tree makes in the same place",
-        shares,
-        unit="%",
-    )
+    column = "Splits that the hard tree makes in the same place"
+    shared = findings.table("Figure 6").measure("Soft tree", column, shares, unit="%")
     findings.claim(
         "A hard and a soft tree, grown apart, differ in most of their splits.",
         max(shared.defined) < 50,
         f"{shared} of the soft tree's splits are the hard tree's, thresholds aside.",
     )
     caption = "Figure 6: the tops of a tree on the true concepts and of one on their probabilities."
-    with figure(findings, context.out / "hard-and-soft.png", caption, rows=2, panel=(9, 3)) as axes:
+    with figure(findings, "hard-and-soft.png", caption, rows=2, panel=(9, 3)) as axes:
         FigureCanvasAgg(axes[0].get_figure(root=True))  # plot_tree measures its text on a canvas
         for panel, tree, title in zip(axes, (hard, soft[0]), ("Hard", "Soft"), strict=True):
             # Soft thresholds can be tiny, and would print as 0.0.

@@ -7,13 +7,13 @@ import numpy as np
 from conceptleak import MixedTreeClassifier
 from conceptleak.data.scales import harden, to_probabilities
 from conceptleak.data.types import Floats, Json
-from conceptleak.experiments.networks import Scores
+from conceptleak.experiments.networks import Run
 from conceptleak.experiments.tree_paper.models import allowing_constant_concepts
 from conceptleak.mixed.calibration import fit_calibration
 from conceptleak.nn.formulas import Formula, Literal
 
 
-def calibrated(scores: Scores) -> Floats:
+def calibrated(scores: Run) -> Floats:
     """The probabilities that MCBM-Seq's leaky rules speak of, for the test rows."""
     rows, test = scores["validation"], scores["test"]
     assert rows.concepts is not None
@@ -23,11 +23,11 @@ def calibrated(scores: Scores) -> Floats:
     return to_probabilities(logits, "logit", test.schema)
 
 
-def rule_inputs(scores: Scores, *, true_concepts: bool = False) -> Floats:
+def rule_inputs(scores: Run, *, true_concepts: bool = False) -> Floats:
     """What `formulas` read of the test rows: hard values, then calibrated probabilities."""
     test = scores["test"]
-    hard = scores.concepts["test"] if true_concepts else harden(test.scores, "logit", test.schema)
-    return np.hstack([hard, calibrated(scores)])
+    hard = test.concepts if true_concepts else harden(test.scores, "logit", test.schema)
+    return np.hstack([np.asarray(hard), calibrated(scores)])
 
 
 def formulas(model: MixedTreeClassifier) -> list[Formula]:

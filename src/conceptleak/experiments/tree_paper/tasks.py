@@ -9,7 +9,7 @@ from conceptleak import InputError, datasets
 from conceptleak.data.types import Json
 from conceptleak.datasets import Dataset
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.networks import Scores, train_networks
+from conceptleak.experiments.networks import Run, train_networks
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _N_SPECIES = 200
@@ -63,15 +63,11 @@ class Task:
             sentences.append("This is not the paper's set-up, so its figures are not quoted.")
         return " ".join(sentences)
 
-    def train(self, context: Context, weight: float | None = None, **more: Any) -> list[Json]:
+    def train(self, context: Context, weight: float | None = None, **more: Any) -> list[Run]:
         """For each seed, the sequential run, or the joint one at λ = `weight`."""
         joint = {"mode": "joint", "concept_weight": weight} | self.joint_settings
         settings = self.settings | ({} if weight is None else joint) | more
         return train_networks(context, self.dataset, **settings)
-
-    def encode(self, context: Context, weight: float | None = None, **more: Any) -> list[Scores]:
-        """The scores of those runs."""
-        return [Scores.of(self.dataset, run) for run in self.train(context, weight, **more)]
 
 
 def load_task(context: Context, name: str, **options: Any) -> Task:
