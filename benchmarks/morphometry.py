@@ -32,14 +32,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    mnist = read_mnist(data)
+    images = np.concatenate([images for images, _ in read_mnist(data)])
     tables = (
         pd.read_csv(data / "morpho-mnist" / f"{part}-morpho.csv") for part in ("train", "t10k")
     )
     reference = pd.concat(tables, ignore_index=True)
 
     started, cpu_started = time.perf_counter(), time.process_time()
-    ours = cl.datasets.morphometrics(np.concatenate([mnist.train_images, mnist.test_images]))
+    ours = cl.datasets.morphometrics(images)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
     print(f"{len(ours):,} images: {seconds:.0f} s, {cpu_seconds:.0f} s of CPU")
 

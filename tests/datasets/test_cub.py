@@ -168,7 +168,7 @@ def test_a_pickle_cannot_run_code(root):
             return os.mkdir, (str(root / "ran"),)
 
     write_koh(root, [MakesFolder()], [])
-    with pytest.raises(cl.InputError, match=r"train\.pkl .* would run"):
+    with pytest.raises(cl.InputError, match=r"train\.pkl .* could run"):
         cl.datasets.load("cub", root)
     assert not (root / "ran").exists()
 

@@ -25,9 +25,9 @@ def write_bars(folder, train_widths, test_widths, suffix=".gz"):
 
 
 def test_mnist_has_its_published_size(real_data):
-    mnist = read_mnist(real_data)
-    assert (mnist.train_images.shape, len(mnist.test_images)) == ((60_000, 28, 28), 10_000)
-    assert mnist.train_labels[:3].tolist() == [5, 0, 4]
+    (train_images, train_labels), (test_images, _) = read_mnist(real_data)
+    assert (train_images.shape, len(test_images)) == ((60_000, 28, 28), 10_000)
+    assert train_labels[:3].tolist() == [5, 0, 4]
 
 
 def test_concepts_are_the_tertiles_of_the_independent_measurements(real_data):
@@ -50,9 +50,9 @@ def test_the_reduced_set(real_data):
     )
     assert reduced.classes == ("6", "8", "9")
     assert [concept.name for concept in reduced.schema.concepts] == ["width", "length"]
-    mnist, rows = read_mnist(real_data), reduced.test.ids - 60_000
-    np.testing.assert_array_equal(np.array([6, 8, 9])[reduced.test.labels], mnist.test_labels[rows])
-    np.testing.assert_array_equal(reduced.test.inputs, mnist.test_images[rows])
+    (test_images, test_labels), rows = read_mnist(real_data)[1], reduced.test.ids - 60_000
+    np.testing.assert_array_equal(np.array([6, 8, 9])[reduced.test.labels], test_labels[rows])
+    np.testing.assert_array_equal(reduced.test.inputs, test_images[rows])
 
 
 @pytest.mark.parametrize(

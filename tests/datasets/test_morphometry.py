@@ -14,7 +14,7 @@ from conceptleak.datasets.skeleton import medial_axis
 
 @pytest.fixture(scope="module")
 def digits(real_data):
-    return read_mnist(real_data).test_images[:1500]
+    return read_mnist(real_data)[1][0][:1500]
 
 
 def bar(rows=slice(4, 24), columns=slice(12, 16), shape=(28, 28)):

@@ -34,7 +34,7 @@ def test_mnist_is_downloaded_once_and_matches_its_checksums(real_data, cache, se
     server = serve(real_data / "mnist")
     monkeypatch.setattr(mnist, "SOURCE", replace(mnist.SOURCE, addresses=[server.url]))
     for _ in range(2):
-        assert mnist.read_mnist().test_labels[:4].tolist() == [7, 2, 1, 0]
+        assert mnist.read_mnist()[1][1][:4].tolist() == [7, 2, 1, 0]
     assert len(server.requests) == 4
 
 

@@ -51,7 +51,11 @@ def test_a_family_gains_from_corrections_and_ships(family, tmp_path):
 
 
 def test_on_trig_the_embedding_model_beats_the_concepts_and_is_flagged(tmp_path):
-    run = cl.train(toys.trig(0, rows=(1000, 200, 800)), tmp_path, family="embedding", epochs=15)
+    # The Trig task of Espinosa Zarlenga et al. (2022): do the coordinates sum to more than 1?
+    signs = toys.signs(0, rows=(1000, 200, 800))
+    labels = np.random.default_rng(0).normal(scale=2.0, size=(2000, 3)).sum(axis=1) > 1
+    splits = {k: replace(rows, labels=1 * labels[rows.ids]) for k, rows in signs.splits.items()}
+    run = cl.train(replace(signs, **splits), tmp_path, family="embedding", epochs=15)
     assert run.metrics["test"].task_accuracy > 0.9
     result = cl.audit(run.scores["test"], head=run.head)
     assert result.verdict == "leak"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.datasets.dataset import Dataset
@@ -38,9 +37,13 @@ def load(name: str, data: PathLike | None = None, **options: Any) -> Dataset:
     if name not in _LOADERS:
         raise InputError(f'There is no data set "{name}". Use one of {quoted(NAMES)}.')
     loader = import_module(f"conceptleak.datasets.{_LOADERS[name]}").load
-    known = list(inspect.signature(loader).parameters)[1:]
-    unknown = [option for option in options if option not in known]
-    if unknown:
-        raise InputError(f"{name} has no option {quoted(unknown)}. It takes {quoted(known)}.")
+    hints = get_type_hints(loader)
+    known = list(hints)[1:-1]  # all but `data` and what it returns
+    for option, value in options.items():
+        if option not in known:
+            raise InputError(f'{name} has no option "{option}". It takes {quoted(known)}.')
+        if get_origin(hints[option]) is Literal and value not in get_args(hints[option]):
+            choices = quoted(get_args(hints[option]))
+            raise InputError(f'{option} is "{value}". Use one of {choices}.')
     dataset: Dataset = loader(data, **options)
     return dataset

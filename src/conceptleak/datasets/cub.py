@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Literal
 
 import numpy as np
 
-from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.datasets import cache, cub_attributes
 from conceptleak.datasets.cub_annotations import draw_validation, read_koh, vote
@@ -23,7 +24,6 @@ SOURCE = Publisher(
     addresses=("https://data.caltech.edu/records/65de6-vp158/files/",),
     folders=("cub", "CUB", "CUB200", _ROOT),
 )
-ANNOTATIONS = ("auto", "koh", "vote")
 _KOH_FOLDERS = ("CUB_processed/class_attr_data_10", "class_attr_data_10")
 _ANSWERS = "attributes/image_attribute_labels.txt"
 _VOTE_VERSION = 1
@@ -34,13 +34,11 @@ def load(
     *,
     concepts: int | Sequence[str] = 112,
     classes: int | Sequence[int] | None = None,
-    annotations: str = "auto",
+    annotations: Literal["auto", "koh", "vote"] = "auto",
     max_rows: int | None = None,
 ) -> Dataset:
     """Every image takes its class's concepts. By default, the classes that have images count."""
     columns = cub_attributes.choose(concepts)
-    if annotations not in ANNOTATIONS:
-        raise InputError(f'annotations is "{annotations}". Use one of {quoted(ANNOTATIONS)}.')
     folder = SOURCE.locate(data, [_ROOT, _ARCHIVE, "images.txt", "image_class_labels.txt"])
     root = _root(folder)
     class_names = _read_list(root / "classes.txt")
@@ -95,7 +93,7 @@ def _root(folder: Path) -> Path:
 def _read_list(path: Path) -> list[str]:
     """The values of a file whose lines are `id value`, with ids counting from 1."""
     if not path.is_file():
-        raise InputError(f"{path} is missing. Unpack {_ARCHIVE} again, whole.")
+        raise SOURCE.missing(path)
     with reading(path):
         lines = path.read_text(encoding="utf-8-sig").strip().split("\n")
     values = []
@@ -112,10 +110,7 @@ def _read_codes(path: Path, n_images: int, low: int, high: int) -> Ints:
         codes = np.array([int(value) for value in _read_list(path)])
     if len(codes) != n_images:
         shorter = path if len(codes) < n_images else path.with_name("images.txt")
-        raise damaged(
-            shorter,
-            f"it lists {min(len(codes), n_images):,} of {max(len(codes), n_images):,} images",
-        )
+        raise damaged(shorter, f"it lists only {min(len(codes), n_images):,} images")
     if codes.min() < low or codes.max() > high:
         raise damaged(path, f"its values should lie between {low} and {high}")
     return codes

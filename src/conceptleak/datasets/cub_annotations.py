@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,8 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Bools, Ints
 from conceptleak.datasets.cub_attributes import IDS, N_ATTRIBUTES
 from conceptleak.datasets.sources import damaged, reading
+from conceptleak.io.formats.pickles import _DataUnpickler
+from conceptleak.io.formats.stand_ins import resolve
 
 _NOT_VISIBLE = 1
 _VALIDATION_SHARE = 0.2
@@ -68,7 +69,7 @@ def read_koh(folder: Path, labels: Ints) -> tuple[Array, Bools]:
 def _read_records(path: Path, labels: Ints) -> tuple[Ints, Array]:
     with reading(path), path.open("rb") as stream:
         try:
-            records = _PlainData(stream).load()
+            records = resolve(_DataUnpickler(stream, str(path)).load(), {})
             rows = np.array([record["id"] - 1 for record in records])
             values = np.array([record["attribute_label"] for record in records])
             matches = (labels[rows] == [record["class_label"] for record in records]).all()
@@ -77,28 +78,3 @@ def _read_records(path: Path, labels: Ints) -> tuple[Ints, Array]:
     if not matches or values.shape[1:] != (len(IDS),) or not np.isin(values, (0, 1)).all():
         raise damaged(path, f"each record should give its image's class and {len(IDS)} concepts")
     return rows, values
-
-
-class _NumberType:
-    """Stands in for a pickled NumPy type."""
-
-    def __init__(self, code: str, *_flags: object) -> None:
-        self.code = code
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.code = state[1] + self.code  # the byte order
-
-
-def _number(kind: _NumberType, content: bytes) -> Any:
-    return np.frombuffer(content, kind.code).item()
-
-
-class _PlainData(pickle.Unpickler):
-    """Reads lists, dicts, text and numbers (NumPy's too), and runs nothing that a file names."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("numpy", "dtype"):
-            return _NumberType
-        if module in ("numpy.core.multiarray", "numpy._core.multiarray") and name == "scalar":
-            return _number
-        raise pickle.UnpicklingError(f"it would run {module}.{name}")

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.errors import InputError, Notice
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.datasets import sofa
 from conceptleak.datasets.dataset import SPLITS, Dataset, Split, first_rows
 
 CLASSES = ("survived", "died")
-FEATURE_SETS = ("sofa", "paper", "all")
+Features: TypeAlias = Literal["sofa", "paper", "all"]
 _NOT_IN_THE_PAPER = ("pf_ratio_ventilated", "bilirubin", "gcs")
 _NOT_FEATURES = ("id", "died", "split")
-
-
-def check_features(features: str) -> None:
-    if features not in FEATURE_SETS:
-        raise InputError(f'features is "{features}". Use one of {quoted(FEATURE_SETS)}.')
 
 
 def mortality_task(

@@ -46,13 +46,12 @@ _FEWEST_TO_TRAIN_ON = 500
 def load(
     data: PathLike | None = None,
     *,
-    features: str = "sofa",
+    features: icu.Features = "sofa",
     max_hours: float = 48,
     demo: bool = False,
     max_rows: int | None = None,
 ) -> Dataset:
     """Adults of 18 to 90 with one ICU stay, of at most `max_hours`. The label is hospital death."""
-    icu.check_features(features)
     if not isinstance(max_hours, int | float) or math.isnan(max_hours) or max_hours <= 0:
         raise InputError(f"max_hours is {max_hours!r}. Pass a positive number, or inf for all.")
     if not demo and data_folder(data) is None:

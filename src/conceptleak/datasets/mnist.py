@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import gzip
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from conceptleak.data.errors import InputError
 from conceptleak.data.types import Array, Ints
 from conceptleak.datasets.sources import Publisher, damaged, reading
 from conceptleak.io.atomic import PathLike
@@ -32,29 +30,18 @@ _GZIP = b"\x1f\x8b"
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Mnist:
-    """Read-only uint8 images (rows, 28, 28), ink bright on black, and their digits."""
-
-    train_images: Array
-    train_labels: Ints
-    test_images: Array
-    test_labels: Ints
-
-
-def read_mnist(data: PathLike | None = None) -> Mnist:
+def read_mnist(data: PathLike | None = None) -> list[tuple[Array, Ints]]:
+    """The training and the test part: read-only uint8 images (rows, 28, 28), and their digits."""
     folder = SOURCE.locate(data, ["*-idx[13]-ubyte*", "*.idx[13]-ubyte*"])
-    return Mnist(*_read_part(folder, "train"), *_read_part(folder, "t10k"))
+    return [_read_part(folder, part) for part in ("train", "t10k")]
 
 
 def _read_part(folder: Path, part: str) -> tuple[Array, Ints]:
     image_file, label_file = _find(folder, f"{part}-images", 3), _find(folder, f"{part}-labels", 1)
     images, labels = read_idx(image_file, 3), read_idx(label_file, 1)
     if len(images) != len(labels):
-        raise InputError(
-            f"{image_file} holds {len(images):,} images, but {label_file} {len(labels):,} "
-            "labels.\nGet both again from the same publisher."
-        )
+        cause = f"they hold {len(images):,} images, but {len(labels):,} labels"
+        raise damaged(f"{image_file} or {label_file.name}", cause)
     return images, labels.astype(np.int64)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -18,27 +19,25 @@ from conceptleak.datasets.morphometry import MEASURES, morphometrics
 from conceptleak.io.atomic import PathLike
 
 LEVELS = ("small", "medium", "large")
-BINS = ("tertiles", "equal-width")
 _MORPHOMETRY_VERSION = 1
 
 
 def load(
     data: PathLike | None = None,
     *,
-    bins: str = "tertiles",
+    bins: Literal["tertiles", "equal-width"] = "tertiles",
     digits: Sequence[int] = range(10),
     measures: Sequence[str] = MEASURES,
     validation_share: float = 0.5,
     max_rows: int | None = None,
 ) -> Dataset:
     """The last `validation_share` of MNIST's training images become the validation split."""
-    _check_options(bins, digits, measures, validation_share)
-    mnist = read_mnist(data)
-    images = np.concatenate([mnist.train_images, mnist.test_images])
-    labels = np.concatenate([mnist.train_labels, mnist.test_labels])
+    _check_options(digits, measures, validation_share)
+    official, held_out = read_mnist(data)
+    images, labels = map(np.concatenate, zip(official, held_out, strict=True))
     classes = np.unique(digits)
 
-    n_official = len(mnist.train_labels)
+    n_official = len(official[0])
     n_train = round(n_official * (1 - validation_share))
     parts = []
     for rows in np.split(np.arange(len(labels)), [n_train, n_official]):
@@ -71,9 +70,7 @@ def load(
     )
 
 
-def _check_options(bins: str, digits: Sequence[int], measures: Sequence[str], share: float) -> None:
-    if bins not in BINS:
-        raise InputError(f'bins is "{bins}". Use one of {quoted(BINS)}.')
+def _check_options(digits: Sequence[int], measures: Sequence[str], share: float) -> None:
     if np.ndim(digits) != 1 or len(set(digits)) < 2 or not set(digits) <= set(range(10)):
         raise InputError(f"digits is {digits!r}. List at least two of the numbers 0 to 9.")
     if not len(measures) or len(set(measures) & set(MEASURES)) != len(measures):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conceptleak.data.errors import InputError, Notice, quoted
+from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array
 from conceptleak.datasets import cache, icu
@@ -46,10 +46,9 @@ _NO_DRUGS = Notice(
 
 
 def load(
-    data: PathLike | None = None, *, features: str = "sofa", max_rows: int | None = None
+    data: PathLike | None = None, *, features: icu.Features = "sofa", max_rows: int | None = None
 ) -> Dataset:
     """Sets A, B and C are the training, validation and test splits."""
-    icu.check_features(features)
     folder = SOURCE.locate(data, ["set-[abc]*", "Outcomes-[abc].txt"])
     key = cache.fingerprint([file for name in _SETS for file in _files(folder, name)], _VERSION)
     stays = cache.cached(SOURCE.name, key, lambda: _read_stays(folder))
@@ -74,7 +73,10 @@ def _read_stays(folder: Path) -> dict[str, Array]:
         place = records[0] if records[0].suffix == ".gz" else records[0].parent
         died = _read_outcomes(outcome_file)
         events = _read_events(place, records)
-        _check_same_stays(died.index, outcome_file, pd.Index(events["id"].unique()), place)
+        listed, found = set(died.index), set(events["id"].unique())
+        for file, absent in ((place, listed - found), (outcome_file, found - listed)):
+            if absent:
+                raise damaged(file, f"it lacks the stay {quoted(sorted(absent), most=3)}")
         tables.append(summarise(events).reindex(died.index).assign(died=died, split=split))
     stays = pd.concat(tables).rename_axis("id").reset_index()
     return {name: stays[name].to_numpy() for name in stays}
@@ -87,18 +89,6 @@ def _read_outcomes(path: Path) -> pd.Series:
     if not died.isin([0, 1]).all() or not died.index.is_unique:
         raise damaged(path, "each RecordID should appear once, with a death of 0 or 1")
     return died
-
-
-def _check_same_stays(listed: pd.Index, outcomes: Path, found: pd.Index, records: Path) -> None:
-    for lacking, absent in (
-        (records, listed.difference(found)),
-        (outcomes, found.difference(listed)),
-    ):
-        if len(absent):
-            raise InputError(
-                f"{lacking} lacks the stay {quoted(absent, most=3)}, so it is incomplete or of "
-                "another set.\nGet it again from its publisher."
-            )
 
 
 def _records(place: Path, files: list[Path]) -> Iterator[tuple[str, bytes]]:

@@ -10,9 +10,6 @@ from scipy import ndimage
 from conceptleak.data.compiled import kernel
 from conceptleak.data.types import Bools, Ints
 
-# By 3×3 pattern. NumPy 1 has no `bitwise_count`.
-_N_PIXELS = np.array([pattern.bit_count() for pattern in range(512)])
-
 
 def medial_axis(mask: Bools, ties: Ints) -> tuple[Bools, Ints]:
     """The skeleton of `mask`, and each pixel's squared distance to the background.
@@ -24,7 +21,8 @@ def medial_axis(mask: Bools, ties: Ints) -> tuple[Bools, Ints]:
     squared = _squared_distances(mask)
     shape = np.pad(mask, 1).view(np.uint8)
     rows, columns = np.nonzero(mask)
-    empty_neighbours = 9 - _N_PIXELS[_patterns(shape, rows, columns)]
+    by_threes = shape[:-2] + shape[1:-1] + shape[2:]
+    empty_neighbours = 9 - sum(by_threes[rows, columns + across] for across in range(3))
     depth = squared[rows, columns] * 10 + empty_neighbours
     order = np.argsort(depth * mask.size + ties[rows, columns])
     _peel(shape, rows[order], columns[order], _kept_patterns())
@@ -44,27 +42,13 @@ def _kept_patterns() -> Bools:
 
 
 @kernel
-def _pattern(padded: Ints, row: int, column: int) -> int:
-    pattern = 0
-    for down in range(3):
-        for across in range(3):
-            pattern |= padded[row + down, column + across] << (3 * down + across)
-    return pattern
-
-
-@kernel
-def _patterns(padded: Ints, rows: Ints, columns: Ints) -> Ints:
-    patterns = np.empty(len(rows), dtype=np.int64)
-    for pixel in range(len(rows)):
-        patterns[pixel] = _pattern(padded, rows[pixel], columns[pixel])
-    return patterns
-
-
-@kernel
 def _peel(padded: Ints, rows: Ints, columns: Ints, kept: Bools) -> None:
     for pixel in range(len(rows)):
-        row, column = rows[pixel], columns[pixel]
-        padded[row + 1, column + 1] = kept[_pattern(padded, row, column)]
+        row, column, pattern = rows[pixel], columns[pixel], 0
+        for down in range(3):
+            for across in range(3):
+                pattern |= padded[row + down, column + across] << (3 * down + across)
+        padded[row + 1, column + 1] = kept[pattern]
 
 
 @kernel

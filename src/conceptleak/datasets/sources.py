@@ -54,15 +54,15 @@ class Publisher:
     def download(self) -> Path:
         folder = cache_folder() / "downloads" / self.name
         for name, checksum in self.files.items():
-            if (folder / name).is_file():
-                continue
             faults = []
-            for address in self.addresses:
-                fault = _fetch(address + name, folder / name, checksum)
-                if fault is None:
+            for url in (address + name for address in self.addresses):
+                if (folder / name).is_file():
                     break
-                faults.append(f"  {address}{name}: {fault}\n")
-            else:
+                try:
+                    _fetch(url, folder / name, checksum)
+                except (OSError, ValueError) as error:  # those of requests, and a wrong checksum
+                    faults.append(f"  {url}: {error}\n")
+            if not (folder / name).is_file():
                 missing = [name for name in self.files if not (folder / name).is_file()]
                 raise InputError(
                     f"Could not download {self.name}:\n{''.join(faults)}"
@@ -128,19 +128,15 @@ class _Progress:
     close = reset
 
 
-def _fetch(url: str, target: Path, checksum: str | None) -> str | None:
-    """Download one file, whole or not at all. Returns what went wrong, if anything."""
+def _fetch(url: str, target: Path, checksum: str | None) -> None:
+    """Download one file, whole or not at all."""
     pooch = require("pooch", extra="datasets", purpose="Downloading a data set")
     pooch.get_logger().setLevel("WARNING")
     say(f"Downloading {url}")
     downloader = pooch.HTTPDownloader(
         progressbar=_Progress(target.name), chunk_size=_MEGABYTE, timeout=_TIMEOUT_SECONDS
     )
-    try:
-        pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
-    except (OSError, ValueError) as error:  # the errors of requests, and a wrong checksum
-        return str(error)
-    return None
+    pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
 
 
 def archived_files(archive: Path) -> Iterator[tuple[tuple[str, ...], bytes]]:

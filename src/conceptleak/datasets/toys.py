@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from conceptleak.data.types import Array, Floats
@@ -48,20 +46,6 @@ def signs(seed: int, rows: tuple[int, int, int] = (2000, 1000, 1000)) -> Dataset
 
     The features are functions of the coordinates, and are not standardised.
     """
-    return _trigonometry("signs", seed, rows, lambda points: (points > 0).sum(axis=1) >= 2)
-
-
-def trig(seed: int, rows: tuple[int, int, int] = (2100, 900, 2000)) -> Dataset:
-    """The Trig task of Espinosa Zarlenga et al. (2022): do the coordinates sum to more than 1?
-
-    Features and concepts are those of `signs`. The concepts allow an accuracy of 81.3 % at best.
-    """
-    return _trigonometry("trig", seed, rows, lambda points: points.sum(axis=1) > 1)
-
-
-def _trigonometry(
-    task: str, seed: int, rows: tuple[int, int, int], label: Callable[[Floats], Array]
-) -> Dataset:
     points = np.random.default_rng(seed).normal(scale=2.0, size=(sum(rows), 3))
     coordinates = dict(zip("xyz", points.T, strict=True))
     features = {}
@@ -70,7 +54,7 @@ def _trigonometry(
         features[f"cos({name}) + {name}"] = np.cos(values) + values
     features["sum of squares"] = (points**2).sum(axis=1)
     concepts = {f"{name}+": values > 0 for name, values in coordinates.items()}
-    return _table(task, features, concepts, label(points), rows)
+    return _table("signs", features, concepts, (points > 0).sum(axis=1) >= 2, rows)
 
 
 def fruit(seed: int, rows: tuple[int, int, int] = (2000, 2000, 2000)) -> Dataset:

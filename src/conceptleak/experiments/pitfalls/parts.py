@@ -43,17 +43,14 @@ def digits(
 
     Each concept says whether an image shows one of `concept_digits`.
     """
-    mnist = read_mnist(context.data)
+    train, test = read_mnist(context.data)
 
     def part(images: Array, shown: Array, most: int) -> Split:
         rows = np.sort(np.concatenate([np.flatnonzero(shown == digit)[:most] for digit in kept]))
         concepts = (shown[rows, None] == np.array(concept_digits)).astype(np.uint8)
         return Split(images[rows], concepts, label(shown[rows]).astype(np.int64), rows)
 
-    return (
-        part(mnist.train_images, mnist.train_labels, per_digit[0]),
-        part(mnist.test_images, mnist.test_labels, per_digit[1]),
-    )
+    return part(*train, per_digit[0]), part(*test, per_digit[1])
 
 
 def parity_digits(context: Context) -> tuple[Split, Split]:
