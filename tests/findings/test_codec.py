@@ -13,6 +13,7 @@ import conceptleak as cl
 from conceptleak.data.types import Floats, Ints, Json
 from conceptleak.findings import codec, versions
 from conceptleak.findings.codec import Count
+from conceptleak.report.results import Frontier
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
 
@@ -112,3 +113,9 @@ def test_findings_are_frozen_dataclasses(stored):
 
 def test_a_name_that_is_no_unicode_comes_back():
     assert codec.decode(PLAIN | {"note": "caf\udce9.csv"}, Whole).note == "caf\udce9.csv"
+
+
+def test_a_study_without_points_is_damaged():
+    empty = {"format_version": 1, "kind": "frontier", "n_rows": 1, "points": [], "soft": None}
+    with pytest.raises(cl.InputError, match=r"damaged: points cannot be \[\]"):
+        Frontier.from_dict(empty)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from conceptleak.data.errors import EVERY_QUESTION
 from conceptleak.data.labels import LabelKind
 from conceptleak.data.scales import Scale
 from conceptleak.data.types import Json
-from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.codec import Count, Finding, Label, decode
 from conceptleak.findings.concepts import AuditedConcept, Carrier
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
 from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
-from conceptleak.findings.reading import check_input
-from conceptleak.findings.result import Result
+from conceptleak.findings.result import Frame, Result, frame_of
 from conceptleak.findings.sources import Dormant, Source
 from conceptleak.findings.tree import (
     HardCondition,
@@ -28,9 +25,6 @@ from conceptleak.findings.tree import (
     check_nodes,
 )
 from conceptleak.findings.versions import demand
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
 State: TypeAlias = Literal["found", "faint", "misleading", "disputed", "clear", "open"]
@@ -165,6 +159,17 @@ class Answer(Finding):
     most: float | None = None
 
 
+class _ShownInput(Finding):
+    """The keys of `ConceptData.source` that reports read. The others are only kept."""
+
+    files: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+    head_options: list[str] = field(default_factory=list)
+    audit_options: list[str] = field(default_factory=list)
+    keywords: Json = field(default_factory=dict)
+    summary: list[str] = field(default_factory=list)
+
+
 class AuditRecord(Result):
     """The fields of an audit's JSON. An undefined value is None."""
 
@@ -215,7 +220,7 @@ class AuditRecord(Result):
     n_candidates: Count = 0
     harm: Harm | None = None
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> Frame:
         """A row for each figure of the three questions, with its interval and p-value."""
         audits: Sequence[AuditRecord] = self.targets or [self]
         return frame_of(
@@ -229,14 +234,8 @@ class AuditRecord(Result):
         for name, metric in vars(self.head.metrics).items() if self.head else ():
             if metric is not None:
                 yield name, metric.value, None, None, None
-                if metric.reliance is not None:
-                    yield (
-                        f"reliance.{name}",
-                        metric.reliance,
-                        metric.low,
-                        metric.high,
-                        metric.p_value,
-                    )
+            if metric is not None and metric.reliance is not None:
+                yield f"reliance.{name}", metric.reliance, metric.low, metric.high, metric.p_value
         if self.leakage.bits is not None:
             yield "bits", self.leakage.bits, self.leakage.lower_bits, None, self.p_value
         if self.beyond_signs_bits is not None:
@@ -255,7 +254,7 @@ class AuditRecord(Result):
                 yield "undisputed.named_share", sure.named_share, None, None, None
 
     def check(self) -> None:
-        check_input(self.input)
+        decode(self.input, _ShownInput, "input")
         demand(self.answers.keys() >= {*EVERY_QUESTION}, "it lacks one of its answers")
         nodes, n_classes = self.tree.nodes, len(self.classes)
         splits = [path.split for path in self.paths if path.split]

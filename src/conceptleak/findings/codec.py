@@ -1,4 +1,4 @@
-"""Dataclasses to plain JSON data, and back through pydantic, which checks it by their type hints.
+"""Findings to plain JSON data, and back through pydantic, which checks it by their type hints.
 
 Nothing is converted: 1 is no `bool`, "1" is no `int`, and a `float` must be finite. A field with a
 default may be missing, so a file from before that field still opens.
@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 from annotated_types import Ge
@@ -27,12 +27,21 @@ _PLAIN = (str, int, float, bool, type(None))
 _DEEPEST = 32
 
 
-class MisfitError(InputError):
-    """A value that its type does not admit, at a `place` such as `paths[2].bits`."""
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class Finding:
+    """Each subclass is a frozen dataclass, built by keyword, that the codec can store."""
 
-    def __init__(self, place: str, fault: str) -> None:
-        self.place = place
-        super().__init__(f"{place or 'its content'} {fault}")
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, repr=False)(cls)
+
+    def __repr__(self) -> str:
+        parts = (f"{name}={value!r}" for name, value in stored_values(self).items())
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def to_dict(self) -> Json:
+        """A copy as plain data, ready for `json.dumps`."""
+        content: Json = encode(self)
+        return content
 
 
 def omitted_if_none() -> Any:
@@ -65,7 +74,7 @@ def decode(content: Any, kind: type[_Decoded], place: str = "") -> _Decoded:
     """The inverse of `encode`. Keys that `kind` lacks are ignored: a later release added them.
 
     Raises:
-        MisfitError: at the first value that its type does not admit.
+        InputError: at the first value that its type does not admit, such as `paths[2].bits`.
     """
     from pydantic_core import ValidationError
 
@@ -120,12 +129,12 @@ def _misfit(errors: Sequence[Any], content: Any, start: str) -> InputError:
     if isinstance(own := error.get("ctx", {}).get("error"), InputError):
         return own
     steps = (f"[{step}]" if type(step) is int else f".{step}" for step in _steps(error, content))
-    place, found = "".join([start, *steps]).lstrip("."), error["input"]
+    place, found = "".join([start, *steps]).lstrip(".") or "its content", error["input"]
     if error["type"] == "missing":
-        return MisfitError(place, "is missing")
+        return InputError(f"{place} is missing")
     if found and isinstance(found, list | dict):
-        return MisfitError(place, f"cannot be this {'list' if type(found) is list else 'object'}")
-    return MisfitError(place, f"cannot be {repr(found)[:40]}")
+        return InputError(f"{place} cannot be this {'list' if type(found) is list else 'object'}")
+    return InputError(f"{place} cannot be {repr(found)[:40]}")
 
 
 def _steps(error: Any, content: Any) -> list[str | int]:

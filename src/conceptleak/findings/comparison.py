@@ -6,12 +6,10 @@ from dataclasses import field
 from typing import Any, Literal
 
 from conceptleak.findings.audit import AuditWarning, Basis, Leakage, Verdict
-from conceptleak.findings.codec import Count
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Count, Finding
 from conceptleak.findings.head import HeadMetrics, MetricName
 from conceptleak.findings.meaning import Interval
-from conceptleak.findings.result import Result
+from conceptleak.findings.result import Frame, Result, frame_of
 from conceptleak.findings.versions import demand
 
 
@@ -162,7 +160,7 @@ class ComparisonRecord(Result):
             "its methods do not match its audits",
         )
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """The differences as a pandas table; without any, each method's figures."""
         figures = (
             {"name": method.name, **{name: one.mean for name, one in method.measures.items()}}

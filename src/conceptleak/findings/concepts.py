@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from conceptleak.data.schema import ConceptKind
-from conceptleak.findings.codec import Count
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Count, Finding
 from conceptleak.findings.meaning import ConceptMeaning
 
 

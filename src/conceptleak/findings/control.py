@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from conceptleak.findings.audit import LEVEL
-from conceptleak.findings.codec import Count
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
-from conceptleak.findings.result import Result
+from conceptleak.findings.codec import Count, Finding
+from conceptleak.findings.result import Frame, Result, frame_of
 from conceptleak.findings.versions import demand
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class AgainstRandom(Finding):
@@ -47,7 +42,7 @@ class ControlRecord(Result):
         for part in filter(None, (self.hard, self.soft)):
             demand(len(part.random_accuracy) == len(part.random_bits) > 0, "draws are missing")
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> Frame:
         """A row for `hard` and one for `soft`."""
         parts = {name: part for name, part in (("hard", self.hard), ("soft", self.soft)) if part}
         return frame_of(parts.values()).set_axis(list(parts))

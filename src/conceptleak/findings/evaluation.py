@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Annotated, Literal
 
-from conceptleak.findings.codec import Count, omitted_if_none
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
+from annotated_types import MinLen
+
+from conceptleak.findings.codec import Count, Finding, omitted_if_none
 from conceptleak.findings.head import MetricName
 from conceptleak.findings.interventions import InterventionsRecord
-from conceptleak.findings.result import Result
-from conceptleak.findings.versions import demand
-
-if TYPE_CHECKING:
-    import pandas as pd
+from conceptleak.findings.result import Frame, Result
 
 
 class Performance(Finding):
@@ -50,24 +46,19 @@ class FrontierRecord(Result):
     and `model_file` as a description's `file`.
     """
 
+    rows_field = "points"
+
     kind: Literal["frontier"] = "frontier"
     n_rows: Count
-    points: list[FrontierPoint]
+    points: Annotated[list[FrontierPoint], MinLen(1)]
     soft: Performance | None
     model_file: str | None = omitted_if_none()
     model_digest: str | None = None
     on_training_rows: bool = False
 
-    def check(self) -> None:
-        demand(self.points, "it has no points")
-
     @property
     def has_head(self) -> bool:
         return self.points[0].max_share is not None
-
-    def to_frame(self) -> pd.DataFrame:
-        """The points as a pandas table."""
-        return frame_of(self.points)
 
 
 class ModelReliance(Finding):
@@ -115,13 +106,15 @@ class EvaluationRecord(Result):
         frontier: with `interventions`, what the command `evaluate` adds when asked.
     """
 
+    rows_field = "paths"
+
     kind: Literal["evaluation"] = "evaluation"
     n_rows: Count
     hard: Performance
     mixed: Performance
     true_concepts: Performance | None
     tree_gain_bits: float
-    paths: list[PathEvaluation]
+    paths: Annotated[list[PathEvaluation], MinLen(1)]
     model_digest: str | None = None
     on_training_rows: bool = False
     reliance: ModelReliance | None = None
@@ -133,14 +126,8 @@ class EvaluationRecord(Result):
     interventions: InterventionsRecord | None = omitted_if_none()
 
     def check(self) -> None:
-        demand(self.paths, "it has no paths")
-        for study in (self.frontier, self.interventions):
-            if study is not None:
-                study.check()
-
-    def to_frame(self) -> pd.DataFrame:
-        """The paths as a pandas table."""
-        return frame_of(self.paths).set_index("id")
+        if self.interventions is not None:
+            self.interventions.check()
 
     def __repr__(self) -> str:
         return (
@@ -165,15 +152,10 @@ class SweepPoint(Performance, _LeafSize):
 class SweepRecord(Result):
     """Accuracy and size against the leaf size. `sweep_leaf_size` gives its `to_frame()`."""
 
+    rows_field = "points"
+
     kind: Literal["sweep"] = "sweep"
-    points: list[SweepPoint]
-
-    def check(self) -> None:
-        demand(self.points, "it has no points")
-
-    def to_frame(self) -> pd.DataFrame:
-        """The points as a pandas table."""
-        return frame_of(self.points)
+    points: Annotated[list[SweepPoint], MinLen(1)]
 
     @classmethod
     def from_frame(cls, table: object) -> SweepRecord | None:
@@ -181,6 +163,6 @@ class SweepRecord(Result):
         telling = {"min_samples_leaf", "n_paths", "n_nodes", "n_leaky_splits", "hard_accuracy"}
         if not telling <= set(getattr(table, "columns", ())):
             return None
-        frame: pd.DataFrame = table
+        frame: Frame = table
         points = frame.astype(object).where(frame.notna(), None).to_dict("records")
         return cls.from_dict({"format_version": 1, "kind": "sweep", "points": points})

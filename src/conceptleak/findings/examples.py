@@ -8,8 +8,7 @@ from typing import Any
 from conceptleak.data.arrays import plain
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.types import Ints
-from conceptleak.findings.codec import Count, Label
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Count, Finding, Label
 
 
 class Example(Finding):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.codec import Count, Label
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Count, Finding, Label
 
 MetricName: TypeAlias = Literal["accuracy", "balanced_accuracy", "auc", "r2"]
 

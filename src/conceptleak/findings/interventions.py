@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from conceptleak.findings.codec import Count
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.result import Result
+from conceptleak.findings.result import Frame, Result, frame_of
 from conceptleak.findings.versions import demand
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class InterventionsRecord(Result):
@@ -40,7 +36,7 @@ class InterventionsRecord(Result):
         lengths = {len(curve) for curves in parts for curve in curves.values()}
         demand(lengths == {len(self.n_corrected)} != {0}, "its curves do not match its steps")
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> Frame:
         """A row for each step, and columns for each curve: `NAME`, `NAME low` and `NAME high`."""
         parts = {"": self.accuracy, " low": self.low, " high": self.high}
         columns = {name + end: curve for end, part in parts.items() for name, curve in part.items()}

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from conceptleak.findings.codec import Count
+from conceptleak.findings.codec import Count, Finding
 from conceptleak.findings.examples import Example
-from conceptleak.findings.frozen import Finding
 
 
 class Interval(Finding):

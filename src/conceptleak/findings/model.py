@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from conceptleak.data.scales import Scale
-from conceptleak.findings.codec import Count, Label, omitted_if_none
+from conceptleak.findings.codec import Count, Finding, Label, omitted_if_none
 from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
 from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.result import Result
 from conceptleak.findings.tree import (
@@ -23,10 +21,6 @@ from conceptleak.findings.tree import (
     check_nodes,
 )
 from conceptleak.findings.versions import demand
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 Action: TypeAlias = Literal["veto", "budget", "use", "admit"]
 
@@ -189,6 +183,7 @@ class ModelRecord(Result):
     """
 
     stored_as: ClassVar[str | None] = "description"
+    rows_field = "paths"
 
     kind: Literal["model"] = "model"
     classes: list[Label]
@@ -231,9 +226,5 @@ class ModelRecord(Result):
         for path in self.paths:
             if path.split:
                 check_histogram(path.split.histogram, len(self.classes))
-        for study in filter(None, (self.evaluation, self.frontier, self.interventions)):
+        for study in filter(None, (self.evaluation, self.interventions)):
             study.check()
-
-    def to_frame(self) -> pd.DataFrame:
-        """The paths as a pandas table."""
-        return frame_of(self.paths).set_index("id")

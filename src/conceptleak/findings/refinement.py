@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,14 +15,9 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.features import one_feature
 from conceptleak.data.kinds import require_plain
 from conceptleak.data.types import Array, Floats, Json
-from conceptleak.findings.codec import Count, Label
-from conceptleak.findings.frames import frame_of
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Count, Finding, Label
 from conceptleak.findings.result import Result
 from conceptleak.findings.tree import HardCondition, Histogram, Side, check_histogram
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Twice the largest standard error of a share, at one row.
 _LEAST_EXCESS = 1.0
@@ -181,6 +176,8 @@ class RefinementRecord(Result):
         input: the files and flags that the command was given, for the command that follows it.
     """
 
+    rows_field = "proposals"
+
     kind: Literal["refinement"] = "refinement"
     n_held_out: Count
     proposals: tuple[Proposal, ...]
@@ -196,7 +193,3 @@ class RefinementRecord(Result):
         for proposal in self.proposals:
             if proposal.histogram:
                 check_histogram(proposal.histogram, len(self.classes))
-
-    def to_frame(self) -> pd.DataFrame:
-        """The proposals as a pandas table."""
-        return frame_of(self.proposals)

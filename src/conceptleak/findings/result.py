@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from conceptleak.data import pickling
 from conceptleak.findings import codec, versions
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pd.DataFrame"
+
+
+def frame_of(rows: Iterable[object]) -> Frame:
+    """A row for each finding or dict, and a column for each of their fields."""
+    import pandas as pd  # slow to import
+
+    return pd.DataFrame([codec.encode(row) for row in rows])
 
 
 class Result(Finding):
@@ -14,6 +27,8 @@ class Result(Finding):
 
     # Names another entry, where a file of another shape has the same kind.
     stored_as: ClassVar[str | None] = None
+    # The field that `to_frame` lists.
+    rows_field: ClassVar[str]
 
     format_version: int = 0
     kind: str
@@ -30,6 +45,11 @@ class Result(Finding):
             result = codec.decode(current, cls)
             result.check()
         return result
+
+    def to_frame(self) -> Frame:
+        """The points, paths or proposals as a pandas table."""
+        table = frame_of(getattr(self, self.rows_field))
+        return table.set_index("id") if "id" in table else table
 
     def check(self) -> None:
         """Raise `InputError` if stored parts of the right types do not fit together."""

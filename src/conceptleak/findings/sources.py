@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.codec import Count
+from conceptleak.findings.codec import Count, Finding
 from conceptleak.findings.examples import Example
-from conceptleak.findings.frozen import Finding
 
 CandidateKind: TypeAlias = Literal["column", "image", "phrase"]
 

@@ -8,9 +8,8 @@ from dataclasses import field
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from conceptleak.findings.codec import Count, Label
+from conceptleak.findings.codec import Count, Finding, Label
 from conceptleak.findings.examples import Example
-from conceptleak.findings.frozen import Finding
 from conceptleak.findings.versions import demand
 
 # Past this, a probability is too near 0 or 1 to read in full.

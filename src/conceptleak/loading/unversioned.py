@@ -16,7 +16,7 @@ from conceptleak.data.errors import InputError, require
 from conceptleak.data.types import Array, Json
 from conceptleak.data.version import __version__
 from conceptleak.findings import codec, migrations
-from conceptleak.findings.frozen import Finding
+from conceptleak.findings.codec import Finding
 from conceptleak.io.formats.stand_ins import Inert
 from conceptleak.loading import restoring
 

@@ -226,8 +226,6 @@ def _restore_head(stored: OwnHead, hard: HardTree, n_classes: int) -> OwnHead:
     demand(shapes == expected, "the head does not match the tree")
     counted = stored.n_rows.any() and ((stored.hits >= 0) & (stored.hits <= stored.n_rows)).all()
     demand(counted, "the head's counts do not add up")
-    if stored.frontier is not None:
-        stored.frontier.check()
     demand(sorted(stored.order.tolist()) == [*range(n_classes)], "the head's classes are not these")
     linear = None
     if stored.function is not None:
