@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from conceptleak.data.arrays import encode
 from conceptleak.data.types import Array, Floats, Ints
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
@@ -97,7 +98,7 @@ def is_number(text: str) -> bool:
 def distinct_texts(values: Array) -> tuple[list[str], Ints]:
     """Each distinct cell as text, and each cell's index among them, in the shape of `values`."""
     if values.dtype.kind in "biuf":
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct, codes = encode(values.ravel())
         return [text_of(value) for value in distinct], codes.reshape(values.shape)
     cells = values.ravel().tolist()
     position: dict[str, int] = {}

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from conceptleak.data.arrays import encode
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.labels import are_classes
 from conceptleak.data.types import Array, Ints
@@ -96,7 +97,8 @@ def check_rivals(label: LabelFields, rows: Rows) -> None:
     for rival in [] if label.is_table else [first, *label.rivals]:
         if not (rival.is_column and rows.reaches(rival)):
             continue
-        for positions in rows.readings(rival):
+        readings = rows.readings(rival)
+        for positions in readings if rival is not first or len(readings) > 1 else ():
             both = (positions >= 0) & rows.covers(first)
             ours, theirs = _classes(first)[rows.of(first)[both]], _classes(rival)[positions[both]]
             is_filled = (ours >= 0) & (theirs >= 0)
@@ -166,13 +168,13 @@ def read_labels(
     picked = np.arange(first.shape[0]) if rows is None else rows
     if label.is_table:
         return _from_table(label, picked, are_targets)
-    if cells.has_fractions(values := first.per_row()[picked]):
-        numbers = cells.to_numbers(values).astype(np.float64)
+    if cells.has_fractions(first.per_row()[picked[:1000]]):
+        numbers = cells.to_numbers(first.per_row()[picked]).astype(np.float64)
         if np.isfinite(numbers).all() and not are_classes(np.unique(numbers), len(numbers)):
             return numbers
     check_filled(first, rows, "label")
-    seen, codes, counts = np.unique(first.coded[1][picked], return_inverse=True, return_counts=True)
-    texts = _merge_spellings([first.coded[0][code] for code in seen], counts, log)
+    seen, codes = encode(first.coded[1][picked])
+    texts = _merge_spellings([first.coded[0][code] for code in seen], np.bincount(codes), log)
     classes, position = np.unique(np.array(texts, dtype=object), return_inverse=True)
     marks = [own for own in classes if own.lower() in cells.MISSING_WORDS or own == "-1"]
     others = set(classes) - set(marks)
@@ -182,7 +184,7 @@ def read_labels(
             f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
             f'leave those rows out with --where "{first.name}!={marks[0]}".',
         )
-    labels: Array = cells.typed(list(classes), fractions=True)[position[codes]]
+    labels: Array = cells.typed(list(classes), fractions=True)[position][codes]
     return labels
 
 

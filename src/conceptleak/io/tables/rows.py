@@ -66,11 +66,12 @@ class Rows:
             if field.source is not self.files.main:
                 self._check_no_ids(field.source, field.shape[0])
             raise unequal(field, self.files.main, self.n_rows)
-        return links[:, self.kept]
+        return links if len(self) == self.n_rows else links[:, self.kept]
 
     def of(self, field: Field) -> Ints:
         """For each kept row, one position in a field, or -1."""
-        positions: Ints = self.readings(field).max(axis=0)
+        readings = self.readings(field)
+        positions: Ints = readings[0] if len(readings) == 1 else readings.max(axis=0)
         return positions
 
     def covers(self, field: Field) -> Bools:
