@@ -61,7 +61,6 @@ def model(torch, head):
         ("W_g", "b_g"),
         ("coef", "intercept"),
         ("fc.weight", "fc.bias"),
-        ("A", "c"),
     ],
 )
 def test_a_weight_and_a_bias_under_their_usual_keys(keys):
@@ -76,8 +75,8 @@ def test_a_weight_and_a_bias_under_their_usual_keys(keys):
 def test_what_is_written_is_read_back():
     write_head("head.npz", LinearHead(WEIGHT, BIAS, reads="probabilities"))
     assert_is_head("head.npz")
-    assert read_head("head.npz")[0].reads == "probabilities"
-    assert read_head("head.npz", reads="logits")[0].reads == "logits"
+    assert read_head("head.npz", n_columns={3})[0].reads == "probabilities"
+    assert read_head("head.npz", reads="logits", n_columns={3})[0].reads == "logits"
 
 
 @pytest.mark.parametrize("end", ["", "_sparse_roberta", "@NEC=5"])
@@ -86,8 +85,6 @@ def test_two_bare_files(torch, end):
     assert "no bias" in assert_is_head(f"W_g{end}.pt", bias=0)
     torch.save(torch.tensor(BIAS), f"b_g{end}.pt")
     assert f"b_g{end}.pt" in assert_is_head(f"W_g{end}.pt")
-    np.save("other.npy", -BIAS)
-    assert_is_head([f"W_g{end}.pt", "other.npy"], bias=-BIAS)
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
@@ -138,6 +135,8 @@ def test_heads_that_are_ambiguous_or_do_not_fit(torch):
     assert '"head.pt:a.weight"' in refusal("head.pt")
     assert_is_head("head.pt:b.weight")
     assert 'no weight under "c"' in refusal("head.pt:c")
+    np.savez("head.npz", A=WEIGHT, c=BIAS)
+    assert 'Save "weight"' in refusal("head.npz")
     np.savez("head.npz", weight=np.ones((5, 4)))
     assert "reads 4 columns, but these rows give it 3" in refusal("head.npz")
     np.savez("head.npz", weight=WEIGHT, bias=BIAS[:4])
