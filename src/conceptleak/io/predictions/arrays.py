@@ -89,8 +89,9 @@ def column_names(field: Field, files: OpenFiles, *, takes_option: bool) -> list[
         is_bare = list(files.main.fields.values()) == [field] and not files.options.is_for_model
         return _from_the_folder(files, width) if is_bare else None
     if len(names) != width:
-        remedy = "It seems to be transposed" if len(names) == field.shape[0] else "Name each column"
-        raise InputError(f"{len(names):,} names do not fit the {field} {field.shape}.\n{remedy}.")
+        raise InputError(
+            f"{len(names):,} names do not fit the {field} {field.shape}. Is it transposed?"
+        )
     check_unique(names)
     return names
 
