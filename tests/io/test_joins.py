@@ -160,12 +160,11 @@ def test_truth_given_as_a_second_fold_is_refused():
     assert "--truth" in refusal(files)
 
 
-def test_archives_that_order_their_columns_differently_are_stacked_by_name():
+def test_archives_that_order_their_columns_differently_are_refused():
     first = save_npz("a.npz", logits=LOGITS[:10], concepts=TRUTH[:10], labels=LABELS[:10])
     flipped = {"logits": LOGITS[10:, ::-1], "concepts": TRUTH[10:, ::-1], "labels": LABELS[10:]}
-    assert_is_sample(read([first, save_npz("b.npz", names=NAMES[::-1], **flipped)]))
-    other = save_npz("b.npz", names=["mass", "edema", "veil"], **flipped)
-    assert "different concepts" in refusal([first, other])
+    for names in (NAMES[::-1], ["mass", "edema", "veil"]):
+        assert 'differ in "names"' in refusal([first, save_npz("b.npz", names=names, **flipped)])
 
 
 def test_folds_on_different_scales_are_refused():
