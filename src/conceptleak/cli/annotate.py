@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import Switch, check_outputs, wrote
+from conceptleak.cli.common import Switch, wrote
 from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import counted, printable
+from conceptleak.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from conceptleak.auditing.sheet import Sheet
@@ -72,7 +73,7 @@ def annotate(
     if out.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"Cannot write a sheet as {out}. End the name in .csv or .tsv.")
     check_settings(None, seed, None, ("", "--seed", ""))
-    check_outputs([out], [*options.paths(files), head_file(head)])
+    check_outputs([out], [*options.paths(files), head_file(head)], kind=(), force=True)
 
     data = read_input(files, options)
     its_head = read_head_for(data, head, head_reads)

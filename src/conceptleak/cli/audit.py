@@ -6,16 +6,12 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from conceptleak.cli.common import (
-    JsonTarget,
-    Switch,
-    check_outputs,
-    json_file,
-)
+from conceptleak.cli.common import JsonTarget, Switch, json_file
 from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input, read_training
 from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
+from conceptleak.io.outputs import check_outputs
 
 _MAX_ROWS = 50_000
 _STATUSES = {"passed": 0, "failed": 1, "unmeasured": 3}

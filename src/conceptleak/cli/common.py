@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ from cyclopts import Parameter
 from conceptleak.data.commands import command, suggesting
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
-from conceptleak.io import outputs as outputs_module
+from conceptleak.io.atomic import write_json
 from conceptleak.io.refusals import REPEATED, as_words, flag_of
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
@@ -68,24 +68,8 @@ def json_file(target: str | None) -> Path | None:
     return Path(target)
 
 
-def check_outputs(
-    outputs: Sequence[Path | None],
-    inputs: Sequence[Path | None],
-    *,
-    kind: str | Collection[str] | None = None,
-    force: bool = False,
-    is_earlier_table: Callable[[Path], bool] | None = None,
-) -> None:
-    """Refuse, before any work, outputs that would lose a file."""
-    outputs_module.check_outputs(
-        outputs, inputs, kind=kind or (), force=force or not kind, is_earlier_table=is_earlier_table
-    )
-
-
 def emit_json(target: str | None, content: Any) -> None:
     """Write or print JSON as --json asks."""
-    from conceptleak.io.atomic import write_json
-
     if target == STANDARD_OUTPUT:
         print(json.dumps(content, allow_nan=False))
     elif target is not None:

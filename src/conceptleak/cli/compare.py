@@ -6,17 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from conceptleak.cli.common import (
-    JsonTarget,
-    Repeated,
-    Switch,
-    check_outputs,
-    json_file,
-)
+from conceptleak.cli.common import JsonTarget, Repeated, Switch, json_file
 from conceptleak.cli.heads import HeadReads, head_file, read_head_for
 from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
+from conceptleak.io.outputs import check_outputs, has_columns
 
 
 def compare(
@@ -57,7 +52,6 @@ def compare(
     """
     from conceptleak.auditing.compare import Entry, check_names, compare_entries
     from conceptleak.auditing.settings import AuditSettings, check_settings
-    from conceptleak.io.outputs import has_columns
     from conceptleak.loading import load
 
     check_settings(max_rows, seed, jobs, ("--max-rows", "--seed", "--jobs"))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Repeated, Switch, check_outputs, json_file
+from conceptleak.cli.common import JsonTarget, Repeated, Switch, json_file
 from conceptleak.cli.features import read_candidates
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
 from conceptleak.cli.rows import read_rows
+from conceptleak.io.outputs import check_outputs
 
 
 def control(

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 from conceptleak.cli.audit import audit
-from conceptleak.cli.common import Switch, check_outputs
+from conceptleak.cli.common import Switch
 from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import say
 from conceptleak.data.text import printable
+from conceptleak.io.outputs import check_outputs, has_columns
 
 _FILES = ("predictions.csv", "fit.csv", "test.csv", "head.npz", "report.html", "audit.json")
 # The tables hold no mark, but no other model has these concepts.
@@ -55,7 +56,6 @@ def demo(*, out: Path = Path("conceptleak-demo"), force: Switch = False) -> None
 
 def _check_folder(files: list[Path], force: bool) -> None:
     """An audit or a head counts as an earlier demo's only beside that demo's predictions."""
-    from conceptleak.io.outputs import has_columns
 
     check_outputs(
         files, [], kind=("demo", "audit"), force=force, is_earlier_table=has_columns(_OWN_COLUMNS)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, check_outputs, wrote
+from conceptleak.cli.common import Switch, wrote
 from conceptleak.cli.model_files import check_reports
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.io.outputs import check_outputs
 
 
 def export(

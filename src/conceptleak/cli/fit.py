@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, check_outputs
+from conceptleak.cli.common import Switch
 from conceptleak.cli.features import AcceptOptions
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_files import save_and_show
@@ -12,6 +12,7 @@ from conceptleak.cli.model_options import ModelOptions
 from conceptleak.cli.results import Verbose
 from conceptleak.cli.rows import beside_joint, flags_to_remember, read_training_rows
 from conceptleak.data.errors import InputError
+from conceptleak.io.outputs import check_outputs
 
 
 def fit(

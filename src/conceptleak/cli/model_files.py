@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from conceptleak.cli.common import check_outputs, wrote
+from conceptleak.cli.common import wrote
 from conceptleak.cli.results import render
 from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData

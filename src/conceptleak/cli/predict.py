@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, check_outputs, wrote
+from conceptleak.cli.common import Switch, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
+from conceptleak.io.outputs import check_outputs, has_columns
 
 _OURS = r"id,prediction,probability_.*,changed_by_leakage(,uses_head,rule_agrees)?(,row_number)?"
 
@@ -34,7 +35,6 @@ def predict(
     """
     import numpy as np
 
-    from conceptleak.io.outputs import has_columns
     from conceptleak.io.write import table_format, write_table
     from conceptleak.loading import load_model
     from conceptleak.report.words import counted

@@ -8,13 +8,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import Repeated, Switch, check_outputs, pairs
+from conceptleak.cli.common import Repeated, Switch, pairs
 from conceptleak.cli.heads import HeadReads, head_file, read_head_for
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_files import open_model, save_and_show
 from conceptleak.cli.results import Verbose
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import ConceptLeakWarning, InputError
+from conceptleak.io.outputs import check_outputs
 
 _Paths = Annotated[tuple[int, ...], Parameter(negative="", show_default=False)]
 

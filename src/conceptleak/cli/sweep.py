@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, check_outputs, wrote
+from conceptleak.cli.common import Switch, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_options import ModelOptions
 from conceptleak.cli.rows import beside_joint, read_training_rows
 from conceptleak.data.errors import InputError
+from conceptleak.io.outputs import check_outputs, has_columns
 
 _REPORTS = (".html", ".md", ".json", ".svg", ".pdf", ".png")
 
@@ -39,7 +40,6 @@ def sweep(
     """
     from conceptleak.cli.results import render
     from conceptleak.data.concept_data import ConceptData
-    from conceptleak.io.outputs import has_columns
     from conceptleak.io.write import table_format, write_table
     from conceptleak.studies.sweep import sweep_leaf_size
 
