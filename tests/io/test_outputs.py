@@ -153,6 +153,18 @@ def test_text_and_outputs_beside_unnamed_scores_are_no_truth():
     assert (data.concepts, data.predictions.tolist()) == (None, GUESSES.tolist())
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_prefixes_state_the_roles_of_columns(suffix):
+    more = columns("label:*", TRUTH, list("abc")) | columns("prediction:*", PROBABILITIES, "abc")
+    more |= {"given:size": SECOND, "extra:z[0]": SECOND, "extra:z[1]": -SECOND}
+    getattr(frame(label=None, **more), f"to_{suffix}")(f"p.{suffix}")
+    data = read(f"p.{suffix}")
+    assert_is_sample(data, labels=TRUTH)
+    np.testing.assert_allclose(data.predictions, PROBABILITIES)
+    assert (data.target_names, data.given["size"].tolist()) == (tuple("abc"), SECOND.tolist())
+    assert data.extra["z"][:, 1].tolist() == (-SECOND).tolist()
+
+
 def test_given():
     sites = np.array(["north", "south"])[LABELS]
     path = save(frame(site=sites, size_a=SECOND, size_b=[None, *SECOND[1:]]))
