@@ -217,7 +217,7 @@ def test_a_score_that_is_no_number_is_named_by_row_and_column(cell):
 
 @pytest.mark.parametrize("labels", [IDS, np.arange(N), np.char.add("case ", IDS)])
 def test_an_id_as_the_label_is_named(labels):
-    assert "probably an id" in refusal(save(frame(label=labels)))
+    assert "look like ids" in refusal(save(frame(label=labels)))
 
 
 def test_a_missing_label_is_refused_with_a_remedy_that_works():

@@ -26,21 +26,12 @@ def read_second_encoder(
     paths: Sequence[PathLike], options: ReadOptions, first: ConceptData
 ) -> tuple[ConceptData, str]:
     """The second encoder's scores in the rows of `first`, and a line on how they were matched."""
-    layout = (
-        "label",
-        "id",
-        "where",
-        "scores",
-        "names",
-        "scale",
-        "ignore",
-        "sheet",
-        "encoding",
-        "cutoff",
-    )
-    kept = {name: getattr(options, name) for name in layout}
+    # The first encoder's files of truth, labels and outputs say nothing of this one's.
+    optional = ("label", "id", "where")
+    layout = ("scores", "names", "scale", "ignore", "sheet", "encoding", "cutoff")
+    kept = {name: getattr(options, name) for name in (*optional, *layout)}
     kept["label"] = None if names_a_file(options.label or "") else options.label
-    second = read_files(paths, ReadOptions(**kept, columns=first.names, optional=layout[:3]))
+    second = read_files(paths, ReadOptions(**kept, columns=first.names, optional=optional))
     table = Source(str(paths[0]), "column")
     table.hold("scores", second.scores)
     if first.ids is not None and second.ids is not None:
@@ -51,15 +42,6 @@ def read_second_encoder(
             raise InputError(f"{table.name} has no row for {quoted(first.ids[rows < 0])}.")
         second = second.take(rows)
     how = "by id" if len(table.fields) > 1 else "row by row"
-    has_labels = first.labels is not None and second.labels is not None
-    if (
-        has_labels
-        and (differs := np.asarray(first.labels, str) != np.asarray(second.labels, str)).any()
-    ):
-        raise InputError(
-            f"The labels in {table.name} differ from the first encoder's in {differs.sum():,} "
-            f"rows, when matched {how}.\nSave both encoders' scores for the same rows."
-        )
     line = f"Second encoder: {SCALE_NAMES[second.scale]} from {table.name}, matched {how}."
     return replace(second, ids=first.ids), line
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from conceptleak.data.arrays import encode
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.labels import are_classes
+from conceptleak.data.labels import are_classes, encode_classes
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
 from conceptleak.io.formats.fields import Field
@@ -150,13 +150,8 @@ def no_label(files: OpenFiles, suspects: list[Field], concepts: Iterable[str]) -
 
 
 def check_are_classes(labels: Array, field: Field) -> None:
-    if not are_classes(classes := np.unique(labels), len(labels)):
-        raise OptionError(
-            f"The labels in the {field} take {len(classes):,} different values in "
-            f"{len(labels):,} rows, so they are probably an id or a regression target.",
-            "Name the column of classes with --label. For numbers, give --label-kind numeric.",
-            "label",
-        )
+    remedy = "Name the column of classes with --label. For numbers, give --label-kind numeric."
+    classes = encode_classes(labels, f"The labels in the {field}", remedy)[0]
     limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The {field}")
 
 
