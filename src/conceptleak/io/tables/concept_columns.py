@@ -11,11 +11,11 @@ from conceptleak.io.formats.fields import Field
 from conceptleak.io.log import ReadLog
 from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import (
+    UNREADABLE,
     distinct_texts,
     means_unknown,
     spelling_key,
     texts_of,
-    to_numbers,
     truth_values,
 )
 
@@ -67,22 +67,18 @@ def read_concept_columns(fields: list[Field], rows: Ints, log: ReadLog) -> tuple
                 "levels first."
             )
         columns |= {f"{field.name}{LEVEL_SEPARATOR}{level}": texts == level for level in levels}
-        if advice := _advice_on_levels(levels):
-            message = f"The {field} was read as the levels {quoted(levels)}. {advice}"
-            log.warn("doubtful_levels", message)
+        if _are_doubtful(levels):
+            log.warn(
+                "doubtful_levels",
+                f"The {field} was read as the levels {quoted(levels)}. If it is binary, round "
+                "shares of votes, and mend slips and levels that differ only in case. If -1 means "
+                'uncertain, empty those cells and set unknown = "drop".',
+            )
     return list(columns), np.column_stack(list(columns.values())).astype(np.uint8)
 
 
-def _advice_on_levels(levels: list[str]) -> str | None:
-    """What to do, if these values may not be meant as the levels of one concept."""
-    cells = np.array(levels, dtype=object)
-    numbers = to_numbers(cells)
-    if len(set(map(spelling_key, levels))) < len(levels):
-        return "Some differ only in case: spell them alike."
-    if set(numbers) == {-1, 0, 1}:
-        return 'If -1 means uncertain, empty those cells and set unknown = "drop".'
-    if ((numbers >= 0) & (numbers <= 1)).all():
-        return "If they are shares of votes, round them to 0 or 1."
-    if {0, 1} <= set(truth_values(cells[np.isnan(numbers)]).tolist()):
-        return 'If it is binary, correct the other cells, or empty them and set unknown = "drop".'
-    return None
+def _are_doubtful(levels: list[str]) -> bool:
+    """Whether these values may not be meant as the levels of one concept."""
+    values = truth_values(np.array(levels, dtype=object))
+    is_near_binary = (np.abs(values) <= 1).all() or {0, 1, UNREADABLE} <= {*values}
+    return bool(is_near_binary or len(set(map(spelling_key, levels))) < len(levels))
