@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 import conceptleak as cl
-from conceptleak.findings import codec
-from conceptleak.training.trained import RunRecord
 from conceptleak.training.trained_encoder import TrainedEncoder
 from tests.formats.test_pickles import either_way, needs_numpy_2, our_modules
 from tests.formats.test_stored_files import assert_holds, stored
@@ -44,12 +42,6 @@ def test_a_checkpoint_resumes_to_the_run_that_was_never_stopped(name, tmp_path, 
     assert_holds(now["settings"], then["settings"])
     for name, losses in then["history"]["concepts"].items():
         assert now["history"]["concepts"][name] == pytest.approx(losses, abs=1e-5)
-
-
-@each_release
-def test_a_record_keeps_every_field(folder):
-    then = stored(folder / "run.json")
-    assert_holds(codec.encode(RunRecord.from_dict(then)), then)
 
 
 @pytest.mark.parametrize(
@@ -98,3 +90,4 @@ def test_a_pickled_run_keeps_its_head_and_scores(folder):
     run = cl.load(folder / "run.pickle.gz", trusted=True)
     is_right = run.head.classes[run.intervene(False).argmax(axis=1)] == run.scores["test"].labels
     assert is_right.mean() == pytest.approx(run.to_dict()["metrics"]["test"]["task_accuracy"])
+    assert run.to_dict().keys() >= stored(folder / "run.json").keys()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,29 +32,6 @@ class Trial:
 
     strength: float
     concept_accuracy: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunRecord:
-    """The stored part of a `TrainingRun`, whose attributes these are."""
-
-    format_version: int = versions.current_version("run")
-    kind: Literal["training"] = "training"
-    package_version: str = __version__
-    dataset: str
-    settings: Json
-    n_rows: dict[str, codec.Count]
-    metrics: dict[str, TaskMetrics]
-    black_box: dict[str, TaskMetrics] | None
-    rules: dict[str, str] | None
-    history: dict[str, History]
-    before: dict[str, TaskMetrics] | None = None
-    trials: list[Trial] = field(default_factory=list)
-
-    @classmethod
-    def from_dict(cls, content: Any) -> RunRecord:
-        with versions.opened(content, "run", RECORD_FILE) as current:
-            return codec.decode(current, cls)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -118,16 +95,18 @@ class TrainingRun:
     def to_dict(self) -> Json:
         """What run.json holds."""
         rules = self.head.rules() if isinstance(self.head, nn.Head) else {}
-        record = RunRecord(
-            dataset=self.dataset,
-            settings=self.settings.given(),
-            n_rows={name: len(scores) for name, scores in self.scores.items()},
-            metrics=self.metrics,
-            black_box=self.black_box or None,
-            rules={str(label): rule for label, rule in rules.items()} or None,
-            history=self.history,
-            before=self.before.metrics if self.before else None,
-            trials=self.trials,
-        )
-        content: Json = codec.encode(record)
-        return content
+        record = {
+            "format_version": versions.current_version("run"),
+            "kind": "training",
+            "package_version": __version__,
+            "dataset": self.dataset,
+            "settings": self.settings.given(),
+            "n_rows": {name: len(scores) for name, scores in self.scores.items()},
+            "metrics": self.metrics,
+            "black_box": self.black_box or None,
+            "rules": {str(label): rule for label, rule in rules.items()} or None,
+            "history": self.history,
+            "before": self.before.metrics if self.before else None,
+            "trials": self.trials,
+        }
+        return dict(codec.encode(record))
