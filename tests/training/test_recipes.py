@@ -13,7 +13,7 @@ from PIL import Image
 import conceptleak as cl
 from conceptleak.datasets import toys
 from conceptleak.nn.families import FAMILIES
-from conceptleak.training.remedy import strongest_allowed
+from conceptleak.training.plain import strongest_allowed
 from tests.nn.helpers import picture_recipe, tiny_backbone, toy_recipe
 
 

@@ -1,10 +1,12 @@
-"""A plain concept bottleneck model in each mode, and the black box that it is compared with."""
+"""A plain concept bottleneck model in each mode, with any remedy, and a black box beside it."""
 
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,14 @@ import torch
 
 from conceptleak import nn
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import ConceptLeakWarning
 from conceptleak.data.types import Bools, Floats
 from conceptleak.nn.encoders import add_units
 from conceptleak.nn.heads import Form
 from conceptleak.nn.metrics import TaskMetrics
-from conceptleak.nn.processes import run_module
+from conceptleak.nn.processes import run_module, tell
 from conceptleak.training.networks import Networks, Stage
-from conceptleak.training.trained import HELD_OUT, TrainingRun
+from conceptleak.training.trained import HELD_OUT, TrainingRun, Trial
 
 # What the label head is fitted on, and what it reads when it predicts.
 _MODES: dict[str, tuple[Form, Form]] = {
@@ -27,9 +30,52 @@ _MODES: dict[str, tuple[Form, Form]] = {
     "sequential": ("soft", "soft"),
     "joint": ("soft", "soft"),
 }
+_ALLOWED_LOSS = 0.01
+_STRENGTHS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_FIRST = _STRENGTHS.index(3.0)
 
 
-def train_plain(networks: Networks, strength: float | None = None) -> TrainingRun:
+def train_plain(networks: Networks) -> TrainingRun:
+    """Train plainly, and then against any remedy, as strongly as the concept accuracy allows."""
+    before = _train(networks, None)
+    if not networks.settings.remedy:
+        return before
+    train_at, trials = cache(partial(_train, networks)), []
+    least = (before.metrics["validation"].concept_accuracy or 0.0) - _ALLOWED_LOSS
+
+    def is_allowed(strength: float) -> bool:
+        accuracy = train_at(strength).metrics["validation"].concept_accuracy or 0.0
+        trials.append(Trial(strength, accuracy))
+        tell(f"Strength {strength:g}: validation concept accuracy {accuracy:.1%}.")
+        return accuracy >= least
+
+    given = networks.settings.strength
+    strength = given or strongest_allowed(is_allowed)
+    if given:
+        is_allowed(given)
+    return replace(train_at(strength), before=before, trials=trials)
+
+
+def strongest_allowed(is_allowed: Callable[[float], bool]) -> float:
+    """Go up from strength 3 while the next is allowed, or else down until one is."""
+    if is_allowed(_STRENGTHS[_FIRST]):
+        index = _FIRST
+        while index + 1 < len(_STRENGTHS) and is_allowed(_STRENGTHS[index + 1]):
+            index += 1
+        return _STRENGTHS[index]
+    for strength in reversed(_STRENGTHS[:_FIRST]):
+        if is_allowed(strength):
+            return strength
+    warnings.warn(
+        f"Even strength {_STRENGTHS[0]} costs more than a point of concept accuracy on the "
+        "validation rows. It is kept; give a smaller strength, or more validation rows.",
+        ConceptLeakWarning,
+        stacklevel=4,
+    )
+    return _STRENGTHS[0]
+
+
+def _train(networks: Networks, strength: float | None) -> TrainingRun:
     """Train on the concepts alone; then jointly, or against the remedy at this strength, or both.
 
     Runs that differ only in their second stage load the first from its checkpoint.

@@ -20,13 +20,11 @@ from conceptleak.nn import processes
 from conceptleak.training.encoder_file import (
     ENCODER_FILE,
     InputFormat,
-    encoder_digest,
     save_encoder,
 )
 from conceptleak.training.families import train_family
 from conceptleak.training.networks import Networks, complete
 from conceptleak.training.plain import train_black_box, train_plain
-from conceptleak.training.remedy import train_with_remedy
 from conceptleak.training.settings import (
     LEAST_RECIPE,
     Recipe,
@@ -37,8 +35,6 @@ from conceptleak.training.settings import (
 from conceptleak.training.table import load_table, within
 from conceptleak.training.trained import RECORD_FILE, TrainingRun
 from conceptleak.training.trained_encoder import describe_inputs
-
-CHECKPOINTS = "checkpoints"
 
 HEAD_FILE = "head.npz"
 # With a remedy: the test rows as the model scored them before it, and the command's comparison.
@@ -85,28 +81,14 @@ def train(
             dataset = _load(source, recipe, data, chosen.max_rows, base)
         chosen = complete(chosen, dataset)
         _announce(dataset, chosen)
-        run = _fit(Networks(dataset, chosen, folder / CHECKPOINTS))
+        networks = Networks(dataset, chosen, folder / "checkpoints")
+        run = train_family(networks) if chosen.has_family else train_plain(networks)
+        if chosen.black_box:
+            run = replace(run, black_box=train_black_box(networks))
         with processes.main_first():
             if processes.current().is_main:
                 _write(run, folder, describe_inputs(dataset, chosen.image_size))
     return run
-
-
-def _fit(networks: Networks) -> TrainingRun:
-    settings = networks.settings
-    if settings.has_family:
-        run = train_family(networks)
-    else:
-        run = train_with_remedy(networks) if settings.remedy else train_plain(networks)
-    run = replace(_marked(run), before=run.before and _marked(run.before))
-    return replace(run, black_box=train_black_box(networks)) if settings.black_box else run
-
-
-def _marked(run: TrainingRun) -> TrainingRun:
-    """Scores that name their encoder, so that a tree fitted on them can tell it from another."""
-    digests = (encoder_digest(run.encoder),)
-    scores = {name: replace(data, encoder_digests=digests) for name, data in run.scores.items()}
-    return replace(run, scores=scores)
 
 
 def _recipe(source: PathLike | Dataset) -> Recipe:

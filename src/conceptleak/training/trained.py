@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from conceptleak.findings import codec, versions
 from conceptleak.nn.checkpoints import History
 from conceptleak.nn.examples import UNSEEN
 from conceptleak.nn.metrics import TaskMetrics, concept_accuracy, task_metrics
+from conceptleak.training.encoder_file import encoder_digest
 from conceptleak.training.settings import TrainingSettings
 
 RECORD_FILE = "run.json"
@@ -75,8 +77,10 @@ class TrainingRun:
 
     def with_predictions(self, classes: Array) -> TrainingRun:
         """The same run, with each split's predictions among these classes, and their metrics."""
+        # Scores name their encoder, so that a tree fitted on them can tell it from another.
+        marked = partial(replace, encoder_digests=(encoder_digest(self.encoder),))
         scores = {
-            name: replace(data, predictions=self.intervene(False, name), prediction_classes=classes)
+            name: marked(data, predictions=self.intervene(False, name), prediction_classes=classes)
             for name, data in self.scores.items()
         }
         metrics = {name: self._evaluate(name, scores[name], classes) for name in HELD_OUT}
