@@ -21,42 +21,12 @@ from conceptleak.mixed.onnx_graph import tree_model
 from conceptleak.nn.backbone import Backbone
 from conceptleak.training.encoder_file import network_of
 from conceptleak.training.own_encoder import as_batch
-from conceptleak.training.records import Feature
+from conceptleak.training.records import Coding, columns_of, levels_of
 from conceptleak.training.trained_encoder import TrainedEncoder
 
 # The newest that every supported release of torch writes.
 _TORCH_OPSET = 17
 _TREE_INPUTS = ("scores", "features")
-
-
-class _Records(nn.Module):
-    """`records.encode_records` on (rows, columns) numbers. A text is its level's position."""
-
-    places: Tensor
-    codes: Tensor
-    is_flag: Tensor
-    scaling: Tensor
-
-    def __init__(self, features: Sequence[Feature], columns: list[str], levels: Json) -> None:
-        super().__init__()
-        codes = [
-            -1 if feature.level is None else levels[feature.column].index(feature.level)
-            for feature in features
-        ]
-        scaling = [(feature.median, feature.mean, feature.scale) for feature in features]
-        places = [columns.index(feature.column) for feature in features]
-        self.register_buffer("places", torch.tensor(places))
-        self.register_buffer("codes", torch.tensor(codes, dtype=torch.float32))
-        self.register_buffer("is_flag", torch.tensor([feature.is_flag for feature in features]))
-        self.register_buffer("scaling", torch.tensor(scaling, dtype=torch.float64).T)
-
-    def forward(self, raw: Tensor) -> Tensor:
-        cells, (median, mean, scale) = raw.index_select(1, self.places), self.scaling
-        values = torch.where(cells.isnan(), median, cells.double())
-        values = torch.where(self.is_flag, cells.isnan().double(), values)
-        values = torch.where(self.codes >= 0, (cells == self.codes).double(), values)
-        inputs: Tensor = (values - mean) / scale
-        return inputs.float()
 
 
 class _Pixels(nn.Module):
@@ -82,7 +52,9 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
     check_encoders(tree, [encoder.digest for encoder in encoders])
     if len({_input_shape(encoder) for encoder in encoders}) > 1:
         raise InputError("The two encoders read inputs of different kinds or sizes. Export each.")
-    columns, levels, shape = _columns(encoders, tree), _levels(encoders), _input_shape(encoders[0])
+    features = [feature for encoder in encoders for feature in encoder.inputs.features]
+    columns, levels = columns_of(features, tree.feature_names), levels_of(features)
+    shape = _input_shape(encoders[0])
     if shape and tree.feature_names:
         raise InputError(
             f"The tree's rules read {quoted(tree.feature_names)}, which pixels do not give.\n"
@@ -90,7 +62,7 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
         )
     stages: list[nn.Module] = [
         nn.Sequential(
-            _Pixels() if shape else _Records(encoder.inputs.features, columns, levels),
+            _Pixels() if shape else Coding(encoder.inputs.features, columns, levels),
             copy.deepcopy(encoder.module).cpu(),
         )
         for encoder in encoders
@@ -163,19 +135,6 @@ def _about_pixels(encoder: TrainedEncoder) -> Json:
     network = network_of(encoder.module)
     crop = network.trunk.preparation.crop if isinstance(network, Backbone) else None
     return {"pixel_range": [0, 255], "crop": crop}
-
-
-def _columns(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> list[str]:
-    read = [feature.column for encoder in encoders for feature in encoder.inputs.features]
-    return list(dict.fromkeys([*read, *tree.feature_names]))
-
-
-def _levels(encoders: Sequence[TrainedEncoder]) -> dict[str, list[str]]:
-    levels: dict[str, set[str]] = {}
-    for feature in (feature for encoder in encoders for feature in encoder.inputs.features):
-        if feature.level is not None:
-            levels.setdefault(feature.column, set()).add(feature.level)
-    return {column: sorted(found) for column, found in levels.items()}
 
 
 def columns_for(tree: MixedTree, names: Sequence[str]) -> list[int]:

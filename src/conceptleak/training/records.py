@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.tables import cells
 
 MOST_LEVELS = 100
 _FLAG = "_missing"
+_ROWS_AT_ONCE = 1024
 
 
 def column(table: Source, name: str, role: str) -> Field:
@@ -47,6 +50,49 @@ class Feature:
     scale: float = 1.0
     low: float | None = None
     high: float | None = None
+
+
+class Coding(nn.Module):
+    """From raw (rows, columns) numbers to the features. A text is its level's position."""
+
+    places: Tensor
+    codes: Tensor
+    is_flag: Tensor
+    scaling: Tensor
+
+    def __init__(self, features: Sequence[Feature], columns: list[str], levels: Json) -> None:
+        super().__init__()
+        codes = [
+            -1 if feature.level is None else levels[feature.column].index(feature.level)
+            for feature in features
+        ]
+        scaling = [(feature.median, feature.mean, feature.scale) for feature in features]
+        places = [columns.index(feature.column) for feature in features]
+        self.register_buffer("places", torch.tensor(places))
+        self.register_buffer("codes", torch.tensor(codes, dtype=torch.float32))
+        self.register_buffer("is_flag", torch.tensor([feature.is_flag for feature in features]))
+        self.register_buffer("scaling", torch.tensor(scaling, dtype=torch.float64).T)
+
+    def forward(self, raw: Tensor) -> Tensor:
+        cells, (median, mean, scale) = raw.index_select(1, self.places), self.scaling
+        values = torch.where(cells.isnan(), median, cells.double())
+        values = torch.where(self.is_flag, cells.isnan().double(), values)
+        values = torch.where(self.codes >= 0, (cells == self.codes).double(), values)
+        inputs: Tensor = (values - mean) / scale
+        return inputs.float()
+
+
+def columns_of(features: Sequence[Feature], others: Sequence[str] = ()) -> list[str]:
+    return list(dict.fromkeys([*(feature.column for feature in features), *others]))
+
+
+def levels_of(features: Sequence[Feature]) -> dict[str, list[str]]:
+    """The sorted texts of each column that holds words."""
+    words = [feature for feature in features if feature.level is not None]
+    return {
+        name: sorted({str(feature.level) for feature in words if feature.column == name})
+        for name in columns_of(words)
+    }
 
 
 def learn_features(fields: Sequence[Field], train: Ints) -> list[Feature]:
@@ -100,38 +146,34 @@ def with_ranges(features: Sequence[Feature], inputs: Floats) -> list[Feature]:
     ]
 
 
-def numbers(table: Source, name: str) -> Floats:
-    """A column's numbers, with NaN for an empty cell."""
-    return _numbers(column(table, name, "a feature"))
+def numbers(table: Source, name: str, levels: list[str] | None = None) -> Floats:
+    """A column's numbers, with NaN for an empty cell; or each text's position in `levels`."""
+    field = column(table, name, "a feature")
+    if levels is None:
+        return _numbers(field)
+    texts, codes = cells.distinct_texts(field.load())
+    if unseen := sorted(set(texts) - set(levels)):
+        warnings.warn(
+            f"The {field} holds {quoted(unseen)}, which no training row has. "
+            "Such a cell counts as none of the known values.",
+            ConceptLeakWarning,
+            stacklevel=3,
+        )
+    return np.array([levels.index(text) if text in levels else -1 for text in texts], float)[codes]
 
 
 def encode_records(table: Source, features: Sequence[Feature]) -> Floats:
     """float32 (rows, features)."""
-    wanted = list(dict.fromkeys(feature.column for feature in features))
-    lacking = [name for name in wanted if table.find(name) is None]
-    if lacking:
+    wanted, levels = columns_of(features), levels_of(features)
+    if lacking := [name for name in wanted if table.find(name) is None]:
         raise InputError(
             f"The encoder needs the columns {quoted(lacking)}. {table.contents()}\n"
             "Add them; a cell may be empty where nothing was measured."
         )
-    levels: dict[str, set[str]] = {}
-    for feature in features:
-        if feature.level is not None:
-            levels.setdefault(feature.column, set()).add(feature.level)
-    columns = {}
-    for name in wanted:
-        field = column(table, name, "a feature")
-        columns[name] = cells.texts_of(field.load()) if name in levels else _numbers(field)
-        if name in levels and (unseen := sorted(set(columns[name]) - levels[name])):
-            warnings.warn(
-                f"The {field} holds {quoted(unseen)}, which no training row has. "
-                "Such a cell counts as none of the known values.",
-                ConceptLeakWarning,
-                stacklevel=2,
-            )
+    columns = {name: numbers(table, name, levels.get(name)) for name in wanted}
     _warn_of_far_values(columns, features)
-    inputs = [_encode(columns[feature.column], feature) for feature in features]
-    return np.column_stack(inputs).astype(np.float32)
+    blocks = torch.from_numpy(np.column_stack(list(columns.values()))).split(_ROWS_AT_ONCE)
+    return torch.cat(list(map(Coding(features, wanted, levels), blocks))).numpy()
 
 
 def _warn_of_far_values(columns: Mapping[str, Array], features: Sequence[Feature]) -> None:
@@ -154,16 +196,6 @@ def _warn_of_far_values(columns: Mapping[str, Array], features: Sequence[Feature
             ConceptLeakWarning,
             stacklevel=3,
         )
-
-
-def _encode(values: Array, feature: Feature) -> Floats:
-    if feature.level is not None:
-        values = values == feature.level
-    elif feature.is_flag:
-        values = np.isnan(values)
-    else:
-        values = np.where(np.isnan(values), feature.median, values)
-    return (values - feature.mean) / feature.scale
 
 
 def _is_text(field: Field) -> bool:

@@ -148,7 +148,7 @@ class TrainedEncoder:
                 f"Of {quoted(files)}, some are no images. Give images and folders of them, or one "
                 "table of image paths."
             )
-        words = [feature.column for feature in self.inputs.features if feature.level is not None]
+        words = records.levels_of(self.inputs.features)
         as_text = {loose(name) for name in (*words, *self._id_names(), *self._image_names())}
         sheet, encoding = self._reading.sheet, self._reading.encoding
         log = ReadLog()
