@@ -62,7 +62,8 @@ def test_a_second_encoders_scores_travel_as_joint_columns(records):
     folder, run, frame = records
     joint = train(folder / "recipe.toml", folder / "joint", epochs=4, mode="joint")
     frame.to_csv(folder / "new.csv", index=False)
-    both = score_raw_inputs(folder / "run", [folder / "new.csv"], folder / "joint")
+    tree = MixedTreeClassifier().fit(cl.with_joint(run.scores["train"], joint.scores["train"]))
+    both = score_raw_inputs([folder / "run", folder / "joint"], tree, [folder / "new.csv"], {})
     assert both.names[5:] == [f"joint:{name}" for name in run.scores["test"].names]
     np.testing.assert_allclose(both.scores[:, 5:], joint.scores["test"].scores, atol=1e-4)
 
@@ -128,15 +129,16 @@ def test_the_files_hold_the_predictions_and_the_head_that_made_them(records):
 
 
 def test_reading_flags_are_followed_or_refused(records, tmp_path):
-    folder, _, frame = records
+    folder, run, frame = records
+    model = [folder / "run", None], MixedTreeClassifier().fit(run.scores["train"])
     files = [tmp_path / "new.csv"]
     frame[:2].assign(stay=["007", "008"]).to_csv(files[0], index=False)
-    found = score_raw_inputs(folder / "run", files, flags={"id": "stay"})
+    found = score_raw_inputs(*model, files, flags={"id": "stay"})
     assert found.ids.tolist() == ["007", "008"]
     with pytest.raises(InputError, match='no column "visit" for the id'):
-        score_raw_inputs(folder / "run", files, flags={"id": "visit"})
+        score_raw_inputs(*model, files, flags={"id": "visit"})
     with pytest.raises(InputError, match="--where is for files of scores"):
-        score_raw_inputs(folder / "run", files, flags={"where": ["ward=north"]})
+        score_raw_inputs(*model, files, flags={"where": ["ward=north"]})
 
 
 def test_settings_may_be_numpys_numbers(tmp_path):
@@ -191,7 +193,7 @@ def test_images_score_as_they_did_in_training_without_the_backbones_folder(tmp_p
     pixels = np.stack([np.asarray(Image.open(file)) for file in files])
     for inputs in (files, table, pixels, list(map(Image.fromarray, pixels))):
         np.testing.assert_allclose(encoder.score(inputs).scores, expected.scores, atol=1e-3)
-    everything = score_raw_inputs(tmp_path / "run", [tmp_path / "pictures"])
+    everything = encoder.score(tmp_path / "pictures")
     assert everything.ids.tolist() == sorted(map(str, (tmp_path / "pictures").iterdir()))
 
 

@@ -222,7 +222,7 @@ class PredictionOptions:
             flags = {
                 name: value for name, value in vars(options).items() if value != defaults[name]
             }
-            data = score_raw_inputs(self.encoder, files, self.joint, tree=model, flags=flags)
+            data = score_raw_inputs([self.encoder, self.joint], model, files, flags)
             for line in data.source["summary"]:
                 print(printable(line), file=sys.stderr)
         corrections: dict[str, Any] = {}

@@ -18,33 +18,23 @@ from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.derived import with_derived
 from conceptleak.mixed.explanation import Explanation, Trace
 from conceptleak.mixed.joint import with_joint
+from conceptleak.mixed.model import MixedTree
 from conceptleak.training.onnx_export import columns_for, own_model, whole_model
 from conceptleak.training.own_encoder import OwnEncoder
 from conceptleak.training.trained_encoder import Reading, TrainedEncoder
 
-Encoder = TrainedEncoder | OwnEncoder
-
 
 def score_raw_inputs(
-    encoder_dir: PathLike,
+    folders: Sequence[PathLike | None],
+    tree: MixedTreeClassifier,
     files: Sequence[PathLike],
-    joint_dir: PathLike | None = None,
-    *,
-    tree: MixedTreeClassifier | None = None,
-    flags: Mapping[str, Any] | None = None,
+    flags: Mapping[str, Any],
 ) -> ConceptData:
-    """The logits of image files, folders of images, or a table of records or of image paths.
-
-    `flags` are the reading flags that a command was given. `tree` is checked to suit the encoders.
-    """
-    if idle := [name for name in flags or () if name not in vars(Reading())]:
+    """A command's files as `tree` reads them, through the encoder's and the joint one's folder."""
+    if idle := [name for name in flags if name not in vars(Reading())]:
         raise InputError(f"--{idle[0]} is for files of scores. Leave it out with --encoder.")
-    reading = Reading(**flags or {})
-    encoder = TrainedEncoder(encoder_dir, reading)
-    joint = None if joint_dir is None else TrainedEncoder(joint_dir, reading)
-    if tree is not None:
-        _open([encoder, joint], tree)
-    return _score(tree, encoder, joint, list(files))
+    first, joint = (folder and TrainedEncoder(folder, Reading(**flags)) for folder in folders)
+    return MixedCBM(first, tree, joint_encoder=joint)._for_tree(list(files))
 
 
 class MixedCBM:
@@ -71,18 +61,36 @@ class MixedCBM:
         self, encoder: Any, tree: MixedTreeClassifier | PathLike, *, joint_encoder: Any = None
     ) -> None:
         self.tree = load_model(tree) if isinstance(tree, str | os.PathLike) else tree
-        self.encoder, *joint = _open([encoder, joint_encoder], self.tree)
-        self.joint_encoder = joint[0] if joint else None
+        model = fitted_tree(self.tree)
+        if (joint_encoder is None) != (len(model.encoders) == 1):
+            raise InputError(
+                "The tree was fitted on two encoders. Give the joint one too."
+                if joint_encoder is None
+                else "The tree was fitted on one encoder, so it has no use for a joint one."
+            )
+        self.encoder = _open(encoder, model, 0)
+        self.joint_encoder = None if joint_encoder is None else _open(joint_encoder, model, 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickling.reduced("whole", **vars(self))
 
     def scores(self, inputs: Any) -> ConceptData:
         """The encoders' own outputs."""
-        return _score(None, self.encoder, self.joint_encoder, inputs)
+        return _side_by_side([encoder.read(inputs)[0] for encoder in self._encoders()])
+
+    def _encoders(self) -> list[Any]:
+        return [self.encoder, *filter(None, [self.joint_encoder])]
 
     def _for_tree(self, inputs: Any) -> ConceptData:
-        return _score(self.tree, self.encoder, self.joint_encoder, inputs)
+        """The scores on the tree's scale, and with the concepts that it computes."""
+        model, parts = fitted_tree(self.tree), []
+        for index, encoder in enumerate(self._encoders()):
+            scores, columns = encoder.read(inputs, model.feature_names)
+            if model.encoders[index].scale == "probability":
+                probabilities = to_probabilities(scores.scores, scores.scale, scores.schema)
+                scores = replace(scores, scores=probabilities, scale="probability")
+            parts.append(with_derived(model, scores, columns or None, index))
+        return _side_by_side(parts)
 
     def predict(self, inputs: Any, corrections: Any = None) -> Array:
         return self.tree.predict(self._for_tree(inputs), corrections)
@@ -102,7 +110,7 @@ class MixedCBM:
         Args:
             example: For a module of your own, a batch of its inputs to trace it with.
         """
-        encoders: list[Any] = [self.encoder, *filter(None, [self.joint_encoder])]
+        encoders = self._encoders()
         if all(isinstance(encoder, TrainedEncoder) for encoder in encoders):
             write_bytes(path, whole_model(encoders, fitted_tree(self.tree)))
         elif example is None or not all(isinstance(encoder, OwnEncoder) for encoder in encoders):
@@ -116,39 +124,14 @@ class MixedCBM:
             write_bytes(path, own_model(modules, fitted_tree(self.tree), example))
 
 
-def _open(given: Sequence[Any], tree: MixedTreeClassifier) -> list[Encoder]:
-    """The encoders among `given`, checked to suit the tree."""
-    model, given = fitted_tree(tree), [one for one in given if one is not None]
-    if len(given) != len(model.encoders):
-        raise InputError(
-            "The tree was fitted on two encoders. Give the joint one too."
-            if len(given) < len(model.encoders)
-            else "The tree was fitted on one encoder, so it has no use for a joint one."
-        )
-    encoders: list[Encoder] = []
-    for index, one in enumerate(given):
-        one = TrainedEncoder(one) if isinstance(one, str | os.PathLike) else one
-        encoders.append(one if isinstance(one, TrainedEncoder) else OwnEncoder(one, model, index))
-        columns_for(model, encoders[-1].schema.names)
-    return encoders
+def _open(given: Any, tree: MixedTree, index: int) -> TrainedEncoder | OwnEncoder:
+    """The tree's first or second encoder, checked to suit it."""
+    given = TrainedEncoder(given) if isinstance(given, str | os.PathLike) else given
+    encoder = given if isinstance(given, TrainedEncoder) else OwnEncoder(given, tree, index)
+    columns_for(tree, encoder.schema.names)
+    return encoder
 
 
-def _score(
-    tree: MixedTreeClassifier | None,
-    encoder: Encoder,
-    joint: Encoder | None,
-    inputs: Any,
-) -> ConceptData:
-    """The scores as `tree` reads them: on its scale, and with the concepts that it computes."""
-    model = None if tree is None else fitted_tree(tree)
-    parts = []
-    for index, scorer in enumerate(filter(None, [encoder, joint])):
-        scores, columns = scorer.read(inputs, model.feature_names if model else ())
-        if model is not None:
-            if model.encoders[index].scale == "probability":
-                probabilities = to_probabilities(scores.scores, scores.scale, scores.schema)
-                scores = replace(scores, scores=probabilities, scale="probability")
-            scores = with_derived(model, scores, columns or None, index)
-        parts.append(scores)
+def _side_by_side(parts: list[ConceptData]) -> ConceptData:
     summary = [line for part in parts for line in part.source["summary"]]
-    return replace(with_joint(*parts), source={"summary": summary}) if joint else parts[0]
+    return replace(with_joint(*parts), source={"summary": summary}) if parts[1:] else parts[0]
