@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 
 from conceptleak.data.errors import InputError
 from conceptleak.nn.examples import Feed
-from conceptleak.nn.penalty import OWN_MOMENTS
+from conceptleak.nn.penalty import OWN_MOMENTS, load_moments, moments_of
 from conceptleak.nn.schedule import Schedule
 from conceptleak.nn.seeding import seeded
 from conceptleak.nn.tensor_files import digest, opened_tensors, write_tensors
@@ -109,11 +109,7 @@ class Checkpoint:
         parts: dict[str, Mapping[str, Tensor]] = {"weights": state.modules.state_dict()}
         if not state.finished:
             parts["best"] = state.best
-            parts["optimiser0"] = {
-                f"{parameter}.{name}": value
-                for parameter, moments in state.optimiser.state_dict()["state"].items()
-                for name, value in moments.items()
-            }
+            parts["optimiser0"] = moments_of(state.optimiser)
         tensors = {f"{part}/{name}": named[name] for part, named in parts.items() for name in named}
         progress = _Progress(state.history, state.finished, self._settings)
         write_tensors(self.path, "checkpoint", tensors | {"start": self._start}, progress)
@@ -129,11 +125,7 @@ def restore(state: RunState, path: Path) -> None:
             parts[part][name] = tensor
         state.modules.load_state_dict(parts["weights"])
         state.best = parts["best"]
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in parts["optimiser0"].items():
-            parameter, _, name = key.partition(".")
-            moments[int(parameter)][name] = tensor
-        state.optimiser.load_state_dict(state.optimiser.state_dict() | {"state": moments})
+        load_moments(state.optimiser, parts["optimiser0"])
 
 
 def _is_inexact(part: object) -> bool:

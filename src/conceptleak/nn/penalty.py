@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
+from torch.optim import Optimizer
 
 from conceptleak.data.errors import InputError
 from conceptleak.nn import processes
 from conceptleak.nn.examples import Batch
 
 OWN_MOMENTS = "own_optimiser."
-_MOMENTS = ("exp_avg", "exp_avg_sq", "step")
+
+
+def moments_of(optimiser: Optimizer) -> dict[str, Tensor]:
+    """An optimiser's state, flat, as a file holds it."""
+    state = optimiser.state_dict()["state"]
+    return {f"{index}.{name}": state[index][name] for index in state for name in state[index]}
+
+
+def load_moments(optimiser: Optimizer, moments: Mapping[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in moments.items():
+        index, _, name = key.partition(".")
+        state[int(index)][name] = tensor
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
 class SelfTrained(nn.Module):
@@ -41,42 +55,19 @@ class SelfTrained(nn.Module):
 
     def _learn(self, own_loss: Callable[[], Tensor], parameters: Sequence[Tensor]) -> None:
         """Take `own_steps` steps. No `.grad` is set, so no other optimiser sees any of this."""
-        moments = {
-            name: [self._moment(index, name, own) for index, own in enumerate(parameters)]
-            for name in _MOMENTS
-        }
-        self._moments = {
-            f"{at}.{name}": m for name in moments for at, m in enumerate(moments[name])
-        }
-        device = parameters[0].device.type
+        weights, device = [own.data for own in parameters], parameters[0].device.type
+        adam = torch.optim.Adam(weights, self.own_learning_rate, fused=device in ("cpu", "cuda"))
+        load_moments(adam, self._moments)
         for _ in range(self.own_steps):
             # Autocast would keep its copy of the weights from one step to the next.
             with torch.autocast(device, enabled=False):
                 gradients = torch.autograd.grad(own_loss(), parameters, materialize_grads=True)
             # One batch that overflows must not spoil the weights for good.
             flat = processes.mean(nn.utils.parameters_to_vector(gradients).nan_to_num(0, 0, 0))
-            parts = flat.split([own.numel() for own in parameters])
-            adam(
-                [own.data for own in parameters],
-                [part.view_as(own) for part, own in zip(parts, parameters, strict=True)],
-                moments["exp_avg"],
-                moments["exp_avg_sq"],
-                [],
-                moments["step"],
-                fused=device in ("cpu", "cuda"),
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.own_learning_rate,
-                weight_decay=0.0,
-                eps=1e-8,
-                maximize=False,
-            )
-
-    def _moment(self, index: int, name: str, parameter: Tensor) -> Tensor:
-        like = torch.zeros((), device=parameter.device) if name == "step" else parameter
-        stored = self._moments.get(f"{index}.{name}")
-        return torch.zeros_like(like) if stored is None else stored.to(like)
+            for own, part in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
+                own.grad = part.view_as(own)
+            adam.step()
+        self._moments = moments_of(adam)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
