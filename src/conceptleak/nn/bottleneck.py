@@ -43,7 +43,7 @@ class Bottleneck(nn.Module):
 
     def forward(self, units: Tensor) -> Tensor:
         """A sigmoid for each binary concept, and a softmax within each categorical one."""
-        self._check(units)
+        check_units(units, self.n_columns)
         if not self.levels:
             return units.sigmoid()
         parts = [units.index_select(1, self.binary).sigmoid(), self._log_softmax(units).exp()]
@@ -52,7 +52,7 @@ class Bottleneck(nn.Module):
 
     def loss(self, units: Tensor, concepts: Tensor) -> Tensor:
         """Eq. 1: each concept's cross-entropy, summed over concepts and averaged over rows."""
-        self._check(units)
+        check_units(units, self.n_columns)
         total = units.new_zeros(())
         if len(self.binary):
             total = total + functional.binary_cross_entropy_with_logits(
@@ -73,10 +73,11 @@ class Bottleneck(nn.Module):
         ]
         return torch.cat(parts, dim=1)
 
-    def _check(self, units: object) -> None:
-        if not isinstance(units, Tensor) or units.ndim != 2 or units.shape[1] < self.n_columns:
-            found = tuple(units.shape) if isinstance(units, Tensor) else type(units).__name__
-            raise InputError(
-                f"The encoder returned {found}, but there are {self.n_columns} concept columns.\n"
-                "Return one tensor of logits, (rows, columns), with any unsupervised units last."
-            )
+
+def check_units(units: object, n_columns: int) -> None:
+    if not isinstance(units, Tensor) or units.ndim != 2 or units.shape[1] < n_columns:
+        found = tuple(units.shape) if isinstance(units, Tensor) else type(units).__name__
+        raise InputError(
+            f"The encoder returned {found}, but there are {n_columns} concept columns.\n"
+            "Return one tensor of logits, (rows, columns), with any unsupervised units last."
+        )

@@ -76,27 +76,27 @@ class Examples:
         self.inputs = _InputsOf(inputs) if isinstance(inputs, Dataset) else _as_tensor(inputs)
         self.workers = workers
         n_rows = _count_rows(self.inputs)
-
-        def vector(values: Any, role: str) -> Array | None:
-            if values is None:
-                return None
-            _check_length(values, role, n_rows)
-            return arrays.as_vector(values, role, n_rows)
-
         labels = arrays.collected(labels)
+        truth = {"labels": labels, "ids": ids, "groups": groups, "concepts": concepts}
+        for role, values in truth.items():
+            if values is not None and len(values) != n_rows:
+                raise InputError(
+                    f"{role} has {len(values):,} rows, but the inputs have {n_rows:,}. "
+                    "Pass one per input, in the same order."
+                )
         if np.ndim(labels) == 2 and np.shape(labels)[1] > 1:
             raise InputError(
                 f"labels has {np.shape(labels)[1]} columns, but training takes one class per row.\n"
                 "Pass the arg-max of one-hot labels, or train on one target at a time. To audit "
                 "a model with several targets, give collect_scores a loader."
             )
-        self.labels = vector(labels, "labels")
-        self.ids = vector(ids, "ids")
-        self.groups = vector(groups, "groups")
+        self.labels, self.ids, self.groups = (
+            None if truth[role] is None else arrays.as_vector(truth[role], role, n_rows)
+            for role in ("labels", "ids", "groups")
+        )
         self.names = None if names is None else [str(name) for name in names]
         self.concepts: Array | None = None
         if concepts is not None:
-            _check_length(concepts, "concepts", n_rows)
             width = arrays.as_matrix(concepts, "concepts").shape[1]
             self.names = self.names or arrays.column_names(concepts) or default_names(width)
             self.concepts = match_truth(concepts, self.names, n_rows)
@@ -267,11 +267,3 @@ def _count_rows(inputs: Any) -> int:
     if len(inputs) == 0:
         raise InputError("There are no rows. Pass at least one.")
     return len(inputs)
-
-
-def _check_length(values: Any, role: str, n_rows: int) -> None:
-    if len(values) != n_rows:
-        raise InputError(
-            f"{role} has {len(values):,} rows, but the inputs have {n_rows:,}. "
-            "Pass one per input, in the same order."
-        )

@@ -18,7 +18,7 @@ from torch.nn import functional
 from conceptleak.data.arrays import unwrapped
 from conceptleak.data.errors import InputError
 from conceptleak.data.schema import Concept, ConceptSchema, default_names, level_families
-from conceptleak.nn.bottleneck import Bottleneck
+from conceptleak.nn.bottleneck import Bottleneck, check_units
 from conceptleak.nn.encoders import MLP
 from conceptleak.nn.examples import UNSEEN, Batch, Examples
 from conceptleak.nn.heads import task_loss
@@ -108,7 +108,7 @@ class LeakageLoss(_Adversary):
             return self._gain(logits, batch)
 
     def _checked(self, logits: Tensor, concepts: Any, labels: Any) -> Batch:
-        _check_units(logits, self.n_columns)
+        check_units(logits, self.n_columns)
         concepts, labels = (
             torch.as_tensor(own, device=logits.device) for own in (concepts, labels)
         )
@@ -133,7 +133,7 @@ class LeakageLoss(_Adversary):
         return Batch(None, concepts.float(), codes)
 
     def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
-        _check_units(units, self.n_columns)
+        check_units(units, self.n_columns)
         # Half precision is too coarse for a Cholesky factor.
         with torch.autocast(units.device.type, enabled=False):
             logits, concepts = units[:, : self.n_columns].float(), batch.concepts
@@ -230,7 +230,12 @@ class MutualInformationPenalty(_Ramped):
             self.adversary = _FromTheOthers(torch.cat([owners, owners[: self.n_columns]]), owners)
 
     def _losses(self, units: Tensor, batch: Batch, *, remember: bool) -> tuple[Tensor, Tensor]:
-        _check_units(units, self.n_columns, self.n_unsupervised)
+        check_units(units, self.n_columns)
+        if (n_spare := units.shape[1] - self.n_columns) != self.n_unsupervised:
+            raise InputError(
+                f"The encoder has {units.shape[1]} outputs for {self.n_columns} concept columns. "
+                f"Give the penalty n_unsupervised={n_spare}."
+            )
         baseline = self.baseline(batch.concepts)
         inputs = _standardise(units @ self.centring)
         shift = self.adversary(torch.cat([inputs, batch.concepts], dim=1))
@@ -312,19 +317,6 @@ def _schema_of(train: Examples, strength: float) -> ConceptSchema:
         )
     check_amount("strength", strength)
     return train.schema
-
-
-def _check_units(units: Tensor, n_columns: int, n_unsupervised: int | None = None) -> None:
-    if not isinstance(units, Tensor) or units.ndim != 2 or units.shape[1] < n_columns:
-        raise InputError(
-            f"The encoder must return one tensor of logits, (rows, {n_columns} concept columns), "
-            "with any unsupervised units last."
-        )
-    if n_unsupervised not in (None, units.shape[1] - n_columns):
-        raise InputError(
-            f"The encoder has {units.shape[1]} outputs for {n_columns} concept columns. "
-            f"Give the penalty n_unsupervised={units.shape[1] - n_columns}."
-        )
 
 
 def _centring(schema: ConceptSchema) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from conceptleak.data.errors import InputError
 from conceptleak.data.modules import evaluating, like
+from conceptleak.nn.schedule import check_count
 from conceptleak.nn.whitening_rotation import rotate_towards
 
 Activation: TypeAlias = Literal["pool_max", "mean", "max", "pos_mean"]
@@ -54,11 +55,10 @@ class ConceptWhitening(nn.Module):
     ) -> None:
         super().__init__()
         check_activation(activation)
-        if channels < 1 or iterations < 1 or not 0 < momentum <= 1:
-            raise InputError(
-                f"Found channels={channels}, iterations={iterations}, momentum={momentum}. "
-                "The first two must be at least 1, and momentum above 0 and at most 1."
-            )
+        check_count("channels", channels, 1)
+        check_count("iterations", iterations, 1)
+        if not 0 < momentum <= 1:
+            raise InputError(f"momentum is {momentum}. Give a share above 0 and at most 1.")
         self.channels = channels
         self.activation = activation
         self.iterations = iterations

@@ -13,6 +13,7 @@ from conceptleak.data import arrays
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import track
 from conceptleak.data.types import Array, Floats
+from conceptleak.nn.schedule import check_count
 from conceptleak.nn.seeding import seeded
 from conceptleak.nn.whitening import Activation, ConceptWhitening, check_activation, summarise, tap
 from conceptleak.stats import metrics
@@ -126,8 +127,7 @@ def probe_maps(
         >>> cl.nn.probe_maps(layer, layer, x, x[:, :2] > 0, epochs=1).auc.shape
         (4, 2)
     """
-    if epochs < 1:
-        raise InputError(f"epochs is {epochs}. Use 1 or more.")
+    check_count("epochs", epochs, 1)
     maps, truth = _maps_and_truth(model, layer, inputs, concepts)
     if maps.ndim == 2:
         maps = maps[:, :, None, None]
@@ -140,9 +140,8 @@ def probe_maps(
     targets = torch.from_numpy(truth[training]).float()
     for channel in track(range(maps.shape[1]), "Probing channels"):
         channel_maps = maps[:, channel : channel + 1]
-        channel_maps = (channel_maps - channel_maps[training].mean()) / channel_maps[
-            training
-        ].std().clamp(min=1e-12)
+        known = channel_maps[training]
+        channel_maps = (channel_maps - known.mean()) / known.std().clamp(min=1e-12)
         with seeded(random_state):
             probe = _fit_probe(channel_maps[training], targets, epochs)
         with torch.no_grad():
