@@ -18,9 +18,6 @@ from conceptleak.data.types import Json
 from conceptleak.mixed.checks import check_encoders
 from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.onnx_graph import tree_model
-from conceptleak.nn.backbone import Backbone
-from conceptleak.training.encoder_file import network_of
-from conceptleak.training.own_encoder import as_batch
 from conceptleak.training.records import Coding, columns_of, levels_of
 from conceptleak.training.trained_encoder import TrainedEncoder
 
@@ -37,7 +34,9 @@ class _Pixels(nn.Module):
 class _Front(nn.Module):
     """From the raw input to the tree's: its logits, and the columns that its own rules read."""
 
-    def __init__(self, stages: list[nn.Module], wanted: list[list[int]], kept: list[int]) -> None:
+    def __init__(
+        self, stages: Sequence[nn.Module], wanted: list[list[int]], kept: list[int]
+    ) -> None:
         super().__init__()
         self.stages, self.wanted, self.kept = nn.ModuleList(stages), wanted, kept
 
@@ -60,28 +59,29 @@ def whole_model(encoders: Sequence[TrainedEncoder], tree: MixedTree) -> bytes:
             f"The tree's rules read {quoted(tree.feature_names)}, which pixels do not give.\n"
             "Train the encoder again with the new concept, or export the tree alone."
         )
-    stages: list[nn.Module] = [
+    stages = [
         nn.Sequential(
             _Pixels() if shape else Coding(encoder.inputs.features, columns, levels),
-            copy.deepcopy(encoder.module).cpu(),
+            encoder.module,
         )
         for encoder in encoders
     ]
     wanted = [columns_for(tree, encoder.schema.names) for encoder in encoders]
     front = _Front(stages, wanted, [columns.index(name) for name in tree.feature_names])
-    described = _about_pixels(encoders[0]) if shape else {"columns": columns, "levels": levels}
+    described: Json = {"columns": columns, "levels": levels}
+    if shape:
+        described = {"pixel_range": [0, 255], "crop": encoders[0].images([]).crop}
     example = torch.zeros(2, *(shape or [len(columns)]))
     second = tree_model(tree, after_encoder=True)
     return _joined(front, "pixels" if shape else "records", example, second, described)
 
 
-def own_model(modules: Sequence[nn.Module], tree: MixedTree, example: Any) -> bytes:
+def own_model(modules: Sequence[nn.Module], tree: MixedTree, example: Tensor) -> bytes:
     """`whole_model` for a user's modules, whose outputs are the tree's columns as they are."""
     if tree.derived:
         raise InputError("The tree computes a concept of its own. Export the tree alone.")
-    stages = [copy.deepcopy(module).cpu() for module in modules]
-    front = _Front(stages, [list(range(len(tree.encoder_names)))] * len(stages), [])
-    return _joined(front, "inputs", as_batch(example, stages[0]), tree_model(tree), {})
+    front = _Front(modules, [list(range(len(tree.encoder_names)))] * len(modules), [])
+    return _joined(front, "inputs", example, tree_model(tree), {})
 
 
 def _joined(front: _Front, name: str, example: Tensor, second: Any, described: Json) -> bytes:
@@ -110,7 +110,7 @@ def _traced(onnx: Any, front: _Front, name: str, example: Tensor) -> Any:
         warnings.simplefilter("ignore")
         # Torch's newer exporter needs another package, and is many times slower.
         torch.onnx.export(
-            front.eval(),
+            copy.deepcopy(front).cpu().eval(),
             (example,),
             stream,  # type: ignore[arg-type]
             input_names=[name],
@@ -126,15 +126,8 @@ def _input_shape(encoder: TrainedEncoder) -> tuple[int, ...]:
     """One image's shape, as `TrainedEncoder.score` takes pixels. Records have none."""
     if encoder.inputs.kind == "records":
         return ()
-    network = network_of(encoder.module)
-    size = network.trunk.preparation.size if isinstance(network, Backbone) else encoder.inputs.size
-    return (size or 0,) * 2 + (3,) * (encoder.inputs.channels == 3)
-
-
-def _about_pixels(encoder: TrainedEncoder) -> Json:
-    network = network_of(encoder.module)
-    crop = network.trunk.preparation.crop if isinstance(network, Backbone) else None
-    return {"pixel_range": [0, 255], "crop": crop}
+    images = encoder.images([])
+    return (images.size,) * 2 + (3,) * (images.channels == 3)
 
 
 def columns_for(tree: MixedTree, names: Sequence[str]) -> list[int]:

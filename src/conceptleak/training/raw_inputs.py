@@ -7,21 +7,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from conceptleak.data import pickling
+from torch.utils.data import DataLoader, Dataset
+
+from conceptleak import nn
+from conceptleak.data import arrays, modules, pickling, pytorch_concepts
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import to_probabilities
 from conceptleak.data.types import Array, Floats
 from conceptleak.io.atomic import PathLike, write_bytes
 from conceptleak.loading import load_model
+from conceptleak.mixed.checks import check_encoders
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
 from conceptleak.mixed.derived import with_derived
 from conceptleak.mixed.explanation import Explanation, Trace
 from conceptleak.mixed.joint import with_joint
 from conceptleak.mixed.model import MixedTree
+from conceptleak.nn.pytorch_concepts import ConceptLogits
+from conceptleak.training.encoder_file import encoder_digest
 from conceptleak.training.onnx_export import columns_for, own_model, whole_model
-from conceptleak.training.own_encoder import OwnEncoder
 from conceptleak.training.trained_encoder import Reading, TrainedEncoder
+
+_ROWS_AT_ONCE = 256
 
 
 def score_raw_inputs(
@@ -120,8 +127,43 @@ class MixedCBM:
             )
         else:
             self._for_tree(example)
-            modules = [encoder.module for encoder in encoders]
-            write_bytes(path, own_model(modules, fitted_tree(self.tree), example))
+            own, batch = [encoder.module for encoder in encoders], encoders[0].as_batch(example)
+            write_bytes(path, own_model(own, fitted_tree(self.tree), batch))
+
+
+class OwnEncoder:
+    """Stands in for `TrainedEncoder`. A module names no columns or scale, so the tree's hold."""
+
+    def __init__(self, module: Any, tree: MixedTree, index: int) -> None:
+        if not modules.is_module(module):
+            raise InputError(
+                f"The encoder is a {type(module).__name__}. Call MixedCBM(encoder, tree) with a "
+                "torch module, or with the folder that conceptleak train wrote."
+            )
+        if tree.encoders[index].digest:
+            check_encoders(tree, [""] * index + [encoder_digest(module)])
+        self.module = ConceptLogits(module) if pytorch_concepts.is_model(module) else module
+        self.schema = tree.schema.select(tree.schema.concepts[: -len(tree.derived) or None])[0]
+        self.scale = tree.encoders[index].scale
+
+    def read(self, inputs: Any, kept: Sequence[str] = ()) -> tuple[ConceptData, dict[str, Any]]:
+        """The scores, and a frame's numbers in those of the `kept` columns that it has."""
+        is_loader = isinstance(inputs, DataLoader | Dataset)
+        batches = inputs if is_loader else self.as_batch(inputs).split(_ROWS_AT_ONCE)
+        data = nn.collect_scores(self.module, batches, names=self.schema.names, scale=self.scale)
+        if data.extra:
+            raise InputError(
+                f"The module returns more than the tree's {len(data.names)} scores. Pass the "
+                "concept encoder alone, not the whole model."
+            )
+        present = set(kept) & set(arrays.column_names(inputs) or ())
+        columns = {name: arrays.to_numpy(inputs[name]) for name in present}
+        return replace(data, source={"summary": []}), columns
+
+    def as_batch(self, inputs: Any) -> Any:
+        """An array, frame or tensor on the CPU, with its floats in the module's precision."""
+        values: Any = nn.Examples(inputs).inputs
+        return values.to(modules.like(self.module).dtype) if values.is_floating_point() else values
 
 
 def _open(given: Any, tree: MixedTree, index: int) -> TrainedEncoder | OwnEncoder:

@@ -142,7 +142,7 @@ class TrainedEncoder:
         if images and self.inputs.kind == "records":
             raise InputError(f"{images[0]} is an image, but {self.path} reads a table's records.")
         if len(images) == len(files):
-            return _Rows(self._images(images), np.array([str(file) for file in images]))
+            return _Rows(self.images(images), np.array([str(file) for file in images]))
         if images or (len(files) > 1 and self.inputs.kind == "images"):
             raise InputError(
                 f"Of {quoted(files)}, some are no images. Give images and folders of them, or one "
@@ -180,7 +180,7 @@ class TrainedEncoder:
             )
         rows = np.arange(skipped, paths.shape[0])
         folders = [folder / (self.inputs.image_folder or ""), folder]
-        images = self._images(image_paths(paths, folders, rows))
+        images = self.images(image_paths(paths, folders, rows))
         return _Rows(images, read_names(named or paths, rows, "id"), columns)
 
     def _from_pixels(self, items: Any) -> ImageFiles:
@@ -189,7 +189,7 @@ class TrainedEncoder:
                 "This encoder reads records by their column names. Pass a frame or a dictionary."
             )
         if isinstance(items, list | tuple) and all(map(is_image, items)):
-            return self._images(items)
+            return self.images(items)
         pixels = arrays.to_numpy(items)
         is_single = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[-1] == 3)
         pixels = pixels[None] if is_single else pixels
@@ -198,13 +198,14 @@ class TrainedEncoder:
                 f"The pixels are {pixels.dtype} of shape {pixels.shape}. Pass uint8 from 0 to "
                 "255, as (rows, height, width) or (rows, height, width, 3)."
             )
-        return self._images(pixels)
+        return self.images(pixels)
 
-    def _images(self, sources: Any) -> ImageFiles:
+    def images(self, sources: Any) -> ImageFiles:
+        """The images as this encoder reads them."""
         if isinstance(network := network_of(self.module), nn.Backbone):
             return network.images(sources)
         images = ImageFiles(sources, self.inputs.size or 0, channels=self.inputs.channels)
-        if self.inputs.is_dark and not _is_dark(images[0].numpy()):
+        if self.inputs.is_dark and len(images) and not _is_dark(images[0].numpy()):
             warnings.warn(
                 "The encoder learnt from bright ink on black, but the first image is mostly "
                 "bright. Invert such images first.",
