@@ -151,9 +151,7 @@ class Backbone(nn.Module):
         # All processes compute a block together, so all must agree on whether to.
         if all(processes.from_everyone(stored is not None)) and stored is not None:
             return stored["features"]
-        features = processes.run_module(
-            self.trunk, Examples(self.images(files)), quiet=True
-        ).numpy()
+        features = processes.run_module(self.trunk, Examples(self.images(files))).numpy()
         if processes.current().is_main:
             cache.store("image-features", key, {"features": features})
         return features

@@ -215,19 +215,16 @@ class _Run:
                 torch.distributed.broadcast(tensor.detach(), src=0)
 
     def _validate(self, feed: Feed) -> float:
-        plan = processes.local_batches(len(feed), processes.scoring_batch_size(feed.examples))
         total = 0.0
         with evaluating(self.modules):
-            for batch in self._on_device(feed, plan):
+            for batch in self._on_device(feed, processes.local_batches(feed.examples)):
                 loss = self._total_loss(self.model(batch.inputs), batch, 1.0)
                 total += float(loss) * len(batch.labels)
         return sum(processes.from_everyone(total)) / len(feed)
 
     def _total_loss(self, outputs: Any, batch: Batch, progress: float) -> Tensor:
-        loss, units = (
-            self.loss(outputs, batch),
-            outputs[0] if isinstance(outputs, tuple) else outputs,
-        )
+        loss = self.loss(outputs, batch)
+        units = outputs[0] if isinstance(outputs, tuple) else outputs
         for penalty in self.penalties:
             loss = loss + penalty(units, batch, progress)
         return loss

@@ -164,15 +164,12 @@ def _has_group() -> bool:
     return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
-def local_batches(n_rows: int, batch_size: int) -> list[Ints]:
+def local_batches(examples: Examples) -> list[Ints]:
     """This process's stretch of the rows, in batches. The stretches follow one another."""
     process = current()
-    rows = np.array_split(np.arange(n_rows), process.count)[process.index]
+    batch_size = _TENSOR_BATCH if isinstance(examples.inputs, Tensor) else _DATASET_BATCH
+    rows = np.array_split(np.arange(len(examples)), process.count)[process.index]
     return np.array_split(rows, math.ceil(len(rows) / batch_size)) if len(rows) else []
-
-
-def scoring_batch_size(examples: Examples) -> int:
-    return _TENSOR_BATCH if isinstance(examples.inputs, Tensor) else _DATASET_BATCH
 
 
 def to_device(batch: Any, target: torch.device) -> Any:
@@ -182,14 +179,13 @@ def to_device(batch: Any, target: torch.device) -> Any:
     return send_to_device(batch, target)
 
 
-def run_module(module: nn.Module, examples: Examples, *, quiet: bool = False) -> Tensor:
+def run_module(module: nn.Module, examples: Examples) -> Tensor:
     """The module's output for every row, once each and in order, on every process."""
     target = device(module)
-    plan = local_batches(len(examples), scoring_batch_size(examples))
+    plan = local_batches(examples)
     outputs = []
     with moved(module, target), evaluating(module):
-        batches = examples.input_batches(plan)
-        for inputs in batches if quiet else counted(batches, "Scoring batches", len(plan)):
+        for inputs in counted(examples.input_batches(plan), "Scoring batches", len(plan)):
             output = module(to_device(inputs, target))
             if not isinstance(output, Tensor):
                 raise InputError(
