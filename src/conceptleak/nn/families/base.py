@@ -25,6 +25,8 @@ class Family(nn.Module):
     """
 
     name: ClassVar[str]
+    is_head_linear: ClassVar[bool] = False
+    head: nn.Module
 
     def __init__(self, schema: ConceptSchema, n_classes: int) -> None:
         super().__init__()
@@ -56,7 +58,8 @@ class Family(nn.Module):
 
     def linear_head(self) -> LinearHead | None:
         """The head, if it is a linear function of the logits or of `extra`."""
-        return None
+        weights = (own.detach().cpu().numpy() for own in self.head.parameters())
+        return LinearHead(next(weights), next(weights)) if self.is_head_linear else None
 
 
 class FamilyEncoder(nn.Module):
@@ -123,7 +126,3 @@ def gumbel_noise(*shape: int, device: torch.device | None = None) -> Tensor:
 def winners(values: Tensor, dim: int) -> Tensor:
     """1 at the arg-max along `dim`, and 0 elsewhere."""
     return (values == values.amax(dim=dim, keepdim=True)).to(values.dtype)
-
-
-def as_linear_head(layer: nn.Linear) -> LinearHead:
-    return LinearHead(layer.weight.detach().cpu().numpy(), layer.bias.detach().cpu().numpy())

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conceptleak.data.head import LinearHead
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array
 from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.examples import Batch
-from conceptleak.nn.families.base import Family, as_linear_head
+from conceptleak.nn.families.base import Family
 from conceptleak.nn.heads import task_loss
 
 _WIDTH = 16
@@ -29,6 +28,7 @@ class Embedding(Family):
     """A correction sets p to 0 or 1. Both vectors still depend on x, so this family leaks."""
 
     name = "embedding"
+    is_head_linear = True
     owners: Tensor
 
     def __init__(self, schema: ConceptSchema, n_classes: int) -> None:
@@ -70,6 +70,3 @@ class Embedding(Family):
         probabilities = torch.where(corrected, truth, self.bottleneck(self(features)))
         outputs: Tensor = self.head(self._mixed(features, probabilities).flatten(1))
         return outputs.softmax(dim=1)
-
-    def linear_head(self) -> LinearHead:
-        return as_linear_head(self.head)

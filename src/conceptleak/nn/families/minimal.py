@@ -9,11 +9,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from conceptleak.data.head import LinearHead
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.examples import Batch
-from conceptleak.nn.families.base import Family, as_linear_head
+from conceptleak.nn.families.base import Family
 from conceptleak.nn.heads import task_loss
 
 _TARGET = 3.0
@@ -26,6 +25,7 @@ class Minimal(Family):
     """A correction sets a logit to its target."""
 
     name = "minimal"
+    is_head_linear = True
 
     def __init__(self, schema: ConceptSchema, n_classes: int) -> None:
         super().__init__(schema, n_classes)
@@ -41,9 +41,6 @@ class Minimal(Family):
     def predict(self, features: Tensor, truth: Tensor, corrected: Tensor) -> Tensor:
         outputs: Tensor = self.head(torch.where(corrected, _targets(truth), features))
         return outputs.softmax(dim=1)
-
-    def linear_head(self) -> LinearHead:
-        return as_linear_head(self.head)
 
 
 def _targets(concepts: Tensor) -> Tensor:
