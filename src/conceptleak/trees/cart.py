@@ -18,9 +18,8 @@ def grow_cart(
     """Split every impure node on its best column that leaves `leaf_size` rows on each side."""
     columns = schema.columns_by_name
     if is_small(concepts, leaf_size, criterion):
-        every = np.ones((1, len(columns)), dtype=np.bool_)
         left, feature, _, leaf_of_row = grow_small(
-            concepts.T[columns], codes, np.zeros_like(codes), every, len(columns), leaf_size
+            concepts.T[columns], codes, len(columns), leaf_size
         )
         column = columns[feature]
     else:

@@ -9,7 +9,6 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.scan import TIE, Criterion, best_cut, threshold_between
 from conceptleak.trees.small import grow_small, is_small
-from conceptleak.trees.sorting import sort_order
 from conceptleak.trees.tree import NONE, Tree, from_pairs
 
 
@@ -30,138 +29,72 @@ def grow_subtrees(
     `first_column` of `scores`.
     """
     columns = schema.columns_by_name
-    allowed = np.ascontiguousarray(allowed[:, schema.concept_of_column[columns]])
-    if is_small(concepts, leaf_size, criterion):
-        values = np.vstack([concepts.T[columns], scores.T[first_column + columns]])
-        allowed = np.hstack([np.ones_like(allowed), allowed])
-        left, feature, threshold, leaf_of_row = grow_small(
-            values, codes, path_of_row, allowed, len(columns), leaf_size
+    allowed = allowed[:, schema.concept_of_column[columns]]
+    is_quick, n_nodes = is_small(concepts, leaf_size, criterion), len(allowed)
+    left = np.full(n_nodes + 2 * (len(codes) // leaf_size), NONE)
+    column, threshold = np.zeros_like(left), np.zeros(len(left))
+    is_leaky, leaf_of_row = np.zeros(len(left), dtype=np.bool_), path_of_row.copy()
+    # NumPy sorts narrow integers by their digits.
+    by_path = path_of_row.astype(np.min_scalar_type(n_nodes)).argsort(kind="stable")
+    bounds = np.append(0, np.bincount(path_of_row, minlength=n_nodes).cumsum())
+
+    for path in np.flatnonzero((np.diff(bounds) >= 2 * leaf_size) & allowed.any(axis=1)).tolist():
+        rows = by_path[bounds[path] : bounds[path + 1]]
+        if ((own := codes[rows]) == own[0]).all():
+            continue
+        truth = concepts.take(rows, axis=0)
+        n_present = truth.sum(axis=0, dtype=np.int32)[columns]
+        hard = columns[np.minimum(n_present, len(rows) - n_present) >= leaf_size]
+        # True concepts come first, and so win a tie with a score that divides the rows alike.
+        features = np.concatenate([hard, first_column + columns[allowed[path]]])
+        values = np.empty((len(features), len(rows)))
+        values[: len(hard)] = truth.T[hard]
+        values[len(hard) :] = scores.take(rows, axis=0).T[features[len(hard) :]]
+        child, feature, cut, leaves = (
+            grow_small(values, own, len(hard), leaf_size)
+            if is_quick
+            else _grow(values, values.argsort(axis=1), own, len(hard), leaf_size, criterion)
         )
-        column = np.append(columns, first_column + columns)[feature]
-        is_leaky = feature >= len(columns)
-    else:
-        left, column, is_leaky, threshold, leaf_of_row = _grow_all(
-            scores,
-            concepts,
-            codes,
-            path_of_row,
-            columns,
-            allowed,
-            first_column,
-            leaf_size,
-            criterion,
-        )
+        # The roots come first in the forest, and then the other nodes of each sub-tree.
+        nodes = np.arange(n_nodes - 1, n_nodes - 1 + len(child))
+        nodes[0], n_nodes = path, n_nodes + len(child) - 1
+        left[nodes] = np.where(child == NONE, NONE, nodes[child])
+        column[nodes], threshold[nodes] = features[feature], cut
+        is_leaky[nodes], leaf_of_row[rows] = feature >= len(hard), nodes[leaves]
+    left, column, is_leaky, threshold = (a[:n_nodes] for a in (left, column, is_leaky, threshold))
     n_classes = len(criterion.class_weights)
     return from_pairs(schema, left, column, is_leaky, threshold, leaf_of_row, codes, n_classes)
 
 
 @kernel
-def _grow_all(
-    scores: Floats,
-    concepts: Array,
-    codes: Ints,
-    path_of_row: Ints,
-    columns: Ints,
-    allowed: Bools,
-    first_column: int,
-    leaf_size: int,
-    criterion: Criterion,
-) -> tuple[Ints, Ints, Bools, Floats, Ints]:
-    n_paths = len(allowed)
-    rows_by_path, bounds = _rows_by_path(path_of_row, n_paths)
-    most_nodes = n_paths + 2 * (len(codes) // leaf_size)
-    left = np.full(most_nodes, NONE)
-    column = np.zeros(most_nodes, dtype=np.int64)
-    is_leaky = np.zeros(most_nodes, dtype=np.bool_)
-    threshold = np.zeros(most_nodes)
-    leaf_of_row = path_of_row.copy()
-    n_nodes = n_paths
-
-    for path in range(n_paths):
-        rows = rows_by_path[bounds[path] : bounds[path + 1]]
-        if len(rows) < 2 * leaf_size or _is_pure(codes, rows):
+def _grow(
+    values: Floats, order: Ints, codes: Ints, n_hard: int, leaf_size: int, criterion: Criterion
+) -> tuple[Ints, Ints, Floats, Ints]:
+    """As `grow_small`. `order` sorts each feature's rows, and is used up."""
+    left = np.full(2 * (len(codes) // leaf_size), NONE)
+    feature_of_node = np.zeros(len(left), dtype=np.int64)
+    threshold = np.zeros(len(left))
+    leaf_of_row = np.empty(len(codes), dtype=np.int64)
+    waiting, n_nodes = [(0, 0, len(codes))], 1
+    while waiting:
+        node, start, stop = waiting.pop()
+        feature, size = _best_split(values, order, start, stop, codes, leaf_size, criterion)
+        if size == 0 or (node == 0 and feature < n_hard):
+            for index in range(start, stop):
+                leaf_of_row[order[0, index]] = node
             continue
-        # True concepts come first, and so win a tie with a score that divides the rows alike.
-        features = np.empty(2 * len(columns), dtype=np.int64)
-        n_hard = n_features = _list_divisive(concepts, rows, columns, leaf_size, features)
-        for index in range(len(columns)):
-            if allowed[path, index]:
-                features[n_features] = first_column + columns[index]
-                n_features += 1
-        values = np.empty((n_features, len(rows)))
-        path_codes = np.empty(len(rows), dtype=np.int64)
-        for index, row in enumerate(rows):
-            path_codes[index] = codes[row]
-            for feature in range(n_hard):
-                values[feature, index] = concepts[row, features[feature]]
-            for feature in range(n_hard, n_features):
-                values[feature, index] = scores[row, features[feature]]
-        if n_features == n_hard:
-            continue
-        order = np.empty(values.shape, dtype=np.int64)
-        for feature in range(n_features):
-            sort_order(values[feature], order[feature])
-
-        waiting = [(path, 0, len(rows))]
-        while waiting:
-            node, start, stop = waiting.pop()
-            feature, size = _best_split(
-                values, order, start, stop, path_codes, leaf_size, criterion
-            )
-            if size == 0 or (node == path and feature < n_hard):
-                for index in range(start, stop):
-                    leaf_of_row[rows[order[0, index]]] = node
-                continue
-            middle = start + size
-            low = values[feature, order[feature, middle - 1]]
-            left[node], column[node], is_leaky[node] = n_nodes, features[feature], feature >= n_hard
-            if is_leaky[node]:
-                threshold[node] = threshold_between(low, values[feature, order[feature, middle]])
-            # Children too small to split need only know their rows, which any one order gives.
-            n_needed = n_features if max(size, stop - middle) >= 2 * leaf_size else 1
-            _partition(order[:n_needed], start, stop, values[feature], low)
-            waiting.append((n_nodes, start, middle))
-            waiting.append((n_nodes + 1, middle, stop))
-            n_nodes += 2
-    return left[:n_nodes], column[:n_nodes], is_leaky[:n_nodes], threshold[:n_nodes], leaf_of_row
-
-
-@kernel
-def _rows_by_path(path_of_row: Ints, n_paths: int) -> tuple[Ints, Ints]:
-    """A counting sort: the rows of path p are rows[bounds[p]:bounds[p + 1]]."""
-    bounds = np.zeros(n_paths + 2, dtype=np.int64)
-    for path in path_of_row:
-        bounds[path + 2] += 1
-    for path in range(2, n_paths + 2):
-        bounds[path] += bounds[path - 1]
-    rows = np.empty(len(path_of_row), dtype=np.int64)
-    for row, path in enumerate(path_of_row):
-        rows[bounds[path + 1]] = row
-        bounds[path + 1] += 1
-    return rows, bounds
-
-
-@kernel
-def _is_pure(codes: Ints, rows: Ints) -> bool:
-    index = 1
-    while index < len(rows) and codes[rows[index]] == codes[rows[0]]:
-        index += 1
-    return index == len(rows)
-
-
-@kernel
-def _list_divisive(concepts: Array, rows: Ints, columns: Ints, leaf_size: int, out: Ints) -> int:
-    """List in `out` the true columns with `leaf_size` rows on each side, and count them."""
-    n_present = np.zeros(concepts.shape[1], dtype=np.int32)
-    for row in rows:
-        for column in range(len(n_present)):
-            n_present[column] += concepts[row, column]
-    n_listed = 0
-    for column in columns:
-        if leaf_size <= n_present[column] <= len(rows) - leaf_size:
-            out[n_listed] = column
-            n_listed += 1
-    return n_listed
+        middle = start + size
+        low = values[feature, order[feature, middle - 1]]
+        left[node], feature_of_node[node] = n_nodes, feature
+        if feature >= n_hard:
+            threshold[node] = threshold_between(low, values[feature, order[feature, middle]])
+        # Children too small to split need only know their rows, which any one order gives.
+        n_needed = len(values) if max(size, stop - middle) >= 2 * leaf_size else 1
+        _partition(order[:n_needed], start, stop, values[feature], low)
+        waiting.append((n_nodes, start, middle))
+        waiting.append((n_nodes + 1, middle, stop))
+        n_nodes += 2
+    return left[:n_nodes], feature_of_node[:n_nodes], threshold[:n_nodes], leaf_of_row
 
 
 @kernel
