@@ -70,15 +70,16 @@ class Encoder:
     def levels(self, scores: Floats) -> Array:
         """(rows, concepts): the level of each concept that the scores, as given, predict."""
         schema = self.schema
-        levels = np.empty((len(scores), len(schema.concepts)), dtype=level_type(schema))
+        is_above = (scores > self.cutoffs).view(np.uint8)
         if not schema.categorical:
-            _threshold(scores, self.cutoffs, levels)
-            return levels
-        binary = [concept.columns[0] for concept in schema.concepts if concept.is_binary]
-        levels[:, schema.concept_of_column[binary]] = scores[:, binary] > self.cutoffs[binary]
+            return is_above
+        firsts = [concept.columns[0] for concept in schema.concepts]
+        levels = is_above.take(firsts, axis=1).astype(level_type(schema))
         for columns in self.level_columns:
-            index = schema.concept_of_column[columns[0]]
-            _arg_max(scores, columns, schema.level_of_column, levels[:, index])
+            winners = scores.take(columns, axis=1).argmax(axis=1)
+            levels[:, schema.concept_of_column[columns[0]]] = schema.level_of_column[columns][
+                winners
+            ]
         return levels
 
     def confidences(self, scores: Floats) -> Floats:
@@ -112,23 +113,6 @@ class Encoder:
             log_odds += self.calibration.intercept[column]
         probability = float(expit(log_odds))
         return self.schema.score_name(column), probability, probability_text(log_odds)
-
-
-@kernel
-def _threshold(scores: Floats, cutoffs: Floats, levels: Array) -> None:
-    for row in range(len(scores)):
-        for column in range(len(cutoffs)):
-            levels[row, column] = scores[row, column] > cutoffs[column]
-
-
-@kernel
-def _arg_max(scores: Floats, columns: Ints, level_of_column: Ints, levels: Array) -> None:
-    for row in range(len(scores)):
-        best = columns[0]
-        for index in range(1, len(columns)):
-            if scores[row, columns[index]] > scores[row, best]:
-                best = columns[index]
-        levels[row] = level_of_column[best]
 
 
 @kernel
