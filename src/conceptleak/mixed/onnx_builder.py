@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,15 @@ class Graph:
 
     def as_index(self, values: str) -> str:
         return self.add("Cast", values, to=self.onnx.TensorProto.INT64)
+
+    def columns(self, values: str, columns: Iterable[int]) -> str:
+        return self.add("Gather", values, indices(columns), axis=1)
+
+    def with_blocks(self, values: str, width: int, blocks: Mapping[tuple[int, ...], str]) -> str:
+        """`values`, with each block in place of the columns that its key lists."""
+        moved, source = [column for columns in blocks for column in columns], np.arange(width)
+        source[moved] = width + np.arange(len(moved))
+        return self.columns(self.add("Concat", values, *blocks.values(), axis=1), source)
 
     def _constant(self, values: Any) -> str:
         name = f"constant_{len(self.constants)}"

@@ -12,8 +12,8 @@ from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.onnx_builder import Graph, indices
 
 
-def scores_from_logits(graph: Graph, model: MixedTree) -> str:
-    """From the inputs `scores` and `features` to the model's `input_columns`."""
+def scores_from_logits(graph: Graph, model: MixedTree) -> list[str]:
+    """From the inputs `scores` and `features` to each encoder's scores, as the tree reads them."""
     width = len(model.encoder_names)
     parts = []
     for index, encoder in enumerate(model.encoders):
@@ -22,7 +22,7 @@ def scores_from_logits(graph: Graph, model: MixedTree) -> str:
                 "The tree was not fitted on logits or probabilities, so no encoder can feed it.\n"
                 "Fit it on the predictions that conceptleak train wrote."
             )
-        logits = graph.add("Gather", "scores", indices(range(width)) + index * width, axis=1)
+        logits = graph.columns("scores", range(index * width, (index + 1) * width))
         scores = (
             logits if encoder.scale == "logit" else probabilities_of(graph, model, logits, width)
         )
@@ -30,22 +30,17 @@ def scores_from_logits(graph: Graph, model: MixedTree) -> str:
             column = _derived_score(graph, model, encoder, rule, scores, n_columns)
             scores = graph.add("Concat", scores, column, axis=1)
         parts.append(scores)
-    position = {name: column for column, name in enumerate(model.columns)}
-    order = indices(position[name] for name in model.input_columns)
-    return graph.add("Gather", graph.add("Concat", *parts, axis=1), order, axis=1)
+    return parts
 
 
 def probabilities_of(graph: Graph, model: MixedTree, logits: str, width: int) -> str:
     """A sigmoid for each binary concept, and a softmax for each categorical one."""
     add = graph.add
     # Written out, since a runtime's own Sigmoid may be an approximation.
-    blocks = [add("Div", 1.0, add("Add", 1.0, add("Exp", add("Neg", logits))))]
-    source, n_joined = indices(range(width)), width
-    for concept in model.schema.categorical:
-        blocks.append(add("Softmax", add("Gather", logits, indices(concept.columns), axis=1)))
-        source[list(concept.columns)] = n_joined + np.arange(len(concept.columns))
-        n_joined += len(concept.columns)
-    return add("Gather", add("Concat", *blocks, axis=1), source, axis=1)
+    sigmoids = add("Div", 1.0, add("Add", 1.0, add("Exp", add("Neg", logits))))
+    families = (concept.columns for concept in model.schema.categorical)
+    blocks = {columns: add("Softmax", graph.columns(logits, columns)) for columns in families}
+    return graph.with_blocks(sigmoids, width, blocks)
 
 
 def _derived_score(
@@ -59,17 +54,13 @@ def _derived_score(
             "Export the tree without its encoder, or refine on a column of zeros and ones."
         )
     if rule.reads == "feature":
-        values = add(
-            "Gather", "features", indices([model.feature_names.index(rule.column)]), axis=1
-        )
+        values = graph.columns("features", [model.feature_names.index(rule.column)])
         # Rounded alike, a value that equals the threshold still does.
         threshold = np.float32(threshold)
     else:
-        if encoder.scale == "logit" and encoder.cutoff_rule is None:
-            readable = probabilities_of(graph, model, scores, width)
-        else:
-            readable = scores
-        values = add("Gather", readable, indices([schema.names.index(rule.column)]), axis=1)
+        is_logit = encoder.scale == "logit" and encoder.cutoff_rule is None
+        readable = probabilities_of(graph, model, scores, width) if is_logit else scores
+        values = graph.columns(readable, [schema.names.index(rule.column)])
     holds = add("Greater" if rule.is_above else "LessOrEqual", values, threshold)
     if rule.if_blank:
         holds = add("Or", holds, add("IsNaN", values))
@@ -83,7 +74,7 @@ def _derived_score(
 def level_of(graph: Graph, encoder: Encoder, concept: Concept, scores: str) -> str:
     """(rows, 1): the index of the level that the scores predict."""
     columns = indices(sorted(concept.columns, key=encoder.schema.names.__getitem__))
-    candidates = graph.add("Gather", scores, columns, axis=1)
+    candidates = graph.columns(scores, columns)
     if concept.is_binary:
         return graph.as_index(graph.add("Greater", candidates, encoder.cutoffs[columns]))
     winner = graph.add("ArgMax", candidates, axis=1, keepdims=1)

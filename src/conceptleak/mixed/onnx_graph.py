@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from conceptleak.data.arrays import plain
 from conceptleak.data.schema import JOINT_PREFIX
-from conceptleak.data.types import Array, Ints
+from conceptleak.data.types import Array
 from conceptleak.data.version import __version__
-from conceptleak.mixed.encoder import LARGEST_LOGIT, LEAST_PROBABILITY, LOG_ODDS_STEP
+from conceptleak.mixed.encoder import LARGEST_LOGIT, LEAST_PROBABILITY, LOG_ODDS_STEP, Encoder
 from conceptleak.mixed.model import HEAD, MixedTree
 from conceptleak.mixed.onnx_builder import Graph, indices
-from conceptleak.mixed.onnx_encoder import scores_from_logits
+from conceptleak.mixed.onnx_encoder import level_of, scores_from_logits
 from conceptleak.mixed.onnx_head import head_logits
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -24,112 +25,61 @@ RUNTIME = "onnxruntime>=1.21"
 _AT_MOST = 0  # TreeEnsemble's BRANCH_LEQ
 
 
-class _Features:
-    """The columns that the tree tests, each computed once and only if it is needed."""
-
-    def __init__(self, graph: Graph, model: MixedTree, scores: str) -> None:
-        self._graph, self._model, self._scores = graph, model, scores
-        self._position = {name: index for index, name in enumerate(model.input_columns)}
-        self._blocks = [scores]
-        self._width = len(self._position)
-        self._known: dict[tuple[Any, ...], int] = {}
-
-    def joined(self) -> str:
-        return self._graph.add("Concat", *self._blocks, axis=1)
-
-    def given(self, encoder: int, column: int) -> int:
-        model = self._model
-        return self._position[model.columns[encoder * len(model.schema.names) + column]]
-
-    def _append(self, key: tuple[Any, ...], block: str, width: int) -> None:
-        self._known[key] = self._width
-        self._blocks.append(block)
-        self._width += width
-
-    def _level_columns(self, concept: int) -> list[int]:
-        schema = self._model.schema
-        return sorted(schema.concepts[concept].columns, key=schema.names.__getitem__)
-
-    def _level_scores(self, encoder: int, concept: int) -> str:
-        places = [self.given(encoder, column) for column in self._level_columns(concept)]
-        return self._graph.add("Gather", self._scores, np.array(places, dtype=np.int64), axis=1)
-
-    def is_outside(self, concept: int, levels: Ints) -> int:
-        """A column that is 0 where a categorical concept's arg-max is among `levels`, else 1."""
-        key = ("outside", concept, *levels.tolist())
-        if key not in self._known:
-            scores = self._level_scores(self._model.router, concept)
-            winner = self._graph.add("ArgMax", scores, axis=1, keepdims=1)
-            candidates = self._model.schema.level_of_column[self._level_columns(concept)]
-            outside = np.isin(candidates, levels, invert=True).astype(np.float64)
-            self._append(key, self._graph.add("Gather", outside, winner), 1)
-        return self._known[key]
-
-    def confidence(self, score_column: int) -> int:
-        model = self._model
-        encoder, column = divmod(score_column, len(model.schema.names))
-        concept = int(model.schema.concept_of_column[column])
-        if model.schema.concepts[concept].is_binary or not model.encoders[encoder].uses_softmax:
-            return self.given(encoder, column)
-        columns = self._level_columns(concept)
-        key = ("log-odds", encoder, concept)
-        if key not in self._known:
-            self._append(key, self._log_odds(encoder, concept), len(columns))
-        return self._known[key] + columns.index(column)
-
-    def _log_odds(self, encoder_index: int, concept: int) -> str:
-        add, types = self._graph.add, self._graph.onnx.TensorProto
-        encoder, columns = self._model.encoders[encoder_index], self._level_columns(concept)
-        logits = self._level_scores(encoder_index, concept)
+def _confidences(graph: Graph, encoder: Encoder, scores: str) -> str:
+    """As `Encoder.confidences`."""
+    add, types, blocks = graph.add, graph.onnx.TensorProto, {}
+    for columns in encoder.level_columns if encoder.uses_softmax else ():
+        logits = graph.columns(scores, columns)
         if encoder.scale == "probability":
             logits = add("Log", add("Max", logits, LEAST_PROBABILITY))
         logits = add("Clip", logits, -LARGEST_LOGIT, LARGEST_LOGIT)
         logits = add("Div", logits, encoder.temperature(columns[0]))
 
-        each = np.arange(len(columns), dtype=np.int64)
+        each, last_axis = indices(range(len(columns))), indices([2])
         others = add("Gather", logits, np.array([np.delete(each, level) for level in each]), axis=1)
-        last_axis = np.array([2], dtype=np.int64)
         shares = add("Exp", add("Sub", others, add("ReduceMax", others, last_axis)))
         odds = add("Sub", logits, add("ReduceMax", others, last_axis, keepdims=0))
         odds = add("Sub", odds, add("Log", add("ReduceSum", shares, last_axis, keepdims=0)))
         odds = add("Mul", add("Round", add("Div", odds, LOG_ODDS_STEP)), LOG_ODDS_STEP)
-        return add("Cast", add("Cast", odds, to=types.FLOAT), to=types.DOUBLE)
+        blocks[tuple(columns)] = add("Cast", add("Cast", odds, to=types.FLOAT), to=types.DOUBLE)
+    return graph.with_blocks(scores, len(encoder.schema.names), blocks)
 
 
-def _tests(model: MixedTree, features: _Features, node: int) -> list[tuple[int, float, int]]:
-    """A split as a chain of (column, limit, child) tests; the last child needs no test."""
-    tree = model.tree
-    branches, concept = tree.branches_of(node), int(tree.concept[node])
-    if tree.is_leaky[node]:
-        column = features.confidence(int(tree.column[node]))
-        return [(column, float(tree.threshold[node]), int(child)) for child in branches]
-    if model.schema.concepts[concept].is_binary:
-        column = model.schema.concepts[concept].columns[0]
-        cutoff = float(model.encoders[model.router].cutoffs[column])
-        return [(features.given(model.router, column), cutoff, int(child)) for child in branches]
-    *tested, last = tree.children(node)
-    chain = [(features.is_outside(concept, np.flatnonzero(branches == c)), 0.5, c) for c in tested]
-    return [*chain, (0, 0.0, last)]
-
-
-def _find_leaves(graph: Graph, model: MixedTree, scores: str) -> str:
+def _find_leaves(graph: Graph, model: MixedTree, scores: list[str]) -> str:
     """Add the nodes that give each row's leaf, as its index among the leaves."""
-    tree, features = model.tree, _Features(graph, model, scores)
+    tree, router, width = model.tree, model.encoders[model.router], len(model.schema.names)
+    features = [_confidences(graph, *pair) for pair in zip(model.encoders, scores, strict=True)]
+
+    @cache
+    def outside(index: int, *is_outside: bool) -> int:
+        """A new column, which is 1 where a categorical concept is at one of the marked levels."""
+        level = level_of(graph, router, model.schema.concepts[index], scores[model.router])
+        features.append(graph.add("Gather", np.array(is_outside, dtype=np.float64), level))
+        return len(model.columns) + len(features) - len(scores) - 1
+
+    def test(node: int, child: int) -> tuple[int, float]:
+        """A row goes to `child` if this column is at most this limit."""
+        if tree.is_leaky[node]:
+            return int(tree.column[node]), float(tree.threshold[node])
+        if (concept := model.schema.concepts[tree.concept[node]]).is_binary:
+            column = concept.columns[0]
+            return model.router * width + column, float(router.cutoffs[column])
+        return outside(tree.concept[node], *(tree.branches_of(node) != child)), 0.5
+
+    # A split is a chain of tests, one for each child but the last.
     chains = {
-        node: _tests(model, features, node) for node in np.flatnonzero(~tree.is_leaf).tolist()
+        node: tree.branches_of(node).tolist() if tree.n_branches[node] == 2 else tree.children(node)
+        for node in np.flatnonzero(~tree.is_leaf).tolist()
     }
     place = np.cumsum(tree.is_leaf) - 1
     place[list(chains)] = np.cumsum([0, *(len(chain) - 1 for chain in chains.values())])[:-1]
-
+    ways = np.column_stack([place, tree.is_leaf]).tolist()
     # Each row: column, limit, then where to go and whether that is a leaf, if true and if false.
-    rows: list[tuple[int, float, int, int, int, int]] = []
-    for chain in chains.values():
-        for index, (column, limit, child) in enumerate(chain[:-1]):
-            last = chain[-1][2]
-            at_end = index == len(chain) - 2
-            otherwise = (place[last], tree.is_leaf[last]) if at_end else (len(rows) + 1, False)
-            onward = (int(otherwise[0]), int(otherwise[1]))
-            rows.append((column, limit, int(place[child]), int(tree.is_leaf[child]), *onward))
+    rows: list[tuple[Any, ...]] = []
+    for node, (*tested, last) in chains.items():
+        for child in tested:
+            otherwise = ways[last] if child == tested[-1] else (len(rows) + 1, 0)
+            rows.append((*test(node, child), *ways[child], *otherwise))
     # TreeEnsemble needs a test, even for a tree of one leaf.
     columns, limits, if_true, true_leaf, if_false, false_leaf = zip(
         *(rows or [(0, 0.0, 0, 1, 0, 1)]), strict=True
@@ -137,7 +87,7 @@ def _find_leaves(graph: Graph, model: MixedTree, scores: str) -> str:
     n_leaves = int(tree.is_leaf.sum())
     leaves = graph.add(
         "TreeEnsemble",
-        features.joined(),
+        graph.add("Concat", *features, axis=1),
         domain="ai.onnx.ml",
         n_targets=1,
         tree_roots=[0],
@@ -151,7 +101,7 @@ def _find_leaves(graph: Graph, model: MixedTree, scores: str) -> str:
         leaf_targetids=[0] * n_leaves,
         leaf_weights=graph.tensor(np.arange(n_leaves, dtype=np.float64)),
     )
-    return graph.add("Reshape", graph.as_index(leaves), np.array([-1], dtype=np.int64))
+    return graph.add("Reshape", graph.as_index(leaves), indices([-1]))
 
 
 def _onnx_classes(classes: Array) -> Array:
@@ -171,7 +121,11 @@ def tree_model(model: MixedTree, *, after_encoder: bool = False) -> Any:
     """
     graph = Graph()
     helper = graph.onnx.helper
-    scores = scores_from_logits(graph, model) if after_encoder else "scores"
+    places = np.reshape([*map(model.input_columns.index, model.columns)], (len(model.encoders), -1))
+    if after_encoder:
+        scores = scores_from_logits(graph, model)
+    else:
+        scores = [graph.columns("scores", own) for own in places]
     leaf_of_row = _find_leaves(graph, model, scores)
     leaves = np.flatnonzero(model.tree.is_leaf)
     paths, classes, add = model.path_of_node[leaves], _onnx_classes(model.classes), graph.add
@@ -184,7 +138,7 @@ def tree_model(model: MixedTree, *, after_encoder: bool = False) -> Any:
         "changed_by_leakage": (np.dtype(np.bool_), ()),
     }
     if HEAD in model.uses:
-        logits = head_logits(graph, model, scores)
+        logits = head_logits(graph, model, scores[model.router])
         uses_head = add("Gather", model.uses[paths] == HEAD, leaf_of_row, output="uses_head")
         codes = add("Where", uses_head, add("ArgMax", logits, axis=1, keepdims=0), codes)
         by_row = add("Unsqueeze", uses_head, indices([1]))

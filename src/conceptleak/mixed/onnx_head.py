@@ -13,7 +13,7 @@ from conceptleak.mixed.onnx_encoder import level_of, probabilities_of
 
 
 def head_logits(graph: Graph, model: MixedTree, scores: str) -> str:
-    """(rows, classes), from the model's `input_columns` and, if the head reads it, `extra`."""
+    """(rows, classes), from the routing encoder's scores and, if the head reads it, `extra`."""
     head, names, add = model.head, model.schema.names, graph.add
     assert head is not None
     if (linear := head.linear) is None:
@@ -36,12 +36,10 @@ def head_logits(graph: Graph, model: MixedTree, scores: str) -> str:
 
 
 def _inputs(graph: Graph, model: MixedTree, scores: str, linear: LinearHead) -> str:
-    """The routing encoder's scores in the tree's order, as the head reads them."""
+    """The scores as the head reads them."""
     assert model.head is not None
     add, schema, encoder = graph.add, model.schema, model.encoders[model.router]
     width = len(schema.names)
-    own = model.columns[model.router * width :][:width]
-    scores = add("Gather", scores, indices(map(model.input_columns.index, own)), axis=1)
     values = _bounded(graph, scores)
     for index in np.flatnonzero(model.is_vetoed):
         level = level_of(graph, encoder, schema.concepts[index], scores)
