@@ -10,11 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from conceptleak.data.cutoffs import CutoffRule
 from conceptleak.data.derived import DerivedConcept, are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.head import LinearHead, Reading
-from conceptleak.data.scales import Scale
 from conceptleak.data.schema import Concept, ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.data.version import __version__
@@ -23,7 +21,6 @@ from conceptleak.findings.codec import Count
 from conceptleak.findings.model import Revision
 from conceptleak.findings.versions import demand
 from conceptleak.io.atomic import PathLike
-from conceptleak.mixed.calibration import Calibration
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.head import OwnHead
 from conceptleak.mixed.model import ENCODERS, HARD, HEAD, MixedTree
@@ -34,17 +31,6 @@ from conceptleak.trees.tree import Tree
 
 _EXPORTS = (".html", ".htm", ".md", ".svg", ".pdf", ".png", ".dot", ".onnx")
 _CLASS_TYPES = re.compile(r"str|bool|(u?int|float)\d+")
-
-
-@dataclass(frozen=True)
-class _StoredEncoder:
-    scale: Scale
-    cutoffs: Floats
-    unit_share: float
-    calibration: Calibration | None
-    cutoff_rule: CutoffRule | None = None
-    ranges: Floats | None = None
-    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +53,7 @@ class _ModelFile:
     classes: list[Any]
     class_type: str
     class_weights: Floats | None
-    encoders: list[_StoredEncoder]
+    encoders: list[Json]
     router: Count
     leaf_size: Count
     saw_true_concepts: bool
@@ -107,7 +93,7 @@ def store(model: MixedTree, parameters: Json) -> Json:
         concepts=model.schema.concepts,
         classes=[_store_label(label) for label in model.classes.tolist()],
         class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
-        encoders=[_copied(encoder, _StoredEncoder) for encoder in model.encoders],
+        encoders=[_store_encoder(encoder) for encoder in model.encoders],
         input_columns=model.input_columns,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
@@ -118,8 +104,9 @@ def store(model: MixedTree, parameters: Json) -> Json:
     return content
 
 
-def _copied(source: object, kind: Any) -> Any:
-    return kind(**{part.name: getattr(source, part.name) for part in fields(kind)})
+def _store_encoder(encoder: Encoder) -> Json:
+    """Without its schema, which is the model's."""
+    return {key: part for key, part in codec.stored_values(encoder).items() if key != "schema"}
 
 
 def _store_parameters(parameters: Json) -> Json:
@@ -264,7 +251,8 @@ def _restore_classes(stored: _ModelFile) -> Array:
     return classes
 
 
-def _restore_encoder(stored: _StoredEncoder, schema: ConceptSchema) -> Encoder:
+def _restore_encoder(content: Json, schema: ConceptSchema) -> Encoder:
+    stored = codec.decode(content | {"schema": schema}, Encoder, "encoders")
     calibration, per_column = stored.calibration, [stored.cutoffs]
     if calibration is not None:
         per_column += vars(calibration).values()
@@ -275,4 +263,4 @@ def _restore_encoder(stored: _StoredEncoder, schema: ConceptSchema) -> Encoder:
     shapes = {part.shape for part in per_column}
     demand(shapes == {(len(schema.names),)}, "an encoder does not match the columns")
     demand(0 <= stored.unit_share <= 1, "unit_share is not a share")
-    return Encoder(schema, **vars(stored))
+    return stored
