@@ -197,7 +197,7 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator, TreeSettings):  # type
         scores, _ = self._read(X)
         _, y, concepts = align_frames({"X": X, "y": y, "concepts": concepts})[0].values()
         labels = _labels(X, y, len(scores))
-        truth, annotated = inputs.annotated_truth(concepts, X, self._model, len(scores))
+        truth, annotated = inputs.model_truth(concepts, X, self._model, len(scores))
         return evaluation.evaluate(
             self._model, X, scores, labels, truth, annotated, self.exact_truth
         )

@@ -123,49 +123,44 @@ def _completed(given: Any, model: MixedTree) -> Any:
     return with_derived(model, ConceptData.from_arrays(scores, names=model.encoder_names), given)
 
 
-def annotated_truth(
+def model_truth(
     concepts: Any, given: Any, model: MixedTree, n_rows: int
 ) -> tuple[Array | None, Bools]:
-    """`model_truth` of the rows that have any, and which rows those are."""
-    rows = np.ones(n_rows, dtype=np.bool_)
+    """The true concepts of the rows that have any, in the model's order, and which rows those are.
+
+    They are `concepts`, or else those that `given` holds.
+    """
+    names, rows = list(model.schema.names), np.ones(n_rows, dtype=np.bool_)
     if concepts is None:
-        if isinstance(given, ConceptData) and given.concepts is not None:
-            rows = known_extent(given.concepts)[0]
-            given = given if rows.all() else given.take(rows)
-    elif not arrays.column_names(concepts):
-        concepts = arrays.as_matrix(concepts, "concepts")
-        if names := _unnamed_columns(concepts, model):
-            concepts = arrays.select_columns(concepts, names, model.schema.names, "concepts")
-        if len(concepts) == n_rows:
-            rows = known_extent(concepts)[0]
-            concepts = concepts[rows]
-    truth = model_truth(concepts, given, model, int(rows.sum())) if rows.any() else None
-    if truth is not None and not rows.all():
-        message = (
-            f"The hard tree on true concepts is scored on the {len(truth):,} of {n_rows:,} rows "
-            "that have them. The other figures are of all rows."
-        )
-        warnings.warn(message, ConceptLeakWarning, stacklevel=3)
-    return truth, rows
-
-
-def model_truth(concepts: Any, given: Any, model: MixedTree, n_rows: int) -> Array | None:
-    """The true concepts in the model's column order: `concepts`, or those that `given` holds."""
-    names = list(model.schema.names)
-    if concepts is None and isinstance(given, ConceptData) and given.concepts is not None:
-        concepts = given.concepts
+        if not isinstance(given, ConceptData) or given.concepts is None:
+            return None, rows
+        concepts, rows = given.concepts, known_extent(given.concepts)[0]
         if set(names) <= set(given.names):
             concepts = arrays.select_columns(concepts, given.names, names, "concepts")
         elif model.derived:
-            return None
+            return None, rows
+        concepts = concepts[rows]
         if not (given.is_plain_truth or np.isin(concepts, (0, 1)).all()):
             message = (
                 "Some true concepts are unknown, graded or measured, so the hard tree is not "
                 "scored on them. For that, keep the rows where all are 0 or 1 (--unknown drop)."
             )
             warnings.warn(message, ConceptLeakWarning, stacklevel=3)
-            return None
-    return None if concepts is None else check_one_hot(concepts, model.schema, n_rows)
+            return None, rows
+    elif not arrays.column_names(concepts):
+        concepts = arrays.as_matrix(concepts, "concepts")
+        if layout := _unnamed_columns(concepts, model):
+            concepts = arrays.select_columns(concepts, layout, names, "concepts")
+        if len(concepts) == n_rows:
+            rows = known_extent(concepts)[0]
+            concepts = concepts[rows]
+    if 0 < (n_known := int(rows.sum())) < n_rows:
+        message = (
+            f"The hard tree on true concepts is scored on the {n_known:,} of {n_rows:,} rows "
+            "that have them. The other figures are of all rows."
+        )
+        warnings.warn(message, ConceptLeakWarning, stacklevel=3)
+    return check_one_hot(concepts, model.schema, n_known) if n_known else None, rows
 
 
 def check_one_hot(concepts: Any, schema: ConceptSchema, n_rows: int) -> Array:

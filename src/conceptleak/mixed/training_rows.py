@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,29 +35,19 @@ def training_rows(
         raise InputError("The model requires y to be passed, but the target y is None.")
     names = None if settings.names is None else [str(name) for name in settings.names]
     known: tuple[Notice, ...] = scores.notices if is_data else ()
-    if is_data:
-        joint_names = _joint_names(names or scores.names)
-        whole = scores.with_inputs(
-            labels=_as_labels(labels),
-            concepts=_tiled(concepts, names or scores.names, joint_names),
-            groups=groups,
-            names=None if names == scores.names else names,
-            scale=settings.scale,
-        )
-    else:
+    if not is_data:
         inputs.refuse_as_scikit_learn_does(scores)
         given = {"scores": scores, "concepts": concepts, "labels": labels, "groups": groups}
         _, concepts, labels, groups = align_frames(given)[0].values()
-        all_names = names or arrays.column_names(scores) or []
-        joint_names = _joint_names(all_names)
-        whole = ConceptData.from_arrays(
-            scores,
-            _as_labels(labels),
-            concepts=_tiled(concepts, all_names, joint_names),
-            names=names,
-            groups=groups,
-            scale=settings.scale,
-        )
+    all_names = names or (scores.names if is_data else arrays.column_names(scores)) or []
+    joint_names = _joint_names(all_names)
+    whole = (scores.with_inputs if is_data else partial(ConceptData.from_arrays, scores))(
+        labels=_as_labels(labels),
+        concepts=_tiled(concepts, all_names, joint_names),
+        names=None if is_data and names == scores.names else names,
+        groups=groups,
+        scale=settings.scale,
+    )
     if whole.concepts is None and not is_data and settings.scale == "auto":
         inputs.refuse_infinite(whole.scores)
 

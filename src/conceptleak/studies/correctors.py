@@ -58,15 +58,15 @@ def certain_scores(scores: Floats, truth: Array, scale: Scale, schema: ConceptSc
 
 
 def tree_corrector(
-    model: MixedTreeClassifier, data: ConceptData, truth: Array, train: ConceptData | None
+    model: MixedTreeClassifier, data: ConceptData, train: ConceptData | None
 ) -> Corrector:
     tree = fitted_tree(model)
     scores, codes = model_scores(data, tree), class_codes(labels_of(data, "data"), tree.classes)
-    levels = levels_of(truth, tree.schema).astype(np.int32)
     soft = None if train is None else SoftTree(tree, train, model.criterion)
     source = _reference_rows(data, train)
-    reference, known = model_scores(source, tree), model_truth(None, source, tree, len(source))
-    assert known is not None
+    truth, known = (model_truth(None, rows, tree, len(rows))[0] for rows in (data, source))
+    assert truth is not None and known is not None
+    levels, reference = levels_of(truth, tree.schema).astype(np.int32), model_scores(source, tree)
     ends = (
         certain_scores(tree.scores_of(reference, index), known, encoder.scale, tree.schema)
         for index, encoder in enumerate(tree.encoders)

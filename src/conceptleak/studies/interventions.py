@@ -21,7 +21,7 @@ from conceptleak.data.scales import cutoffs_of, to_logits
 from conceptleak.data.schema import LEVEL_SEPARATOR, ConceptSchema
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.mixed.classifier import MixedTreeClassifier, fitted_tree
-from conceptleak.mixed.inputs import labels_of, model_truth
+from conceptleak.mixed.inputs import labels_of
 from conceptleak.mixed.training_rows import plain_rows
 from conceptleak.report.results import InterventionCurves
 from conceptleak.stats.influence import Estimate
@@ -78,9 +78,7 @@ def intervention_curves(
     schema = data.schema if model is None else model.schema_
     correctors: list[Corrector] = []
     if model is not None:
-        truth = model_truth(None, data, fitted_tree(model), len(data))
-        assert truth is not None
-        correctors.append(tree_corrector(model, data, truth, train))
+        correctors.append(tree_corrector(model, data, train))
     if heads or callbacks:
         correctors.append(head_corrector(heads, callbacks, data, schema, train))
 
