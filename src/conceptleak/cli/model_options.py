@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -64,26 +65,18 @@ class ModelOptions:
 
         thresholds = pairs(self.threshold, "--threshold", "CONCEPT=P")
         orders = pairs(self.ordinal, "--ordinal", "CONCEPT=LOW,MIDDLE,HIGH")
-        return MixedTreeClassifier(
-            min_samples_leaf=leaf_size,
-            algorithm=self.algorithm,
-            criterion=self.criterion,
-            calibration=None if self.calibration == "none" else self.calibration,
-            significance=None if self.significance == "none" else self.significance,
-            max_tree_gain=self.max_tree_gain,
-            class_weight=self._class_weight(data),
-            thresholds={name: number(p, "--threshold") for name, p in thresholds.items()} or None,
-            ordinal={
-                name: [level.strip() for level in order.split(",")]
-                for name, order in orders.items()
-            }
+        flags = {name: None if value == "none" else value for name, value in vars(self).items()}
+        flags |= {
+            "min_samples_leaf": leaf_size,
+            "class_weight": self._class_weight(data),
+            "thresholds": {name: number(p, "--threshold") for name, p in thresholds.items()}
             or None,
-            subtree_scores=self.subtree_scores,
-            subtree_rows=self.subtree_rows,
-            subtree_min_samples_leaf=self.subtree_min_samples_leaf,
-            routing=self.routing,
-            random_state=self.seed,
-        )
+            "ordinal": {name: re.split(r"\s*,\s*", order) for name, order in orders.items()}
+            or None,
+            "random_state": self.seed,
+        }
+        model = MixedTreeClassifier()
+        return model.set_params(**{name: flags[name] for name in flags.keys() & model.get_params()})
 
     def calibration_data(self, options: InputOptions) -> ConceptData | None:
         if self.calibration_file is None:

@@ -123,11 +123,8 @@ class Explanation:
             lines.append(f"  It is a tie with {quoted(self.tied_with)}: the first class is given.")
         for rule in self.rules:
             aside = " (corrected)" if rule.corrected else ""
-            aside += (
-                ""
-                if rule.score is None
-                else f" (here {rule.score_text}; the {rule.among} at this split)"
-            )
+            if rule.score is not None:
+                aside += f" (here {rule.score_text}; the {rule.among} at this split)"
             lines.append(f"  {rule.kind + ':':<7}{rule.text}{aside}")
         if self.stopped_at is not None:
             lines.append(f"  Stopped at a leaky split on {self.stopped_at}, which was corrected.")
