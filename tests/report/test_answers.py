@@ -10,7 +10,6 @@ import pytest
 import conceptleak as cl
 from conceptleak.findings.audit import Answer
 from conceptleak.report import short_answer
-from conceptleak.report.drawing.scene import Box
 from tests.report import results, situations
 
 
@@ -60,8 +59,8 @@ def test_a_leak_has_its_amount_its_name_its_harm_and_the_rows_of_each_figure():
 
 def test_the_bars_are_to_scale():
     audit = situations.audit("leak")
-    boxes = [shape for shape in short_answer.picture(audit).shapes if isinstance(shape, Box)]
-    lengths = [bar.width / whole.width for whole, bar in zip(boxes[::2], boxes[1::2], strict=True)]
+    (chart,) = short_answer.picture(audit)
+    lengths = [bar.value for bar in chart.ranges]
     figures = audit.head.leading
     wanted = [
         figures.overall,
@@ -137,7 +136,7 @@ def test_two_figures_for_the_model_each_say_their_rows():
     audit = with_figures(situations.audit("leak"), value=0.726, overall=0.756)
     audit = replace(audit, head=replace(audit.head, n_rows=900))
     assert "73% accuracy on 900 rows" in flowing(str(audit))
-    description = short_answer.picture(audit).description
+    description = audit.html()
     assert "This model, on all rows: 76%" in description
     assert "This model, on 900 rows: 73%" in description
     assert "| The model | The model, on 900 rows |" in audit.markdown()

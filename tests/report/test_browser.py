@@ -22,8 +22,8 @@ def rows_of_tree(page):
 
 def column(page, section, title):
     """The texts under a title, in the rows that are on show."""
-    titles = page.locator(f"{section} .sortable th").all_text_contents()
-    cells = f"{section} .sortable tbody tr:visible td:nth-child({titles.index(title) + 1})"
+    titles = page.locator(f"{section} > .sortable th").all_text_contents()
+    cells = f"{section} > .sortable tbody tr:visible td:nth-child({titles.index(title) + 1})"
     return page.locator(cells).all_text_contents()
 
 
@@ -89,10 +89,8 @@ def test_folding_hides_a_branch_and_closes_the_gap(visit):
 
 def test_the_script_puts_rows_and_edges_where_the_still_page_has_them(visit):
     def geometry(page):
-        shapes = page.locator("#tree .drawing").locator(".edge, .subtree")
-        return shapes.evaluate_all(
-            "all => all.map(s => [s.getAttribute('d'), s.getAttribute('height')])"
-        )
+        shapes = page.locator("#tree .drawing").locator(".edge")
+        return shapes.evaluate_all("all => all.map(s => s.getAttribute('d'))")
 
     html = page_of(results.model())
     page = visit(html)
@@ -172,8 +170,8 @@ def test_an_opened_path_shows_its_rule_its_histogram_and_example_ids(visit):
     caption = dialog.locator(".pair svg text", has_text="threshold").text_content()
     assert float(caption.removeprefix("threshold ")) == split["threshold"]
     assert dialog.locator(".alone .node.leaky").count() == 2
-    for side in ("above", "below"):
-        ids = dialog.locator(f".side.{side} code").all_inner_texts()
+    for side, cases in zip(("below", "above"), dialog.locator(".cases").all(), strict=True):
+        ids = cases.locator("code").all_inner_texts()
         assert ids == [f"position {row}" for row in split[side]["example_ids"]]
 
     page.keyboard.press("Escape")
@@ -227,7 +225,7 @@ def test_without_javascript_everything_is_there_and_a_path_opens(visit):
     page = visit(page_of(audit), java_script_enabled=False)
 
     assert page.locator("#tree .node:visible").count() == n_nodes(audit)
-    assert page.locator("#paths tbody tr:visible").count() == len(audit["paths"])
+    assert page.locator("#paths tr[data-path]:visible").count() == len(audit["paths"])
     assert page.locator("button:visible, input:visible").count() == 0
     page.locator(".worst a").first.click()
     assert page.inner_text("dialog:visible h2") == f"Path {worst_path(audit)['id']}"
@@ -239,7 +237,7 @@ def test_dark_screens_are_dark_but_paper_is_white_and_shows_the_worst_paths(visi
     page = visit(page_of(results.audit()), color_scheme="dark")
 
     def brightness():
-        colour = page.locator(".verdict").evaluate("card => getComputedStyle(card).backgroundColor")
+        colour = page.locator("#answer").evaluate("card => getComputedStyle(card).backgroundColor")
         return int(colour.removeprefix("rgb(").split(",")[0])
 
     assert brightness() < 50
@@ -283,29 +281,24 @@ def test_a_notebook_and_its_report_do_not_restyle_each_other(visit):
     assert report.locator("dialog[open]").count() == 1
 
 
-@pytest.mark.parametrize("result", [results.large_audit, results.large_model])
-def test_a_large_result_is_a_small_page_that_starts_folded(visit, result):
-    html = page_of(result())
-    assert len(html.encode()) < 5_000_000
-    page = visit(html)
-    assert 10 < rows_of_tree(page).count() <= 60
-    assert page.locator("#paths tbody tr:visible").count() == 25
-    assert page.locator("#paths .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
-
-    page.get_by_label("Search the paths").fill("Red_bellied_Woodpecker_7")
-    page.locator("#paths td a:visible").first.click()
-    assert re.search(r"Red_bellied_Woodpecker_7\b", page.inner_text("dialog[open]"))
-
-
-def test_a_path_too_minor_for_a_full_view_still_opens_with_its_whole_rule(visit):
+def test_a_large_result_is_a_small_page_that_starts_folded_and_keeps_whole_rules(visit):
     model = results.large_model().describe()
     assert len(model["nodes"]) >= 2500
     path = max(model["paths"][300:], key=lambda path: len(path["conditions"]))
-    dialog = visit(page_of(model), f"#path-{path['id']}").locator("dialog[open]")
-
+    html = page_of(model)
+    assert len(html.encode()) < 5_000_000
+    page = visit(html, f"#path-{path['id']}")
+    dialog = page.locator("dialog[open]")
     assert dialog.locator(".rule li").count() < len(path["conditions"])
     drawn = dialog.locator(".alone .node > text:first-of-type").all_text_contents()
     assert " and ".join(drawn[1:]) == path["rule"]
+
+    page.keyboard.press("Escape")
+    assert 10 < rows_of_tree(page).count() <= 60
+    assert page.locator("#paths tr[data-path]:not(.beyond)").count() == 25
+    page.fill("#paths input", "Red_bellied_Woodpecker_7")
+    page.locator("#paths tr:not([hidden]) a").first.click()
+    assert re.search(r"Red_bellied_Woodpecker_7\b", page.inner_text("dialog[open]"))
 
 
 def test_a_tree_of_middling_size_starts_with_every_path_in_view(visit):
@@ -348,10 +341,8 @@ def test_search_finds_what_the_page_shows_and_shows_what_it_found(visit):
 
 def test_a_comparison_finds_a_concept_in_every_rule_that_has_it(visit):
     audit = results.audit()
-    carrier = worst_path(audit)["carriers"][0]
+    carrier = worst_path(audit)["conditions"][-1]["concept"]
     page = visit(cl.compare([audit, audit]).html())
     page.get_by_label("Search the paths").fill(carrier)
-    expected = {
-        p["id"] for p in audit["paths"] if carrier in (*p["rule"].split(), *p["carriers"][:1])
-    }
-    assert set(map(int, column(page, "#paths", "Path"))) == expected
+    expected = {p["rule"] for p in audit["paths"] if carrier in p["rule"].split()}
+    assert set(column(page, "#paths", "Rule")) == expected != set()

@@ -56,9 +56,9 @@ def test_print_starts_with_the_verdict_and_shows_the_filter_and_the_open_path(in
     printed = subprocess.run(["pdftotext", "-", "-"], input=page.pdf(), capture_output=True)
     sheets = [" ".join(sheet.split()) for sheet in printed.stdout.decode().split("\f")]
     assert "tell more about the label" in sheets[0]
-    assert "Adds to the leakage" not in sheets[0]
+    assert "The commonest classes" not in sheets[0]
     assert f"1 of {len(results.audit()['paths'])} paths match “path {minor}”" in " ".join(sheets)
-    assert " ".join(sheets).count("Adds to the leakage") == 3 + 1
+    assert " ".join(sheets).count("The commonest classes") == 3 + 1
 
 
 def test_right_to_left_names_leave_the_figures_in_their_order(in_browser):
@@ -71,7 +71,7 @@ def test_right_to_left_names_leave_the_figures_in_their_order(in_browser):
 
     # For each text: the line and the place at which its name, and each of its figures, is drawn.
     places = page.run(r"""
-        [...document.querySelectorAll(".side, .contrast p, .leaky > text, .answer")]
+        [...document.querySelectorAll(".finding, .cases p, .contrast p, .leaky > text, .answer")]
         .filter((element) => element.getClientRects().length && !element.closest("#open-path"))
         .flatMap((element) => [...element.childNodes])
         .filter((node) => node.nodeType === 3 && /[\u0590-\u06ff].*\d/.test(node.data))

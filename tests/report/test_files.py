@@ -21,10 +21,10 @@ import conceptleak as cl
 from conceptleak.data.errors import MissingExtraError
 from conceptleak.findings.concepts import ReliabilityBin
 from conceptleak.findings.tree import Histogram
-from conceptleak.report import words
-from conceptleak.report.drawing import bars, charts, curves
-from conceptleak.report.drawing.scene import HEATS, Boxes, Line, asset, print_colours
-from conceptleak.report.results import ModelDescription
+from conceptleak.report import quality, words
+from conceptleak.report.drawing import charts
+from conceptleak.report.drawing.scene import HEATS, asset, print_colours
+from conceptleak.report.splits import SplitView
 from conceptleak.report.tree import TreeView
 from conceptleak.studies.frontier import frontier
 from conceptleak.studies.interventions import intervention_curves
@@ -71,7 +71,7 @@ def test_a_terminal_summary_imports_nothing_heavy():
 def test_the_svg_tree_draws_leaky_splits_dashed_and_shades_their_paths(saved):
     model = results.model().describe()
     drawing = ElementTree.fromstring(saved(model, "svg"))
-    rows = list(drawing.findall(f"{SVG}g")[1])[1:]
+    rows = drawing.findall(f"{SVG}g")[1:]
     heats = [print_colours()[name] for name in HEATS]
     ends = {path["node"]: path for path in model["paths"] if path["leaky_splits"]}
     shades = []
@@ -89,22 +89,12 @@ def test_the_svg_tree_draws_leaky_splits_dashed_and_shades_their_paths(saved):
     assert max(shades)[1] == len(heats) - 1
 
 
-def test_the_root_of_a_drawn_tree_adds_up_to_the_total():
-    audit, model = results.audit(), results.model().describe()
-    assert TreeView.of(cl.AuditResult.from_dict(audit)).root.bits == pytest.approx(
-        audit["leakage"]["bits"]
-    )
-    assert TreeView.of(ModelDescription.from_dict(model)).root.bits == pytest.approx(
-        model["tree_gain_bits"]
-    )
-
-
 def test_an_audits_tree_shows_each_threshold_as_a_leaky_subtree():
     audit = results.audit()
     tree = TreeView.of(cl.AuditResult.from_dict(audit))
     assert any(path["split"] for path in audit["paths"])
     for path in audit["paths"]:
-        drawn = [(node.is_leaky, node.n_rows) for node in tree.end(path["id"]).children]
+        drawn = [(node.is_leaky, node.n_rows) for node in tree.ends[path["id"]].children]
         sides = ("below", "above") if path["split"] else ()
         assert drawn == [(True, path["split"][side]["n_rows"]) for side in sides]
 
@@ -134,12 +124,12 @@ def test_graphviz_shows_names_as_they_are(saved):
     assert conditions <= set(texts_of(drawn.stdout))
 
 
-def test_dot_has_the_trees_edges_and_a_box_around_each_subtree(saved):
+def test_dot_has_the_trees_edges_and_dashes_the_leaky_ones(saved):
     model = results.model().describe()
     source = saved(model, "dot").decode()
     edges = [tuple(map(int, edge)) for edge in re.findall(r"n(\d+) -> n(\d+)", source)]
     assert edges == [(node["parent"], node["id"]) for node in model["nodes"][1:]]
-    assert source.count("subgraph") == sum(bool(path["leaky_splits"]) for path in model["paths"])
+    assert source.count("dashed") == 2 * results.model().n_leaky_splits_
 
 
 def test_a_png_is_the_svg_at_300_dpi_and_dollars_are_not_mathematics(saved):
@@ -176,26 +166,20 @@ def test_a_models_page_holds_its_frontier_and_its_intervention_curves():
     assert "Mixed accuracy" in page
 
 
-def test_a_histogram_changes_colour_at_the_threshold():
-    histogram = Histogram(edges=[0.0, 0.1, 0.5, 1.0], classes=[0], counts=[[4, 2, 0]])
-    shapes = bars.distribution(histogram, ["yes"], "P(a)", 0.3, "0.3").shapes
-    below, above = (shape.places for shape in shapes if isinstance(shape, Boxes))
-    cut = next(shape for shape in shapes if isinstance(shape, Line) and shape.dashed).points[0][0]
-
-    assert (len(below), len(above)) == (2, 1)
-    assert below[1][0] + below[1][2] == pytest.approx(cut) == above[0][0]
-    assert cut - below[0][0] == pytest.approx(1.5 * (below[1][0] - below[0][0]))
-    assert below[0][3] == 2 * below[1][3]
+def test_a_histogram_has_each_bins_share_and_the_threshold_in_its_bin():
+    histogram = Histogram(edges=[0.0, 0.1, 0.5, 1.0], classes=[0], counts=[[6, 2, 0]])
+    drawn = SimpleNamespace(histogram=histogram, threshold=0.3)
+    steps, cut = SplitView("P(a)", "0.3", None, None, ["yes"], drawn=drawn).chart.curves
+    assert steps.points == [(0, 0.75), (1, 0.25), (2, 0), (3, 0)]
+    assert [x for x, _ in cut.points] == pytest.approx([1.5, 1.5])
 
 
 def test_a_reliability_line_passes_by_bins_of_a_few_rows():
-    bins = [(0.1, 0.1, 500), (0.5, 0.0, 2), (0.9, 0.9, 400)]
+    bins = [(0.1, 0.2, 500), (0.5, 0.0, 2), (0.9, 0.8, 400)]
     reliability = [ReliabilityBin(score=s, frequency=f, n_rows=n) for s, f, n in bins]
-    scene = curves.reliability(
-        SimpleNamespace(name="a", calibration_error=0, reliability=reliability)
-    )
-    _, line = (shape for shape in scene.shapes if isinstance(shape, Line))
-    assert len(line.points) == 2
+    concept = SimpleNamespace(name="a", calibration_error=0, reliability=reliability)
+    ((_, chart),), _ = quality.reliability([concept]).content
+    assert chart.curves[0].points == [(0.1, 0.2), (0.9, 0.8)]
 
 
 @given(st.floats(0, 1), st.floats(0, 1))

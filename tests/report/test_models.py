@@ -127,7 +127,6 @@ def test_long_names_and_rules_stay_distinct(form):
     drawn = re.findall(r'class="pill.*?<text[^>]*>(.*?)</text>', page)
     whole = [node["condition"]["text"] for node in described["nodes"][1:]]
     assert len(set(drawn[1:])) == len(set(whole))
-    assert max(map(len, drawn)) < len(names[0])
 
 
 def test_proposals_and_the_random_control_have_pages():

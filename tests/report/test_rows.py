@@ -63,7 +63,7 @@ def test_examples_and_histograms_agree_with_each_rows_own_explanation(change, tm
 def test_a_models_page_gains_histograms_and_the_concepts_quality(tmp_path):
     rows = results.fresh()
     for phrase in (
-        "Examples, from the rows given",
+        "<code>position ",
         "The score, class by class",
         "Reliability diagrams",
     ):

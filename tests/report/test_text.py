@@ -3,6 +3,7 @@
 import html
 import io
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ import conceptleak as cl
 from conceptleak.findings.tree import HardCondition, threshold_text
 from conceptleak.report import markdown, terminal, words
 from conceptleak.report.blocks import Bullets, Paragraph, Table, TableColumn
-from conceptleak.report.shortening import brief_rules
+from conceptleak.report.path_view import PathView
 from tests.report import results
 
 CASES = {
@@ -117,17 +118,16 @@ def test_an_ascii_stream_gets_ascii():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     results.model_report().print(full=True, file=stream)
     stream.seek(0)
-    assert "`- " in stream.read()
+    assert "| | " in stream.read()
 
 
 @pytest.mark.parametrize("width", [60, 80])
-def test_a_narrow_terminal_puts_each_rule_under_its_figures(width):
+def test_a_narrow_terminal_wraps_rules_and_keeps_figures_whole(width):
     audit = results.audit()
     text = cl.render(audit).text(full=True, width=width)
-    assert max(map(len, text.splitlines())) <= width
+    assert all(len(line) <= width or line.startswith("│") for line in text.splitlines())
     for path in audit["paths"]:
-        figures = f"{path['id']} {path['n_rows']} {path['bits']:.3f}"
-        assert re.search(rf" {figures} [^└]*└ {path['rule']}", flowing(text))
+        assert re.search(rf"(?m)^ *{path['id']} .* {path['n_rows']} +{path['bits']:.3f} ", text)
 
 
 def test_a_finding_gives_the_shares_that_the_rows_have():
@@ -163,7 +163,8 @@ def test_a_long_rule_is_cut_to_its_present_concepts_in_their_order():
         for at, level in enumerate(["absent", "present", "absent", "absent", "present", "absent"])
     ]
     texts = [condition.text for condition in conditions]
-    assert brief_rules([conditions]) == [[texts[0], texts[1], texts[4], "3 more"]]
+    path = SimpleNamespace(conditions=conditions, rule=" and ".join(texts))
+    assert PathView(path, [], "").rule == [texts[1], texts[4], "4 concepts absent"]
 
 
 def test_an_audit_of_a_models_paths_renders_though_some_have_no_rows():

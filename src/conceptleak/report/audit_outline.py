@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conceptleak.findings.audit import AuditRecord, TargetRecord
-from conceptleak.io.images import Row
+from conceptleak.findings.audit import AuditedPath, AuditRecord, TargetRecord
 from conceptleak.report import (
     advice,
     audit_tables,
@@ -15,25 +14,35 @@ from conceptleak.report import (
     meaning_text,
     measures,
     method_text,
+    path_view,
+    quality,
     source_text,
     words,
 )
 from conceptleak.report.audit_text import focus, ranked_targets
-from conceptleak.report.blocks import Block, Bullets, Heading, Paragraph, Steps
+from conceptleak.report.blocks import Block, Bullets, Facts, Heading, Paragraph, pictures
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
-from conceptleak.report.short_answer import short_answer
+from conceptleak.report.path_view import PathView
+from conceptleak.report.short_answer import picture, short_answer
 from conceptleak.report.splits import SplitView
+from conceptleak.report.tree import TreeView
 
-ROW_KEY = (
-    "A row without an id is named by its number among its file's data rows, from 1, or by its "
-    "position in the arrays, from 0."
+_TERMS = (
+    "Leakage is what the scores tell about the label beyond the true concepts, whether or not a "
+    "model uses it; one bit is the answer to one yes-or-no question. Reliance is what this model "
+    "makes of it. The named share is the part of what a score follows that is its own concept. A "
+    "row without an id is named by its number in its file, from 1, or its position, from 0."
+)
+_PATHS = (
+    "The true concepts sort the rows into paths. If nothing leaked, the scores would not help to "
+    "tell the classes apart within one."
 )
 _MOST_PATHS, _MOST_TARGETS, _MOST_NOTES = 15, 12, 3
 
 
 def outline(whole: AuditRecord, *, full: bool) -> Iterator[Block]:
     audit, messages = focus(whole), notes(whole)
-    yield short_answer(whole)
+    yield from (short_answer(whole), pictures(("", one) for one in picture(audit)))
     if whole.targets:
         yield audit_tables.targets_table(whole).head(None if full else _MOST_TARGETS)
     if not full:
@@ -43,16 +52,23 @@ def outline(whole: AuditRecord, *, full: bool) -> Iterator[Block]:
         yield Paragraph(words.joined(figures, f"--verbose gives the rest{counted}."), "quiet")
         return
     yield Paragraph(f"{audit_text.subject(whole)}.", "quiet")
-    if isinstance(audit, TargetRecord):
-        yield Heading(f'Target "{audit.name}"')
-    yield from source_text.outline(audit, full=True)
-    yield from (*evidence(audit), *where(audit), *further_steps(audit, whole))
+    yield from (*source_text.outline(audit), *evidence(audit), *where(audit))
+    if steps := advice.next_steps(audit, whole)[len(advice.first_steps(audit, whole)) :]:
+        yield from (Heading("Further steps"), Facts(steps=steps))
     if messages:
-        yield from (Heading("Notes"), Bullets(messages))
-    yield from (*head_text.outline(audit), *_tables(audit), *meaning_text.outline(audit))
-    for target in ranked_targets(whole)[1:]:
-        yield from (Heading(f'Target "{target.name}"'), *other_target(target))
-    yield from about(whole)
+        yield from (Heading("Notes", "Notes"), Bullets(messages))
+    yield from (*head_text.outline(audit), *_tables(audit))
+    for other in ranked_targets(whole)[1:]:  # Their commands would be the worst's.
+        yield from (Heading(f'Target "{other.name}"'), replace(short_answer(other), steps=[]))
+        rest = (*source_text.outline(other), measures.evidence(other), *where(other))
+        yield from (block for block in rest if not isinstance(block, Heading))
+    yield from (Heading("Method, to cite", "About"), Paragraph(method_text.of_audit(whole)))
+    yield from (
+        Bullets(
+            [*(f"Assumed: {text}" for text in whole.assumptions), *whole.input.get("summary", [])]
+        ),
+        Paragraph(_TERMS, "quiet"),
+    )
 
 
 def notes(audit: AuditRecord) -> list[str]:
@@ -67,7 +83,8 @@ def notes(audit: AuditRecord) -> list[str]:
 
 
 def evidence(audit: AuditRecord) -> Iterator[Block]:
-    yield from (Heading("The evidence"), measures.evidence(audit))
+    about = f' on "{audit.name}"' if isinstance(audit, TargetRecord) else ""
+    yield from (Heading(f"The evidence{about}"), measures.evidence(audit))
     if audit.undisputed and (n_rows := audit_text.disputes(audit)):
         cells = (f"{name} ({n:,})" for name, n in audit.undisputed.disputed_cells.items())
         yield Paragraph(
@@ -89,62 +106,32 @@ def where(audit: AuditRecord) -> Iterator[Block]:
     if audit.verdict == "leak" and audit.paths:
         text = words.joined(audit_text.location(audit), audit_text.split_key(audit))
         yield from (Heading("Where"), Paragraph(text))
-        paths = audit_text.flagged_paths(audit)[:3]
-        splits = [(p.id, SplitView.of_audit(p.split, audit)) for p in paths if p.split]
-        yield Bullets([f"Path {path}. {split.finding}" for path, split in splits])
-        for path, split in splits[:1]:
-            yield from (split.cases(s, f"In path {path}, where {s.condition}") for s in split.sides)
+        yield path_view.worst([_view(audit, path) for path in audit_text.ranked_paths(audit)])
     elif concepts := meaning_text.worst_concepts(audit):
         yield from (Heading("Where"), Paragraph(meaning_text.location(audit)))
         yield Bullets([meaning_text.finding(audit, concept) for concept in concepts])
 
 
-def further_steps(audit: AuditRecord, whole: AuditRecord) -> Iterator[Block]:
-    if steps := advice.next_steps(audit, whole)[len(advice.first_steps(audit, whole)) :]:
-        yield from (Heading("Further steps"), Steps(steps))
-
-
-def other_target(target: TargetRecord) -> Iterator[Block]:
-    """One that is not the worst. Its commands would be the worst's."""
-    yield replace(short_answer(target), steps=[])
-    yield from (*source_text.outline(target, full=True), measures.evidence(target), *where(target))
-    yield head_text.cases(target)
+def _view(audit: AuditRecord, path: AuditedPath) -> PathView:
+    split = SplitView.of_audit(path.split, audit) if path.split else None
+    finding = "This path is not flagged. That does not clear it: a leak can go unseen."
+    if path.detected:
+        finding = "The scores leak here, but no single threshold shows it."
+    return PathView(path, audit.classes, split.finding if split else finding, path.detected, split)
 
 
 def _tables(audit: AuditRecord) -> Iterator[Block]:
     if audit_text.has_paths(audit):
-        yield from (Heading("Paths"), audit_tables.path_table(audit))
+        table = audit_tables.path_table(audit)
+        views = [_view(audit, path) for path in table.records]
+        yield from path_view.sections(TreeView.of(audit), table, views, _PATHS)
     if (table := audit_tables.concept_table(audit)).records:
-        yield from (Heading("Concepts"), table)
+        yield from (Heading("Concepts", "Concepts"), table, *meaning_text.outline(audit))
+        yield quality.reliability(table.records)
     if audit.extra and audit_text.has_paths(audit):
         yield audit_tables.extra_table(audit)
-
-
-def about(whole: AuditRecord) -> Iterator[Block]:
-    if (table := audit_tables.other_scores_table(focus(whole))).records:
-        yield from (Heading("Other scores"), table, Paragraph(audit_tables.PUBLISHED_KEY, "quiet"))
-    yield from (Heading("Assumptions"), Bullets(whole.assumptions))
-    yield from (Heading("Method, to cite"), Paragraph(method_text.of_audit(whole)))
-    if read := whole.input.get("summary"):
-        yield from (Heading("Input"), Bullets(read))
-    yield Paragraph(ROW_KEY, "quiet")
-
-
-def example_rows(whole: AuditRecord) -> Iterator[Row]:
-    """Those that a page shows, the most telling first."""
-    audit = focus(whole)
-    for shown in (audit, *ranked_targets(whole)[1:]):
-        yield from source_text.example_rows(shown)
-        yield from _split_rows(shown, slice(3 if shown is audit else 1))
-        yield from shown.head.rows[: head_text.MOST_ROWS] if shown.head else ()
-    for profile in meaning_text.profiles(audit):
-        yield from (*profile.too_high, *profile.too_low)
-    yield from _split_rows(audit, slice(3, None))
-
-
-def _split_rows(audit: AuditRecord, which: slice) -> Iterator[Row]:
-    for split in [path.split for path in audit_text.ranked_paths(audit) if path.split][which]:
-        yield from (*split.below.examples, *split.above.examples)
+    if audit.other_scores:
+        yield from (Heading("Other scores"), *audit_tables.other_scores(audit.other_scores))
 
 
 def charts(whole: AuditRecord) -> dict[str, Chart]:

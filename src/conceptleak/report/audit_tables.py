@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from conceptleak.findings.audit import AuditedPath, AuditRecord, TargetRecord
+from collections.abc import Iterator
+
+from conceptleak.findings.audit import AuditedPath, AuditRecord, OtherScores, TargetRecord
 from conceptleak.findings.concepts import AuditedConcept, Carrier
 from conceptleak.report import words
 from conceptleak.report.audit_text import (
@@ -13,13 +15,15 @@ from conceptleak.report.audit_text import (
     ranked_paths,
     ranked_targets,
 )
-from conceptleak.report.blocks import Table, TableColumn
+from conceptleak.report.blocks import Block, Bullets, Paragraph, Table, TableColumn
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.quality import QUALITY_COLUMNS
 from conceptleak.report.words import count, decimal, listed, percent
 
 _SUSPECT_KEY = "A suspect score follows the true concepts so closely that its bits are no evidence."
-PUBLISHED_KEY = (
+_MOST_PAIRS = 100
+_PURITY_KEY = "The strongest cells of the purity matrix. Correlated concepts must have some."
+_PUBLISHED_KEY = (
     "OIS and NIS follow the published formulas, but their authors' own versions disagree, so do "
     "not compare them with published tables. NIS can rank a leaky model below a pure one."
 )
@@ -80,7 +84,7 @@ def path_table(audit: AuditRecord) -> Table:
     return Table.of(
         ranked_paths(audit),
         TableColumn("Path", lambda path: path.id, str),
-        TableColumn("Rule", lambda path: path.rule, None, "Its rows' true concepts.", long=True),
+        TableColumn("Rule", lambda path: path.rule, None, "Its rows' true concepts."),
         TableColumn("Rows", lambda path: path.n_rows, count),
         TableColumn(class_title(audit), lambda path: class_summary(audit, path), minor=True),
         _leakage_column("Per row of the path."),
@@ -130,19 +134,28 @@ def extra_table(audit: AuditRecord) -> Table:
     )
 
 
-def other_scores_table(audit: AuditRecord) -> Table:
+def other_scores(scores: OtherScores) -> Iterator[Block]:
     names = {
         "ctl": "Concepts-task leakage (CTL)",
         "icl": "Interconcept leakage (ICL)",
         "ois": "Oracle impurity score (OIS)",
         "nis": "Niche impurity score (NIS)",
     }
-    rows = [(name, getattr(audit.other_scores, key, None)) for key, name in names.items()]
-    return Table.of(
-        [row for row in rows if row[1] is not None],
-        TableColumn("Score", lambda row: row[0]),
-        TableColumn("Value", lambda row: row[1], decimal),
-    )
+    yield Bullets([f"{name}: {decimal(getattr(scores, key))}" for key, name in names.items()])
+    yield Paragraph(_PUBLISHED_KEY, "quiet")
+    if purity := scores.purity:
+        pairs = [
+            (score, concept, auc)
+            for score, row in zip(purity.names, purity.matrix, strict=True)
+            for concept, auc in zip(purity.names, row, strict=True)
+            if score != concept and auc is not None
+        ]
+        yield Table.of(
+            sorted(pairs, key=lambda pair: -abs(pair[2] - 0.5))[:_MOST_PAIRS],
+            TableColumn("Score", lambda pair: pair[0]),
+            TableColumn("Also predicts", lambda pair: pair[1]),
+            TableColumn("AUC", lambda pair: pair[2], decimal, _PURITY_KEY),
+        )
 
 
 def _reliance_column(audit: AuditRecord) -> list[TableColumn[AuditedPath]]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from conceptleak.findings.examples import Example
+from conceptleak.io.images import Row
 from conceptleak.report import words
-from conceptleak.report.drawing.scene import Scene
+from conceptleak.report.drawing.charts import Chart
 
 Tone: TypeAlias = Literal["plain", "leak", "clear", "unsure", "quiet"]
 Record = TypeVar("Record", contravariant=True)
@@ -17,7 +18,10 @@ _LEAST_SHOWN = 0.0005
 
 @dataclass(frozen=True)
 class Heading:
+    """It starts a section of a page. A `link` leads there from the top of the page."""
+
     text: str
+    link: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,10 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Answer:
-    """A question, its answer in a few words, and how sure that is or why there is none."""
+class Lines:
+    """Text whose lines and indentation are kept."""
 
-    question: str
-    short: str
-    detail: str
-    tone: Tone = "quiet"
-
-
-@dataclass(frozen=True)
-class Answers:
-    items: Sequence[Answer]
+    items: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -60,59 +56,54 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Steps:
-    items: Sequence[Step]
+class Facts:
+    """`lines` are (label, sentence). The `steps` follow them, under the label Next."""
+
+    lines: Sequence[tuple[str, str]] = ()
+    steps: Sequence[Step] = ()
 
 
-@dataclass(frozen=True)
-class ShortAnswer:
-    """What every format opens with. `lines` are (label, sentence)."""
+@dataclass(frozen=True, kw_only=True)
+class ShortAnswer(Facts):
+    """What every format opens with."""
 
     verdict: str
     headline: str
     tone: Tone
-    lines: Sequence[tuple[str, str]]
-    steps: Sequence[Step]
 
 
 @dataclass(frozen=True)
-class Pictures:
-    """Scenes by their captions. Only a page shows them."""
+class Drawn:
+    """What a page shows by a `macro` of parts.html. Other formats give the blocks `instead`."""
 
-    scenes: Sequence[tuple[str, Scene]]
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Cases:
-    """Rows to look at, as (`words.row_name`, caption). A page adds their images, if it has any."""
-
-    title: str
-    rows: Sequence[tuple[str, str]]
-
-    @classmethod
-    def of(cls, title: str, examples: Sequence[Example], classes: Sequence[Any]) -> Cases:
-        names = ["" if e.label is None else words.class_name(classes[e.label]) for e in examples]
-        return cls(title, list(zip(map(words.row_name, examples), names, strict=True)))
-
-    @property
-    def text(self) -> str:
-        rows = (f"{name} ({caption})" if caption else name for name, caption in self.rows)
-        return f"{self.title}: {', '.join(rows)}." * bool(self.rows)
+    macro: str
+    content: Any
+    instead: Sequence[Block] = ()
 
 
-@dataclass(frozen=True)
-class Branch:
-    """One line of a tree in text: its connecting lines, and what follows them."""
-
-    guides: str
-    text: str
-    leaky: bool
+def pictures(charts: Iterable[tuple[str, Chart]], note: str = "") -> Drawn:
+    """Charts under their captions."""
+    return Drawn("charts", (list(charts), note))
 
 
-@dataclass(frozen=True)
-class Branches:
-    lines: Sequence[Branch]
+def cases(title: str, rows: Sequence[tuple[Row, str]]) -> Drawn:
+    """Rows to look at, each with a caption. A page adds their images, if it has any."""
+    names = (words.row_name(row) + f" ({caption})" * bool(caption) for row, caption in rows)
+    return Drawn("cases", (title, rows), [Paragraph(f"{title}: {', '.join(names)}.")] * bool(rows))
+
+
+def examples(title: str, rows: Sequence[Example], classes: Sequence[Any]) -> Drawn:
+    """Cases with their classes."""
+    names = ["" if row.label is None else words.class_name(classes[row.label]) for row in rows]
+    return cases(title, list(zip(rows, names, strict=True)))
+
+
+def flattened(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Each block, and after one that is drawn those that stand for it."""
+    for block in blocks:
+        yield block
+        if isinstance(block, Drawn):
+            yield from flattened(block.instead)
 
 
 @dataclass(frozen=True)
@@ -125,10 +116,7 @@ class TableColumn(Generic[Record]):
         meaning: a sentence for readers who do not know the title.
         bar: whether a page also draws the figure as a bar.
         minor: whether a terminal leaves the column out for want of room.
-        long: whether a terminal may put the text under a record's figures, not between them.
         flagged: whether a record's figure is a flagged leak. If not, its bar is faint.
-        is_kept: whether it stays even if it says nothing.
-        starred: whether a flagged figure has a star.
     """
 
     title: str
@@ -137,10 +125,7 @@ class TableColumn(Generic[Record]):
     meaning: str = ""
     bar: bool = False
     minor: bool = False
-    long: bool = False
     flagged: Callable[[Record], bool] = lambda _record: True
-    is_kept: bool = False
-    starred: bool = False
 
     def says_something(self, records: Sequence[Record]) -> bool:
         """A column of blanks does not, and nor do bars that are all of no length."""
@@ -150,8 +135,7 @@ class TableColumn(Generic[Record]):
         return any(value not in (None, "") for value in values)
 
     def text(self, record: Record) -> str:
-        star = "* " if self.starred and self.flagged(record) else ""
-        return star + (self.spell or str)(self.value(record))
+        return (self.spell or str)(self.value(record))
 
 
 @dataclass(frozen=True)
@@ -165,7 +149,7 @@ class Table:
     @classmethod
     def of(cls, records: Sequence[Record], *columns: TableColumn[Record]) -> Table:
         """A column that says nothing is left out."""
-        filled = [column for column in columns if column.is_kept or column.says_something(records)]
+        filled = [column for column in columns if column.says_something(records)]
         return cls(filled if records else columns, records)
 
     def head(self, most: int | None) -> Table:
@@ -182,15 +166,4 @@ class Table:
         return max((c.value(record) or 0.0 for c in barred for record in self.records), default=0.0)
 
 
-Block: TypeAlias = (
-    ShortAnswer
-    | Heading
-    | Paragraph
-    | Bullets
-    | Answers
-    | Steps
-    | Pictures
-    | Cases
-    | Branches
-    | Table
-)
+Block: TypeAlias = Heading | Paragraph | Bullets | Lines | Facts | Table | Drawn

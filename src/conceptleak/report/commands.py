@@ -8,7 +8,7 @@ from dataclasses import replace
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.refinement import RefinementRecord
-from conceptleak.report.blocks import Answers, Block, Bullets, Paragraph, ShortAnswer, Step, Steps
+from conceptleak.report.blocks import Block, Bullets, Facts, Paragraph, Step
 
 _KEYWORDS = {
     "--exact-truth": "exact_truth=True",
@@ -39,13 +39,9 @@ def for_reader(block: Block, *, shell: bool) -> Block:
     if shell:
         return block
     match block:
-        case ShortAnswer():
+        case Facts():
             lines = [(label, _keywords(text)) for label, text in block.lines]
             return replace(block, lines=lines, steps=list(map(_in_python, block.steps)))
-        case Steps():
-            return Steps(list(map(_in_python, block.items)))
-        case Answers():
-            return Answers([replace(one, detail=_keywords(one.detail)) for one in block.items])
         case Bullets():
             return Bullets(list(map(_keywords, block.items)))
         case Paragraph():

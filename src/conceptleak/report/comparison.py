@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import Any
 
 from conceptleak.findings.audit import Basis
-from conceptleak.findings.comparison import (
-    ComparedAudit,
-    ComparedConcept,
-    ComparedPath,
-    ComparisonRecord,
-    ConceptFigures,
-    PathFigures,
-)
+from conceptleak.findings.comparison import ComparedAudit, ComparisonRecord
 from conceptleak.report import audit_text, differences, method_text, words
 from conceptleak.report.blocks import (
     Block,
     Bullets,
     Heading,
     Paragraph,
-    Pictures,
     Table,
     TableColumn,
+    pictures,
 )
 from conceptleak.report.comparison_answer import short_answer
-from conceptleak.report.drawing import ranges
 from conceptleak.report.words import count, decimal
-
-_Compared: TypeAlias = ComparedPath | ComparedConcept
 
 _DIFFERENCE_KEY = (
     "Paired on the same rows, as annotated. Each interval is for one difference. p allows for all "
@@ -46,19 +36,16 @@ def _warnings(comparison: ComparisonRecord) -> list[str]:
 
 
 def audit_table(comparison: ComparisonRecord) -> Table:
-    unit = "In bits."
     return Table.of(
         comparison.audits,
         TableColumn("Audit", lambda audit: audit.name),
         TableColumn("Verdict", lambda audit: audit_text.VERDICTS[audit.verdict]),
         TableColumn("Rows", lambda audit: audit.n_rows, count),
-        TableColumn("Leakage", lambda audit: audit.leakage.bits, decimal, unit),
-        TableColumn("Lower bound", lambda audit: _bound(audit, "exact"), decimal, unit),
-        TableColumn("Cautious estimate", lambda audit: _bound(audit, "model_based"), decimal, unit),
-        TableColumn("Ceiling", lambda audit: audit.leakage.ceiling_bits, decimal, unit),
-        TableColumn(
-            "After thresholding", lambda audit: audit.leakage.thresholded_bits, decimal, unit
-        ),
+        TableColumn("Leakage", lambda audit: audit.leakage.bits, decimal),
+        TableColumn("Lower bound", lambda audit: _bound(audit, "exact"), decimal),
+        TableColumn("Cautious estimate", lambda audit: _bound(audit, "model_based"), decimal),
+        TableColumn("Ceiling", lambda audit: audit.leakage.ceiling_bits, decimal),
+        TableColumn("After thresholding", lambda audit: audit.leakage.thresholded_bits, decimal),
     )
 
 
@@ -66,103 +53,46 @@ def _bound(audit: ComparedAudit, basis: Basis) -> float | None:
     return audit.leakage.lower_bits if audit.basis == basis else None
 
 
-def path_table(comparison: ComparisonRecord) -> Table:
-    same_trees = all(all(path.audits) for path in comparison.paths)
+def _side_by_side(comparison: ComparisonRecord, title: str, parts: Sequence[Any]) -> Table:
+    """Each audit's leakage in each path or concept, the largest first."""
 
-    def carriers(path: ComparedPath) -> str:
-        audits_of: dict[str, list[str]] = {}
-        for audit, figures in zip(comparison.audits, path.audits, strict=True):
-            if figures and figures.carriers:
-                audits_of.setdefault(figures.carriers[0], []).append(audit.name)
-        return ", ".join(
-            name if len(audits) == len(path.audits) else f"{name} ({words.listed(audits, 2)})"
-            for name, audits in audits_of.items()
-        )
+    def weight(own: Any) -> float:
+        return float(own.share_bits if title == "Rule" else own.bits or 0)
+
+    def column(at: int, name: str) -> TableColumn[Any]:
+        def text(part: Any) -> str:
+            if not (own := part.audits[at]):
+                return words.UNDEFINED
+            return "* " * (own.detected and round(own.bits or 0, 3) > 0) + decimal(own.bits)
+
+        return TableColumn(name, text, str)
 
     return Table.of(
-        sorted(comparison.paths, key=lambda path: -max(f.share_bits for f in path.audits if f)),
-        TableColumn(
-            "Path", lambda path: _agreed([f.id for f in path.audits if f and same_trees]), count
-        ),
-        TableColumn("Rule", lambda path: path.rule, long=True),
-        TableColumn("Rows", lambda path: _agreed([f.n_rows for f in path.audits if f]), count),
-        *_leakage_columns(comparison),
-        TableColumn("Main carrier", carriers, minor=True),
+        sorted(parts, key=lambda part: -max(map(weight, filter(None, part.audits)))),
+        TableColumn(title, lambda part: part.rule if title == "Rule" else part.name),
+        *(column(at, audit.name) for at, audit in enumerate(comparison.audits)),
     )
 
 
-def _agreed(values: Sequence[int]) -> int | None:
-    return values[0] if len(set(values)) == 1 else None
-
-
-def concept_table(comparison: ComparisonRecord) -> Table:
-    def most_bits(concept: ComparedConcept) -> float:
-        return max(figures.bits or 0 for figures in concept.audits if figures)
-
-    name = TableColumn[ComparedConcept]("Concept", lambda concept: concept.name)
-    ranked = sorted(comparison.concepts, key=most_bits, reverse=True)
-    return Table([name, *_leakage_columns(comparison)], ranked)
-
-
-def _is_flagged(figures: PathFigures | ConceptFigures | None) -> bool:
-    """A star beside 0.000 would point at nothing."""
-    return figures is not None and figures.detected and round(figures.bits or 0, 3) > 0
-
-
-def _leakage_columns(comparison: ComparisonRecord) -> list[TableColumn[_Compared]]:
-    def column(at: int, name: str) -> TableColumn[_Compared]:
-        return TableColumn(
-            name,
-            lambda part: figures.bits if (figures := part.audits[at]) else None,
-            decimal,
-            bar=True,
-            is_kept=True,
-            flagged=lambda part: _is_flagged(part.audits[at]),
-            starred=True,
-        )
-
-    columns = [column(at, audit.name) for at, audit in enumerate(comparison.audits)]
-    if len(columns) != 2:
-        return columns
-
-    def change(part: _Compared) -> float | None:
-        first, second = (column.value(part) for column in columns)
-        return None if first is None or second is None else second - first
-
-    def signed(value: float | None) -> str:
-        return words.UNDEFINED if value is None else f"{value:+z.3f}"
-
-    return [*columns, TableColumn("Change", change, signed, "The second minus the first.")]
-
-
-def summary(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
-    yield (table := differences.table(comparison))
-    if legend := differences.legend(comparison, table.records):
-        yield Paragraph(legend, "quiet")
-    yield short_answer(comparison, full=full)
-
-
-def sections(comparison: ComparisonRecord) -> dict[str, list[Block]]:
-    """All that follows the summary, by heading."""
-    charts = Pictures([("", ranges.draw(one)) for one in differences.charts(comparison).values()])
-    found: dict[str, list[Block]] = {}
-    if comparison.differences:
-        paired = Paragraph(_DIFFERENCE_KEY, "quiet")
-        found["Differences"] = [charts, differences.difference_table(comparison), paired]
-    units = Paragraph("Leakage, its bound and its ceiling are in bits.", "quiet")
-    found["Audits"] = [*[charts] * (not found), audit_table(comparison), units]
-    if notes := _warnings(comparison):
-        found["Warnings"] = [Bullets(notes)]
-    if any(audit.leakage.bits for audit in comparison.audits):
-        n_shared, key = sum(all(path.audits) for path in comparison.paths), _KEY
-        if n_shared < len(comparison.paths):
-            key += f" The trees differ: {n_shared:,} of their rules are in every audit."
-        found["Paths"] = [path_table(comparison), Paragraph(key, "quiet")]
-        found["Concepts"] = [concept_table(comparison)]
-    return found | {"Method": [Paragraph(method_text.of_comparison(comparison))]}
-
-
 def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
-    yield from summary(comparison, full=full)
-    for heading, blocks in sections(comparison).items() if full else ():
-        yield from (Heading(heading), *blocks)
+    answer, table = short_answer(comparison, full=full), differences.table(comparison)
+    legend = differences.legend(comparison, table.records)
+    summary: list[Block] = [table, *[Paragraph(legend, "quiet")] * bool(legend)]
+    # On a terminal the last lines are the ones in view, and on a page the first.
+    yield from [answer, *summary] if full else [*summary, answer]
+    if not full:
+        return
+    yield pictures(("", chart) for chart in differences.charts(comparison).values())
+    if comparison.differences:
+        yield from (Heading("Differences", "Differences"), differences.difference_table(comparison))
+        yield Paragraph(_DIFFERENCE_KEY, "quiet")
+    yield from (Heading("Audits", "Audits"), audit_table(comparison))
+    yield from (Paragraph("Figures are in bits.", "quiet"), Bullets(_warnings(comparison)))
+    if any(audit.leakage.bits for audit in comparison.audits):
+        yield from (Heading("Paths", "Paths"), Paragraph(_KEY, "quiet"))
+        yield from (
+            _side_by_side(comparison, "Rule", comparison.paths),
+            Heading("Concepts", "Concepts"),
+        )
+        yield _side_by_side(comparison, "Concept", comparison.concepts)
+    yield from (Heading("Method"), Paragraph(method_text.of_comparison(comparison)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.comparison import ComparisonRecord, Difference
 from conceptleak.report import differences, words
-from conceptleak.report.blocks import ShortAnswer, Step, Tone
+from conceptleak.report.blocks import ShortAnswer, Step
 from conceptleak.report.differences import PERFORMANCE, is_disputed, is_found, words_for
 from conceptleak.report.metrics import METRICS
 
@@ -39,7 +39,6 @@ _LOOK = Step(
 def short_answer(comparison: ComparisonRecord, *, full: bool) -> ShortAnswer:
     tested = differences.shown(comparison) or comparison.differences
     of_leakage = [one for one in tested if one.measure not in PERFORMANCE]
-    tone: Tone = "unsure"
     if not tested:
         verdict, headline, lines, step = "Not tested", _verdicts(comparison), [], _TEST
     elif best := _clearest([one for one in of_leakage if is_found(one)]):
@@ -67,7 +66,7 @@ def short_answer(comparison: ComparisonRecord, *, full: bool) -> ShortAnswer:
     lines += [("Warning", note) for note in comparison.notes]
     if not full and (warned := [audit.name for audit in comparison.audits if audit.warnings]):
         lines.append(("Warning", f"There are warnings on {words.listed(warned)}: see --verbose."))
-    return ShortAnswer(verdict, headline, tone, lines, [step])
+    return ShortAnswer(lines, [step], verdict=verdict, headline=headline, tone="unsure")
 
 
 def _verdicts(comparison: ComparisonRecord) -> str:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
 
 from conceptleak.report import words
 from conceptleak.report.drawing.scene import heat, print_colours
-from conceptleak.report.tree import NodeView, TreeView
+from conceptleak.report.tree import TreeView
 
 # Graphviz reads backslash codes and HTML entities even inside quotes.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
@@ -15,51 +14,28 @@ _LONGEST_LINE = 80
 
 
 def to_dot(tree: TreeView, path: int | None = None) -> str:
-    return "\n".join(_statements(tree, tree.alone(path))) + "\n"
-
-
-def _statements(tree: TreeView, nodes: list[NodeView]) -> Iterator[str]:
-    colours = print_colours()
-    yield "digraph tree {"
-    yield '  graph [fontname="Helvetica", fontsize=10, ordering=out, nodesep=0.2, ranksep=0.35];'
-    yield '  node [fontname="Helvetica", fontsize=10, shape=box, style=filled];'
-    yield f'  edge [fontname="Helvetica", fontsize=10, arrowsize=0.6, color="{colours["line"]}"];'
-    for node in nodes:
-        yield f"  {_name(node)} [label={_quoted(*_lines(tree, node))}, {_look(tree, node)}];"
+    lines = [
+        "digraph tree {",
+        "  graph [ordering=out, nodesep=0.2, ranksep=0.35];",
+        '  node [fontname="Helvetica", fontsize=10, shape=box, style=filled];',
+        '  edge [fontname="Helvetica", fontsize=10, arrowsize=0.6];',
+    ]
+    for node in tree.alone(path):
+        colours, own = print_colours(), node.finding
+        label = _quoted(
+            f"Path {node.path}" * node.is_end,
+            str(own.concept) if node.children else tree.answer(own),
+            words.counted(node.n_rows, "row"),
+            f"{tree.measure.lower()} {words.bits(node.bits)}" * bool(node.bits),
+        )
+        fill = heat(node.bits, tree.largest) or ("leak-wash" if node.is_leaky else "hard-wash")
+        lines.append(f'  n{own.id} [label={label}, fillcolor="{colours[fill]}"];')
         if node.parent is not None:
-            leaky = f', style=dashed, color="{colours["leak"]}"' if node.is_leaky else ""
-            label = _quoted(node.text, node.rank)
-            yield f"  {_name(node.parent)} -> {_name(node)} [label={label}{leaky}];"
-    for node in nodes:
-        if node.is_end and node.children:
-            members = "; ".join(map(_name, node.walk()))
-            look = f'style="rounded,dashed"; color="{colours["leak"]}"; labeljust=l'
-            yield f'  subgraph cluster_{_name(node)} {{ label="leaky"; {look}; {members}; }}'
-    yield "}"
-
-
-def _lines(tree: TreeView, node: NodeView) -> Iterator[str]:
-    if node.is_end:
-        yield f"Path {node.path}"
-    yield str(node.finding.concept) if node.children else tree.answer(node.finding)
-    yield words.counted(node.n_rows, "row")
-    if node.is_end and node.flagged:
-        yield f"{tree.measure.lower()} {words.bits(node.bits)}"
-
-
-def _look(tree: TreeView, node: NodeView) -> str:
-    kind = node.finding.kind
-    stroke, fill = {"hard": ("hard", "hard-wash"), "leaky": ("leak", "leak-wash")}.get(
-        kind, ("line", "paper")
-    )
-    shade = heat(node.bits, tree.largest) if node.is_end and node.flagged else None
-    style = ', style="filled,rounded,dashed"' if kind == "leaky" else ""
-    colours = print_colours()
-    return f'color="{colours[stroke]}", fillcolor="{colours[shade or fill]}"{style}'
-
-
-def _name(node: NodeView) -> str:
-    return f"n{node.finding.id}"
+            look = f', style=dashed, color="{colours["leak"]}"' * node.is_leaky
+            lines.append(
+                f"  n{own.parent} -> n{own.id} [label={_quoted(node.text, node.rank)}{look}];"
+            )
+    return "\n".join([*lines, "}", ""])
 
 
 def _quoted(*lines: str) -> str:

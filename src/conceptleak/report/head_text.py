@@ -7,14 +7,21 @@ from collections.abc import Iterator, Sequence
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.head import CarrierReliance, HeadFindings, MetricFindings, Reliance
 from conceptleak.report import audit_text, words
-from conceptleak.report.blocks import Block, Cases, Heading, Paragraph, Pictures, Table, TableColumn
-from conceptleak.report.drawing import ranges
-from conceptleak.report.drawing.bars import Bar
-from conceptleak.report.drawing.charts import Range, RangeChart
+from conceptleak.report.blocks import (
+    Block,
+    Drawn,
+    Heading,
+    Paragraph,
+    Table,
+    TableColumn,
+    cases,
+    pictures,
+)
+from conceptleak.report.drawing.charts import Range, RangeChart, bar
 from conceptleak.report.metrics import METRICS, MetricWords
 from conceptleak.report.words import counted, decimal, interval, percent
 
-MOST_ROWS = 10
+_MOST_ROWS = 10
 _MOST_RANGES = 10
 _KEY = (
     "Rows with the same true concepts swap their predictions. Without leakage that changes "
@@ -59,7 +66,7 @@ def _covers_fewer(head: HeadFindings) -> bool:
     return figures.overall is not None and rough(figures.overall) != rough(figures.value)
 
 
-def performance_bars(audit: AuditRecord, head: HeadFindings) -> tuple[str, list[Bar]]:
+def performance(audit: AuditRecord, head: HeadFindings) -> RangeChart:
     """The leading metric, as it is and as it would be."""
     metric, figures = METRICS[head.leading_metric], head.leading
     some = f", on {counted(head.n_rows, 'row')}" * _covers_fewer(head)
@@ -75,11 +82,8 @@ def performance_bars(audit: AuditRecord, head: HeadFindings) -> tuple[str, list[
         (f"A new head on true concepts{some}", figures.best_on_concepts, "line"),
     ]
     start = 0.5 if head.leading_metric == "auc" else 0.0
-    return metric.title + ", from 0.5 (chance) to 1" * bool(start), [
-        Bar(name, (value - start) / (1 - start), metric.rough(value), colour)
-        for name, value, colour in parts
-        if value is not None
-    ]
+    bars = [bar(name, x, metric.rough(x), hue, start) for name, x, hue in parts if x is not None]
+    return RangeChart(bars, metric.title, is_percent=metric.is_share)
 
 
 def as_shown(audit: AuditRecord) -> str:
@@ -162,17 +166,17 @@ def _largest(
     return RangeChart(rows[:_MOST_RANGES], f"Reliance in {metric.name}", 0.0, metric.is_share)
 
 
-def cases(audit: AuditRecord) -> Cases:
+def _cases(audit: AuditRecord, head: HeadFindings) -> Drawn:
     def name(label: object) -> str:
         is_number = audit.target_kind == "numeric" and isinstance(label, float | int)
         return f"{label:.4g}" if is_number else words.class_name(label)
 
-    return Cases(
+    return cases(
         "The rows whose decisions rest most on leakage, with what the model says, and what it "
         "usually says for the same true concepts",
         [
-            (words.row_name(row), f"{name(row.prediction)}; usually {name(row.usual_prediction)}")
-            for row in (audit.head.rows[:MOST_ROWS] if audit.head else [])
+            (row, f"{name(row.prediction)}; usually {name(row.usual_prediction)}")
+            for row in head.rows[:_MOST_ROWS]
         ],
     )
 
@@ -180,7 +184,7 @@ def cases(audit: AuditRecord) -> Cases:
 def outline(audit: AuditRecord) -> Iterator[Block]:
     if not (head := audit.head):
         return
-    yield from (Heading("The model's own predictions"), _metrics_table(audit, head))
+    yield from (Heading("The model's own predictions", "Model"), _metrics_table(audit, head))
     if head.leading.reliance is not None:
         yield Paragraph(_KEY, "quiet")
     notes = [as_shown(audit)]
@@ -198,10 +202,10 @@ def outline(audit: AuditRecord) -> Iterator[Block]:
     if text := words.joined(*notes):
         yield Paragraph(text)
     if audit_text.state(audit, "reliance") in ("found", "misleading"):
-        scenes = [
-            (f"By {key.partition('_by_')[2] or 'path'}", ranges.draw(chart))
+        drawn = [
+            (f"By {key.partition('_by_')[2] or 'path'}", chart)
             for key, chart in charts(audit).items()
             if len(chart.ranges) > 1
         ]
-        yield Pictures(scenes, "Where the reliance is largest, with 95% intervals.")
-        yield cases(audit)
+        yield pictures(drawn, "Where the reliance is largest, with 95% intervals.")
+        yield _cases(audit, head)

@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from conceptleak.report.blocks import (
-    Answers,
-    Block,
-    Branches,
-    Bullets,
-    Cases,
-    Heading,
-    Paragraph,
-    Pictures,
-    ShortAnswer,
-    Steps,
-    Table,
-)
+from conceptleak.report import blocks as parts
+from conceptleak.report.blocks import Block, Facts, ShortAnswer, Table
 from conceptleak.report.words import visible
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;"}
@@ -42,45 +31,29 @@ def escape(text: str) -> str:
 
 
 def to_markdown(title: str, blocks: Iterable[Block]) -> str:
-    return "\n\n".join([f"# {escape(title)}", *filter(None, map(_block, blocks))]) + "\n"
+    written = (text for block in parts.flattened(blocks) for text in _paragraphs(block) if text)
+    return "\n\n".join([f"# {escape(title)}", *written]) + "\n"
 
 
-def _block(block: Block) -> str:
+def _paragraphs(block: Block) -> Iterator[str]:
+    """Code is indented, and so has no fence that its text could close."""
     match block:
-        case ShortAnswer():
-            lines = (f"- **{label}:** {escape(text)}" for label, text in block.lines)
-            steps = ["**Next:**", _block(Steps(block.steps))] * bool(block.steps)
-            headline = f"**{block.verdict}. {escape(block.headline)}**"
-            return "\n\n".join(filter(None, [headline, "\n".join(lines), *steps]))
-        case Heading():
-            return f"## {escape(block.text)}"
-        case Paragraph(tone="plain" | "quiet"):
-            return escape(block.text)
-        case Paragraph():
-            return f"**{escape(block.text)}**"
-        case Bullets():
-            return "\n".join(f"- {escape(item)}" for item in block.items)
-        case Answers():
-            return "\n".join(
-                f"- {escape(answer.question)} **{escape(answer.short)}.** {escape(answer.detail)}"
-                for answer in block.items
-            )
-        case Steps():
-            # An indented block of code has no fence that its text could close.
-            return "\n\n".join(
-                f"{number}. {escape(step.text)}\n\n       {step.code}".rstrip()
-                for number, step in enumerate(block.items, start=1)
-            )
-        case Cases():
-            return escape(block.text)
-        case Pictures():
-            return ""
-        case Branches():
-            return "\\\n".join(
-                line.guides.replace(" ", "\N{EN SPACE}") + escape(line.text) for line in block.lines
-            )
+        case parts.Heading():
+            yield f"## {escape(block.text)}"
+        case parts.Paragraph():
+            yield escape(block.text)
+        case parts.Bullets():
+            yield "\n".join(f"- {escape(item)}" for item in block.items)
+        case parts.Lines():
+            yield "\n".join(f"    {visible(line)}" for line in block.items)
+        case Facts():
+            if isinstance(block, ShortAnswer):
+                yield f"**{block.verdict}. {escape(block.headline)}**"
+            yield "\n".join(f"- **{label}:** {escape(text)}" for label, text in block.lines)
+            for step in block.steps:
+                yield f"**Next:** {escape(step.text)}\n\n    {step.code}".rstrip()
         case Table():
-            return _table(block)
+            yield _table(block)
 
 
 def _table(table: Table) -> str:

@@ -8,9 +8,7 @@ from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import ScoreProfile
 from conceptleak.report import audit_text, words
-from conceptleak.report.blocks import Block, Cases, Paragraph, Pictures
-from conceptleak.report.drawing import ranges
-from conceptleak.report.drawing.bars import Bar
+from conceptleak.report.blocks import Block, Paragraph, examples, pictures
 from conceptleak.report.drawing.charts import Range, RangeChart
 from conceptleak.report.words import counted, decimal, percent
 
@@ -44,11 +42,6 @@ def worst_concepts(audit: AuditRecord) -> list[AuditedConcept]:
     return [by_name[name] for name in audit.meaning.worst[:3]] if audit.meaning and is_found else []
 
 
-def worst_bars(audit: AuditRecord) -> list[Bar]:
-    shares = [(c.name, c.named_share.estimate) for c in worst_concepts(audit) if c.named_share]
-    return [Bar(name, share, share_text(share), "hard") for name, share in shares]
-
-
 def location(audit: AuditRecord) -> str:
     assert audit.meaning
     n_impure, scores = len(audit.meaning.worst), counted(audit.meaning.n_concepts, "score")
@@ -69,10 +62,9 @@ def finding(audit: AuditRecord, concept: AuditedConcept) -> str:
     return text
 
 
-def profiles(audit: AuditRecord) -> list[ScoreProfile]:
-    return (
-        audit.meaning.profiles[:_MOST_PROFILES] if audit.meaning and worst_concepts(audit) else []
-    )
+def _profiles(audit: AuditRecord) -> list[ScoreProfile]:
+    found = audit.meaning.profiles if audit.meaning and worst_concepts(audit) else []
+    return [profile for profile in found[:_MOST_PROFILES] if profile.spreads]
 
 
 def profile_chart(audit: AuditRecord, profile: ScoreProfile) -> RangeChart:
@@ -97,22 +89,22 @@ def profile_chart(audit: AuditRecord, profile: ScoreProfile) -> RangeChart:
     )
 
 
-def charts(audit: AuditRecord) -> dict[str, RangeChart]:
+def named_shares(audit: AuditRecord, most: int) -> RangeChart:
+    """Of all the scores, and then of the most impure."""
     shares = [(c.name, c.named_share) for c in audit.concepts if c.named_share]
     shares.sort(key=lambda pair: pair[1].estimate)
     if audit.meaning and audit.meaning.named_share:
         shares.insert(0, ("All scores", audit.meaning.named_share))
-    rows = [Range(name, s.estimate, (s.low, s.high)) for name, s in shares[:_MOST_CONCEPTS]]
-    found = {"named_share": RangeChart(rows, "Named share", 1.0, True)} if rows else {}
-    return found | {p.concept: profile_chart(audit, p) for p in profiles(audit) if p.spreads}
+    rows = [
+        Range(name, s.estimate, (s.low, s.high), text=share_text(s.estimate)) for name, s in shares
+    ]
+    return RangeChart(rows[:most], "Named share", 1.0, True)
 
 
-def _ends(audit: AuditRecord, profile: ScoreProfile) -> tuple[str, str]:
-    """The truth of the rows that the profile's column should score low, and high."""
-    kind = next(concept.kind for concept in audit.concepts if concept.name == profile.concept)
-    if kind in ("ordinal", "continuous"):
-        return "in the lower half", "in the upper half"
-    return "absent", "present"
+def charts(audit: AuditRecord) -> dict[str, RangeChart]:
+    found = {"named_share": named_shares(audit, _MOST_CONCEPTS)}
+    found |= {profile.concept: profile_chart(audit, profile) for profile in _profiles(audit)}
+    return {name: chart for name, chart in found.items() if chart.ranges}
 
 
 def outline(audit: AuditRecord) -> Iterator[Block]:
@@ -121,20 +113,13 @@ def outline(audit: AuditRecord) -> Iterator[Block]:
             f"Within one class, the scores tell their concepts with an AUC of "
             f"{decimal(auc.estimate, 2)}; recognising the class alone would give 0.5."
         )
-    shown = [profile for profile in profiles(audit) if profile.spreads]
-    yield Pictures(
-        [(profile.concept, ranges.draw(profile_chart(audit, profile))) for profile in shown],
+    yield pictures(
+        [(profile.concept, profile_chart(audit, profile)) for profile in _profiles(audit)],
         "The most impure scores, within each true state: the median, the middle half of the rows, "
         "and their number. A pure score would be level within each state.",
     )
-    for profile in shown:
-        low, high = _ends(audit, profile)
-        sides = (
-            (f"scores highest though truly {low}", profile.too_high),
-            (f"scores lowest though truly {high}", profile.too_low),
-        )
-        yield from (
-            Cases.of(f"Where {profile.column} {title}", examples, audit.classes)
-            for title, examples in sides
-            if examples
-        )
+    for profile in _profiles(audit):
+        for how, rows in (("high", profile.too_high), ("low", profile.too_low)):
+            yield examples(
+                f"Where {profile.column} scores too {how} for its truth", rows, audit.classes
+            )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from conceptleak.findings.audit import AuditRecord, State, TargetRecord, Undisputed
 from conceptleak.report import audit_text, words
-from conceptleak.report.blocks import Answer, Answers
+from conceptleak.report.blocks import Facts
 from conceptleak.report.meaning_text import share_text
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.words import bits, percent
@@ -133,8 +133,8 @@ def _figure(audit: AuditRecord, key: str) -> _Figure | None:
     return _MEASURES[key][1](audit, sure or Undisputed(n_rows=0, n_annotated=0))
 
 
-def evidence(audit: AuditRecord) -> Answers:
-    answers = []
+def evidence(audit: AuditRecord) -> Facts:
+    lines = []
     for key, (question, _) in _MEASURES.items():
         state, figure = audit_text.state(audit, key), _figure(audit, key)
         short = f"{_STATES[state]}: {figure.amount}" if figure else "No answer"
@@ -143,8 +143,8 @@ def evidence(audit: AuditRecord) -> Answers:
         if key == "leakage" and audit.concepts_decide_label and not figure:
             short = "Nothing is left to read"
         detail = words.joined(why, _sureness(audit, figure) if figure else None)
-        answers.append(Answer(question, short, detail, audit_text.STATE_TONES[state]))
-    return Answers(answers)
+        lines.append((key.capitalize(), words.joined(question, f"{short}.", detail)))
+    return Facts(lines)
 
 
 def _sureness(audit: AuditRecord, figure: _Figure) -> str:

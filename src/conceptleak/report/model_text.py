@@ -10,11 +10,9 @@ from conceptleak.findings.concepts import ConceptQuality
 from conceptleak.findings.evaluation import PathEvaluation
 from conceptleak.findings.model import ModelPath, ModelRecord, Revision
 from conceptleak.findings.tree import Node
-from conceptleak.report import study_text, words
+from conceptleak.report import path_view, study_text, words
 from conceptleak.report.blocks import (
     Block,
-    Branch,
-    Branches,
     Bullets,
     Heading,
     Paragraph,
@@ -24,7 +22,10 @@ from conceptleak.report.blocks import (
     TableColumn,
     Tone,
 )
-from conceptleak.report.quality import QUALITY_COLUMNS
+from conceptleak.report.drawing.charts import Chart, Range, RangeChart
+from conceptleak.report.path_view import PathView
+from conceptleak.report.quality import QUALITY_COLUMNS, reliability
+from conceptleak.report.splits import SplitView
 from conceptleak.report.tree import TreeView, prediction
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
@@ -39,6 +40,7 @@ _RECOUNTED = (
     "Its sub-trees were fitted on the rows that predicted concepts send to them, so they read the "
     "encoder's mistakes as signs of the label. That holds for this encoder alone."
 )
+_WHERE = "These paths add most to the tree gain. Veto the splits that make no sense to an expert."
 _UNSAVED = "Your head is not in the model's file, so rows must bring its predictions."
 
 
@@ -101,7 +103,7 @@ def short_answer(model: ModelRecord) -> ShortAnswer:
     is_cleared = scored and scored.reliance and (scored.reliance.low or 1) < 0
     tone: Tone = "clear" if is_cleared else "unsure"
     tone = tone if verdict == "Hard rules only" else "leak"
-    return ShortAnswer(verdict, headline, tone, lines, list(_steps(model)))
+    return ShortAnswer(lines, list(_steps(model)), verdict=verdict, headline=headline, tone=tone)
 
 
 def _steps(model: ModelRecord) -> Iterator[Step]:
@@ -172,7 +174,7 @@ def path_table(model: ModelRecord) -> Table:
     return Table.of(
         ranked_paths(model),
         TableColumn("Path", lambda path: path.id, str),
-        TableColumn("Rule", lambda path: path.rule, long=True),
+        TableColumn("Rule", lambda path: path.rule),
         TableColumn("Rows", lambda path: path.n_rows, count, "Training rows."),
         TableColumn(
             "Hard prediction",
@@ -180,10 +182,7 @@ def path_table(model: ModelRecord) -> Table:
             meaning="With its share of the training rows.",
         ),
         study_text.PATH_GAIN,
-        TableColumn(
-            "Share", lambda path: path.share_bits, decimal, "Bits that it adds to the total."
-        ),
-        TableColumn("Leaky splits on", carriers),
+        TableColumn("Leaky splits on", carriers, minor=True),
         TableColumn("Encoder", lambda path: path.use if len(model.encoders) > 1 else ""),
         TableColumn("Admitted", lambda path: "yes" * (path.use == "head")),
         scored(
@@ -306,44 +305,47 @@ def _removed(revision: Revision) -> Table:
     )
 
 
-def branches(model: ModelRecord) -> Branches:
-    """The whole tree, a node on each line."""
-    tree, lines = TreeView.of(model), []
-    guides_below = {tree.root: ""}
-    for node in tree.root.walk():
-        guides = ""
-        if node.parent is not None:
-            branch, below = ("└─ ", "   ") if node is node.parent.children[-1] else ("├─ ", "│  ")
-            guides = guides_below[node.parent] + branch
-            guides_below[node] = guides_below[node.parent] + below
-        text = node.text + (f" [leaky] [{node.rank}]" if node.is_leaky else "")
-        if node.is_end:
-            text += f" [path {node.path}]"
-        if not node.children:
-            text += f" → {tree.answer(node.finding)}, {counted(node.n_rows, 'row')}"
-        lines.append(Branch(guides, text, node.is_leaky))
-    return Branches(lines)
+def _view(model: ModelRecord, path: ModelPath) -> PathView:
+    if not path.leaky_splits:
+        return PathView(path, model.classes, without_splits(model, path))
+    table = Table.of(
+        path.leaky_splits,
+        TableColumn("Leaky split", lambda split: split.text),
+        TableColumn("Rows", lambda split: split.n_rows, count),
+        TableColumn("Gain, bits", lambda split: split.gain_bits, decimal),
+    )
+    gains = words.listed(
+        f"{name} {bits(gain)}" for name, gain in (path.gain_by_encoder or {}).items()
+    )
+    details: list[Block] = [table, *[Paragraph(f"Tree gain by encoder: {gains}.")] * bool(gains)]
+    split = SplitView.of_model(model, path)
+    return PathView(path, model.classes, split.finding, True, split, details)
+
+
+def charts(model: ModelRecord) -> dict[str, Chart]:
+    ranges = [Range(f"Path {p.id}", p.tree_gain_bits, colour="leak") for p in ranked_paths(model)]
+    return {"tree_gain": RangeChart(ranges[:15], "Tree gain, bits per row of the path", 0.0)}
 
 
 def outline(model: ModelRecord, *, full: bool) -> Iterator[Block]:
     yield short_answer(model)
     yield from (Paragraph(caution, "unsure") for caution in cautions(model))
+    if full and model.evaluation:
+        yield study_text.metrics_table(model.evaluation)
+    yield from [Paragraph(f"{facts(model)}.", "quiet")] * full
     yield from revisions(model, full=full)
     if full:
-        caveat = study_text.TREE_GAIN_CAVEAT * bool(leaky_paths(model))
-        yield Paragraph(words.joined(f"{facts(model)}.", caveat), "quiet")
-        if model.evaluation:
-            yield from (
-                Heading(f"On {scored_rows(model)}s"),
-                study_text.metrics_table(model.evaluation),
-            )
-        yield from (Heading("Paths, by their share of the tree gain"), path_table(model))
-        yield from (Heading("Tree"), branches(model))
-        yield from (Heading("Concepts"), concept_table(model))
-        yield from (Heading("Settings"), Bullets(settings(model)))
+        views = [_view(model, path) for path in ranked_paths(model)]
+        if leaky_paths(model):
+            yield from (Heading("Where"), Paragraph(f"{_WHERE} {study_text.TREE_GAIN_CAVEAT}"))
+            yield path_view.worst(views)
+        lead = "Hard splits on the concepts lead each row to a path."
+        yield from path_view.sections(TreeView.of(model), path_table(model), views, lead)
+        yield from (Heading("Concepts", "Concepts"), concepts := concept_table(model))
+        yield from (reliability(concepts.records), Heading("Settings"), Bullets(settings(model)))
     if model.frontier:
-        yield Heading(study_text.frontier_title(model.frontier))
+        yield Heading(study_text.frontier_title(model.frontier), "Frontier")
         yield from study_text.frontier_outline(model.frontier, full=full)
     if model.interventions:
-        yield Heading("Accuracy as concepts are corrected")
+        yield Heading("Accuracy as concepts are corrected", "Corrections")
         yield from study_text.interventions_outline(model.interventions, full=full)

@@ -5,50 +5,47 @@ from __future__ import annotations
 import base64
 import hashlib
 import re
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import cache
 from html import escape
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from conceptleak.data.version import __version__
-from conceptleak.findings.result import Result
-from conceptleak.io.outputs import mark
-from conceptleak.report import (
-    audit_outline,
-    audit_tables,
-    audit_text,
-    comparison,
-    head_text,
-    meaning_text,
-    method_text,
-    model_text,
-    short_answer,
-    source_text,
-    study_charts,
-    study_text,
-    words,
-)
-from conceptleak.report.blocks import Bullets
-from conceptleak.report.commands import for_reader
-from conceptleak.report.drawing import bars, curves, svg, trees
+from conceptleak.io.images import Row
+from conceptleak.report import words
+from conceptleak.report.blocks import Block, Drawn, Heading, flattened
+from conceptleak.report.drawing import layout, svg, trees
 from conceptleak.report.drawing.scene import asset
-from conceptleak.report.kinds import KINDS
-from conceptleak.report.path_view import path_views
-from conceptleak.report.thumbnails import Gallery
-from conceptleak.report.tree import TreeView
+from conceptleak.report.thumbnails import Gallery, read_gallery
 
 _NOTEBOOK_HEIGHT = 820
 _FLAG = re.compile(r"\(?--[a-z][a-z-]{0,20}\)?")
 _LONG_NAME, _BREAKS = re.compile(r"\S{20,}"), re.compile(r"_|[^_]{32}")
 
 
-def to_html(result: Result, gallery: Gallery, *, shell: bool) -> str:
-    kind = KINDS[result.kind]
-    template = _environment().select_template([f"{result.kind}.html", "outline.html"])
-    context = {"gallery": gallery, "for_reader": partial(for_reader, shell=shell)}
-    return template.render(context, content=result, kind=kind, title=kind.title) + "\n"
+def to_html(title: str, blocks: Sequence[Block], images: Path | None, stamp: str) -> str:
+    """A card for each heading, and one for what comes before the first."""
+    sections: list[tuple[Heading, list[Block]]] = [(Heading("", "Answer"), [])]
+    for block in blocks:
+        if isinstance(block, Heading):
+            sections.append((block, []))
+        else:
+            sections[-1][1].append(block)
+    gallery = read_gallery(images, _example_rows(blocks)) if images else Gallery()
+    page = _environment().get_template("page.html")
+    return page.render(title=title, sections=sections, gallery=gallery, stamp=stamp) + "\n"
+
+
+def _example_rows(blocks: Sequence[Block]) -> Iterator[Row]:
+    """In the page's order, which puts the most telling first. Those of opened paths come last."""
+    drawn = [block for block in flattened(blocks) if isinstance(block, Drawn)]
+    views = [view for block in drawn if block.macro == "paths" for view in block.content[1]]
+    drawn += [cases for view in views if view.split for cases in view.split.cases()]
+    return (row for block in drawn if block.macro == "cases" for row, _ in block.content[1])
 
 
 def framed(page: str, title: str) -> str:
@@ -72,25 +69,20 @@ def _environment() -> Environment:
     )
     script = "\n".join(map(asset, ("search.js", "tree.js", "table.js", "page.js")))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.filters["svg"] = lambda scene: Markup(svg.inline(scene))
-    environment.filters["breakable"] = _breakable
-    environment.filters["whole_flags"] = _whole_flags
-    environment.filters["as_typed"] = lambda code: Markup(escape(code))  # no marks of direction
-    environment.filters["chart"] = lambda chart: Markup(svg.inline(curves.draw(chart)))
-    environment.filters["type_name"] = lambda part: type(part).__name__
-    modules = [audit_outline, audit_tables, audit_text, bars, comparison, curves]
-    modules += [head_text, meaning_text, method_text, model_text, study_charts, study_text]
-    modules += [short_answer, source_text, trees, words]
+    environment.filters.update(
+        breakable=_breakable,
+        whole_flags=_whole_flags,
+        as_typed=lambda code: Markup(escape(code)),  # no marks of direction
+        chart=lambda chart: Markup(svg.to_svg(layout.draw(chart))),
+        tree=lambda tree: Markup(svg.to_svg(trees.draw(tree, on_page=True))),
+        type_name=lambda part: type(part).__name__,
+    )
     environment.globals.update(
-        style=Markup(asset("palette.css") + svg.colour_classes() + asset("page.css")),
+        style=Markup(asset("palette.css") + svg.recolouring() + asset("page.css")),
         script=Markup(script),
         script_digest=digest,
-        as_bullets=Bullets,
-        mark=mark,
         version=__version__,
-        **{module.__name__.rpartition(".")[2]: module for module in modules},
-        tree_of=TreeView.of,
-        path_views=path_views,
+        words=words,
     )
     return environment
 

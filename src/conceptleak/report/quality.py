@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from conceptleak.findings.concepts import ConceptQuality
-from conceptleak.report.blocks import TableColumn
+from conceptleak.report.blocks import Drawn, TableColumn, pictures
+from conceptleak.report.drawing.charts import Curve, LineChart
 from conceptleak.report.words import decimal, percent
+
+_FEWEST_ROWS = 10  # a smaller bin is mostly chance, and would look like a fault of the encoder
 
 
 def _prevalence(concept: ConceptQuality) -> str:
@@ -25,3 +31,16 @@ QUALITY_COLUMNS: tuple[TableColumn[ConceptQuality], ...] = (
     ),
     TableColumn("Prevalence", _prevalence, minor=True),
 )
+
+
+def reliability(concepts: Sequence[Any]) -> Drawn:
+    """Observed frequency against stated probability, for the three worst calibrated."""
+    honest, charts = Curve("honest", [(0.0, 0.0), (1.0, 1.0)], "line", True, marked=False), []
+    for concept in sorted(concepts, key=lambda concept: -(concept.calibration_error or 0)):
+        bins = [each for each in concept.reliability or [] if each.n_rows >= _FEWEST_ROWS]
+        if bins:
+            own = Curve(concept.name, [(each.score, each.frequency) for each in bins], "hard")
+            charts.append(
+                ("", LineChart([own, honest], "Stated probability", "How often it holds"))
+            )
+    return pictures(charts[:3], "Reliability diagrams of the worst calibrated concepts.")

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 from conceptleak.data.commands import Placeholder
 from conceptleak.findings.control import AgainstRandom, ControlRecord
-from conceptleak.findings.examples import Example
 from conceptleak.findings.refinement import Proposal, RefinementRecord
 from conceptleak.findings.tree import threshold_text
 from conceptleak.report import words
 from conceptleak.report.blocks import (
     Block,
-    Cases,
+    Facts,
     Heading,
     Paragraph,
-    Pictures,
     Step,
-    Steps,
     Table,
     TableColumn,
+    pictures,
 )
 from conceptleak.report.commands import again
-from conceptleak.report.drawing import bars
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
 from conceptleak.report.splits import SplitView
 from conceptleak.report.words import counted, decimal, percent
@@ -40,12 +38,13 @@ def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[
         )
     if notes := " ".join(_notes(refinement)):
         yield Paragraph(notes, "quiet")
+    yield pictures(("", chart) for chart in refinement_charts(refinement).values())
     for index, proposal in enumerate(proposals):
         yield Heading(f"[{index}] {proposal.name}")
         yield Paragraph(_figures(proposal))
         yield from _proposal(refinement, proposal, full=full)
     if proposals:
-        yield from (Heading("What to do next"), Steps([_step(refinement)]))
+        yield from (Heading("What to do next"), Facts(steps=[_step(refinement)]))
 
 
 def _notes(refinement: RefinementRecord) -> Iterator[str]:
@@ -98,29 +97,19 @@ def _figures(proposal: Proposal) -> str:
 
 
 def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -> Iterator[Block]:
-    is_unnamed, classes = proposal.kind == "examples", refinement.classes
-    if proposal.above and proposal.below and proposal.histogram:
-        column, spelt = proposal.column, threshold_text(proposal.threshold)
-        split = SplitView.of(column, spelt, proposal.below, proposal.above, classes)
-        cases = [split.cases(side, f"Where {side.condition}") for side in split.sides]
-        if full:
-            scene = bars.distribution(
-                proposal.histogram, classes, column, proposal.threshold, spelt
-            )
-            yield from (Paragraph(split.contrast_text), Pictures([("", scene)]))
+    if is_unnamed := proposal.kind == "examples":
+        yield Paragraph("To name: what sets these two groups of rows apart?")
+    if not (full or is_unnamed):
+        return
+    if proposal.above and proposal.below:
+        spelt, classes = threshold_text(proposal.threshold), refinement.classes
+        split = SplitView.of(proposal.column, spelt, proposal.below, proposal.above, classes)
+        chart = replace(split, drawn=proposal).chart
+        yield from [Paragraph(split.contrast_text)] * full
+        yield from (pictures([("", chart)] if chart else []), *split.cases())
     else:
         sides = {"With it": proposal.examples_with, "Without it": proposal.examples_without}
-        cases = [Cases(title, [(str(row), "") for row in rows]) for title, rows in sides.items()]
-    if is_unnamed:
-        yield Paragraph("To name: what sets these two groups of rows apart?")
-    if full or is_unnamed:
-        yield from cases
-
-
-def refinement_rows(refinement: RefinementRecord) -> Iterator[Example]:
-    for proposal in refinement.proposals:
-        for side in filter(None, (proposal.below, proposal.above)):
-            yield from side.examples
+        yield from (Paragraph(f"{k}: {', '.join(map(str, v))}.") for k, v in sides.items() if v)
 
 
 def refinement_charts(refinement: RefinementRecord) -> dict[str, Chart]:
@@ -164,6 +153,7 @@ def control_outline(control: ControlRecord, *, full: bool) -> Iterator[Block]:
         f"Against {len(control.soft.random_bits)} random sets, on {control.n_rows:,} rows, under "
         "the same head. Where random concepts do as well, accuracy says nothing of what yours mean."
     )
+    yield pictures(("", chart) for chart in control_charts(control).values())
     yield Table.of(
         parts,
         TableColumn("The head reads", lambda row: row[0]),

@@ -16,15 +16,14 @@ from conceptleak.findings.result import Result
 from conceptleak.io import atomic
 from conceptleak.io.images import check_folder
 from conceptleak.io.outputs import mark
-from conceptleak.report import audit_text, markdown, paper, terminal
+from conceptleak.report import audit_text, markdown, method_text, paper, terminal
 from conceptleak.report.blocks import Block
 from conceptleak.report.commands import for_reader
 from conceptleak.report.dot import to_dot
-from conceptleak.report.drawing import curves, svg, trees
+from conceptleak.report.drawing import layout, svg, trees
 from conceptleak.report.drawing.charts import Chart
 from conceptleak.report.drawing.scene import Scene, stacked
 from conceptleak.report.kinds import KINDS
-from conceptleak.report.thumbnails import Gallery, read_gallery
 from conceptleak.report.tree import TreeView
 
 if TYPE_CHECKING:
@@ -77,16 +76,16 @@ class Rendering:
         """A whole page, which needs no other file and no network."""
         from conceptleak.report import page  # Jinja2 is slow to import, and a terminal needs none
 
-        gallery = Gallery()
-        if self._images:
-            gallery = read_gallery(self._images, self._kind.example_rows(self._result))
-        return page.to_html(self._result, gallery, shell=self._shell)
+        blocks = list(self._blocks(full=True))
+        return page.to_html(self._kind.title, blocks, self._images, mark(self._result.kind))
 
     def method(self) -> str:
         """One sentence that says how an audit or a comparison was made, for a paper."""
-        if self._kind.method is None:
-            raise InputError("Only an audit or a comparison has a sentence of method.")
-        return self._kind.method(self._result)
+        if isinstance(self._result, AuditRecord):
+            return method_text.of_audit(self._result)
+        if isinstance(self._result, ComparisonRecord):
+            return method_text.of_comparison(self._result)
+        raise InputError("Only an audit or a comparison has a sentence of method.")
 
     def plot(self, ax: Axes | None = None, what: str | None = None) -> Axes:
         """Draw a chart on a matplotlib axis, by default a new one, and return that axis.
@@ -138,7 +137,8 @@ class Rendering:
             case "dot":
                 atomic.write_text(file, f"{to_dot(self._tree(), path)}// {stamp}\n")
             case "svg":
-                atomic.write_text(file, f"{svg.standalone(self._scene(path))}<!-- {stamp} -->\n")
+                drawing = svg.to_svg(self._scene(path), is_file=True)
+                atomic.write_text(file, f"{drawing}\n<!-- {stamp} -->\n")
             case _:
                 from conceptleak.report.drawing import figure
 
@@ -151,8 +151,8 @@ class Rendering:
 
     def _scene(self, path: int | None) -> Scene:
         if path is None and not isinstance(self._result, AuditRecord | ModelRecord):
-            return stacked(*map(curves.draw, self._charts().values()), gap=20)
-        return trees.figure(self._tree(), path)
+            return stacked(*map(layout.draw, self._charts().values()), gap=20)
+        return trees.draw(self._tree(), path)
 
     def _tree(self) -> TreeView:
         result = self._result

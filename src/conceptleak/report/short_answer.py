@@ -9,8 +9,7 @@ from conceptleak.findings.audit import AuditRecord, TargetRecord
 from conceptleak.report import advice, audit_text, head_text, meaning_text, source_text
 from conceptleak.report.audit_text import known, state, why
 from conceptleak.report.blocks import ShortAnswer
-from conceptleak.report.drawing import bars
-from conceptleak.report.drawing.scene import Scene
+from conceptleak.report.drawing.charts import RangeChart, bar
 from conceptleak.report.words import bits, listed
 
 
@@ -20,14 +19,13 @@ def short_answer(whole: AuditRecord) -> ShortAnswer:
     lines = {label: text for label, text in _lines(audit) if text}
     if isinstance(audit, TargetRecord) and whole.targets:
         lines = {"Target": f'The lines below are about the worst, "{audit.name}".'} | lines
+    leading = "meaning" if _leads_with_meaning(audit) else "leakage"
     return ShortAnswer(
-        audit_text.VERDICTS[whole.verdict],
-        _of_targets(whole) if whole.targets else _headline(audit),
-        audit_text.STATE_TONES[
-            state(audit, "meaning" if _leads_with_meaning(audit) else "leakage")
-        ],
         list(lines.items()),
         advice.first_steps(audit, whole),
+        verdict=audit_text.VERDICTS[whole.verdict],
+        headline=_of_targets(whole) if whole.targets else _headline(audit),
+        tone=audit_text.STATE_TONES[state(audit, leading)],
     )
 
 
@@ -98,20 +96,14 @@ def _unknown_harm(audit: AuditRecord) -> str:
     return f"Not measured: that takes {needs}." if audit.head else "Not measured either."
 
 
-def picture(whole: AuditRecord) -> Scene | None:
-    """The short answer's figures, as bars."""
-    audit = audit_text.focus(whole)
-    if _leads_with_meaning(audit) and (worst := meaning_text.worst_bars(audit)):
-        return bars.amounts("Named share of the most impure scores", worst)
-    if audit.head and state(audit, "reliance") != "open":
-        return bars.amounts(*head_text.performance_bars(audit, audit.head))
+def picture(audit: AuditRecord) -> Iterator[RangeChart]:
+    """The short answer's figures, if it has any."""
     ceiling, leakage = audit.leakage.ceiling_bits, audit.leakage.bits
-    if audit.verdict != "leak" or not ceiling or not leakage:
-        return None
-    return bars.amounts(
-        f"Doubt about {audit_text.target(audit)}",
-        [
-            bars.Bar("Left by the true concepts", 1.0, bits(ceiling), "line"),
-            bars.Bar("Removed by the leak", leakage / ceiling, bits(leakage), "leak-soft"),
-        ],
-    )
+    if _leads_with_meaning(audit) and audit.meaning and audit.meaning.named_share:
+        yield meaning_text.named_shares(audit, most=6)
+    elif audit.head and state(audit, "reliance") != "open":
+        yield head_text.performance(audit, audit.head)
+    elif audit.verdict == "leak" and ceiling and leakage:
+        left = bar("Left by the true concepts", ceiling, bits(ceiling), "line")
+        removed = bar("Removed by the leak", leakage, bits(leakage), "leak")
+        yield RangeChart([left, removed], f"Doubt about {audit_text.target(audit)}, bits")

@@ -6,21 +6,19 @@ from collections.abc import Iterator, Sequence
 
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.audit import AuditRecord
-from conceptleak.findings.examples import Example
 from conceptleak.findings.sources import Followed, Source
 from conceptleak.report import words
 from conceptleak.report.blocks import (
     Block,
-    Cases,
     Heading,
     Paragraph,
-    Pictures,
     Step,
     Table,
     TableColumn,
+    examples,
+    pictures,
 )
 from conceptleak.report.commands import again
-from conceptleak.report.drawing import ranges
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
 from conceptleak.report.metrics import METRICS
 
@@ -137,14 +135,16 @@ def steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
     return [*remove, *keep] if audit.harm in ("if_broken", "misleads") else [*keep, *remove]
 
 
-def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
+def outline(audit: AuditRecord) -> Iterator[Block]:
     if not audit.sources and not audit.dormant:
         return
-    yield Heading("What the leak goes with" if audit.sources else "What the model follows")
+    yield Heading(
+        "What the leak goes with" if audit.sources else "What the model follows", "Sources"
+    )
     if audit.sources:
         yield _table(audit)
         yield Paragraph(_key(audit), "quiet")
-        yield from _pictures(audit, audit.sources if full else [])
+        yield from _pictures(audit, audit.sources)
     if audit.dormant:
         names = (f"{_name(one)} ({words.p_text(one.p_value)})" for one in audit.dormant)
         yield Paragraph(
@@ -152,7 +152,7 @@ def outline(audit: AuditRecord, *, full: bool) -> Iterator[Block]:
             f"{words.listed(names, 5)}, and the label was not seen to. That gains nothing on "
             "these rows, and can hurt after a shift."
         )
-        yield from _pictures(audit, audit.dormant if full else [])
+        yield from _pictures(audit, audit.dormant)
 
 
 def _table(audit: AuditRecord) -> Table:
@@ -192,12 +192,11 @@ def _key(audit: AuditRecord) -> str:
 
 def _pictures(audit: AuditRecord, found: Sequence[Followed]) -> Iterator[Block]:
     pictured = [one for one in found[:_MOST_PICTURED] if one.levels]
-    if pictured:
-        scenes = [(words.capital(_name(one)), ranges.draw(_chart(audit, one))) for one in pictured]
-        yield Pictures(scenes, "How far rows differ from others with the same true concepts.")
+    drawn = [(words.capital(_name(one)), _chart(audit, one)) for one in pictured]
+    yield pictures(drawn, "How far rows differ from others with the same true concepts.")
     for one in pictured:
         for end in one.ends:
-            yield Cases.of(f"{words.capital(_name(one))}: {end.name}", end.examples, audit.classes)
+            yield examples(f"{words.capital(_name(one))}: {end.name}", end.examples, audit.classes)
 
 
 def _chart(audit: AuditRecord, found: Followed) -> RangeChart:
@@ -220,9 +219,3 @@ def charts(audit: AuditRecord) -> dict[str, Chart]:
     unnamed = audit.unnamed_share or 0.0
     rows.append(Range("(no name)", unnamed, colour="line", text=_share(unnamed)))
     return {"sources": RangeChart(rows, "Share of the leak", 0.0, is_percent=True)}
-
-
-def example_rows(audit: AuditRecord) -> Iterator[Example]:
-    for one in (*audit.sources[:_MOST_PICTURED], *audit.dormant[:_MOST_PICTURED]):
-        for end in one.ends:
-            yield from end.examples

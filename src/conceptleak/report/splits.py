@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from conceptleak.findings.audit import AuditRecord
-from conceptleak.findings.model import ModelPath, ModelRecord
+from conceptleak.findings.model import ModelPath, ModelRecord, SplitRows
+from conceptleak.findings.refinement import Proposal
 from conceptleak.findings.tree import (
     LeakyCondition,
     ScoreSplit,
@@ -19,7 +22,8 @@ from conceptleak.findings.tree import (
     threshold_text,
 )
 from conceptleak.report import words
-from conceptleak.report.blocks import Cases
+from conceptleak.report.blocks import Drawn, examples
+from conceptleak.report.drawing.charts import Curve, LineChart
 
 _NO_ROWS = Side(n_rows=0, class_counts=[], example_ids=[])
 
@@ -35,7 +39,7 @@ class SideView(Side):
 @dataclass(frozen=True)
 class SplitView:
     """`score` and `threshold` are spelt as in the sides' conditions. `overall` counts the classes
-    of all the rows, beyond these two sides."""
+    of all the rows, beyond these two sides. `drawn` has the histogram."""
 
     score: str
     threshold: str
@@ -43,6 +47,7 @@ class SplitView:
     above: SideView
     classes: Sequence[Any]
     overall: Sequence[float] = ()
+    drawn: ScoreSplit | SplitRows | Proposal | None = None
 
     @classmethod
     def of(
@@ -62,7 +67,7 @@ class SplitView:
     def of_audit(cls, split: ScoreSplit, audit: AuditRecord) -> SplitView:
         threshold = threshold_text(split.threshold)
         view = cls.of(split.score_name, threshold, split.below, split.above, audit.classes)
-        return replace(view, overall=audit.class_counts)
+        return replace(view, overall=audit.class_counts, drawn=split)
 
     @classmethod
     def of_model(cls, model: ModelRecord, path: ModelPath) -> SplitView:
@@ -78,7 +83,7 @@ class SplitView:
         score = condition.score_name or f"the score of {condition.column}"
         threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
         view = cls.of(score, threshold, below, above, model.classes)
-        return replace(view, overall=model.nodes[0].class_counts)
+        return replace(view, overall=model.nodes[0].class_counts, drawn=path.split)
 
     @property
     def sides(self) -> tuple[SideView, SideView]:
@@ -110,5 +115,31 @@ class SplitView:
         rank = self.contrast[0][0].rank
         return f"{self.contrast_text} The threshold marks off the {rank} of this path's scores."
 
-    def cases(self, side: Side, title: str) -> Cases:
-        return Cases.of(title, side.examples, self.classes)
+    def cases(self) -> list[Drawn]:
+        return [examples(f"Where {s.condition}", s.examples, self.classes) for s in self.sides]
+
+    @property
+    def chart(self) -> LineChart | None:
+        """Histograms of the most telling class and the rest. Bins are drawn equally wide."""
+        if not (self.drawn and (histogram := self.drawn.histogram)):
+            return None
+        edges, names = (
+            histogram.edges,
+            [words.class_name(self.classes[at]) for at in histogram.classes],
+        )
+        others = names[1] if len(names) == 2 else f"{len(names) - 1} other classes"
+        rest = list(map(sum, zip(*histogram.counts[1:], strict=True)))
+        curves = []
+        for name, counts, colour in (
+            (names[0], histogram.counts[0], "leak"),
+            (others, rest, "hard"),
+        ):
+            steps = [*enumerate(words.shares(counts)), (len(counts), 0.0)]
+            label = f"{name}, {words.counted(sum(counts), 'row')}"
+            curves += [Curve(label, steps, colour, stepped=True, marked=False)] * bool(counts)
+        cut = float(np.interp(self.drawn.threshold, edges, range(len(edges))))
+        ends = [(cut, 0.0), (cut, max(y for curve in curves for _, y in curve.points))]
+        curves.append(Curve(f"threshold {self.threshold}", ends, "ink", dashed=True, marked=False))
+        marked = (round(step * (len(edges) - 1) / 4) for step in range(5))
+        marks = {float(at): words.score(edges[at]) for at in marked}
+        return LineChart(curves, self.score, "Share of those rows", x_names=marks)

@@ -1,48 +1,44 @@
-"""The charts of a model and of its studies."""
+"""The charts of a model's studies."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from itertools import cycle
+from operator import attrgetter
 
 from conceptleak.findings.evaluation import (
     EvaluationRecord,
     FrontierRecord,
-    Performance,
     SweepRecord,
 )
 from conceptleak.findings.interventions import InterventionsRecord
-from conceptleak.findings.model import ModelRecord
-from conceptleak.report import model_text, study_text, words
-from conceptleak.report.drawing.charts import Chart, Curve, LineChart, Range, RangeChart, ticks
+from conceptleak.report import words
+from conceptleak.report.drawing.charts import (
+    LOOKS,
+    Chart,
+    Curve,
+    LineChart,
+    Range,
+    RangeChart,
+)
 from conceptleak.report.metrics import METRICS
-from conceptleak.report.study_text import MODEL_NAMES
 
-_MOST_PATHS = 15
-# Colour and dashes, in turn. Blue and purple have square markers, so the first four differ
-# by more than hue.
-_LOOKS = [("hard", False), ("leak", False), ("muted", True), ("third", True)]
-_LOOKS += [(colour, not dashed) for colour, dashed in _LOOKS]
-_MEASURES: dict[str, Callable[[Performance], float | None]] = {
-    "accuracy": lambda scored: scored.accuracy,
-    "balanced_accuracy": lambda scored: scored.balanced_accuracy,
-    "auc": lambda scored: scored.auc,
-}
+MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
+_MOST_PATHS = 30
 
 
 def of_frontier(frontier: FrontierRecord) -> dict[str, Chart]:
     """A chart for each metric that is defined."""
     return {
         name: _frontier(frontier, name)
-        for name, measure in _MEASURES.items()
-        if all(measure(point) is not None for point in frontier.points)
+        for name in ("accuracy", "balanced_accuracy", "auc")
+        if all(getattr(point, name) is not None for point in frontier.points)
     }
 
 
 def _frontier(frontier: FrontierRecord, name: str) -> LineChart:
-    measure, metric = _MEASURES[name], METRICS[name]
-    values = [measure(point) or 0.0 for point in frontier.points]
+    measure, metric = attrgetter(name), METRICS[name]
+    values = list(map(measure, frontier.points))
     xs = [100 * p.admitted_share if p.admitted_share else p.tree_gain_bits for p in frontier.points]
     points, ends = list(zip(xs, values, strict=True)), (0.0, xs[-1] or 0.01)
     # A budget between two points buys the smaller tree, hence the steps.
@@ -55,8 +51,15 @@ def _frontier(frontier: FrontierRecord, name: str) -> LineChart:
         level = [(x, soft) for x in ends]
         curves.append(Curve(MODEL_NAMES["soft"], level, "muted", dashed=True, marked=False))
     x_title = "Rows on admitted paths, %" if frontier.has_head else "Admitted tree gain, bits"
-    marks, description = _marks(ticks(0, ends[1])), f"{metric.title} against what is admitted."
-    return LineChart(curves, marks, x_title, metric.title, description, metric.is_share)
+    return LineChart(curves, x_title, metric.title, metric.is_share)
+
+
+def steps_title(curves: InterventionsRecord) -> str:
+    return f"{curves.unit.capitalize()} corrected"
+
+
+def band(curves: InterventionsRecord, name: str) -> list[tuple[float, float]]:
+    return list(zip(curves.low.get(name, []), curves.high.get(name, []), strict=True))
 
 
 def of_interventions(curves: InterventionsRecord) -> dict[str, Chart]:
@@ -66,15 +69,12 @@ def of_interventions(curves: InterventionsRecord) -> dict[str, Chart]:
             list(zip(curves.n_corrected, values, strict=True)),
             colour,
             dashed,
-            band=study_text.band(curves, name),
+            band=band(curves, name),
         )
-        for (name, values), (colour, dashed) in zip(curves.accuracy.items(), cycle(_LOOKS))
+        for (name, values), (colour, dashed) in zip(curves.accuracy.items(), cycle(LOOKS))
     ]
-    marks, metric = _marks(ticks(0, curves.n_corrected[-1], whole=True)), METRICS[curves.metric]
-    x_title, description = study_text.steps_title(curves), study_text.interventions_headline(curves)
-    return {
-        curves.metric: LineChart(lines, marks, x_title, metric.title, description, metric.is_share)
-    }
+    metric, x_title = METRICS[curves.metric], steps_title(curves)
+    return {curves.metric: LineChart(lines, x_title, metric.title, metric.is_share)}
 
 
 def of_sweep(sweep: SweepRecord) -> dict[str, Chart]:
@@ -86,8 +86,7 @@ def of_sweep(sweep: SweepRecord) -> dict[str, Chart]:
     ]
     named = range(0, len(points), math.ceil(len(points) / 8))
     marks = {float(at): words.count(points[at].min_samples_leaf) for at in named}
-    description = study_text.sweep_headline(sweep)
-    return {"accuracy": LineChart(lines, marks, "Leaf size", "Accuracy", description)}
+    return {"accuracy": LineChart(lines, "Leaf size", "Accuracy", x_names=marks)}
 
 
 def of_evaluation(evaluation: EvaluationRecord) -> dict[str, Chart]:
@@ -99,22 +98,10 @@ def of_evaluation(evaluation: EvaluationRecord) -> dict[str, Chart]:
     ]
     changes.sort(key=lambda change: -change[0])
     lines = [("All rows", evaluation.hard.accuracy, evaluation.mixed.accuracy)]
-    lines += [line for n_changed, line in changes[: 2 * _MOST_PATHS] if n_changed]
+    lines += [line for n_changed, line in changes[:_MOST_PATHS] if n_changed]
     ranges = [
         Range(name, mixed, (hard, mixed), "leak", words.points(mixed - hard))
         for name, hard, mixed in lines
     ]
     title = "Accuracy, from the hard CBM to the mixed tree (the dot)"
     return {"accuracy": RangeChart(ranges, title, is_percent=True)}
-
-
-def of_model(model: ModelRecord) -> dict[str, Chart]:
-    ranges = [
-        Range(f"Path {path.id}", path.tree_gain_bits, colour="leak")
-        for path in model_text.ranked_paths(model)[:_MOST_PATHS]
-    ]
-    return {"tree_gain": RangeChart(ranges, "Tree gain, bits per row of the path", 0.0)}
-
-
-def _marks(values: Sequence[float]) -> dict[float, str]:
-    return {value: f"{value:g}" for value in values}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from conceptleak.data.commands import Placeholder, command
@@ -18,21 +18,24 @@ from conceptleak.findings.evaluation import (
 )
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.model import ModelPath
-from conceptleak.report import words
+from conceptleak.report import study_charts, words
 from conceptleak.report.blocks import (
     Block,
+    Drawn,
+    Facts,
     Heading,
     Paragraph,
     ShortAnswer,
     Step,
-    Steps,
     Table,
     TableColumn,
+    pictures,
 )
+from conceptleak.report.drawing.charts import Chart
 from conceptleak.report.metrics import METRICS
+from conceptleak.report.study_charts import MODEL_NAMES, band, steps_title
 from conceptleak.report.words import bits, count, counted, decimal, percent
 
-MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
 OWN_HEAD = "Your head"
 PATH_GAIN = TableColumn[ModelPath | PathEvaluation](
     "Tree gain", lambda path: path.tree_gain_bits, decimal, "Bits per row of the path.", bar=True
@@ -65,6 +68,10 @@ class _NamedModel(Performance):
     max_share: float | None = None
     admitted_share: float | None = None
     n_admitted_paths: int | None = None
+
+
+def _drawn(charts: Mapping[str, Chart]) -> Drawn:
+    return pictures(("", chart) for chart in charts.values())
 
 
 def _rows(study: EvaluationRecord | FrontierRecord) -> str:
@@ -129,7 +136,7 @@ def evaluation_table(evaluation: EvaluationRecord) -> Table:
     return Table.of(
         sorted(evaluation.paths, key=lambda path: -path.n_rows * path.tree_gain_bits),
         TableColumn("Path", lambda path: path.id, str),
-        TableColumn("Rule", lambda path: path.rule, long=True),
+        TableColumn("Rule", lambda path: path.rule),
         TableColumn("Rows", lambda path: path.n_rows, count),
         *PATH_ACCURACIES,
         *(by_encoder if has_joint else ()),
@@ -144,8 +151,10 @@ def evaluation_table(evaluation: EvaluationRecord) -> Table:
 
 def evaluation_outline(evaluation: EvaluationRecord, *, full: bool) -> Iterator[Block]:
     lines = list(evaluation_lines(evaluation))
-    yield ShortAnswer("Scored", evaluation_headline(evaluation), "plain", lines, [])
-    yield metrics_table(evaluation)
+    yield ShortAnswer(
+        lines, verdict="Scored", headline=evaluation_headline(evaluation), tone="plain"
+    )
+    yield from (_drawn(study_charts.of_evaluation(evaluation)), metrics_table(evaluation))
     if full:
         yield Heading("Paths, by their share of the tree gain")
         yield from (evaluation_table(evaluation), Paragraph(TREE_GAIN_CAVEAT, "quiet"))
@@ -226,10 +235,10 @@ def _frontier_step(frontier: FrontierRecord) -> Step:
 
 
 def frontier_outline(frontier: FrontierRecord, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(frontier_headline(frontier))
+    yield from (Paragraph(frontier_headline(frontier)), _drawn(study_charts.of_frontier(frontier)))
     yield frontier_table(frontier, None if full else 6)
     yield Paragraph(_SHARE_KEY if frontier.has_head else _BUDGET_KEY, "quiet")
-    yield Steps([_frontier_step(frontier)])
+    yield Facts(steps=[_frontier_step(frontier)])
 
 
 def interventions_headline(curves: InterventionsRecord) -> str:
@@ -242,10 +251,6 @@ def interventions_headline(curves: InterventionsRecord) -> str:
     return f"Correcting {corrected} takes {metric.name} {words.listed(changes, most=6)}."
 
 
-def steps_title(curves: InterventionsRecord) -> str:
-    return f"{curves.unit.capitalize()} corrected"
-
-
 def correction_order(curves: InterventionsRecord) -> str:
     orders = {
         "random": "in random order",
@@ -255,10 +260,6 @@ def correction_order(curves: InterventionsRecord) -> str:
     order = orders.get(curves.order, "in the order given")
     bands = " Bands are 95% intervals, over orders and rows." if curves.low else ""
     return f"{curves.unit.capitalize()} are corrected {order}.{bands}"
-
-
-def band(curves: InterventionsRecord, name: str) -> list[tuple[float, float]]:
-    return list(zip(curves.low.get(name, []), curves.high.get(name, []), strict=True))
 
 
 def interventions_table(curves: InterventionsRecord) -> Table:
@@ -274,6 +275,7 @@ def interventions_table(curves: InterventionsRecord) -> Table:
 def interventions_outline(curves: InterventionsRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(interventions_headline(curves))
     yield Paragraph(correction_order(curves), "quiet")
+    yield _drawn(study_charts.of_interventions(curves))
     yield interventions_table(curves).head(None if full else 25)
 
 
@@ -301,7 +303,7 @@ def sweep_table(sweep: SweepRecord) -> Table:
 
 
 def sweep_outline(sweep: SweepRecord, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(sweep_headline(sweep))
+    yield from (Paragraph(sweep_headline(sweep)), _drawn(study_charts.of_sweep(sweep)))
     yield sweep_table(sweep)
     yield Paragraph(
         "Smaller leaves give a larger tree, which is harder to read. Choose a size on validation "

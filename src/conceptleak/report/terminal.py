@@ -11,25 +11,13 @@ from typing import Any, TextIO
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
+from rich.console import Console, RenderableType
+from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
-from conceptleak.report.blocks import (
-    Answers,
-    Block,
-    Branches,
-    Bullets,
-    Cases,
-    Heading,
-    Paragraph,
-    ShortAnswer,
-    Step,
-    Steps,
-    Table,
-    TableColumn,
-)
+from conceptleak.report import blocks as parts
+from conceptleak.report.blocks import Block, Bullets, Facts, Heading, ShortAnswer, Table
 from conceptleak.report.words import visible
 
 _STYLES = {
@@ -39,17 +27,13 @@ _STYLES = {
     "unsure": "bold",
     "quiet": "dim",
 }
-_ASCII = str.maketrans(
-    {"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "├": "|", "└": "`", "─": "-", "²": "2"}
-)
+_ASCII = str.maketrans({"–": "-", "…": "...", "•": "*", "→": "->", "│": "|", "─": "-", "²": "2"})
 # A word of a command, with the flag before it.
 _ARGUMENT = re.compile(r"""(?:--[a-z-]+ (?!--))?(?:'[^']*'|"[^"]*"|\S)+""")
 _SCREEN = 25  # lines
 _LOG_WIDTH = 100
 _WIDEST = 120
-_GAP = 2
 _LABEL_WIDTH = 10
-_NARROWEST_TEXT = 8
 
 
 def show(
@@ -57,12 +41,10 @@ def show(
 ) -> None:
     """Print, in colour where `file` (by default, standard output) is a terminal."""
     console = Console(file=file, force_jupyter=False)
-    console.width = min(console.width, _WIDEST) if console.is_terminal else _LOG_WIDTH
-    blocks = on_one_screen(blocks, console.width, beside)
-    if console.is_terminal:
-        _write(console, blocks)
-    else:
-        console.file.write(to_text(blocks, _LOG_WIDTH, ascii_only=console.options.ascii_only))
+    width = min(console.width, _WIDEST) if console.is_terminal else _LOG_WIDTH
+    styled = console.is_terminal and console.color_system is not None
+    text = to_text(on_one_screen(blocks, width, beside), width, like=console if styled else None)
+    console.file.write(text.translate(_ASCII) if console.options.ascii_only else text)
 
 
 def on_one_screen(blocks: Iterable[Block], width: int, beside: Sequence[str] | None) -> list[Block]:
@@ -84,7 +66,7 @@ def _fewer(blocks: Sequence[Block]) -> list[Block] | None:
                 rest = [Bullets(block.items[:-1])] * (len(block.items) > 1)
             case Table():
                 rest = [block.head(len(block.records) - 1)] * (len(block.records) > 1)
-            case ShortAnswer() if len(block.steps) > 1:
+            case Facts() if len(block.steps) > 1:
                 rest = [replace(block, steps=block.steps[:-1])]
             case _:
                 continue
@@ -92,26 +74,47 @@ def _fewer(blocks: Sequence[Block]) -> list[Block] | None:
     return list(blocks[:-1]) if getattr(blocks[-1], "tone", "") == "quiet" else None
 
 
-def to_text(blocks: Iterable[Block], width: int, *, ascii_only: bool = False) -> str:
-    buffer = io.StringIO()
+def to_text(blocks: Iterable[Block], width: int, like: Console | None = None) -> str:
+    """Plain text, or with the colours of the terminal that it is `like`."""
+    colours: Any = like and like.color_system
     console = Console(
-        file=buffer, width=width, color_system=None, force_terminal=False, force_jupyter=False
+        file=(text := io.StringIO()), width=width, color_system=colours, force_jupyter=False
     )
-    _write(console, blocks, ascii_only=ascii_only)
-    return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
-
-
-def _write(console: Console, blocks: Iterable[Block], *, ascii_only: bool = False) -> None:
-    writer = _Writer(console.width, ascii_only or console.options.ascii_only)
     previous = None
-    for block in blocks:
-        if not (parts := list(writer.parts(block))):
-            continue
-        if previous is not None and not isinstance(previous, Heading):
-            console.print()
-        for part in parts:
-            console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
-        previous = block
+    for block in parts.flattened(blocks):
+        if shown := list(_shown(block, width)):
+            if previous is not None and not isinstance(previous, Heading):
+                console.print()
+            for part in shown:
+                console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
+            previous = block
+    return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
+
+
+def _shown(block: Block, width: int) -> Iterator[RenderableType]:
+    match block:
+        case Heading():
+            yield _text(block.text, "bold")
+        case parts.Paragraph():
+            yield _text(block.text, _STYLES[block.tone])
+        case Bullets():
+            yield from (_marked("•", item) for item in block.items)
+        case parts.Lines():
+            yield from (Text(visible(line), no_wrap=True) for line in block.items)
+        case Facts():
+            if isinstance(block, ShortAnswer):
+                yield _text(f"{block.verdict}. {block.headline}", _STYLES[block.tone])
+            yield from (_marked(label.ljust(_LABEL_WIDTH), text) for label, text in block.lines)
+            indent = " " * (_LABEL_WIDTH + 3)
+            for at, step in enumerate(block.steps):
+                yield _marked(("" if at else "Next").ljust(_LABEL_WIDTH), step.text)
+                # Code is left whole, with no marks of direction, so that it can be copied.
+                code = _continued(step.command, width - len(indent)) or step.python.splitlines()
+                yield from (Text(indent + line, "bold", no_wrap=True) for line in code)
+        case Table():
+            yield _table(block, width)
+            if block.n_left_out:
+                yield _text(f"… and {block.n_left_out:,} more", "dim")
 
 
 def _continued(command: str, width: int) -> list[str]:
@@ -125,139 +128,32 @@ def _continued(command: str, width: int) -> list[str]:
     return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
 
 
-def _unbroken(text: Text) -> Text:
-    """A line that is left whole, so that it can be copied."""
-    text.no_wrap = True
-    return text
+def _marked(mark: str, text: str) -> Grid:
+    grid = Grid.grid(
+        Column(no_wrap=True, min_width=len(mark)), Column(overflow="fold"), padding=(0, 1)
+    )
+    grid.add_row(_text(mark, "bold"), _text(text))
+    return grid
 
 
-class _Writer:
-    def __init__(self, width: int, ascii_only: bool) -> None:
-        self._width, self._ascii_only = width, ascii_only
+def _table(table: Table, width: int) -> Grid:
+    """For want of room, titles wrap and then the widest texts do. Figures stay whole."""
+    columns = [column for column in table.columns if not column.minor]
+    cells = [[_text(column.text(record)) for record in table.records] for column in columns]
+    needed = [max((cell.cell_len for cell in own), default=0) for own in cells]
+    whole = sum(max(n, cell_len(c.title)) + 2 for n, c in zip(needed, columns, strict=True))
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column, least in zip(columns, needed, strict=True):
+        titles = column.title.split() if whole - 2 > width else [column.title]
+        least = max([least, *map(cell_len, titles)])
+        if column.spell:
+            grid.add_column(_text(column.title), justify="right", overflow="fold", width=least)
+        else:
+            grid.add_column(_text(column.title), overflow="fold", max_width=least)
+    for row in zip(*cells, strict=True):
+        grid.add_row(*row)
+    return grid
 
-    def parts(self, block: Block) -> Iterator[RenderableType]:
-        match block:
-            case ShortAnswer():
-                yield self._text(f"{block.verdict}. {block.headline}", _STYLES[block.tone])
-                for label, sentence in block.lines:
-                    yield self._marked(label.ljust(_LABEL_WIDTH), [sentence], "bold")
-                for at, step in enumerate(block.steps):
-                    yield from self._step(("" if at else "Next").ljust(_LABEL_WIDTH), step)
-            case Heading():
-                yield self._text(block.text, "bold")
-            case Paragraph():
-                yield self._text(block.text, _STYLES[block.tone])
-            case Cases() if block.rows:
-                yield self._text(block.text)
-            case Bullets() if block.items:
-                yield self._marked("•", block.items)
-            case Answers():
-                for answer in block.items:
-                    short = self._text(f"{answer.short}.", _STYLES[answer.tone])
-                    yield Text.assemble(self._text(f"{answer.question} "), short)
-                    yield self._marked(" ", [answer.detail])
-            case Steps():
-                for number, step in enumerate(block.items, start=1):
-                    yield from self._step(f"{number}.", step)
-            case Branches():
-                for branch in block.lines:
-                    text = self._text(branch.text, "dark_orange3" if branch.leaky else "")
-                    yield _unbroken(self._text(branch.guides) + text)
-            case Table():
-                yield self._table(block)
 
-    def _step(self, mark: str, step: Step) -> Iterator[RenderableType]:
-        """Code is printed as it is, with no marks of direction, so that it can be copied."""
-        yield self._marked(mark, [step.text], "bold")
-        indent = " " * (len(mark) + 3)
-        for line in _continued(step.command, self._width - len(indent)) or step.python.splitlines():
-            yield _unbroken(Text(indent + line, "bold"))
-
-    def _marked(self, mark: str, items: Iterable[str], style: str = "") -> Grid:
-        grid = Grid.grid(padding=(0, 1))
-        grid.add_column(no_wrap=True, min_width=len(mark))
-        grid.add_column(overflow="fold")
-        for item in items:
-            grid.add_row(self._text(mark, style), self._text(item))
-        return grid
-
-    def _table(self, table: Table) -> RenderableType:
-        """If a long column does not fit on one line, each record has it under its figures."""
-        columns = [column for column in table.columns if not column.minor]
-        fits = self._excess(self._needed(columns, table.records)) <= 0
-        under = [column for column in columns if column.long and not fits]
-        columns = [column for column in columns if column not in under]
-        widths = self._fitted(columns, table.records)
-        parts: list[RenderableType] = [self._grid(columns, widths, [] if under else table.records)]
-        for record in table.records if under else []:
-            texts = self._marked("└", [column.text(record) for column in under])
-            parts.append(self._grid(columns, widths, [record], titled=False))
-            parts.append(Padding(texts, (0, 0, 0, widths[0] - 1), style="dim", expand=False))
-        if table.n_left_out:
-            parts.append(self._text(f"… and {table.n_left_out:,} more", "dim"))
-        return Group(*parts)
-
-    def _needed(
-        self, columns: Sequence[TableColumn[Any]], records: Sequence[Any], *, by_word: bool = False
-    ) -> list[int]:
-        """The widths that keep every cell, or every word, on one line. Titles may wrap."""
-        return [
-            max(
-                self._text(part).cell_len
-                for text in ["", *column.title.split(), *map(column.text, records)]
-                for part in (text.split(" ") if by_word else [text])
-            )
-            for column in columns
-        ]
-
-    def _excess(self, widths: Sequence[int]) -> int:
-        return sum(widths) + _GAP * (len(widths) - 1) - self._width
-
-    def _fitted(self, columns: Sequence[TableColumn[Any]], records: Sequence[Any]) -> list[int]:
-        """Titles wrap only for want of room. Figures stay whole, so the widest texts give way."""
-        needed = self._needed(columns, records)
-        titles = [self._text(column.title).cell_len for column in columns]
-        if self._excess(whole := list(map(max, needed, titles))) <= 0:
-            return whole
-        widths = list(needed)
-        texts = [at for at, column in enumerate(columns) if not column.spell]
-        # Names give way between their words, and within one only if nothing else is left.
-        for floors in (
-            self._needed(columns, records, by_word=True),
-            [_NARROWEST_TEXT] * len(widths),
-        ):
-            while self._excess(widths) > 0 and (
-                wide := [at for at in texts if widths[at] > floors[at]]
-            ):
-                widths[max(wide, key=widths.__getitem__)] -= 1
-        return widths
-
-    def _grid(
-        self,
-        columns: Sequence[TableColumn[Any]],
-        widths: Sequence[int],
-        records: Sequence[Any],
-        *,
-        titled: bool = True,
-    ) -> Grid:
-        grid = Grid(
-            box=None if self._ascii_only else box.SIMPLE_HEAD,
-            show_header=titled,
-            show_edge=False,
-            pad_edge=False,
-            collapse_padding=not self._ascii_only,
-        )
-        for column, width in zip(columns, widths, strict=True):
-            grid.add_column(
-                self._text(column.title),
-                justify="right" if column.spell else "left",
-                overflow="fold",
-                width=width,
-            )
-        for record in records:
-            grid.add_row(*(self._text(column.text(record)) for column in columns))
-        return grid
-
-    def _text(self, text: str, style: str = "") -> Text:
-        safe = visible(text)
-        return Text(safe.translate(_ASCII) if self._ascii_only else safe, style)
+def _text(text: str, style: str = "") -> Text:
+    return Text(visible(text), style)

@@ -22,7 +22,7 @@ _NOTABLE_SHARE = 0.1
 
 @dataclass(eq=False)
 class NodeView:
-    """One node. `bits` is leakage or tree gain per row, in the node and below it."""
+    """One node. Where a flagged path ends, `bits` is its leakage or tree gain per row."""
 
     finding: Node
     parent: NodeView | None
@@ -31,9 +31,6 @@ class NodeView:
     path: int | None = None  # only on the node where a path ends and its sub-tree begins
     carriers: Sequence[str] = ()
     bits: float = 0.0
-    flagged: bool = False
-    is_admitted: bool = False
-    n_paths: int = 0
 
     @property
     def is_end(self) -> bool:
@@ -68,14 +65,6 @@ class NodeView:
             yield node
             waiting += reversed(node.children)
 
-    def ancestors(self) -> list[NodeView]:
-        """From the root down to the parent."""
-        chain, node = [], self.parent
-        while node is not None:
-            chain.append(node)
-            node = node.parent
-        return chain[::-1]
-
 
 @dataclass(frozen=True)
 class TreeView:
@@ -94,52 +83,47 @@ class TreeView:
             nodes = _linked(_with_splits(result))
             for path in result.paths:
                 end = nodes[path.node]
-                end.bits, end.flagged, end.carriers = path.bits or 0.0, path.detected, path.carriers
+                end.bits, end.carriers = (path.bits or 0.0) * path.detected, path.carriers
             measure, title = "Leakage", audit_text.class_title(result)
             answer: Callable[[Node], str] = partial(audit_text.class_summary, result)
         else:
             nodes = _linked(result.nodes)
             for fitted in result.paths:
-                end = nodes[fitted.node]
-                end.bits, end.flagged = fitted.tree_gain_bits, bool(fitted.leaky_splits)
-                end.is_admitted = fitted.use == "head"
-            measure, title, answer = (
-                "Tree gain",
-                "Prediction",
-                partial(_decider, result),
-            )
+                nodes[fitted.node].bits = fitted.tree_gain_bits
+            measure, title, answer = "Tree gain", "Prediction", partial(_decider, result)
         ends = {path.id: nodes[path.node] for path in result.paths}
         for path_id, end in ends.items():
-            end.path, end.n_paths = path_id, 1
-        for view in reversed(nodes):
-            if view.is_end:
-                continue
-            view.bits = sum(child.bits * child.n_rows for child in view.children) / (
-                view.n_rows or 1
-            )
-            if view.finding.path is None:
-                view.n_paths = sum(child.n_paths for child in view.children)
-                view.flagged = any(child.flagged for child in view.children)
-            else:
-                view.bits += view.finding.gain_bits
-                view.flagged = view.bits > 0
+            end.path = path_id
         return cls(nodes[0], ends, result.classes, measure, title, answer)
 
     @cached_property
     def largest(self) -> float:
-        """The most bits on a flagged path, for shading."""
-        return max((end.bits for end in self.ends.values() if end.flagged), default=0.0)
+        """The most bits on a path, for shading."""
+        return max(end.bits for end in self.ends.values())
 
-    def end(self, path: int) -> NodeView:
-        if path not in self.ends:
-            raise InputError(f"There is no path {path}. Use one from 0 to {len(self.ends) - 1}.")
-        return self.ends[path]
+    @property
+    def key(self) -> str:
+        leaky = f" Dashed ones split on a score, and paths are shaded by {self.measure.lower()}."
+        return "Solid boxes split on a concept." + leaky * bool(self.largest)
 
     def alone(self, path: int | None) -> list[NodeView]:
         """The nodes that lead to a path and those of its sub-tree; all nodes for None."""
         if path is None:
             return list(self.root.walk())
-        return [*self.end(path).ancestors(), *self.end(path).walk()]
+        if path not in self.ends:
+            raise InputError(f"There is no path {path}. Use one from 0 to {len(self.ends) - 1}.")
+        nodes = list(self.ends[path].walk())
+        while nodes[0].parent:
+            nodes.insert(0, nodes[0].parent)
+        return nodes
+
+    def lines(self) -> Iterator[str]:
+        """As text, a node on each line."""
+        for node in self.root.walk():
+            text = "│ " * node.depth + node.text + f" [leaky] [{node.rank}]" * node.is_leaky
+            text += f" [path {node.path}]" * node.is_end
+            answer = f" → {self.answer(node.finding)}, {words.counted(node.n_rows, 'row')}"
+            yield text if node.children else text + answer
 
     def search_terms(self, view: NodeView) -> str:
         """What finds a node on the page, parted by bars."""

@@ -7,8 +7,7 @@ document.addEventListener("DOMContentLoaded", () => {
 
   function addSubtree(dialog) {
     const { path } = dialog.dataset;
-    const addsToView = tree.hasSubtree(path) || dialog.matches(".brief");
-    if (!addsToView || dialog.querySelector(".alone")) return;
+    if (dialog.querySelector(".alone")) return;
     const figure = document.createElement("figure");
     figure.className = "scroll alone";
     figure.append(tree.drawAlone(path));

@@ -57,8 +57,7 @@ class TableView {
     const texts = [...row.cells].filter((cell) => !cell.matches(".number"));
     const { path } = row.dataset;
     if (path && this.tree) return this.tree.termsOf(path);
-    const number = this.headers[0].textContent === "Path" ? [`Path ${row.cells[0].textContent}`] : [];
-    return [...number, ...texts.map((cell) => cell.textContent)];
+    return texts.map((cell) => cell.textContent);
   }
 
   /** Mark the cell that matched. A match that no cell shows is written under the row's rule. */

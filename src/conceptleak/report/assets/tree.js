@@ -181,10 +181,6 @@ class TreeView {
       const top = this.rowHeight * (parent.line - line + 1) - 3;
       edge.setAttribute("d", edge.getAttribute("d").replace(/,\S+/, `,${top}`));
     }
-    let last = line;
-    const box = element.querySelector(".subtree");
-    while (box && this.shown[last]?.depth > node.depth) last += 1;
-    box?.setAttribute("height", this.rowHeight * (last - line));
   }
 
   makeCurrent(node) {
@@ -236,10 +232,6 @@ class TreeView {
     if (!actions[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     actions[event.key]();
-  }
-
-  hasSubtree(path) {
-    return this.ends.get(path).children.length > 0;
   }
 
   /** A still drawing of one path: the way to it, and its sub-tree. */

@@ -5,7 +5,7 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from conceptleak.report.drawing.charts import Chart, LineChart, RangeChart, tick_text
+from conceptleak.report.drawing.charts import SQUARE, Chart, LineChart, RangeChart, tick_text
 from conceptleak.report.drawing.scene import BAND_OPACITY, print_colours
 from conceptleak.report.words import visible
 
@@ -37,7 +37,7 @@ def _lines(chart: LineChart, axes: Axes) -> None:
             label=_text(curve.name),
             linestyle="--" if curve.dashed else "-",
             drawstyle="steps-post" if curve.stepped else "default",
-            marker=("s" if curve.is_square else "o") if curve.marked else "",
+            marker=("s" if curve.colour in SQUARE else "o") if curve.marked else "",
             markersize=3,
         )
         if curve.band:
@@ -54,7 +54,7 @@ def _ranges(chart: RangeChart, axes: Axes) -> None:
         if row.span:
             axes.hlines(line, *row.span, color=colour, linewidth=2)
         if row.value is not None:
-            axes.plot(row.value, line, "s" if row.colour == "hard" else "o", color=colour)
+            axes.plot(row.value, line, "s" if row.colour in SQUARE else "o", color=colour)
     if chart.reference is not None:
         axes.axvline(chart.reference, color=print_colours()["line"], linestyle="--", linewidth=1)
     names = [f"{row.group} {row.name}".strip() for row in chart.ranges]

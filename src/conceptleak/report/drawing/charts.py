@@ -9,6 +9,12 @@ from typing import TypeAlias
 
 from conceptleak.report.drawing.scene import Point
 
+# Colour and dashes, in turn. Blue and purple have square markers, so the first four differ
+# by more than hue.
+LOOKS = [("hard", False), ("leak", False), ("muted", True), ("third", True)]
+LOOKS += [(colour, not dashed) for colour, dashed in LOOKS]
+SQUARE = ("hard", "third")
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -22,19 +28,22 @@ class Curve:
     marked: bool = True
     band: Sequence[tuple[float, float]] = ()
 
-    @property
-    def is_square(self) -> bool:
-        return self.colour in ("hard", "third")
-
 
 @dataclass(frozen=True)
 class LineChart:
+    """Its x axis starts at 0. Without `x_names`, round numbers mark it."""
+
     curves: Sequence[Curve]
-    x_marks: Mapping[float, str]
     x_title: str
     y_title: str
-    description: str
     is_percent: bool = True
+    x_names: Mapping[float, str] | None = None
+
+    @property
+    def x_marks(self) -> Mapping[float, str]:
+        xs = [x for curve in self.curves for x, _ in curve.points]
+        is_whole = all(isinstance(x, int) for x in xs)
+        return self.x_names or {x: f"{x:g}" for x in ticks(0, max(xs), whole=is_whole)}
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,11 @@ class RangeChart:
 
 
 Chart: TypeAlias = LineChart | RangeChart
+
+
+def bar(name: str, value: float, text: str, colour: str, start: float = 0.0) -> Range:
+    """An amount, under its name."""
+    return Range("", value, (start, value), colour, text, group=name)
 
 
 def ticks(low: float, high: float, *, whole: bool = False, most: int = 5) -> list[float]:

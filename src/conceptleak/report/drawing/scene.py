@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Literal, TypeAlias
 
-from conceptleak.report.shortening import kept_distinct, shortened
 from conceptleak.report.words import visible
 
 FONTS = ("Arial", "Helvetica", "Liberation Sans")
 TEXT_SIZE = 12.0
+MARGIN = 12  # around a saved figure
 BAND_OPACITY = 0.18
 HEATS = tuple(f"heat-{level}" for level in range(1, 6))
 # Arial's widths in ems, where they are not those of a digit or of the usual capital.
@@ -51,28 +52,15 @@ class Box:
 
 
 @dataclass(frozen=True, slots=True)
-class Boxes:
-    """Many boxes of one colour, as (x, y, width, height)."""
-
-    places: Sequence[tuple[float, float, float, float]]
-    fill: str
-
-
-@dataclass(frozen=True, slots=True)
-class Band:
-    """A translucent polygon."""
-
-    points: Sequence[Point]
-    fill: str
-
-
-@dataclass(frozen=True, slots=True)
 class Line:
+    """With a `fill`, it is a translucent polygon."""
+
     points: Sequence[Point]
-    stroke: str = "line"
+    stroke: str | None = "line"
     width: float = 1
     dashed: bool = False
     part: str | None = None
+    fill: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,33 +72,31 @@ class Label:
     text: str
     colour: str = "ink"
     anchor: Literal["start", "middle", "end"] = "start"
-    size: float = TEXT_SIZE
     bold: bool = False
     upright: bool = True  # if not, it reads from bottom to top
     part: str | None = None
 
     @property
     def width(self) -> float:
-        return text_width(self.text, self.size) * (_BOLD if self.bold else 1)
+        return text_width(self.text) * (_BOLD if self.bold else 1)
 
     @property
     def baseline(self) -> Point:
-        drop = 0.35 * self.size
+        drop = 0.35 * TEXT_SIZE
         return (self.x, self.y + drop) if self.upright else (self.x + drop, self.y)
 
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """Shapes moved down by `y`. The hint, link and attributes matter only in SVG."""
+    """Shapes moved down by `y`. The link and attributes matter only on a page."""
 
     shapes: Sequence[Shape]
     y: float = 0
-    hint: str | None = None
     link: str | None = None
     attributes: Mapping[str, object] = field(default_factory=dict)
 
 
-Shape: TypeAlias = Box | Boxes | Band | Line | Label | Group
+Shape: TypeAlias = Box | Line | Label | Group
 
 
 @dataclass(frozen=True)
@@ -130,11 +116,6 @@ def stacked(*scenes: Scene, gap: float = 12) -> Scene:
     return Scene(max(scene.width for scene in scenes), y - gap, description, groups)
 
 
-def dot(x: float, y: float, colour: str, radius: float = 3, *, square: bool = False) -> Box:
-    corner = 0 if square else radius
-    return Box(x - radius, y - radius, 2 * radius, 2 * radius, colour, radius=corner)
-
-
 def heat(value: float, largest: float) -> str | None:
     """The shade for a value between 0 (none) and `largest`."""
     if value <= 0 or largest <= 0:
@@ -142,9 +123,9 @@ def heat(value: float, largest: float) -> str | None:
     return HEATS[min(len(HEATS), math.ceil(len(HEATS) * value / largest)) - 1]
 
 
-def text_width(text: str, size: float = TEXT_SIZE) -> float:
+def text_width(text: str) -> float:
     """The width of `text` in Arial. No font is consulted: in any other, it is drawn as wide."""
-    return size * sum(map(_character_width, visible(text)))
+    return TEXT_SIZE * sum(map(_character_width, visible(text)))
 
 
 @cache
@@ -158,17 +139,23 @@ def _character_width(character: str) -> float:
     return next((width for width, letters in _WIDTHS.items() if letter in letters), usual)
 
 
-def fitted(text: str, room: float, size: float = TEXT_SIZE) -> str:
-    """`text`, shortened if it must be to fit in `room` pixels."""
-    most = min(len(text), int(room / (0.2 * size)))
-    while most > 3 and (excess := text_width(shortened(text, most), size) - room) > 0:
-        most -= max(1, int(excess / size))
-    return shortened(text, max(most, 3))
+def fitted(text: str, room: float) -> str:
+    """`text` in `room` pixels. The middle is cut out, since names tend to differ at their ends."""
+    short, half = text, min(len(text), int(room)) // 2
+    while half > 1 and text_width(short) > room:
+        half -= 1
+        short = f"{text[:half]}…{text[-half:]}"
+    return short
 
 
-def fitted_apart(texts: Iterable[str], room: float, size: float = TEXT_SIZE) -> dict[str, str]:
-    """Each text as `fitted`, but no two alike."""
-    return kept_distinct(texts, lambda text: fitted(text, room, size))
+def fitted_apart(texts: Iterable[str], room: float) -> dict[str, str]:
+    """Each text as `fitted`. Those that would be alike are numbered."""
+    short = {text: fitted(text, room) for text in texts}
+    n_alike = Counter(short.values())
+    return {
+        text: fitted(f"{text} ({at})", room) if n_alike[own] > 1 else own
+        for at, (text, own) in enumerate(short.items(), start=1)
+    }
 
 
 def asset(name: str) -> str:
