@@ -94,7 +94,7 @@ def test_an_audits_tree_shows_each_threshold_as_a_leaky_subtree():
     tree = TreeView.of(cl.AuditResult.from_dict(audit))
     assert any(path["split"] for path in audit["paths"])
     for path in audit["paths"]:
-        drawn = [(node.is_leaky, node.n_rows) for node in tree.ends[path["id"]].children]
+        drawn = [(node.is_leaky, node.finding.n_rows) for node in tree.ends[path["id"]].children]
         sides = ("below", "above") if path["split"] else ()
         assert drawn == [(True, path["split"][side]["n_rows"]) for side in sides]
 

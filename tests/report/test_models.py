@@ -22,7 +22,7 @@ def test_a_budget_copied_from_the_frontiers_table_gives_that_rows_tree():
     model = results.model()
     frontier = cl.frontier(model, results.fresh())
     text = cl.render(frontier).text(full=True)
-    rows = re.findall(r"^(?:Hard CBM|Pruned|Full mixed tree) +\S+ +(\S+) +(\d+) ", text, re.M)
+    rows = re.findall(r"^(?:Hard CBM|Pruned|Full mixed tree) +(\S+) +(\d+) ", text, re.M)
     assert len(rows) == len(frontier.points) > 5
     for (budget, n_splits), point in zip(rows, frontier.points, strict=True):
         pruned = model.prune(max_tree_gain=float(budget))

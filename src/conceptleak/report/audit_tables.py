@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from conceptleak.findings.audit import AuditedPath, AuditRecord, OtherScores, TargetRecord
 from conceptleak.findings.concepts import AuditedConcept, Carrier
@@ -97,7 +98,7 @@ def path_table(audit: AuditRecord) -> Table:
         TableColumn(
             "q", lambda path: path.q_value, words.chance, "The p-value, allowing for many paths."
         ),
-        *_reliance_column(audit),
+        _reliance_column(audit),
         TableColumn(
             "Carriers",
             lambda path: listed(path.carriers, 2) or "not told apart" * path.detected,
@@ -158,24 +159,16 @@ def other_scores(scores: OtherScores) -> Iterator[Block]:
         )
 
 
-def _reliance_column(audit: AuditRecord) -> list[TableColumn[AuditedPath]]:
-    if not audit.head:
-        return []
-    metric = METRICS[audit.head.leading_metric]
-    by_path = {part.path: part.reliance for part in audit.head.paths}
+def _reliance_column(audit: AuditRecord) -> TableColumn[AuditedPath]:
+    metric = METRICS[audit.head.leading_metric if audit.head else "accuracy"]
+    by_path = {part.path: part.reliance for part in (audit.head.paths if audit.head else [])}
     meaning = f"The model's {metric.name} there that rests on leakage{metric.unit}."
-    return [TableColumn("Reliance", lambda path: by_path.get(path.id), metric.gap, meaning)]
+    return TableColumn("Reliance", lambda path: by_path.get(path.id), metric.gap, meaning)
 
 
 def _leakage_column(meaning: str) -> TableColumn[AuditedPath | Carrier]:
-    return TableColumn(
-        "Leakage, bits",
-        lambda part: part.bits,
-        decimal,
-        meaning,
-        bar=True,
-        flagged=lambda part: part.detected,
-    )
+    bits, is_flagged = attrgetter("bits"), attrgetter("detected")
+    return TableColumn("Leakage, bits", bits, decimal, meaning, bar=True, flagged=is_flagged)
 
 
 def _flag(part: Carrier) -> str:

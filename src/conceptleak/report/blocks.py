@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -84,6 +84,11 @@ class Drawn:
 def pictures(charts: Iterable[tuple[str, Chart]], note: str = "") -> Drawn:
     """Charts under their captions."""
     return Drawn("charts", (list(charts), note))
+
+
+def unnamed(charts: Mapping[str, Chart]) -> Drawn:
+    """Charts whose axes say what they are."""
+    return pictures(("", chart) for chart in charts.values())
 
 
 def cases(title: str, rows: Sequence[tuple[Row, str]]) -> Drawn:

@@ -15,7 +15,7 @@ from conceptleak.report.blocks import (
     Paragraph,
     Table,
     TableColumn,
-    pictures,
+    unnamed,
 )
 from conceptleak.report.comparison_answer import short_answer
 from conceptleak.report.words import count, decimal
@@ -82,7 +82,7 @@ def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     yield from [answer, *summary] if full else [*summary, answer]
     if not full:
         return
-    yield pictures(("", chart) for chart in differences.charts(comparison).values())
+    yield unnamed(differences.charts(comparison))
     if comparison.differences:
         yield from (Heading("Differences", "Differences"), differences.difference_table(comparison))
         yield Paragraph(_DIFFERENCE_KEY, "quiet")

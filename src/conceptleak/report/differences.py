@@ -171,26 +171,17 @@ def charts(comparison: ComparisonRecord) -> dict[str, RangeChart]:
     found: dict[str, RangeChart] = {}
     # Leakage first, since `plot` draws the first.
     for key in sorted(comparison.columns, key=lambda key: key in PERFORMANCE):
-        rows = [
-            Range(
-                f"minus {difference.first}",
-                difference.estimate,
-                (difference.low, difference.high),
-                "leak" if is_found(difference) else "line",
-                marked(difference),
-                difference.second,
-            )
-            for difference in sorted(comparison.differences, key=lambda pair: pair.second)
-            if difference.measure == key
-        ]
-        name, is_share = words_for(key).name, words_for(key).is_share
-        if rows:
-            found[key] = RangeChart(rows[:_MOST_PAIRS], f"Difference in {name}", 0.0, is_share)
+        measure, tested = words_for(key), [d for d in comparison.differences if d.measure == key]
+        if rows := list(map(_range, sorted(tested, key=lambda one: one.second)[:_MOST_PAIRS])):
+            found[key] = RangeChart(rows, f"Difference in {measure.name}", 0.0, measure.is_share)
         elif key not in PERFORMANCE and not comparison.differences:
-            rows = [
-                Range(m.name, figure.mean if figure else None, text=figure_text(m, key))
-                for m in comparison.methods
-                for figure in [m.measures.get(key)]
-            ]
-            found[key] = RangeChart(rows, words.capital(name), 0.0, is_share)
+            for method in comparison.methods:
+                mean = method.measures[key].mean if key in method.measures else None
+                rows.append(Range(method.name, mean, text=figure_text(method, key)))
+            found[key] = RangeChart(rows, measure.title, 0.0, measure.is_share)
     return found
+
+
+def _range(one: Difference) -> Range:
+    colour, span = "leak" if is_found(one) else "line", (one.low, one.high)
+    return Range(f"minus {one.first}", one.estimate, span, colour, marked(one), one.second)

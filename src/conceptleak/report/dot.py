@@ -24,17 +24,16 @@ def to_dot(tree: TreeView, path: int | None = None) -> str:
         colours, own = print_colours(), node.finding
         label = _quoted(
             f"Path {node.path}" * node.is_end,
-            str(own.concept) if node.children else tree.answer(own),
-            words.counted(node.n_rows, "row"),
+            tree.answer(own) if node.is_end or not node.children else "",
+            words.counted(own.n_rows, "row"),
             f"{tree.measure.lower()} {words.bits(node.bits)}" * bool(node.bits),
         )
         fill = heat(node.bits, tree.largest) or ("leak-wash" if node.is_leaky else "hard-wash")
         lines.append(f'  n{own.id} [label={label}, fillcolor="{colours[fill]}"];')
         if node.parent is not None:
             look = f', style=dashed, color="{colours["leak"]}"' * node.is_leaky
-            lines.append(
-                f"  n{own.parent} -> n{own.id} [label={_quoted(node.text, node.rank)}{look}];"
-            )
+            label = _quoted(node.text, node.rank)
+            lines.append(f"  n{node.parent.finding.id} -> n{own.id} [label={label}{look}];")
     return "\n".join([*lines, "}", ""])
 
 

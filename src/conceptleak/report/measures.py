@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from conceptleak.findings.audit import AuditRecord, State, TargetRecord, Undisputed
 from conceptleak.report import audit_text, words
@@ -24,101 +23,64 @@ _STATES: dict[State, str] = {
 }
 
 
-@dataclass(frozen=True)
-class _Figure:
-    """A measure as annotated, with how sure that is.
-
-    Attributes:
-        undisputed: its value without what is disputed, which is of cells if `is_by_cell`.
-    """
-
-    name: str
-    value: float
-    spell: Callable[[float], str]
-    sureness: list[str]
-    p_value: float | None
-    basis: str | None
-    undisputed: float | None
-    undisputed_p_value: float | None
-    is_by_cell: bool = False
-    note: str = ""
-
-    @property
-    def amount(self) -> str:
-        return f"{self.name} {self.spell(self.value)}"
-
-
-def _reliance(audit: AuditRecord, sure: Undisputed) -> _Figure | None:
-    if not (head := audit.head) or (found := head.leading).reliance is None:
-        return None
-    metric = METRICS[head.leading_metric]
-    return _Figure(
-        "a reliance of",
-        found.reliance,
-        lambda value: f"{metric.amount(value)} of {metric.name}",
-        [
-            f"95% interval {words.interval(found.low, found.high, metric.gap)}",
-            f"on {head.n_rows:,} of the {audit.n_rows:,} rows" * (head.n_rows < audit.n_rows),
-        ],
-        head.p_value,
-        head.basis,
-        sure.reliance,
-        sure.reliance_p_value,
+def _tested(audit: AuditRecord, p_value: float | None, basis: str | None = None) -> str:
+    alone = " for this target alone" * isinstance(audit, TargetRecord)
+    return (
+        "" if p_value is None else f"; {words.p_text(p_value)}{alone}{_TESTS.get(basis or '', '')}"
     )
 
 
-def _leakage(audit: AuditRecord, sure: Undisputed) -> _Figure | None:
+def _reliance(audit: AuditRecord, sure: Undisputed | None) -> Iterator[str]:
+    if not (head := audit.head) or (found := head.leading).reliance is None:
+        return
+    metric = METRICS[head.leading_metric]
+    yield f"a reliance of {metric.amount(found.reliance)} of {metric.name}"
+    ends = words.interval(found.low, found.high, metric.gap)
+    rows = f"; on {head.n_rows:,} of the {audit.n_rows:,} rows" * (head.n_rows < audit.n_rows)
+    yield f"95% interval {ends}{rows}{_tested(audit, head.p_value, head.basis)}."
+    if sure and sure.reliance is not None:
+        figure = metric.amount(sure.reliance) + _tested(audit, sure.reliance_p_value)
+        yield f"On {audit_text.undisputed_rows(audit)}: {figure}."
+
+
+def _leakage(audit: AuditRecord, sure: Undisputed | None) -> Iterator[str]:
     if (leakage := audit.leakage).bits is None or not audit_text.has_paths(audit):
-        return None
-    sureness = [f"the concepts leave {bits(leakage.ceiling_bits or 0)} open"]
+        return
+    yield f"a leakage of {bits(leakage.bits)}"
+    text = f"The concepts leave {bits(leakage.ceiling_bits or 0)} open"
     if lower := leakage.lower_bits:
-        certain = f"at least {bits(lower)} leak, with {percent(leakage.confidence, 0)} confidence"
-        sureness.append(certain if audit.basis == "exact" else f"cautiously, {bits(lower)} leak")
-    notes = []
+        certain = f"; at least {bits(lower)} leak, with {percent(leakage.confidence, 0)} confidence"
+        text += certain if audit.basis == "exact" else f"; cautiously, {bits(lower)} leak"
+    yield f"{text}{_tested(audit, audit.p_value, audit.basis)}."
+    if sure and sure.bits is not None:
+        part = "the undisputed cells" if sure.hides_cells else audit_text.undisputed_rows(audit)
+        yield f"On {part}: {bits(sure.bits)}{_tested(audit, sure.p_value)}."
     if audit.verdict != "leak" and audit.power is not None:
         seen = f"a leak of {audit.small_bits:.2g} bits in one score"
-        notes.append(f"Chance of seeing {seen}: {words.share(min(audit.power, 0.999))}.")
+        yield f"Chance of seeing {seen}: {words.share(min(audit.power, 0.999))}."
     if audit.verdict == "leak" and (left := leakage.thresholded_bits or 0) >= _NOTABLE_BITS:
-        notes.append(f"Cut to yes or no, the scores still leak {bits(left)}.")
+        yield f"Cut to yes or no, the scores still leak {bits(left)}."
     if audit.uncertain_bits >= _NOTABLE_BITS:
-        more = bits(audit.uncertain_bits)
-        notes.append(f"Another {more} cannot be told from structure in the concepts.")
+        yield f"Another {bits(audit.uncertain_bits)} cannot be told from structure in the concepts."
     if given := audit.given:
-        notes.append(
+        yield (
             f"Against the concepts alone, {bits(given.bits_without)} leak, of which "
             f"{bits(given.degree_bits)} go with {words.listed(given.names, 2)}."
         )
-    return _Figure(
-        "a leakage of",
-        leakage.bits,
-        bits,
-        sureness,
-        audit.p_value,
-        audit.basis,
-        sure.bits,
-        sure.p_value,
-        sure.hides_cells,
-        " ".join(notes),
-    )
 
 
-def _meaning(audit: AuditRecord, sure: Undisputed) -> _Figure | None:
+def _meaning(audit: AuditRecord, sure: Undisputed | None) -> Iterator[str]:
     if not (meaning := audit.meaning) or not (share := meaning.named_share):
-        return None
+        return
+    yield f"a named share of {share_text(share.estimate)}"
+    ends = words.interval(share.low, share.high, share_text)
+    yield f"95% interval {ends}{_tested(audit, meaning.p_value)}."
+    if sure and sure.named_share is not None:
+        figure = share_text(sure.named_share) + _tested(audit, meaning.undisputed_p_value)
+        yield f"On the undisputed cells: {figure}."
     is_unproven = audit_text.state(audit, "meaning") == "found" and audit.verdict != "leak"
-    return _Figure(
-        "a named share of",
-        share.estimate,
-        share_text,
-        [f"95% interval {words.interval(share.low, share.high, share_text)}"],
-        meaning.p_value,
-        None,
-        sure.named_share,
-        meaning.undisputed_p_value,
-        is_by_cell=True,
-        note="A score may follow other true concepts, so this is no proof of a leak."
-        * (is_unproven and not audit.concepts_decide_label),
-    )
+    if is_unproven and not audit.concepts_decide_label:
+        yield "A score may follow other true concepts, so this is no proof of a leak."
 
 
 _MEASURES = {
@@ -128,41 +90,27 @@ _MEASURES = {
 }
 
 
-def _figure(audit: AuditRecord, key: str) -> _Figure | None:
-    sure = audit.undisputed if audit_text.disputes(audit) else None
-    return _MEASURES[key][1](audit, sure or Undisputed(n_rows=0, n_annotated=0))
+def _said(audit: AuditRecord, key: str) -> list[str]:
+    """A measure's amount, and then sentences on how sure that is. Empty if it has no figure."""
+    return list(_MEASURES[key][1](audit, audit.undisputed if audit_text.disputes(audit) else None))
 
 
 def evidence(audit: AuditRecord) -> Facts:
     lines = []
     for key, (question, _) in _MEASURES.items():
-        state, figure = audit_text.state(audit, key), _figure(audit, key)
-        short = f"{_STATES[state]}: {figure.amount}" if figure else "No answer"
+        state, said = audit_text.state(audit, key), _said(audit, key)
+        short = f"{_STATES[state]}: {said[0]}." if said else "No answer."
+        if key == "leakage" and audit.concepts_decide_label and not said:
+            short = "Nothing is left to read."
         # What is disputed is said once, in the short answer.
         why = audit_text.why(audit, key) * (state != "disputed")
-        if key == "leakage" and audit.concepts_decide_label and not figure:
-            short = "Nothing is left to read"
-        detail = words.joined(why, _sureness(audit, figure) if figure else None)
-        lines.append((key.capitalize(), words.joined(question, f"{short}.", detail)))
+        lines.append((key.capitalize(), words.joined(question, short, why, *said[1:])))
     return Facts(lines)
-
-
-def _sureness(audit: AuditRecord, figure: _Figure) -> str:
-    def tested(p_value: float | None) -> str:
-        alone = " for this target alone" * isinstance(audit, TargetRecord)
-        return "" if p_value is None else f"; {words.p_text(p_value)}{alone}"
-
-    text = "; ".join(filter(None, figure.sureness)) + tested(figure.p_value)
-    text += _TESTS.get(figure.basis or "", "") * (figure.p_value is not None)
-    if figure.undisputed is not None:
-        part = "the undisputed cells" if figure.is_by_cell else audit_text.undisputed_rows(audit)
-        text += f". On {part}: {figure.spell(figure.undisputed)}{tested(figure.undisputed_p_value)}"
-    return words.joined(words.sentence(text), figure.note)
 
 
 def in_a_line(audit: AuditRecord) -> str:
     """Leakage and the named share, which the short answer leaves to this."""
     settled = (key for key in ("leakage", "meaning") if audit_text.state(audit, key) != "open")
-    figures = [figure.amount for key in settled if (figure := _figure(audit, key))]
+    figures = [amount for key in settled for amount in _said(audit, key)[:1]]
     start = "as annotated, " * bool(audit_text.disputes(audit))
     return words.sentence(start + words.listed(figures)) if figures else ""

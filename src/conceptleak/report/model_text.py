@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from conceptleak.data.commands import Placeholder, command
-from conceptleak.findings.concepts import ConceptQuality
-from conceptleak.findings.evaluation import PathEvaluation
-from conceptleak.findings.model import ModelPath, ModelRecord, Revision
-from conceptleak.findings.tree import Node
+from conceptleak.findings.model import ModelPath, ModelRecord, Revision, ScoredConcept
 from conceptleak.report import path_view, study_text, words
 from conceptleak.report.blocks import (
     Block,
@@ -140,87 +138,48 @@ def without_splits(model: ModelRecord, path: ModelPath) -> str:
 
 
 def facts(model: ModelRecord) -> str:
-    return ", ".join(
-        [
-            counted(model.n_rows, "training row"),
-            counted(len(model.concepts), "concept"),
-            counted(len(model.classes), "class", "classes"),
-            counted(len(model.nodes), "node"),
-            *["2 encoders"] * (len(model.encoders) > 1),
-        ]
-    )
-
-
-def scored_rows(model: ModelRecord) -> str:
-    is_training = model.evaluation and model.evaluation.on_training_rows
-    return "scored training row" if is_training else "held-out row"
-
-
-def held_out(model: ModelRecord, path: ModelPath) -> PathEvaluation | None:
-    """The path's accuracy, if an evaluation came with the model."""
-    return model.evaluation.paths[path.id] if model.evaluation else None
+    sizes = {"concept": model.concepts, "class": model.classes, "node": model.nodes}
+    counts = (counted(len(parts), noun) for noun, parts in sizes.items())
+    return ", ".join([counted(model.n_rows, "training row"), *counts])
 
 
 def path_table(model: ModelRecord) -> Table:
     def carriers(path: ModelPath) -> str:
         return words.listed(dict.fromkeys(split.concept for split in path.leaky_splits))
 
-    def scored(column: TableColumn[PathEvaluation]) -> TableColumn[ModelPath]:
-        def value(path: ModelPath) -> object:
-            return column.value(figures) if (figures := held_out(model, path)) else None
-
-        return TableColumn(column.title, value, column.spell, minor=column.minor)
+    def scored(title: str, field: str, spell: Callable[[Any], str]) -> TableColumn[ModelPath]:
+        paths = model.evaluation.paths if model.evaluation else None
+        return TableColumn(title, lambda path: paths and getattr(paths[path.id], field), spell)
 
     return Table.of(
         ranked_paths(model),
         TableColumn("Path", lambda path: path.id, str),
         TableColumn("Rule", lambda path: path.rule),
         TableColumn("Rows", lambda path: path.n_rows, count, "Training rows."),
-        TableColumn(
-            "Hard prediction",
-            lambda path: prediction(model, path),
-            meaning="With its share of the training rows.",
-        ),
+        TableColumn("Hard prediction", lambda path: prediction(model, path)),
         study_text.PATH_GAIN,
         TableColumn("Leaky splits on", carriers, minor=True),
         TableColumn("Encoder", lambda path: path.use if len(model.encoders) > 1 else ""),
         TableColumn("Admitted", lambda path: "yes" * (path.use == "head")),
-        scored(
-            TableColumn(
-                words.capital(f"{scored_rows(model)}s"), lambda path: path.n_rows, count, minor=True
-            )
-        ),
-        *map(scored, study_text.PATH_ACCURACIES),
+        scored("Scored rows", "n_rows", count),
+        scored("Hard accuracy", "hard_accuracy", percent),
+        scored("Mixed accuracy", "mixed_accuracy", percent),
     )
-
-
-class _ConceptUse(ConceptQuality):
-    name: str
-    n_hard: int
-    n_leaky: int
-    bits: float
 
 
 def concept_table(model: ModelRecord) -> Table:
     """How the tree uses each concept, and its quality if rows came with the model."""
-    splits: dict[str | None, list[Node]] = defaultdict(list)
+    n_splits = Counter((node.concept, node.kind) for node in model.nodes)
+    gains: dict[str | None, float] = defaultdict(float)
     for node in model.nodes:
-        splits[node.concept].append(node)
-    uses = [
-        _ConceptUse(
-            n_hard=sum(node.kind == "hard" for node in splits[concept.name]),
-            n_leaky=sum(node.kind == "leaky" for node in splits[concept.name]),
-            bits=sum((n.gain_bits * n.n_rows / model.n_rows for n in splits[concept.name]), 0.0),
-            **{name: value for name, value in vars(concept).items() if name != "levels"},
-        )
-        for concept in model.concepts
-    ]
+        gains[node.concept] += node.gain_bits * node.n_rows / model.n_rows
+    concepts = [ScoredConcept(**{"reliability": [], **vars(one)}) for one in model.concepts]
     return Table.of(
-        sorted(uses, key=lambda use: (-use.bits, -use.n_hard)),
-        TableColumn("Concept", lambda use: use.name),
-        TableColumn("Hard splits", lambda use: use.n_hard, count),
-        TableColumn("Leaky splits", lambda use: use.n_leaky, count),
-        TableColumn("Tree gain", lambda use: use.bits, decimal, "Its part of the total.", bar=True),
+        sorted(concepts, key=lambda concept: -gains[concept.name]),
+        TableColumn("Concept", lambda concept: concept.name),
+        TableColumn("Hard splits", lambda concept: n_splits[concept.name, "hard"], count),
+        TableColumn("Leaky splits", lambda concept: n_splits[concept.name, "leaky"], count),
+        TableColumn("Tree gain, bits", lambda concept: gains[concept.name], decimal, bar=True),
         *QUALITY_COLUMNS,
     )
 
@@ -268,7 +227,7 @@ def revisions(model: ModelRecord, *, full: bool) -> Iterator[Block]:
     for revision in model.revisions:
         yield Paragraph(_revision(revision))
         if full and revision.removed and revision.action != "admit":
-            yield _removed(revision)
+            yield Bullets([f"Path {split.path}: {split.text}" for split in revision.removed])
 
 
 def _revision(revision: Revision) -> str:
@@ -287,22 +246,6 @@ def _revision(revision: Revision) -> str:
     before, after = map(decimal, (revision.gain_before_bits, revision.gain_after_bits))
     gain = f"stays at {after}" if before == after else f"went from {before} to {after}"
     return f"{name[revision.action].format(revision.subject)} {did}. The tree gain {gain} bits."
-
-
-def _removed(revision: Revision) -> Table:
-    reason = {"veto": "vetoed", "budget": "over the budget", "use": "another choice"}[
-        revision.action
-    ]
-    return Table.of(
-        revision.removed,
-        TableColumn("Path", lambda split: split.path, str),
-        TableColumn("Removed split", lambda split: split.text),
-        TableColumn("Rows", lambda split: split.n_rows, count),
-        TableColumn("Share, bits", lambda split: split.share_bits, decimal),
-        TableColumn(
-            "Why", lambda split: "below a removed split" if split.is_below_removed else reason
-        ),
-    )
 
 
 def _view(model: ModelRecord, path: ModelPath) -> PathView:

@@ -20,6 +20,7 @@ from conceptleak.report.blocks import (
     Table,
     TableColumn,
     pictures,
+    unnamed,
 )
 from conceptleak.report.commands import again
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
@@ -38,7 +39,7 @@ def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[
         )
     if notes := " ".join(_notes(refinement)):
         yield Paragraph(notes, "quiet")
-    yield pictures(("", chart) for chart in refinement_charts(refinement).values())
+    yield unnamed(refinement_charts(refinement))
     for index, proposal in enumerate(proposals):
         yield Heading(f"[{index}] {proposal.name}")
         yield Paragraph(_figures(proposal))
@@ -113,25 +114,16 @@ def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -
 
 
 def refinement_charts(refinement: RefinementRecord) -> dict[str, Chart]:
-    def chart(amounts: list[float], title: str) -> RangeChart:
-        names = (f"[{at}] {rule.column}" for at, rule in enumerate(refinement.proposals))
-        rows = [
-            Range(name, bits, text=decimal(bits)) for name, bits in zip(names, amounts, strict=True)
-        ]
-        return RangeChart(rows, title, 0.0)
-
-    figures = {
-        "told": ([rule.label_bits for rule in refinement.proposals], "Told of the label, bits"),
-        "explained": (
-            [rule.explained_bits for rule in refinement.proposals],
-            "Leakage explained, bits",
-        ),
+    told, explained = [], []
+    for at, rule in enumerate(refinement.proposals):
+        name = f"[{at}] {rule.column}"
+        told.append(Range(name, rule.label_bits, text=decimal(rule.label_bits)))
+        explained.append(Range(name, rule.explained_bits, text=decimal(rule.explained_bits)))
+    charts: dict[str, Chart] = {
+        "told": RangeChart(told, "Told of the label, bits", 0.0),
+        "explained": RangeChart(explained, "Leakage explained, bits", 0.0),
     }
-    return {
-        key: chart(bits, title)
-        for key, (bits, title) in figures.items()
-        if any(round(b, 3) for b in bits)
-    }
+    return charts if told else {}
 
 
 def _compared(control: ControlRecord) -> list[tuple[str, AgainstRandom]]:
@@ -153,7 +145,7 @@ def control_outline(control: ControlRecord, *, full: bool) -> Iterator[Block]:
         f"Against {len(control.soft.random_bits)} random sets, on {control.n_rows:,} rows, under "
         "the same head. Where random concepts do as well, accuracy says nothing of what yours mean."
     )
-    yield pictures(("", chart) for chart in control_charts(control).values())
+    yield unnamed(control_charts(control))
     yield Table.of(
         parts,
         TableColumn("The head reads", lambda row: row[0]),

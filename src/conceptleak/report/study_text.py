@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from decimal import Decimal
+from operator import attrgetter
 
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.evaluation import (
@@ -21,7 +21,6 @@ from conceptleak.findings.model import ModelPath
 from conceptleak.report import study_charts, words
 from conceptleak.report.blocks import (
     Block,
-    Drawn,
     Facts,
     Heading,
     Paragraph,
@@ -29,9 +28,8 @@ from conceptleak.report.blocks import (
     Step,
     Table,
     TableColumn,
-    pictures,
+    unnamed,
 )
-from conceptleak.report.drawing.charts import Chart
 from conceptleak.report.metrics import METRICS
 from conceptleak.report.study_charts import MODEL_NAMES, band, steps_title
 from conceptleak.report.words import bits, count, counted, decimal, percent
@@ -40,10 +38,6 @@ OWN_HEAD = "Your head"
 PATH_GAIN = TableColumn[ModelPath | PathEvaluation](
     "Tree gain", lambda path: path.tree_gain_bits, decimal, "Bits per row of the path.", bar=True
 )
-PATH_ACCURACIES: list[TableColumn[PathEvaluation]] = [
-    TableColumn("Hard accuracy", lambda path: path.hard_accuracy, percent),
-    TableColumn("Mixed accuracy", lambda path: path.mixed_accuracy, percent),
-]
 _PERFORMANCE: list[TableColumn[Performance]] = [
     TableColumn("Accuracy", lambda scored: scored.accuracy, percent),
     TableColumn("Balanced accuracy", lambda scored: scored.balanced_accuracy, percent),
@@ -68,10 +62,6 @@ class _NamedModel(Performance):
     max_share: float | None = None
     admitted_share: float | None = None
     n_admitted_paths: int | None = None
-
-
-def _drawn(charts: Mapping[str, Chart]) -> Drawn:
-    return pictures(("", chart) for chart in charts.values())
 
 
 def _rows(study: EvaluationRecord | FrontierRecord) -> str:
@@ -128,24 +118,17 @@ def metrics_table(evaluation: EvaluationRecord) -> Table:
 
 
 def evaluation_table(evaluation: EvaluationRecord) -> Table:
-    by_encoder: list[TableColumn[PathEvaluation]] = [
-        TableColumn("Sequential accuracy", lambda path: path.sequential_accuracy, percent),
-        TableColumn("Joint accuracy", lambda path: path.joint_accuracy, percent),
-    ]
+    def accuracy(name: str) -> TableColumn[PathEvaluation]:
+        return TableColumn(f"{name.capitalize()} accuracy", attrgetter(f"{name}_accuracy"), percent)
+
     has_joint = any(path.joint_accuracy is not None for path in evaluation.paths)
     return Table.of(
         sorted(evaluation.paths, key=lambda path: -path.n_rows * path.tree_gain_bits),
         TableColumn("Path", lambda path: path.id, str),
         TableColumn("Rule", lambda path: path.rule),
         TableColumn("Rows", lambda path: path.n_rows, count),
-        *PATH_ACCURACIES,
-        *(by_encoder if has_joint else ()),
+        *map(accuracy, ["hard", "mixed", *["sequential", "joint"] * has_joint]),
         PATH_GAIN,
-        TableColumn(
-            "Gain per split",
-            lambda path: ", ".join(map(decimal, path.gains)),
-            meaning="Bits, within the rows that reach the split.",
-        ),
     )
 
 
@@ -154,7 +137,7 @@ def evaluation_outline(evaluation: EvaluationRecord, *, full: bool) -> Iterator[
     yield ShortAnswer(
         lines, verdict="Scored", headline=evaluation_headline(evaluation), tone="plain"
     )
-    yield from (_drawn(study_charts.of_evaluation(evaluation)), metrics_table(evaluation))
+    yield from (unnamed(study_charts.of_evaluation(evaluation)), metrics_table(evaluation))
     if full:
         yield Heading("Paths, by their share of the tree gain")
         yield from (evaluation_table(evaluation), Paragraph(TREE_GAIN_CAVEAT, "quiet"))
@@ -194,8 +177,9 @@ def frontier_table(frontier: FrontierRecord, most: int | None = None) -> Table:
         TableColumn("Rows admitted", lambda model: model.admitted_share, percent),
     ]
     by_budget: list[TableColumn[_NamedModel]] = [
-        TableColumn("Tree gain", lambda model: model.tree_gain_bits, _rounded_up, "In bits."),
-        TableColumn("Budget", _budget, _exactly, "Gives exactly this row's tree."),
+        TableColumn(
+            "Budget", _budget, _exactly, "In bits of tree gain. Gives exactly this row's tree."
+        ),
         TableColumn("Leaky splits", lambda model: model.n_leaky_splits, count),
     ]
     name = TableColumn[_NamedModel]("Model", lambda model: model.name)
@@ -205,11 +189,6 @@ def frontier_table(frontier: FrontierRecord, most: int | None = None) -> Table:
 def _budget(model: _NamedModel | FrontierPoint) -> float | None:
     """A tree's own gain buys it too, in more digits."""
     return model.tree_gain_bits if model.max_tree_gain is None else model.max_tree_gain
-
-
-def _rounded_up(gain: float | None) -> str:
-    """Rounded down, a copied gain would be too small a budget for its own tree."""
-    return decimal(gain and math.ceil(gain * 1e4) / 1e4, 4)
 
 
 def _exactly(budget: float | None) -> str:
@@ -235,7 +214,7 @@ def _frontier_step(frontier: FrontierRecord) -> Step:
 
 
 def frontier_outline(frontier: FrontierRecord, *, full: bool) -> Iterator[Block]:
-    yield from (Paragraph(frontier_headline(frontier)), _drawn(study_charts.of_frontier(frontier)))
+    yield from (Paragraph(frontier_headline(frontier)), unnamed(study_charts.of_frontier(frontier)))
     yield frontier_table(frontier, None if full else 6)
     yield Paragraph(_SHARE_KEY if frontier.has_head else _BUDGET_KEY, "quiet")
     yield Facts(steps=[_frontier_step(frontier)])
@@ -275,7 +254,7 @@ def interventions_table(curves: InterventionsRecord) -> Table:
 def interventions_outline(curves: InterventionsRecord, *, full: bool) -> Iterator[Block]:
     yield Paragraph(interventions_headline(curves))
     yield Paragraph(correction_order(curves), "quiet")
-    yield _drawn(study_charts.of_interventions(curves))
+    yield unnamed(study_charts.of_interventions(curves))
     yield interventions_table(curves).head(None if full else 25)
 
 
@@ -303,7 +282,7 @@ def sweep_table(sweep: SweepRecord) -> Table:
 
 
 def sweep_outline(sweep: SweepRecord, *, full: bool) -> Iterator[Block]:
-    yield from (Paragraph(sweep_headline(sweep)), _drawn(study_charts.of_sweep(sweep)))
+    yield from (Paragraph(sweep_headline(sweep)), unnamed(study_charts.of_sweep(sweep)))
     yield sweep_table(sweep)
     yield Paragraph(
         "Smaller leaves give a larger tree, which is harder to read. Choose a size on validation "

@@ -26,36 +26,23 @@ class NodeView:
 
     finding: Node
     parent: NodeView | None
-    depth: int
+    text: str
+    is_leaky: bool  # whether a score, not a concept, leads here
+    rank: str = ""  # where a leaky node's scores lie among its parent's: `top 30%`
+    depth: int = 0
     children: list[NodeView] = field(default_factory=list)
     path: int | None = None  # only on the node where a path ends and its sub-tree begins
     carriers: Sequence[str] = ()
     bits: float = 0.0
 
+    def __post_init__(self) -> None:
+        if self.parent:
+            self.depth = self.parent.depth + 1
+            self.parent.children.append(self)
+
     @property
     def is_end(self) -> bool:
         return self.path is not None
-
-    @property
-    def n_rows(self) -> int:
-        return self.finding.n_rows
-
-    @property
-    def text(self) -> str:
-        return rule_text([self.finding.condition] if self.finding.condition else [])
-
-    @property
-    def is_leaky(self) -> bool:
-        """Whether a score, not a concept, leads here."""
-        return isinstance(self.finding.condition, LeakyCondition)
-
-    @property
-    def rank(self) -> str:
-        """Where a leaky node's scores lie among its parent's: `top 30%`."""
-        condition = self.finding.condition
-        if not (self.parent and isinstance(condition, LeakyCondition)):
-            return ""
-        return rank_text(condition.operator == ">", self.n_rows, self.parent.n_rows)
 
     def walk(self) -> Iterator[NodeView]:
         """This node and all below it, in reading order."""
@@ -80,10 +67,14 @@ class TreeView:
     @classmethod
     def of(cls, result: AuditRecord | ModelRecord) -> TreeView:
         if isinstance(result, AuditRecord):
-            nodes = _linked(_with_splits(result))
+            nodes = _linked(result.tree.nodes)
             for path in result.paths:
                 end = nodes[path.node]
                 end.bits, end.carriers = (path.bits or 0.0) * path.detected, path.carriers
+                if path.split:
+                    _add_split(
+                        end, SplitView.of_audit(path.split, result), len(nodes) + 2 * path.id
+                    )
             measure, title = "Leakage", audit_text.class_title(result)
             answer: Callable[[Node], str] = partial(audit_text.class_summary, result)
         else:
@@ -122,15 +113,15 @@ class TreeView:
         for node in self.root.walk():
             text = "│ " * node.depth + node.text + f" [leaky] [{node.rank}]" * node.is_leaky
             text += f" [path {node.path}]" * node.is_end
-            answer = f" → {self.answer(node.finding)}, {words.counted(node.n_rows, 'row')}"
+            answer = f" → {self.answer(node.finding)}, {words.counted(node.finding.n_rows, 'row')}"
             yield text if node.children else text + answer
 
     def search_terms(self, view: NodeView) -> str:
         """What finds a node on the page, parted by bars."""
         terms, node = [f"Path {view.path}"] * view.is_end, view.finding
-        if condition := node.condition:
-            terms.append(condition.text)
-            terms += [condition.concept] * (condition.concept not in condition.text)
+        terms += [view.text] * bool(view.parent)
+        if node.condition and node.condition.concept not in view.text:
+            terms.append(node.condition.concept)
         terms += view.carriers
         if view.is_end or not view.children:
             shares = words.shares(node.class_counts)
@@ -138,7 +129,7 @@ class TreeView:
                 f"{words.class_name(self.classes[label])} ({words.share(shares[label])})"
                 for label, n_rows in enumerate(node.class_counts)
                 if shares[label] >= _NOTABLE_SHARE
-                or label == node.prediction
+                or (label == node.prediction and n_rows)
                 or (view.is_end and n_rows >= self._notable_counts[label])
             ]
         return "|".join(term.replace("|", "\N{DIVIDES}") for term in terms)
@@ -167,41 +158,20 @@ def prediction(model: ModelRecord, rows: Node | ModelPath) -> str:
     return f"{model.classes[label]} ({'; '.join(notes)})"
 
 
-def _with_splits(audit: AuditRecord) -> list[Node]:
-    """An audit's hard tree, with the threshold that shows each path's leak as its sub-tree."""
-    nodes = list(audit.tree.nodes)
-    for path in audit.paths:
-        if not (split := path.split):
-            continue
-        end, children = nodes[path.node], [len(nodes), len(nodes) + 1]
-        nodes[end.id] = replace(end, kind="leaky", concept=split.concept, children=children)
-        nodes += [
-            replace(
-                end,
-                id=child,
-                parent=end.id,
-                condition=LeakyCondition(
-                    concept=split.concept,
-                    column=split.column,
-                    encoder="sequential",
-                    operator=">" if side.name == "above" else "<=",
-                    threshold=split.threshold,
-                    text=side.condition,
-                ),
-                n_rows=side.n_rows,
-                class_counts=side.class_counts,
-                prediction=side.class_counts.index(max(side.class_counts)),
-            )
-            for child, side in zip(children, SplitView.of_audit(split, audit).sides, strict=True)
-        ]
-    return nodes
-
-
 def _linked(nodes: Sequence[Node]) -> list[NodeView]:
-    views: list[NodeView] = []
-    for node in nodes:
-        parent = None if node.parent is None else views[node.parent]
-        views.append(NodeView(node, parent, parent.depth + 1 if parent else 0))
-    for view in views:
-        view.children += [views[child] for child in view.finding.children]
+    """Nodes come in reading order, so each parent is there before its children."""
+    views = [NodeView(nodes[0], None, rule_text([]), False)]
+    for node in nodes[1:]:
+        assert node.parent is not None and node.condition
+        parent, rank = views[node.parent], ""
+        if isinstance(node.condition, LeakyCondition):
+            rank = rank_text(node.condition.operator == ">", node.n_rows, parent.finding.n_rows)
+        views.append(NodeView(node, parent, node.condition.text, bool(rank), rank))
     return views
+
+
+def _add_split(end: NodeView, split: SplitView, first_id: int) -> None:
+    """The threshold that shows an audited path's leak is drawn as its sub-tree."""
+    for at, side in enumerate(split.sides, start=first_id):
+        rows = replace(end.finding, id=at, n_rows=side.n_rows, class_counts=side.class_counts)
+        NodeView(replace(rows, condition=None), end, side.condition, True, side.rank)

@@ -58,7 +58,7 @@ class _Sheet:
             "class": "node leaky" if node.is_leaky else "node",
             "data-depth": node.depth,
             "data-path": node.path,
-            "data-weight": f"{node.bits * node.n_rows:.3g}" if node.bits else None,
+            "data-weight": f"{node.bits * node.finding.n_rows:.3g}" if node.bits else None,
             "data-find": self._tree.search_terms(node),
         }
         shapes = [band, *self._condition(node), *self._figures(node)]
@@ -86,7 +86,7 @@ class _Sheet:
             yield Group([name], link=f"#path-{node.path}" if self._foldable else None)
         elif node.rank:
             yield Label(self._path_x, _MIDDLE, node.rank, "muted")
-        yield Label(self._rows_x, _MIDDLE, words.count(node.n_rows), anchor="end")
+        yield Label(self._rows_x, _MIDDLE, words.count(node.finding.n_rows), anchor="end")
         if node in self._answers:
             yield Label(self._answer_x, _MIDDLE, self._answers[node], part="answer")
         if node.bits:
