@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 
 import conceptleak as cl
 from conceptleak.auditing.gates import gates
-from conceptleak.report import meaning_text
 from conceptleak.stats.fdr import holm
 
 
@@ -379,8 +378,7 @@ def test_examples_of_a_level_are_captioned_by_that_level():
     logits = 3 * truth + rng.normal(size=truth.shape) + np.outer(labels, [0, 3, 0])
     names = ["shape::round", "shape::oval", "shape::star"]
     result = cl.audit(logits, labels, concepts=truth, names=names)
-    titles = [getattr(block, "title", "") for block in meaning_text.outline(result)]
-    assert "Where shape::oval scores highest though truly absent" in titles
+    assert "Where shape::oval scores too high for its truth" in result.markdown()
 
 
 def test_a_few_annotated_rows_may_each_have_a_class_of_their_own():
