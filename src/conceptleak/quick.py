@@ -73,7 +73,7 @@ def _of_target(design: Design) -> dict[str, float | None]:
     if design.undisputed is not design:
         undisputed = _reliance(design.undisputed, design)
     shares = pooled_shares(subset(design.data, design.units), design.codes[design.units])
-    figures = (reliance, undisputed, *(share and share.estimate for share in shares))
+    figures = (reliance, undisputed, *(share.estimate if share else None for share in shares))
     return dict(zip(_OF_A_TARGET, figures, strict=True))
 
 
@@ -82,7 +82,7 @@ def _reliance(rows: Design, design: Design) -> float | None:
     if rows.data.predictions is None or isinstance(found := measure_reliance(rows), NoAnswer):
         return None
     estimate = found.estimates.get(Outcomes.of(design.target.data).leading_metric)
-    return estimate and estimate.value
+    return estimate.value if estimate else None
 
 
 def _mean(figures: list[float | None]) -> float:

@@ -41,7 +41,7 @@ def decide(targets: Sequence[Evidence]) -> list[AuditResult]:
     for measure in MEASURES:
         question = measure.question
         measured = [target.measured[question] for target in targets]
-        shown = _rejected([one.annotated and one.annotated.p_value for one in measured])
+        shown = _rejected([one.annotated.p_value if one.annotated else None for one in measured])
         sure = _rejected([_sure_p_value(*pair) for pair in zip(measured, leaks, strict=True)])
         for index, target in enumerate(targets):
             answers[index][question] = _answer(target, question, shown[index], sure[index])

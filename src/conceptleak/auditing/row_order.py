@@ -80,7 +80,8 @@ def row_order(design: Design) -> Iterator[Notice]:
         if _follows_labels(scores, codes):
             return True
         estimate = design.fit.estimate
-        return estimate.bits > -ndtri(_LEVEL) * estimate.standard_error(design.sample.groups.ids)
+        error = estimate.standard_error(design.sample.groups.ids)
+        return estimate.bits > -float(ndtri(_LEVEL)) * error
 
     if _follows_truth(scores, truth):
         if not (truth_tells_label() or scores_tell_label()):

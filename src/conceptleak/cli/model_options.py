@@ -76,7 +76,8 @@ class ModelOptions:
             "random_state": self.seed,
         }
         model = MixedTreeClassifier()
-        return model.set_params(**{name: flags[name] for name in flags.keys() & model.get_params()})
+        model.set_params(**{name: flags[name] for name in flags.keys() & model.get_params()})
+        return model
 
     def calibration_data(self, options: InputOptions) -> ConceptData | None:
         if self.calibration_file is None:

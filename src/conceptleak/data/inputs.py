@@ -100,7 +100,7 @@ def _column(cells: Any, role: str, n_rows: int) -> Array:
     if type(getattr(cells, "dtype", None)).__name__ == "StringDtype" and len(cells) == n_rows:
         # Equal cells share one object. One for each would take eight times the memory.
         codes, texts = cells.factorize()
-        return np.append(texts.to_numpy(object), np.array([None]))[codes]
+        return np.append(texts.to_numpy(object), np.array([None])).take(np.asarray(codes))
     return arrays.as_vector(cells, role, n_rows, may_miss=True)
 
 

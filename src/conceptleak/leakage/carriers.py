@@ -41,4 +41,4 @@ def _from_score_tests(sample: Sample, fit: Fit) -> Floats:
     test = SignFlipTest(features.linear[:, units], sample.labels[units], baseline)
     explained = np.minimum((test.observed - test.expected) / len(units), 0.99)
     owners = features.carriers[features.blocks == Block.LINEAR, 0]
-    return np.bincount(owners, -np.log2(1 - explained) / 2, minlength=sample.n_carriers)
+    return np.bincount(owners, -np.log2(1 - explained) / 2, sample.n_carriers).astype(float)

@@ -59,7 +59,7 @@ class Features:
 
     @property
     def linear(self) -> Floats:
-        return self.values[self.blocks == Block.LINEAR]
+        return self.values.compress(self.blocks == Block.LINEAR, axis=0)
 
     @property
     def residuals(self) -> Floats:

@@ -150,7 +150,7 @@ class Backbone(nn.Module):
         stored = cache.recall("image-features", key)
         # All processes compute a block together, so all must agree on whether to.
         if all(processes.from_everyone(stored is not None)) and stored is not None:
-            return stored["features"]
+            return np.asarray(stored["features"])
         features = processes.run_module(self.trunk, Examples(self.images(files))).numpy()
         if processes.current().is_main:
             cache.store("image-features", key, {"features": features})

@@ -101,9 +101,7 @@ def with_every_concept(design: Design) -> Design | NoAnswer:
         if "reliance" in notice.leaves_open:
             return NoAnswer(notice.message)
     n_concepts = sum(not one.name.endswith(UNKNOWN_SUFFIX) for one in concepts)
-    is_complete = np.ones(len(truth), np.bool_)
-    if truth.dtype.kind == "f":
-        is_complete = ~np.isnan(truth).any(axis=1)
+    is_complete = np.asarray(~np.isnan(truth).any(axis=1))
     if (n_lacking := n_concepts - len(design.known.concepts)) > 0:
         lacking = f"{n_lacking:,} of {n_concepts:,} concepts have no truth"
     elif (n_complete := int(is_complete.sum())) < max(1, min(_FEWEST_UNITS, len(truth))):

@@ -138,8 +138,8 @@ def without_splits(model: ModelRecord, path: ModelPath) -> str:
 
 
 def facts(model: ModelRecord) -> str:
-    sizes = {"concept": model.concepts, "class": model.classes, "node": model.nodes}
-    counts = (counted(len(parts), noun) for noun, parts in sizes.items())
+    sizes = {"concept": len(model.concepts), "class": len(model.classes), "node": len(model.nodes)}
+    counts = (counted(size, noun) for noun, size in sizes.items())
     return ", ".join([counted(model.n_rows, "training row"), *counts])
 
 

@@ -233,11 +233,11 @@ def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _
 
     _check_keys(values, list(vars(record())), place)
     hints, valid = get_type_hints(record, include_extras=True), {}
+    strict = ConfigDict(strict=True, allow_inf_nan=False)
     for key, value in values.items():
-        plain = [*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value)
-        adapter = TypeAdapter(hints[key], config=ConfigDict(strict=True, allow_inf_nan=False))
+        plain = [_plain(x) for x in value] if isinstance(value, list | tuple) else _plain(value)
         try:
-            valid[key] = adapter.validate_python(plain)
+            valid[key] = TypeAdapter(hints[key], config=strict).validate_python(plain)
         except ValidationError as error:
             first = error.errors()[0]
             wanted = first["msg"].replace("Input", "Each item" if first["loc"] else "It")

@@ -61,9 +61,8 @@ def grow_subtrees(
         left[nodes] = np.where(child == NONE, NONE, nodes[child])
         column[nodes], threshold[nodes] = features[feature], cut
         is_leaky[nodes], leaf_of_row[rows] = feature >= len(hard), nodes[leaves]
-    left, column, is_leaky, threshold = (a[:n_nodes] for a in (left, column, is_leaky, threshold))
-    n_classes = len(criterion.class_weights)
-    return from_pairs(schema, left, column, is_leaky, threshold, leaf_of_row, codes, n_classes)
+    pairs = left[:n_nodes], column[:n_nodes], is_leaky[:n_nodes], threshold[:n_nodes]
+    return from_pairs(schema, *pairs, leaf_of_row, codes, len(criterion.class_weights))
 
 
 @kernel

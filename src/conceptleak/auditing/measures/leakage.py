@@ -71,7 +71,7 @@ def measure(study: Study) -> Measured:
     names, n_concepts = _carrier_names(design), len(design.data.schema.concepts)
     return Measured(
         annotated=_figure(found),
-        undisputed=sure and _figure(sure),
+        undisputed=_figure(sure) if sure else None,
         is_beyond_error=sure is not None and _exceeds(sure, allowance, len(agreed.units)),
         gap=gap,
         faint=_FAINT_SHARE * found.small_bits,

@@ -42,7 +42,7 @@ def measure(study: Study) -> Measured:
 
     annotated = _figure(meaning.named_share, meaning.p_value)
     share = meaning.undisputed_share
-    undisputed = share and _figure(share, meaning.undisputed_p_value)
+    undisputed = _figure(share, meaning.undisputed_p_value) if share else None
     gap = Gap(
         f"No score was found impure, but the named share may be just {1 - annotated.high:.0%}.",
         "Annotate more rows.",

@@ -39,7 +39,8 @@ def measure(study: Study) -> Measured:
         remedy = "Give them (--predictions), or its head (--head)."
         return Measured(gap=Gap("The model's predictions were not given.", remedy), fields=fields)
 
-    findings, doubts = own_figures(Outcomes.of(data)), []
+    findings = own_figures(Outcomes.of(data))
+    doubts: list[Notice] = []
     if head is not None:
         is_the_model, doubts = check_head(head, design, is_run_by_head=study.is_run_by_head)
         head = head if is_the_model else None
@@ -61,9 +62,9 @@ def measure(study: Study) -> Measured:
     findings = with_reliance(findings, design, found, p_values, head, paths)
     metric = findings.leading_metric
     annotated = _figure(found, metric, p_values[metric])
-    sure, undisputed = found, annotated
-    if design.undisputed is not design:
-        sure, undisputed = _on_undisputed_rows(study, metric)
+    sure, undisputed = (
+        (found, annotated) if design.undisputed is design else _on_undisputed_rows(study, metric)
+    )
     figures = [annotated] if undisputed is None else [annotated, undisputed]
     estimates = {f"reliance.{name}": one for name, one in found.estimates.items()}
     if sure is not None and sure is not found:
