@@ -245,5 +245,5 @@ def test_a_users_file_in_the_folder_is_kept(run, tmp_path, name):
 def test_the_example_recipes_are_valid():
     recipes = [read_recipe(path) for path in EXAMPLES.glob("*.toml")]
     assert len(recipes) >= 3
-    for _, settings in recipes:
-        settings.check()
+    for recipe in recipes:
+        recipe.settings.check()

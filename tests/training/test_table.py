@@ -13,8 +13,8 @@ N_ROWS = 300
 
 
 def load(folder, more="", **changes):
-    recipe, _ = read_recipe(toy_recipe(folder, N_ROWS, more=more, changes=changes))
-    return load_table(recipe, folder)
+    recipe = read_recipe(toy_recipe(folder, N_ROWS, more=more, changes=changes))
+    return load_table(recipe.layout, folder)
 
 
 def altered(name, row, value):
@@ -102,7 +102,7 @@ def test_a_class_that_only_the_test_rows_have_is_pointed_out(tmp_path):
 
 def test_a_sheet_and_an_encoding_can_be_named(tmp_path):
     frame = pd.DataFrame(toy_columns(N_ROWS) | {"outcome": ["болен", "здоров"] * 150})
-    layout = read_recipe(toy_recipe(tmp_path))[0]
+    layout = read_recipe(toy_recipe(tmp_path)).layout
     frame.to_csv(tmp_path / "rows.csv", index=False, encoding="cp1251")
     assert load_table(replace(layout, encoding="cp1251"), tmp_path).classes == ("болен", "здоров")
     with pd.ExcelWriter(tmp_path / "rows.xlsx") as book:

@@ -69,12 +69,12 @@ def train(
         >>> cl.train(toys.signs(0), "run", epochs=2, head="tree").scores["test"].scores.shape
         (1000, 3)
     """
-    folder, (recipe, stated) = Path(out), _recipe(source)
-    chosen = checked(TrainingSettings, settings).over_file(stated)
+    folder, recipe = Path(out), _recipe(source)
+    chosen = checked(TrainingSettings, settings).over_file(recipe.settings)
     chosen.check()
     base = Path() if isinstance(source, Dataset) else Path(source).parent
     base = base if data is None else within(Path(), os.fspath(data))
-    inputs = [within(base, recipe.table)] if recipe.table else []
+    inputs = [within(base, recipe.layout.table)] if recipe.layout and recipe.layout.table else []
     check_outputs([folder / name for name in OUTPUTS], inputs, kind=_KINDS, force=force)
     with processes.on_device(chosen.device):
         with processes.main_first():  # which fills the cache for the others
@@ -91,10 +91,12 @@ def train(
     return run
 
 
-def _recipe(source: PathLike | Dataset) -> tuple[Recipe, TrainingSettings]:
-    name = None if isinstance(source, Dataset) else os.fspath(source)
-    if name is None or name in datasets.NAMES:
-        return Recipe(dataset=name), TrainingSettings()
+def _recipe(source: PathLike | Dataset) -> Recipe:
+    if isinstance(source, Dataset):
+        return Recipe(TrainingSettings())
+    name = os.fspath(source)
+    if name in datasets.NAMES:
+        return Recipe(TrainingSettings(), dataset=name)
     if not name.lower().endswith(".toml"):
         raise InputError(
             f'"{name}" is neither a data set ({quoted(datasets.NAMES)}) nor a .toml file.\n'
@@ -114,11 +116,10 @@ def _load(
         if max_rows is not None or data is not None:
             raise InputError("This data set is loaded already. Pass data and max_rows to load.")
         return source
-    if recipe.dataset is None:
-        return load_table(recipe, base, max_rows)
-    options: dict[str, Any] = dict(recipe.options or {})
-    options |= {} if max_rows is None else {"max_rows": max_rows}
-    return datasets.load(recipe.dataset, data, **options)
+    if recipe.layout is not None:
+        return load_table(recipe.layout, base, max_rows)
+    options = (recipe.options or {}) | ({} if max_rows is None else {"max_rows": max_rows})
+    return datasets.load(str(recipe.dataset), data, **options)
 
 
 def _announce(dataset: Dataset, settings: TrainingSettings) -> None:

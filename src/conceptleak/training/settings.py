@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import math
 import os
 import reprlib
 import tomllib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
-
-from annotated_types import Ge, Gt
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from conceptleak.data.errors import InputError, quoted
 
-_Record = TypeVar("_Record", "TrainingSettings", "Recipe")
+_Record = TypeVar("_Record", "TrainingSettings", "TableLayout")
 
 _Option = bool | int | float | str
-_Count = Annotated[int, Gt(0)]
-_CountOrZero = Annotated[int, Ge(0)]
-_Amount = Annotated[float, Gt(0)]
-_AmountOrZero = Annotated[float, Ge(0)]
 _JOINT_STAGES = ("joint_epochs", "from_scratch", "extra_units")
 _ONLY_PLAIN = (
     "mode",
@@ -31,6 +26,7 @@ _ONLY_PLAIN = (
     "strength",
     *_JOINT_STAGES,
 )
+_MAY_BE_ZERO = ("seed", "workers", "extra_units", "dropout", "concept_weight", "weight_decay")
 LEAST_RECIPE = '  table = "rows.csv"\n  label = "outcome"\n  concepts = ["fever", "rash"]'
 
 
@@ -79,7 +75,7 @@ class TrainingSettings:
 
     family: Literal["plain", "autoregressive", "stochastic", "embedding", "minimal"] | None = None
     remedy: Literal["leakage", "information"] | None = None
-    strength: _Amount | None = None
+    strength: float | None = None
     mode: Literal["hard", "independent", "sequential", "joint"] | None = None
     head: Literal["linear", "mlp", "tree", "entropy"] | None = None
     head_hidden: list[int] | None = None
@@ -87,26 +83,26 @@ class TrainingSettings:
     backbone: str | None = None
     fine_tune: bool | None = None
     augment: bool | None = None
-    image_size: _Count | None = None
+    image_size: int | None = None
     hidden: list[int] | None = None
-    dropout: _AmountOrZero | None = None
-    concept_weight: _AmountOrZero | None = None
-    joint_epochs: _Count | None = None
+    dropout: float | None = None
+    concept_weight: float | None = None
+    joint_epochs: int | None = None
     from_scratch: bool | None = None
-    extra_units: _CountOrZero | None = None
+    extra_units: int | None = None
     black_box: bool | None = None
-    epochs: _Count | None = None
-    batch_size: _Count | None = None
-    learning_rate: _Amount | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
     anneal: bool | None = None
-    weight_decay: _AmountOrZero | None = None
-    patience: _Count | None = None
-    min_samples_leaf: _Count | None = None
-    max_rows: _Count | None = None
+    weight_decay: float | None = None
+    patience: int | None = None
+    min_samples_leaf: int | None = None
+    max_rows: int | None = None
     exact_truth: bool | None = None
-    workers: _CountOrZero | None = None
+    workers: int | None = None
     device: str | None = None
-    seed: _CountOrZero | None = None
+    seed: int | None = None
 
     @property
     def has_family(self) -> bool:
@@ -137,7 +133,15 @@ class TrainingSettings:
         return TrainingSettings(mode="joint", head="linear", concept_weight=1.0)
 
     def check(self) -> None:
-        """Refuse settings that would have no effect."""
+        """Refuse numbers out of range, and settings that would have no effect."""
+        for name, value in self.given().items():
+            may_be_zero = name in _MAY_BE_ZERO
+            if type(value) in (int, float) and not (
+                0 < value < math.inf or (may_be_zero and not value)
+            ):
+                raise InputError(
+                    f"{name} is {value}. Give {'0 or ' * may_be_zero}a number above 0."
+                )
         self.refuse_unless(self.remedy is not None, ("strength",), "a remedy is given")
         if self.has_family:
             implied = self.of_family().given()
@@ -161,14 +165,9 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """Where the rows come from: a data set with its options, or a table and its columns' roles.
+class TableLayout:
+    """Which column of a user's table is what. Lists of columns may hold patterns with `*`."""
 
-    Lists of columns may hold patterns with `*`.
-    """
-
-    dataset: str | None = None
-    options: dict[str, _Option | list[_Option]] | None = None
     table: str | None = None
     sheet: str | None = None
     encoding: str | None = None
@@ -184,7 +183,17 @@ class Recipe:
     unknown: Literal["drop"] | None = None
 
 
-def read_recipe(path: Path) -> tuple[Recipe, TrainingSettings]:
+@dataclass(frozen=True)
+class Recipe:
+    """A TOML file: a user's table, or one of the papers' data sets with its options."""
+
+    settings: TrainingSettings
+    layout: TableLayout | None = None
+    dataset: str | None = None
+    options: dict[str, Any] | None = None
+
+
+def read_recipe(path: Path) -> Recipe:
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -204,45 +213,55 @@ def read_recipe(path: Path) -> tuple[Recipe, TrainingSettings]:
                 f"{path} has a section [{key}]. Delete that line: settings stand at the top, and "
                 "the only section is [options]."
             )
+    layout_keys = [key.name for key in fields(TableLayout)]
+    settings_keys = [key.name for key in fields(TrainingSettings)]
+    _check_keys(content, ["dataset", "options", *layout_keys, *settings_keys], f"{path}: ")
+
+    def part(keys: list[str]) -> dict[str, Any]:
+        return {key: content[key] for key in keys if key in content}
+
+    settings = checked(TrainingSettings, part(settings_keys), f"{path}: ")
+    if settings.backbone and (path.parent / settings.backbone).is_dir():
+        settings = replace(settings, backbone=str(path.parent / settings.backbone))
+    if "dataset" in content:
+        name, options = content["dataset"], content.get("options", {})
+        if part(layout_keys) or not isinstance(name, str) or not isinstance(options, dict):
+            raise InputError(
+                f"{path}: dataset is the name of a data set, and [options] holds its options. "
+                f"It goes with none of {quoted(layout_keys, most=len(layout_keys))}."
+            )
+        for key, value in options.items():
+            _valid(f"{path}: {key}", value, _Option | list[_Option])
+        return Recipe(settings, dataset=name, options=options)
     if isinstance(content.get("label"), list):
         raise InputError(
             f"{path}: label is a list, but train takes one target.\nTrain once for each. A model "
             "with several targets that you train yourself can still be audited."
         )
-    _check_keys(content, [*vars(Recipe()), *vars(TrainingSettings())], f"{path}: ")
-    source = {key: content.pop(key) for key in vars(Recipe()) if key in content}
-    recipe = checked(Recipe, source, f"{path}: ")
-    settings = checked(TrainingSettings, content, f"{path}: ")
-    if settings.backbone and (path.parent / settings.backbone).is_dir():
-        settings = replace(settings, backbone=str(path.parent / settings.backbone))
-    if recipe.dataset is None:
-        lacking = [key for key in ("table", "label", "concepts") if not source.get(key)]
-        if lacking or "options" in source:
-            cause = f"lacks {quoted(lacking)}" if lacking else "has [options], but no dataset"
-            raise InputError(f"{path} {cause}. The least that it can say is:\n{LEAST_RECIPE}")
-    elif others := [key for key in source if key not in ("dataset", "options")]:
-        raise InputError(
-            f"{path}: dataset names a data set. It goes with none of {quoted(others)}."
-        )
-    return recipe, settings
+    lacking = [key for key in ("table", "label", "concepts") if not content.get(key)]
+    if lacking or "options" in content:
+        cause = f"lacks {quoted(lacking)}" if lacking else "has [options], but no dataset"
+        raise InputError(f"{path} {cause}. The least that it can say is:\n{LEAST_RECIPE}")
+    return Recipe(settings, layout=checked(TableLayout, part(layout_keys), f"{path}: "))
 
 
 def checked(record: type[_Record], values: dict[str, Any], place: str = "") -> _Record:
-    """Build a record from values whose keys, types and ranges have not been checked yet."""
-    from pydantic import ConfigDict, TypeAdapter, ValidationError  # --help should not wait for it
+    """Build a record from values whose keys and types have not been checked yet."""
+    _check_keys(values, [key.name for key in fields(record)], place)
+    hints = get_type_hints(record)
+    return record(**{key: _valid(place + key, value, hints[key]) for key, value in values.items()})
 
-    _check_keys(values, list(vars(record())), place)
-    hints, valid = get_type_hints(record, include_extras=True), {}
-    strict = ConfigDict(strict=True, allow_inf_nan=False)
-    for key, value in values.items():
-        plain = [_plain(x) for x in value] if isinstance(value, list | tuple) else _plain(value)
-        try:
-            valid[key] = TypeAdapter(hints[key], config=strict).validate_python(plain)
-        except ValidationError as error:
-            first = error.errors()[0]
-            wanted = first["msg"].replace("Input", "Each item" if first["loc"] else "It")
-            raise InputError(f"{place}{key} is {reprlib.repr(plain)}. {wanted}.") from None
-    return record(**valid)
+
+def _valid(name: str, value: Any, hint: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError  # which --help should not wait for
+
+    plain = [*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value)
+    try:
+        return TypeAdapter(hint).validate_python(plain, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        wanted = first["msg"].replace("Input", "Each item" if first["loc"] else "It")
+        raise InputError(f"{name} is {reprlib.repr(plain)}. {wanted}.") from None
 
 
 def _plain(value: Any) -> Any:

@@ -24,7 +24,7 @@ from conceptleak.io.tables.ids import check_ids, read_names
 from conceptleak.io.tables.labels import LabelFields, read_labels
 from conceptleak.training import records
 from conceptleak.training.records import column
-from conceptleak.training.settings import Recipe
+from conceptleak.training.settings import TableLayout
 
 _TRAIN, _VALIDATION, _TEST = range(3)
 _SPLIT_WORDS = {
@@ -46,7 +46,7 @@ _REMEDIES = {
 _OTHERWISE = "Correct the table, or delete those rows."
 
 
-def load_table(layout: Recipe, folder: Path, max_rows: int | None = None) -> Dataset:
+def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -> Dataset:
     """Read the table that `layout` describes. Its relative paths start from `folder`."""
     try:
         return _load(layout, folder, max_rows)
@@ -54,7 +54,7 @@ def load_table(layout: Recipe, folder: Path, max_rows: int | None = None) -> Dat
         raise InputError(f"{error.problem}\n{_REMEDIES.get(error.option, _OTHERWISE)}") from error
 
 
-def _load(layout: Recipe, folder: Path, max_rows: int | None) -> Dataset:
+def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
     assert layout.table is not None and layout.label is not None
     path = within(folder, layout.table)
     roles = {role: getattr(layout, role) for role in ("label", "image", "id", "group", "split")}
@@ -130,7 +130,7 @@ def _seen_from(folder: Path, target: Path) -> str:
 
 
 def _unnamed_split(
-    table: Source, layout: Recipe, taken: list[Field], log: ReadLog
+    table: Source, layout: TableLayout, taken: list[Field], log: ReadLog
 ) -> dict[str, Field]:
     """A column without a role that is called split, or that holds only the splits' names."""
     taken = taken + _matching(table, layout.ignore, "ignore")
@@ -193,7 +193,7 @@ def _matching(table: Source, patterns: list[str] | None, role: str) -> list[Fiel
     return list(dict.fromkeys(found))
 
 
-def _feature_fields(table: Source, layout: Recipe, taken: list[Field]) -> list[Field]:
+def _feature_fields(table: Source, layout: TableLayout, taken: list[Field]) -> list[Field]:
     left_out = taken + _matching(table, layout.ignore, "ignore")
     if layout.features is None:
         names = [name for name in table.fields if not name.startswith(NAMELESS)]
