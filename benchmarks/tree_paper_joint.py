@@ -15,7 +15,7 @@ import numpy as np
 from tree_paper_gaps import AuthorsTree, probabilities
 
 import conceptleak as cl
-from conceptleak.data.scales import harden
+from conceptleak.data.scales import binarize
 from conceptleak.nn.metrics import concept_accuracy
 
 LEAF_SIZE = 150
@@ -62,7 +62,7 @@ def authors_accuracy(train, fresh, routes):
 def main():
     for folder in map(Path, sys.argv[1:]):
         train, fresh, test = (cl.read(folder / f"{n}.npz") for n in ("train", "validation", "test"))
-        model, predicted = fit(train), harden(fresh.scores, fresh.scale, fresh.schema)
+        model, predicted = fit(train), binarize(fresh.scores, fresh.scale, fresh.schema)
         print(
             f"{folder}: MCBM-Joint {model.score(test, test.labels):.1%}, concepts "
             f"{concept_accuracy(test):.1%}, tree gain {model.tree_gain_:.3f}"

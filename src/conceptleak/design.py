@@ -14,15 +14,24 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import conditions_of
 from conceptleak.data.disputes import disputed_cells
 from conceptleak.data.rows import at_most, group_codes, subset
-from conceptleak.data.scales import harden
+from conceptleak.data.scales import binarize
 from conceptleak.data.targets import Target
 from conceptleak.data.types import Array, Bools, Floats, Ints
-from conceptleak.leakage.estimate import Fit, fit_estimate
+from conceptleak.leakage.estimate import Estimate, Fit, fit_estimate
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.folds import pick_units
 from conceptleak.stats.strata import Strata
 
 DEFAULT_MAX_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The baseline's held-out logits, what probes add, and the functions of the true concepts."""
+
+    offset: Floats
+    estimate: Estimate
+    basis: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +111,9 @@ class Design:
         """Without true concepts, the thresholded scores stand in."""
         data = self.data
         return (
-            harden(data.scores, data.scale, data.schema) if data.concepts is None else data.concepts
+            binarize(data.scores, data.scale, data.schema)
+            if data.concepts is None
+            else data.concepts
         )
 
     @cached_property
@@ -135,15 +146,26 @@ class Design:
         """The folds, the baseline and the probes."""
         return fit_estimate(self.sample, self.rng("fit"), self.n_jobs, probes=self.probes)
 
+    @cached_property
+    def fitted(self) -> Fitted:
+        """The small part of `fit` that other measures than leakage read."""
+        fit = self.fit
+        return Fitted(fit.cross_fit.offset, fit.estimate, fit.features.regressors.basis)
+
+    def forget_probes(self) -> None:
+        """Keep `fitted` alone. Features and probes are most of a large audit's memory."""
+        vars(self).update(fitted=self.fitted)
+        vars(self).pop("fit", None)
+
     @property
     def concept_probabilities(self) -> Floats:
         """P(label | true concepts) from other folds: (the target's classes, rows)."""
-        return self._by_class(self.fit.cross_fit.offset)
+        return self._by_class(self.fitted.offset)
 
     @property
     def probe_probabilities(self) -> Floats:
         """P(label | true concepts, scores), likewise."""
-        return self._by_class(self.fit.cross_fit.offset + self.fit.estimate.logits)
+        return self._by_class(self.fitted.offset + self.fitted.estimate.logits)
 
     def _by_class(self, logits: Floats) -> Floats:
         present, first_rows = np.unique(self.codes, return_index=True)

@@ -159,7 +159,7 @@ def test_the_mistakes_of_hard_scores_can_leak():
 def test_without_true_concepts_nothing_is_claimed():
     result = cl.audit(LEAKY.scores, LEAKY.labels)
     assert (result.verdict, result.basis, result.paths) == ("inconclusive", None, [])
-    assert set(result.leakage.values()) == {None}
+    assert set(vars(result.leakage).values()) == {None}
     assert result.beyond_signs_bits > 0.05
 
 

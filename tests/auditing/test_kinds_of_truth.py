@@ -136,7 +136,7 @@ def test_predictions_without_truth_get_what_needs_none():
     predictions = (scores.sum(axis=1) > 0).astype(int)
     result = audit(scores, labels, predictions=predictions)
     assert result.verdict == "inconclusive"
-    assert result.head.metrics["accuracy"].value == pytest.approx((predictions == labels).mean())
+    assert result.head.metrics.accuracy.value == pytest.approx((predictions == labels).mean())
 
 
 def test_a_constant_added_to_softmax_logits_changes_nothing_without_truth():

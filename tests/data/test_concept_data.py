@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import conceptleak as cl
 from conceptleak import ConceptData, InputError
-from conceptleak.data.scales import harden, to_logits, to_probabilities
+from conceptleak.data.scales import binarize, to_logits, to_probabilities
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.text import printable
 
@@ -49,7 +49,7 @@ def test_the_scales_agree_with_each_other():
     np.testing.assert_allclose(probabilities[:, 2:], expit(logits[:, 2:]))
     back = to_logits(probabilities, "probability", schema)
     np.testing.assert_allclose(back, to_logits(logits, "logit", schema))
-    assert (harden(logits, "logit", schema) == (probabilities > 0.5)).all()
+    assert (binarize(logits, "logit", schema) == (probabilities > 0.5)).all()
     assert np.isfinite(to_logits(TRUTH, "probability", schema)).all()
 
 

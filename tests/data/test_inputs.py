@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from conceptleak import ConceptData, ConceptLeakWarning, InputError
-from conceptleak.data.scales import harden
+from conceptleak.data.scales import binarize
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -22,7 +22,7 @@ make = ConceptData.from_arrays
 
 
 def hard(data):
-    return harden(data.scores, data.scale, data.schema)
+    return binarize(data.scores, data.scale, data.schema)
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ def test_a_digit_scores_from_its_file(real_data, tmp_path):
     digits = datasets.load("morpho-mnist", real_data, max_rows=60)
     run = train(digits, tmp_path, epochs=1, head="tree")
     Image.fromarray(digits.test.inputs[7]).save(tmp_path / "digit.png")
-    found = score_raw_inputs(tmp_path, [tmp_path / "digit.png"])
+    found = TrainedEncoder(tmp_path).score([tmp_path / "digit.png"])
     np.testing.assert_allclose(found.scores[0], run.scores["test"].scores[7], atol=1e-5)
     with pytest.warns(ConceptLeakWarning, match="Invert"):
         TrainedEncoder(tmp_path).score(255 - digits.test.inputs[7])

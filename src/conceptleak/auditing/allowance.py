@@ -67,7 +67,7 @@ def bits_from_measurement_error(design: Design) -> float:
         reliability = min(reliability, 1 - errors.var() / values.var())
         # One order for all columns keeps errors that come together, together.
         noisier[known, column] += errors[np.argsort(order[known])]
-    now, worse = (2**one.fit.estimate.ceiling_bits for one in (design, design.under(noisier)))
+    now, worse = (2**one.fitted.estimate.ceiling_bits for one in (design, design.under(noisier)))
     without = now - _FIRST_DOSE * max(0.0, worse - now) / max(reliability, _LEAST_RELIABILITY)
     return float(np.log2(now / max(without, 1.0)))
 

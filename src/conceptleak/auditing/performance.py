@@ -7,7 +7,7 @@ import numpy as np
 from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.rows import group_codes
-from conceptleak.data.scales import harden
+from conceptleak.data.scales import binarize
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.head import MetricName
 from conceptleak.meaning.known import known_rows
@@ -59,7 +59,7 @@ def concept_accuracy(data: ConceptData) -> dict[str, Estimate]:
     truth, schema = known.data.concepts, known.data.schema
     if truth is None:
         return {}
-    agrees = harden(known.data.scores, data.scale, schema) == truth
+    agrees = binarize(known.data.scores, data.scale, schema) == truth
     accuracies, influence = [], np.zeros(len(truth))
     for concept in schema.concepts:
         if concept.kind in ("binary", "categorical") and len(rows := known_rows(truth, concept)):

@@ -74,12 +74,12 @@ def row_order(design: Design) -> Iterator[Notice]:
 
     def truth_tells_label() -> bool:
         entropy = entropy_bits(design.sample.labels)
-        return _follows_labels(truth, codes) or design.fit.estimate.ceiling_bits < 0.9 * entropy
+        return _follows_labels(truth, codes) or design.fitted.estimate.ceiling_bits < 0.9 * entropy
 
     def scores_tell_label() -> bool:
         if _follows_labels(scores, codes):
             return True
-        estimate = design.fit.estimate
+        estimate = design.fitted.estimate
         error = estimate.standard_error(design.sample.groups.ids)
         return estimate.bits > -float(ndtri(_LEVEL)) * error
 

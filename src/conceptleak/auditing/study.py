@@ -68,7 +68,7 @@ class Study:
         """That as a share of the leakage, at most 1."""
         if not self.measurement_bits:
             return 0.0
-        return self.measurement_bits / max(self.measurement_bits, self.design.fit.estimate.bits)
+        return self.measurement_bits / max(self.measurement_bits, self.design.fitted.estimate.bits)
 
 
 def can_be_probed(design: Design) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.scales import Scale, harden, to_probabilities, usual_cutoff
+from conceptleak.data.scales import Scale, binarize, to_probabilities, usual_cutoff
 from conceptleak.data.schema import Concept, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats
 
@@ -58,7 +58,7 @@ class DerivedConcept:
 
     def predicted(self, data: ConceptData, feature: Array | None) -> Bools:
         """The rule on the thresholded scores."""
-        thresholded = harden(data.scores, data.scale, data.schema)
+        thresholded = binarize(data.scores, data.scale, data.schema)
         return self._passes(data, feature) & meets(self.conditions, data.schema, thresholded)
 
     def added_to(

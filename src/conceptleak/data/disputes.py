@@ -14,7 +14,7 @@ from scipy.special import pdtrc
 from conceptleak.data.annotators import majority
 from conceptleak.data.arrays import known_extent
 from conceptleak.data.errors import InputError
-from conceptleak.data.scales import cutoffs_of, harden, standardised
+from conceptleak.data.scales import binarize, cutoffs_of, standardised
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth import compact
 from conceptleak.data.types import Array, Bools, Floats, Ints
@@ -51,7 +51,7 @@ def disputed_cells(data: ConceptData) -> Bools:
 def predicted_truth(data: ConceptData) -> Array:
     """Each score as an annotator would write it: 0 or 1, or the nearest grade."""
     assert data.concepts is not None
-    predicted = harden(data.scores, data.scale, data.schema)
+    predicted = binarize(data.scores, data.scale, data.schema)
     if data.schema.columns_of_kind("ordinal"):
         predicted = predicted.astype(data.concepts.dtype)
     rows = np.flatnonzero(known_extent(data.concepts)[0])

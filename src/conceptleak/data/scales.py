@@ -127,7 +127,7 @@ def cutoffs_of(scale: Scale, schema: ConceptSchema) -> Floats:
     return np.array(schema.cutoffs or [usual_cutoff(scale)] * len(schema.names))
 
 
-def harden(scores: Floats, scale: Scale, schema: ConceptSchema) -> Array:
+def binarize(scores: Floats, scale: Scale, schema: ConceptSchema) -> Array:
     """Thresholded scores as uint8: above their cutoffs, and a categorical concept's arg-max."""
     hard: Array = (scores > cutoffs_of(scale, schema)).view(np.uint8)
     for concept in schema.categorical:

@@ -138,6 +138,7 @@ def build_features(sample: Sample, regressors: Regressors, *, curves: bool = Tru
     values = np.vstack([values for _, values, _ in parts])
     blocks = np.concatenate([np.full(len(values), block) for block, values, _ in parts])
     carriers = np.vstack([carriers for _, _, carriers in parts])
+    del parts, linear  # `select` makes a third copy otherwise
     return Features(values, blocks, carriers, regressors).select(np.asarray(values.any(axis=1)))
 
 
@@ -200,14 +201,14 @@ def soft_clipped(residuals: Floats) -> Floats:
 
 
 def _normal_scores(values: Floats, concepts: Array) -> Floats:
-    """Ranks among rows with the same state of the column's concept, spread as a normal is.
+    """Ranks, spread as a normal is: for a yes-or-no concept, among the rows with the same state.
 
     No increasing function of a score changes them, so a skewed scale hides nothing.
     """
     normal = np.empty_like(values)
     for column, scores in enumerate(values):
         states = concepts[:, column] if column < concepts.shape[1] else np.zeros(len(scores))
-        for rows in (states <= 0, states > 0):
+        for rows in (states != 1, states == 1):
             normal[column, rows] = ndtri(mid_ranks(scores[rows]) / max(1, rows.sum()))
     return normal
 

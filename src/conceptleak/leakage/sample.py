@@ -12,7 +12,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.conditioning import Conditions, conditions_of
 from conceptleak.data.cutoffs import undisguised
-from conceptleak.data.scales import Scale, harden, to_logits
+from conceptleak.data.scales import Scale, binarize, to_logits
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.stats.folds import pick_units
@@ -155,7 +155,7 @@ class Sample:
         """The same rows as a hard model sees them: zeros and ones, and no extra carrier."""
         conditions = conditions_of(data, truth)
         order = _column_order(conditions.scores, conditions.paired)
-        hard = harden(conditions.scores, data.scale, data.schema).T[order]
+        hard = binarize(conditions.scores, data.scale, data.schema).T[order]
         values = np.ascontiguousarray(hard, dtype=np.float32)
         return replace(self, values=values, carriers=self.carriers[: self.n_scores])
 

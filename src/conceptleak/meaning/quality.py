@@ -11,7 +11,7 @@ import numpy as np
 from conceptleak.data.annotators import states_of
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import disputed_cells, predicted_truth
-from conceptleak.data.scales import harden, to_probabilities
+from conceptleak.data.scales import binarize, to_probabilities
 from conceptleak.data.schema import UNKNOWN_SUFFIX, Concept
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.design import Design
@@ -58,7 +58,7 @@ def mean_accuracy(data: ConceptData) -> float | None:
     """Over the yes-or-no and categorical concepts that have truth, as annotated."""
     if data.concepts is None:
         return None
-    is_right = harden(data.scores, data.scale, data.schema) == data.concepts
+    is_right = binarize(data.scores, data.scale, data.schema) == data.concepts
     accuracies = [
         is_right[:, list(concept.columns)].all(axis=1).sum() / n_known
         for concept in data.schema.concepts
@@ -107,7 +107,7 @@ def concept_quality(data: ConceptData, concept: Concept) -> ConceptQuality:
     if concept.kind in ("ordinal", "continuous"):
         return ConceptQuality(auc=auc(scores[:, 0], upper_half(truth[:, 0])))
     truth = truth.astype(np.uint8, copy=False)
-    is_right = (harden(scores, data.scale, schema) == truth).all(axis=1)
+    is_right = (binarize(scores, data.scale, schema) == truth).all(axis=1)
     probabilities = to_probabilities(scores, data.scale, schema)
     ranked = scores if concept.is_binary else probabilities
     areas = [auc(ranked[:, level], truth[:, level]) for level in range(len(columns))]

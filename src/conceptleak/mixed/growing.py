@@ -14,7 +14,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.derived import are_last
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import encode_classes
-from conceptleak.data.scales import cutoffs_of, harden, to_logits
+from conceptleak.data.scales import binarize, cutoffs_of, to_logits
 from conceptleak.data.schema import JOINT_PREFIX
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.mixed import checks, revision
@@ -153,7 +153,7 @@ def _as_logits(encoder: Encoder, confidences: Floats) -> Floats:
 
 
 def _predicted_concepts(data: ConceptData, encoder: Encoder) -> Array:
-    return np.ascontiguousarray(harden(data.scores, data.scale, encoder.cut_schema))
+    return np.ascontiguousarray(binarize(data.scores, data.scale, encoder.cut_schema))
 
 
 def _calibrate(data: ConceptData, settings: TreeSettings) -> Calibration | None:
@@ -181,7 +181,7 @@ def _cutoffs(data: ConceptData, thresholds: Mapping[str, float]) -> Floats:
     cutoffs = cutoffs_of(data.scale, schema)
     if data.scale == "raw" and data.concepts is not None:
         # One similarity among others may never cross its cutoff: learn another.
-        signs = harden(data.scores, "raw", schema)
+        signs = binarize(data.scores, "raw", schema)
         for column in np.flatnonzero(signs.min(axis=0) == signs.max(axis=0)):
             values = np.nan_to_num(data.scores[:, column].astype(np.float64), posinf=0, neginf=0)
             if line := fit_platt(values, data.concepts[:, column] == 1):

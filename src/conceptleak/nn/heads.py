@@ -18,7 +18,7 @@ from conceptleak.data.errors import InputError
 from conceptleak.data.head import AdaptedHead, LinearHead, Parts, Reading, adapt_head
 from conceptleak.data.kinds import require_plain
 from conceptleak.data.labels import class_codes
-from conceptleak.data.scales import harden, to_logits, to_probabilities
+from conceptleak.data.scales import binarize, to_logits, to_probabilities
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.io.atomic import PathLike
@@ -138,7 +138,7 @@ class Head:
         assert source is not None
         values = arrays.select_columns(source, data.names, self.schema.names, "The head's input")
         if self.reads == "hard":
-            values = harden(values, data.scale, self.schema)
+            values = binarize(values, data.scale, self.schema)
         elif self.reads == "soft":
             values = to_probabilities(values, data.scale, self.schema)
         elif self.reads == "logit" and (data.scale == "probability" or np.isinf(values).any()):

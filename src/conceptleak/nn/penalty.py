@@ -21,7 +21,7 @@ OWN_MOMENTS = "own_optimiser."
 def moments_of(optimiser: Optimizer) -> dict[str, Tensor]:
     """An optimiser's state, flat, as a file holds it."""
     state = optimiser.state_dict()["state"]
-    return {f"{index}.{name}": state[index][name] for index in state for name in state[index]}
+    return {f"{at}.{name}": state[at][name] for at in sorted(state) for name in sorted(state[at])}
 
 
 def load_moments(optimiser: Optimizer, moments: Mapping[str, Tensor]) -> None:

@@ -11,7 +11,7 @@ from conceptleak.data.annotated import owner_of
 from conceptleak.data.arrays import known_extent
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead
-from conceptleak.data.scales import harden, to_logits
+from conceptleak.data.scales import binarize, to_logits
 from conceptleak.data.schema import Concept
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.head import MetricName
@@ -130,7 +130,7 @@ def share_as_shown(head: AdaptedHead, data: ConceptData) -> float | None:
 
 
 def _shown_states(data: ConceptData) -> Iterator[tuple[int, Ints]]:
-    hard = np.ascontiguousarray(harden(data.scores, data.scale, data.schema).T)
+    hard = np.ascontiguousarray(binarize(data.scores, data.scale, data.schema).T)
     for index, concept in enumerate(data.schema.concepts):
         first = concept.columns[0]
         if concept.kind == "binary":

@@ -29,7 +29,7 @@ class ConceptHead:
         """The design's own baseline, on some of its rows and for the classes that those have."""
         rows = np.searchsorted(design.rows, part.rows)
         probabilities = design.concept_probabilities[np.ix_(np.unique(part.codes), rows)]
-        return cls(probabilities, design.fit.features.regressors.basis[:, rows])
+        return cls(probabilities, design.fitted.basis[:, rows])
 
     def values(self, outcomes: Outcomes) -> dict[MetricName, float]:
         """What it reaches on the labels of `outcomes`, deciding as suits each metric."""

@@ -15,7 +15,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.rows import at_most
-from conceptleak.data.scales import harden, to_logits, to_probabilities
+from conceptleak.data.scales import binarize, to_logits, to_probabilities
 from conceptleak.data.types import Floats
 from conceptleak.design import Design
 from conceptleak.reliance.outcomes import Outcomes
@@ -156,7 +156,7 @@ def _conversions(
         return np.asarray((data.scores - data.scores.mean(0)) / (data.scores.std(0) + 1e-12))
 
     conversions: dict[str, Callable[[], Floats]] = {
-        "thresholded scores": lambda: harden(*arguments).astype(np.float32),
+        "thresholded scores": lambda: binarize(*arguments).astype(np.float32),
         "standardised scores": standardised,
         "standardised scores after a ReLU": lambda: np.maximum(standardised(), 0),
     }

@@ -73,6 +73,12 @@ class AuditResult(Printable, AuditRecord):
     of the findings inside: `result.leakage.bits`, or `result.paths[0].rule`.
 
     An undefined value is None.
+
+    Examples:
+        >>> import conceptleak as cl
+        >>> result = cl.audit(cl.datasets.make_world("on-6", 1000).data)
+        >>> result.verdict, result.leakage.lower_bits > 0
+        ('leak', True)
     """
 
     targets: list[TargetAudit] | None = None  # type: ignore[assignment]

@@ -149,7 +149,8 @@ def _table(table: Table, width: int) -> Grid:
         if column.spell:
             grid.add_column(_text(column.title), justify="right", overflow="fold", width=least)
         else:
-            grid.add_column(_text(column.title), overflow="fold", max_width=least)
+            word = max(map(cell_len, titles), default=0)
+            grid.add_column(_text(column.title), overflow="fold", min_width=word, max_width=least)
     for row in zip(*cells, strict=True):
         grid.add_row(*row)
     return grid

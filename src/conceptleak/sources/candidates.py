@@ -16,7 +16,7 @@ from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.features import days_of
 from conceptleak.data.rows import group_codes
-from conceptleak.data.scales import harden, to_logits, to_probabilities
+from conceptleak.data.scales import binarize, to_logits, to_probabilities
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.sources import CandidateKind
@@ -144,7 +144,7 @@ class _Answers:
     """
 
     def __init__(self, data: ConceptData) -> None:
-        hard = harden(data.scores, data.scale, data.schema)
+        hard = binarize(data.scores, data.scale, data.schema)
         states = [hard] if data.concepts is None else [hard, np.nan_to_num(data.concepts, nan=-1)]
         discrete = [
             part[:, list(concept.columns)] @ np.arange(1, len(concept.columns) + 1)

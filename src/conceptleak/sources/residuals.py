@@ -31,7 +31,7 @@ def class_probabilities(outcomes: Outcomes) -> Floats:
 
 def concept_terms(design: Design) -> Floats:
     """Orthonormal functions of the true concepts, (terms, rows)."""
-    return design.fit.features.regressors.basis
+    return design.fitted.basis
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,7 +128,7 @@ def _assess(study: Study, design: Design, **parts: Any) -> Assessment:
     )
     # Given predictions may rest on more than the scores, so only the head's own will do.
     outputs = with_outputs(data, head(data), head) if head and sees_no_more else None
-    return assess(
+    found = assess(
         design.sample,
         design.fit,
         rng,
@@ -138,6 +138,8 @@ def _assess(study: Study, design: Design, **parts: Any) -> Assessment:
         level=study.settings.level,
         **parts,
     )
+    design.forget_probes()
+    return found
 
 
 def _allowance(study: Study, found: Assessment, sure: Assessment, hides_cells: bool) -> float:
@@ -145,7 +147,9 @@ def _allowance(study: Study, found: Assessment, sure: Assessment, hides_cells: b
     if not sure.rejects:
         return 0.0
     first = study.first_annotated
-    with_errors = found.bits if first is study.design else max(found.bits, first.fit.estimate.bits)
+    with_errors = (
+        found.bits if first is study.design else max(found.bits, first.fitted.estimate.bits)
+    )
     share = TRACE_BESIDE_HIDDEN_CELLS if hides_cells else trace_in_bits(study.design.data)
     return trace_of_error(with_errors, sure.bits, share) + study.measurement_bits
 

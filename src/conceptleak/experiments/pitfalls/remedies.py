@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 
-from conceptleak.data.scales import harden
+from conceptleak.data.scales import binarize
 from conceptleak.data.types import Array, Floats, Json
 from conceptleak.datasets import Dataset, toys
 from conceptleak.experiments.context import Context, each
@@ -156,7 +156,10 @@ def _thresholded(units: _Units, data: Dataset) -> _Units:
     n_columns = len(data.names)
     return {
         name: np.hstack(
-            [40.0 * harden(logits[:, :n_columns], "logit", data.schema) - 20, logits[:, n_columns:]]
+            [
+                40.0 * binarize(logits[:, :n_columns], "logit", data.schema) - 20,
+                logits[:, n_columns:],
+            ]
         )
         for name, logits in units.items()
     }

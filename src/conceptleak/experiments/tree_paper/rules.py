@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak import MixedTreeClassifier
-from conceptleak.data.scales import harden, to_probabilities
+from conceptleak.data.scales import binarize, to_probabilities
 from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.networks import Run
 from conceptleak.experiments.tree_paper.models import allowing_constant_concepts
@@ -26,7 +26,7 @@ def calibrated(scores: Run) -> Floats:
 def rule_inputs(scores: Run, *, true_concepts: bool = False) -> Floats:
     """What `formulas` read of the test rows: hard values, then calibrated probabilities."""
     test = scores["test"]
-    hard = test.concepts if true_concepts else harden(test.scores, "logit", test.schema)
+    hard = test.concepts if true_concepts else binarize(test.scores, "logit", test.schema)
     return np.hstack([np.asarray(hard), calibrated(scores)])
 
 
