@@ -56,6 +56,12 @@ def test_the_answer_and_the_next_step_are_on_the_first_screen(visit, name):
         assert page.evaluate(CUT_TABLES) == 0
 
 
+def test_a_caution_has_room_between_its_text_and_the_edge_of_its_background(visit):
+    model = results.fit(results.world("on-6"), class_weight="balanced", min_samples_leaf=200)
+    caution = visit(page_of(model)).locator("#answer > p.unsure")
+    assert caution.evaluate("p => parseFloat(getComputedStyle(p).paddingLeft)") >= 8
+
+
 def test_where_shows_the_three_worst_paths(visit):
     audit = results.audit()
     page = visit(page_of(audit))

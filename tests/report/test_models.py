@@ -60,9 +60,29 @@ def test_an_accepted_split_on_a_score_is_no_hard_rule_and_an_idle_one_is_named(i
     truth = data.scores[:, 4] > 0
     data = samples.proposal("examples", "hue::red", ">", 0.5).accept(data, truth=truth)
     labels = truth if is_used else data.concepts[:, 3]
-    for text in shown(cl.MixedTreeClassifier(calibration=None).fit(data, labels)):
+    model = cl.MixedTreeClassifier(calibration=None).fit(data, labels)
+    scored = model.evaluate(replace(data, labels=labels).take(np.arange(200)))
+    scored = replace(scored, mixed=replace(scored.mixed, accuracy=0.5))
+    for text in (*shown(model), *shown(model, evaluation=scored), *shown(scored)):
+        assert "hard rules alone" not in text
+    for text in shown(model):
         assert ("rules read a score" in text) == is_used
         assert ("No rule uses the accepted concept" in text) != is_used
+
+
+def test_a_score_is_also_read_through_a_later_rule_that_names_its_split():
+    data = samples.mixed(n_rows=300)
+    is_red, dose = data.scores[:, 4] > 0, np.arange(300) % 2
+    split = samples.proposal("examples", "hue::red", ">", 0.5)
+    data = split.accept(data, name="ripe", truth=is_red)
+    later = samples.proposal("feature", "dose", ">", 0.5, ripe=["present"])
+    data = replace(later, name="ripe = present and dose > 0.5").accept(data, {"dose": dose})
+    model = cl.MixedTreeClassifier(calibration=None).fit(data, is_red & (dose > 0))
+
+    assert "ripe" not in {node["concept"] for node in model.describe()["nodes"]}
+    for text in shown(model):
+        assert "rules read a score, through ripe" in text
+        assert not re.search("hard rules alone|No rule uses", text)
 
 
 def test_two_encoders_and_all_settings_are_shown():
@@ -129,10 +149,29 @@ def test_long_names_and_rules_stay_distinct(form):
     assert len(set(drawn[1:])) == len(set(whole))
 
 
-def test_proposals_and_the_random_control_have_pages():
+@pytest.fixture(scope="module")
+def refinement():
     data = results.leaking()
     size = 40 + 10.0 * (data.labels == 2) + np.random.default_rng(1).normal(size=len(data))
-    refinement = cl.refine(data, size[:, None], feature_names=["size"])
+    return cl.refine(data, size[:, None], feature_names=["size"])
+
+
+@pytest.mark.parametrize("share", [None, 0.0, 0.002, 0.09])
+@pytest.mark.parametrize("leakage", [0.0, 0.0007, 0.2])
+@pytest.mark.parametrize("explained", [-0.01, 0.0004, 0.05, 0.3])
+def test_a_proposal_never_has_a_share_of_the_leak_and_explains_none(
+    refinement, share, leakage, explained
+):
+    figures = {"share": share, "leakage_bits": leakage, "explained_bits": explained}
+    proposal = replace(refinement.proposals[0], **figures)
+    for text in shown(replace(refinement, proposals=(proposal,))):
+        assert ("of the leak goes with" in text) == bool(share)
+        assert not re.search(r"0\.000\b|-0\.01|\b0% of the leak|explains 0\.300", text)
+        assert not (share and re.search("No leakage was measured|does not measurably", text))
+
+
+def test_proposals_and_the_random_control_have_pages(refinement):
+    data = results.leaking()
     rule = refinement.proposals[0]
     text, page = shown(refinement)
     assert f"explains {rule.explained_bits:.3f} of" in text

@@ -59,6 +59,16 @@ def _recounted_paths(model: ModelRecord) -> list[ModelPath]:
     return [path for path in model.paths if is_predicted and path.use not in ("hard", "head")]
 
 
+def _consulted(model: ModelRecord) -> set[str | None]:
+    """The concepts that the tree asks about, and the accepted ones in the rules of those."""
+    asked = {node.concept for node in model.nodes}
+    for later in reversed(model.derived):  # A rule can name only those accepted before it.
+        if later.name in asked:
+            rule = f" and {later.rule}"
+            asked |= {one.name for one in model.derived if f" and {one.name} = " in rule}
+    return asked
+
+
 def _some(paths: list[ModelPath], model: ModelRecord) -> str:
     if len(model.paths) == 1:
         return "its single path"
@@ -74,9 +84,11 @@ def _verdict(model: ModelRecord) -> tuple[str, str]:
         return "Reads mistakes", f"This model reads wrong concepts on {_some(recounted, model)}."
     if leaky := leaky_paths(model):
         return "Uses leaky splits", f"This model relies on leaky splits on {_some(leaky, model)}."
-    asked = {node.concept for node in model.nodes}
-    if cut := [rule.name for rule in model.derived if rule.reads_score and rule.name in asked]:
-        return "Reads a score", f"This model's rules read a score, through {words.listed(cut)}."
+    accepted = [rule.name for rule in model.derived if rule.reads_score]
+    if read := words.listed(name for name in accepted if name in _consulted(model)):
+        return "Reads a score", f"This model's rules read a score, through {read}."
+    if accepted:
+        return "Hard rules only", "This model's rules leave its accepted split on a score unused."
     if len(model.paths) == 1:
         return "Hard rules only", "This model is a single leaf: it gives every row the same answer."
     return (
@@ -204,8 +216,7 @@ def cautions(model: ModelRecord) -> list[str]:
     notes = [] if model.settings.true_concepts else [_UNTRUE]
     notes += [_RECOUNTED] * bool(_recounted_paths(model))
     notes += [_UNSAVED] * bool(admitted_paths(model) and model.head and model.head.kind != "linear")
-    asked = {node.concept for node in model.nodes}
-    if idle := [rule.name for rule in model.derived if rule.name not in asked]:
+    if idle := [rule.name for rule in model.derived if rule.name not in _consulted(model)]:
         notes.append(
             f"No rule uses the accepted concept {words.listed(idle)}, so it changes nothing."
         )

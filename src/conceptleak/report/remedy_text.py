@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import fmean
 
@@ -26,6 +26,8 @@ from conceptleak.report.commands import again
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
 from conceptleak.report.splits import SplitView
 from conceptleak.report.words import counted, decimal, percent
+
+_LEAST_BITS = 0.001  # less would be printed as 0
 
 
 def refinement_outline(refinement: RefinementRecord, *, full: bool) -> Iterator[Block]:
@@ -82,19 +84,33 @@ def _step(refinement: RefinementRecord) -> Step:
     )
 
 
+def _amount(bits: float) -> str:
+    return decimal(bits) if bits >= _LEAST_BITS else f"under {_LEAST_BITS}"
+
+
+def _explained(proposal: Proposal) -> float:
+    """A difference of two estimates can pass what there was to explain."""
+    return min(proposal.explained_bits, proposal.leakage_bits)
+
+
 def _figures(proposal: Proposal) -> str:
+    """The share is of the whole feature and the bits of one rule, so either can be nil alone."""
     rows, q_value = counted(proposal.n_rows, "row"), words.p_text(proposal.q_value, "q")
-    amount = decimal(proposal.label_bits) if proposal.label_bits >= 0.001 else "under 0.001"
-    told = f"This rule tells {amount} bits of the label ({q_value})"
-    if proposal.share is not None:
-        whole = f'{percent(proposal.share, 0)} of the leak goes with "{proposal.column}" as a whole'
-        told = f"{whole}. {told}"
-    if round(proposal.leakage_bits, 3) <= 0:
+    told = f"This rule tells {_amount(proposal.label_bits)} bits of the label ({q_value})"
+    leakage, explained = proposal.leakage_bits, _explained(proposal)
+    leaking = f"the {decimal(leakage)} bits that leak in its {rows}"
+    whole = ""
+    if (share := proposal.share or 0) > 0:
+        whole = f'{words.share(share)} of the leak goes with "{proposal.column}" as a whole'
+    if explained >= _LEAST_BITS:
+        return (
+            f"{whole}. " * bool(whole) + f"{told}, and explains {_amount(explained)} of {leaking}."
+        )
+    if whole:
+        return f"{whole}; this one rule holds too little of that to measure. {told}."
+    if leakage < _LEAST_BITS:
         return f"{told}. No leakage was measured in its {rows}."
-    leaking = f"the {decimal(proposal.leakage_bits)} bits that leak in its {rows}"
-    if proposal.explained_bits < 0.001:
-        return f"{told}. By itself it does not measurably lower {leaking}."
-    return f"{told}, and explains {decimal(proposal.explained_bits)} of {leaking}."
+    return f"{told}. By itself it does not measurably lower {leaking}."
 
 
 def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -> Iterator[Block]:
@@ -114,16 +130,18 @@ def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -
 
 
 def refinement_charts(refinement: RefinementRecord) -> dict[str, Chart]:
-    told, explained = [], []
-    for at, rule in enumerate(refinement.proposals):
-        name = f"[{at}] {rule.column}"
-        told.append(Range(name, rule.label_bits, text=decimal(rule.label_bits)))
-        explained.append(Range(name, rule.explained_bits, text=decimal(rule.explained_bits)))
-    charts: dict[str, Chart] = {
-        "told": RangeChart(told, "Told of the label, bits", 0.0),
-        "explained": RangeChart(explained, "Leakage explained, bits", 0.0),
+    def chart(title: str, amount: Callable[[Proposal], float]) -> Chart:
+        rows = [
+            Range(f"[{at}] {rule.column}", max(0.0, amount(rule)), text=_amount(amount(rule)))
+            for at, rule in enumerate(refinement.proposals)
+        ]
+        return RangeChart(rows, title, 0.0)
+
+    charts = {
+        "told": chart("Told of the label, bits", lambda rule: rule.label_bits),
+        "explained": chart("Leakage that the rule alone explains, bits", _explained),
     }
-    return charts if told else {}
+    return charts if refinement.proposals else {}
 
 
 def _compared(control: ControlRecord) -> list[tuple[str, AgainstRandom]]:

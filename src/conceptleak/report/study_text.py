@@ -74,7 +74,7 @@ def evaluation_headline(evaluation: EvaluationRecord) -> str:
     if evaluation.mixed == evaluation.hard:
         return f"{start}."
     head = f", and your head alone {percent(evaluation.head.accuracy)}" if evaluation.head else ""
-    return f"{start}. The hard rules alone give {percent(evaluation.hard.accuracy)}{head}."
+    return f"{start}. The paths' rules alone give {percent(evaluation.hard.accuracy)}{head}."
 
 
 def evaluation_lines(evaluation: EvaluationRecord) -> Iterator[tuple[str, str]]:
@@ -94,7 +94,7 @@ def _reliance(found: ModelReliance | None, hard: ModelReliance | None) -> str:
     text = f"{metric.amount(found.value)} of {metric.name} beyond the concepts "
     text += f"({words.interval(found.low, found.high, metric.gap)})"
     if hard and hard != found and hard.value is not None:
-        text += f"; under the hard rules alone, {metric.amount(hard.value)}"
+        text += f"; under the paths' rules alone, {metric.amount(hard.value)}"
     if not found.n_disputed:
         return f"{text}."
     disputed = f"the {counted(found.n_disputed, 'row')} where score and annotation differ"
@@ -263,7 +263,7 @@ def sweep_headline(sweep: SweepRecord) -> str:
     return (
         f"The mixed tree is most accurate at leaf size {best.min_samples_leaf:,}: "
         f"{percent(best.accuracy)}, with {counted(best.n_nodes, 'node')}. "
-        f"Its hard rules alone give {percent(best.hard_accuracy)}."
+        f"Its paths' rules alone give {percent(best.hard_accuracy)}."
     )
 
 
