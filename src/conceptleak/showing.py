@@ -14,8 +14,9 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError, quoted
 from conceptleak.data.labels import class_codes
 from conceptleak.findings.evaluation import SweepRecord
-from conceptleak.findings.model import ModelPath, ModelRecord, ScoredConcept, SplitRows
+from conceptleak.findings.model import ModelPath, ModelRecord, ScoredConcept
 from conceptleak.findings.result import Result
+from conceptleak.findings.tree import SplitRows
 from conceptleak.io.atomic import PathLike
 from conceptleak.report.kinds import KINDS
 from conceptleak.report.rendering import Rendering

@@ -16,14 +16,7 @@ from conceptleak.findings.head import HeadFindings, Sparsity
 from conceptleak.findings.meaning import Meaning
 from conceptleak.findings.result import Frame, Result, frame_of
 from conceptleak.findings.sources import Dormant, Source
-from conceptleak.findings.tree import (
-    HardCondition,
-    Node,
-    ScoreSplit,
-    Side,
-    check_histogram,
-    check_nodes,
-)
+from conceptleak.findings.tree import Node, PathRows, ScoreSplit, Side, check_histogram, check_nodes
 from conceptleak.findings.versions import demand
 
 Verdict: TypeAlias = Literal["leak", "not_detected", "inconclusive"]
@@ -47,15 +40,9 @@ class Leakage(Finding):
     thresholded_bits: float | None = None
 
 
-class AuditedPath(Finding):
+class AuditedPath(PathRows):
     """One path of the hard tree. `bits` is per row of the path; `share_bits` adds up over paths."""
 
-    id: Count
-    node: Count
-    rule: str
-    conditions: list[HardCondition]
-    n_rows: Count
-    class_counts: list[Count]
     bits: float | None
     share_bits: float
     q_value: float | None

@@ -120,12 +120,8 @@ def _free_form(value: Any, depth: int = _DEEPEST) -> Any:
 
 
 def _misfit(errors: Sequence[Any], content: Any, start: str) -> InputError:
-    """The first fault. Each option of a union gives one, and the deepest says the most."""
-    first = _steps(errors[0], content)
-    error = max(
-        (error for error in errors if _steps(error, content)[: len(first)] == first),
-        key=lambda error: len(_steps(error, content)),
-    )
+    """The deepest fault: each option of a union gives one, and that says the most."""
+    error = max(errors, key=lambda error: len(_steps(error, content)))
     if isinstance(own := error.get("ctx", {}).get("error"), InputError):
         return own
     steps = (f"[{step}]" if type(step) is int else f".{step}" for step in _steps(error, content))

@@ -12,14 +12,7 @@ from conceptleak.findings.concepts import ConceptQuality, ReliabilityBin
 from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.findings.result import Result
-from conceptleak.findings.tree import (
-    HardCondition,
-    Histogram,
-    Node,
-    Side,
-    check_histogram,
-    check_nodes,
-)
+from conceptleak.findings.tree import Node, PathRows, SplitRows, check_histogram, check_nodes
 from conceptleak.findings.versions import demand
 
 Action: TypeAlias = Literal["veto", "budget", "use", "admit"]
@@ -35,16 +28,6 @@ class ScoredConcept(ConceptQuality, ModelConcept):
 
     # Having no default, this tells a stored one from a plain `ModelConcept`.
     reliability: list[ReliabilityBin] = field()
-
-
-class SplitRows(Finding):
-    """Given rows on the two sides of a path's first leaky split."""
-
-    above: Side
-    below: Side
-    histogram: Histogram
-    score_name: str
-    threshold: float
 
 
 class LeakySplit(Finding):
@@ -65,20 +48,15 @@ class LeakySplit(Finding):
     share_above: float | None = None
 
 
-class ModelPath(Finding):
+class ModelPath(PathRows):
     """A path and its sub-tree. `tree_gain_bits` is per row of the path; `share_bits` adds up.
 
     Attributes:
         use: `hard`; the encoder whose sub-tree decides; or `head`, if the path is admitted.
         gain_by_encoder: with two encoders, the tree gain of each one's sub-tree, in use or not.
+        split: the rows that were given to `render`, at its first leaky split.
     """
 
-    id: Count
-    node: Count
-    rule: str
-    conditions: list[HardCondition]
-    n_rows: Count
-    class_counts: list[Count]
     prediction: Count
     use: str
     tree_gain_bits: float

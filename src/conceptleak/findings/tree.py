@@ -98,6 +98,17 @@ class Node(Finding):
     path: Count | None
 
 
+class PathRows(Finding):
+    """One path of a hard tree: the `node` where it ends, its rule, and its rows."""
+
+    id: Count
+    node: Count
+    rule: str
+    conditions: list[HardCondition]
+    n_rows: Count
+    class_counts: list[Count]
+
+
 class Side(Finding):
     """The rows on one side of a threshold. `example_ids` are the references of `examples`."""
 
@@ -115,17 +126,22 @@ class Histogram(Finding):
     counts: list[list[Count]]
 
 
-class ScoreSplit(Finding):
-    """A threshold on one score, and how the rows on its two sides differ."""
+class SplitRows(Finding):
+    """A threshold on one score, and the rows on its two sides."""
 
-    concept: str
-    column: str
     score_name: str
     threshold: float
-    text: str
     above: Side
     below: Side
     histogram: Histogram
+
+
+class ScoreSplit(SplitRows):
+    """The same, with `text` on how the two sides differ."""
+
+    concept: str
+    column: str
+    text: str
 
 
 def telling_class(above: Sequence[float], below: Sequence[float]) -> int:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conceptleak.data.commands import Placeholder, command
+from conceptleak.data.commands import Placeholder
 from conceptleak.findings.audit import AuditRecord, TargetRecord
 from conceptleak.report import audit_text, source_text
 from conceptleak.report.audit_text import state
 from conceptleak.report.blocks import Step
-from conceptleak.report.commands import again
+from conceptleak.report.commands import again, training
 from conceptleak.report.words import listed
 
 
@@ -43,7 +43,7 @@ def next_steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
                 'cl.audit(...).save("report.html", images=<FOLDER>)',
             ),
             _annotate(whole, "Record the concepts row by row, to see what the scores follow.")[0],
-            _train(
+            training(
                 "Train a minimal model, which pulls each score to its concept.", family="minimal"
             ),
         ]
@@ -110,21 +110,12 @@ def _after_a_leak(audit: AuditRecord, whole: AuditRecord) -> Iterator[Step]:
     ]
     if _suits_a_tree(audit):
         if not audit.sources and (concepts or not channels):
-            yield _train("Train the encoder again, with a penalty on leakage.", remedy="leakage")
+            yield training("Train the encoder again, with a penalty on leakage.", remedy="leakage")
         yield Step(
             "Or ship yes-or-no rules. They still leak what the encoder's mistakes carry.",
             again("fit", whole, "--max-tree-gain", 0, "--out", "model.json"),
             "cl.MixedTreeClassifier(max_tree_gain=0).fit(<DATA>)",
         )
-
-
-def _train(text: str, **setting: str) -> Step:
-    ((name, value),) = setting.items()
-    return Step(
-        text,
-        command("train", Placeholder("DATA.toml"), f"--{name}", value, "--out", "run"),
-        f'cl.train(<SOURCE>, "run", {name}="{value}")',
-    )
 
 
 def _suits_a_tree(audit: AuditRecord) -> bool:

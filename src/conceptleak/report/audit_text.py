@@ -10,7 +10,7 @@ from typing import TypeVar
 from conceptleak.data.errors import quoted
 from conceptleak.findings.audit import AuditedPath, AuditRecord, State, TargetRecord
 from conceptleak.findings.concepts import AuditedConcept
-from conceptleak.findings.tree import Node
+from conceptleak.findings.tree import Node, PathRows
 from conceptleak.report import words
 from conceptleak.report.blocks import Tone
 from conceptleak.report.words import counted, listed, percent
@@ -183,9 +183,10 @@ def class_title(audit: AuditRecord) -> str:
     return "Rarer class" if len(audit.classes) == 2 else "Commonest class"
 
 
-def class_summary(audit: AuditRecord, rows: AuditedPath | Node) -> str:
+def class_summary(audit: AuditRecord, rows: PathRows | Node) -> str:
     """The commonest class of a path or node; of two classes, the one that is rarer overall."""
-    shown = words.commonest(rows.class_counts, 1)
-    if shown and (rarer := words.rarer_of_two(audit.class_counts)) is not None:
-        shown = [rarer]
-    return "".join(words.class_share(audit.classes, rows.class_counts, index) for index in shown)
+    if not rows.n_rows:
+        return ""
+    shown = words.rarer_of_two(audit.class_counts)
+    shown = words.commonest(rows.class_counts, 1)[0] if shown is None else shown
+    return f"{audit.classes[shown]} ({percent(rows.class_counts[shown] / rows.n_rows, 0)})"

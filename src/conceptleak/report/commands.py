@@ -34,6 +34,13 @@ def again(name: str, result: AuditRecord | RefinementRecord, *flags: object) -> 
     return command(name, *(files or [Placeholder("FILE")]), *options, *flags)
 
 
+def training(text: str, **setting: str) -> Step:
+    """The step that trains an encoder with one setting."""
+    ((name, value),) = setting.items()
+    typed = command("train", Placeholder("DATA.toml"), f"--{name}", value, "--out", "run")
+    return Step(text, typed, f'cl.train(<SOURCE>, "run", {name}="{value}")')
+
+
 def for_reader(block: Block, *, shell: bool) -> Block:
     """Without `shell`, steps are Python, and a flag in a sentence becomes its keyword."""
     if shell:
@@ -41,16 +48,13 @@ def for_reader(block: Block, *, shell: bool) -> Block:
     match block:
         case Facts():
             lines = [(label, _keywords(text)) for label, text in block.lines]
-            return replace(block, lines=lines, steps=list(map(_in_python, block.steps)))
+            steps = [Step(_keywords(step.text), python=step.python) for step in block.steps]
+            return replace(block, lines=lines, steps=steps)
         case Bullets():
             return Bullets(list(map(_keywords, block.items)))
         case Paragraph():
             return replace(block, text=_keywords(block.text))
     return block
-
-
-def _in_python(step: Step) -> Step:
-    return Step(_keywords(step.text), "" if step.python else step.command, step.python)
 
 
 def _keywords(text: str) -> str:

@@ -90,9 +90,7 @@ def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     yield from (Paragraph("Figures are in bits.", "quiet"), Bullets(_warnings(comparison)))
     if any(audit.leakage.bits for audit in comparison.audits):
         yield from (Heading("Paths", "Paths"), Paragraph(_KEY, "quiet"))
-        yield from (
-            _side_by_side(comparison, "Rule", comparison.paths),
-            Heading("Concepts", "Concepts"),
-        )
+        yield _side_by_side(comparison, "Rule", comparison.paths)
+        yield Heading("Concepts", "Concepts")
         yield _side_by_side(comparison, "Concept", comparison.concepts)
     yield from (Heading("Method"), Paragraph(method_text.of_comparison(comparison)))

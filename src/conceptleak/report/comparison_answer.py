@@ -39,24 +39,23 @@ _LOOK = Step(
 def short_answer(comparison: ComparisonRecord, *, full: bool) -> ShortAnswer:
     tested = differences.shown(comparison) or comparison.differences
     of_leakage = [one for one in tested if one.measure not in PERFORMANCE]
+    found = _clearest([one for one in of_leakage if is_found(one)])
+    disputed = _clearest([one for one in of_leakage if is_disputed(one)])
     if not tested:
         verdict, headline, lines, step = "Not tested", _verdicts(comparison), [], _TEST
-    elif best := _clearest([one for one in of_leakage if is_found(one)]):
-        verdict, headline = "They differ", _finding(comparison, best)
-        lines = [("How sure", _sureness(best)), *_cost(comparison, best)]
-        step = _SEEDS if best.scope == "models" else _LOOK
-    elif best := _clearest([one for one in of_leakage if is_disputed(one)]):
-        verdict, step, lines = "Disputed", _RECHECK, _cost(comparison, best)
+    elif disputed and not found:
+        verdict, step, lines = "Disputed", _RECHECK, _cost(comparison, disputed)
         headline = (
-            f"The {words_for(best.measure).name} of {best.first} and {best.second} seems to "
-            "differ, but that may be the annotators' error."
+            f"The {words_for(disputed.measure).name} of {disputed.first} and {disputed.second} "
+            "seems to differ, but that may be the annotators' error."
         )
-    elif best := _clearest([one for one in tested if is_found(one)]):
+    elif best := found or _clearest([one for one in tested if is_found(one)]):
         verdict, step = "They differ", _SEEDS if best.scope == "models" else _LOOK
-        headline = _finding(comparison, best)
-        if of_leakage:
+        headline, lines = _finding(comparison, best), [("How sure", _sureness(best))]
+        if found:
+            lines += _cost(comparison, best)
+        elif of_leakage:
             headline += f" No difference was found in {_measures(of_leakage)}."
-        lines = [("How sure", _sureness(best))]
     else:
         names = words.listed(method.name for method in comparison.methods)
         among = f"from {comparison.baseline}" if comparison.baseline else f"between {names}"

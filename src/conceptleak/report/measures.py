@@ -113,4 +113,4 @@ def in_a_line(audit: AuditRecord) -> str:
     settled = (key for key in ("leakage", "meaning") if audit_text.state(audit, key) != "open")
     figures = [amount for key in settled for amount in _said(audit, key)[:1]]
     start = "as annotated, " * bool(audit_text.disputes(audit))
-    return words.sentence(start + words.listed(figures)) if figures else ""
+    return words.capital(f"{start}{words.listed(figures)}.") if figures else ""

@@ -91,10 +91,8 @@ def _verdict(model: ModelRecord) -> tuple[str, str]:
         return "Hard rules only", "This model's rules leave its accepted split on a score unused."
     if len(model.paths) == 1:
         return "Hard rules only", "This model is a single leaf: it gives every row the same answer."
-    return (
-        "Hard rules only",
-        f"This model decides by hard rules alone, on {_some(model.paths, model)}.",
-    )
+    paths = _some(model.paths, model)
+    return "Hard rules only", f"This model decides by hard rules alone, on {paths}."
 
 
 def short_answer(model: ModelRecord) -> ShortAnswer:
@@ -149,12 +147,6 @@ def without_splits(model: ModelRecord, path: ModelPath) -> str:
     return text
 
 
-def facts(model: ModelRecord) -> str:
-    sizes = {"concept": len(model.concepts), "class": len(model.classes), "node": len(model.nodes)}
-    counts = (counted(size, noun) for noun, size in sizes.items())
-    return ", ".join([counted(model.n_rows, "training row"), *counts])
-
-
 def path_table(model: ModelRecord) -> Table:
     def carriers(path: ModelPath) -> str:
         return words.listed(dict.fromkeys(split.concept for split in path.leaky_splits))
@@ -202,12 +194,11 @@ def settings(model: ModelRecord) -> list[str]:
     ]
     for encoder in model.encoders:
         cutoffs = [f"{name} above {value:g}" for name, value in encoder.cutoffs.items()]
-        lines.append(
-            f"{encoder.name + ' ' if len(model.encoders) > 1 else ''}encoder: {encoder.scale} "
-            f"scores, {'calibrated' if encoder.is_calibrated else 'not calibrated'}"
-            + f"; present means {words.listed(cutoffs, 4)}"
-            * bool(cutoffs)
+        name = f"{encoder.name} encoder" if len(model.encoders) > 1 else "encoder"
+        text = (
+            f"{name}: {encoder.scale} scores, {'' if encoder.is_calibrated else 'not '}calibrated"
         )
+        lines.append(f"{text}; present means {words.listed(cutoffs, 4)}" if cutoffs else text)
     lines += [f"{derived.name} is computed, as {derived.rule}" for derived in model.derived]
     return lines + [f"vetoed: {veto}" for veto in model.vetoes]
 
@@ -242,17 +233,15 @@ def revisions(model: ModelRecord, *, full: bool) -> Iterator[Block]:
 
 
 def _revision(revision: Revision) -> str:
+    splits = counted(len(revision.removed), "leaky split")
     if revision.action == "admit":
-        splits = counted(len(revision.removed), "leaky split")
-        return f"Your head was admitted on {revision.subject}." + f" It replaces {splits}." * bool(
-            revision.removed
-        )
+        replaced = f" It replaces {splits}." if revision.removed else ""
+        return f"Your head was admitted on {revision.subject}.{replaced}"
     name = {"veto": "The veto of {}", "budget": "The budget of {} bits", "use": "The choice {}"}
     if revision.n_withdrawn:
         paths = counted(revision.n_withdrawn, "path")
         return f"{name[revision.action].format(revision.subject)} took {paths} from your head."
-    did = f"removed {counted(len(revision.removed), 'leaky split')}"
-    did = did if revision.removed else "removed nothing"
+    did = f"removed {splits if revision.removed else 'nothing'}"
     did += f" and added {revision.n_added:,}" if revision.n_added else ""
     before, after = map(decimal, (revision.gain_before_bits, revision.gain_after_bits))
     gain = f"stays at {after}" if before == after else f"went from {before} to {after}"
@@ -286,7 +275,9 @@ def outline(model: ModelRecord, *, full: bool) -> Iterator[Block]:
     yield from (Paragraph(caution, "unsure") for caution in cautions(model))
     if full and model.evaluation:
         yield study_text.metrics_table(model.evaluation)
-    yield from [Paragraph(f"{facts(model)}.", "quiet")] * full
+    sizes = {"concept": len(model.concepts), "class": len(model.classes), "node": len(model.nodes)}
+    counts = ", ".join(counted(size, noun) for noun, size in sizes.items())
+    yield from [Paragraph(f"{counted(model.n_rows, 'training row')}, {counts}.", "quiet")] * full
     yield from revisions(model, full=full)
     if full:
         views = [_view(model, path) for path in ranked_paths(model)]
@@ -298,7 +289,8 @@ def outline(model: ModelRecord, *, full: bool) -> Iterator[Block]:
         yield from (Heading("Concepts", "Concepts"), concepts := concept_table(model))
         yield from (reliability(concepts.records), Heading("Settings"), Bullets(settings(model)))
     if model.frontier:
-        yield Heading(study_text.frontier_title(model.frontier), "Frontier")
+        admitted = "the share of rows admitted" if model.frontier.has_head else "tree gain"
+        yield Heading(f"Accuracy against {admitted}", "Frontier")
         yield from study_text.frontier_outline(model.frontier, full=full)
     if model.interventions:
         yield Heading("Accuracy as concepts are corrected", "Corrections")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from statistics import fmean
 
 from conceptleak.data.commands import Placeholder
@@ -120,13 +119,13 @@ def _proposal(refinement: RefinementRecord, proposal: Proposal, *, full: bool) -
         return
     if proposal.above and proposal.below:
         spelt, classes = threshold_text(proposal.threshold), refinement.classes
-        split = SplitView.of(proposal.column, spelt, proposal.below, proposal.above, classes)
-        chart = replace(split, drawn=proposal).chart
+        sides = (proposal.below, proposal.above)
+        split = SplitView(proposal.column, spelt, *sides, classes, drawn=proposal)
         yield from [Paragraph(split.contrast_text)] * full
-        yield from (pictures([("", chart)] if chart else []), *split.cases())
+        yield from (pictures([("", split.chart)] if split.chart else []), *split.cases())
     else:
-        sides = {"With it": proposal.examples_with, "Without it": proposal.examples_without}
-        yield from (Paragraph(f"{k}: {', '.join(map(str, v))}.") for k, v in sides.items() if v)
+        rows = {"With it": proposal.examples_with, "Without it": proposal.examples_without}
+        yield from (Paragraph(f"{k}: {', '.join(map(str, v))}.") for k, v in rows.items() if v)
 
 
 def refinement_charts(refinement: RefinementRecord) -> dict[str, Chart]:

@@ -58,9 +58,8 @@ class Rendering:
     def text(self, *, full: bool = False, width: int = 100) -> str:
         """The short answer. `full` gives all that a page says, and a model's whole tree."""
         beside = None if full or self._result.kind not in _ON_ONE_SCREEN else ()
-        return terminal.to_text(
-            terminal.on_one_screen(self._blocks(full=full), width, beside), width
-        )
+        blocks = terminal.on_one_screen(self._blocks(full=full), width, beside)
+        return terminal.to_text(blocks, width)
 
     def print(
         self, *, full: bool = False, file: TextIO | None = None, beside: Sequence[str] = ()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from conceptleak.data.commands import Placeholder, command
 from conceptleak.findings.audit import AuditRecord
 from conceptleak.findings.sources import Followed, Source
 from conceptleak.report import words
@@ -18,7 +17,7 @@ from conceptleak.report.blocks import (
     examples,
     pictures,
 )
-from conceptleak.report.commands import again
+from conceptleak.report.commands import again, training
 from conceptleak.report.drawing.charts import Chart, Range, RangeChart
 from conceptleak.report.metrics import METRICS
 
@@ -125,11 +124,7 @@ def steps(audit: AuditRecord, whole: AuditRecord) -> list[Step]:
         again("audit", whole, "--given", source.name),
         f"cl.audit(..., given=<METADATA>[[{source.name!r}]])",
     )
-    train = Step(
-        f"If {name} should play no part, train against the leak.",
-        command("train", Placeholder("DATA.toml"), "--remedy", "leakage", "--out", "run"),
-        'cl.train(<SOURCE>, "run", remedy="leakage")',
-    )
+    train = training(f"If {name} should play no part, train against the leak.", remedy="leakage")
     keep = [*[concept] * has_classes, given] if source.kind == "column" else [look]
     remove = [train] * has_classes
     return [*remove, *keep] if audit.harm in ("if_broken", "misleads") else [*keep, *remove]

@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 
 from conceptleak.findings.audit import AuditRecord
-from conceptleak.findings.model import ModelPath, ModelRecord, SplitRows
+from conceptleak.findings.model import ModelPath, ModelRecord
 from conceptleak.findings.refinement import Proposal
 from conceptleak.findings.tree import (
     LeakyCondition,
-    ScoreSplit,
     Side,
+    SplitRows,
     inequality_text,
     rank_text,
     telling_class,
@@ -43,31 +43,16 @@ class SplitView:
 
     score: str
     threshold: str
-    below: SideView
-    above: SideView
+    below: Side
+    above: Side
     classes: Sequence[Any]
     overall: Sequence[float] = ()
-    drawn: ScoreSplit | SplitRows | Proposal | None = None
+    drawn: SplitRows | Proposal | None = None
 
     @classmethod
-    def of(
-        cls, score: str, threshold: str, below: Side, above: Side, classes: Sequence[Any]
-    ) -> SplitView:
-        def view(side: Side, is_above: bool) -> SideView:
-            return SideView(
-                name="above" if is_above else "below",
-                condition=inequality_text(score, is_above, threshold),
-                rank=rank_text(is_above, side.n_rows, below.n_rows + above.n_rows),
-                **vars(side),
-            )
-
-        return cls(score, threshold, view(below, False), view(above, True), classes)
-
-    @classmethod
-    def of_audit(cls, split: ScoreSplit, audit: AuditRecord) -> SplitView:
-        threshold = threshold_text(split.threshold)
-        view = cls.of(split.score_name, threshold, split.below, split.above, audit.classes)
-        return replace(view, overall=audit.class_counts, drawn=split)
+    def of_audit(cls, split: SplitRows, audit: AuditRecord) -> SplitView:
+        spelt = (split.score_name, threshold_text(split.threshold))
+        return cls(*spelt, split.below, split.above, audit.classes, audit.class_counts, split)
 
     @classmethod
     def of_model(cls, model: ModelRecord, path: ModelPath) -> SplitView:
@@ -82,12 +67,20 @@ class SplitView:
         )
         score = condition.score_name or f"the score of {condition.column}"
         threshold = condition.threshold_text or threshold_text(condition.threshold, 4)
-        view = cls.of(score, threshold, below, above, model.classes)
-        return replace(view, overall=model.nodes[0].class_counts, drawn=path.split)
+        overall = model.nodes[0].class_counts
+        return cls(score, threshold, below, above, model.classes, overall, path.split)
 
-    @property
-    def sides(self) -> tuple[SideView, SideView]:
-        return self.below, self.above
+    @cached_property
+    def sides(self) -> list[SideView]:
+        return [
+            SideView(
+                name="above" if is_above else "below",
+                condition=inequality_text(self.score, is_above, self.threshold),
+                rank=rank_text(is_above, side.n_rows, self.below.n_rows + self.above.n_rows),
+                **vars(side),
+            )
+            for side, is_above in ((self.below, False), (self.above, True))
+        ]
 
     @cached_property
     def telling(self) -> int:
@@ -123,17 +116,12 @@ class SplitView:
         """Histograms of the most telling class and the rest. Bins are drawn equally wide."""
         if not (self.drawn and (histogram := self.drawn.histogram)):
             return None
-        edges, names = (
-            histogram.edges,
-            [words.class_name(self.classes[at]) for at in histogram.classes],
-        )
-        others = names[1] if len(names) == 2 else f"{len(names) - 1} other classes"
-        rest = list(map(sum, zip(*histogram.counts[1:], strict=True)))
+        edges, (first, *others) = histogram.edges, histogram.counts
+        names = [words.class_name(self.classes[at]) for at in histogram.classes]
+        rest = names[1] if len(others) == 1 else f"{len(others)} other classes"
+        summed = list(map(sum, zip(*others, strict=True)))
         curves = []
-        for name, counts, colour in (
-            (names[0], histogram.counts[0], "leak"),
-            (others, rest, "hard"),
-        ):
+        for name, counts, colour in ((names[0], first, "leak"), (rest, summed, "hard")):
             steps = [*enumerate(words.shares(counts)), (len(counts), 0.0)]
             label = f"{name}, {words.counted(sum(counts), 'row')}"
             curves += [Curve(label, steps, colour, stepped=True, marked=False)] * bool(counts)

@@ -6,21 +6,10 @@ import math
 from itertools import cycle
 from operator import attrgetter
 
-from conceptleak.findings.evaluation import (
-    EvaluationRecord,
-    FrontierRecord,
-    SweepRecord,
-)
+from conceptleak.findings.evaluation import EvaluationRecord, FrontierRecord, SweepRecord
 from conceptleak.findings.interventions import InterventionsRecord
 from conceptleak.report import words
-from conceptleak.report.drawing.charts import (
-    LOOKS,
-    Chart,
-    Curve,
-    LineChart,
-    Range,
-    RangeChart,
-)
+from conceptleak.report.drawing.charts import LOOKS, Chart, Curve, LineChart, Range, RangeChart
 from conceptleak.report.metrics import METRICS
 
 MODEL_NAMES = {"hard": "Hard CBM", "mixed": "Mixed tree", "soft": "Soft tree"}
@@ -100,7 +89,7 @@ def of_evaluation(evaluation: EvaluationRecord) -> dict[str, Chart]:
     lines = [("All rows", evaluation.hard.accuracy, evaluation.mixed.accuracy)]
     lines += [line for n_changed, line in changes[:_MOST_PATHS] if n_changed]
     ranges = [
-        Range(name, mixed, (hard, mixed), "leak", words.points(mixed - hard))
+        Range(name, mixed, (hard, mixed), "leak", f"{100 * (mixed - hard):+z.1f}")
         for name, hard, mixed in lines
     ]
     title = "Accuracy, from the hard CBM to the mixed tree (the dot)"

@@ -48,6 +48,11 @@ _BUDGET_KEY = (
     "the encoder's wrong yes-or-no answers: reliance measures that."
 )
 _SHARE_KEY = "Each row admits the paths on which your head gained most, up to that share of rows."
+_ORDERS = {
+    "random": "in random order",
+    "uncertain": "with the most uncertain first",
+    "shared": "in one random order for all rows",
+}
 TREE_GAIN_CAVEAT = (
     "Tree gain is what the leaky splits gain on the rows that they were fitted to. It is not an "
     "estimate of leakage: for that, run an audit."
@@ -143,10 +148,6 @@ def evaluation_outline(evaluation: EvaluationRecord, *, full: bool) -> Iterator[
         yield from (evaluation_table(evaluation), Paragraph(TREE_GAIN_CAVEAT, "quiet"))
 
 
-def frontier_title(frontier: FrontierRecord) -> str:
-    return f"Accuracy against {'the share of rows admitted' if frontier.has_head else 'tree gain'}"
-
-
 def frontier_headline(frontier: FrontierRecord) -> str:
     first, last = frontier.points[0], frontier.points[-1]
     is_stored = frontier.has_head and frontier.model_digest is None
@@ -220,55 +221,34 @@ def frontier_outline(frontier: FrontierRecord, *, full: bool) -> Iterator[Block]
     yield Facts(steps=[_frontier_step(frontier)])
 
 
-def interventions_headline(curves: InterventionsRecord) -> str:
-    metric = METRICS[curves.metric]
-    changes = [
-        f"from {metric.value(ys[0])} to {metric.value(ys[-1])} ({MODEL_NAMES.get(name, name)})"
-        for name, ys in curves.accuracy.items()
-    ]
-    corrected = counted(curves.n_corrected[-1], curves.unit.removesuffix("s"))
-    return f"Correcting {corrected} takes {metric.name} {words.listed(changes, most=6)}."
-
-
-def correction_order(curves: InterventionsRecord) -> str:
-    orders = {
-        "random": "in random order",
-        "uncertain": "with the most uncertain first",
-        "shared": "in one random order for all rows",
-    }
-    order = orders.get(curves.order, "in the order given")
-    bands = " Bands are 95% intervals, over orders and rows." if curves.low else ""
-    return f"{curves.unit.capitalize()} are corrected {order}.{bands}"
-
-
-def interventions_table(curves: InterventionsRecord) -> Table:
-    spell, is_crowded = METRICS[curves.metric].value, len(curves.accuracy) > 3
-    columns = [TableColumn[int](steps_title(curves), curves.n_corrected.__getitem__, count)]
-    for name, curve in curves.accuracy.items():
-        columns.append(TableColumn(MODEL_NAMES.get(name, name), curve.__getitem__, spell))
-        if ends := [words.interval(low, high, spell) for low, high in band(curves, name)]:
-            columns.append(TableColumn("95% band", ends.__getitem__, str, minor=is_crowded))
-    return Table(columns, range(len(curves.n_corrected)))
-
-
 def interventions_outline(curves: InterventionsRecord, *, full: bool) -> Iterator[Block]:
-    yield Paragraph(interventions_headline(curves))
-    yield Paragraph(correction_order(curves), "quiet")
+    metric, is_crowded = METRICS[curves.metric], len(curves.accuracy) > 3
+    spell, changes = metric.value, []
+    columns = [TableColumn[int](steps_title(curves), curves.n_corrected.__getitem__, count)]
+    for key, curve in curves.accuracy.items():
+        name = MODEL_NAMES.get(key, key)
+        changes.append(f"from {spell(curve[0])} to {spell(curve[-1])} ({name})")
+        columns.append(TableColumn(name, curve.__getitem__, spell))
+        if ends := [words.interval(low, high, spell) for low, high in band(curves, key)]:
+            columns.append(TableColumn("95% band", ends.__getitem__, str, minor=is_crowded))
+    corrected = counted(curves.n_corrected[-1], curves.unit.removesuffix("s"))
+    yield Paragraph(f"Correcting {corrected} takes {metric.name} {words.listed(changes, most=6)}.")
+    order = _ORDERS.get(curves.order, "in the order given")
+    bands = " Bands are 95% intervals, over orders and rows." if curves.low else ""
+    yield Paragraph(f"{curves.unit.capitalize()} are corrected {order}.{bands}", "quiet")
     yield unnamed(study_charts.of_interventions(curves))
-    yield interventions_table(curves).head(None if full else 25)
+    yield Table(columns, range(len(curves.n_corrected))).head(None if full else 25)
 
 
-def sweep_headline(sweep: SweepRecord) -> str:
+def sweep_outline(sweep: SweepRecord, *, full: bool) -> Iterator[Block]:
     best = max(sweep.points, key=lambda point: point.accuracy)
-    return (
+    yield Paragraph(
         f"The mixed tree is most accurate at leaf size {best.min_samples_leaf:,}: "
         f"{percent(best.accuracy)}, with {counted(best.n_nodes, 'node')}. "
         f"Its paths' rules alone give {percent(best.hard_accuracy)}."
     )
-
-
-def sweep_table(sweep: SweepRecord) -> Table:
-    return Table.of(
+    yield unnamed(study_charts.of_sweep(sweep))
+    yield Table.of(
         sweep.points,
         TableColumn("Leaf size", lambda point: point.min_samples_leaf, count),
         TableColumn("Paths", lambda point: point.n_paths, count),
@@ -279,11 +259,6 @@ def sweep_table(sweep: SweepRecord) -> Table:
         TableColumn("Mixed accuracy", lambda point: point.accuracy, percent),
         *_PERFORMANCE[1:],
     )
-
-
-def sweep_outline(sweep: SweepRecord, *, full: bool) -> Iterator[Block]:
-    yield from (Paragraph(sweep_headline(sweep)), unnamed(study_charts.of_sweep(sweep)))
-    yield sweep_table(sweep)
     yield Paragraph(
         "Smaller leaves give a larger tree, which is harder to read. Choose a size on validation "
         "rows, not on test rows.",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from conceptleak.data.text import counted as counted
 from conceptleak.data.text import printable
@@ -12,6 +11,7 @@ from conceptleak.findings.examples import Example
 from conceptleak.findings.head import RelyingRow
 from conceptleak.findings.tree import share_text, threshold_text
 
+share = share_text
 UNDEFINED = "–"
 _RIGHT_TO_LEFT = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefe\U00010800-\U00010fff"
 _WORD = rf"[{_RIGHT_TO_LEFT}][{_RIGHT_TO_LEFT}\d_\u200c\u200d]*"
@@ -43,11 +43,6 @@ def percent(share: float | None, places: int = 1) -> str:
     return UNDEFINED if share is None else f"{share:z.{places}%}"
 
 
-def points(change: float | None) -> str:
-    """A difference of two shares, in percentage points."""
-    return UNDEFINED if change is None else f"{100 * change:+z.1f}"
-
-
 def chance(value: float | None) -> str:
     """A p-value or q-value."""
     return "<0.001" if value is not None and value < 0.001 else decimal(value)
@@ -55,10 +50,6 @@ def chance(value: float | None) -> str:
 
 def p_text(value: float, name: str = "p") -> str:
     return f"{name} < 0.001" if value < 0.001 else f"{name} = {decimal(value)}"
-
-
-def share(value: float | None) -> str:
-    return UNDEFINED if value is None else share_text(value)
 
 
 def interval(low: float | None, high: float | None, spell: Callable[[float], str] = decimal) -> str:
@@ -79,11 +70,6 @@ def listed(names: Iterable[object], most: int = 3) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def sentence(text: str) -> str:
-    """A fragment of ours, with a capital and a full stop."""
-    return capital(text) + ("" if text.endswith(".") else ".")
 
 
 def joined(*sentences: str | None) -> str:
@@ -117,10 +103,6 @@ def row_name(row: Example | RelyingRow) -> str:
 def class_name(label: object, quote: str = "") -> str:
     """Where a class stands among figures, a bare 7 would pass for one of them."""
     return f"class {label}" if len(str(label)) <= 3 else f"{quote}{label}{quote}"
-
-
-def class_share(classes: Sequence[Any], counts: Sequence[float], index: int) -> str:
-    return f"{classes[index]} ({percent(counts[index] / (sum(counts) or 1), 0)})"
 
 
 def score(value: float) -> str:
