@@ -72,6 +72,9 @@ def test_the_order_that_fits_is_the_one_that_is_offered(order):
     np.testing.assert_array_equal(decided, np.array(order)[outputs.argmax(axis=1)])
     named = pd.DataFrame(outputs, columns=order).iloc[:, ::-1]
     np.testing.assert_array_equal(data.with_inputs(predictions=named).predictions, data.predictions)
+    np.testing.assert_array_equal(
+        data.with_inputs(label_kind="classes").predictions, data.predictions
+    )
     with pytest.raises(InputError, match=f'lacks "{order[0]}"'):
         ConceptData.from_arrays(SCORES, **inputs, classes=order[1:])
 

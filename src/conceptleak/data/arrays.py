@@ -101,11 +101,6 @@ def as_frame(values: Any) -> Any:
     return values.to_frame() if is_named else values
 
 
-def frame_columns(frame: Any, names: Sequence[str]) -> Any:
-    """Some columns of any library's frame, as such a frame."""
-    return frame[list(names)] if hasattr(frame, "iloc") else frame.select(list(names))
-
-
 def as_matrix(values: Any, role: str) -> Array:
     """A numeric (rows, columns) array with at least one of each."""
     try:
@@ -172,22 +167,16 @@ def check_truth(matrix: Array, names: Sequence[str] | None, role: str = "concept
         return matrix
     present = matrix == 1
     if np.count_nonzero(present) != np.count_nonzero(matrix):
-        for column in np.flatnonzero(((matrix != 0) & ~present).any(axis=0)):
-            _check_signs(matrix[:, column], role, int(column), names)
-    truth: Array = present.view(np.uint8)
-    return truth
-
-
-def _check_signs(values: Array, role: str, column: int, names: Sequence[str] | None) -> None:
-    if (np.abs(values) == 1).all():
-        return
-    row = int(np.flatnonzero((values != 0) & (values != 1))[0])
-    found = "NaN" if np.isnan(values[row]) else f"{values[row]:g}"
-    raise InputError(
-        f"{place(role, row, column, names)}: found {found}, but here a true concept is 0 or 1.\n"
-        "Drop the rows where it is unknown, or give each level a one-hot column named "
-        "concept::level. If these are predictions, pass them as the scores."
-    )
+        odd = (matrix != 0) & ~present & ~(present | (matrix == -1)).all(axis=0)
+        if odd.any():
+            column, row = np.argwhere(odd.T)[0]
+            found = "NaN" if np.isnan(matrix[row, column]) else f"{matrix[row, column]:g}"
+            raise InputError(
+                f"{place(role, row, column, names)}: found {found}, but here a true concept is 0 "
+                "or 1.\nDrop the rows where it is unknown, or give each level a one-hot column "
+                "named concept::level. If these are predictions, pass them as the scores."
+            )
+    return np.asarray(present.view(np.uint8))
 
 
 def as_vector(values: Any, role: str, n_rows: int, *, may_miss: bool = False) -> Array:

@@ -34,9 +34,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, *arguments: Any) -> None:
-        with suppress(
-            Exception
-        ):  # The disk is full or read-only, or the damage could not be undone.
+        # The disk may be full or read-only, or the damage beyond undoing.
+        with suppress(Exception):
             super().save_overload(*arguments)
 
 

@@ -11,24 +11,23 @@ import numpy as np
 from conceptleak.data import arrays, pickling
 from conceptleak.data.alignment import align_frames, index_of
 from conceptleak.data.annotators import tables_by_annotator
-from conceptleak.data.class_order import checked_truth_order, stated_order
-from conceptleak.data.cutoffs import CutoffRule, choose_cutoffs, guess_scales
+from conceptleak.data.cutoffs import CutoffRule, with_cutoffs
 from conceptleak.data.derived import DerivedConcept
 from conceptleak.data.disputes import with_second_look
 from conceptleak.data.errors import InputError, Notice
-from conceptleak.data.inputs import read_extra, read_given, read_metadata, read_scores
-from conceptleak.data.labels import LabelKind, Labels, read_labels
-from conceptleak.data.predictions import label_kind_shown_by, read_predictions
+from conceptleak.data.inputs import ROW_VECTORS, read_scores, with_side_inputs
+from conceptleak.data.labels import LabelKind
+from conceptleak.data.predictions import with_task
 from conceptleak.data.scales import Scale, resolve_scale
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.text import counted
-from conceptleak.data.truth import is_by_class, read_second_look, read_truth
+from conceptleak.data.truth import is_by_class, with_truth
 from conceptleak.data.truth_table import Layout
 from conceptleak.data.types import Array, Bools, Floats, Json
 
-_VECTORS = ("groups", "ids", "row_numbers", "image_paths")
-_DOUBTS_ABOUT_KINDS = {"stray_score", "levels_assumed", "odd_grade", "truth_looks_predicted"}
-_DOUBTS_ABOUT_PREDICTIONS = {"class_order", "prediction_order", "stray_prediction"}
+# The fields whose first axis is the rows: arrays, and mappings of arrays.
+_PER_ROW = ("scores", "concepts", "labels", "predictions", "decisions", "rechecked", *ROW_VECTORS)
+_PER_ROW_BY_NAME = ("extra", "given", "metadata")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +154,9 @@ class ConceptData:
         >>> cl.ConceptData.from_arrays([[2, -1], [-3, 4]], [0, 1], concepts=[[1, 0], [0, 1]])
         ConceptData(2 rows, 2 concepts with true values, scale='logit')
         """
-        scores = arrays.collected(scores)
+        # `with_inputs` passes rows that have been read. A step then runs only for new inputs.
+        data = scores if isinstance(scores, ConceptData) else None
+        scores = arrays.collected(scores) if data is None else data.scores
         tables = tables_by_annotator(arrays.collected(concepts), _length(scores))
         inputs = {"scores": scores, **tables, "rechecked": arrays.as_frame(rechecked)}
         inputs |= {"labels": labels, "groups": groups}
@@ -163,87 +164,39 @@ class ConceptData:
         inputs |= {"row_numbers": row_numbers, "image_paths": image_paths, "metadata": metadata}
         inputs, notices = align_frames({key: arrays.collected(v) for key, v in inputs.items()})
         tables = {role: inputs[role] for role in tables}
-        matrix, names = read_scores(scores, names, next(iter(tables.values()), None))
-        n_rows = len(matrix)
-        vectors = {
-            role: None if inputs[role] is None else arrays.as_vector(inputs[role], role, n_rows)
-            for role in _VECTORS
-        }
-        task = Labels(np.empty(0), "classes")
-        if labels is not None:
-            if label_kind == "auto" and classes is not None:
-                label_kind = "classes"
-            elif label_kind == "auto":
-                label_kind = label_kind_shown_by(inputs["predictions"], inputs["labels"])
-            task = read_labels(
-                inputs["labels"], matrix, label_kind, target_names, vectors["groups"]
-            )
-            labels = task.values
+        is_schema_new = any(one is not None for one in (concepts, names, concept_kinds))
+        if data is None:
+            matrix, names = read_scores(scores, names, next(iter(tables.values()), None))
+            source = {} if scale == "auto" else {"scale_stated": True}
+            data = cls(matrix, None, None, ConceptSchema(tuple(names), ()), "raw", source=source)
+            is_schema_new = True
+        elif names is not None:
+            names = read_scores(scores, names, None)[1]
+            data = replace(data, schema=replace(data.schema, names=tuple(names)))
+        data = replace(data, notices=tuple(dict.fromkeys([*data.notices, *notices])))
+        data = with_side_inputs(data, inputs)
+        labels, predictions = inputs["labels"], inputs["predictions"]
+        data = with_task(data, labels, predictions, label_kind, target_names, classes)
 
-        found_scale = resolve_scale(scale, matrix)
-        row_ids = (
-            _if_distinct(vectors["ids"]),
-            index_of(scores),
-            index_of(inputs["labels"]),
-            range(n_rows),
-        )
+        row_ids = (_if_distinct(data.ids), index_of(scores), index_of(labels), range(len(data)))
         layout = Layout(
-            names,
+            data.names,
             arrays.column_names(scores),
             next(option for option in row_ids if option is not None),
-            labels if task.kind == "classes" else None,
+            data.labels if data.label_kind == "classes" else None,
         )
-        truth = read_truth(tables, matrix, found_scale, layout, concept_kinds)
-        cut_on = found_scale
-        if scale == "auto":
-            found_scale, cut_on, strays = guess_scales(matrix, truth.schema)
-            notices += strays
-        chosen = choose_cutoffs(matrix, cut_on, truth.schema, truth.values, cutoffs)
-        if classes is not None and task.kind != "classes":
-            raise InputError(f"classes (--classes) was given, but the labels are {task.kind}.")
-        order, predicted_classes = None if classes is None else stated_order(classes, labels), None
-        if predictions is not None:
-            predictions, predicted_classes, guesses = read_predictions(
-                inputs["predictions"], labels, task.kind, task.names, classes=order, n_rows=n_rows
-            )
-            notices += guesses
-        data = cls(
-            scores=matrix,
-            concepts=truth.values,
-            labels=labels,
-            schema=replace(truth.schema, cutoffs=chosen.values),
-            scale=found_scale,
-            extra=read_extra(inputs["extra"], names, n_rows),
-            source={} if scale == "auto" else {"scale_stated": True},
-            notices=(*notices, *task.notices, *truth.notices, *chosen.notices),
-            is_scale_stated=scale != "auto",
-            label_kind=task.kind,
-            target_names=task.names if task.kind == "multi_label" else (),
-            predictions=predictions,
-            prediction_classes=predicted_classes,
-            class_order=order,
-            given=read_given(inputs["given"], n_rows),
-            cutoff_rule=chosen.rule,
-            metadata=read_metadata(inputs["metadata"], n_rows),
-            exact_truth=exact_truth
-            or (len(tables) == 1 and is_by_class(truth.values, layout.labels)),
-            readings=truth.readings,
-            groups=vectors["groups"],
-            ids=vectors["ids"],
-            row_numbers=vectors["row_numbers"],
-            image_paths=vectors["image_paths"],
-        )
-        data = checked_truth_order(data)
-        return data if rechecked is None else data._rechecked(inputs["rechecked"], layout)
-
-    def _rechecked(self, table: Any, layout: Layout) -> ConceptData:
-        if self.concepts is None or self.exact_truth:
-            state = "none" if self.concepts is None else "exact ones, which nothing disputes"
-            raise InputError(
-                f"A second look needs annotated concepts, and these rows have {state}.\n"
-                "Pass the table as the true concepts (--truth), or leave it out."
-            )
-        return with_second_look(self, read_second_look(table, layout, self.schema, self.concepts))
+        is_scale_new = scale != "auto" or (is_schema_new and not data.is_scale_stated)
+        if is_scale_new:
+            found = resolve_scale(scale, data.scores)
+            data = replace(data, scale=found, is_scale_stated=scale != "auto")
+        if is_schema_new:
+            data = with_truth(data, tables, layout, concept_kinds)
+        if is_schema_new or is_scale_new or cutoffs is not None:
+            data = with_cutoffs(data, cutoffs, is_scale_new)
+        if not exact_truth and data.readings is None:
+            exact_truth = is_by_class(data.concepts, layout.labels)
+        data = replace(data, exact_truth=exact_truth)
+        return data if rechecked is None else with_second_look(data, inputs["rechecked"], layout)
 
     def with_inputs(self, **inputs: Any) -> ConceptData:
         """The same rows with some arguments of `from_arrays` given anew. None and `auto` keep.
@@ -262,65 +215,12 @@ class ConceptData:
         }
         if not new:
             return self
-        kept: Json = {key: getattr(self, key) for key in (*_VECTORS, "labels", "concepts", "names")}
-        kept |= {"extra": self.extra, "given": self.given, "scale": self.scale}
-        kept |= {"metadata": self.metadata}
-        kept["exact_truth"] = self.exact_truth and "concepts" not in new
-        second_look = new.pop("rechecked", None)
-        if "labels" not in new:
-            kept |= {"label_kind": self.label_kind, "target_names": self.target_names or None}
-            kept["classes"] = self.class_order
-        is_schema_kept = not new.keys() & {"concepts", "names", "concept_kinds"}
-        if is_schema_kept:
-            kept["concept_kinds"] = {concept.name: concept.kind for concept in self.schema.concepts}
-        elif not self.is_scale_stated:
-            kept["scale"] = "auto"
-        if "classes" in new and "predictions" not in new and self.predictions is not None:
-            raise InputError(
-                "These rows' predictions have been read already, so classes comes too late.\n"
-                "Give it to conceptleak.read or from_arrays, or pass the predictions too."
-            )
-        if self.labels is None or "label_kind" in new:
-            kept["predictions"] = self.predictions
-        data = ConceptData.from_arrays(self.scores, **(kept | new))
-
-        stale = {"cutoff_moved"}
-        stale |= {"numeric_labels"} if new.keys() & {"labels", "label_kind"} else set()
-        stale |= {"truth_by_class"} if "concepts" in new else set()
-        stale |= {"stray_score"} if "scale" in new else set()
-        stale |= set() if is_schema_kept else _DOUBTS_ABOUT_KINDS
-        if "cutoffs" not in new and (
-            self.cutoff_rule == "stated" or (is_schema_kept and "scale" not in new)
-        ):
-            notices = tuple(notice for notice in data.notices if notice.code != "cutoff_moved")
-            schema = replace(data.schema, cutoffs=self.schema.cutoffs)
-            data = replace(data, schema=schema, cutoff_rule=self.cutoff_rule, notices=notices)
-            stale.remove("cutoff_moved")
-        if data.predictions is None and np.array_equal(data.labels, self.labels):  # type: ignore[arg-type]
-            data = replace(
-                data,
-                predictions=self.predictions,
-                prediction_classes=self.prediction_classes,
-                decisions=self.decisions,
-            )
-        else:
-            stale |= _DOUBTS_ABOUT_PREDICTIONS
-        notices = (*(notice for notice in self.notices if notice.code not in stale), *data.notices)
-        if "concepts" not in new and self.readings is not None:
-            data = replace(data, readings=self.readings, rechecked=self.rechecked)
-        data = replace(
-            data,
-            source=self.source,
-            notices=tuple(dict.fromkeys(notices)),
-            is_scale_stated=self.is_scale_stated or "scale" in new,
-            joint_columns=self.joint_columns,
-            encoder_digests=self.encoder_digests,
-            derived=self.derived,
-        )
-        if second_look is None:
+        sheet = arrays.as_frame(new.pop("rechecked", None))
+        new.setdefault("exact_truth", self.exact_truth and "concepts" not in new)
+        data = self.from_arrays(self, **new)
+        if sheet is None:
             return data
-        layout = Layout(data.names, None, data.row_keys, None)
-        return data._rechecked(arrays.as_frame(second_look), layout)
+        return with_second_look(data, sheet, Layout(data.names, None, data.row_keys, None))
 
     @property
     def row_keys(self) -> Array:
@@ -343,27 +243,12 @@ class ConceptData:
 
     def take(self, rows: Any) -> ConceptData:
         """The rows that an index array, mask or slice picks."""
-
-        def pick(values: Array | None) -> Array | None:
-            return None if values is None else values[rows]
-
-        return replace(
-            self,
-            scores=self.scores[rows],
-            concepts=pick(self.concepts),
-            labels=pick(self.labels),
-            groups=pick(self.groups),
-            ids=pick(self.ids),
-            extra={name: values[rows] for name, values in self.extra.items()},
-            predictions=pick(self.predictions),
-            decisions=pick(self.decisions),
-            given={name: values[rows] for name, values in self.given.items()},
-            row_numbers=pick(self.row_numbers),
-            image_paths=pick(self.image_paths),
-            metadata={name: values[rows] for name, values in self.metadata.items()},
-            readings=None if self.readings is None else self.readings[:, rows],
-            rechecked=pick(self.rechecked),
-        )
+        picked: Json = {"readings": None if self.readings is None else self.readings[:, rows]}
+        for name in _PER_ROW:
+            picked[name] = None if (values := getattr(self, name)) is None else values[rows]
+        for name in _PER_ROW_BY_NAME:
+            picked[name] = {key: values[rows] for key, values in getattr(self, name).items()}
+        return replace(self, **picked)
 
     __setstate__ = pickling.refuse_state
 
@@ -388,20 +273,11 @@ def _length(scores: Any) -> int:
     return shape[0] if shape else len(scores) if isinstance(scores, list | tuple) else 0
 
 
-def match_truth(
-    concepts: Any, names: Sequence[str], n_rows: int, aliases: Sequence[str] | None = None
-) -> Array:
-    """Truth that must be zeros and ones, as uint8, with a column for each of `names` in turn.
-
-    `aliases` are the scores' own column names, where the user's `names` replaced them.
-    """
-    truth = arrays.as_matrix(concepts, "concepts")
-    truth_names = arrays.column_names(concepts)
-    if truth_names is not None:
-        wanted = names if aliases is None or set(names) <= set(truth_names) else aliases
-        # Only when the scores are a plain array can a frame's names not be matched to theirs.
-        if aliases is not None or set(names) & set(truth_names):
-            truth = arrays.select_columns(truth, truth_names, wanted, "concepts")
+def match_truth(concepts: Any, names: Sequence[str], n_rows: int) -> Array:
+    """Truth that must be zeros and ones, as uint8, with a column for each of `names` in turn."""
+    truth, truth_names = arrays.as_matrix(concepts, "concepts"), arrays.column_names(concepts)
+    if truth_names is not None and set(names) & set(truth_names):
+        truth = arrays.select_columns(truth, truth_names, names, "concepts")
     expected = (n_rows, len(names))
     if truth.shape != expected:
         remedy = (

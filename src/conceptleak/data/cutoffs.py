@@ -5,16 +5,19 @@ The constants decide only what "thresholded" means. No label is used, and no tes
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from conceptleak.data.arrays import known_extent
-from conceptleak.data.errors import InputError, Notice
+from conceptleak.data.errors import InputError, Notice, without
 from conceptleak.data.scales import Scale, are_probabilities, stray_probability, usual_cutoff
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats
+
+if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
 
 CutoffRule: TypeAlias = Literal["stated", "percent", "log_probability", "learnt", "median"]
 
@@ -41,7 +44,21 @@ class Cutoffs:
     notices: tuple[Notice, ...] = ()
 
 
-def guess_scales(scores: Floats, schema: ConceptSchema) -> tuple[Scale, Scale, list[Notice]]:
+def with_cutoffs(data: ConceptData, stated: Any, is_scale_new: bool) -> ConceptData:
+    """With cutoffs that suit its kinds of concept, and a scale too, if that is to be guessed."""
+    scale = cut_on = data.scale
+    notices = without(data.notices, "cutoff_moved", *["stray_score"] * is_scale_new)
+    if is_scale_new and not data.is_scale_stated:
+        scale, cut_on, strays = _guess_scales(data.scores, data.schema)
+        notices += tuple(strays)
+    if stated is None and data.cutoff_rule == "stated":
+        stated = data.schema.cutoffs
+    chosen = choose_cutoffs(data.scores, cut_on, data.schema, data.concepts, stated)
+    schema, notices = replace(data.schema, cutoffs=chosen.values), notices + chosen.notices
+    return replace(data, scale=scale, schema=schema, cutoff_rule=chosen.rule, notices=notices)
+
+
+def _guess_scales(scores: Floats, schema: ConceptSchema) -> tuple[Scale, Scale, list[Notice]]:
     """The scale of all the scores, and that of the yes-or-no and categorical ones alone.
 
     The score of a grade or a measurement is in units of its own, so its range shows no scale.
@@ -70,11 +87,8 @@ def choose_cutoffs(
         return Cutoffs(_checked(stated, len(schema.names)), "stated")
     usual = usual_cutoff(scale)
     cutoffs = np.full(len(schema.names), usual)
-    binary, graded = (
-        schema.columns_of_kind("binary"),
-        schema.columns_of_kind("ordinal", "continuous"),
-    )
-    if graded:
+    binary = schema.columns_of_kind("binary")
+    if graded := schema.columns_of_kind("ordinal", "continuous"):
         cutoffs[graded] = np.median(_sample(scores, graded, _MOST_ROWS), axis=0)
     if not _never_cross(scores, usual, binary, truth):
         return Cutoffs(tuple(cutoffs.tolist()) if graded else None)
@@ -91,10 +105,8 @@ def choose_cutoffs(
             rows, has_truth = known_extent(truth)
             for index in np.flatnonzero(has_truth[binary]):
                 prevalence = np.nanmean(truth[rows, binary[index]], dtype=np.float64)
-                rule, cutoffs[binary[index]] = (
-                    "learnt",
-                    np.quantile(sample[:, index], 1 - prevalence),
-                )
+                cutoffs[binary[index]] = np.quantile(sample[:, index], 1 - prevalence)
+                rule = "learnt"
     message = (
         f"The scores run from {sample.min():.3g} to {sample.max():.3g}, so cut at {usual:g}, each "
         f"concept would read the same in every row. {_EXPLANATIONS[rule]} instead. For another "

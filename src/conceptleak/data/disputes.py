@@ -6,7 +6,7 @@ Nothing here reads a label. Choosing rows by scores and annotations alone cannot
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import pdtrc
@@ -16,7 +16,8 @@ from conceptleak.data.arrays import known_extent
 from conceptleak.data.errors import InputError
 from conceptleak.data.scales import binarize, cutoffs_of, standardised
 from conceptleak.data.schema import ConceptSchema
-from conceptleak.data.truth import compact
+from conceptleak.data.truth import compact, read_second_look
+from conceptleak.data.truth_table import Layout
 from conceptleak.data.types import Array, Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -111,15 +112,21 @@ def _differing(first: Array, second: Array, schema: ConceptSchema) -> Bools:
     return differs
 
 
-def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
-    """`second` (rows, columns; NaN for blank) replaces the annotations, and settles their disputes.
+def with_second_look(data: ConceptData, sheet: Any, layout: Layout) -> ConceptData:
+    """What `sheet` holds replaces the annotations, and settles their disputes.
 
     A sheet hides which cells are disputed, so the others test it. If it overturns more of them than
     could be wrong twice, it errs too, and taking it at its word would bring the false leak back.
     It then settles only disputed cells: those where it sides with the score, and those where it
     sides with the annotation if few of these can be the same mistake again.
     """
-    assert data.concepts is not None
+    if data.concepts is None or data.exact_truth:
+        state = "none" if data.concepts is None else "exact ones, which nothing disputes"
+        raise InputError(
+            f"A second look needs annotated concepts, and these rows have {state}.\n"
+            "Pass the table as the true concepts (--truth), or leave it out."
+        )
+    second = read_second_look(sheet, layout, data.schema, data.concepts)
     disputed, taken = disputed_cells(data), ~np.isnan(second)
     again = taken & ~np.isnan(data.concepts)
     changed = _differing(second, data.concepts, data.schema)
@@ -138,14 +145,11 @@ def with_second_look(data: ConceptData, second: Floats) -> ConceptData:
         is_trusted = n_mended * error <= _MOST_WRONGLY_CONFIRMED * n_confirmed * (1 - error)
         taken &= ~again | (disputed & (~against_score | (~changed & is_trusted)))
     settled = again & (taken | ~disputed)
-    return replace(
-        data,
-        concepts=compact(np.where(taken, second, data.concepts), data.schema),
-        readings=data.concepts[None].astype(second.dtype)
-        if data.readings is None
-        else data.readings,
-        rechecked=settled if data.rechecked is None else settled | data.rechecked,
-    )
+    if data.rechecked is not None:
+        settled |= data.rechecked
+    readings = data.concepts[None].astype(second.dtype) if data.readings is None else data.readings
+    truth = compact(np.where(taken, second, data.concepts), data.schema)
+    return replace(data, concepts=truth, readings=readings, rechecked=settled)
 
 
 def _check_same_rows(second: Floats, first: Array, schema: ConceptSchema) -> None:

@@ -58,6 +58,11 @@ class Notice:
     may_hide: tuple[Question, ...] = ()
 
 
+def without(notices: Iterable[Notice], *codes: str) -> tuple[Notice, ...]:
+    """Drop the doubts about an input that is being read anew."""
+    return tuple(notice for notice in notices if notice.code not in codes)
+
+
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

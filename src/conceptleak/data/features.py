@@ -48,9 +48,7 @@ def read_columns(
     features: Any, data: ConceptData, names: Sequence[str] | None = None
 ) -> dict[str, Array]:
     """Each feature by name. Those of a frame or a mapping may also be text or dates."""
-    own_names = arrays.column_names(features)
-    if isinstance(features, Mapping) or (names is None and own_names):
-        check_unique(own_names or [])
+    if isinstance(features, Mapping) or (arrays.column_names(features) and names is None):
         return read_metadata(_in_order_of_ids(features, data.ids), len(data), "features")
     matrix, names = read_features(features, data, names)
     return dict(zip(names, matrix.T, strict=True))

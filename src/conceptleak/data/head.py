@@ -75,7 +75,7 @@ class LinearHead:
 
 
 def _numbers(values: Any, role: str) -> Floats:
-    array = arrays.to_numpy(values.toarray() if hasattr(values, "toarray") else values)
+    array = arrays.to_numpy(values)
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise InputError(f"The head's {role} must hold finite numbers only.")
     return array if array.dtype == np.float32 else array.astype(np.float64)
@@ -176,12 +176,7 @@ def adapt_head(head: Any, data: ConceptData) -> AdaptedHead:
     if modules.is_module(head):
         return _adapt_module(head, data)
     if hasattr(head, "predict") and not isinstance(head, type):
-        if not hasattr(head, "predict_proba"):
-            return _adapt_estimator(head, head.predict, data)
-        adapted = _adapt_estimator(head, head.predict_proba, data)
-        if not hasattr(head, "classes_"):
-            return adapted
-        return replace(adapted, decide=_adapt_estimator(head, head.predict, data).forward)
+        return _adapt_estimator(head, None, data)
     if hasattr(getattr(head, "__self__", None), "n_features_in_"):  # One method of an estimator.
         return _adapt_estimator(head.__self__, head, data)
     if callable(head) and not isinstance(head, type):
@@ -203,14 +198,11 @@ def _blind_to_markers(head: LinearHead, data: ConceptData) -> LinearHead:
     """With weights of 0 for the columns that a reader added to mark unknown truth."""
     markers = np.flatnonzero([name.endswith(UNKNOWN_SUFFIX) for name in data.names])
     n_extra = sum(part.shape[1] for part in data.extra.values())
-    if not len(markers) or head.weight.shape[1] + len(markers) - len(data.names) not in (
-        0,
-        n_extra,
-    ):
+    n_beyond = head.weight.shape[1] + len(markers) - len(data.names)
+    if not len(markers) or n_beyond not in (0, n_extra):
         return head
-    return replace(
-        head, weight=np.insert(head.weight, markers - np.arange(len(markers)), 0, axis=1)
-    )
+    weight = np.insert(head.weight, markers - np.arange(len(markers)), 0, axis=1)
+    return replace(head, weight=weight)
 
 
 def _parts(width: int, data: ConceptData, n_outputs: int | None = None) -> Parts:
@@ -251,6 +243,7 @@ def _classes_of(estimator: Any) -> Array | None:
 
 
 def _adapt_estimator(estimator: Any, method: Any, data: ConceptData) -> AdaptedHead:
+    """Without a `method`, its probabilities if it has any, beside its own decisions."""
     if hasattr(estimator, "__sklearn_tags__"):
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
@@ -265,7 +258,7 @@ def _adapt_estimator(estimator: Any, method: Any, data: ConceptData) -> AdaptedH
     position = {name: column for column, name in enumerate(data.names)}
     order = [position[name] for name in names] if by_name else slice(None)
 
-    def forward(inputs: Any, _: ConceptData) -> Any:
+    def run(method: Any, inputs: Any, _: ConceptData) -> Any:
         inputs = inputs[:, order].copy()
         # An estimator that learnt from a pandas table may pick its columns by name.
         if by_name and (pandas := sys.modules.get("pandas")) is not None:
@@ -281,7 +274,10 @@ def _adapt_estimator(estimator: Any, method: Any, data: ConceptData) -> AdaptedH
     if hasattr(estimator, "coef_") and not hasattr(estimator, "support_"):
         weight = np.atleast_2d(_numbers(estimator.coef_, "weight"))
         weight = weight[:, np.argsort(order)] if isinstance(order, list) else weight
-    return AdaptedHead(forward, parts, weight=weight, classes=_classes_of(estimator))
+    decides = not method and hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")
+    forward = partial(run, method or getattr(estimator, "predict_proba", estimator.predict))
+    decide = partial(run, estimator.predict) if decides else None
+    return AdaptedHead(forward, parts, "scores", weight, _classes_of(estimator), decide)
 
 
 def _adapt_module(module: Any, data: ConceptData) -> AdaptedHead:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +13,12 @@ from conceptleak.data import arrays
 from conceptleak.data.errors import InputError
 from conceptleak.data.labels import are_classes
 from conceptleak.data.schema import LEVEL_SEPARATOR, default_names
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Json
+
+if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
+
+ROW_VECTORS = ("groups", "ids", "row_numbers", "image_paths")
 
 
 def read_scores(
@@ -23,10 +30,10 @@ def read_scores(
     if len(shape) == 3 and shape[2] > 1 and tuple(getattr(concepts, "shape", ()))[1:] == shape[1:2]:
         scores = arrays.to_numpy(scores).reshape(shape[0], -1)
         if names is None or len(names) == shape[1]:
-            stems = _choose_names(names, None, truth_names, shape[1])
+            stems = _choose_names(names, truth_names, shape[1])
             names = [f"{stem}{LEVEL_SEPARATOR}{k}" for stem in stems for k in range(shape[2])]
     matrix = arrays.as_matrix(scores, "scores")
-    names = _choose_names(names, score_names, truth_names, matrix.shape[1])
+    names = _choose_names(score_names if names is None else names, truth_names, matrix.shape[1])
     if score_names is not None and set(names) <= set(score_names):
         matrix = arrays.select_columns(matrix, score_names, names, "scores")
     elif len(names) != matrix.shape[1]:
@@ -37,25 +44,23 @@ def read_scores(
     return arrays.check_scores(matrix, names), names
 
 
-def _choose_names(
-    given: Sequence[str] | None,
-    of_scores: list[str] | None,
-    of_truth: list[str] | None,
-    n_columns: int,
-) -> list[str]:
+def _choose_names(given: Sequence[str] | None, of_truth: list[str] | None, width: int) -> list[str]:
     if given is not None:
         return [str(name) for name in given]
-    if of_scores is not None:
-        return of_scores
-    if of_truth is not None and len(of_truth) == n_columns:
-        return of_truth
-    return default_names(n_columns)
+    return of_truth if of_truth and len(of_truth) == width else default_names(width)
 
 
-def read_given(given: Any, n_rows: int) -> dict[str, Array]:
+def with_side_inputs(data: ConceptData, inputs: Json) -> ConceptData:
+    """With those of the inputs that are given, and that need nothing but the scores to be read."""
+    readers: Json = {role: partial(arrays.as_vector, role=role) for role in ROW_VECTORS}
+    readers |= {"given": _read_given, "metadata": read_metadata}
+    readers["extra"] = partial(_read_extra, names=data.names)
+    given = [role for role in readers if inputs[role] is not None]
+    return replace(data, **{role: readers[role](inputs[role], n_rows=len(data)) for role in given})
+
+
+def _read_given(given: Any, n_rows: int) -> dict[str, Array]:
     """One value per row under each name, from a mapping, a frame, a series or an array."""
-    if given is None:
-        return {}
     if (names := arrays.column_names(given)) is not None:
         given = {name: given[name] for name in names}
     elif not isinstance(given, Mapping):
@@ -88,8 +93,6 @@ def read_given(given: Any, n_rows: int) -> dict[str, Array]:
 
 def read_metadata(metadata: Any, n_rows: int, role: str = "metadata") -> dict[str, Array]:
     """One value per row under each name, from a frame or a mapping. Gaps stay as they are."""
-    if metadata is None:
-        return {}
     names = list(metadata) if isinstance(metadata, Mapping) else arrays.column_names(metadata)
     if names is None:
         raise InputError("metadata needs names: pass a frame, or a mapping from names to columns.")
@@ -104,10 +107,8 @@ def _column(cells: Any, role: str, n_rows: int) -> Array:
     return arrays.as_vector(cells, role, n_rows, may_miss=True)
 
 
-def read_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:
+def _read_extra(extra: Any, names: Sequence[str], n_rows: int) -> dict[str, Floats]:
     """Finite (rows, width) arrays by name. Embeddings become one for each column of scores."""
-    if extra is None:
-        return {}
     checked = {}
     for name, given in (extra if isinstance(extra, Mapping) else {"extra": extra}).items():
         values = arrays.to_numpy(given)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import numpy as np
 
 from conceptleak.data.arrays import known_extent, place
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.scales import Scale
 from conceptleak.data.schema import Concept, ConceptKind, ConceptSchema, level_families
 from conceptleak.data.types import Array, Floats, Ints
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
 
+Kinds: TypeAlias = str | Mapping[str, str] | None
+
+DOUBTS_ABOUT_KINDS = ("levels_assumed", "odd_grade", "truth_looks_predicted")
 # Enough for a score from 0 to 10, or the Glasgow Coma Scale. Grades are strata, which is exact, and
 # measurements are regressed on, so this decides the basis and the power.
 _MOST_GRADES = 16
@@ -24,15 +26,11 @@ _FEWEST_ROWS_TO_SHOW_ONE_HOT = 5
 
 
 def find_kinds(
-    truth: Mapping[str, Array],
-    rows: Ints,
-    scores: Floats,
-    scale: Scale,
-    names: Sequence[str],
-    kinds: str | Mapping[str, str] | None,
-) -> tuple[ConceptSchema, list[Notice]]:
+    truth: Mapping[str, Array], rows: Ints, data: ConceptData, kinds: Kinds, notices: list[Notice]
+) -> ConceptSchema:
     """`truth` holds the annotated columns, of these `rows`. Float ones are tidied in place."""
-    stated, notices = _stated_kinds(kinds, names), list[Notice]()
+    names = data.names
+    stated = _stated_kinds(kinds, names)
     found = (
         _graded(truth[name], stated.get(name), rows, column, names, notices)
         for column, name in enumerate(names)
@@ -40,16 +38,15 @@ def find_kinds(
     )
     graded = {concept.name: concept for concept in found if concept}
     n_measured = sum(concept.kind == "continuous" for concept in graded.values())
-    if n_measured == len(names) and not stated and np.isin(scores, (0, 1)).all():
+    if n_measured == len(names) and not stated and np.isin(data.scores, (0, 1)).all():
         message = (
             "The scores are all 0 or 1, and the true concepts were read as measurements. "
             "The two may be swapped.\nIf they are not, pass "
             'concept_kinds="continuous" (--concept-kinds continuous).'
         )
         notices.append(Notice("truth_looks_predicted", message, refuses=True))
-    stems = _categorical_stems(truth, scores, scale, names, stated, notices)
-    schema = ConceptSchema.joining(names, stems)
-    return replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts)), notices
+    schema = ConceptSchema.joining(names, _categorical_stems(truth, data, stated, notices))
+    return replace(schema, concepts=tuple(graded.get(c.name, c) for c in schema.concepts))
 
 
 def _graded(
@@ -107,7 +104,7 @@ def _missing_code(grades: Floats) -> float | None:
     return float(grades[0]) if is_lone_negative else None
 
 
-def _stated_kinds(kinds: str | Mapping[str, str] | None, names: Sequence[str]) -> dict[str, str]:
+def _stated_kinds(kinds: Kinds, names: Sequence[str]) -> dict[str, str]:
     """By column name, and by the stem of `stem::level` columns."""
     families = level_families(names)
     if isinstance(kinds, str):
@@ -127,17 +124,12 @@ def _stated_kinds(kinds: str | Mapping[str, str] | None, names: Sequence[str]) -
 
 
 def _categorical_stems(
-    truth: Mapping[str, Array],
-    scores: Floats,
-    scale: Scale,
-    names: Sequence[str],
-    stated: Mapping[str, str],
-    notices: list[Notice],
+    truth: Mapping[str, Array], data: ConceptData, stated: Mapping[str, str], notices: list[Notice]
 ) -> list[str]:
     """The `stem::level` families whose levels exclude each other: by their truth, if any."""
     shown: list[str] = []
     unseen: list[str] = []
-    is_refuted = False
+    names, scores, scale, is_refuted = data.names, data.scores, data.scale, False
     for stem, columns in level_families(names).items():
         is_stated = stated.get(stem) == "categorical"
         if any(names[column] in stated for column in columns):

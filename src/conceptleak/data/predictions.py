@@ -4,21 +4,75 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from conceptleak.data import arrays
-from conceptleak.data.class_order import checked_order, first_class_number
-from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.labels import LabelKind, are_classes, class_codes
+from conceptleak.data.class_order import checked_order, first_class_number, stated_order
+from conceptleak.data.errors import InputError, Notice, quoted, without
+from conceptleak.data.labels import LabelKind, are_classes, class_codes, read_labels
 from conceptleak.data.scales import SATURATED_LOGIT, are_probabilities, stray_probability
 from conceptleak.data.types import Array, Floats, Ints
 
+if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
+
+_DOUBTS = ("class_order", "prediction_order", "stray_prediction")
 _Read: TypeAlias = tuple[Array, Array | None, list[Notice]]
 
 
-def label_kind_shown_by(predictions: Any, labels: Any) -> str:
+def with_task(
+    data: ConceptData, labels: Any, predictions: Any, kind: str, names: Any, classes: Any
+) -> ConceptData:
+    """With these arguments of `from_arrays`, where given. Predictions go with their labels."""
+    if kind == "auto" and all(one is None for one in (labels, predictions, names, classes)):
+        return data
+    are_read = predictions is None and data.predictions is not None
+    if are_read and classes is not None:
+        raise InputError(
+            "These rows' predictions have been read already, so classes comes too late.\n"
+            "Give it to conceptleak.read or from_arrays, or pass the predictions too."
+        )
+    if are_read and (data.labels is None or kind != "auto"):
+        predictions = data.predictions
+    if labels is not None or kind != "auto":
+        data = replace(data, notices=without(data.notices, "numeric_labels"))
+    if labels is None:
+        labels, kind = data.labels, data.label_kind if kind == "auto" else kind
+        names = (data.target_names or None) if names is None else names
+        classes = data.class_order if classes is None else classes
+    elif kind == "auto":
+        kind = _label_kind_shown_by(predictions, labels) if classes is None else "classes"
+
+    before = data.labels
+    if labels is not None:
+        task = read_labels(labels, data.scores, kind, names, data.groups)
+        names, targets = task.names, task.names if task.kind == "multi_label" else ()
+        data = replace(data, labels=task.values, label_kind=task.kind, target_names=targets)
+        data = replace(data, notices=data.notices + task.notices)
+    if classes is not None and data.label_kind != "classes":
+        raise InputError(f"classes (--classes) was given, but the labels are {data.label_kind}.")
+    order = None if classes is None else stated_order(classes, data.labels)
+    data = replace(data, class_order=order)
+    if predictions is None and np.array_equal(data.labels, before):  # type: ignore[arg-type]
+        return data
+
+    if are_read and order is not None:
+        order = arrays.encode(order)[0]  # Reading has put them in sorted order.
+    found: tuple[Array | None, Array | None, list[Notice]] = None, None, []
+    if predictions is not None:
+        found = read_predictions(
+            predictions, data.labels, data.label_kind, names, classes=order, n_rows=len(data)
+        )
+    notices = (*without(data.notices, *_DOUBTS), *found[2])
+    return replace(
+        data, predictions=found[0], prediction_classes=found[1], decisions=None, notices=notices
+    )
+
+
+def _label_kind_shown_by(predictions: Any, labels: Any) -> str:
     """A column for each class shows classes, and numbers between the labels show a measurement."""
     if predictions is None:
         return "auto"

@@ -10,13 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import (
-    AbstractContextManager,
-    contextmanager,
-    redirect_stderr,
-    redirect_stdout,
-    suppress,
-)
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
@@ -27,9 +21,11 @@ _QUIET_SECONDS = 2.0
 # With a tick and a busy machine's delays on top, a log stays silent for under 5 s.
 _LOG_SECONDS = 3.5
 _TICK_SECONDS = 0.2
+# Progress that cannot be shown must not end the work.
+_UNFAILING = suppress(AttributeError, OSError, ValueError)
 
 
-def is_quiet() -> bool:
+def _is_quiet() -> bool:
     """Whether the user turned progress off with CONCEPTLEAK_QUIET=1."""
     return os.environ.get("CONCEPTLEAK_QUIET", "") not in ("", "0")
 
@@ -60,7 +56,7 @@ class _Display:
     @contextmanager
     def showing(self, work: _Work) -> Iterator[None]:
         with self._lock:
-            if not self._open and not is_quiet():
+            if not self._open and not _is_quiet():
                 self._due, self._ended = work.started + _QUIET_SECONDS, threading.Event()
                 threading.Thread(target=self._beat, args=[self._ended], daemon=True).start()
             self._open.append(work)
@@ -74,7 +70,7 @@ class _Display:
                     self._erase()
 
     def _beat(self, ended: threading.Event) -> None:
-        with _unfailing():
+        with _UNFAILING:
             while not ended.wait(_TICK_SECONDS):
                 with self._lock:
                     # Work that has just begun would flicker past, so the work around it speaks.
@@ -95,7 +91,7 @@ class _Display:
 
     def _erase(self) -> None:
         if self._bar:
-            with _unfailing():
+            with _UNFAILING:
                 self._bar.stop()
             self._bar, self._due = None, time.monotonic() + _QUIET_SECONDS
 
@@ -143,11 +139,6 @@ def _stderr() -> Any:
     return getattr(sys.stderr, "unshared", sys.stderr)
 
 
-def _unfailing() -> AbstractContextManager[None]:
-    """Progress that cannot be shown must not end the work."""
-    return suppress(AttributeError, OSError, ValueError)
-
-
 _display = cache(_Display)
 if hasattr(os, "register_at_fork"):
     # A forked child has none of its parent's threads, and must not wait for their lock.
@@ -156,15 +147,17 @@ if hasattr(os, "register_at_fork"):
 
 def say(message: str) -> None:
     """Tell the user what is about to take a while."""
-    if not is_quiet():
-        with _display().giving_way(), _unfailing():
+    if not _is_quiet():
+        with _display().giving_way(), _UNFAILING:
             _stderr().write(message + "\n")
             _stderr().flush()
 
 
-def working(label: str) -> AbstractContextManager[None]:
+@contextmanager
+def working(label: str) -> Iterator[None]:
     """Show `label` and the time so far, whenever nothing inside has more to say."""
-    return _display().showing(_Work(label))
+    with _display().showing(_Work(label)):
+        yield
 
 
 @contextmanager

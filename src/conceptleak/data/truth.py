@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conceptleak.data import arrays
 from conceptleak.data.annotators import majority
-from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.kinds import find_kinds
-from conceptleak.data.scales import Scale
+from conceptleak.data.class_order import checked_truth_order
+from conceptleak.data.errors import InputError, quoted, without
+from conceptleak.data.kinds import DOUBTS_ABOUT_KINDS, Kinds, find_kinds
 from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.truth_table import Layout, Placed
-from conceptleak.data.types import Array, Floats
+from conceptleak.data.types import Array, Floats, Json
+
+if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
 
 # Rows that repeat another's class. With fewer, one vector for each class may be chance.
 _FEWEST_REPEATS = 30
@@ -24,25 +27,22 @@ _LARGE_TABLE_CELLS = 4_000_000
 _EXACT_IN_HALF = 2048
 
 
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """`ConceptData.concepts` and `readings`, with the schema that they show and the doubts."""
+def with_truth(data: ConceptData, tables: Json, layout: Layout, kinds: Kinds) -> ConceptData:
+    """With each annotator's table placed beside the scores, and the schema that their values show.
 
-    values: Array | None
-    schema: ConceptSchema
-    notices: list[Notice]
-    readings: Floats | None = None
+    Without tables, the truth that `data` holds is judged again.
+    """
+    data = replace(data, notices=without(data.notices, *DOUBTS_ABOUT_KINDS))
+    if not tables:
+        own = {} if data.concepts is None else {"concepts": data.concepts}
+        return _read(data, own, layout, kinds)
+    notices = without(data.notices, "truth_by_class")
+    data = replace(data, concepts=None, readings=None, rechecked=None, notices=notices)
+    return checked_truth_order(_read(data, tables, layout, kinds))
 
 
-def read_truth(
-    tables: Mapping[str, Any],
-    scores: Floats,
-    scale: Scale,
-    layout: Layout,
-    kinds: str | Mapping[str, str] | None,
-) -> Truth:
-    """Place each annotator's table beside the scores. Their values show each concept's kind."""
-    names, notices = layout.names, list[Notice]()
+def _read(data: ConceptData, tables: Json, layout: Layout, kinds: Kinds) -> ConceptData:
+    names, shape, notices = layout.names, data.scores.shape, list(data.notices)
     placed = {role: layout.place(table, role, notices) for role, table in tables.items()}
     table, rows, columns = _stacked(placed, names)
     annotators = np.repeat(np.arange(len(placed)), [len(part[1]) for part in placed.values()])
@@ -55,20 +55,19 @@ def read_truth(
         table = np.asarray(table[np.ix_(has_row, has_column)], np.result_type(table, np.float32))
         rows, columns, annotators = rows[has_row], columns[has_column], annotators[has_row]
     by_name = {names[column]: cells for column, cells in zip(columns, table.T, strict=True)}
-    schema, doubts = find_kinds(by_name, rows, scores, scale, names, kinds)
-    notices += doubts
+    schema = replace(find_kinds(by_name, rows, data, kinds, notices), cutoffs=data.schema.cutoffs)
+    data = replace(data, schema=schema, notices=tuple(notices))
     if not table.size:
-        return Truth(None, schema, notices)
-    is_whole = table.shape == scores.shape and len(placed) == 1 and (np.diff(rows) > 0).all()
-    if is_whole and (
-        table.dtype.kind == "f" or not schema.columns_of_kind("ordinal", "continuous")
-    ):
-        return Truth(compact(table, schema), schema, notices)
-    readings = np.full((len(placed), *scores.shape), np.nan, _smallest_type(table, scores.shape))
+        return replace(data, concepts=None)
+    is_whole = table.shape == shape and len(placed) == 1 and (np.diff(rows) > 0).all()
+    is_graded = schema.columns_of_kind("ordinal", "continuous")
+    if is_whole and (table.dtype.kind == "f" or not is_graded):
+        return replace(data, concepts=compact(table, schema))
+    readings = np.full((len(placed), *shape), np.nan, _smallest_type(table, shape))
     readings[annotators[:, None], rows[:, None], columns] = table
     if len(placed) == 1:
-        return Truth(compact(readings[0], schema), schema, notices)
-    return Truth(compact(majority(readings, schema), schema), schema, notices, readings)
+        return replace(data, concepts=compact(readings[0], schema))
+    return replace(data, concepts=compact(majority(readings, schema), schema), readings=readings)
 
 
 def _smallest_type(table: Array, shape: tuple[int, ...]) -> np.dtype[Any]:

@@ -121,8 +121,9 @@ def _by_name(frame: Any, given: list[str], wanted: Sequence[str], role: str) -> 
     held, parts = set(given), []
     columns = [column for column, name in enumerate(wanted) if name in held]
     if columns:
-        chosen = arrays.frame_columns(frame, [wanted[column] for column in columns])
-        parts.append(arrays.as_matrix(chosen, role))
+        chosen = [wanted[column] for column in columns]
+        own = frame[chosen] if hasattr(frame, "iloc") else frame.select(chosen)
+        parts.append(arrays.as_matrix(own, role))
     for stem, family in level_families(wanted).items():
         if stem in held and not held.intersection(wanted[column] for column in family):
             parts.append(_one_hot(arrays.to_numpy(frame[stem]), [wanted[j] for j in family], role))
