@@ -92,9 +92,7 @@ def _root(folder: Path) -> Path:
 
 def _read_list(path: Path) -> list[str]:
     """The values of a file whose lines are `id value`, with ids counting from 1."""
-    if not path.is_file():
-        raise SOURCE.missing(path)
-    with reading(path):
+    with reading(SOURCE.find(path)):
         lines = path.read_text(encoding="utf-8-sig").strip().split("\n")
     values = []
     for number, line in enumerate(lines, start=1):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import math
-from pathlib import Path
 
 import numpy as np
 
 from conceptleak.data.errors import InputError, Notice, quoted
-from conceptleak.data.types import Array, Ints
+from conceptleak.data.types import Ints
 from conceptleak.datasets import cache, icu
 from conceptleak.datasets.dataset import Dataset
 from conceptleak.datasets.mimic_tables import COLUMNS, OPTIONAL_TABLE, worst_values
@@ -62,14 +61,13 @@ def load(
         )
     source = DEMO if demo else SOURCE
     folder = source.locate(data, [f"{table}.csv*" for table in COLUMNS])
-    files = _find_tables(source, folder)
-
-    def build() -> dict[str, Array]:
-        stays, from_procedures = worst_values(files, max_hours)
-        return {**stays, "from_procedures": np.array(from_procedures)}
+    spellings = {table: [folder / f"{table}.csv{end}" for end in (".gz", "")] for table in COLUMNS}
+    if not any(path.is_file() for path in spellings[OPTIONAL_TABLE]):
+        del spellings[OPTIONAL_TABLE]
+    files = {table: source.find(*paths) for table, paths in spellings.items()}
 
     key = cache.fingerprint(files.values(), _VERSION, float(max_hours))
-    stays = cache.cached(SOURCE.name, key, build)
+    stays = cache.cached(SOURCE.name, key, lambda: worst_values(files, max_hours))
     notices = []
     if stays.pop("from_procedures"):
         message = "chartevents names no ventilator or device, so procedureevents gave ventilation."
@@ -81,17 +79,6 @@ def load(
     return icu.mortality_task(
         SOURCE.name, stays, features=features, max_rows=max_rows, notices=notices
     )
-
-
-def _find_tables(source: Publisher, folder: Path) -> dict[str, Path]:
-    files = {}
-    for table in COLUMNS:
-        paths = [folder / f"{table}{suffix}" for suffix in (".csv.gz", ".csv")]
-        if found := next((path for path in paths if path.is_file()), None):
-            files[table] = found
-        elif table != OPTIONAL_TABLE:
-            raise source.missing(paths[0])
-    return files
 
 
 def _deal(ids: Ints, died: Ints) -> Ints:

@@ -10,6 +10,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from conceptleak.data.errors import InputError, quoted, require
 from conceptleak.data.progress import say, track
 from conceptleak.data.types import Array
@@ -101,8 +103,8 @@ _INTUBATIONS = """
 """
 
 
-def worst_values(files: Mapping[str, Path], max_hours: float) -> tuple[dict[str, Array], bool]:
-    """The cohort's columns, and whether ventilation had to come from the procedures.
+def worst_values(files: Mapping[str, Path], max_hours: float) -> dict[str, Array]:
+    """The cohort's columns, and `from_procedures`: whether ventilation had to come from those.
 
     `files` has a path for each table in `COLUMNS`.
     """
@@ -140,9 +142,8 @@ def worst_values(files: Mapping[str, Path], max_hours: float) -> tuple[dict[str,
         database.execute(_RULES.read_text(encoding="utf-8"))
         stays = database.execute("FROM worst ORDER BY id").df()
     types = {name: "int64" if name in ("id", "died") else "float64" for name in stays}
-    return {
-        name: column.to_numpy() for name, column in stays.astype(types).items()
-    }, from_procedures
+    columns = {name: column.to_numpy() for name, column in stays.astype(types).items()}
+    return columns | {"from_procedures": np.array(from_procedures)}
 
 
 def _one(database: Any, query: str) -> Any:

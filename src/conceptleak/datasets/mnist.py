@@ -47,10 +47,7 @@ def _read_part(folder: Path, part: str) -> tuple[Array, Ints]:
 
 def _find(folder: Path, stem: str, n_dimensions: int) -> Path:
     names = [f"{stem}{joint}idx{n_dimensions}-ubyte{end}" for joint in "-." for end in (".gz", "")]
-    for name in names:
-        if (folder / name).is_file():
-            return folder / name
-    raise SOURCE.missing(folder / names[0])
+    return SOURCE.find(*(folder / name for name in names))
 
 
 def read_idx(path: Path, n_dimensions: int) -> Array:

@@ -59,11 +59,10 @@ def load(
 
 def _files(folder: Path, name: str) -> list[Path]:
     """A set's outcomes, then its archive or its unpacked records."""
-    outcomes, archive = folder / f"Outcomes-{name}.txt", folder / f"set-{name}.tar.gz"
-    records = [archive] if archive.is_file() else sorted(folder.glob(f"set-{name}/[0-9]*.txt"))
-    if not records or not outcomes.is_file():
-        raise SOURCE.missing(outcomes if records else archive)
-    return [outcomes, *records]
+    archive = folder / f"set-{name}.tar.gz"
+    unpacked = [] if archive.is_file() else sorted(folder.glob(f"set-{name}/[0-9]*.txt"))
+    records = unpacked or [SOURCE.find(archive)]
+    return [SOURCE.find(folder / f"Outcomes-{name}.txt"), *records]
 
 
 def _read_stays(folder: Path) -> dict[str, Array]:

@@ -53,17 +53,15 @@ class Publisher:
 
     def download(self) -> Path:
         folder = cache_folder() / "downloads" / self.name
-        for name, checksum in self.files.items():
+        while missing := [name for name in self.files if not (folder / name).is_file()]:
             faults = []
-            for url in (address + name for address in self.addresses):
-                if (folder / name).is_file():
-                    break
+            for url in (address + missing[0] for address in self.addresses):
                 try:
-                    _fetch(url, folder / name, checksum)
+                    _fetch(url, folder / missing[0], self.files[missing[0]])
+                    break
                 except (OSError, ValueError) as error:  # those of requests, and a wrong checksum
                     faults.append(f"  {url}: {error}\n")
-            if not (folder / name).is_file():
-                missing = [name for name in self.files if not (folder / name).is_file()]
+            else:
                 raise InputError(
                     f"Could not download {self.name}:\n{''.join(faults)}"
                     f"Put {quoted(missing, most=8)} in {folder}, "
@@ -71,8 +69,12 @@ class Publisher:
                 )
         return folder
 
-    def missing(self, path: Path) -> InputError:
-        return InputError(f"{path} is missing. Get it from {self.addresses[0]} and put it there.")
+    def find(self, *paths: Path) -> Path:
+        """The first of some spellings of a file that is there."""
+        if found := next(filter(Path.is_file, paths), None):
+            return found
+        address = self.addresses[0]
+        raise InputError(f"{paths[0]} is missing. Get it from {address} and put it there.")
 
 
 def data_folder(data: PathLike | None) -> Path | None:
