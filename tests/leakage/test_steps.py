@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import chi2, kstest
 
 import conceptleak as cl
+from conceptleak.leakage.baseline import Terms
 from conceptleak.leakage.detection import Evidence, detect
 from conceptleak.leakage.exact import critic_p_value
 from conceptleak.leakage.features import build_features, fit_regressors
@@ -54,6 +55,7 @@ def where_first_is_present(noise, signs, concepts):
 def probe_of(evidence, training):
     n_rows = len(evidence.units)
     offset, terms = np.full((2, n_rows), np.log(0.5), np.float32), np.ones((1, n_rows), np.float32)
+    terms = Terms(terms, terms[:0])
     return LinearProbe(evidence.units, evidence.features, terms, offset, training)
 
 

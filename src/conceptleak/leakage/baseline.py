@@ -10,20 +10,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptleak.data.types import Floats, Ints
+from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.leakage.budget import is_very_large, screens_pairs
 from conceptleak.leakage.sample import Sample
 from conceptleak.stats.interactions import products, screen_interactions
-from conceptleak.stats.residuals import Regressors
+from conceptleak.stats.residuals import INTERACTION_SCALE, Regressors
 from conceptleak.stats.softmax import TOLERANCE_NATS, fit_softmax, softmax
 
 _INTERCEPT_VARIANCE = 10.0
 # Very large fits end once a step promises less than this for each row.
 _ROUGH_NATS = 1e-3
-# A product of centred concepts has about half the spread of one, and shares their ridge.
-_INTERACTION_SCALE = 2.0
 # Dirichlet concentrations: the rows that the regression is worth beside a stratum's class counts.
 _CONCENTRATIONS = np.append(np.geomspace(0.01, 1000.0, 11), 1e9)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A regression's (terms, strata) inputs: those that all folds share, and one fold's pairs."""
+
+    shared: Floats
+    pairs: Floats
+
+    def __len__(self) -> int:
+        return len(self.shared) + len(self.pairs)
+
+    def at(self, strata: Ints, chosen: Bools) -> list[Floats]:
+        parts = zip((self.shared, self.pairs), np.split(chosen, [len(self.shared)]), strict=True)
+        return [terms[own].take(strata, axis=1) for terms, own in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +44,10 @@ class Baseline:
     """A ridge multinomial regression, corrected by each stratum's own counts where that helps.
 
     Attributes:
-        terms: the regression's inputs, a constant first, (terms, strata).
         probabilities: (classes, rows). A training unit's own label is left out of the counts.
     """
 
-    terms: Floats
+    terms: Terms
     probabilities: Floats
 
 
@@ -51,18 +63,13 @@ def fit_baseline(sample: Sample, regressors: Regressors, rows: Ints) -> Baseline
 
     # A group's rows repeat each other, so together they count as one.
     counts, unit_counts = count(rows) * (len(units) / len(rows)), count(units)
-    centred = regressors.centred.take(strata.first_rows, axis=1)
-    terms = np.vstack([np.ones((1, len(strata)), dtype=np.float32), centred])
     regression = _Regression(counts, _ROUGH_NATS if is_very_large(sample) else TOLERANCE_NATS)
-    regression.add(terms)
-    known = regressors.interactions
-    regression.add(_INTERACTION_SCALE * products(centred, known))
-    regression.add(_INTERACTION_SCALE * regressors.learned.take(strata.first_rows, axis=1))
+    regression.add(shared := regressors.by_stratum)
     fitted = regression.fit()
-    factors = centred[: regressors.n_factors]
+    factors = shared[1 : 1 + regressors.n_factors]
     screened = _screen_pairs(factors, unit_counts, fitted) if screens_pairs(sample) else []
-    pairs = [pair for pair in screened if pair not in known]
-    regression.add(_INTERACTION_SCALE * products(centred, pairs))
+    pairs = [pair for pair in screened if pair not in regressors.interactions]
+    regression.add(own := INTERACTION_SCALE * products(factors, pairs))
     regression.tune()
     fitted = regression.fit()
 
@@ -71,7 +78,7 @@ def fit_baseline(sample: Sample, regressors: Regressors, rows: Ints) -> Baseline
     # Subtracting the unit's own 1 would round away a small fitted probability.
     cells = (sample.labels[units], strata.ids[units])
     pooled[sample.labels[units], units] = unit_counts[cells] - 1 + concentration * fitted[cells]
-    return Baseline(regression.terms, pooled / pooled.sum(axis=0))
+    return Baseline(Terms(shared, own), pooled / pooled.sum(axis=0))
 
 
 class _Regression:

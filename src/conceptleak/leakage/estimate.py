@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
-from conceptleak.leakage.baseline import fit_baseline
+from conceptleak.leakage.baseline import Terms, fit_baseline
 from conceptleak.leakage.budget import is_closed_form
 from conceptleak.leakage.classifier_probe import classifier_logits
 from conceptleak.leakage.detection import entropy_bits
@@ -36,12 +36,12 @@ class CrossFit:
     """Each row's fold, and the baseline's (classes, rows) logits from the other folds.
 
     Probes learn on these logits too: a baseline's fit to its own rows would hide the leak.
-    `terms` are the (terms, strata) inputs of each fold's regression, if there was one.
+    `terms` are the inputs of each fold's regression, if there was one.
     """
 
     folds: Ints
     offset: Floats
-    terms: Sequence[Floats]
+    terms: Sequence[Terms]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ def best_baseline(
 
 def _baseline_fold(
     sample: Sample, regressors: Regressors, training: Ints, held: Ints
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Terms]:
     baseline = fit_baseline(sample, regressors, training)
     return logits_of(baseline.probabilities[:, held]), baseline.terms
 

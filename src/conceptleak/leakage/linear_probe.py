@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak.data.types import Bools, Floats, Ints
+from conceptleak.leakage.baseline import Terms
 from conceptleak.leakage.features import Block, Features
 from conceptleak.leakage.sample import Sample
 from conceptleak.leakage.screening import prior_variances
@@ -23,24 +24,25 @@ class LinearProbe:
     """Fitted on the labels of `rows`. Without evidence for any feature, it adds exactly nothing.
 
     Args:
-        terms: functions of the true concepts, a constant first, (terms, strata).
+        terms: functions of the true concepts, a constant first.
         offset: the baseline's logits, (classes, all rows).
     """
 
     def __init__(
-        self, sample: Sample, features: Features, terms: Floats, offset: Floats, rows: Ints
+        self, sample: Sample, features: Features, terms: Terms, offset: Floats, rows: Ints
     ) -> None:
         features = features if sample.is_exact else features.refitted_on(rows)
         self._features, self._terms, self._rows = features, terms, rows
         self._strata = sample.strata.ids
         self._offset = offset.take(rows, axis=1)
-        values = features.values.take(rows, axis=1)
         labels, groups = sample.labels[rows], sample.groups.take(rows)
         fitted = softmax(self._offset)
         # A strong leak calls for new weights on the concepts too. They are made to match the
         # baseline's predictions and not the labels, so that they can gain nothing on their own.
-        of_terms = terms.take(self._strata[rows], axis=1) @ fitted.T
-        self._moments = np.vstack([of_terms, values @ (fitted + errors_of(fitted, labels)).T])
+        every = np.ones(len(terms), dtype=np.bool_)
+        of_terms = np.vstack(terms.at(self._strata[rows], every)) @ fitted.T
+        of_values = features.values.take(rows, axis=1) @ (fitted + errors_of(fitted, labels)).T
+        self._moments = np.vstack([of_terms, of_values])
         self._variances = np.zeros(self._moments.shape, dtype=np.float32)
         self._weights: Floats = np.zeros(self._moments.shape, dtype=np.float32)
 
@@ -52,7 +54,7 @@ class LinearProbe:
                 fitted = softmax(self._offset + self.logits(rows))
                 gain = float(np.log(of_labels(fitted, labels) / without).mean())
                 tolerance = max(TOLERANCE_NATS, _RELATIVE_TOLERANCE * gain)
-            found = prior_variances(features, values, labels, fitted, groups)
+            found = prior_variances(features, features.values.take(rows, 1), labels, fitted, groups)
             # Linear features go first. The others are judged on what those leave unexplained.
             if stage == 0 and found[first].any():
                 found[~first] = 0.0
@@ -82,8 +84,8 @@ class LinearProbe:
 
     def _inputs(self, chosen: Bools, rows: Ints) -> Floats:
         n_terms = len(self._terms)
-        terms = self._terms[chosen[:n_terms]].take(self._strata[rows], axis=1)
-        return np.vstack([terms, self._features.values[chosen[n_terms:]].take(rows, axis=1)])
+        terms = self._terms.at(self._strata[rows], chosen[:n_terms])
+        return np.vstack([*terms, self._features.values[chosen[n_terms:]].take(rows, axis=1)])
 
     def _fit(self, chosen: Bools, start: Floats, tolerance: float) -> Floats:
         variances = self._variances[chosen]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.types import Floats, Ints
+from conceptleak.leakage.baseline import Terms
 from conceptleak.leakage.budget import is_very_large
 from conceptleak.leakage.classifier_probe import classifier_logits
 from conceptleak.leakage.features import Block, Features
@@ -81,7 +82,7 @@ def critic_logits(
     sample: Sample,
     features: Features,
     classifiers: Sequence[Any],
-    terms: Floats,
+    terms: Terms,
     offset: Floats,
     training: Ints,
     held: Ints,

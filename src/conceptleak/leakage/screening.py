@@ -37,7 +37,10 @@ def prior_variances(
     """
     errors = errors_of(fitted, labels)
     spreads, scores = fitted * (1 - fitted), values @ errors.T
-    information, observed = np.hsplit(np.square(values) @ np.vstack([spreads, errors**2]).T, 2)
+    weights = np.vstack([spreads, errors**2]).T
+    # All the squares at once would be a large audit's peak of memory.
+    sums = [np.square(part) @ weights for part in np.array_split(values, 1 + values.size // 2**22)]
+    information, observed = np.hsplit(np.vstack(sums), 2)
     information += 0.5
     design_effect = np.ones((len(values), 1))
     if len(groups) < len(labels):

@@ -7,6 +7,7 @@ a function of the concepts that is left in a score can pass for a leak.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from math import comb
 
@@ -17,6 +18,8 @@ from conceptleak.stats.interactions import products, screen_interactions
 from conceptleak.stats.network import Network, Values
 from conceptleak.stats.strata import Strata
 
+# A product of centred concepts has about half the spread of one, and shares their ridge.
+INTERACTION_SCALE = 2.0
 # Multiplications allowed for screening one order of products, and the rows that make it worthwhile.
 _SCREENING_BUDGET = 4e9
 _FEWEST_SCREENING_ROWS = 400
@@ -75,6 +78,14 @@ class Regressors:
     @property
     def factors(self) -> Floats:
         return self.centred[: self.n_factors]
+
+    @cached_property
+    def by_stratum(self) -> Floats:
+        """A constant and then every function, (terms, strata), on the scale of one ridge."""
+        rows = self.strata.first_rows
+        centred, learned = self.centred.take(rows, axis=1), self.learned.take(rows, axis=1)
+        further = INTERACTION_SCALE * np.vstack([products(centred, self.interactions), learned])
+        return np.vstack([np.ones((1, len(self.strata)), dtype=np.float32), centred, further])
 
     def _screen(self, values: Floats, order: int) -> list[tuple[int, ...]]:
         cost_per_row = comb(self.n_factors, order) * (len(values) + 20)
