@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from conceptleak.experiments import runner, steps
+from conceptleak.experiments import context as contexts
+from conceptleak.experiments import runner
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.figures import curve, figure
 from conceptleak.experiments.registry import EXPERIMENTS
@@ -20,12 +21,6 @@ def _shift(values, seed, stop_at=None):
         raise KeyboardInterrupt
     CALLS.append(seed)
     return {"nested": [{"sum": values + seed}], "seed": np.int64(seed), "none": float("nan")}
-
-
-@steps.trains_only
-def _train():
-    CALLS.append("train")
-    return {}
 
 
 @pytest.fixture
@@ -78,22 +73,22 @@ def test_fresh_ignores_earlier_runs_but_not_its_own(context):
 
 
 @pytest.mark.parametrize(
-    ("edited", "n_audits", "n_trainings"),
+    ("edited", "n_calls", "n_checkpoint_folders"),
     [("leakage/bound.py", 2, 1), ("nn/loop.py", 2, 2), ("report/page.py", 1, 1)],
 )
 def test_a_change_to_the_library_reruns_what_depends_on_it(
-    context, tmp_path, monkeypatch, edited, n_audits, n_trainings
+    context, tmp_path, monkeypatch, edited, n_calls, n_checkpoint_folders
 ):
-    file = tmp_path / "library" / edited
+    file, folders = tmp_path / "library" / edited, set()
     file.parent.mkdir(parents=True)
-    monkeypatch.setattr(steps, "_LIBRARY", tmp_path / "library")
+    monkeypatch.setattr(contexts, "_LIBRARY", tmp_path / "library")
     for text in ("before", "after"):
         file.write_text(text)
-        steps._code.cache_clear(), steps._digest.cache_clear()
+        contexts._code.cache_clear()
         once(context, _shift, values=np.ones(2), seed=1)
-        once(context, _train)
-    steps._code.cache_clear()
-    assert (CALLS.count(1), CALLS.count("train")) == (n_audits, n_trainings)
+        folders.add(context.runs)
+    contexts._code.cache_clear()
+    assert (len(CALLS), len(folders)) == (n_calls, n_checkpoint_folders)
 
 
 def test_workers_return_results_in_order(context):

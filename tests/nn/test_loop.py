@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from conceptleak import InputError, nn
+from conceptleak.datasets import toys
 from conceptleak.nn import loop
 from tests.nn.helpers import NAMES, same_weights, toy_arrays, toy_rows
 
@@ -219,6 +220,13 @@ def test_no_batch_is_too_small_to_normalise():
 def test_bad_schedules_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         nn.Schedule(**settings)
+
+
+def test_a_split_can_have_other_inputs():
+    fruit = toys.fruit(0)
+    rows = nn.Examples.from_split(fruit.test, fruit.names, fruit.test.inputs[:, :1])
+    assert rows.inputs.shape == (len(fruit.test), 1)
+    np.testing.assert_array_equal(rows.concepts, fruit.test.concepts)
 
 
 def test_rows_that_do_not_match_are_refused():

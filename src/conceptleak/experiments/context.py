@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+import joblib
 
 from conceptleak.data.progress import track
 from conceptleak.data.types import Json
 from conceptleak.datasets import cache
-from conceptleak.experiments import steps
 
 _Value = TypeVar("_Value")
+
+_LIBRARY = Path(__file__).parents[1]
+# Patterns of its files: those that a trained network depends on, and those that any step does.
+_TRAINING, _COMPUTING = "(data|datasets|nn|training)/", "(?!cli/|report/)"
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Context:
     @property
     def runs(self) -> Path:
         """The folder for the networks' checkpoints, which other training code must not resume."""
-        return cache.cache_folder() / "experiments" / "runs" / steps.training_code()
+        return cache.cache_folder() / "experiments" / "runs" / _code(_TRAINING)
 
     def size(self, full: _Value, *, quick: _Value) -> _Value:
         """A setting that a quick run shrinks."""
@@ -62,17 +67,19 @@ class Context:
         """`step(**case, **shared)` for each case, in order; those not cached run in parallel.
 
         A step is a module-level function whose result depends on its arguments alone. These may
-        be anything that joblib can hash, data included; arrays may arrive read-only.
+        be anything that joblib can hash, data included; arrays may arrive read-only. Its
+        result is kept until the code that could compute it changes.
         """
         calls = [{**case, **shared} for case in cases]
-        keys = [steps.key(step, call) for call in calls]
+        code = (step.__module__, step.__qualname__, _code(_COMPUTING))
+        keys = [str(joblib.hash((code, call), coerce_mmap=True)) for call in calls]
         label = step.__name__.replace("_", " ").strip()
         reusable = (key for key in keys if not self.fresh or key in self.cpu_seconds)
         finished = {key: found for key in reusable if (found := cache.recall(label, key))}
         missing = {key: call for key, call in zip(keys, calls, strict=True) if key not in finished}
         # Workers only compute: on a cluster they need not see the cache folder.
-        computed = Parallel(self.n_jobs if len(missing) > 1 else 1, return_as="generator")(
-            delayed(_timed)(step, call) for call in missing.values()
+        computed = joblib.Parallel(self.n_jobs if len(missing) > 1 else 1, return_as="generator")(
+            joblib.delayed(_timed)(step, call) for call in missing.values()
         )
         for result, key in zip(track(computed, label, len(missing)), missing, strict=True):
             cache.store(label, key, result)
@@ -82,7 +89,15 @@ class Context:
         return [finished[key]["value"] for key in keys]
 
 
-def _timed(step: steps.Step, arguments: Mapping[str, Any]) -> Json:
+@lru_cache
+def _code(pattern: str) -> str:
+    """A hash of these files, read once: one that is edited during a run is not what runs."""
+    names = sorted(file.relative_to(_LIBRARY).as_posix() for file in _LIBRARY.rglob("*.py"))
+    sources = ((_LIBRARY / name).read_bytes() for name in names if re.match(pattern, name))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:24]
+
+
+def _timed(step: Callable[..., Any], arguments: Mapping[str, Any]) -> Json:
     started = time.process_time()
     return {"value": step(**arguments), "cpu_seconds": time.process_time() - started}
 

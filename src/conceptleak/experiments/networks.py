@@ -5,15 +5,12 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from conceptleak import ConceptData, ConceptLeakWarning, train
 from conceptleak.data.types import Array, Json
 from conceptleak.datasets import Dataset
-from conceptleak.experiments.context import Context
-from conceptleak.experiments.steps import trains_only
 
 
 @dataclass(frozen=True)
@@ -39,16 +36,7 @@ class Run:
         return bool(self.report["settings"]["mode"] == "joint")
 
 
-def train_networks(context: Context, dataset: Dataset, **settings: Any) -> list[Run]:
-    """A seed's runs share a folder, so one that starts as another did reuses its checkpoints."""
-    cases = [
-        {"seed": seed, "out": context.runs / f"{dataset.name}-{seed}"} for seed in context.seeds()
-    ]
-    return context.map(_train, cases, dataset=dataset, settings=settings)
-
-
-@trains_only
-def _train(dataset: Dataset, out: Path, seed: int, settings: Json) -> Run:
+def train_network(dataset: Dataset, out: Path, seed: int, settings: Json) -> Run:
     with warnings.catch_warnings():
         # The results' notes give the data set's notices, and the folder is meant to be reused.
         warnings.simplefilter("ignore", ConceptLeakWarning)

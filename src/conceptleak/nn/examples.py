@@ -27,7 +27,6 @@ _SPELLINGS = (
     ("concepts", "c"),
     ("labels", "label", "y"),
 )
-_NO_LOADER = "Training cuts its own batches. Pass the loader's data set (loader.dataset)."
 
 
 class Batch(NamedTuple):
@@ -71,9 +70,8 @@ class Examples:
         groups: Any = None,
         workers: int = 0,
     ) -> None:
-        if isinstance(inputs, DataLoader):
-            raise InputError(_NO_LOADER)
-        self.inputs = _InputsOf(inputs) if isinstance(inputs, Dataset) else _as_tensor(inputs)
+        is_lazy = isinstance(inputs, Dataset | DataLoader)
+        self.inputs = _InputsOf(inputs) if is_lazy else _as_tensor(inputs)
         self.workers = workers
         n_rows = _count_rows(self.inputs)
         labels = arrays.collected(labels)
@@ -109,8 +107,8 @@ class Examples:
 
         An item is `(input, concepts, label)`, or a mapping with the keys `x`, `c` and `y`.
         """
-        if isinstance(dataset, DataLoader):
-            raise InputError(_NO_LOADER)
+        if isinstance(dataset, Tensor | np.ndarray):
+            raise InputError("Inputs need their truth: Examples(inputs, labels, concepts=...).")
         concepts, labels = [], []
         for row in track(range(_count_rows(dataset)), "Reading concepts and labels"):
             _, row_concepts, label = split_item(dataset[row])
@@ -126,10 +124,10 @@ class Examples:
         return cls(_InputsOf(dataset), labels, concepts=concepts, names=names, workers=workers)
 
     @classmethod
-    def from_split(cls, split: Any, names: Sequence[str]) -> Examples:
-        """A split of one of `conceptleak.datasets`."""
+    def from_split(cls, split: Any, names: Sequence[str], inputs: Any = None) -> Examples:
+        """A split of one of `conceptleak.datasets`, with other `inputs` if they are given."""
         return cls(
-            split.inputs,
+            split.inputs if inputs is None else inputs,
             split.labels,
             concepts=split.concepts,
             names=names,
@@ -174,14 +172,6 @@ class Examples:
         return iter(DataLoader(self.inputs, batch_sampler=sampler, num_workers=self.workers))
 
 
-def as_examples(rows: Examples | Dataset[Any]) -> Examples:
-    if isinstance(rows, Examples):
-        return rows
-    if isinstance(rows, Tensor | np.ndarray):
-        raise InputError("Inputs need their truth: Examples(inputs, labels, concepts=...).")
-    return Examples.from_dataset(rows)
-
-
 class Feed:
     """Rows whose truth is held as tensors, with the classes and columns of the training rows."""
 
@@ -220,17 +210,13 @@ def split_item(item: Any) -> tuple[Any, Any, Any]:
                 '"x", the concepts "c" and the label "y", or yield (input, concepts, label).'
             )
         return inputs, concepts, labels
-    if not isinstance(item, tuple | list):
-        return item, None, None
-    if len(item) == 1:
-        return item[0], None, None
-    if len(item) == 2:
-        return item[0], None, item[1]
-    if len(item) != 3:
+    inputs, *truth = item if isinstance(item, tuple | list) and item else [item]
+    if len(truth) > 2:
         raise InputError(
             f"The data set yields {len(item)} values at a time. Yield (input, concepts, label)."
         )
-    return item[0], item[1], item[2]
+    concepts, labels = [None, None, *truth][-2:]
+    return inputs, concepts, labels
 
 
 class _InputsOf(Dataset[Any]):
@@ -262,6 +248,8 @@ def _as_tensor(inputs: Any) -> Tensor:
 
 
 def _count_rows(inputs: Any) -> int:
+    if isinstance(inputs, DataLoader):
+        raise InputError("Training cuts its own batches. Pass the data set: loader.dataset.")
     if isinstance(inputs, IterableDataset) or not hasattr(inputs, "__len__"):
         raise InputError("The data set has no length or no index. Pass a map-style data set.")
     if len(inputs) == 0:

@@ -18,7 +18,7 @@ from conceptleak.nn.bottleneck import Bottleneck
 from conceptleak.nn.checkpoints import History
 from conceptleak.nn.collecting import collect_scores
 from conceptleak.nn.entropy_net import EntropyNet
-from conceptleak.nn.examples import UNSEEN, Batch, Examples, as_examples
+from conceptleak.nn.examples import UNSEEN, Batch, Examples
 from conceptleak.nn.heads import Form, Head, build_head, check_logits, fit_head, task_loss
 from conceptleak.nn.loop import fit_module
 from conceptleak.nn.metrics import TaskMetrics, task_metrics
@@ -100,21 +100,15 @@ def train_joint(
     schedule = schedule or Schedule()
     train, validation = _splits(train, validation)
 
-    def scores(rows: Examples | None) -> ConceptData | None:
-        return None if rows is None else collect_scores(encoder, rows)
+    def scores() -> tuple[ConceptData, ConceptData | None]:
+        fresh = None if validation is None else collect_scores(encoder, validation)
+        return collect_scores(encoder, train), fresh
 
     n_units = run_module(encoder, train.first_row()).shape[-1]
     module = build_head(head, n_units, len(train.classes), schedule.seed)
     check_logits(module, Examples(torch.zeros(1, n_units)), len(train.classes))
     if fine_tune:
-        fit_head(
-            module,
-            collect_scores(encoder, train),
-            scores(validation),
-            fit_on=reads,
-            seed=schedule.seed,
-            checkpoints=checkpoints,
-        )
+        fit_head(module, *scores(), fit_on=reads, seed=schedule.seed, checkpoints=checkpoints)
     model = _JointModel(encoder, Bottleneck(train.schema), module, reads, concept_weight)
     history = fit_module(
         model,
@@ -128,9 +122,7 @@ def train_joint(
     )
     n_unsupervised = n_units - len(train.schema.names)
     fitted = Head(module, train.classes, train.schema, reads, n_unsupervised, history=history)
-    if isinstance(module, EntropyNet):
-        return fitted.with_formulas(collect_scores(encoder, train), scores(validation))
-    return fitted
+    return fitted.with_formulas(*scores()) if isinstance(module, EntropyNet) else fitted
 
 
 class _JointModel(nn.Module):
@@ -210,4 +202,7 @@ def train_black_box(
 
 
 def _splits(train: Any, validation: Any) -> tuple[Examples, Examples | None]:
-    return as_examples(train), None if validation is None else as_examples(validation)
+    def read(rows: Any) -> Examples:
+        return rows if isinstance(rows, Examples) else Examples.from_dataset(rows)
+
+    return read(train), None if validation is None else read(validation)

@@ -17,11 +17,7 @@ from conceptleak.io.heads import write_head
 from conceptleak.io.outputs import check_outputs
 from conceptleak.io.write import write_predictions
 from conceptleak.nn import processes
-from conceptleak.training.encoder_file import (
-    ENCODER_FILE,
-    InputFormat,
-    save_encoder,
-)
+from conceptleak.training.encoder_file import ENCODER_FILE, InputFormat, save_encoder
 from conceptleak.training.families import train_family
 from conceptleak.training.networks import Networks, complete
 from conceptleak.training.plain import train_black_box, train_plain
@@ -74,7 +70,7 @@ def train(
     chosen.check()
     base = Path() if isinstance(source, Dataset) else Path(source).parent
     base = base if data is None else within(Path(), os.fspath(data))
-    inputs = [within(base, recipe.layout.table)] if recipe.layout and recipe.layout.table else []
+    inputs = [within(base, recipe.layout.table)] if recipe.layout else []
     check_outputs([folder / name for name in OUTPUTS], inputs, kind=_KINDS, force=force)
     with processes.on_device(chosen.device):
         with processes.main_first():  # which fills the cache for the others

@@ -168,11 +168,11 @@ class TrainingSettings:
 class TableLayout:
     """Which column of a user's table is what. Lists of columns may hold patterns with `*`."""
 
-    table: str | None = None
+    table: str
     sheet: str | None = None
     encoding: str | None = None
-    label: str | None = None
-    concepts: list[str] | None = None
+    label: str
+    concepts: list[str]
     features: list[str] | None = None
     ignore: list[str] | None = None
     image: str | None = None

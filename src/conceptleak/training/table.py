@@ -55,7 +55,6 @@ def load_table(layout: TableLayout, folder: Path, max_rows: int | None = None) -
 
 
 def _load(layout: TableLayout, folder: Path, max_rows: int | None) -> Dataset:
-    assert layout.table is not None and layout.label is not None
     path = within(folder, layout.table)
     roles = {role: getattr(layout, role) for role in ("label", "image", "id", "group", "split")}
     as_text = {loose(name) for name in roles.values() if name}

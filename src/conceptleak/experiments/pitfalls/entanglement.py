@@ -14,7 +14,6 @@ from conceptleak.experiments.figures import COLOURS, GREY, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts, signs
 from conceptleak.experiments.pitfalls.signs import CONCEPTS, MODELS, PAPER_WEIGHT
-from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 # Tables 1 to 3: a row for each concept, and a column for each unit.
@@ -52,7 +51,6 @@ def run(context: Context, findings: Findings) -> None:
     _draw_sweep(findings, sweep)
 
 
-@trains_only
 def _train_references(data: Dataset, schedule: Schedule) -> Json:
     known, fresh = (split.concepts[:, :2].astype(np.float32) for split in (data.train, data.test))
     from_truth = parts.fit_classifier(known, data.train.labels, (4,), schedule)
@@ -150,14 +148,14 @@ def _draw_sweep(findings: Findings, sweep: dict[float, _Runs]) -> None:
     table = findings.table("Figure 10: AUC against λ")
     titles = ["task", *(f"unit {j + 1} for {name}" for j, name in enumerate(CONCEPTS))]
     curves: dict[tuple[int, str], list[Cell]] = {}
-    for model in MODELS:
+    for model, (n_concepts, _) in MODELS.items():
         for weight, runs in sweep.items():
             row, purity = f"{model}, λ = {weight:g}", np.array(each(runs[model], "purity"))
             aligned = purity.diagonal(axis1=1, axis2=2).T
             for panel, values in enumerate([each(runs[model], "task AUC"), *aligned]):
                 cell = table.measure(row, titles[panel], values)
                 curves.setdefault((panel, model), []).append(cell)
-            foreign = _foreign(purity, MODELS[model].n_concepts).mean(axis=1)
+            foreign = _foreign(purity, n_concepts).mean(axis=1)
             table.measure(row, "a supervised unit for another concept", foreign)
     task = curves[0, "M2"]
     small = min((c for w, c in zip(sweep, task, strict=True) if w <= 0.1), key=lambda c: c.mean)

@@ -15,6 +15,8 @@ from conceptleak.experiments.pitfalls import parts
 from conceptleak.nn import MLP, Examples, Schedule, train_black_box
 from conceptleak.nn.metrics import concept_accuracy
 
+HELD_OUT = ("validation", "test")
+
 
 def examine(units: Floats, split: Split, names: Sequence[str], impurity_rows: int) -> Json:
     """A fresh audit of the supervised units, and the impurity of all."""
@@ -54,13 +56,12 @@ def impurity(data: ConceptData) -> float:
 
 def train_readers(units: dict[str, Floats], data: Dataset, epochs: int) -> Json:
     """New networks learn the label on all validation rows, and are scored on the test rows."""
-    splits = (data.validation, data.test)
     n_columns = len(data.names)
     scores, whole = [], []
-    for name in ("validation", "test"):
+    for name in HELD_OUT:
         scores.append(to_logits(units[name][:, :n_columns], "logit", data.schema))
         whole.append(np.hstack([scores[-1], units[name][:, n_columns:]]))
-    truth = [split.concepts.astype(np.float32) for split in splits]
+    truth = [data.splits[name].concepts.astype(np.float32) for name in HELD_OUT]
 
     def read(inputs: Sequence[Array]) -> tuple[float, float]:
         known, fresh = inputs

@@ -16,8 +16,7 @@ from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, GREEN, ORANGE, PINK, SKY, figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import MLP, Batch, Examples, Schedule, collect_scores
+from conceptleak.nn import MLP, Batch, Examples, Schedule
 from conceptleak.nn.loop import fit_module
 
 _HIDDEN = (32, 32, 32)
@@ -67,7 +66,6 @@ def run(context: Context, findings: Findings) -> None:
     _draw(findings, toys.clusters(0), runs[0])
 
 
-@trains_only
 def _train_geometry_models(data: Dataset, epochs: int, seed: int) -> Json:
     schedule = Schedule(epochs=epochs, batch_size=100, learning_rate=5e-3, anneal=True, seed=seed)
     along = np.linspace(-4, 4, 400, dtype=np.float32)
@@ -103,7 +101,7 @@ def _encode(
 
     encoder = MLP(len(data.features), len(data.names), hidden=_HIDDEN, seed=schedule.seed)
     fit_module(encoder, loss, Examples.from_split(data.train, data.names), None, schedule)
-    outputs = [collect_scores(encoder, Examples(rows)).scores for rows in features]
+    outputs = [parts.logits(encoder, rows) for rows in features]
     return [expit(logits) for logits in outputs] if sigmoid else outputs
 
 

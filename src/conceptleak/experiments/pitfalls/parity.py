@@ -14,7 +14,6 @@ from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN
-from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 _NAMES = ("is 4", "is 5")
@@ -63,7 +62,6 @@ def _fit_on_first_component(train: Split, test: Split, head_epochs: int, seed: i
     return {"accuracy": parts.held_out_accuracy(first, train, test, schedule), "plane": plane}
 
 
-@trains_only
 def _train_parity_model(
     train: Split, test: Split, epochs: int, head_epochs: int, seed: int
 ) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from torch.nn import Module
 
 from conceptleak import ConceptData
 from conceptleak.data.types import Array, Floats
@@ -87,7 +88,11 @@ def encode(
     if scale:
         encoder.standardise(first.inputs)
     train_encoder(encoder, Examples(first.inputs, concepts=first.concepts), None, schedule)
-    return [collect_scores(encoder, Examples(split.inputs)).scores for split in splits]
+    return [logits(encoder, split.inputs) for split in splits]
+
+
+def logits(network: Module, inputs: Array) -> Floats:
+    return collect_scores(network, Examples(inputs)).scores
 
 
 def penalty_for(remedy: Remedy | None, train: Examples, n_units: int, seed: int) -> Penalty | None:

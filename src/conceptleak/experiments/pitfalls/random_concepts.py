@@ -15,7 +15,6 @@ from conceptleak.experiments.figures import BLUE, GREY, RED, curve, figure
 from conceptleak.experiments.findings import Cell, Findings
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import PARITY_HIDDEN
-from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 # The paper's hard and soft accuracy for each number of concepts.
@@ -74,7 +73,6 @@ def hyperplane_concepts(train: Array, test: Array, n_concepts: int, seed: int) -
     return [(projections < offsets).astype(np.uint8) for projections in sums]
 
 
-@trains_only
 def _train_on_hyperplanes(
     train: Split, test: Split, n_concepts: int, epochs: int, seed: int
 ) -> Json:
@@ -88,7 +86,6 @@ def _train_on_hyperplanes(
     return {form: parts.held_out_accuracy(forms[form], train, test, schedule) for form in forms}
 
 
-@trains_only
 def _train_on_pixels(train: Split, test: Split, epochs: int, seed: int) -> float:
     schedule = Schedule(epochs=epochs, anneal=True, seed=seed)
     return parts.held_out_accuracy((train.inputs, test.inputs), train, test, schedule)

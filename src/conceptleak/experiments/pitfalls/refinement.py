@@ -11,7 +11,6 @@ from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, ORANGE, figure
 from conceptleak.experiments.findings import Findings, Table
 from conceptleak.experiments.pitfalls import parts, signs
-from conceptleak.experiments.steps import trains_only
 from conceptleak.nn import Schedule
 
 _MOST_ROUNDS = 4
@@ -46,7 +45,6 @@ def run(context: Context, findings: Findings) -> None:
     _draw(findings, fruits[0], fruit_runs[0])
 
 
-@trains_only
 def _train_fruit_encoder(data: Dataset, epochs: int, seed: int) -> Json:
     schedule = Schedule(epochs=epochs, learning_rate=0.01, seed=seed)
     logits = parts.encode(list(data.splits.values()), (32,), schedule, scale=True)

@@ -16,11 +16,10 @@ from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import BLUE, GREY, RED, figure
 from conceptleak.experiments.findings import Findings, Table
 from conceptleak.experiments.pitfalls import parts, signs
-from conceptleak.experiments.pitfalls.examination import examine, train_readers
+from conceptleak.experiments.pitfalls.examination import HELD_OUT, examine, train_readers
 from conceptleak.experiments.pitfalls.parts import LEAKAGE, MUTUAL_INFORMATION, Remedy
-from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper.tasks import load_task
-from conceptleak.nn import Examples, LeNet, Schedule, collect_scores, train_encoder
+from conceptleak.nn import Examples, LeNet, Schedule, train_encoder
 
 _NONE, _HARD = "no remedy", "thresholded scores"
 _TARGETS = {MUTUAL_INFORMATION: "impurity", LEAKAGE: "leakage"}
@@ -80,21 +79,16 @@ def _lenet(context: Context, findings: Findings) -> _Subject:
     return _Subject("LeNet", [task.dataset] * len(starts), train, strengths)
 
 
-@trains_only
 def _fine_tune(
-    data: Dataset,
-    weights: dict[str, Array],
-    schedule: Schedule,
-    remedy: Remedy | None,
-    seed: int,
+    data: Dataset, weights: dict[str, Array], schedule: Schedule, remedy: Remedy | None, seed: int
 ) -> Json:
     n_units = len(data.names)
     encoder = LeNet(n_units)
     encoder.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-    rows = {name: Examples.from_split(split, data.names) for name, split in data.splits.items()}
-    penalty = parts.penalty_for(remedy, rows["train"], n_units, seed)
-    train_encoder(encoder, rows["train"], None, replace(schedule, seed=seed), penalty=penalty)
-    return {name: collect_scores(encoder, rows[name]).scores for name in ("validation", "test")}
+    rows = Examples.from_split(data.train, data.names)
+    penalty = parts.penalty_for(remedy, rows, n_units, seed)
+    train_encoder(encoder, rows, None, replace(schedule, seed=seed), penalty=penalty)
+    return {name: parts.logits(encoder, data.splits[name].inputs) for name in HELD_OUT}
 
 
 def _m3(context: Context, findings: Findings) -> _Subject:
@@ -154,15 +148,10 @@ def choose_strength(found: dict[float, Json], before: Json, target: str) -> floa
 def _thresholded(units: _Units, data: Dataset) -> _Units:
     """Sure logits in place of the concepts' own. Spare units stay as they are."""
     n_columns = len(data.names)
-    return {
-        name: np.hstack(
-            [
-                40.0 * binarize(logits[:, :n_columns], "logit", data.schema) - 20,
-                logits[:, n_columns:],
-            ]
-        )
-        for name, logits in units.items()
-    }
+    sure = {name: logits.astype(float) for name, logits in units.items()}
+    for logits in sure.values():
+        logits[:, :n_columns] = 40.0 * binarize(logits[:, :n_columns], "logit", data.schema) - 20
+    return sure
 
 
 def _tabulate(table: Table, row: str, found: list[Json]) -> None:

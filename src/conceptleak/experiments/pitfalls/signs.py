@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,23 +11,13 @@ from conceptleak.datasets import Dataset, Split, toys
 from conceptleak.experiments.context import Context
 from conceptleak.experiments.pitfalls import parts
 from conceptleak.experiments.pitfalls.parts import Remedy
-from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import MLP, Examples, Schedule, collect_scores, train_joint
+from conceptleak.nn import MLP, Examples, Schedule, train_joint
 from conceptleak.stats.metrics import auc
 
 CONCEPTS = ("x+", "y+", "z+")
 PAPER_WEIGHT = 0.1
-
-
-@dataclass(frozen=True)
-class Model:
-    """How many of the concepts are supervised, and how many units the bottleneck has."""
-
-    n_concepts: int
-    n_units: int
-
-
-MODELS = {"M1": Model(3, 3), "M2": Model(2, 2), "M3": Model(2, 3)}
+# How many of the concepts are supervised, and how many units the bottleneck has.
+MODELS = {"M1": (3, 3), "M2": (2, 2), "M3": (2, 3)}
 
 
 def schedule_for(context: Context, seed: int) -> Schedule:
@@ -51,27 +40,26 @@ def train(
     `purity` is the AUC of each unit (a column) for each concept (a row).
     """
     cases = [{"data": toys.signs(seed), "schedule": schedule_for(context, seed)} for seed in seeds]
-    return context.map(_train_signs_model, cases, model=MODELS[model], weight=weight, remedy=remedy)
+    return context.map(_train_signs_model, cases, model=model, weight=weight, remedy=remedy)
 
 
-@trains_only
 def _train_signs_model(
-    data: Dataset, schedule: Schedule, model: Model, weight: float, remedy: Remedy | None
+    data: Dataset, schedule: Schedule, model: str, weight: float, remedy: Remedy | None
 ) -> Json:
-    known = data.with_concepts(CONCEPTS[: model.n_concepts])
-    rows = {name: Examples.from_split(split, known.names) for name, split in known.splits.items()}
-    encoder = MLP(len(data.features), model.n_units, hidden=(8,), seed=schedule.seed)
+    n_concepts, n_units = MODELS[model]
+    known = data.with_concepts(CONCEPTS[:n_concepts])
+    rows = Examples.from_split(known.train, known.names)
+    encoder = MLP(len(data.features), n_units, hidden=(8,), seed=schedule.seed)
     head = train_joint(
         encoder.standardise(data.train.inputs),
-        rows["train"],
+        rows,
         None,
         schedule,
         concept_weight=weight,
-        head=MLP(model.n_units, 2, hidden=(4,), seed=schedule.seed + 1),
-        penalty=parts.penalty_for(remedy, rows["train"], model.n_units, schedule.seed),
+        head=MLP(n_units, 2, hidden=(4,), seed=schedule.seed + 1),
+        penalty=parts.penalty_for(remedy, rows, n_units, schedule.seed),
     )
-    reading = head.reading("logit")
-    units = {name: reading.inputs(collect_scores(encoder, part)) for name, part in rows.items()}
+    units = {name: parts.logits(encoder, split.inputs) for name, split in data.splits.items()}
     test = units["test"]
 
     def predict(values: Floats) -> Floats:
@@ -79,7 +67,7 @@ def _train_signs_model(
 
     return assess(predict(test), data.test) | {
         "units": units,
-        "supervised": parts.as_data(test[:, : model.n_concepts], data.test, known.names),
+        "supervised": parts.as_data(test[:, :n_concepts], data.test, known.names),
         "purity": [[auc(unit, truth) for unit in test.T] for truth in data.test.concepts.T],
         "importance": importance(predict, test),
     }

@@ -16,16 +16,7 @@ from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.figures import figure
 from conceptleak.experiments.findings import Findings
 from conceptleak.experiments.pitfalls import parts
-from conceptleak.experiments.steps import trains_only
-from conceptleak.nn import (
-    Batch,
-    ConceptWhitening,
-    Examples,
-    Schedule,
-    check_whitening,
-    collect_scores,
-    probe_maps,
-)
+from conceptleak.nn import Batch, ConceptWhitening, Examples, Schedule, check_whitening, probe_maps
 from conceptleak.nn.loop import fit_module
 from conceptleak.nn.seeding import seeded
 
@@ -87,7 +78,6 @@ def run(context: Context, findings: Findings) -> None:
     _draw(findings, {title: by_seed[probed] for title, by_seed in runs.items()}, probe)
 
 
-@trains_only
 def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool) -> Json:
     with seeded(schedule.seed):
         layer = (
@@ -111,7 +101,7 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
 
     rows = Examples(train.inputs, train.labels)
     fit_module(network, loss, rows, None, schedule, after_step=align)
-    probabilities = expit(collect_scores(network, Examples(test.inputs)).scores[:, 0])
+    probabilities = expit(parts.logits(network, test.inputs)[:, 0])
     aligned = test.concepts[:, :_N_ALIGNED]
     found = asdict(check_whitening(network, layer, test.inputs, aligned, activation="mean"))
     found["accuracy"] = parts.accuracy(probabilities, test.labels)
@@ -120,7 +110,6 @@ def _train_and_check(train: Split, test: Split, schedule: Schedule, whiten: bool
     return found
 
 
-@trains_only
 def _probe_channels(state: dict[str, Array], test: Split, epochs: int) -> Json:
     network = _Network(ConceptWhitening(_N_CHANNELS))
     network.load_state_dict({name: torch.tensor(values) for name, values in state.items()})

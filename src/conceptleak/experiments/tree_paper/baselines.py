@@ -14,7 +14,6 @@ from conceptleak.data.types import Floats, Json
 from conceptleak.experiments.context import Context, each
 from conceptleak.experiments.findings import Findings, Table
 from conceptleak.experiments.networks import Run
-from conceptleak.experiments.steps import trains_only
 from conceptleak.experiments.tree_paper import models, rules
 from conceptleak.experiments.tree_paper.models import LEAKAGE, TREE_GAIN
 from conceptleak.experiments.tree_paper.tasks import Task, load_task
@@ -186,7 +185,6 @@ def _add_heads(
             tables.add(f"Joint, λ = {weight:g}, {name}", metrics, joint[weight])
 
 
-@trains_only
 def _fit_head(
     scores: Run,
     seed: int,

@@ -35,13 +35,13 @@ def run(context: Context, findings: Findings) -> None:
     encoders = {"sequential": task.train(context), "joint": task.train(context, _WEIGHT)}
     pairs = list(zip(encoders["sequential"], encoders["joint"], strict=True))
     both = [_fit_both(task, *pair) for pair in pairs]
+    tests = [with_joint(sequential["test"], joint["test"]) for sequential, joint in pairs]
     tree = {"leaf_size": task.leaf_size, "algorithm": task.algorithm}
     fitted = {use: [model.choose(use) for model in both] for use in _METHODS}
     audited = {use: models.audits(context, encoders[use], tree) for use in _METHODS}
     scored = {
         use: [
-            model.evaluate(with_joint(sequential["test"], joint["test"])).to_dict()
-            for model, (sequential, joint) in zip(fitted[use], pairs, strict=True)
+            model.evaluate(test).to_dict() for model, test in zip(fitted[use], tests, strict=True)
         ]
         for use in _METHODS
     }

@@ -9,7 +9,7 @@ from conceptleak import InputError, datasets
 from conceptleak.data.types import Json
 from conceptleak.datasets import Dataset
 from conceptleak.experiments.context import Context
-from conceptleak.experiments.networks import Run, train_networks
+from conceptleak.experiments.networks import Run, train_network
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _N_SPECIES = 200
@@ -67,7 +67,10 @@ class Task:
         """For each seed, the sequential run, or the joint one at λ = `weight`."""
         joint = {"mode": "joint", "concept_weight": weight} | self.joint_settings
         settings = self.settings | ({} if weight is None else joint) | more
-        return train_networks(context, self.dataset, **settings)
+        # A seed's runs share a folder, so one that starts as another did reuses its checkpoints.
+        name = self.dataset.name
+        cases = [{"seed": seed, "out": context.runs / f"{name}-{seed}"} for seed in context.seeds()]
+        return context.map(train_network, cases, dataset=self.dataset, settings=settings)
 
 
 def load_task(context: Context, name: str, **options: Any) -> Task:
