@@ -81,6 +81,13 @@ def test_the_seed_alone_decides_the_result_and_the_callers_randomness_is_kept():
     assert not same_weights(models[0], models[2])
 
 
+def test_the_seed_decides_joint_fine_tuning_on_augmented_rows():
+    rows, models = nn.Examples.from_dataset(Noisy(40), names=NAMES), [network(), network()]
+    for model in models:
+        nn.train_joint(model, rows, None, SCHEDULE, fine_tune=True)
+    assert same_weights(*models)
+
+
 def test_a_torch_data_set_trains_as_its_tensors_do():
     inputs, concepts, labels = toy_arrays(100)
     dataset = TensorDataset(*map(torch.tensor, (inputs, concepts, labels == "well")))

@@ -25,6 +25,7 @@ from conceptleak.nn.metrics import TaskMetrics, task_metrics
 from conceptleak.nn.penalty import Penalty
 from conceptleak.nn.processes import device, run_module
 from conceptleak.nn.schedule import Schedule, check_amount
+from conceptleak.nn.seeding import seeded
 
 
 def train_encoder(
@@ -101,8 +102,9 @@ def train_joint(
     train, validation = _splits(train, validation)
 
     def scores() -> tuple[ConceptData, ConceptData | None]:
-        fresh = None if validation is None else collect_scores(encoder, validation)
-        return collect_scores(encoder, train), fresh
+        with seeded(schedule.seed):  # The rows may be augmented at random.
+            fresh = None if validation is None else collect_scores(encoder, validation)
+            return collect_scores(encoder, train), fresh
 
     n_units = run_module(encoder, train.first_row()).shape[-1]
     module = build_head(head, n_units, len(train.classes), schedule.seed)
