@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import FixedThresholdClassifier
 
 import conceptleak as cl
 from conceptleak.data.head import LinearHead
@@ -84,6 +85,15 @@ def test_a_head_may_answer_in_any_usual_form(labels):
     assert all(curve == curves["labels"] for curve in curves.values())
     with pytest.raises(cl.InputError, match='head "head" returned shape'):
         cl.intervention_curves(data, heads=lambda logits: np.full(len(logits), "other"))
+
+
+@pytest.mark.parametrize("classes", [(0, 1), ("benign", "malignant")])
+def test_a_head_keeps_its_own_threshold(classes):
+    data = samples.binary(1, 1500, n_classes=2)
+    wary = FixedThresholdClassifier(LogisticRegression(), threshold=0.15)
+    expected = wary.fit(data.scores, data.labels).score(data.scores, data.labels)
+    named = data.with_inputs(labels=np.array(classes)[data.labels])
+    assert cl.intervention_curves(named, heads=wary).accuracy["head"][0] == pytest.approx(expected)
 
 
 def birds():

@@ -133,7 +133,10 @@ def head_corrector(
     def correct(corrected: Bools) -> dict[str, Bools]:
         cells = corrected[:, owners] & is_known
         given = replace(data, scores=np.where(cells, certain, data.scores))
-        found = {name: is_right(name, head(given, cells), head) for name, head in adapted.items()}
+        found = {}
+        for name, head in adapted.items():
+            decided = head.decisions(given, cells)
+            found[name] = is_right(name, head(given, cells) if decided is None else decided, head)
         for name, callback in callbacks.items():
             found[name] = is_right(name, callback(cells.copy()))
         return found
