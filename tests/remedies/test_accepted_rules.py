@@ -1,5 +1,6 @@
 """A tree that is fitted on an accepted proposal computes that concept itself."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,15 @@ def test_a_saved_model_predicts_from_scores_and_the_feature(tmp_path):
         model.predict(test)
     with pytest.raises(cl.InputError, match=r"row index 3.*blank"):
         model.predict(frame.assign(dose=frame["dose"].mask(frame.index == 3)))
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_the_short_answer_names_an_accepted_concept_that_no_rule_uses(is_used):
+    data, features = hidden_cause(1000)
+    refined = samples.proposal("feature", "dose", ">", 2).accept(data, features, name="high dose")
+    model = cl.MixedTreeClassifier().fit(refined, refined.concepts[:, -1 if is_used else 0])
+    text = " ".join(cl.render(model).text().split())
+    assert bool(re.search("No rule uses the accepted concept .?high dose", text)) != is_used
 
 
 def test_a_proposal_is_shown_in_the_features_units_and_survives_json():
