@@ -19,7 +19,7 @@ from conceptleak.findings.evaluation import FrontierPoint
 from conceptleak.mixed.checks import is_training
 from conceptleak.mixed.decisions import Decisions, by_head, decide, head_rows
 from conceptleak.mixed.evaluation import measure
-from conceptleak.mixed.head import OwnHead, as_linear, as_stored, form_of, order_of
+from conceptleak.mixed.head import OwnHead, as_linear, form_of, order_of
 from conceptleak.mixed.inputs import model_scores
 from conceptleak.mixed.model import HARD, MixedTree
 from conceptleak.reliance.outcomes import Outcomes
@@ -71,37 +71,27 @@ def _brier_scores(decisions: Decisions, codes: Ints) -> Floats:
 
 def _unjudged(model: MixedTree, given: Any, scores: Floats, codes: Ints, head: Any) -> OwnHead:
     rows = as_head_reads(model, given, scores)
-    columns, extra = rows.schema.names, {name: part.shape[1] for name, part in rows.extra.items()}
-    stated = given.class_order if isinstance(given, ConceptData) else None
-    order: Ints = np.arange(len(model.classes))
-    reads_scores = True
-    if head is not None:
-        adapted = adapt_head(head, rows)
-        order = order_of(stated if adapted.classes is None else adapted.classes, model.classes)
-        in_order = model.classes[np.argsort(order)]
-        form = form_of(adapted(rows), model.classes, codes, order)
-        reads_scores = adapted.parts != "extra"
-        if (linear := as_linear(adapted, head, rows, in_order)) is not None:
-            head, form, order = as_stored(linear, order), None, np.sort(order)
-            extra = {} if adapted.parts == "scores" else extra
-    elif rows.predictions is not None:
-        form, extra = form_of(rows.predictions, model.classes, codes, order), {}
-    else:
+    if head is None and rows.predictions is None:
         raise InputError(
             "There is no head to admit.\nPass head= (--head), or rows that hold its predictions."
         )
-    typical, nothing = _typical_scores(model, scores), np.zeros(0, dtype=np.intp)
-    counts: Any = dict.fromkeys(("n_rows", "gains", "hits"), nothing)
-    return OwnHead(
+    adapted = None if head is None else adapt_head(head, rows)
+    stated = given.class_order if adapted and isinstance(given, ConceptData) else None
+    if adapted and adapted.classes is not None:
+        stated = adapted.classes
+    order = order_of(stated, model.classes)
+    counts: Any = dict.fromkeys(("n_rows", "gains", "hits"), np.zeros(0, dtype=np.intp))
+    own = OwnHead(
         function=head,
-        columns=columns,
-        extra=extra,
+        columns=rows.schema.names,
+        extra={name: part.shape[1] for name, part in rows.extra.items() if adapted},
         order=order,
-        reads_scores=reads_scores,
-        form=form,
-        typical=typical,
+        reads_scores=not adapted or adapted.parts != "extra",
+        form=form_of(adapted(rows) if adapted else rows.predictions, model.classes, codes, order),
+        typical=_typical_scores(model, scores),
         **counts,
     )
+    return as_linear(own, rows, model.classes) if adapted else own
 
 
 def as_head_reads(model: MixedTree, given: Any, scores: Floats | None = None) -> ConceptData:

@@ -30,15 +30,12 @@ class Calibration:
     temperature: Floats
 
 
-def identity(n_columns: int) -> Calibration:
-    return Calibration(np.ones(n_columns), np.zeros(n_columns), np.ones(n_columns))
-
-
 def fit_calibration(
     method: str, scores: Floats, concepts: Array, scale: Scale, schema: ConceptSchema
 ) -> Calibration:
     """Fit `platt` or `temperature` to every concept; `auto` picks by the concept's kind."""
-    fitted = identity(len(schema.names))
+    width = len(schema.names)
+    fitted = Calibration(np.ones(width), np.zeros(width), np.ones(width))
     unfit = []
     for concept in schema.concepts:
         columns = list(concept.columns)

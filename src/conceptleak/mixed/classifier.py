@@ -116,12 +116,9 @@ class MixedTreeClassifier(ClassifierMixin, BaseEstimator, TreeSettings):  # type
                 ConceptLeakWarning,
                 stacklevel=2,
             )
-        given_names = X.names if isinstance(X, ConceptData) else arrays.column_names(X)
-        model = grow(sources, calibration_rows(calibration_data, sources[0]), self)
-        if len(columns) > len(model.columns):
-            model = replace(model, given_columns=tuple(columns))
-        order = given_names if self.names is None else list(self.names)
-        return self._adopt(model.with_input_order(order))
+        return self._adopt(
+            grow(sources, columns, calibration_rows(calibration_data, sources[0]), self)
+        )
 
     def _adopt(self, model: MixedTree) -> Self:
         self._model = model

@@ -16,7 +16,7 @@ from conceptleak.data.schema import ConceptSchema
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.tree import probability_text, threshold_text
 from conceptleak.mixed.calibration import Calibration
-from conceptleak.trees.routing import level_type
+from conceptleak.trees.routing import columns_by_name, levels_of
 
 LARGEST_LOGIT = 1e30
 LEAST_PROBABILITY = 1e-300
@@ -49,11 +49,8 @@ class Encoder:
 
     @cached_property
     def level_columns(self) -> list[Ints]:
-        """Each categorical concept's columns in order of name, which settles a tied arg-max."""
-        return [
-            np.array(sorted(concept.columns, key=self.schema.names.__getitem__))
-            for concept in self.schema.categorical
-        ]
+        """Each categorical concept's columns, in order of name."""
+        return [columns_by_name(concept, self.schema) for concept in self.schema.categorical]
 
     @property
     def cut_schema(self) -> ConceptSchema:
@@ -69,18 +66,7 @@ class Encoder:
 
     def levels(self, scores: Floats) -> Array:
         """(rows, concepts): the level of each concept that the scores, as given, predict."""
-        schema = self.schema
-        is_above = (scores > self.cutoffs).view(np.uint8)
-        if not schema.categorical:
-            return is_above
-        firsts = [concept.columns[0] for concept in schema.concepts]
-        levels = is_above.take(firsts, axis=1).astype(level_type(schema))
-        for columns in self.level_columns:
-            winners = scores.take(columns, axis=1).argmax(axis=1)
-            levels[:, schema.concept_of_column[columns[0]]] = schema.level_of_column[columns][
-                winners
-            ]
-        return levels
+        return levels_of((scores > self.cutoffs).view(np.uint8), self.schema, scores)
 
     def confidences(self, scores: Floats) -> Floats:
         """What leaky splits compare with their thresholds; each rises with the calibrated score.

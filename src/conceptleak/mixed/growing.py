@@ -35,6 +35,7 @@ _FROM_PROBABILITY = {"percent": partial(np.multiply, 100), "log_probability": np
 
 def grow(
     sources: list[ConceptData],
+    given_columns: list[str],
     calibration_data: ConceptData | None,
     settings: TreeSettings,
 ) -> MixedTree:
@@ -51,7 +52,10 @@ def grow(
     weights = class_weights_of(settings, classes, codes)
     leaf_size = leaf_size_of(settings, len(codes), len(classes))
 
-    encoders = [_read_encoder(data, _calibrate(calibration_data or data, settings), settings)]
+    rows, method, calibration = calibration_data or data, settings.calibration or "none", None
+    if method != "none" and rows.concepts is not None:
+        calibration = fit_calibration(method, rows.scores, rows.concepts, rows.scale, rows.schema)
+    encoders = [_read_encoder(data, calibration, settings)]
     encoders += [_read_encoder(joint, None, settings) for joint in sources[1:]]
     concepts = data.concepts
     if concepts is None:
@@ -69,6 +73,7 @@ def grow(
         class_weights=weights,
         ordinal=settings.ordinal,
     )
+    wanted = {prefix + name for prefix in ("", JOINT_PREFIX)[: len(sources)] for name in data.names}
     model = MixedTree(
         hard=hard,
         forest=hard.tree,
@@ -79,10 +84,12 @@ def grow(
         class_weights=weights,
         leaf_size=leaf_size,
         saw_true_concepts=data.concepts is not None,
+        input_columns=[name for name in given_columns if name in wanted],
+        given_columns=tuple(given_columns) if len(given_columns) > len(wanted) else None,
+        rows_digest=checks.rows_digest(data.scores),
         derived=data.derived if are_last(data.derived, data.schema) else (),
     )
-    forest = _grow_forest(model, sources, concepts, codes, settings)
-    model = replace(model, forest=forest, rows_digest=checks.rows_digest(data.scores))
+    model = replace(model, forest=_grow_forest(model, sources, concepts, codes, settings))
     return revision.limit(model, settings.max_tree_gain)
 
 
@@ -154,14 +161,6 @@ def _as_logits(encoder: Encoder, confidences: Floats) -> Floats:
 
 def _predicted_concepts(data: ConceptData, encoder: Encoder) -> Array:
     return np.ascontiguousarray(binarize(data.scores, data.scale, encoder.cut_schema))
-
-
-def _calibrate(data: ConceptData, settings: TreeSettings) -> Calibration | None:
-    if settings.calibration is None or settings.calibration == "none" or data.concepts is None:
-        return None
-    return fit_calibration(
-        settings.calibration, data.scores, data.concepts, data.scale, data.schema
-    )
 
 
 def _read_encoder(

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from conceptleak.data import arrays
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.head import AdaptedHead, LinearHead, adapt_head
+from conceptleak.data.head import LinearHead, adapt_head
 from conceptleak.data.labels import class_codes
 from conceptleak.data.predictions import named_columns
 from conceptleak.data.types import Array, Floats, Ints
@@ -59,9 +59,12 @@ class OwnHead:
         """(rows, classes) probabilities, and the index of each row's class."""
         if self.function is not None:
             head = adapt_head(self.function, rows)
-            if head.classes is None:
-                head = replace(head, classes=classes[np.argsort(self.order)])
-            return run(head, rows, classes, self.form)
+            stated = classes[np.argsort(self.order)] if head.classes is None else head.classes
+            probabilities, codes = _read(head(rows), stated, classes, self.form)
+            # An estimator's own decisions stand, whatever its probabilities.
+            if (decided := head.decisions(rows)) is not None:
+                codes = np.argsort(order_of(stated, classes))[class_codes(decided, stated)]
+            return probabilities, codes
         if rows.predictions is None:
             raise InputError(
                 "Some rows are on admitted paths, but the model holds no head to run on them.\n"
@@ -70,15 +73,6 @@ class OwnHead:
                 "model.admit(data, head=head, paths=model.admitted_paths_)."
             )
         return _read(rows.predictions, rows.prediction_classes, classes, self.form)
-
-
-def run(head: AdaptedHead, rows: ConceptData, classes: Array, form: Form) -> tuple[Floats, Ints]:
-    """As `OwnHead.answers`. An estimator's own decisions stand, whatever its probabilities."""
-    probabilities, codes = _read(head(rows), head.classes, classes, form)
-    if (decided := head.decisions(rows)) is not None:
-        assert head.classes is not None
-        codes = np.argsort(order_of(head.classes, classes))[class_codes(decided, head.classes)]
-    return probabilities, codes
 
 
 def form_of(outputs: Any, classes: Array, codes: Ints, order: Ints) -> Form:
@@ -95,31 +89,29 @@ def form_of(outputs: Any, classes: Array, codes: Ints, order: Ints) -> Form:
     return None if np.isin(values, classes).all() or _are_shares(values) else "logits"
 
 
-def as_linear(
-    head: AdaptedHead, given: Any, rows: ConceptData, classes: Array
-) -> LinearHead | None:
+def as_linear(own: OwnHead, rows: ConceptData, classes: Array) -> OwnHead:
     """The same head as plain weights, if there are such: a logistic regression has them.
 
-    `classes` are in the order of its outputs.
+    They are in the model's order of classes and in float64, so that live, saved and exported agree.
     """
-    if head.linear is not None:
-        run(head, rows, classes, "logits")  # It must have an output for each class.
-        return head.linear
-    if head.weight is None or not hasattr(given, "intercept_"):
-        return None
-    linear = LinearHead(head.weight, np.broadcast_to(given.intercept_, len(head.weight)))
-    shares, codes = run(head, rows, classes, None)
-    own_shares, own_codes = run(adapt_head(linear, rows), rows, classes, "logits")
-    has_same_shares = head.decide is None or np.allclose(shares, own_shares, atol=_ROUNDING)
-    return linear if has_same_shares and np.array_equal(codes, own_codes) else None
-
-
-def as_stored(head: LinearHead, order: Ints) -> LinearHead:
-    """In the model's order of classes and in float64, so that live, saved and exported agree."""
-    weight, bias = head.weight.astype(np.float64), head.bias.astype(np.float64)
+    head = adapt_head(own.function, rows)
+    if (linear := head.linear) is None:
+        if head.weight is None or not hasattr(own.function, "intercept_"):
+            return own
+        linear = LinearHead(head.weight, np.broadcast_to(own.function.intercept_, len(head.weight)))
+    # This also refuses weights that lack an output for each class.
+    shares, codes = replace(own, function=linear, form="logits").answers(rows, classes)
+    if head.linear is None:
+        own_shares, own_codes = own.answers(rows, classes)
+        has_same_shares = head.decide is None or np.allclose(own_shares, shares, atol=_ROUNDING)
+        if not (has_same_shares and np.array_equal(codes, own_codes)):
+            return own
+    weight, bias = linear.weight.astype(np.float64), linear.bias.astype(np.float64)
     if len(weight) == 1:  # It is the second class's.
         weight, bias = np.vstack([0 * weight, weight]), np.append(0.0, bias)
-    return LinearHead(weight[order], bias[order], head.reads)
+    stored = LinearHead(weight[own.order], bias[own.order], linear.reads)
+    extra = {} if head.parts == "scores" else own.extra
+    return replace(own, function=stored, form=None, order=np.sort(own.order), extra=extra)
 
 
 def _read(outputs: Any, stated: Array | None, classes: Array, form: Form) -> tuple[Floats, Ints]:

@@ -39,7 +39,7 @@ class MixedTree:
         uses: for each path, the encoder whose sub-tree it uses; or HARD; or HEAD if admitted.
         router: the encoder whose thresholded scores choose the path.
         vetoes: what the owner struck out, in words.
-        input_order: the columns of an unnamed array, where two encoders' came interleaved.
+        input_columns: `columns` in the order that `fit` got them, which an unnamed array has too.
         revisions: what each veto, budget and choice did, in order.
         derived: the rules behind the last concepts, which no encoder predicts.
         rows_digest: names the set of training rows.
@@ -57,8 +57,8 @@ class MixedTree:
     class_weights: Floats | None
     leaf_size: int
     saw_true_concepts: bool
+    input_columns: list[str]
     vetoes: tuple[str, ...] = ()
-    input_order: tuple[str, ...] | None = None
     revisions: tuple[Revision, ...] = ()
     derived: tuple[DerivedConcept, ...] = ()
     rows_digest: str | None = None
@@ -80,10 +80,6 @@ class MixedTree:
         return [*names, *(JOINT_PREFIX + name for name in names if len(self.encoders) > 1)]
 
     @property
-    def input_columns(self) -> list[str]:
-        return list(self.input_order or self.columns)
-
-    @property
     def encoder_names(self) -> list[str]:
         """The columns that each encoder must give."""
         return list(self.schema.names[: len(self.schema.names) - len(self.derived)])
@@ -92,12 +88,6 @@ class MixedTree:
     def feature_names(self) -> list[str]:
         """The raw features that the derived concepts read."""
         return list(dict.fromkeys(rule.column for rule in self.derived if rule.reads == "feature"))
-
-    def with_input_order(self, names: list[str] | None) -> MixedTree:
-        wanted = set(self.columns)
-        order = [name for name in names or () if name in wanted]
-        differs = order and order != self.columns and len(self.encoders) > 1
-        return replace(self, input_order=tuple(order)) if differs else self
 
     @cached_property
     def _merged(self) -> tuple[Tree, Ints]:
@@ -257,9 +247,6 @@ class MixedTree:
         column, threshold = int(self.tree.column[node]), float(self.tree.threshold[node])
         return self._leaky_condition(column, threshold, True)
 
-    def share_of_parent(self, node: int) -> float:
-        return float(self.tree.n_rows[node] / self.tree.n_rows[self.tree.parent[node]])
-
     def describe_paths(self) -> list[ModelPath]:
         tree, share_bits = self.tree, self.share_bits(self.tree)
         forest = self.forest
@@ -297,15 +284,15 @@ class MixedTree:
         return ENCODERS[self.uses[path]] if has_splits or self.is_recounted[path] else "hard"
 
     def _describe_split(self, node: int) -> LeakySplit:
-        above = self.upper_condition(node)
+        tree, above = self.tree, self.upper_condition(node)
         return LeakySplit(
             node=node,
             concept=above.concept,
             column=above.column,
             threshold=above.threshold,
             text=above.text,
-            n_rows=int(self.tree.n_rows[node]),
-            gain_bits=float(self.tree.gain_bits[node]),
+            n_rows=int(tree.n_rows[node]),
+            gain_bits=float(tree.gain_bits[node]),
             encoder=above.encoder,
-            share_above=self.share_of_parent(int(self.tree.branches_of(node)[1])),
+            share_above=float(tree.n_rows[tree.branches_of(node)[1]] / tree.n_rows[node]),
         )

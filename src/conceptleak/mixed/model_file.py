@@ -94,7 +94,6 @@ def store(model: MixedTree, parameters: Json) -> Json:
         classes=[_store_label(label) for label in model.classes.tolist()],
         class_type="str" if model.classes.dtype.kind == "U" else model.classes.dtype.name,
         encoders=[_store_encoder(encoder) for encoder in model.encoders],
-        input_columns=model.input_columns,
         hard_tree=model.hard.tree,
         subtrees=model.forest,
         head=model.head and replace(model.head, function=model.head.linear),
@@ -204,7 +203,7 @@ def _restore_model(stored: _ModelFile) -> MixedTree:
     order = stored.input_columns
     demand(sorted(order) == sorted(model.columns), "the input columns are not the model's")
     demand(set(order) <= set(stored.given_columns or order), "a given column is missing")
-    return model.with_input_order(order)
+    return model
 
 
 def _restore_head(stored: OwnHead, hard: HardTree, n_classes: int) -> OwnHead:

@@ -10,6 +10,7 @@ from conceptleak.data.schema import Concept
 from conceptleak.mixed.encoder import Encoder
 from conceptleak.mixed.model import MixedTree
 from conceptleak.mixed.onnx_builder import Graph, indices
+from conceptleak.trees.routing import columns_by_name
 
 
 def scores_from_logits(graph: Graph, model: MixedTree) -> list[str]:
@@ -73,7 +74,7 @@ def _derived_score(
 
 def level_of(graph: Graph, encoder: Encoder, concept: Concept, scores: str) -> str:
     """(rows, 1): the index of the level that the scores predict."""
-    columns = indices(sorted(concept.columns, key=encoder.schema.names.__getitem__))
+    columns = columns_by_name(concept, encoder.schema)
     candidates = graph.columns(scores, columns)
     if concept.is_binary:
         return graph.as_index(graph.add("Greater", candidates, encoder.cutoffs[columns]))

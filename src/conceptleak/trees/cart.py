@@ -23,7 +23,7 @@ def grow_cart(
         )
         column = columns[feature]
     else:
-        packed = np.ascontiguousarray(_pack_rows(concepts).T)
+        packed = _packed_columns(concepts)
         left, column, leaf_of_row = _grow(concepts, packed, codes, columns, leaf_size, criterion)
     never = np.zeros(len(left), dtype=np.bool_)
     n_classes = len(criterion.class_weights)
@@ -32,15 +32,12 @@ def grow_cart(
     )
 
 
-@kernel
-def _pack_rows(concepts: Array) -> Array:
+def _packed_columns(concepts: Array) -> Array:
     """Eight rows to a byte: a whole column then fits in the processor's cache while it is split."""
-    packed = np.zeros(((len(concepts) + 7) // 8, concepts.shape[1]), dtype=np.uint8)
-    for row in range(len(concepts)):
-        source, target, bit = concepts[row], packed[row >> 3], np.uint8(1 << (row & 7))
-        for column in range(len(source)):
-            target[column] |= source[column] * bit
-    return packed
+    packed = concepts[::8].copy()
+    for bit in range(1, 8):
+        packed[: len(concepts[bit::8])] |= concepts[bit::8] * np.uint8(1 << bit)
+    return np.ascontiguousarray(packed.T)
 
 
 @kernel
@@ -56,15 +53,13 @@ def _grow(
     spare = np.empty(n_rows, dtype=np.int64)
 
     # The smaller child goes first, so at most log2(rows) larger siblings wait with a histogram.
-    most_waiting = int(np.log2(n_rows)) + 2
-    waiting = np.empty((most_waiting, 3), dtype=np.int64)
-    # The last column counts all the rows of a class.
-    histograms = np.empty((most_waiting, n_classes, n_columns + 1), dtype=np.int32)
+    # Its last column counts all the rows of a class.
+    histograms = np.empty((int(np.log2(n_rows)) + 2, n_classes, n_columns + 1), dtype=np.int32)
     _count(concepts, codes, rows, histograms[0])
-    waiting[0, 0], waiting[0, 1], waiting[0, 2] = 0, 0, n_rows
-    top, n_nodes = 0, 1
-    while top >= 0:
-        node, start, stop = waiting[top, 0], waiting[top, 1], waiting[top, 2]
+    waiting, n_nodes = [(0, 0, n_rows)], 1
+    while waiting:
+        node, start, stop = waiting.pop()
+        top = len(waiting)
         column = NONE
         if stop - start >= 2 * leaf_size:
             column = _best_column(histograms[top], columns, leaf_size, criterion)
@@ -72,7 +67,6 @@ def _grow(
         if column == NONE:
             for index in range(start, stop):
                 leaf_of_row[rows[index]] = node
-            top -= 1
             continue
 
         middle = start + _partition(packed[column], rows[start:stop], spare)
@@ -83,12 +77,9 @@ def _grow(
         n_nodes += 2
         if large[2] - large[1] >= 2 * leaf_size:
             _count(concepts, codes, rows[small[1] : small[2]], histograms[top + 1])
-            for code in range(n_classes):
-                for index in range(n_columns + 1):
-                    histograms[top, code, index] -= histograms[top + 1, code, index]
-        for field in range(3):
-            waiting[top, field], waiting[top + 1, field] = large[field], small[field]
-        top += 1
+            histogram = histograms[top]
+            histogram -= histograms[top + 1]
+        waiting += [large, small]
     return left[:n_nodes], column_of_node[:n_nodes], leaf_of_row
 
 

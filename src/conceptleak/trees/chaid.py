@@ -118,12 +118,7 @@ def _best_split(
     best_log_p, best_statistic = np.inf, 0.0
     for concept in concepts:
         table = tables[first_rank[concept] : first_rank[concept] + n_levels[concept]]
-        if merges:
-            groups, statistic, log_p = merge_levels(table, is_ordinal[concept], leaf_size)
-        else:
-            is_present = table.sum(axis=1) > 0
-            groups = np.where(is_present, np.cumsum(is_present) - 1, NONE)
-            statistic, log_p = pearson(table)
+        groups, statistic, log_p = merge_levels(table, is_ordinal[concept], leaf_size, merges)
         tied = log_p <= best_log_p + _TIE
         better = log_p < best_log_p - _TIE or (tied and statistic > best_statistic + _TIE)
         if better and log_p <= math.log(ALPHA):
@@ -132,69 +127,56 @@ def _best_split(
 
 
 @kernel
-def merge_levels(table: Floats, is_ordinal: bool, leaf_size: int) -> tuple[Ints, float, float]:
-    """Merge the rows of a table of levels by classes.
+def merge_levels(
+    table: Floats, is_ordinal: bool, leaf_size: int, merges: bool = True
+) -> tuple[Ints, float, float]:
+    """Merge the rows of a table of levels by classes, in place.
 
     Gives each level's group (NONE for an empty level), X², and the adjusted log p.
     """
-    merged = table.copy()
-    group = np.full(len(table), NONE)
-    n_present = 0
-    for level in range(len(table)):
-        if table[level].sum() > 0:
-            group[level] = level
-            n_present += 1
-
-    n_groups = n_present
-    while n_groups > 1:
-        first, second, log_p = _most_alike(merged, is_ordinal, NONE)
-        if n_groups == 2 or log_p <= math.log(ALPHA):
+    sizes, group = np.array([row.sum() for row in table]), np.arange(len(table))
+    n_groups = n_present = int(np.count_nonzero(sizes))
+    while merges and n_groups > 1:
+        first, second, log_p = NONE, NONE, -np.inf
+        if n_groups > 2:
+            first, second, log_p = _most_alike(table, sizes, is_ordinal, NONE)
+        if log_p <= math.log(ALPHA):
             smallest, least = NONE, float(leaf_size)
-            for level in range(len(merged)):
-                if 0 < merged[level].sum() < least:
-                    smallest, least = level, merged[level].sum()
+            for level, size in enumerate(sizes):
+                if 0 < size < least:
+                    smallest, least = level, size
             if smallest == NONE:
                 break
-            first, second, log_p = _most_alike(merged, is_ordinal, smallest)
-        for code in range(merged.shape[1]):
-            merged[first, code] += merged[second, code]
-            merged[second, code] = 0
-        for level in range(len(group)):
-            if group[level] == second:
-                group[level] = first
+            first, second, log_p = _most_alike(table, sizes, is_ordinal, smallest)
+        table[first] += table[second]
+        sizes[first] += sizes[second]
+        table[second] = sizes[second] = 0
+        group[group == second] = first
         n_groups -= 1
 
-    # A group is named after its first level, which so gets its final number before the others.
-    n_numbered = 0
-    for level in range(len(group)):
-        if group[level] == level:
-            group[level] = n_numbered
-            n_numbered += 1
-        elif group[level] != NONE:
-            group[level] = group[group[level]]
+    # A group's rows are all at its first level, whose order so numbers the groups.
+    for level, home in enumerate(group):
+        group[level] = np.count_nonzero(sizes[:home]) if sizes[home] else NONE
     if n_groups < 2:
         return group, 0.0, 0.0
-    statistic, log_p = pearson(merged)
+    statistic, log_p = pearson(table)
     return group, statistic, log_p + log_bonferroni(n_present, n_groups, is_ordinal)
 
 
 @kernel
-def _most_alike(table: Floats, is_ordinal: bool, including: int) -> tuple[int, int, float]:
+def _most_alike(
+    table: Floats, sizes: Floats, is_ordinal: bool, including: int
+) -> tuple[int, int, float]:
     """The permitted pair of rows with the largest p, one of them `including` unless it is NONE."""
     best_first, best_second, best_log_p = NONE, NONE, -np.inf
     pair = np.empty((2, table.shape[1]))
-    for first in range(len(table)):
-        if table[first].sum() == 0:
-            continue
-        for second in range(first + 1, len(table)):
-            if table[second].sum() == 0:
-                continue
+    present = np.flatnonzero(sizes)
+    for place, first in enumerate(present):
+        for second in present[place + 1 : place + 2 if is_ordinal else len(present)]:
             if including in (NONE, first, second):
                 for code in range(table.shape[1]):
                     pair[0, code], pair[1, code] = table[first, code], table[second, code]
                 log_p = pearson(pair)[1]
                 if log_p > best_log_p + _TIE:
-                    best_first, best_second, best_log_p = first, second, log_p
-            if is_ordinal:
-                break
+                    best_first, best_second, best_log_p = int(first), int(second), log_p
     return best_first, best_second, best_log_p

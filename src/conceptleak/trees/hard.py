@@ -57,8 +57,8 @@ class HardTree:
         return asked
 
     def conditions(self, path: int) -> list[HardCondition]:
-        steps = rules.conditions_of(self.tree, self._edges, int(self.path_nodes[path]))
-        return [step for step in steps if step.kind == "hard"]
+        steps = rules.deciding_steps(self.tree, self._edges, int(self.path_nodes[path]))
+        return [edge for step in steps if isinstance(edge := self._edges[step], HardCondition)]
 
     def rule(self, path: int) -> str:
         return rule_text(self.conditions(path))

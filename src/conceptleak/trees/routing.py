@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conceptleak.data.compiled import kernel
-from conceptleak.data.schema import ConceptSchema
+from conceptleak.data.schema import Concept, ConceptSchema
 from conceptleak.data.types import Array, Bools, Floats, Ints
 from conceptleak.trees.tree import NONE, Tree
 
@@ -13,22 +13,26 @@ from conceptleak.trees.tree import NONE, Tree
 _FEW_ROWS = 50_000
 
 
-def level_type(schema: ConceptSchema) -> np.dtype[np.generic]:
-    """The smallest type that holds the index of any concept's level."""
-    return np.min_scalar_type(max(len(concept.levels) for concept in schema.concepts))
+def levels_of(concepts: Array, schema: ConceptSchema, scores: Floats | None = None) -> Array:
+    """(rows, concepts) level indices, from (rows, columns) zeros and ones.
 
-
-def levels_of(concepts: Array, schema: ConceptSchema) -> Array:
-    """(rows, concepts) level indices, from (rows, columns) zeros and ones."""
+    With `scores`, a categorical concept is at its highest one. A tie goes to the first by name.
+    """
     concepts = np.ascontiguousarray(concepts, dtype=np.uint8)
     if not schema.categorical:
         return concepts
     firsts = [concept.columns[0] for concept in schema.concepts]
-    levels = np.ascontiguousarray(concepts[:, firsts], dtype=level_type(schema))
+    narrowest = np.min_scalar_type(max(len(concept.levels) for concept in schema.concepts))
+    levels = concepts.take(firsts, axis=1).astype(narrowest)
     for concept in schema.categorical:
-        index = schema.concept_of_column[concept.columns[0]]
-        levels[:, index] = concepts[:, list(concept.columns)].argmax(axis=1)
+        columns = columns_by_name(concept, schema)
+        winners = (concepts if scores is None else scores).take(columns, axis=1).argmax(axis=1)
+        levels[:, schema.concept_of_column[columns[0]]] = schema.level_of_column[columns][winners]
     return levels
+
+
+def columns_by_name(concept: Concept, schema: ConceptSchema) -> Ints:
+    return np.array(sorted(concept.columns, key=schema.names.__getitem__))
 
 
 def route(

@@ -70,10 +70,6 @@ def deciding_steps(tree: Tree, edges: Sequence[Condition | None], node: int) -> 
     return list(steps.values())
 
 
-def conditions_of(tree: Tree, edges: Sequence[Condition | None], node: int) -> list[Condition]:
-    return [edge for step in deciding_steps(tree, edges, node) if (edge := edges[step])]
-
-
 def describe_nodes(
     tree: Tree,
     schema: ConceptSchema,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -161,18 +161,10 @@ def from_pairs(
 
 def concatenate(first: Tree, second: Tree) -> Tree:
     """One forest with the trees of both."""
-    offset = len(first)
-    return Tree(
-        parent=np.append(
-            first.parent, np.where(second.parent == NONE, NONE, second.parent + offset)
-        ),
-        concept=np.append(first.concept, second.concept),
-        column=np.append(first.column, second.column),
-        threshold=np.append(first.threshold, second.threshold),
-        n_branches=np.append(first.n_branches, second.n_branches),
-        branches=np.append(first.branches, second.branches + offset),
-        counts=np.concatenate([first.counts, second.counts]),
-    )
+    parent = np.where(second.parent == NONE, NONE, second.parent + len(first))
+    moved = replace(second, parent=parent, branches=second.branches + len(first))
+    pairs = ((getattr(first, part.name), getattr(moved, part.name)) for part in fields(Tree))
+    return Tree(*map(np.concatenate, pairs))
 
 
 def graft(stock: Tree, leaves: Ints, forest: Tree, roots: Ints) -> tuple[Tree, Ints]:
