@@ -28,7 +28,7 @@ def torch():
 
 
 def assert_is_head(reference, weight=WEIGHT, bias=BIAS):
-    head, line = read_head(reference, n_columns={3}, names=NAMES)
+    head, line = read_head(reference, NAMES)
     np.testing.assert_allclose(head.weight, weight, rtol=1e-6)
     np.testing.assert_allclose(head.bias, bias, rtol=1e-6)
     return line
@@ -36,7 +36,7 @@ def assert_is_head(reference, weight=WEIGHT, bias=BIAS):
 
 def refusal(reference):
     with pytest.raises(cl.InputError) as raised:
-        read_head(reference, n_columns={3}, names=NAMES)
+        read_head(reference, NAMES)
     return str(raised.value)
 
 
@@ -75,8 +75,8 @@ def test_a_weight_and_a_bias_under_their_usual_keys(keys):
 def test_what_is_written_is_read_back():
     write_head("head.npz", LinearHead(WEIGHT, BIAS, reads="probabilities"))
     assert_is_head("head.npz")
-    assert read_head("head.npz", n_columns={3})[0].reads == "probabilities"
-    assert read_head("head.npz", reads="logits", n_columns={3})[0].reads == "logits"
+    assert read_head("head.npz", NAMES)[0].reads == "probabilities"
+    assert read_head("head.npz", NAMES, reads="logits")[0].reads == "logits"
 
 
 @pytest.mark.parametrize("end", ["", "_sparse_roberta", "@NEC=5"])
@@ -111,7 +111,7 @@ def test_a_saved_estimator_gives_its_own_decisions():
     joblib.dump(fitted, "head.joblib")
     Path("head.pkl").write_bytes(pickle.dumps(fitted))
     for path in ("head.joblib", "head.pkl"):
-        head = read_head(path, n_columns={3})[0]
+        head = read_head(path, NAMES)[0]
         np.testing.assert_allclose(
             LOGITS @ head.weight[0] + head.bias, fitted.decision_function(LOGITS)
         )
@@ -187,10 +187,18 @@ def test_damaged_heads_give_a_message_or_a_valid_head(torch, kind):
             content[at : at + random.integers(1, 3)] = random.bytes(random.choice([0, 1, 1, 1, 4]))
         path.write_bytes(content)
         try:
-            head = read_head(path, n_columns={3}, names=NAMES)[0]
+            head = read_head(path, NAMES)[0]
         except cl.InputError:
             n_refused += 1
         else:
             assert head.weight.shape == (len(head.bias), 3)
             assert np.isfinite(head.weight).all()
     assert n_refused >= 10
+
+
+@pytest.mark.parametrize(
+    ("width", "takes"), [(3, "scores."), (32, "extra values."), (35, "scores and extra values.")]
+)
+def test_the_summary_says_what_the_head_takes(width, takes):
+    np.savez("head.npz", weight=np.ones((5, width)))
+    assert read_head("head.npz", NAMES, 32)[1].endswith(f"{width} columns of {takes}")

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import csv
 import textwrap
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import Switch, wrote
-from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
-from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.cli.common import Switch, as_flags, wrote
+from conceptleak.cli.inputs import HeadReads, InputOptions, read_head_for, read_input
 from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import counted, printable
@@ -40,7 +39,7 @@ def annotate(
     disputed: Switch = False,
     rows: int | None = None,
     head: str | None = None,
-    head_reads: HeadReads | None = None,
+    head_reads: HeadReads = None,
     seed: int = 0,
     force: Switch = False,
     options: SheetInputOptions = SheetInputOptions(),
@@ -57,14 +56,11 @@ def annotate(
         rows: How many rows, drawn at random: by default 200, or all the disputed ones.
         head: A file with the weight and bias of the model's linear head. Without one, the
             concepts are those that a sparse head would use.
-        head_reads: What the head takes: the scores as they are (the default), or their
-            probabilities or logits.
         seed: The same seed gives the same sheet.
         force: Replace the file even if it holds annotations.
     """
     from conceptleak.auditing.settings import check_settings
     from conceptleak.auditing.sheet import choose_sheet
-    from conceptleak.io.options import ReadOptions
     from conceptleak.io.write import write_table
 
     n_concepts = None
@@ -73,7 +69,7 @@ def annotate(
     if out.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(f"Cannot write a sheet as {out}. End the name in .csv or .tsv.")
     check_settings(None, seed, None, ("", "--seed", ""))
-    check_outputs([out], [*options.paths(files), head_file(head)], kind=(), force=True)
+    check_outputs([out], options.paths(*files, head), kind=(), force=True)
 
     data = read_input(files, options)
     its_head = read_head_for(data, head, head_reads)
@@ -85,16 +81,14 @@ def annotate(
     wrote(out)
 
     # Other truth would be read in a first sheet's place if it came first, or --concepts named it.
-    flags = ReadOptions(
-        **asdict(options if disputed else replace(options, concepts=None))
-    ).as_flags()
+    flags = (options if disputed else replace(options, concepts=None)).as_flags()
     flags = [*flags, "--rechecked", str(out)] if disputed else ["--truth", str(out), *flags]
     which = (
         "to look at again" if disputed else f"that {'the' if head else 'a sparse'} head uses most"
     )
     for paragraph in _instructions(sheet, which):
         print(textwrap.fill(printable(paragraph), 100), end="\n\n")
-    print("Then:", command("audit", *files, *head_flags(head, head_reads), *flags))
+    print("Then:", command("audit", *files, *as_flags(head=head, head_reads=head_reads), *flags))
 
 
 def _keys(data: ConceptData, rows: Ints) -> dict[str, Array]:

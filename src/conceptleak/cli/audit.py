@@ -6,9 +6,8 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Switch, json_file
-from conceptleak.cli.heads import HeadReads, head_file, head_flags, read_head_for
-from conceptleak.cli.inputs import InputOptions, read_input, read_training
+from conceptleak.cli.common import Force, JsonTarget, Switch, as_flags, json_file, tell
+from conceptleak.cli.inputs import HeadReads, InputOptions, read_head_for, read_input
 from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
 from conceptleak.io.outputs import check_outputs
@@ -31,14 +30,14 @@ def audit(
     images: Path | None = None,
     phrases: str | None = None,
     phrase_model: str | None = None,
-    head_reads: HeadReads | None = None,
+    head_reads: HeadReads = None,
     train: Path | None = None,
     model: Path | None = None,
     other_scores: Switch = False,
     max_rows: int = _MAX_ROWS,
     seed: int = 0,
     jobs: int = -1,
-    force: Switch = False,
+    force: Force = False,
 ) -> int:
     """Say whether a model leaks, how much rests on that, what it is, and whether it hurts.
 
@@ -60,20 +59,18 @@ def audit(
             and a page shows its examples.
         phrases: More candidates, scored on the images: a file with a phrase a line, or "default".
         phrase_model: The image-text model that scores the phrases, in place of SigLIP.
-        head_reads: What the head takes: the scores as they are (the default), or their
-            probabilities or logits.
         train: Other rows for the probes to learn from, such as the encoder's training rows.
         model: A saved mixed tree, to audit its own paths.
         other_scores: Also compute CTL, ICL, OIS, NIS and the purity matrix.
         max_rows: Past this many rows, every measure uses a random sample.
         seed: The same seed gives the same result.
         jobs: How many cores to use; -1 is all of them.
-        force: Replace files that are not earlier outputs of this command.
     """
     from conceptleak.auditing.audit import audit as run_audit
     from conceptleak.auditing.gates import gates
     from conceptleak.auditing.settings import check_settings
     from conceptleak.io.images import check_folder
+    from conceptleak.io.predictions.companions import read_training_rows
     from conceptleak.loading import load_model
 
     _check_limit("--fail-above", fail_above, math.inf, "a number of bits, 0 or more")
@@ -83,28 +80,21 @@ def audit(
     is_page = check_report(out) == "html"
     if images is not None:
         check_folder(images)
-    inputs = [*options.paths([*files, *filter(None, [train])]), model, head_file(head)]
-    inputs.append(Path(phrases) if phrases else None)
+    inputs = options.paths(*files, train, model, head, phrases)
     check_outputs([out, json_file(json)], inputs, kind="audit", force=force)
 
     fitted = None if model is None else load_model(model)
     data = read_input(files, options)
     # The commands that a report suggests repeat whatever changes the findings.
-    changing: dict[str, object] = {
-        "--train": train,
-        "--model": model,
-        "--images": images,
-        "--phrases": phrases,
-    }
-    changing |= {"--phrase-model": phrase_model, "--seed": seed or None}
-    changing |= {"--max-rows": None if max_rows == _MAX_ROWS else max_rows}
-    flags = {
-        "head_options": head_flags(head, head_reads),
-        "audit_options": [str(word) for pair in changing.items() if pair[1] for word in pair],
-    }
+    changing = as_flags(train=train, model=model, images=images, phrases=phrases)
+    changing += as_flags(phrase_model=phrase_model, seed=seed)
+    changing += as_flags(max_rows=None if max_rows == _MAX_ROWS else max_rows)
+    flags = {"head_options": as_flags(head=head, head_reads=head_reads), "audit_options": changing}
     data = replace(data, source=data.source | {key: words for key, words in flags.items() if words})
     linear_head = read_head_for(data, head, head_reads)
-    training = read_training(train, options) if train else None
+    training = read_training_rows(train, options) if train else None
+    said = training.source["summary"] if training else []
+    tell(*said)
     result = run_audit(
         data,
         head=linear_head,
@@ -125,7 +115,7 @@ def audit(
     # The answer above them has already said why there is no verdict.
     lines = [line.replace(f" {result.inconclusive_reason}", "") for line in lines]
     # What was said of the head takes two lines at most.
-    said = [*(training.source["summary"] if training else ()), *["head"] * 2 * bool(head)]
+    said = [*said, *["head"] * 2 * bool(head)]
     deliver(result, out, json, images if is_page else None, full=verbose, gates=lines, said=said)
     # A failure outranks a figure that cannot be had.
     worst = max(rulings, key=lambda ruling: ruling.severity, default=None)

@@ -19,6 +19,7 @@ from conceptleak.io.refusals import REPEATED, as_words, flag_of
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+Force = Annotated[Switch, Parameter(help="Replace files that this command did not write.")]
 JsonTarget = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 STANDARD_OUTPUT = "-"
@@ -52,6 +53,11 @@ def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
     return parsed
 
 
+def as_flags(**values: object) -> list[str]:
+    """The words that repeat these arguments in another command. Those that are unset go."""
+    return [word for name in values if values[name] for word in (flag_of(name), str(values[name]))]
+
+
 def number(text: str, flag: str) -> float:
     try:
         return float(text)
@@ -77,5 +83,11 @@ def emit_json(target: str | None, content: Any) -> None:
         wrote(target)
 
 
+def tell(*lines: str) -> None:
+    """Print on standard error, where it does not mix with a result."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
 def wrote(path: object) -> None:
-    print(f"Wrote {printable(path)}", file=sys.stderr)
+    tell(f"Wrote {path}")

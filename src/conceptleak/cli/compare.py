@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from conceptleak.cli.common import JsonTarget, Repeated, Switch, json_file
-from conceptleak.cli.heads import HeadReads, head_file, read_head_for
-from conceptleak.cli.inputs import InputOptions, read_input
+from conceptleak.cli.common import Force, JsonTarget, Repeated, json_file
+from conceptleak.cli.inputs import HeadReads, InputOptions, read_head_for, read_input
 from conceptleak.cli.results import Verbose, check_report, deliver
 from conceptleak.data.errors import InputError
 from conceptleak.io.outputs import check_outputs, has_columns
@@ -20,12 +19,12 @@ def compare(
     name: Repeated = (),
     method: Repeated = (),
     head: Repeated = (),
-    head_reads: HeadReads | None = None,
+    head_reads: HeadReads = None,
     baseline: str | None = None,
     columns: str | None = None,
     out: Path | None = None,
     json: JsonTarget = None,
-    force: Switch = False,
+    force: Force = False,
     verbose: Verbose = False,
     max_rows: int = 50_000,
     seed: int = 0,
@@ -39,12 +38,10 @@ def compare(
         name: What to call a model; give it once for each, in order. By default, the files' names.
         method: The method that a model is a training seed of; give it once for each, in order.
         head: A file with a model's linear head; give it once for each, in order.
-        head_reads: What the heads take: the scores as they are, or their probabilities or logits.
         baseline: The model or method to test each other against. By default, every pair.
         columns: The table's measures, with commas, such as auc,concept_accuracy,reliance.auc,bits.
         out: Write a report (.html, .md), a table (.tex, .csv), or a chart (.svg, .pdf, .png).
         json: Write the findings as JSON. With -, standard output holds the JSON alone.
-        force: Replace files that are not earlier comparisons.
         verbose: Print every difference, path and concept.
         max_rows: Past this many rows, probes and tests use a random sample.
         seed: The same seed gives the same result.
@@ -65,7 +62,7 @@ def compare(
     check_report(out, tables=True)
     check_outputs(
         [out, json_file(json)],
-        [*options.paths(files), *map(head_file, head)],
+        options.paths(*files, *head),
         kind="comparison",
         force=force,
         is_earlier_table=has_columns("method,baseline,measure,estimate,low,high,p_value,spread.*"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Repeated, Switch, json_file
+from conceptleak.cli.common import Force, JsonTarget, Repeated, json_file
 from conceptleak.cli.features import read_candidates
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
@@ -20,7 +20,7 @@ def control(
     json: JsonTarget = None,
     draws: int = 19,
     seed: int = 0,
-    force: Switch = False,
+    force: Force = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Say whether as many random concepts predict the label as well.
@@ -35,16 +35,14 @@ def control(
         json: Write the result as JSON. With -, standard output holds the JSON alone.
         draws: How many sets of random concepts. The least p-value is 1 / (draws + 1).
         seed: Seeds the random concepts and the folds.
-        force: Replace files that this command did not write.
     """
     import numpy as np
 
     from conceptleak.remedies.random_concepts import random_concept_control
 
     check_report(out)
-    check_outputs(
-        [out, json_file(json)], [*options.paths(files), features], kind="control", force=force
-    )
+    inputs = options.paths(*files, features)
+    check_outputs([out, json_file(json)], inputs, kind="control", force=force)
     data = read_rows(files, options)
     table = np.column_stack(list(read_candidates(features, data, options.id, skip).values()))
     deliver(random_concept_control(data, table, n_draws=draws, random_state=seed), out, json)

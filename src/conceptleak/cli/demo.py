@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
 from conceptleak.cli.audit import audit
-from conceptleak.cli.common import Switch
+from conceptleak.cli.common import Force, tell
 from conceptleak.data.commands import command
 from conceptleak.data.errors import InputError
 from conceptleak.data.progress import say
-from conceptleak.data.text import printable
 from conceptleak.io.outputs import check_outputs, has_columns
 
 _FILES = ("predictions.csv", "fit.csv", "test.csv", "head.npz", "report.html", "audit.json")
@@ -18,7 +16,7 @@ _FILES = ("predictions.csv", "fit.csv", "test.csv", "head.npz", "report.html", "
 _OWN_COLUMNS = r".*,top_heavy_logit,.*,has_loop_logit(,.*)?"
 
 
-def demo(*, out: Path = Path("conceptleak-demo"), force: Switch = False) -> None:
+def demo(*, out: Path = Path("conceptleak-demo"), force: Force = False) -> None:
     """Audit a small encoder that is trained on the spot.
 
     Measures shape concepts on scikit-learn's handwritten digits, trains an encoder on the
@@ -27,7 +25,6 @@ def demo(*, out: Path = Path("conceptleak-demo"), force: Switch = False) -> None
 
     Args:
         out: The folder to write to.
-        force: Replace files there that an earlier demo did not write.
     """
     from conceptleak.datasets.demo import N_TRAINING_ROWS, demo_model
     from conceptleak.io.heads import write_head
@@ -47,16 +44,12 @@ def demo(*, out: Path = Path("conceptleak-demo"), force: Switch = False) -> None
     for earlier in (report, findings):
         earlier.unlink(missing_ok=True)
     audit(predictions, head=str(head_file), out=report, json=str(findings))
-    print(
-        f"\nOpen {printable(report)} in a browser. {printable(predictions)} shows the layout for "
-        f"your own model.\nAlso try: {command('fit', str(to_fit), '--out', 'model.json')}",
-        file=sys.stderr,
-    )
+    tell("", f"Open {report} in a browser. {predictions} shows the layout for your own model.")
+    tell(f"Also try: {command('fit', to_fit, '--out', 'model.json')}")
 
 
 def _check_folder(files: list[Path], force: bool) -> None:
     """An audit or a head counts as an earlier demo's only beside that demo's predictions."""
-
     check_outputs(
         files, [], kind=("demo", "audit"), force=force, is_earlier_table=has_columns(_OWN_COLUMNS)
     )

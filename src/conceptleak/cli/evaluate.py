@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from conceptleak.cli import common
-from conceptleak.cli.common import JsonTarget, Switch
+from conceptleak.cli.common import Force, JsonTarget, Switch
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.model_files import check_reports, open_model
+from conceptleak.cli.model_files import open_model
 from conceptleak.cli.results import Verbose, check_report, render, screen
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import InputError
+from conceptleak.io.outputs import check_outputs
 
 _KINDS = ("evaluation", "frontier", "interventions", "model")
 
@@ -32,7 +33,7 @@ def evaluate(
     train_joint: Path | None = None,
     features: Path | None = None,
     seed: int = 0,
-    force: Switch = False,
+    force: Force = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Score a mixed tree, and measure its reliance.
@@ -54,7 +55,6 @@ def evaluate(
         features: The table of features that the model's accepted proposals read. By default, the
             file of scores itself.
         seed: Seeds the random order of corrections.
-        force: Replace the outputs, whatever they hold.
     """
     from conceptleak.studies.frontier import frontier as find_frontier
     from conceptleak.studies.interventions import intervention_curves
@@ -64,8 +64,8 @@ def evaluate(
         raise InputError(
             f"{out} holds one chart. Ask for --frontier or --interventions, or end it in .html."
         )
-    inputs = [model, *options.paths(files), train, joint, train_joint, features]
-    check_reports([out, common.json_file(json)], inputs, _KINDS, force)
+    inputs = options.paths(model, *files, train, joint, train_joint, features)
+    check_outputs([out, common.json_file(json)], inputs, kind=_KINDS, force=force)
     fitted = open_model(model)
     data = read_for_model(files, options, fitted, joint=joint, features=features)
     training = None

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from conceptleak.cli import common
-from conceptleak.cli.common import JsonTarget, Repeated, Switch
+from conceptleak.cli.common import Force, JsonTarget, Repeated
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.model_files import check_reports, open_model
+from conceptleak.cli.model_files import open_model
 from conceptleak.cli.results import check_report, render
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.text import printable
+from conceptleak.io.outputs import check_outputs
 
+_KINDS = ("model", "explanations")
 _ROWS_ON_SCREEN = 20
 
 
@@ -28,7 +30,7 @@ def explain(
     out: Path | None = None,
     json: JsonTarget = None,
     images: Path | None = None,
-    force: Switch = False,
+    force: Force = False,
     source: PredictionOptions = PredictionOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -46,7 +48,6 @@ def explain(
             leaky path's scores and examples to it.
         json: Write the model's description, or the rows' explanations, as JSON; - prints it alone.
         images: A folder of the rows' images, to show the examples in the page.
-        force: Replace the outputs, whatever they hold.
     """
     from conceptleak.data.arrays import plain
     from conceptleak.mixed.classifier import description_of
@@ -56,8 +57,8 @@ def explain(
         raise InputError(f"--limit is {limit}. Give a number of rows, 1 or more.")
     if not files and (row or row_number or images or source != PredictionOptions()):
         raise InputError("There are no rows to explain. Name their file after the model.")
-    inputs = [model, *options.paths(files), *source.paths()]
-    check_reports([out, common.json_file(json)], inputs, ("model", "explanations"), force)
+    inputs = options.paths(model, *files, *source.paths())
+    check_outputs([out, common.json_file(json)], inputs, kind=_KINDS, force=force)
     fitted = open_model(model)
     data, corrections = source.read(files, options, fitted) if files else (None, None)
     if out is not None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, wrote
-from conceptleak.cli.model_files import check_reports
+from conceptleak.cli.common import Force, wrote
+from conceptleak.cli.results import render
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.io.outputs import check_outputs
 
@@ -21,7 +21,7 @@ def export(
     images: Path | None = None,
     encoder: Path | None = None,
     joint: Path | None = None,
-    force: Switch = False,
+    force: Force = False,
 ) -> None:
     """Write a mixed tree as ONNX, a drawing or a page.
 
@@ -35,9 +35,7 @@ def export(
         encoder: The folder that train wrote. The ONNX file then holds the encoder too, and takes
             raw features or pixels.
         joint: The joint encoder's folder, if the tree was fitted on two encoders.
-        force: Replace --out, whatever it holds.
     """
-    from conceptleak.cli.results import render
     from conceptleak.loading import load, load_model
     from conceptleak.mixed.classifier import MixedTreeClassifier, kept_in
     from conceptleak.report.rendering import check_format
@@ -48,7 +46,7 @@ def export(
         result = load(model)
         is_model = isinstance(result, MixedTreeClassifier)
         result = kept_in(result, model) if is_model else result
-        check_reports([out], [model], ["model" if is_model else result.kind], force)
+        check_outputs([out], [model], kind="model" if is_model else result.kind, force=force)
         render(result if target is None else _target(result, target), images=images).save(
             out, path=path
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,9 +10,8 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Group, Parameter
 
-from conceptleak.cli.common import Repeated
+from conceptleak.cli.common import Repeated, tell
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
@@ -27,7 +25,7 @@ def read_feature_columns(
     from conceptleak.io.tables.features import read_features_table
 
     columns, summary = read_features_table(path, data, id_column, needs_ids=needs_ids)
-    print(printable(summary), file=sys.stderr)
+    tell(summary)
     return columns
 
 
@@ -73,8 +71,7 @@ def read_candidates(
 
     answers = [name for name, values in columns.items() if is_answer(values)]
     if answers:
-        line = f"Left out, as the label, a true concept or a score: {quoted(answers)}."
-        print(printable(line), file=sys.stderr)
+        tell(f"Left out, as the label, a true concept or a score: {quoted(answers)}.")
     if len(answers) == len(columns):
         raise InputError(f"{path} has no other numeric column. Name a table of the raw features.")
     return {name: values for name, values in columns.items() if name not in answers}
@@ -123,5 +120,5 @@ class AcceptOptions:
                 )
             truth = columns[name] if proposal.kind == "examples" else None
             data = proposal.accept(data, columns, name=name or None, truth=truth)
-            print(printable(f"Accepted: {proposal.name}"), file=sys.stderr)
+            tell(f"Accepted: {proposal.name}")
         return data

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import Switch
+from conceptleak.cli.common import Force
 from conceptleak.cli.features import AcceptOptions
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_files import save_and_show
@@ -12,7 +12,7 @@ from conceptleak.cli.model_options import ModelOptions
 from conceptleak.cli.results import Verbose
 from conceptleak.cli.rows import beside_joint, flags_to_remember, read_training_rows
 from conceptleak.data.errors import InputError
-from conceptleak.io.outputs import check_outputs
+from conceptleak.io.outputs import SAVED_MODEL, check_outputs
 
 
 def fit(
@@ -21,9 +21,9 @@ def fit(
     min_samples_leaf: int | str = "auto",
     joint: Path | None = None,
     verbose: Verbose = False,
-    force: Switch = False,
+    force: Force = False,
     tree: ModelOptions = ModelOptions(),
-    new: AcceptOptions | None = None,
+    new: AcceptOptions = AcceptOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
     """Fit a mixed tree: hard rules, and the leakage that you admit.
@@ -35,15 +35,13 @@ def fit(
         joint: A joint encoder's scores for the same rows. Sub-trees are then grown on both
             encoders.
         verbose: Also list every path, and the whole tree.
-        force: Replace --out, whatever it holds.
     """
     from conceptleak.mixed.classifier import remember_reading
     from conceptleak.mixed.model_file import check_name
 
     check_name(out)
-    new = new or AcceptOptions()
-    inputs = [*options.paths(files), joint, tree.calibration_file, new.accept, new.features]
-    check_outputs([out], inputs, kind="model", force=force)
+    inputs = options.paths(*files, joint, tree.calibration_file, new.accept, new.features)
+    check_outputs([out], inputs, kind=("model", SAVED_MODEL), force=force)
     if new.accept is not None and (joint or tree.calibration_file):
         raise InputError(
             "--accept takes one encoder's rows. Leave out --joint and --calibration-file."

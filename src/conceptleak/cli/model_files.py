@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conceptleak.cli.common import wrote
 from conceptleak.cli.results import render
-from conceptleak.data.errors import ConceptLeakWarning, InputError
-from conceptleak.io.outputs import check_outputs
+from conceptleak.data.errors import ConceptLeakWarning
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
@@ -23,19 +21,6 @@ def open_model(file: Path) -> MixedTreeClassifier:
     from conceptleak.mixed.classifier import kept_in
 
     return kept_in(load_model(file), file)
-
-
-def check_reports(
-    outputs: Sequence[Path | None], inputs: Sequence[Path | None], kinds: Sequence[str], force: bool
-) -> None:
-    """A model's report is of the model's own kind, but may not take a saved model's place."""
-    check_outputs(outputs, inputs, kind=kinds, force=force)
-    for path in filter(None, outputs):
-        if not force and path.is_file() and b'"hard_tree": {' in path.read_bytes():
-            raise InputError(
-                f"{path} is a saved model, and would be lost.\n"
-                "Choose another output, or add --force to replace it."
-            )
 
 
 def save_and_show(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, wrote
+from conceptleak.cli.common import Force, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
+from conceptleak.data.text import counted
 from conceptleak.io.outputs import check_outputs, has_columns
 
 _OURS = r"id,prediction,probability_.*,changed_by_leakage(,uses_head,rule_agrees)?(,row_number)?"
@@ -17,7 +18,7 @@ def predict(
     /,
     *files: Path,
     out: Path,
-    force: Switch = False,
+    force: Force = False,
     source: PredictionOptions = PredictionOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -31,16 +32,14 @@ def predict(
         model: A saved mixed tree.
         files: Concept scores. Columns are matched to the model's by name, and no truth is needed.
         out: The table to write: .csv, .tsv, .jsonl or .parquet.
-        force: Replace --out, whatever it holds.
     """
     import numpy as np
 
     from conceptleak.io.write import table_format, write_table
     from conceptleak.loading import load_model
-    from conceptleak.report.words import counted
 
     table_format(out)
-    inputs = [model, *options.paths(files), *source.paths()]
+    inputs = options.paths(model, *files, *source.paths())
     check_outputs([out], inputs, kind="predict", force=force, is_earlier_table=has_columns(_OURS))
     fitted = load_model(model)
     data, corrections = source.read(files, options, fitted)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from conceptleak.cli.common import JsonTarget, Repeated, Switch, json_file
+from conceptleak.cli.common import Force, JsonTarget, Repeated, json_file
 from conceptleak.cli.features import own_features, read_feature_columns, without
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.results import check_report, deliver
@@ -23,7 +23,7 @@ def refine(
     min_samples_leaf: int | None = None,
     max_proposals: int = 10,
     seed: int = 0,
-    force: Switch = False,
+    force: Force = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Propose the concepts that a leaking model lacks.
@@ -39,14 +39,12 @@ def refine(
         min_samples_leaf: The fewest rows of a path, in the half that is searched.
         max_proposals: The most to measure and list.
         seed: Seeds the division into a half to search and a half to test on.
-        force: Replace files that this command did not write.
     """
     from conceptleak.remedies.refinement import refine as propose
 
     check_report(out, images)
-    check_outputs(
-        [out, json_file(json)], [*options.paths(files), features], kind="refinement", force=force
-    )
+    inputs = options.paths(*files, features)
+    check_outputs([out, json_file(json)], inputs, kind="refinement", force=force)
     data = read_training_rows(files, options, with_joint=False)
     columns = (
         own_features(data) if features is None else read_feature_columns(features, data, options.id)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import Repeated, Switch
+from conceptleak.cli.common import Force, Repeated, Switch
 from conceptleak.data.errors import InputError
 from conceptleak.experiments.registry import EXPERIMENTS, find
 
@@ -24,7 +24,7 @@ def reproduce(
     seeds: int | None = None,
     jobs: int | None = None,
     fresh: Switch = False,
-    force: Switch = False,
+    force: Force = False,
     show_list: Annotated[Switch, Parameter(name="--list")] = False,
 ) -> None:
     """Run an experiment from one of the two papers, or compare the recipes for training.
@@ -42,7 +42,6 @@ def reproduce(
         seeds: How many seeds to run, instead of the experiment's own number.
         jobs: How many steps run at once. By default, one per core (one with --quick).
         fresh: Compute every step again, instead of reading the cache.
-        force: Replace files in the folder that an earlier experiment did not write.
         show_list: Name the experiments.
     """
     if show_list:

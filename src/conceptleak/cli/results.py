@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, json_file, wrote
+from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, json_file, tell, wrote
 from conceptleak.data.errors import InputError
-from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.findings.result import Result
@@ -72,5 +71,4 @@ def deliver(
         written = [f"Wrote {file}" for file in (out, json_file(json)) if file]
         beside = [*getattr(result, "input", {}).get("summary", []), *said, *written, *gates]
         render(result).print(full=full, file=screen(json), beside=beside)
-    for line in gates:
-        print(printable(line), file=sys.stderr)
+    tell(*gates)

@@ -8,14 +8,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from conceptleak.cli.common import Repeated, Switch, pairs
-from conceptleak.cli.heads import HeadReads, head_file, read_head_for
-from conceptleak.cli.inputs import InputOptions
+from conceptleak.cli.common import Force, Repeated, pairs
+from conceptleak.cli.inputs import HeadReads, InputOptions, read_head_for
 from conceptleak.cli.model_files import open_model, save_and_show
 from conceptleak.cli.results import Verbose
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import ConceptLeakWarning, InputError
-from conceptleak.io.outputs import check_outputs
+from conceptleak.io.outputs import SAVED_MODEL, check_outputs
 
 _Paths = Annotated[tuple[int, ...], Parameter(negative="", show_default=False)]
 
@@ -27,7 +26,7 @@ def revise(
     out: Path,
     admit: Path | None = None,
     head: str | None = None,
-    head_reads: HeadReads | None = None,
+    head_reads: HeadReads = None,
     max_share: float | None = None,
     target_accuracy: float | None = None,
     admit_path: _Paths = (),
@@ -38,7 +37,7 @@ def revise(
     joint: Path | None = None,
     features: Path | None = None,
     verbose: Verbose = False,
-    force: Switch = False,
+    force: Force = False,
     options: InputOptions = InputOptions(),
 ) -> None:
     """Admit your own head on some paths, veto leaky splits, or set a budget.
@@ -49,7 +48,6 @@ def revise(
         admit: Labelled rows on which to judge your head, best those that it was not fitted on.
             Without --head, they hold its predictions, and so must all later rows.
         head: The weights of your linear head. They are saved with the model.
-        head_reads: What that head is given, if not the scores as they are.
         max_share: Admit the paths where the head gains most, up to this share of the rows.
         target_accuracy: Or admit paths until the rows of --admit reach this accuracy.
         admit_path: Or admit this path. May be repeated.
@@ -60,7 +58,6 @@ def revise(
         joint: A joint encoder's scores for the rows of --admit, if the model has two encoders.
         features: The table of features that the model's accepted proposals read, for those rows.
         verbose: Also list every path, and the whole tree.
-        force: Replace --out, whatever it holds.
     """
     from conceptleak.mixed.admission import as_head_reads
     from conceptleak.mixed.classifier import fitted_tree
@@ -79,8 +76,8 @@ def revise(
             "Give --admit, --veto-path, --veto-concept, --use or --max-tree-gain."
         )
     check_name(out)
-    inputs = [model, admit, head_file(head), joint, features, *options.paths()]
-    check_outputs([out], inputs, kind="model", force=force)
+    inputs = options.paths(model, admit, head, joint, features)
+    check_outputs([out], inputs, kind=("model", SAVED_MODEL), force=force)
     revised, rows, own = open_model(model), None, None
     if veto_path or veto_concept:
         revised = revised.veto(paths=veto_path, concepts=veto_concept)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
-from conceptleak.cli.common import Repeated, pairs
+from conceptleak.cli.common import Repeated, as_flags, pairs, tell
 from conceptleak.cli.features import read_feature_columns
-from conceptleak.cli.inputs import InputOptions, read_input, read_joint
+from conceptleak.cli.inputs import InputOptions, read_input
 from conceptleak.data.commands import arguments
 from conceptleak.data.errors import ConceptLeakWarning, InputError
-from conceptleak.data.text import printable
 
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
@@ -27,20 +26,15 @@ _LAYOUT_FLAGS = ("scores", "id", "encoding", "concepts", "label")
 
 
 def read_rows(
-    files: Sequence[Path],
-    options: InputOptions,
-    *,
-    need_labels: bool = True,
-    with_joint: bool = False,
+    files: Sequence[Path], options: InputOptions, need_labels: bool = True, with_joint: bool = False
 ) -> ConceptData:
-    return _warned(read_input(files, options, need_labels=need_labels, with_joint=with_joint))
-
-
-def _warned(data: ConceptData, *settled: str) -> ConceptData:
+    """As `read_input`, with a warning of each doubt that a tree does not settle for itself."""
+    data = read_input(files, options, need_labels, with_joint)
+    settled = ["numeric_labels", "training_rows"]
+    settled += ["cutoff_moved", "levels_assumed"] if options.is_for_model else []
     for notice in data.notices:
-        # A tree has its own answer to labels that look like a measurement.
-        if notice.code not in ("numeric_labels", "training_rows", *settled):
-            warnings.warn(notice.message, ConceptLeakWarning, stacklevel=3)
+        if notice.code not in settled:
+            warnings.warn(notice.message, ConceptLeakWarning, stacklevel=2)
     return data
 
 
@@ -60,13 +54,25 @@ def read_training_rows(
 def beside_joint(data: ConceptData, joint: Path | None, options: InputOptions) -> ConceptData:
     from conceptleak.mixed.joint import with_joint
 
-    return data if joint is None else with_joint(data, read_joint([joint], data, options))
+    return data if joint is None else with_joint(data, _read_joint(joint, data, options))
+
+
+def _read_joint(path: Path, data: ConceptData, options: InputOptions) -> ConceptData:
+    from conceptleak.io.predictions.companions import read_second_encoder
+
+    joint, line = read_second_encoder([path], options, data)
+    tell(line)
+    return joint
 
 
 def flags_to_remember(options: InputOptions) -> dict[str, str]:
     """Those that will also serve for the files that the model is later given."""
-    layout = options.for_other_rows()
-    kept = {name: value for name in _LAYOUT_FLAGS if (value := getattr(layout, name))}
+    from conceptleak.io.formats.opener import names_a_file
+
+    kept = {name: value for name in _LAYOUT_FLAGS if (value := getattr(options, name))}
+    for name in kept.keys() & {"id", "concepts", "label"}:
+        if names_a_file(kept[name].partition("=")[0]):
+            del kept[name]
     return kept | ({"scale": "raw"} if options.scale == "raw" else {})
 
 
@@ -98,11 +104,7 @@ def read_for_model(
         )
     if features is not None and not tree.feature_names:
         raise InputError("The model has no rule on a feature, so it has no use for --features.")
-
-    def read(names: list[str]) -> ConceptData:
-        data = _read_as_fitted(files, options, model, names, need_labels)
-        return _warned(data, "cutoff_moved", "levels_assumed")  # The model has its own.
-
+    read = partial(_read_as_fitted, files, options, model, need_labels)
     if features is None:
         try:
             names = list(tree.schema.names) if joint else tree.input_columns
@@ -123,15 +125,15 @@ def read_for_model(
     data = with_derived(tree, first, columns)
     if joint is None:
         return data
-    return with_joint(data, with_derived(tree, read_joint([joint], first, options), columns, 1))
+    return with_joint(data, with_derived(tree, _read_joint(joint, first, options), columns, 1))
 
 
 def _read_as_fitted(
     files: Sequence[Path],
     options: InputOptions,
     model: MixedTreeClassifier,
-    names: list[str],
     need_labels: bool,
+    names: list[str],
 ) -> ConceptData:
     """Read with the flags that the model remembers. New rows may lack ids, truth and labels."""
     from conceptleak.mixed.classifier import fitted_tree
@@ -143,18 +145,10 @@ def _read_as_fitted(
         if name in remembered and not getattr(options, name)
     }
     if used:
-        typed = arguments(*(word for name in used for word in (f"--{name}", used[name])))
-        print(f"Reading as when the model was fitted: {typed}", file=sys.stderr)
-    data = read_input(
-        files,
-        replace(options, **used),
-        need_labels=need_labels,
-        columns=names,
-        model_classes=model.classes_.tolist(),
-        optional=[
-            name for name in used if name != "scores" and (name, need_labels) != ("label", True)
-        ],
-    )
+        tell(f"Reading as when the model was fitted: {arguments(*as_flags(**used))}")
+    optional = [name for name in used if name != "scores" and not (name == "label" and need_labels)]
+    used |= {"columns": names, "model_classes": model.classes_.tolist(), "optional": optional}
+    data = read_rows(files, replace(options, **used), need_labels)
     is_raw = remembered.get("scale") == "raw" and options.scale == "auto" and data.scale == "logit"
     return replace(data, scale="raw") if is_raw else data
 
@@ -189,12 +183,8 @@ class PredictionOptions:
     corrections: Path | None = None
 
     def paths(self) -> list[Path | None]:
-        return [
-            self.joint,
-            self.features,
-            self.corrections,
-            *(self.encoder.glob("*") if self.encoder else []),
-        ]
+        in_folder = self.encoder.glob("*") if self.encoder else []
+        return [self.joint, self.features, self.corrections, *in_folder]
 
     def read(
         self, files: Sequence[Path], options: InputOptions, model: MixedTreeClassifier
@@ -218,13 +208,8 @@ class PredictionOptions:
                 raise InputError(
                     "With --encoder, the records hold the features. Leave --features out."
                 )
-            defaults = vars(InputOptions())
-            flags = {
-                name: value for name, value in vars(options).items() if value != defaults[name]
-            }
-            data = score_raw_inputs([self.encoder, self.joint], model, files, flags)
-            for line in data.source["summary"]:
-                print(printable(line), file=sys.stderr)
+            data = score_raw_inputs([self.encoder, self.joint], model, files, options.keywords())
+            tell(*data.source["summary"])
         corrections: dict[str, Any] = {}
         if self.corrections is not None:
             from conceptleak.io.tables.features import read_corrections_table

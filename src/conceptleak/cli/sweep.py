@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from conceptleak.cli.common import Switch, wrote
+from conceptleak.cli.common import Force, wrote
 from conceptleak.cli.inputs import InputOptions
 from conceptleak.cli.model_options import ModelOptions
+from conceptleak.cli.results import render
 from conceptleak.cli.rows import beside_joint, read_training_rows
 from conceptleak.data.errors import InputError
 from conceptleak.io.outputs import check_outputs, has_columns
@@ -22,7 +23,7 @@ def sweep(
     out: Path | None = None,
     joint: Path | None = None,
     held_out_joint: Path | None = None,
-    force: Switch = False,
+    force: Force = False,
     tree: ModelOptions = ModelOptions(),
     options: InputOptions = InputOptions(),
 ) -> None:
@@ -36,9 +37,7 @@ def sweep(
             chart (.svg, .pdf, .png).
         joint: A joint encoder's scores for the rows to fit on.
         held_out_joint: Its scores for the held-out rows.
-        force: Replace --out, whatever it holds.
     """
-    from conceptleak.cli.results import render
     from conceptleak.data.concept_data import ConceptData
     from conceptleak.io.write import table_format, write_table
     from conceptleak.studies.sweep import sweep_leaf_size
@@ -48,7 +47,7 @@ def sweep(
     is_report = out is not None and out.suffix.lower() in _REPORTS
     if out is not None and not is_report:
         table_format(out)
-    inputs = [*options.paths(files), held_out, joint, held_out_joint, tree.calibration_file]
+    inputs = options.paths(*files, held_out, joint, held_out_joint, tree.calibration_file)
     is_ours = has_columns("min_samples_leaf,n_paths,n_nodes,.*,auc")
     check_outputs([out], inputs, kind="sweep", force=force, is_earlier_table=is_ours)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
-from conceptleak.cli.common import Switch
+from conceptleak.cli.common import Force
 from conceptleak.cli.results import deliver
 from conceptleak.data.commands import Placeholder, command
 from conceptleak.data.text import printable
@@ -38,7 +38,7 @@ def train(
     *,
     out: Path,
     data: Path | None = None,
-    force: Switch = False,
+    force: Force = False,
     settings: _Flags = TrainingSettings(),  # noqa: B008  (it is frozen)
 ) -> None:
     """Train a concept bottleneck model from raw data.
@@ -50,7 +50,6 @@ def train(
             table.
         out: The folder for train.npz, validation.npz, test.npz, the encoder and its head.
         data: The folder that holds the data set, or that the TOML file's paths start from.
-        force: Replace an output that this command did not write.
     """
     # This import comes first: without torch, it gives the install line.
     from conceptleak.nn import processes

@@ -38,38 +38,37 @@ _BIAS_NAMES = {name for names in _BIAS_WORDS.values() for name in names}
 
 
 def read_head(
-    reference: PathLike,
-    *,
-    reads: str | None = None,
-    n_columns: Collection[int],
-    names: Sequence[str] = (),
+    reference: PathLike, names: Sequence[str], n_extra: int = 0, *, reads: str | None = None
 ) -> tuple[LinearHead, str]:
     """The head in a file, and a line that says what was understood.
 
     Args:
         reference: `FILE`, or `FILE:KEY` for one layer among several.
-        reads: `scores`, `probabilities` or `logits`. By default, what the file says, or `scores`.
-        n_columns: the widths that a head could read. They pick the layer of a whole model.
         names: of the scores' columns, by which a table of weights is put in order.
+        n_extra: how many columns of embeddings and side channels the head could read.
+        reads: `scores`, `probabilities` or `logits`. By default, what the file says, or `scores`.
     """
+    widths = {len(names), n_extra, len(names) + n_extra} - {0}
     name, key = split_reference(reference)
     with ExitStack() as resources:
         opener = Opener(resources, ReadLog(), keeps_text=lambda _: False)
         source = _from_table(opener.open(name), names)
-        layer = _choose(_weights(source, key), source, n_columns)
+        layer = _choose(_weights(source, key), source, widths)
         bias = _bias(layer, opener)
         stored = source.fields.get("reads")
         reading: Any = reads or (text_of(stored.load().flat[0]) if stored else "scores")
-        weight, remark = _oriented(layer, n_columns)
+        weight, remark = _oriented(layer, widths)
         biases = bias and _numbers(bias)
     try:
         head = LinearHead(weight, biases, reading)
     except InputError as error:
         raise InputError(f"{layer}: {error}") from error
     with_bias = f"the bias in {bias}" if bias else "no bias"
+    width = weight.shape[1]
+    takes = {len(names) + n_extra: f"{reading} and extra values", n_extra: "extra values"}
     return head, (
         f"Head: {layer}{remark}, with {with_bias}; {counted(len(weight), 'output')} from "
-        f"{counted(weight.shape[1], 'column')} of {reading}."
+        f"{counted(width, 'column')} of {reading if width == len(names) else takes[width]}."
     )
 
 
@@ -179,19 +178,17 @@ def _bias_names(weight: str) -> list[str]:
 def _oriented(layer: Field, widths: Collection[int]) -> tuple[Array, str]:
     """As (classes, columns), and what was done to make it so."""
     weight, word = np.atleast_2d(_numbers(layer)), layer.name.rpartition(".")[2]
-    if word == _LABO_KEY:
-        return _LABO_SCALE * softmax(weight, axis=1), " (100 times its softmax, as LaBo computes)"
     n_rows, width = weight.shape
-    is_keras = word == "kernel" and n_rows == width
-    if is_keras or (width not in widths and n_rows in widths):
-        return weight.T, " (transposed)"
-    if width not in widths:
+    if width not in widths and (n_rows not in widths or word == _LABO_KEY):
         raise InputError(
             f"The head in {layer} reads {counted(width, 'column')}, but these rows give it "
             f"{_either(widths)}.\nGive the head of the model that made these scores, and ignore "
             "none of its concepts. If it also reads embeddings, name them with --extra."
         )
-    return weight, ""
+    if word == _LABO_KEY:
+        return _LABO_SCALE * softmax(weight, axis=1), " (100 times its softmax, as LaBo computes)"
+    is_keras = word == "kernel" and n_rows == width
+    return (weight.T, " (transposed)") if is_keras or width not in widths else (weight, "")
 
 
 def _numbers(field: Field) -> Array:

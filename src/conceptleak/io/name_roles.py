@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -205,3 +205,16 @@ def match_pattern(pattern: str, name: str) -> str | None:
 def _compiled(pattern: str) -> re.Pattern[str]:
     parts = map(re.escape, re.split(r"\*+", composed(pattern.strip())))
     return re.compile("(.+?)".join(parts), re.IGNORECASE | re.DOTALL)
+
+
+def naming_columns(references: Iterable[str | None]) -> Callable[[str], bool]:
+    """A test of whether a column may name things, so that 007 and 1.10 must not become numbers.
+
+    `references` are the values of the options that name such columns.
+    """
+    texts = filter(None, references)
+    parts = (part for text in texts for part in (text, *text.split("="), text.split(":")[-1]))
+    named = {*(loose(part.rstrip("!")) for part in parts), *ID_NAMES, "groups", ""}
+    return lambda column: (
+        loose(column) in named or words_of(column)[-1:] == ("id",) or key_role(column) == "label"
+    )

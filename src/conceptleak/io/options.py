@@ -1,19 +1,13 @@
-"""What the user said about how to read the files."""
+"""What the user said about how to read the files. `--help` imports this, so NumPy stays out."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, since the commands' subclass could not resolve them.
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from conceptleak.data.errors import InputError
-from conceptleak.data.schema import LEVEL_SEPARATOR
-from conceptleak.io.atomic import PathLike
-from conceptleak.io.name_roles import ID_NAMES, key_role, loose, match_pattern, words_of
 from conceptleak.io.refusals import as_words, flag_of
-from conceptleak.io.tables.cells import spelling_key
 
 UnknownPolicy: TypeAlias = Literal["hide", "drop", "absent", "present", "state"]
 _NO_FLAGS = ("columns", "model_classes", "optional")
@@ -28,7 +22,7 @@ class ReadOptions:
         optional: the options that were given for other files, and name what these may lack.
     """
 
-    truth: Sequence[PathLike] = ()
+    truth: Sequence[str] = ()
     label: str | None = None
     id: str | None = None
     group: str | None = None
@@ -99,43 +93,3 @@ class ReadOptions:
             for item in [",".join(items)] if name == "names" else items:
                 words += [flag_of(name)] if item is True else as_words(flag_of(name), str(item))
         return words
-
-    @cached_property
-    def level_map(self) -> dict[str | None, dict[str, str]]:
-        """By concept, or under None for all, what each spelling of a true value is read as."""
-        mapping: dict[str | None, dict[str, str]] = {}
-        for text in self.levels:
-            first, equals, rest = text.partition("=")
-            concept, _, first = first.rpartition(":")
-            for item in f"{first}{equals}{rest}".split(","):
-                old, equals, new = item.partition("=")
-                if not equals:
-                    raise InputError(
-                        f'--levels "{text}" maps nothing. Write OLD=NEW, with commas between '
-                        'several, as in "spots:few=present,many=present".'
-                    )
-                scope = mapping.setdefault(loose(concept) if concept else None, {})
-                scope[spelling_key(old)] = new.strip()
-        return mapping
-
-    def kinds_of(self, names: Sequence[str]) -> dict[str, str]:
-        """The stated kind of each concept. `KIND` alone speaks for all, and `NAME=KIND` for one."""
-        kinds: dict[str, str] = {}
-        for text in self.concept_kinds:
-            pattern, _, kind = text.rpartition("=")
-            stems = (name.partition(LEVEL_SEPARATOR)[0] for name in names)
-            known = [*stems] if kind == "categorical" or pattern else names
-            found = [name for name in known if match_pattern(pattern or "*", name)]
-            kinds |= dict.fromkeys(found or [pattern], kind)
-        return kinds
-
-    @cached_property
-    def _named_columns(self) -> set[str]:
-        named = filter(None, [self.label, self.id, self.group, self.image_column, *self.where])
-        parts = (part for text in named for part in (text, *text.split("="), text.split(":")[-1]))
-        return {*(loose(part.rstrip("!")) for part in parts), *ID_NAMES, "groups", ""}
-
-    def keeps_text(self, column: str) -> bool:
-        """Whether a column may name things, so that 007 and 1.10 must not become numbers."""
-        is_named = loose(column) in self._named_columns or words_of(column)[-1:] == ("id",)
-        return is_named or key_role(column) == "label"

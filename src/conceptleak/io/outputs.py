@@ -19,6 +19,8 @@ _SIGNATURES = {".html": " · conceptleak</title>".encode(), ".onnx": b"\x12\x0bc
 _SEARCHED_BYTES = 8192
 _TABLES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".gz", "")
 _ANY_KIND = "*"
+# Its file and its reports all say "model", but a report may not take the model's place.
+SAVED_MODEL = "saved model"
 
 
 def mark(kind: str) -> str:
@@ -106,4 +108,5 @@ def _kind(path: Path) -> str | None:
 
 
 def _stated_kind(content: dict[str, object]) -> str | None:
-    return str(content.get("kind")) if "format_version" in content else None
+    kind = SAVED_MODEL if "hard_tree" in content else str(content.get("kind"))
+    return kind if "format_version" in content else None

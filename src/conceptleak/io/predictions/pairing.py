@@ -17,6 +17,7 @@ from conceptleak.io.name_roles import affixes, key_role, loose, score_word
 from conceptleak.io.predictions import arrays
 from conceptleak.io.predictions.columns import NO_AFFIX, Column, Task, affixed, pattern_around
 from conceptleak.io.predictions.concepts import Concepts, Truths, warn_of_order
+from conceptleak.io.predictions.truth import level_map
 from conceptleak.io.refusals import OptionError
 from conceptleak.io.tables.cells import is_yes_or_no, truth_values
 from conceptleak.io.tables.open_files import OpenFiles, is_key
@@ -141,7 +142,7 @@ def _by_name(columns: Iterable[Column], files: OpenFiles, concepts: Concepts) ->
     index, keys = defaultdict(list), set(map(loose, concepts.scores))
     for column in columns:
         index[column.key].append(column)
-    mapped = [new for scope in files.options.level_map.values() for new in scope.values()]
+    mapped = [new for scope in level_map(files.options.levels).values() for new in scope.values()]
 
     def holds_levels(truth: Column) -> bool:
         held = [*truth.field.coded[0][:1000], *mapped] if truth.index is None else []

@@ -14,6 +14,7 @@ from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.opener import Opener
 from conceptleak.io.log import ReadLog
+from conceptleak.io.name_roles import naming_columns
 from conceptleak.io.options import ReadOptions
 from conceptleak.io.predictions import side_fields
 from conceptleak.io.predictions.held_out import check_split, without_repeats
@@ -22,7 +23,7 @@ from conceptleak.io.predictions.pairing import truth_in
 from conceptleak.io.predictions.roles import Roles
 from conceptleak.io.predictions.scores import check_one_scale, read_numbers, settle_scale
 from conceptleak.io.predictions.summary import describe
-from conceptleak.io.predictions.truth import check_no_copy, read_truth
+from conceptleak.io.predictions.truth import check_no_copy, read_truth, stated_kinds
 from conceptleak.io.predictions.unknown import apply_policy, with_columns
 from conceptleak.io.tables.cells import is_yes_or_no, texts_of, typed
 from conceptleak.io.tables.features import read_column
@@ -45,9 +46,10 @@ def read_files(
         with_joint: also read a second encoder's columns, named `joint:NAME`, if there are any.
     """
     log = ReadLog()
+    named = [options.label, options.id, options.group, options.image_column, *options.where]
     try:
         with ExitStack() as resources:
-            opener = Opener(resources, log, options.keeps_text, options.sheet, options.encoding)
+            opener = Opener(resources, log, naming_columns(named), options.sheet, options.encoding)
             files = OpenFiles(paths, options, opener)
             roles = Roles(files, need_labels=need_labels, with_joint=with_joint)
             labels = _join_and_label(roles, is_needed=need_labels or not options.is_for_model)
@@ -101,7 +103,7 @@ def _join_and_label(roles: Roles, *, is_needed: bool) -> Array | None:
 def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
     rows, notes, label, group = roles.rows, roles.notes, roles.label, roles.group
     options, names = rows.files.options, list(roles.concepts.scores)
-    kinds = options.kinds_of(names)
+    kinds = stated_kinds(options.concept_kinds, names)
     truth = _truth(roles, kinds)
     scores = read_numbers(list(roles.concepts.scores.values()), rows)
     scale = settle_scale(

@@ -14,7 +14,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
 from conceptleak.data.schema import JOINT_PREFIX, LEVEL_SEPARATOR
 from conceptleak.data.types import Array
-from conceptleak.io.name_roles import loose
+from conceptleak.io.name_roles import loose, match_pattern
 from conceptleak.io.predictions.columns import Column
 from conceptleak.io.predictions.concepts import Concepts, Truths
 from conceptleak.io.predictions.masks import Mask, apply_mask
@@ -30,6 +30,35 @@ from conceptleak.io.tables.cells import (
     value_of,
 )
 from conceptleak.io.tables.rows import Rows
+
+
+def level_map(texts: Sequence[str]) -> dict[str | None, dict[str, str]]:
+    """From `--levels`: by concept, or under None for all, what each spelling is read as."""
+    mapping: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for text in texts:
+        first, equals, rest = text.partition("=")
+        concept, _, first = first.rpartition(":")
+        for item in f"{first}{equals}{rest}".split(","):
+            old, equals, new = item.partition("=")
+            if not equals:
+                raise InputError(
+                    f'--levels "{text}" maps nothing. Write OLD=NEW, with commas between '
+                    'several, as in "spots:few=present,many=present".'
+                )
+            mapping[loose(concept) if concept else None][spelling_key(old)] = new.strip()
+    return mapping
+
+
+def stated_kinds(texts: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """From `--concept-kinds`. `KIND` alone speaks for all concepts, and `NAME=KIND` for one."""
+    kinds: dict[str, str] = {}
+    for text in texts:
+        pattern, _, kind = text.rpartition("=")
+        stems = (name.partition(LEVEL_SEPARATOR)[0] for name in names)
+        known = [*stems] if kind == "categorical" or pattern else names
+        found = [name for name in known if match_pattern(pattern or "*", name)]
+        kinds |= dict.fromkeys(found or [pattern], kind)
+    return kinds
 
 
 def read_truth(
@@ -84,7 +113,7 @@ def _readings(
 
 def _numbers(truths: Truths, rows: Rows) -> Array:
     """Every row of one file's truth."""
-    columns, mapping = list(truths.values()), rows.files.options.level_map
+    columns, mapping = list(truths.values()), level_map(rows.files.options.levels)
     levels: dict[Column, list[str]] = defaultdict(list)
     for name, column in truths.items():
         stem, _, level = name.removeprefix(JOINT_PREFIX).partition(LEVEL_SEPARATOR)

@@ -17,8 +17,7 @@ from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import open_table
 from conceptleak.io.log import ReadLog
-from conceptleak.io.name_roles import METADATA_PREFIX, NAMELESS, ROW_NUMBER
-from conceptleak.io.options import ReadOptions
+from conceptleak.io.name_roles import METADATA_PREFIX, NAMELESS, ROW_NUMBER, naming_columns
 from conceptleak.io.tables.cells import (
     MISSING_WORDS,
     distinct_texts,
@@ -107,8 +106,8 @@ def _opened(
 ) -> Iterator[tuple[list[Field], Ints, Field | None]]:
     """A table's fields but for its ids, and what `match_rows` gives."""
     stated = data.source.get("keywords", {})
-    options = ReadOptions(id=id_option, group=data.source.get("id"))
-    with open_table([path], ReadLog(), options.keeps_text, None, stated.get("encoding")) as table:
+    keeps_text = naming_columns([id_option, data.source.get("id")])
+    with open_table([path], ReadLog(), keeps_text, None, stated.get("encoding")) as table:
         fields = [own for own in table.fields.values() if own.shape and own is not table.headings]
         fields = [own for own in fields if own.name not in stated.get("ignore", ())]
         rows, key = match_rows(data, fields, id_option)
