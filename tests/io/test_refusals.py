@@ -145,6 +145,12 @@ def test_the_printed_command_gives_the_right_reading(case, run, monkeypatch):
     check(results[0])
 
 
+def test_the_command_that_annotate_prints_runs(run):
+    refused = run("annotate", save(frame("rater1_*")), "--disputed", "--out", "sheet.csv")
+    outcome = run(*shlex.split(suggested(refused.err))[1:])
+    assert (outcome.status, 'True concepts: "rater1_*"' in outcome.err) == (0, True)
+
+
 @pytest.mark.parametrize("case", ["two labels", "finer levels", "ids under another name"])
 def test_the_printed_call_gives_the_right_reading(case):
     write, check = CASES[case]

@@ -15,7 +15,7 @@ from conceptleak.data.commands import command, suggesting
 from conceptleak.data.errors import InputError
 from conceptleak.data.text import printable
 from conceptleak.io.atomic import write_json
-from conceptleak.io.refusals import REPEATED, as_words, flag_of
+from conceptleak.io.options import REPEATED, as_words, flag_of
 
 Switch = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
@@ -31,8 +31,7 @@ def typed_command(arguments: Sequence[str]) -> AbstractContextManager[None]:
     def spell(likely: Mapping[str, str]) -> str:
         words = list(arguments)
         for option, value in likely.items():
-            is_count = option == "concepts" and words[0] == "annotate"
-            flag = "--truth-columns" if is_count else flag_of(option)
+            flag = flag_of(option)
             for at, word in reversed(list(enumerate(words))):
                 if option not in REPEATED and word.partition("=")[0] == flag:
                     del words[at : at + 1 + (word == flag)]

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from conceptleak.cli import common
 from conceptleak.cli.common import Force, JsonTarget, Switch
-from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.model_files import open_model
+from conceptleak.cli.inputs import InputOptions, open_model
 from conceptleak.cli.results import Verbose, check_report, render, screen
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import InputError

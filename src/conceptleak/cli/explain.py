@@ -8,8 +8,7 @@ from pathlib import Path
 
 from conceptleak.cli import common
 from conceptleak.cli.common import Force, JsonTarget, Repeated
-from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.model_files import open_model
+from conceptleak.cli.inputs import InputOptions, open_model
 from conceptleak.cli.results import check_report, render
 from conceptleak.cli.rows import PredictionOptions, needs_row_numbers
 from conceptleak.data.errors import InputError, quoted

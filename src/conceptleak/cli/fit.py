@@ -7,9 +7,8 @@ from pathlib import Path
 from conceptleak.cli.common import Force
 from conceptleak.cli.features import AcceptOptions
 from conceptleak.cli.inputs import InputOptions
-from conceptleak.cli.model_files import save_and_show
 from conceptleak.cli.model_options import ModelOptions
-from conceptleak.cli.results import Verbose
+from conceptleak.cli.results import Verbose, save_and_show
 from conceptleak.cli.rows import beside_joint, flags_to_remember, read_training_rows
 from conceptleak.data.errors import InputError
 from conceptleak.io.outputs import SAVED_MODEL, check_outputs

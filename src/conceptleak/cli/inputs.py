@@ -17,6 +17,7 @@ from conceptleak.io.options import ReadOptions
 if TYPE_CHECKING:
     from conceptleak.data.concept_data import ConceptData
     from conceptleak.data.head import LinearHead
+    from conceptleak.mixed.classifier import MixedTreeClassifier
 
 HeadReads = Annotated[
     Literal["scores", "probabilities", "logits"] | None,
@@ -117,3 +118,10 @@ def read_head_for(
     head, summary = read_head(reference, names, n_extra, reads=reads)
     tell(summary)
     return head
+
+
+def open_model(file: Path) -> "MixedTreeClassifier":
+    from conceptleak.loading import load_model
+    from conceptleak.mixed.classifier import kept_in
+
+    return kept_in(load_model(file), file)

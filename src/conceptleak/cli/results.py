@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from cyclopts import Parameter
 
 from conceptleak.cli.common import STANDARD_OUTPUT, emit_json, json_file, tell, wrote
-from conceptleak.data.errors import InputError
+from conceptleak.data.errors import ConceptLeakWarning, InputError
 
 if TYPE_CHECKING:
+    from conceptleak.data.concept_data import ConceptData
     from conceptleak.findings.result import Result
+    from conceptleak.mixed.classifier import MixedTreeClassifier
     from conceptleak.report.rendering import Rendering
 
 Verbose = Annotated[bool, Parameter(alias="--full", negative="", show_default=False)]
@@ -72,3 +76,27 @@ def deliver(
         beside = [*getattr(result, "input", {}).get("summary", []), *said, *written, *gates]
         render(result).print(full=full, file=screen(json), beside=beside)
     tell(*gates)
+
+
+def save_and_show(
+    model: MixedTreeClassifier,
+    out: Path,
+    rows: ConceptData | None,
+    *,
+    verbose: bool,
+    is_training: bool = False,
+) -> None:
+    """With the accuracy and the reliance on the `rows` that the command has just used."""
+    from conceptleak.mixed.classifier import kept_in
+
+    model.save(out)
+    evaluation = None
+    if rows is not None:
+        with warnings.catch_warnings():
+            # All that is doubtful about these rows has been said, and the answer names them.
+            warnings.simplefilter("ignore", ConceptLeakWarning)
+            evaluation = model.evaluate(rows)
+        if is_training:
+            evaluation = replace(evaluation, on_training_rows=True)
+    render(kept_in(model, out), evaluation=evaluation).print(full=verbose)
+    wrote(out)

@@ -9,9 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from conceptleak.cli.common import Force, Repeated, pairs
-from conceptleak.cli.inputs import HeadReads, InputOptions, read_head_for
-from conceptleak.cli.model_files import open_model, save_and_show
-from conceptleak.cli.results import Verbose
+from conceptleak.cli.inputs import HeadReads, InputOptions, open_model, read_head_for
+from conceptleak.cli.results import Verbose, save_and_show
 from conceptleak.cli.rows import read_for_model
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.io.outputs import SAVED_MODEL, check_outputs

@@ -60,7 +60,7 @@ def beside_joint(data: ConceptData, joint: Path | None, options: InputOptions) -
 def _read_joint(path: Path, data: ConceptData, options: InputOptions) -> ConceptData:
     from conceptleak.io.predictions.companions import read_second_encoder
 
-    joint, line = read_second_encoder([path], options, data)
+    joint, line = read_second_encoder(path, options, data)
     tell(line)
     return joint
 

@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,26 +17,18 @@ from conceptleak.data.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    """Refuse, before any long work, an output that is an input or cannot be written."""
-    target = Path(path)
-    with _writing(path):
+def check_writable(target: Path) -> None:
+    """Refuse, before any long work, an output that cannot be written."""
+    with _writing(target):
         if target.is_dir():
             raise InputError(f"{target} is a folder. Name a file to write.")
         if _is_stream(target):
-            return target
-        if any(_is_same_file(target, source) for source in inputs):
-            raise InputError(
-                f"{target} is also an input, and would be lost. Choose another output."
-            )
+            return
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"Cannot write {target}: it is read-only. Choose another output.")
-        folder = next(
-            (parent for parent in _real(target).parents if parent.exists()), target.parent
-        )
+        folder = next(filter(Path.exists, _real(target).parents), target.parent)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"Cannot write {target}: {folder} is not a writable folder.")
-    return target
 
 
 @contextmanager
@@ -84,13 +76,6 @@ def _real(path: Path) -> Path:
 def _is_stream(path: Path) -> bool:
     """A pipe or a device is written to, and must never be replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
-
-
-def _is_same_file(target: Path, other: PathLike) -> bool:
-    try:
-        return target.samefile(other)
-    except (OSError, ValueError):  # one does not exist, or is a column's name and not a file's
-        return False
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

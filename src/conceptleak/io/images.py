@@ -9,10 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from conceptleak.data.errors import InputError, require
 from conceptleak.findings.examples import Example
 from conceptleak.findings.head import RelyingRow
 from conceptleak.io.atomic import PathLike
+from conceptleak.io.name_roles import IMAGE_SUFFIXES
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,7 +25,6 @@ Row: TypeAlias = Example | RelyingRow
 _MOST_PIXELS = 80_000_000
 # Pillow hands some other formats, such as PostScript, to outside programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 
 class NoImageError(Exception):
@@ -74,7 +76,7 @@ class ImageFinder:
     def _inside(self, written: str) -> Path:
         relative = written.replace("\\", "/")
         ways = [relative, relative.removeprefix(f"{self._folder.name}/")]
-        for way in [*ways, *(relative + suffix for suffix in _SUFFIXES)]:
+        for way in [*ways, *(relative + suffix for suffix in IMAGE_SUFFIXES)]:
             try:
                 file = (self._folder / way).resolve()
                 if not file.is_relative_to(self._folder):
@@ -101,7 +103,7 @@ class ImageFinder:
         for parent, _, names in os.walk(self._folder):
             for name in names:
                 stem, suffix = os.path.splitext(name)  # noqa: PTH122  (a Path for each is slow)
-                if suffix.lower() in _SUFFIXES:
+                if suffix.lower() in IMAGE_SUFFIXES:
                     for key in {name, stem, stem.lstrip("0") or "0" if stem.isdigit() else stem}:
                         files[key].append(f"{parent}/{name}")
         return files
@@ -132,7 +134,6 @@ def open_image(file: Path, side: int) -> tuple[Image, tuple[int, int]]:
 
 def _eight_bits(image: Image) -> Image:
     """Radiographs often have 12 or 16 bits, which a plain conversion would turn white."""
-    import numpy as np
     from PIL import Image
 
     if image.mode.startswith(("I", "F")):

@@ -39,7 +39,7 @@ NAMES_KEYS = _words("concept_names names attribute_names attr_names columns")
 PATIENT_WORDS = _words("patient patients subject subjects participant person pid group")
 TASK_WORDS = _words("y label labels class classes task target targets lbls")
 _MASK_WORDS = _words("mask masks known annotated observed visible certainty certainties")
-IMAGE_SUFFIXES = _words(".bmp .gif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp")
+IMAGE_SUFFIXES = _words(".jpg .jpeg .png .gif .bmp .tif .tiff .webp .pgm .ppm")
 # Keys of an archive that describe it, and have no value for each row.
 DESCRIBING_KEYS = _words("target_names prediction_classes classes class_names encoder_digests")
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias, get_args
 
 from conceptleak.data.errors import InputError
-from conceptleak.io.refusals import as_words, flag_of
 
 UnknownPolicy: TypeAlias = Literal["hide", "drop", "absent", "present", "state"]
 _NO_FLAGS = ("columns", "model_classes", "optional")
@@ -93,3 +92,16 @@ class ReadOptions:
             for item in [",".join(items)] if name == "names" else items:
                 words += [flag_of(name)] if item is True else as_words(flag_of(name), str(item))
         return words
+
+
+# The options that add a value each time that they are given. Any other is replaced.
+REPEATED = frozenset(option.name for option in fields(ReadOptions) if option.default == ())
+
+
+def flag_of(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def as_words(flag: str, value: str) -> list[str]:
+    """A value that starts with a hyphen would pass for a flag of its own."""
+    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import csv
 import gzip
 import json
+import os
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from conceptleak.data.errors import InputError
-from conceptleak.io.atomic import PathLike, check_output
+from conceptleak.io.atomic import PathLike, check_writable
 
 _MARK = re.compile(rb"Written by conceptleak: ([a-z]+)")
 # These have said that they are ours in every release, though not of what kind.
@@ -45,16 +46,19 @@ def check_outputs(
         is_earlier_table: tells the command's own tables, which can hold no mark, from others.
     """
     named = [Path(path) for path in outputs if path is not None]
-    sources = [path for path in inputs if path is not None]
+    # An input may be a column's name, and too long for Path to ask about.
+    sources = [path for path in inputs if path and os.path.isfile(path)]  # noqa: PTH113
     kinds = {_ANY_KIND, *([kind] if isinstance(kind, str) else kind)}
     for at, path in enumerate(named):
-        check_output(path, sources)
+        check_writable(path)
+        if path.is_file() and any(map(path.samefile, sources)):
+            raise InputError(f"{path} is also an input, and would be lost. Choose another output.")
         if path.resolve() in (earlier.resolve() for earlier in named[:at]):
             raise InputError(f"Two outputs are both named {path}. Give each its own file.")
         if force or not path.is_file() or not path.stat().st_size:
             continue
         try:
-            is_table = is_earlier_table is not None and path.suffix.lower() in _TABLES
+            is_table = path.suffix.lower() in _TABLES
             if (is_table and is_earlier_table and is_earlier_table(path)) or _kind(path) in kinds:
                 continue
         except (OSError, ValueError, EOFError, RecursionError, csv.Error, zipfile.BadZipFile):

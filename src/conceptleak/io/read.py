@@ -14,9 +14,8 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import ConceptLeakWarning, InputError
 from conceptleak.data.text import printable
 from conceptleak.io.atomic import PathLike
-from conceptleak.io.options import ReadOptions, UnknownPolicy
+from conceptleak.io.options import REPEATED, ReadOptions, UnknownPolicy, flag_of
 from conceptleak.io.predictions.reader import read_files
-from conceptleak.io.refusals import REPEATED, flag_of
 from conceptleak.io.tables.cells import text_of
 
 

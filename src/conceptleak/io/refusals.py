@@ -5,10 +5,6 @@ from __future__ import annotations
 from conceptleak.data.commands import suggestion
 from conceptleak.data.errors import InputError
 
-# The options that add a value each time that they are given. Any other is replaced.
-_LISTS = "truth rechecked metadata where ignore given extra levels concept_kinds"
-REPEATED = frozenset(_LISTS.split())
-
 
 class OptionError(InputError):
     """Bad input that a reading option mends. Callers with settings of their own reword it.
@@ -25,12 +21,3 @@ class OptionError(InputError):
     ) -> None:
         self.problem, self.option = problem, option or next(iter(likely), "")
         super().__init__(f"{problem}\n{remedy}".rstrip() + suggestion(**likely))
-
-
-def flag_of(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
-
-
-def as_words(flag: str, value: str) -> list[str]:
-    """A value that starts with a hyphen would pass for a flag of its own."""
-    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import gzip
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,7 @@ from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
 from conceptleak.io.formats.opener import FORMAT_VERSION
-from conceptleak.io.name_roles import (
-    EXTRA_PREFIX,
-    METADATA_PREFIX,
-    ROW_NUMBERS_KEY,
-)
+from conceptleak.io.name_roles import EXTRA_PREFIX, METADATA_PREFIX, ROW_NUMBERS_KEY
 from conceptleak.io.tables.cells import FORMULA_STARTS
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
@@ -50,17 +47,14 @@ def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
     """Write CSV, TSV, JSON Lines (each also gzipped) or Parquet, by the suffix."""
     suffix = table_format(path)
     arrays = {name: _as_column(values) for name, values in columns.items()}
-    if len({len(values) for values in arrays.values()}) > 1:
-        raise ValueError("The columns of a table differ in length.")
     with replacing(path) as scratch:
         if suffix == ".parquet":
             _write_parquet(scratch, arrays)
             return
-        with _open_text(scratch) as file:
-            if suffix == ".jsonl":
-                _write_json_lines(file, arrays)
-            else:
-                _write_delimited(file, arrays, _DELIMITERS[suffix])
+        opener: Any = gzip.open if scratch.suffix.lower() == ".gz" else open
+        with opener(scratch, "wt", encoding="utf-8", errors="replace", newline="") as file:
+            delimiter = _DELIMITERS.get(suffix)
+            file.writelines(_delimited(arrays, delimiter) if delimiter else _json_lines(arrays))
 
 
 def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predictions") -> None:
@@ -124,27 +118,25 @@ def _without_objects(values: Array) -> Array:
     return np.array(list(map(plain, values))) if values.dtype.kind in "OT" else values
 
 
-def _open_text(path: Path) -> IO[str]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    file: IO[str] = opener(path, "wt", encoding="utf-8", errors="replace", newline="")
-    return file
-
-
-def _blocks(arrays: Mapping[str, Array]) -> Iterator[list[Array]]:
+def _rows(arrays: Mapping[str, Array], convert: Callable[[Array], Any]) -> Iterator[Any]:
+    """Each row's cells. `convert` makes them from a block of a column at a time."""
     n_rows = max(map(len, arrays.values()), default=0)
     step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, len(arrays)))
     for start in track(range(0, n_rows, step), "Writing blocks of rows"):
-        yield [values[start : start + step] for values in arrays.values()]
+        block = (convert(values[start : start + step]) for values in arrays.values())
+        yield from zip(*block, strict=True)
 
 
-def _write_delimited(file: IO[str], arrays: Mapping[str, Array], delimiter: str) -> None:
+def _json_lines(arrays: Mapping[str, Array]) -> Iterator[str]:
+    rows = _rows(arrays, lambda values: map(_value, values.tolist()))
+    return (json.dumps(dict(zip(arrays, row, strict=True))) + "\n" for row in rows)
+
+
+def _delimited(arrays: Mapping[str, Array], delimiter: str) -> Iterator[str]:
+    header = [_cell(name, delimiter) for name in arrays]
+    rows = chain([header], _rows(arrays, lambda values: _cells(values, delimiter)))
     # A row of one empty cell would be a blank line.
-    def write(rows: Iterable[Iterable[str]]) -> None:
-        file.writelines((delimiter.join(row) or '""') + "\n" for row in rows)
-
-    write([[_cell(name, delimiter) for name in arrays]])
-    for block in _blocks(arrays):
-        write(zip(*(_cells(values, delimiter) for values in block), strict=True))
+    return ((delimiter.join(row) or '""') + "\n" for row in rows)
 
 
 def _cells(values: Array, delimiter: str) -> list[str]:
@@ -158,28 +150,18 @@ def _cells(values: Array, delimiter: str) -> list[str]:
 
 
 def _cell(value: Any, delimiter: str) -> str:
+    """Text that a spreadsheet will not run, and that does nothing to a terminal."""
     value = _value(value)
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    text = _inert(value)
+    text = printable(value)
+    text = f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
     return '"' + text.replace('"', '""') + '"' if delimiter in text or '"' in text else text
 
 
 def _value(value: Any) -> Any:
     value = None if value is None else plain(value)
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not run, and that does nothing to a terminal."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
-
-
-def _write_json_lines(file: IO[str], arrays: Mapping[str, Array]) -> None:
-    for block in _blocks(arrays):
-        for row in zip(*(values.tolist() for values in block), strict=True):
-            file.write(json.dumps(dict(zip(arrays, map(_value, row), strict=True))) + "\n")
 
 
 def _write_parquet(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +22,7 @@ _SPLIT = re.compile(r"(?<![a-z])(?:train(?:ing)?|test|val(?:id(?:ation)?)?|eval)
 
 
 def read_second_encoder(
-    paths: Sequence[PathLike], options: ReadOptions, first: ConceptData
+    path: PathLike, options: ReadOptions, first: ConceptData
 ) -> tuple[ConceptData, str]:
     """The second encoder's scores in the rows of `first`, and a line on how they were matched."""
     # The first encoder's files of truth, labels and outputs say nothing of this one's.
@@ -31,8 +30,8 @@ def read_second_encoder(
     layout = ("scores", "names", "scale", "ignore", "sheet", "encoding", "cutoff")
     kept = {name: getattr(options, name) for name in (*optional, *layout)}
     kept["label"] = None if names_a_file(options.label or "") else options.label
-    second = read_files(paths, ReadOptions(**kept, columns=first.names, optional=optional))
-    table = Source(str(paths[0]), "column")
+    second = read_files([path], ReadOptions(**kept, columns=first.names, optional=optional))
+    table = Source(str(path), "column")
     table.hold("scores", second.scores)
     if first.ids is not None and second.ids is not None:
         table.hold(first.source.get("id") or "id", second.ids)

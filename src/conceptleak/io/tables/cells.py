@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -25,6 +26,7 @@ _FRACTION = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-][0-9]+)
 GROUPED = {mark: re.compile(rf"[+−–-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ",."}
 _GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}([,. '’])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _TENSOR = re.compile(r"(?:tensor|np\.\w+)\(([^,()]+)(?:, \w+=.*)?\)")
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _LONGEST_FIXED_TEXT = 200
 # No true value is infinite, so that stands for a cell that says nothing known.
 UNREADABLE = math.inf
@@ -109,11 +111,16 @@ def distinct_texts(values: Array) -> tuple[list[str], Ints]:
     return list(position), codes.reshape(values.shape)
 
 
+def _converted(values: Array, convert: Callable[[str], object], dtype: type) -> Array:
+    """`convert` of each cell's text. It is called once for each distinct one."""
+    texts, codes = distinct_texts(values)
+    cells: Array = np.array(list(map(convert, texts)), dtype=dtype)[codes]
+    return cells
+
+
 def texts_of(values: Array) -> Array:
     """Each cell as clean text, in an array of objects."""
-    distinct, codes = distinct_texts(values)
-    texts: Array = np.array(distinct, dtype=object)[codes]
-    return texts
+    return _converted(values, str, object)
 
 
 def has_fractions(values: Array) -> bool:
@@ -127,10 +134,7 @@ def to_numbers(values: Array) -> Floats:
     """Numbers as they are, and other cells as float64. What is not a number becomes NaN."""
     if values.dtype.kind in "biuf":
         return values
-    texts, codes = distinct_texts(values)
-    numbers = [{"true": 1.0, "false": 0.0}.get(text.lower(), number_of(text)) for text in texts]
-    parsed: Floats = np.array(numbers, dtype=np.float64)[codes]
-    return parsed
+    return _converted(values, lambda text: _BOOLEANS.get(text.lower(), number_of(text)), float)
 
 
 def typed(texts: list[str], *, fractions: bool) -> Array:
@@ -163,11 +167,7 @@ def shown(value: Any) -> str:
 
 def truth_values(cells: Array) -> Array:
     """Numbers: 1 for yes, 0 for no, NaN for unknown, and `UNREADABLE` for any other word."""
-    if cells.dtype.kind in "biuf":
-        return cells
-    texts, codes = distinct_texts(cells)
-    values: Array = np.array(list(map(value_of, texts)))[codes]
-    return values
+    return cells if cells.dtype.kind in "biuf" else _converted(cells, value_of, float)
 
 
 def value_of(text: str) -> float:

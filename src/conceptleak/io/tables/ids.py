@@ -51,10 +51,9 @@ def holds_text(field: Field) -> bool:
 def find_group(files: OpenFiles) -> Field | None:
     """The column of `--group`, the part of one that a pattern picks, or the column "groups"."""
     if not (stated := files.options.group):
-        fields = (field for field in files.free(*files.sources) if loose(field.name) == "groups")
-        found = next(fields, None)
-        files.used.update([found] if found else [])
-        return found
+        found = [field for field in files.free(*files.sources) if loose(field.name) == "groups"]
+        files.used.update(found[:1])
+        return next(iter(found), None)
     name, _, pattern = stated.partition("=")
     whole = files.claim_one("group", name if "*" in pattern else stated, files.sources)
     return part_of(whole, pattern) if whole and "*" in pattern else whole
@@ -78,10 +77,9 @@ def part_of(field: Field, pattern: str) -> Field:
     return Field(field.source, f"{field.name}={pattern}", parts.shape, lambda: parts)
 
 
-def check_ids(field: Field, rows: Ints | None, remedy: str = "", **likely: str) -> None:
+def check_ids(field: Field, rows: Ints, remedy: str = "", **likely: str) -> None:
     """Refuse ids that are missing or repeated among `rows`."""
     texts, codes = field.coded
-    rows = np.arange(len(codes)) if rows is None else rows
     check_filled(field, rows, "id")
     counts = np.bincount(codes[rows])
     if counts.max(initial=0) > 1:
@@ -96,9 +94,8 @@ def check_ids(field: Field, rows: Ints | None, remedy: str = "", **likely: str) 
         )
 
 
-def check_filled(field: Field, rows: Ints | None, role: str) -> None:
+def check_filled(field: Field, rows: Ints, role: str) -> None:
     texts, codes = field.coded
-    rows = np.arange(len(codes)) if rows is None else rows
     if "" in texts and len(missing := rows[codes[rows] == texts.index("")]):
         raise OptionError(
             f"{field.place(int(missing[0]))}: the {role} is missing ({len(missing):,} in all).",
@@ -126,11 +123,11 @@ def match_ids(wanted: list[str], held: list[str]) -> Ints:
 
 def read_names(field: Field, rows: Ints | None, needed_as: str | None) -> Array:
     """Ids or groups: integers if all are, else text. If `needed_as` a role, none may be empty."""
-    picked = slice(None) if rows is None else rows
+    rows = np.arange(field.shape[0]) if rows is None else rows
     if (values := field.per_row()).dtype.kind == "i":
-        return values[picked].astype(np.int64)
+        return values[rows].astype(np.int64)
     if needed_as:
         check_filled(field, rows, needed_as)
-    seen, codes = np.unique(field.coded[1][picked], return_inverse=True)
+    seen, codes = np.unique(field.coded[1][rows], return_inverse=True)
     names: Array = typed([field.coded[0][code] for code in seen], fractions=False)[codes]
     return names

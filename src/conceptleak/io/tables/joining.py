@@ -11,11 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from conceptleak.data.errors import InputError, quoted
-from conceptleak.data.types import Array, Ints
+from conceptleak.data.types import Ints
 from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.name_roles import ID_NAMES, NAMELESS, PATIENT_WORDS, ROW_NUMBER, loose
 from conceptleak.io.refusals import OptionError
-from conceptleak.io.tables.cells import shown, to_numbers
+from conceptleak.io.tables.cells import shown, texts_of, to_numbers
 from conceptleak.io.tables.ids import check_ids, holds_text, is_named_id, match_ids, may_be_ids
 
 _COLUMNS_TO_SEARCH = 50
@@ -120,7 +120,7 @@ def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> N
             are_named = [own is ids or is_named_id(own) or holds_text(own) for own in (field, key)]
             has_index = any(_counts_rows(own) for own in (field, key))
             if (share > 0.5 and any(are_named)) or (all(are_named) and not has_index):
-                if key.shape == field.shape and np.array_equal(_texts(key), _texts(field)):
+                if np.array_equal(texts_of(key.load()), texts_of(field.load())):
                     return
                 rivals.append((share, field, key))
     if rivals:
@@ -137,7 +137,8 @@ def check_no_ids(ours: list[Field], theirs: list[Field], ids: Field | None) -> N
         is_named = is_named_id(key) or loose(key.name) in PATIENT_WORDS
         if not (twin and twin in ours and is_named and key.shape == twin.shape[:1]):
             continue
-        if (differs := _texts(twin) != _texts(key)).any() and not _counts_rows(key):
+        differs = texts_of(twin.per_row()) != texts_of(key.load())
+        if differs.any() and not _counts_rows(key):
             raise InputError(
                 f"{key.place(int(differs.argmax()))} differs from the same row of "
                 f"{twin.source.name}, so the files are in different orders.\nGive both ids."
@@ -148,11 +149,6 @@ def _counts_rows(field: Field) -> bool:
     """Whether a column is the index that pandas numbers rows with, which is no id."""
     is_nameless = field.name.startswith(NAMELESS) and field.is_column
     return is_nameless and np.array_equal(to_numbers(field.load()), np.arange(field.shape[0]))
-
-
-def _texts(field: Field) -> Array:
-    texts: Array = np.array(field.coded[0], dtype=object)[field.coded[1]]
-    return texts
 
 
 def unequal(field: Field, scores: Source, n_rows: int) -> InputError:

@@ -122,9 +122,8 @@ def _classes(field: Field) -> Ints:
     """Each row's class as a number, whatever its spelling. A blank is -1."""
     texts, codes = field.coded
     numbers = {"": -1}
-    return np.array([numbers.setdefault(cells.spelling_key(own), len(numbers)) for own in texts])[
-        codes
-    ]
+    classes = [numbers.setdefault(cells.spelling_key(own), len(numbers)) for own in texts]
+    return np.array(classes)[codes]
 
 
 def no_label(files: OpenFiles, suspects: list[Field], concepts: Iterable[str]) -> OptionError:
@@ -155,20 +154,17 @@ def check_are_classes(labels: Array, field: Field) -> None:
     limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The {field}")
 
 
-def read_labels(
-    label: LabelFields, rows: Ints | None, log: ReadLog, are_targets: bool = False
-) -> Array:
+def read_labels(label: LabelFields, rows: Ints, log: ReadLog, are_targets: bool = False) -> Array:
     """A class or a number for each row, or (rows, targets) zeros and ones."""
     first = label.fields[0]
-    picked = np.arange(first.shape[0]) if rows is None else rows
     if label.is_table:
-        return _from_table(label, picked, are_targets)
-    if cells.has_fractions(first.per_row()[picked[:1000]]):
-        numbers = cells.to_numbers(first.per_row()[picked]).astype(np.float64)
+        return _from_table(label, rows, are_targets)
+    if cells.has_fractions(first.per_row()[rows[:1000]]):
+        numbers = cells.to_numbers(first.per_row()[rows]).astype(np.float64)
         if np.isfinite(numbers).all() and not are_classes(np.unique(numbers), len(numbers)):
             return numbers
     check_filled(first, rows, "label")
-    seen, codes = encode(first.coded[1][picked])
+    seen, codes = encode(first.coded[1][rows])
     texts = _merge_spellings([first.coded[0][code] for code in seen], np.bincount(codes), log)
     classes, position = np.unique(np.array(texts, dtype=object), return_inverse=True)
     marks = [own for own in classes if own.lower() in cells.MISSING_WORDS or own == "-1"]

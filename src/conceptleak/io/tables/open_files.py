@@ -12,8 +12,8 @@ from conceptleak.io.formats.fields import Field, Source
 from conceptleak.io.formats.opener import Opener, names_a_file, split_reference
 from conceptleak.io.formats.stacking import stack
 from conceptleak.io.name_roles import ID_NAMES, NAMELESS, ROW_NUMBER, loose, match_pattern
-from conceptleak.io.options import ReadOptions
-from conceptleak.io.refusals import OptionError, flag_of
+from conceptleak.io.options import ReadOptions, flag_of
+from conceptleak.io.refusals import OptionError
 
 
 class OpenFiles:
