@@ -53,6 +53,16 @@ def test_a_leakier_model_differs_in_every_measure(compared):
     assert Comparison.from_dict(compared.to_dict()) == compared
 
 
+def test_a_difference_in_named_share_is_only_as_sure_as_the_sampled_rows_allow():
+    models = [model(leak, 1, 3200) for leak in (1.5, 0.3)]
+    few, every = (
+        by_measure(cl.compare(models, max_rows=count, n_jobs=1))["named_share"]
+        for count in (200, None)
+    )
+
+    assert few.high - few.low > 2 * (every.high - every.low)
+
+
 def test_rows_are_matched_by_id_and_those_that_one_model_lacks_are_left_out(compared):
     more = model(0.3, 2).take(np.r_[np.arange(400)[::-1], 0])
     more = replace(more, ids=np.r_[more.ids[:-1], ["another"]])

@@ -10,7 +10,7 @@ from conceptleak.data.targets import single_targets
 from conceptleak.design import Design
 from conceptleak.meaning import purity_test
 from conceptleak.meaning.known import known_concept
-from conceptleak.meaning.measure import share_replicates, study_meaning
+from conceptleak.meaning.measure import study_meaning
 from conceptleak.meaning.named_share import pooled_shares
 
 
@@ -56,7 +56,6 @@ def test_the_sums_of_squares_match_a_slow_twin():
         by_concept -= (1 - len(state) / len(frame)) * noise
     expected = by_concept / (by_concept + by_label)
     assert judge(data)[0].named_share.estimate == pytest.approx(expected, abs=1e-6)
-    assert share_replicates(data, data.labels, 0)[0] == pytest.approx(expected)
 
 
 def test_the_within_class_auc_matches_scikit_learn():

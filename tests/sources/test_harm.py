@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
 import conceptleak as cl
 from conceptleak.data.head import adapt_head
-from conceptleak.sources.harm import after_corrections
+from conceptleak.reliance.altered import after_corrections
 from tests.sources.worlds import WEIGHTS, design_of, named, ward_world
 
 

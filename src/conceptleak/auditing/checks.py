@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -73,10 +74,6 @@ def _without_truth(design: Design) -> Iterator[Notice]:
         )
 
 
-def _named(data: ConceptData, columns: Array) -> str:
-    return quoted((data.schema.names[column] for column in np.flatnonzero(columns)), 3)
-
-
 def _saturation(data: ConceptData) -> Iterator[Notice]:
     scores, is_probability = data.scores, data.scale == "probability"
     if is_probability and data.cutoff_rule is None and scores.max() <= 0.5:
@@ -97,9 +94,10 @@ def _saturation(data: ConceptData) -> Iterator[Notice]:
         return
     hides = shares.max() > _HIDING_SHARE
     columns = shares > (_HIDING_SHARE if hides else _SATURATED_SHARE)
+    names = quoted(compress(data.names, columns), 3)
     yield Notice(
         "saturated_scores",
-        f"{saturated[:, columns].mean():.0%} of the scores of {_named(data, columns)} are "
+        f"{saturated[:, columns].mean():.0%} of the scores of {names} are "
         f"{'exactly 0 or 1' if is_probability else 'infinite'}, which hides what else the encoder "
         "knew. Audit the logits, or give --scale raw if the head reads just these.",
         may_hide=("leakage", "meaning") if hides else (),

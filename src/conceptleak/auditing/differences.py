@@ -13,10 +13,8 @@ from conceptleak.auditing.measures import measure_of
 from conceptleak.auditing.performance import concept_accuracy, task_performance
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.data.targets import single_targets
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.comparison import Difference
-from conceptleak.meaning.measure import share_replicates
 from conceptleak.report.results import AuditResult
 from conceptleak.stats.fdr import holm
 from conceptleak.stats.influence import Estimate, Variance
@@ -44,10 +42,6 @@ def compared_figures(
     """Each measure as the audit reports it. `data` has the model's predictions."""
     has_disputes = bool(audit.undisputed and audit.undisputed.disputed_cells)
     estimates = task_performance(data) | concept_accuracy(data) | dict(measured)
-    if audit.meaning and (share := audit.meaning.named_share):
-        estimates |= _named_share("named_share", share.estimate, data, audit.seed)
-        if has_disputes and (share := audit.meaning.undisputed_share):
-            estimates |= _named_share("undisputed.named_share", share.estimate, data, audit.seed)
     found, doubts = {}, {warning.message for warning in audit.warnings}
     for name, estimate in estimates.items():
         if name.startswith("undisputed."):
@@ -61,16 +55,6 @@ def compared_figures(
                 estimate, undisputed, audit.exact_truth, answer.state in FINDINGS
             )
     return found
-
-
-def _named_share(name: str, share: float, data: ConceptData, seed: int) -> dict[str, Estimate]:
-    """By the jackknife over folds, which are the same for every model of these rows."""
-    codes = single_targets(data)[0].codes
-    if not (jackknife := share_replicates(data, codes, seed, undisputed=name != "named_share")):
-        return {}
-    replicates = jackknife[1]
-    influence = (replicates.mean() - replicates) * np.sqrt(1 - 1 / len(replicates))
-    return {name: Estimate(share, influence)}
 
 
 def differences(

@@ -7,10 +7,9 @@ import numpy as np
 from conceptleak.data.annotated import annotated
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.rows import group_codes
-from conceptleak.data.scales import binarize
 from conceptleak.data.types import Bools, Floats, Ints
 from conceptleak.findings.head import MetricName
-from conceptleak.meaning.known import known_rows
+from conceptleak.meaning.quality import hits
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.stats.influence import Estimate
 from conceptleak.stats.metrics import weight_below
@@ -56,16 +55,10 @@ def _on_auc(ranks: Ints, is_positive: Bools) -> Floats:
 def concept_accuracy(data: ConceptData) -> dict[str, Estimate]:
     """The mean over yes-or-no and categorical concepts, each on the rows that have its truth."""
     known = annotated(data)
-    truth, schema = known.data.concepts, known.data.schema
-    if truth is None:
-        return {}
-    agrees = binarize(known.data.scores, data.scale, schema) == truth
-    accuracies, influence = [], np.zeros(len(truth))
-    for concept in schema.concepts:
-        if concept.kind in ("binary", "categorical") and len(rows := known_rows(truth, concept)):
-            is_right = agrees[:, list(concept.columns)][rows].all(axis=1)
-            accuracies.append(is_right.mean())
-            influence[rows] += (is_right - is_right.mean()) / len(rows)
+    accuracies, influence = [], np.zeros(len(known.rows))
+    for rows, is_right in hits(known.data):
+        accuracies.append(is_right.mean())
+        influence[rows] += (is_right - is_right.mean()) / len(rows)
     if not accuracies:
         return {}
     mean, groups = float(np.mean(accuracies)), group_codes(data)[known.rows]

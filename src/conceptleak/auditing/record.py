@@ -72,13 +72,9 @@ def record_of(
         result,
         concepts=concepts,
         extra=extra,
-        warnings=as_warnings(notices),
+        warnings=[*dict.fromkeys(AuditWarning(code=n.code, message=n.message) for n in notices)],
         assumptions=list(_assumptions(result, design)),
     )
-
-
-def as_warnings(notices: Sequence[Notice]) -> list[AuditWarning]:
-    return list(dict.fromkeys(AuditWarning(code=one.code, message=one.message) for one in notices))
 
 
 def _rows_digest(target: Target) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from conceptleak.auditing.decide import corrected, overall, with_verdict
 from conceptleak.auditing.record import blank_record
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import quoted
-from conceptleak.data.types import Json
 from conceptleak.design import Design
 from conceptleak.findings.audit import AuditWarning
 from conceptleak.findings.concepts import AuditedConcept
@@ -23,7 +22,7 @@ def joined(design: Design, data: ConceptData, audits: Mapping[str, AuditResult])
     """What all the targets share is also said once, of the whole. `design` is any target's."""
     adjusted = corrected([audit.p_value for audit in audits.values()])
     targets = [
-        TargetAudit(**_fields(replace(audit, input={})), name=name, adjusted_p_value=p_value)
+        TargetAudit(**vars(replace(audit, input={})), name=name, adjusted_p_value=p_value)
         for (name, audit), p_value in zip(audits.items(), adjusted, strict=True)
     ]
     first, bases = targets[0], {target.basis for target in targets}
@@ -47,10 +46,6 @@ def joined(design: Design, data: ConceptData, audits: Mapping[str, AuditResult])
         warnings=warnings,
     )
     return with_verdict(whole, overall(audits))
-
-
-def _fields(audit: AuditResult) -> Json:
-    return {part.name: getattr(audit, part.name) for part in fields(audit)}
 
 
 def _of_no_target(concept: AuditedConcept) -> AuditedConcept:

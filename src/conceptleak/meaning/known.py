@@ -163,7 +163,7 @@ def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownCon
     columns, schema, labels = list(concept.columns), data.schema.only(concept), labels[rows]
     scores, truth = (table[:, columns].take(rows, axis=0) for table in (data.scores, data.concepts))
     logits = np.ascontiguousarray(to_logits(scores, data.scale, schema).T)
-    values, truth = _standardised(logits), truth.T.astype(np.float64)
+    values, truth = standardised_rows(logits), truth.T.astype(np.float64)
     is_present, measured, is_by_class = truth == 1, None, False
     if concept.kind in ("binary", "categorical"):
         present, states = encode(truth.argmax(axis=0) if len(truth) > 1 else is_present[0] * 1)
@@ -189,12 +189,13 @@ def known_concept(data: ConceptData, concept: Concept, labels: Ints) -> KnownCon
         standardised=values,
         is_present=is_present,
         measured=measured,
-        correlation=float(np.vdot(values, _standardised(truth))) / values.size,
+        correlation=float(np.vdot(values, standardised_rows(truth))) / values.size,
         is_by_class=is_by_class,
     )
 
 
-def _standardised(values: Floats) -> Floats:
+def standardised_rows(values: Floats) -> Floats:
+    """Mean 0 and variance 1, at any scale. A row that is constant becomes zeros."""
     scaled = values / np.maximum(np.abs(values).max(axis=1, keepdims=True), 1e-300)
     centred = scaled - scaled.mean(axis=1, keepdims=True)
     spreads = np.sqrt(np.square(centred).mean(axis=1, keepdims=True))

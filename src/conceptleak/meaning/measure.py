@@ -8,23 +8,22 @@ from operator import add
 
 import numpy as np
 
-from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice, quoted
 from conceptleak.data.rows import at_most, subset
 from conceptleak.data.schema import Concept
-from conceptleak.data.targets import Target
 from conceptleak.data.types import Floats, Ints
 from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import ConceptMeaning, Meaning
 from conceptleak.meaning.annotations import Annotations
-from conceptleak.meaning.named_share import N_FOLDS, Explained, explained_twice, pooled
+from conceptleak.meaning.named_share import N_FOLDS, Explained, explained_twice
 from conceptleak.meaning.profiles import followed_classes, score_profile
 from conceptleak.meaning.purity_test import N_PERMUTATIONS, purity_p_value
 from conceptleak.meaning.quality import audited_concepts
 from conceptleak.meaning.within_class import Pairs, within_class_pairs
 from conceptleak.stats import fdr
+from conceptleak.stats.influence import Estimate
 from conceptleak.stats.parallel import run_tasks
 
 # These decide only power and time.
@@ -46,11 +45,13 @@ class MeaningStudy:
     """`meaning` is None if no concept has enough rows that share a class and a true state.
 
     `concepts` has all of the target's, in order. Their figures as carriers are left blank.
+    `estimates` has the pooled shares, by the names that comparisons give them.
     """
 
     meaning: Meaning | None
     concepts: list[AuditedConcept]
     notices: list[Notice]
+    estimates: dict[str, Estimate]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ def study_meaning(design: Design, level: float = LEVEL) -> MeaningStudy:
     rows = _Rows.of(design)
     judged = _judge_all(rows, rows.concepts, N_PERMUTATIONS, design.n_jobs)
     findings = {one.concept.name: one.finding for one in judged}
-    tested, meaning = [one for one in judged if one.p_values], None
+    tested, meaning, estimates = [one for one in judged if one.p_values], None, {}
     if tested:
         q_values = _q_values(rows, tested, level, design.n_jobs)
         impure = [one for one, q in zip(tested, q_values[1], strict=True) if q <= LEVEL]
@@ -104,12 +105,14 @@ def study_meaning(design: Design, level: float = LEVEL) -> MeaningStudy:
         for known in shown:
             name, follows = known.concept.name, followed_classes(rows.undisputed(known)[0])
             findings[name] = replace(findings[name], is_impure=True, follows=follows)
+        sums, sure = (reduce(add, each) for each in zip(*(one.sums for one in tested), strict=True))
+        estimates = sums.paired("named_share") | sure.paired("undisputed.named_share")
         meaning = Meaning(
             # The least q-value is Simes's test, which scores with correlated noise do not upset.
             p_value=float(q_values[0].min()),
-            named_share=reduce(add, (one.sums[0] for one in tested)).share(),
+            named_share=sums.share(),
             undisputed_p_value=float(q_values[1].min()),
-            undisputed_share=reduce(add, (one.sums[1] for one in tested)).share(),
+            undisputed_share=sure.share(),
             within_class_auc=reduce(add, (one.pairs for one in judged)).auc(),
             n_rows=len(rows.labels),
             n_concepts=len(tested),
@@ -124,22 +127,7 @@ def study_meaning(design: Design, level: float = LEVEL) -> MeaningStudy:
         for code in _DOUBTS
         if meaning and (names := [one.concept.name for one in judged if one.doubt == code])
     ]
-    return MeaningStudy(meaning, audited_concepts(design, findings), notices)
-
-
-def share_replicates(
-    data: ConceptData, labels: Ints, seed: int, *, undisputed: bool = False
-) -> tuple[float, Floats] | None:
-    """The pooled named share, and its value with each fold left out. Neither is kept to [0, 1].
-
-    The same rows and seed give the same folds, so two models' difference can be jackknifed.
-    """
-    rows = _Rows.of(Design.of(Target(None, data, [], labels), seed))
-    sums = pooled(rows, rows.folds)
-    if not sums or sums[undisputed].share() is None:
-        return None
-    shares = sums[undisputed].by_concept / sums[undisputed].by_both
-    return float(shares[0]), shares[1:]
+    return MeaningStudy(meaning, audited_concepts(design, findings), notices, estimates)
 
 
 def _judge_all(

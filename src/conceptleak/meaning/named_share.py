@@ -22,6 +22,7 @@ from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.meaning import Interval
 from conceptleak.meaning.annotations import Annotations
 from conceptleak.meaning.known import KnownConcept
+from conceptleak.stats.influence import Estimate
 
 # More folds steady the interval's width. They decide only power.
 N_FOLDS = 40
@@ -58,24 +59,27 @@ class Explained:
         estimate, low, high = np.clip(ratios.round(6), 0.0, 1.0).tolist()
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
+    def paired(self, name: str) -> dict[str, Estimate]:
+        """The share, if there is one, by the jackknife. Models of the same rows share its folds."""
+        if (share := self.share()) is None:
+            return {}
+        replicates = self.by_concept[1:] / self.by_both[1:]
+        influence = (replicates.mean() - replicates) * np.sqrt(1 - 1 / len(replicates))
+        return {name: Estimate(share.estimate, influence)}
 
-def pooled_shares(data: ConceptData, labels: Ints) -> tuple[Interval | None, Interval | None]:
+
+def pooled_shares(data: ConceptData, labels: Ints) -> list[Interval | None]:
     """The pooled named share as annotated, and on each concept's own undisputed cells.
 
     Nothing is fitted or compiled. `labels` are class indices.
     """
-    sums = pooled(Annotations(data, labels, disputed_cells(data)), np.arange(len(data)) % N_FOLDS)
-    return (sums[0].share(), sums[1].share()) if sums else (None, None)
-
-
-def pooled(annotations: Annotations, folds: Ints) -> list[Explained]:
-    """As annotated and undisputed, over the concepts that have enough rows with truth, if any."""
+    rows, folds = Annotations(data, labels, disputed_cells(data)), np.arange(len(data)) % N_FOLDS
     parts = [
-        explained_twice(known, *annotations.undisputed(known), folds)
-        for known in map(annotations.known, annotations.concepts)
+        explained_twice(known, *rows.undisputed(known), folds)
+        for known in map(rows.known, rows.concepts)
         if known.can_tell_noise
     ]
-    return [reduce(add, sums) for sums in zip(*parts, strict=True)]
+    return [reduce(add, sums).share() for sums in zip(*parts, strict=True)] or [None, None]
 
 
 def explained_twice(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -13,7 +13,7 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import disputed_cells, predicted_truth
 from conceptleak.data.scales import binarize, to_probabilities
 from conceptleak.data.schema import UNKNOWN_SUFFIX, Concept
-from conceptleak.data.types import Array, Floats, Json
+from conceptleak.data.types import Array, Bools, Floats, Ints, Json
 from conceptleak.design import Design
 from conceptleak.findings.concepts import AuditedConcept, ConceptQuality, ReliabilityBin
 from conceptleak.findings.meaning import ConceptMeaning
@@ -56,16 +56,19 @@ def audited_concepts(
 
 def mean_accuracy(data: ConceptData) -> float | None:
     """Over the yes-or-no and categorical concepts that have truth, as annotated."""
-    if data.concepts is None:
-        return None
-    is_right = binarize(data.scores, data.scale, data.schema) == data.concepts
-    accuracies = [
-        is_right[:, list(concept.columns)].all(axis=1).sum() / n_known
-        for concept in data.schema.concepts
-        if concept.kind in ("binary", "categorical")
-        and (n_known := len(known_rows(data.concepts, concept)))
-    ]
+    accuracies = [is_right.mean() for _, is_right in hits(data)]
     return float(np.mean(accuracies)) if accuracies else None
+
+
+def hits(data: ConceptData) -> Iterator[tuple[Ints, Bools]]:
+    """For each yes-or-no and categorical concept with truth: those rows, and which are right."""
+    if data.concepts is None:
+        return
+    agrees = binarize(data.scores, data.scale, data.schema) == data.concepts
+    for concept in data.schema.concepts:
+        rows = known_rows(data.concepts, concept)
+        if concept.kind in ("binary", "categorical") and len(rows):
+            yield rows, agrees[:, list(concept.columns)].all(axis=1)[rows]
 
 
 def _agreements(data: ConceptData) -> dict[str, dict[str, float | None]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from conceptleak.data.arrays import plain
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.progress import track
 from conceptleak.data.rows import at_most
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Array, Floats, Ints, Json
 from conceptleak.findings.codec import Label
 from conceptleak.findings.examples import place_of
 from conceptleak.findings.head import (
@@ -26,8 +26,9 @@ from conceptleak.reliance.altered import editable
 from conceptleak.reliance.estimate import estimate_reliance
 from conceptleak.reliance.measure import MeasuredReliance
 from conceptleak.reliance.outcomes import Outcomes
+from conceptleak.reliance.residuals import Conditioning
 from conceptleak.reliance.running import affordable_rows, run
-from conceptleak.reliance.swaps import Conditioning, Swaps
+from conceptleak.reliance.swaps import Swaps
 from conceptleak.reliance.weights import concept_use
 from conceptleak.stats.influence import Estimate
 from conceptleak.stats.strata import Strata
@@ -41,19 +42,10 @@ _MOST_CARRIERS = 128
 _CELLS_TO_TRACE = 100_000_000
 
 
-class Figures(TypedDict):
-    value: float
-    swapped: float
-    reliance: float
-    low: float
-    high: float
-
-
-def figures(value: float, reliance: Estimate) -> Figures:
-    low, high = reliance.interval()
-    return Figures(
-        value=value, swapped=value - reliance.value, reliance=reliance.value, low=low, high=high
-    )
+def figures(value: float, reliance: Estimate) -> Json:
+    """The fields that every record of a reliance has."""
+    (low, high), lost = reliance.interval(), reliance.value
+    return {"value": value, "swapped": value - lost, "reliance": lost, "low": low, "high": high}
 
 
 def by_class(

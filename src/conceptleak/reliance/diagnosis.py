@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -124,44 +124,36 @@ def _log_loss(outcomes: Outcomes) -> float:
 
 def _other_readings(
     head: AdaptedHead, data: ConceptData, found: Outcomes, wanted: Outcomes
-) -> Iterator[tuple[str, Outcomes]]:
+) -> list[tuple[str, Outcomes]]:
     """Each likely mistake's remedy, and what the head gives once that is applied."""
-    for remedy, convert in _conversions(head, data) if head.parts != "extra" else ():
-        other = None
-        # A user's function may refuse values that it was never meant to read.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            other = run(replace(head, reads="scores"), replace(data, scores=convert()))
-        if other is not None:
-            yield remedy, other
+    readings = []
+    with warnings.catch_warnings(action="ignore"):
+        for remedy, scores in _conversions(head, data) if head.parts != "extra" else ():
+            # A user's function may refuse values that it was never meant to read.
+            with suppress(Exception):
+                other = run(replace(head, reads="scores"), replace(data, scores=scores))
+                readings.append((remedy, other))
     if found.classes is not None:
-        yield _CLASS_ORDER, _reordered(found, wanted)
+        readings.append((_CLASS_ORDER, _reordered(found, wanted)))
+    return readings
 
 
-def _conversions(
-    head: AdaptedHead, data: ConceptData
-) -> Iterator[tuple[str, Callable[[], Floats]]]:
-    arguments = (data.scores, data.scale, data.schema)
-    natural = "probabilities" if data.scale == "probability" else "logits"
-    current = natural if head.reads == "scores" else head.reads
-    for reading, convert in {"probabilities": to_probabilities, "logits": to_logits}.items():
-        if reading != current and head.reads == "scores":  # What the user stated is not doubted.
-            setting = "scores" if reading == natural else reading
-            yield (
-                f"It seems to read {reading}, and is given {current}: make a LinearHead with "
-                f'reads="{setting}" (--head-reads {setting}), or convert them in a function.',
-                data.scores.copy if reading == natural else partial(convert, *arguments),
-            )
-
-    def standardised() -> Floats:
-        return np.asarray((data.scores - data.scores.mean(0)) / (data.scores.std(0) + 1e-12))
-
-    conversions: dict[str, Callable[[], Floats]] = {
-        "thresholded scores": lambda: binarize(*arguments).astype(np.float32),
-        "standardised scores": standardised,
-        "standardised scores after a ReLU": lambda: np.maximum(standardised(), 0),
-    }
-    for form, conversion in conversions.items():
-        yield f"It seems to read {form}: give it those, or convert them in a function.", conversion
+def _conversions(head: AdaptedHead, data: ConceptData) -> Iterator[tuple[str, Floats]]:
+    scores, arguments = data.scores, (data.scores, data.scale, data.schema)
+    if head.reads == "scores":  # What the user stated is not doubted.
+        given, other, convert = "logits", "probabilities", to_probabilities
+        if data.scale == "probability":
+            given, other, convert = "probabilities", "logits", to_logits
+        yield (
+            f"It seems to read {other}, and is given {given}: make a LinearHead with "
+            f'reads="{other}" (--head-reads {other}), or convert them in a function.',
+            convert(*arguments),
+        )
+    remedy = "It seems to read {}: give it those, or convert them in a function."
+    standardised = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-12)
+    yield remedy.format("thresholded scores"), binarize(*arguments).astype(np.float32)
+    yield remedy.format("standardised scores"), standardised
+    yield remedy.format("standardised scores after a ReLU"), np.maximum(standardised, 0)
 
 
 def _reordered(found: Outcomes, wanted: Outcomes) -> Outcomes:

@@ -19,7 +19,7 @@ import numpy as np
 from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.head import MetricName
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.swaps import Conditioning
+from conceptleak.reliance.residuals import Conditioning
 from conceptleak.stats.influence import Estimate
 from conceptleak.stats.metrics import weight_below
 

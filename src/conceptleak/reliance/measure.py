@@ -15,9 +15,9 @@ from conceptleak.findings.head import MetricName
 from conceptleak.reliance.concept_head import ConceptHead
 from conceptleak.reliance.estimate import estimate_reliance
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.residuals import fit_residuals
+from conceptleak.reliance.residuals import Conditioning, fit_residuals
 from conceptleak.reliance.swap_test import swap_p_values
-from conceptleak.reliance.swaps import Conditioning, Swaps
+from conceptleak.reliance.swaps import Swaps
 from conceptleak.stats.influence import Estimate
 
 # With fewer independent rows that can swap, no interval can be trusted. Decides validity.

@@ -145,17 +145,23 @@ class Outcomes:
             return 1 / int(np.count_nonzero(self.class_counts))
         return 0.5 if metric == "auc" else 0.0
 
-    def value(self, metric: MetricName) -> float:
+    def value(self, metric: MetricName, weights: Floats | None = None) -> float:
+        """With `weights`, each row of a task with classes stands for so many."""
         if metric == "r2":
             return float(1 - np.mean((self.labels - self.decisions) ** 2) / self.labels.var())
         if metric == "auc":
-            areas = (auc(self.scores[k], self.labels == k) or 0.0 for k in self.ranked_classes)
-            return sum(areas) / len(self.ranked_classes)
-        is_right = self.labels == self.decisions
+            areas = [self._auc(code, weights) for code in self.ranked_classes]
+            return sum(areas) / len(areas)
+        is_right, counts = self.labels == self.decisions, np.bincount(self.labels, weights)
+        n_right = np.bincount(self.labels, is_right if weights is None else weights * is_right)
         if metric == "accuracy":
-            return float(is_right.mean())
-        n_right = np.bincount(self.labels, is_right, len(self.class_counts))
-        return balanced_accuracy(n_right, self.class_counts)
+            return float(n_right.sum() / counts.sum())
+        return balanced_accuracy(n_right, counts)
+
+    def _auc(self, code: int, weights: Floats | None) -> float:
+        is_label = self.labels == code
+        sides = [is_label] if weights is None else [weights * is_label, weights * ~is_label]
+        return auc(self.scores[code], *sides) or 0.0
 
 
 def _decide(outputs: Floats) -> tuple[Ints, Floats]:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import softmax
@@ -26,7 +27,7 @@ from conceptleak.leakage.suspects import find_suspects
 from conceptleak.reliance.altered import editable
 from conceptleak.reliance.concept_head import ConceptHead, orthonormal
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.swaps import Role
+from conceptleak.reliance.swaps import Role, Swaps
 from conceptleak.stats.metrics import weight_below
 
 # A regression with more terms for each row than this leaves too little to judge. Decides validity.
@@ -93,6 +94,10 @@ class Residuals:
         return np.asarray(values - (values @ self.basis.T) @ self.basis)
 
 
+# The two ways to take the true concepts out of what labels and predictions have in common.
+Conditioning: TypeAlias = Swaps | Residuals
+
+
 def fit_residuals(
     design: Design, outcomes: Outcomes, rng: np.random.Generator
 ) -> tuple[Residuals, ConceptHead]:
@@ -111,9 +116,8 @@ def fit_residuals(
     )
 
     if outcomes.classes is None:
-        bin_means = (np.bincount(sample.labels, outcomes.labels) / np.bincount(sample.labels))[
-            order
-        ]
+        sums, sizes = np.bincount(sample.labels, outcomes.labels), np.bincount(sample.labels)
+        bin_means = (sums / sizes)[order]
         found = replace(found, expected_labels=bin_means[None] @ best.probabilities)
         told = np.outer(bin_means, found.residuals(outcomes.decisions, ("decision", 0)))
     else:

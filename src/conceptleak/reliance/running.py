@@ -12,13 +12,12 @@ from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.head import AdaptedHead, adapt_head
 from conceptleak.data.predictions import read_predictions
 from conceptleak.data.rows import at_most
-from conceptleak.data.types import Array, Bools, Ints
+from conceptleak.data.types import Array, Ints
 from conceptleak.reliance.outcomes import Outcomes
 
 # What one run of a head on altered scores may take. These decide only precision.
 _MOST_ROWS = 50_000
 _MOST_CELLS = 20_000_000
-_ROLE = "the head's output"
 
 
 def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> ConceptData:
@@ -39,7 +38,7 @@ def with_outputs(data: ConceptData, outputs: Any, head: AdaptedHead | None) -> C
         data.target_names,
         classes=classes,
         n_rows=len(data),
-        role=_ROLE,
+        role="the head's output",
     )
     notices = list(dict.fromkeys([*data.notices, *notices]))
     return replace(
@@ -59,12 +58,10 @@ def _are_its_columns(classes: Array | None, outputs: Array, data: ConceptData) -
     return present <= known or (len(present) != len(known) and bool(present & known))
 
 
-def predicted_by(
-    head: AdaptedHead, data: ConceptData, corrected: Bools | None = None
-) -> ConceptData:
+def _predicted_by(head: AdaptedHead, data: ConceptData) -> ConceptData:
     """The same rows with the head's outputs, and with its own decisions if it makes any."""
-    predicted = with_outputs(data, head(data, corrected), head)
-    if (decided := head.decisions(data, corrected)) is None:
+    predicted = with_outputs(data, head(data), head)
+    if (decided := head.decisions(data)) is None:
         return predicted
     return replace(predicted, decisions=with_outputs(data, decided, head).predictions)
 
@@ -75,15 +72,15 @@ def with_head(data: ConceptData, head: Any) -> tuple[ConceptData, AdaptedHead | 
         return data, None
     adapted = adapt_head(head, data)
     if data.predictions is None:
-        data = predicted_by(adapted, data)
+        data = _predicted_by(adapted, data)
     if data.label_kind == "classes" and data.prediction_classes is None:
         # The head is also run on some of the rows, which may lack a class.
         data = replace(data, prediction_classes=encode(np.asarray(data.labels))[0])
     return data, adapted
 
 
-def run(head: AdaptedHead, data: ConceptData, corrected: Bools | None = None) -> Outcomes:
-    return Outcomes.of(predicted_by(head, data, corrected))
+def run(head: AdaptedHead, data: ConceptData) -> Outcomes:
+    return Outcomes.of(_predicted_by(head, data))
 
 
 def affordable_rows(data: ConceptData, rows: Ints, rng: np.random.Generator) -> Ints:

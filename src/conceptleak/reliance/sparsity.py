@@ -10,15 +10,14 @@ from __future__ import annotations
 import numpy as np
 from scipy.fft import dct
 
-from conceptleak.data.arrays import encode, select_columns
+from conceptleak.data.arrays import encode
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError
 from conceptleak.data.labels import class_codes
 from conceptleak.data.progress import track
 from conceptleak.data.rows import group_codes
 from conceptleak.data.scales import to_logits
 from conceptleak.data.targets import single_targets
-from conceptleak.data.types import Array, Floats, Ints
+from conceptleak.data.types import Floats, Ints
 from conceptleak.findings.head import Sparsity
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.running import affordable_rows
@@ -46,7 +45,7 @@ def sparse_accuracy(
 ) -> Sparsity | None:
     """None unless the labels are classes, and there are enough rows and scores.
 
-    The heads learn from `train`, or else from the other folds of `data`.
+    The heads learn from `train`, which has the same columns, or else from other folds of `data`.
     """
     if data.labels is None or data.label_kind != "classes" or len(data.names) < _FEWEST_SCORES:
         return None
@@ -59,8 +58,11 @@ def sparse_accuracy(
         folds = assign_folds(codes, groups, _FOLDS, rng)
         splits = [(folds != fold, folds == fold) for fold in range(_FOLDS)]
     else:
-        other_values, other_codes = _training_rows(train, data, classes, rng)
-        values, codes = np.vstack([values, other_values]), np.append(codes, other_codes)
+        assert train.labels is not None
+        theirs = class_codes(train.labels, classes, unseen=-1)
+        rows = affordable_rows(train, np.flatnonzero(theirs >= 0), rng)
+        values = np.vstack([values, _logits(train.take(rows))])
+        codes = np.append(codes, theirs[rows])
         splits = [(np.arange(len(codes)) >= len(data), np.arange(len(codes)) < len(data))]
     n_training = min(int(training.sum()) for training, _ in splits)
     if len(classes) < 2 or n_training < max(30, _FEWEST_ROWS_PER_CLASS * len(classes)):
@@ -115,16 +117,6 @@ def sparse_weights(data: ConceptData) -> Floats:
 def _logits(data: ConceptData) -> Floats:
     is_usable = data.scale != "probability" and np.isfinite(data.scores).all()
     return data.scores if is_usable else to_logits(data.scores, data.scale, data.schema)
-
-
-def _training_rows(
-    train: ConceptData, data: ConceptData, classes: Array, rng: np.random.Generator
-) -> tuple[Floats, Ints]:
-    if train.labels is None:
-        raise InputError("The training rows need labels.")
-    codes = class_codes(train.labels, classes, unseen=-1)
-    rows = affordable_rows(train, np.flatnonzero(codes >= 0), rng)
-    return select_columns(_logits(train.take(rows)), train.names, data.names, "train"), codes[rows]
 
 
 def _standardised(values: Floats) -> Floats:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -22,48 +22,29 @@ from conceptleak.stats.strata import Strata
 Role: TypeAlias = tuple[Literal["label", "decision", "rank", "score"], int]
 
 
-class Conditioning(Protocol):
-    """A way to take the true concepts out of what labels and predictions have in common."""
-
-    @property
-    def groups(self) -> Ints:
-        """Each row's group. Different groups are independent."""
-
-    @property
-    def leverage(self) -> Floats:
-        """The share that each row's group has in what is expected of that row."""
-
-    @property
-    def bias_share(self) -> float:
-        """At most how much of a covariance may come from the concepts all the same."""
-
-    def among(self, rows: Ints) -> tuple[Ints, Conditioning]:
-        """Those of `rows` that can be judged without the rest, and the same way for them alone."""
-
-    def residuals(self, values: Array, role: Role) -> Floats:
-        """The values less what the true concepts lead one to expect."""
-
-    def products(self, first: Floats, second: Floats) -> Floats:
-        """From two residuals, a term for each row whose mean is their conditional covariance."""
-
-
 @dataclass(frozen=True, eq=False)
 class Swaps:
-    """Rows swap within their stratum, never within their group. `among` keeps those that can."""
+    """Rows swap within their stratum, never within their group. Different groups are independent.
+
+    `Residuals` has the same members, for rows that cannot swap.
+
+    Attributes:
+        bias_share: at most how much of a covariance may come from the concepts all the same.
+    """
 
     strata: Strata
     groups: Ints
     bias_share: float = 0.0
 
     def among(self, rows: Ints) -> tuple[Ints, Swaps]:
-        whole = self if len(rows) == len(self.groups) else self._take(rows)
+        """Those of `rows` that can swap with another of them, and their swaps."""
+        whole = self._take(rows)
         has_partner = np.flatnonzero(whole.leverage < 1)
-        return rows[has_partner], whole if len(has_partner) == len(rows) else whole._take(
-            has_partner
-        )
+        return rows[has_partner], whole._take(has_partner)
 
     def _take(self, rows: Ints) -> Swaps:
-        return Swaps(self.strata.take(rows), self.groups[rows])
+        is_all = len(rows) == len(self.groups)
+        return self if is_all else Swaps(self.strata.take(rows), self.groups[rows])
 
     @cached_property
     def cells(self) -> Strata:
@@ -74,25 +55,28 @@ class Swaps:
 
     @cached_property
     def leverage(self) -> Floats:
+        """The share that each row's group has in what is expected of that row."""
         return np.asarray(self.cells.sizes[self.cells.ids] / self.strata.sizes[self.strata.ids])
 
     @cached_property
     def _scale(self) -> Floats:
         """A stratum's ordered pairs over those that may swap: n / (n − 1) without groups."""
-        return np.asarray(1 / (1 - stratum_means(self.leverage, self.strata)))
+        return np.asarray(1 / (1 - means_by(self.leverage, self.strata.ids)))
 
     def residuals(self, values: Array, role: Role) -> Floats:
-        return np.asarray(values - stratum_means(values, self.strata))
+        """The values less what the true concepts lead one to expect."""
+        return np.asarray(values - means_by(values, self.strata.ids))
 
     def products(self, first: Floats, second: Floats) -> Floats:
+        """From two residuals, a term for each row whose mean is their conditional covariance."""
         products = first * second
         if len(self.cells) < len(first):
             # The pairs within a group are taken out of all the stratum's pairs.
-            within = [part - stratum_means(part, self.cells) for part in (first, second)]
+            within = [part - means_by(part, self.cells.ids) for part in (first, second)]
             products -= self.leverage * within[0] * within[1]
         return np.asarray(products * self._scale)
 
 
-def stratum_means(values: Array, strata: Strata) -> Floats:
-    """For each row, the mean of its stratum's values."""
-    return np.asarray((np.bincount(strata.ids, values) / strata.sizes)[strata.ids])
+def means_by(values: Array, ids: Ints) -> Floats:
+    """For each row, the mean of the values that share its id."""
+    return np.asarray((np.bincount(ids, values) / np.maximum(np.bincount(ids), 1))[ids])

@@ -20,6 +20,7 @@ from conceptleak.data.scales import binarize, to_logits, to_probabilities
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Floats, Ints
 from conceptleak.findings.sources import CandidateKind
+from conceptleak.meaning.known import standardised_rows
 from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.sources.residuals import class_probabilities
 
@@ -169,7 +170,7 @@ class _Answers:
         codes = np.array([encode(values)[1] for values in discrete])
         self._cells = codes + len(data) * np.arange(len(codes))[:, None]
         values = np.array(numbers, dtype=np.float64)
-        self._forms = _unit_rows(values), _unit_rows(rankdata(values, axis=1))
+        self._forms = standardised_rows(values), standardised_rows(rankdata(values, axis=1))
 
     def copied_by(self, values: Floats) -> bool:
         known = np.isfinite(values)
@@ -179,12 +180,13 @@ class _Answers:
         cells, forms = self._cells, self._forms
         if not known.all():
             values, cells = values[known], cells[:, known]
-            forms = _unit_rows(forms[0][:, known]), _unit_rows(forms[1][:, known])
+            forms = standardised_rows(forms[0][:, known]), standardised_rows(forms[1][:, known])
         table = np.empty(self._cells.size)
         table[cells] = values
-        own = _unit_rows(np.array([values, rankdata(values)]))
+        own = standardised_rows(np.array([values, rankdata(values)]))
         closest = max(np.abs(form @ row).max() for form, row in zip(forms, own, strict=True))
-        return bool(closest > _COPY_CORRELATION or (table[cells] == values).all(axis=1).any())
+        is_function = (table[cells] == values).all(axis=1).any()
+        return bool(closest / len(values) > _COPY_CORRELATION or is_function)
 
     def decided_by(self, values: Array, *, are_kinds: bool) -> bool:
         """Whether each kind has one label, or each label one range of the numbers."""
@@ -211,9 +213,3 @@ def _outputs(outcomes: Outcomes) -> Iterable[Floats]:
     entropy = (probabilities * np.log(probabilities + 1e-300)).sum(axis=0)
     second, first = np.sort(np.vstack([0 * of_label, probabilities]), axis=0)[-2:]
     return [*probabilities, *outcomes.scores.values(), of_label, entropy, first, first - second]
-
-
-def _unit_rows(values: Floats) -> Floats:
-    scaled = values / (np.abs(values).max(axis=1, keepdims=True) + 1e-300)
-    centred = scaled - scaled.mean(axis=1, keepdims=True)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300))

@@ -1,4 +1,4 @@
-"""What a leak costs: if a source breaks, and once an expert has corrected the concepts."""
+"""What a leak costs if a source breaks."""
 
 from __future__ import annotations
 
@@ -6,20 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from conceptleak.data.annotated import owner_of
-from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.disputes import disputed_cells
-from conceptleak.data.head import AdaptedHead
-from conceptleak.data.rows import subset
-from conceptleak.data.types import Bools, Floats
+from conceptleak.data.types import Floats
 from conceptleak.design import Design
-from conceptleak.findings.head import MetricName
-from conceptleak.reliance.altered import editable
 from conceptleak.reliance.outcomes import Outcomes
-from conceptleak.reliance.running import affordable_rows, run
-from conceptleak.sources.residuals import Residuals, concept_terms
+from conceptleak.sources.residuals import Residuals
 from conceptleak.sources.terms import Terms
-from conceptleak.stats.metrics import auc, balanced_accuracy
 from conceptleak.stats.residuals import orthonormal
 from conceptleak.stats.softmax import fit_softmax, logits_of, of_labels, softmax
 
@@ -44,7 +35,7 @@ def if_broken(design: Design, terms: Terms) -> tuple[float | None, int | None]:
         return None, effective
     labels = outcomes.labels
     weights *= np.bincount(labels)[labels] / np.bincount(labels, weights)[labels]
-    change = _weighted(outcomes, metric, weights) - outcomes.value(metric)
+    change = outcomes.value(metric, weights) - outcomes.value(metric)
     return float(np.clip(everyone.value(metric) + change, 0, 1)), effective
 
 
@@ -58,7 +49,7 @@ def _weights(design: Design, values: Floats) -> Floats:
     offset = logits_of(design.concept_probabilities)
     # Once the source is known the concepts' effects grow, so the baseline is a term too.
     baseline = orthonormal(offset - offset.mean(axis=0))[-_MOST_CONCEPT_TERMS:]
-    concepts, source = concept_terms(design), orthonormal(values - values.mean(1, keepdims=True))
+    concepts, source = design.fitted.basis, orthonormal(values - values.mean(1, keepdims=True))
     known = scale * orthonormal(np.vstack([concepts, baseline]))
     labels = np.eye(len(offset), dtype=np.float32)[design.codes]
 
@@ -72,20 +63,6 @@ def _weights(design: Design, values: Floats) -> Floats:
     return np.asarray(fitted(known, priors) / with_source, dtype=np.float64)
 
 
-def _weighted(outcomes: Outcomes, metric: MetricName, weights: Floats) -> float:
-    labels = outcomes.labels
-    if metric == "auc":
-        areas = [
-            auc(outcomes.scores[code], weights * (labels == code), weights * (labels != code))
-            for code in outcomes.ranked_classes
-        ]
-        return float(np.mean(np.array(areas)))
-    right = np.bincount(labels, weights * (labels == outcomes.decisions))
-    if metric == "accuracy":
-        return float(right.sum() / weights.sum())
-    return balanced_accuracy(right, np.bincount(labels, weights))
-
-
 def _r2_lost(design: Design, values: Floats, outcomes: Outcomes) -> float:
     """Given the concepts, let the prediction be a·y + g(z) + noise. With z independent of y, the
     squared error grows by 2 (1 − a) Cov(y, g(z)). So no weights are needed."""
@@ -94,47 +71,3 @@ def _r2_lost(design: Design, values: Floats, outcomes: Outcomes) -> float:
     direct = rest.leak.value / max(rest.mean(rest.labels**2).value, 1e-30)
     followed = replace(rows, predictions=rows.predictions - direct * rows.labels)
     return float(2 * (1 - direct) * followed.leak.value / outcomes.labels.var())
-
-
-def after_corrections(design: Design, head: AdaptedHead) -> dict[MetricName, float]:
-    """Each metric once every wrong concept has the mean score of its true state.
-
-    Right concepts are left alone, as an expert would leave them. An embedding goes with its
-    concept. Empty without truth.
-    """
-    whole, rng = design.target.data, design.rng("corrections")
-    if design.data.concepts is None:
-        return {}
-    data = subset(whole, affordable_rows(whole, design.rows, rng))
-    corrected = editable(replace(data, exact_truth=False, readings=None, rechecked=None))
-    was_wrong = disputed_cells(corrected)
-    _correct(corrected, was_wrong, np.ones_like(was_wrong))
-    # A state that the model mostly misses has a wrong mean. The rows that it got right serve then.
-    _correct(corrected, disputed_cells(corrected), ~was_wrong)
-    before, after, everyone = run(head, data), run(head, corrected), Outcomes.of(whole)
-    return {
-        metric: everyone.value(metric) + after.value(metric) - before.value(metric)
-        for metric in after.metrics
-        if metric in everyone.metrics
-    }
-
-
-def _correct(data: ConceptData, wrong: Bools, is_reference: Bools) -> None:
-    """Give wrong cells the mean of their true state, in place. Both masks are (rows, columns)."""
-    assert data.concepts is not None
-    measured = data.schema.columns_of_kind("continuous")
-    parts: list[tuple[int | None, Floats]] = [*enumerate(data.scores.T)]
-    parts += [(owner_of(name, data.schema), values) for name, values in data.extra.items()]
-    for column, values in parts:
-        if column is None:
-            continue
-        truth = data.concepts[:, column].astype(np.float64)
-        if column in measured:
-            # No measurement is quite right, so each gets the score that its true value leads to.
-            known = ~np.isnan(truth)
-            line = np.column_stack([np.ones(known.sum()), truth[known]])
-            values[known] = line @ np.linalg.lstsq(line, values[known], rcond=None)[0]
-            continue
-        for state in np.unique(truth[wrong[:, column]]):
-            if (reference := (truth == state) & is_reference[:, column]).any():
-                values[(truth == state) & wrong[:, column]] = values[reference].mean(axis=0)

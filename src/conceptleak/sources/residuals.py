@@ -29,11 +29,6 @@ def class_probabilities(outcomes: Outcomes) -> Floats:
     return np.eye(len(outcomes.classes or ()))[outcomes.decisions].T
 
 
-def concept_terms(design: Design) -> Floats:
-    """Orthonormal functions of the true concepts, (terms, rows)."""
-    return design.fitted.basis
-
-
 @dataclass(frozen=True, eq=False)
 class Residuals:
     """Some rows of a design, less their strata's means and their projection on `basis`.
@@ -76,7 +71,7 @@ class Residuals:
         strata, terms = sample.strata, labels[:0]
         strata_per_row = 1 - sample.within_degrees / len(sample.units)
         if sample.has_measurements or strata_per_row > _MOST_STRATA_PER_ROW:
-            strata, terms = Strata(np.zeros(len(data), dtype=np.intp)), concept_terms(design)
+            strata, terms = Strata(np.zeros(len(data), dtype=np.intp)), design.fitted.basis
             labels = labels - reading @ design.concept_probabilities
         groups = sample.groups.take(kept).ids
         plain = cls(design.rows[kept], strata.take(kept), groups, *[terms[:0, kept]] * 3)

@@ -60,6 +60,7 @@ def measure(study: Study) -> Measured:
         notices=[] if is_doubted else [*found.notices, *_hardly_measured(found.concepts)],
         fields=fields,
         undisputed_fields={"named_share": share and share.estimate},
+        estimates=found.estimates,
     )
 
 

@@ -12,15 +12,14 @@ from conceptleak.auditing.study import Figure, Gap, Measured, Study
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import Notice
 from conceptleak.data.targets import single_targets
+from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.head import HeadFindings, MetricName
 from conceptleak.reliance.diagnosis import check_head
-from conceptleak.reliance.findings import own_figures, with_head_itself, with_metrics, with_reliance
+from conceptleak.reliance.findings import own_figures, with_reliance
 from conceptleak.reliance.measure import MeasuredReliance, NoAnswer, measure_reliance
-from conceptleak.reliance.outcomes import Outcomes
 from conceptleak.reliance.sparsity import sparse_accuracy
 from conceptleak.report.results import AuditResult
-from conceptleak.sources.harm import after_corrections
 
 # An interval that reaches past this clears nothing. It decides gates.
 _SMALL = 0.05
@@ -33,23 +32,17 @@ _LEAST_GAIN_SHARE = 0.25
 def measure(study: Study) -> Measured:
     design, head = study.design, study.head
     data, fields = design.target.data, {}
-    if design.data.concepts is None and data.label_kind == "classes":
+    if design.data.concepts is None:
         fields["sparsity"] = sparse_accuracy(design.whole, _train(study), design.rng("sparsity"))
     if data.predictions is None:
         remedy = "Give them (--predictions), or its head (--head)."
         return Measured(gap=Gap("The model's predictions were not given.", remedy), fields=fields)
 
-    findings = own_figures(Outcomes.of(data))
     doubts: list[Notice] = []
     if head is not None:
         is_the_model, doubts = check_head(head, design, is_run_by_head=study.is_run_by_head)
         head = head if is_the_model else None
-    if head is not None:
-        corrected = after_corrections(design, head)
-        findings = with_metrics(
-            with_head_itself(findings, design, head),
-            {metric: {"corrected": value} for metric, value in corrected.items()},
-        )
+    findings = own_figures(design, head)
     doubt = study.left_open("reliance")
     found = NoAnswer(doubt.reason) if doubt else measure_reliance(design)
     if isinstance(found, NoAnswer):
@@ -62,13 +55,13 @@ def measure(study: Study) -> Measured:
     findings = with_reliance(findings, design, found, p_values, head, paths)
     metric = findings.leading_metric
     annotated = _figure(found, metric, p_values[metric])
-    sure, undisputed = (
-        (found, annotated) if design.undisputed is design else _on_undisputed_rows(study, metric)
-    )
-    figures = [annotated] if undisputed is None else [annotated, undisputed]
     estimates = {f"reliance.{name}": one for name, one in found.estimates.items()}
+    sure = found if design.undisputed is design else _measured(design.undisputed, metric)
+    undisputed = annotated if sure is found else None
     if sure is not None and sure is not found:
+        undisputed = _figure(sure, metric, sure.p_values(study.settings.level)[metric])
         estimates |= {f"undisputed.reliance.{name}": one for name, one in sure.estimates.items()}
+    figures = [annotated] if undisputed is None else [annotated, undisputed]
     gap = Gap(
         f"No reliance was found, but these rows leave room for {100 * annotated.reach:.0f} points.",
         "Audit more rows.",
@@ -112,22 +105,18 @@ def _figure(found: MeasuredReliance, metric: MetricName, p_value: float | None) 
     return Figure(estimate.value, *estimate.interval(), p_value)
 
 
-def _on_undisputed_rows(
-    study: Study, metric: MetricName
-) -> tuple[MeasuredReliance, Figure] | tuple[None, None]:
-    found = measure_reliance(study.design.undisputed)
-    if isinstance(found, NoAnswer) or metric not in found.estimates:
-        return None, None
-    return found, _figure(found, metric, found.p_values(study.settings.level)[metric])
+def _measured(design: Design, metric: MetricName) -> MeasuredReliance | None:
+    found = measure_reliance(design)
+    return None if isinstance(found, NoAnswer) or metric not in found.estimates else found
 
 
 def _exceeds(study: Study, metric: MetricName, annotated: Figure, undisputed: Figure) -> bool:
     """Whether the undisputed interval lies past all that annotation error could leave."""
     with_errors = annotated.value
-    if study.first_annotated is not study.design:
-        first = measure_reliance(study.first_annotated)
-        if isinstance(first, MeasuredReliance) and metric in first.estimates:
-            with_errors = first.estimates[metric].value
+    if study.first_annotated is not study.design and (
+        first := _measured(study.first_annotated, metric)
+    ):
+        with_errors = first.estimates[metric].value
     allowance = trace_of_error(with_errors, undisputed.value, TRACE_IN_RELIANCE)
     allowance += study.measurement_share * abs(undisputed.value)
     return not allowance or max(undisputed.low, -undisputed.high) > allowance
