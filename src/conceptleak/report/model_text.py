@@ -116,7 +116,7 @@ def short_answer(model: ModelRecord) -> ShortAnswer:
 
 def _steps(model: ModelRecord) -> Iterator[Step]:
     file, rows, scored = model.file or Placeholder("MODEL"), Placeholder("ROWS"), model.evaluation
-    is_ranked_on = scored and model.head and scored.n_rows == sum(model.head.n_rows)
+    is_ranked_on = scored and model.head and [p.n_rows for p in scored.paths] == model.head.n_rows
     if not scored or scored.on_training_rows or is_ranked_on:
         typed = command("evaluate", file, rows)
         yield Step("Score it on rows that it has not seen.", typed, "model.evaluate(<ROWS>)")
