@@ -23,9 +23,10 @@ from study import Bar, Series, collect, explained_by_chance, make_parser, mean, 
 from worlds.families import UNSEEN_FAMILIES, make_family_world
 
 import conceptleak as cl
+from conceptleak.data.errors import Gap
 from conceptleak.data.targets import single_targets
 from conceptleak.design import Design
-from conceptleak.reliance.measure import NoAnswer, measure_reliance
+from conceptleak.reliance.measure import measure_reliance
 from conceptleak.stats.metrics import auc
 from conceptleak.stats.strata import Strata
 
@@ -202,7 +203,7 @@ def true_reliance(world, is_swapped):
 
 def judge(data, truths, seed):
     found = measure_reliance(Design.of(single_targets(data)[0], seed, n_jobs=1))
-    if isinstance(found, NoAnswer):
+    if isinstance(found, Gap):
         return {"answered": False}
     run = {"answered": True, "basis": found.basis, "leading": found.outcomes.leading_metric}
     run["share"] = len(found.outcomes) / len(data)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import InputError
+from conceptleak.data.errors import Gap, InputError
 from conceptleak.data.rows import subset
 from conceptleak.data.targets import single_targets
 from conceptleak.design import Design
 from conceptleak.meaning.named_share import pooled_shares
 from conceptleak.meaning.quality import mean_accuracy
-from conceptleak.reliance.measure import NoAnswer, measure_reliance
+from conceptleak.reliance.measure import measure_reliance
 from conceptleak.reliance.outcomes import Outcomes
 
 _OF_A_TARGET = ("reliance", "undisputed_reliance", "named_share", "undisputed_named_share")
@@ -79,7 +79,7 @@ def _of_target(design: Design) -> dict[str, float | None]:
 
 def _reliance(rows: Design, design: Design) -> float | None:
     """On some of the design's rows, in the metric that leads on all of them."""
-    if rows.data.predictions is None or isinstance(found := measure_reliance(rows), NoAnswer):
+    if rows.data.predictions is None or isinstance(found := measure_reliance(rows), Gap):
         return None
     estimate = found.estimates.get(Outcomes.of(design.target.data).leading_metric)
     return estimate.value if estimate else None

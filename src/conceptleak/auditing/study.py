@@ -13,7 +13,7 @@ from conceptleak.auditing.paths import Paths, grow_paths, paths_of_model
 from conceptleak.auditing.settings import AuditSettings
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.disputes import first_look
-from conceptleak.data.errors import Notice, Question
+from conceptleak.data.errors import Gap, Notice, Question
 from conceptleak.data.head import AdaptedHead
 from conceptleak.data.types import Json
 from conceptleak.design import Design
@@ -88,14 +88,6 @@ class Figure:
     def reach(self) -> float:
         """How far from 0 it may be."""
         return max(abs(self.low), abs(self.high))
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Why a question cannot be answered, and what would help."""
-
-    reason: str
-    remedy: str | None = None
 
 
 NO_TRUTH = Gap(

@@ -40,6 +40,14 @@ class ConceptLeakWarning(UserWarning):
 
 
 @dataclass(frozen=True)
+class Gap:
+    """Why a question cannot be answered, and what would help."""
+
+    reason: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True)
 class Notice:
     """A doubt that travels with data or a result. `code` is stable; `message` is for people.
 

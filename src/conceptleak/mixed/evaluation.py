@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from conceptleak.data.concept_data import ConceptData
+from conceptleak.data.errors import Gap
 from conceptleak.data.labels import class_codes
 from conceptleak.data.targets import single_targets
 from conceptleak.data.types import Array, Bools, Floats, Ints
@@ -121,7 +122,7 @@ def _reliance(rows: ConceptData, decisions: Decisions, at: Bools, classes: Array
     """As an audit of these decisions measures it."""
     # These load the audit's statistics, which fitting and predicting do not need.
     from conceptleak.design import Design
-    from conceptleak.reliance.measure import NoAnswer, measure_reliance
+    from conceptleak.reliance.measure import measure_reliance
     from conceptleak.reliance.outcomes import Outcomes
 
     # Probabilities serve the AUC, unless a head's own decisions are not their arg-max.
@@ -135,14 +136,14 @@ def _reliance(rows: ConceptData, decisions: Decisions, at: Bools, classes: Array
         return ModelReliance(metric="accuracy", reason="There is only one class.")
     metric = Outcomes.of(rows).leading_metric
     design = Design.of(single_targets(rows)[0], n_jobs=1)
-    if isinstance(whole := measure_reliance(design), NoAnswer):
+    if isinstance(whole := measure_reliance(design), Gap):
         return ModelReliance(metric=metric, reason=whole.reason)
     metric = metric if metric in whole.estimates else whole.outcomes.leading_metric
     estimate, undisputed = whole.estimates[metric], None
     low, high = estimate.interval()
     if design.undisputed is not design:
         part = measure_reliance(design.undisputed)
-        undisputed = None if isinstance(part, NoAnswer) else part.estimates.get(metric)
+        undisputed = None if isinstance(part, Gap) else part.estimates.get(metric)
     return ModelReliance(
         metric=metric,
         value=estimate.value,

@@ -134,7 +134,7 @@ class Explanation:
         elif self.changed_by_leakage:
             lines.append(f"  Leakage changed this: the hard rules give {self.hard_prediction}.")
         elif any(rule.kind == "leaky" for rule in self.rules):
-            lines.append("  The hard rules alone give the same class.")
+            lines.append("  Without its leaky splits, the path gives the same class.")
         return "\n".join(map(printable, lines))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from conceptleak.data.errors import Gap
 from conceptleak.data.rows import at_most
 from conceptleak.data.schema import UNKNOWN_SUFFIX
 from conceptleak.data.text import counted
@@ -27,12 +28,6 @@ _FEWEST_TO_REGRESS, _FEWEST_PER_CLASS = 100, 10
 # Rows, and rows times classes, that such a model learns from. They decide only precision.
 _ROWS_TO_LEARN, _CELLS_TO_LEARN = 20_000, 2_000_000
 _MORE_ROWS = "Audit more rows, or rows whose true concepts repeat."
-
-
-@dataclass(frozen=True)
-class NoAnswer:
-    reason: str
-    remedy: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +59,10 @@ class MeasuredReliance:
         return swap_p_values(self.outcomes.take(units), strata, self.estimates, rng, level)
 
 
-def measure_reliance(design: Design) -> MeasuredReliance | NoAnswer:
+def measure_reliance(design: Design) -> MeasuredReliance | Gap:
     """Of the target's own predictions, on the design's rows."""
     complete = with_every_concept(design)
-    if isinstance(complete, NoAnswer):
+    if isinstance(complete, Gap):
         return complete
     if complete.strata.take(complete.units).is_sparse:
         return _by_residuals(complete)
@@ -76,11 +71,11 @@ def measure_reliance(design: Design) -> MeasuredReliance | NoAnswer:
     if (n_units := np.count_nonzero(np.bincount(swaps.groups))) < _FEWEST_UNITS:
         kind = "rows" if design.data.groups is None else "groups"
         reason = f"Only {n_units} {kind} share their true concepts with another."
-        return NoAnswer(reason, "Audit more rows.")
+        return Gap(reason, "Audit more rows.")
     design = complete.take(covered)
     outcomes = Outcomes.of(design.data)
     if (outcomes.labels == outcomes.labels[swaps.strata.first_rows][swaps.strata.ids]).all():
-        return NoAnswer(
+        return Gap(
             "The true concepts decide the label, so swapping predictions cannot change the score."
         )
     return MeasuredReliance(
@@ -88,7 +83,7 @@ def measure_reliance(design: Design) -> MeasuredReliance | NoAnswer:
     )
 
 
-def with_every_concept(design: Design) -> Design | NoAnswer:
+def with_every_concept(design: Design) -> Design | Gap:
     """The rows whose every true concept is known.
 
     A prediction reads all the scores. Where some truth is unknown, it rightly knows more than the
@@ -96,10 +91,10 @@ def with_every_concept(design: Design) -> Design | NoAnswer:
     """
     truth, concepts = design.data.concepts, design.target.data.schema.concepts
     if truth is None:
-        return NoAnswer("There are no true concepts.", "Annotate a few hundred rows.")
+        return Gap("There are no true concepts.", "Annotate a few hundred rows.")
     for notice in design.target.data.notices:
         if "reliance" in notice.leaves_open:
-            return NoAnswer(notice.message)
+            return Gap(notice.message)
     n_concepts = sum(not one.name.endswith(UNKNOWN_SUFFIX) for one in concepts)
     is_complete = np.asarray(~np.isnan(truth).any(axis=1))
     if (n_lacking := n_concepts - len(design.known.concepts)) > 0:
@@ -108,15 +103,15 @@ def with_every_concept(design: Design) -> Design | NoAnswer:
         lacking = f"only {counted(n_complete, 'row')} of {len(truth):,} have every true concept"
     else:
         return design.take(np.flatnonzero(is_complete))
-    return NoAnswer(
+    return Gap(
         f"The predictions read every score, but {lacking}, so what they rightly know cannot be "
         "told from leakage.",
         "Give the truth of every concept, for a few hundred rows or more.",
     )
 
 
-def _by_residuals(design: Design) -> MeasuredReliance | NoAnswer:
-    too_few = NoAnswer(
+def _by_residuals(design: Design) -> MeasuredReliance | Gap:
+    too_few = Gap(
         "Too few rows share their true concepts to swap, and there are too few to take the "
         "concepts out by regression.",
         _MORE_ROWS,
@@ -136,7 +131,7 @@ def _by_residuals(design: Design) -> MeasuredReliance | NoAnswer:
     leading = estimates[outcomes.leading_metric]
     plain = replace(leading, too_high=0.0, too_low=0.0)
     if plain.p_value(two_sided=True) <= LEVEL < leading.p_value(two_sided=True):
-        return NoAnswer(
+        return Gap(
             f"The predictions differ by {100 * abs(plain.value):.1f} points from a model of the "
             "true concepts, but that model may miss what the head rightly knows of them, so "
             "reliance cannot be told from it.",

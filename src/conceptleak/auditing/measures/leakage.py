@@ -13,9 +13,9 @@ from conceptleak.auditing.allowance import TRACE_BESIDE_HIDDEN_CELLS, trace_in_b
 from conceptleak.auditing.checks import thin_truth
 from conceptleak.auditing.paths import describe_paths, describe_tree
 from conceptleak.auditing.published import other_scores
-from conceptleak.auditing.study import NO_TRUTH, Figure, Gap, Measured, Study, can_be_probed
+from conceptleak.auditing.study import NO_TRUTH, Figure, Measured, Study, can_be_probed
 from conceptleak.auditing.training_rows import training_part
-from conceptleak.data.errors import Notice, quoted
+from conceptleak.data.errors import Gap, Notice, quoted
 from conceptleak.data.types import Json
 from conceptleak.design import Design
 from conceptleak.findings.audit import GivenSplit, Leakage

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from conceptleak.auditing.checks import thin_truth
-from conceptleak.auditing.study import NO_TRUTH, Figure, Gap, Measured, Study
-from conceptleak.data.errors import Notice
+from conceptleak.auditing.study import NO_TRUTH, Figure, Measured, Study
+from conceptleak.data.errors import Gap, Notice
 from conceptleak.findings.concepts import AuditedConcept
 from conceptleak.findings.meaning import Interval
 from conceptleak.meaning.measure import study_meaning

@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from conceptleak.auditing.allowance import TRACE_IN_RELIANCE, trace_of_error
-from conceptleak.auditing.study import Figure, Gap, Measured, Study
+from conceptleak.auditing.study import Figure, Measured, Study
 from conceptleak.data.concept_data import ConceptData
-from conceptleak.data.errors import Notice
+from conceptleak.data.errors import Gap, Notice
 from conceptleak.data.targets import single_targets
 from conceptleak.design import Design
 from conceptleak.findings.audit import LEVEL
 from conceptleak.findings.head import HeadFindings, MetricName
 from conceptleak.reliance.diagnosis import check_head
 from conceptleak.reliance.findings import own_figures, with_reliance
-from conceptleak.reliance.measure import MeasuredReliance, NoAnswer, measure_reliance
+from conceptleak.reliance.measure import MeasuredReliance, measure_reliance
 from conceptleak.reliance.sparsity import sparse_accuracy
 from conceptleak.report.results import AuditResult
 
@@ -43,12 +43,10 @@ def measure(study: Study) -> Measured:
         is_the_model, doubts = check_head(head, design, is_run_by_head=study.is_run_by_head)
         head = head if is_the_model else None
     findings = own_figures(design, head)
-    doubt = study.left_open("reliance")
-    found = NoAnswer(doubt.reason) if doubt else measure_reliance(design)
-    if isinstance(found, NoAnswer):
+    found = study.left_open("reliance") or measure_reliance(design)
+    if isinstance(found, Gap):
         findings = replace(findings, reason=found.reason, remedy=found.remedy)
-        gap = Gap(found.reason, found.remedy)
-        return Measured(gap=gap, notices=doubts, fields=fields | {"head": findings})
+        return Measured(gap=found, notices=doubts, fields=fields | {"head": findings})
 
     p_values = found.p_values(study.settings.level)
     paths = None if study.paths is None else study.paths.of_row[found.design.kept]
@@ -107,7 +105,7 @@ def _figure(found: MeasuredReliance, metric: MetricName, p_value: float | None) 
 
 def _measured(design: Design, metric: MetricName) -> MeasuredReliance | None:
     found = measure_reliance(design)
-    return None if isinstance(found, NoAnswer) or metric not in found.estimates else found
+    return None if isinstance(found, Gap) or metric not in found.estimates else found
 
 
 def _exceeds(study: Study, metric: MetricName, annotated: Figure, undisputed: Figure) -> bool:
