@@ -274,7 +274,7 @@ def _notices(study: Study, found: Assessment) -> Iterator[Notice]:
     design = study.design
     spare, n_units = design.sample.within_degrees, len(design.units)
     if found.concepts_decide_label:
-        message = "The true concepts all but decide the label, so next to nothing can leak."
+        message = "The true concepts all but decide the label, so leakage in bits is always near 0."
         yield Notice("complete_concepts", message)
     if found.least_known is not None and (found.power or 1.0) < _ENOUGH_POWER:
         yield thin_truth([_carrier_names(design)[found.least_known]], "leakage")
