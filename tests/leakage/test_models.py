@@ -91,7 +91,7 @@ def test_screening_lets_in_the_feature_that_the_label_moves(moved, block):
     features, evenly = build_features(sample, regressors), np.full((2, 2000), 0.5, dtype=np.float32)
 
     def screened(labels):
-        return prior_variances(features, features.values, labels, evenly, sample.groups).sum(axis=1)
+        return prior_variances(features, np.arange(2000), labels, evenly, sample.groups).sum(axis=1)
 
     widest = screened(sample.labels).argmax()
     assert (features.blocks[widest], *features.carriers[widest]) == (block, 4, 4)

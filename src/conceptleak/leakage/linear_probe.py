@@ -54,7 +54,7 @@ class LinearProbe:
                 fitted = softmax(self._offset + self.logits(rows))
                 gain = float(np.log(of_labels(fitted, labels) / without).mean())
                 tolerance = max(TOLERANCE_NATS, _RELATIVE_TOLERANCE * gain)
-            found = prior_variances(features, features.values.take(rows, 1), labels, fitted, groups)
+            found = prior_variances(features, rows, labels, fitted, groups)
             # Linear features go first. The others are judged on what those leave unexplained.
             if stage == 0 and found[first].any():
                 found[~first] = 0.0

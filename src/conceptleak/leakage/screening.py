@@ -25,26 +25,29 @@ _POOLED_Z = 2.5
 # A score test understates a strong effect, so a feature that stands out gets a wider prior.
 _VARIANCE_INFLATION = 3.0
 _MANY_CLASSES = 6
+# So many stay in the processor's cache. All at once would be a large audit's peak of memory.
+_FEATURES_AT_ONCE = 48
 
 
 def prior_variances(
-    features: Features, values: Floats, labels: Ints, fitted: Floats, groups: Strata
+    features: Features, rows: Ints, labels: Ints, fitted: Floats, groups: Strata
 ) -> Floats:
     """A prior variance for each (feature, class) weight: zero where nothing speaks for it.
 
-    Evidence is the score test against `fitted`, (classes, rows), on `values`, (features, rows).
+    Evidence is the score test against `fitted`, (classes, rows), on the features' `rows`.
     A weight is let in alone, with its feature's other classes, or with its whole pool.
     """
     errors = errors_of(fitted, labels)
-    spreads, scores = fitted * (1 - fitted), values @ errors.T
-    weights = np.vstack([spreads, errors**2]).T
-    # All the squares at once would be a large audit's peak of memory.
-    sums = [np.square(part) @ weights for part in np.array_split(values, 1 + values.size // 2**22)]
-    information, observed = np.hsplit(np.vstack(sums), 2)
+    spreads, values = fitted * (1 - fitted), features.values
+    weights, sums = np.vstack([spreads, errors**2]).T, []
+    for some in np.array_split(values, 1 + len(values) // _FEATURES_AT_ONCE):
+        part = some.take(rows, axis=1)
+        sums.append(np.hstack([part @ errors.T, np.square(part, out=part) @ weights]))
+    scores, information, observed = np.hsplit(np.vstack(sums), 3)
     information += 0.5
     design_effect = np.ones((len(values), 1))
     if len(groups) < len(labels):
-        observed = _clustered_squares(values, errors, groups)
+        observed = _clustered_squares(values.take(rows, axis=1), errors, groups)
         design_effect = np.maximum(observed.sum(axis=1) / information.sum(axis=1), 1.0)[:, None]
     # The model's variance is fooled by one wild row, and the observed one by a real effect.
     score_variances = (information * design_effect + observed) / 2
@@ -70,7 +73,7 @@ def prior_variances(
         )
         inflation = _VARIANCE_INFLATION if len(fitted) < _MANY_CLASSES else 1.0
         if passing.any():  # Features that repeat each other share one effect.
-            inflation /= redundancy(values[members[passing]])
+            inflation /= redundancy(values[members[passing]].take(rows, axis=1))
         variances[members[passing]] += inflation * excess[:, None]
         freedom[members[passing]] = 0.0
 
