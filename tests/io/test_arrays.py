@@ -213,7 +213,7 @@ def test_tensors_as_torch_saves_them():
     torch.save(tuple(whole.values()), "p.pt")
     assert_is_sample(read("p.pt", scores="0", concepts="1", label="2", names=NAMES))
     torch.save(torch.nn.Linear(1, 1), "p.pt")
-    assert "--head" in refusal("p.pt")
+    assert "torch.nn.modules.linear.Linear" in refusal("p.pt")
 
 
 @pytest.mark.parametrize("protocol", range(6))

@@ -160,11 +160,12 @@ def test_truth_given_as_a_second_fold_is_refused():
     assert "--truth" in refusal(files)
 
 
-def test_archives_that_order_their_columns_differently_are_refused():
+def test_archives_that_order_their_columns_differently_are_stacked_by_name():
     first = save_npz("a.npz", logits=LOGITS[:10], concepts=TRUTH[:10], labels=LABELS[:10])
     flipped = {"logits": LOGITS[10:, ::-1], "concepts": TRUTH[10:, ::-1], "labels": LABELS[10:]}
-    for names in (NAMES[::-1], ["mass", "edema", "veil"]):
-        assert 'differ in "names"' in refusal([first, save_npz("b.npz", names=names, **flipped)])
+    assert_is_sample(read([first, save_npz("b.npz", names=NAMES[::-1], **flipped)]))
+    other = save_npz("b.npz", names=["mass", "edema", "veil"], **flipped)
+    assert "different concepts" in refusal([first, other])
 
 
 def test_folds_on_different_scales_are_refused():

@@ -27,6 +27,7 @@ class Source:
     noun: str = "key"
     locate: Callable[[int], str] | None = None
     parts: list[tuple[str, int]] = field(default_factory=list)
+    model_class: str | None = None  # of a whole pickled model, whose fields are its weights
     fields: dict[str, Field] = field(default_factory=dict)
     _alike: dict[str, set[str]] = field(default_factory=dict)
 

@@ -31,6 +31,12 @@ _PACKERS: dict[bytes, Callable[..., Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_UNSUPPORTED = {
+    b"\x89HDF": "is an HDF5 file",
+    b"MATLAB": "is a MATLAB file",
+    b"\x28\xb5\x2f\xfd": "was compressed by Zstandard",
+    **dict.fromkeys((b"x\x01", b"x\x5e", b"x\x9c", b"x\xda"), "was compressed by joblib or zlib"),
+}
 
 
 def split_reference(reference: PathLike) -> tuple[str, str | None]:
@@ -133,6 +139,12 @@ class Opener:
 
     def _by_content(self, path: Path, name: str, sheet: str | None) -> Source:
         start, size = _start(path), path.stat().st_size
+        suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+        if not start:
+            raise InputError(f"{name} is empty. Save it again.")
+        for magic, kind in _UNSUPPORTED.items():
+            if start.startswith(magic):
+                raise InputError(f"{name} {kind}. Save its arrays with numpy.savez.")
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return self._from_zip(path, name, sheet)
         if start.startswith(b"\xd0\xcf\x11\xe0"):
@@ -146,9 +158,10 @@ class Opener:
             return arrow.read_feather(file, size, name, is_stream=start[0] == 0xFF)
         if start[4:9] == b"\0\0\0\0{":
             return binary.read_safetensors(path, name)
-        # The two oldest protocols have no mark.
-        if re.match(rb"\x80[\x02-\x05]", start) or re.search(r"\.(pkl|pickle)(\.[gbx]z2?)?$", name):
+        if re.match(rb"\x80[\x02-\x05]", start) or suffix in (".pkl", ".pickle", ".pt", ".pth"):
             return pickles.read_pickle(path, name)
+        if suffix in (".npy", ".npz", ".parquet", ".safetensors", ".xlsx"):
+            raise InputError(f"{name} is not a {suffix} file: it is damaged, or misnamed.")
         return text.read_text(path, name, self.encoding, self.keeps_text, self.log)
 
     def _from_zip(self, path: Path, name: str, sheet: str | None) -> Source:

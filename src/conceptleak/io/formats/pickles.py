@@ -41,13 +41,14 @@ _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
 def read_pickle(path: Path, name: str) -> Source:
     with path.open("rb") as file, decoding(name, "a pickle"):
-        plain = resolve(_load_stream(file, name), {})
+        content = _load_stream(file, name)
+        plain = resolve(content, {})
         if file.read(1) == pickle.PROTO:
             raise InputError(
                 f"{name} holds several pickles, one after another.\n"
                 "Join the batches, and save them with one call."
             )
-    return from_object(plain, name)
+    return _as_source(content, plain, name)
 
 
 def read_torch_archive(archive: zipfile.ZipFile, member: str, name: str) -> Source:
@@ -63,7 +64,15 @@ def read_torch_archive(archive: zipfile.ZipFile, member: str, name: str) -> Sour
         for key, storage in unpickler.storages.items():
             storage.fill(archive.read(f"{folder}data/{key}"))
         plain = resolve(content, {})
-    return from_object(plain, name)
+    return _as_source(content, plain, name)
+
+
+def _as_source(content: Any, plain: Any, name: str) -> Source:
+    source = from_object(plain, name)
+    state = content.state if isinstance(content, Inert) else None
+    if isinstance(state, dict) and state.keys() & {"_modules", "n_features_in_"}:
+        source.model_class = content.qualified
+    return source
 
 
 def _load_stream(file: IO[bytes], name: str) -> Any:

@@ -32,9 +32,8 @@ def open_text(path: Path, name: str, encoding: str | None) -> Iterator[TextIO]:
         start, found = webencodings.decode(binary.read(_START), stated)
     if len(_CONTROLS.findall(start)) > max(2, len(start) // 25):
         raise InputError(
-            f"{name} is damaged, or a binary file of a kind that cannot be read (such as HDF5, "
-            "MATLAB, or one compressed by joblib or Zstandard).\nSave it as CSV, or with "
-            "numpy.savez. If it is text, name its encoding, such as --encoding utf-16-le."
+            f"{name} is a binary file of a kind that cannot be read.\nSave it as CSV, Parquet or "
+            ".npz. If it is text, name its encoding, such as --encoding utf-16-le."
         )
     try:
         with path.open(encoding=found.codec_info.name, newline="") as file:

@@ -89,9 +89,8 @@ def column_names(field: Field, files: OpenFiles, *, takes_option: bool) -> list[
         is_bare = list(files.main.fields.values()) == [field] and not files.options.is_for_model
         return _from_the_folder(files, width) if is_bare else None
     if len(names) != width:
-        raise InputError(
-            f"{len(names):,} names do not fit the {field} {field.shape}. Is it transposed?"
-        )
+        remedy = "It seems to be transposed" if len(names) == field.shape[0] else "Name each column"
+        raise InputError(f"{len(names):,} names do not fit the {field} {field.shape}.\n{remedy}.")
     check_unique(names)
     return names
 

@@ -81,7 +81,7 @@ def _no_scores(files: OpenFiles, task: Task) -> OptionError:
     return OptionError(
         f"Nothing in {files.main.name} is named as the concepts' scores. {files.main.contents()}",
         "Name their columns NAME_logit or NAME_prob, or give a pattern or key with --scores. A "
-        "file that holds only the truth goes with --truth, and a model's with --head.",
+        "file that holds only the truth goes with --truth.",
         scores=next(iter(matrices), likely),
     )
 

@@ -120,11 +120,15 @@ def _by_position(
     stems = {names[column]: stem for stem, family in families.items() for column in family}
     owners = list(dict.fromkeys(stems.get(name, name) for name in names))
     if len(columns) != len(owners) or (has_names and concepts.is_named):
+        remedy = "Name the array's columns with --names, or leave others out with --ignore."
+        if len(columns) == 1:
+            remedy = "If those are the task's classes, give them with --label."
+        elif truth.shape[0] == len(names):
+            remedy = "One of them is transposed: save one row for each case."
         raise InputError(
             f"The {len(names):,} scores ({quoted(names, 3)}) cannot be paired with the "
             f"{len(columns):,} true concepts in {truth.source.name} "
-            f"({quoted((own.stem for own in columns), 3)}).\nIs one transposed? Name an array's "
-            "columns with --names, leave others out with --ignore, or give labels with --label."
+            f"({quoted((own.stem for own in columns), 3)}).\n{remedy}"
         )
     files.used.update(own.field for own in columns)
     if has_names and not families:

@@ -152,8 +152,12 @@ def _counts_rows(field: Field) -> bool:
 
 
 def unequal(field: Field, scores: Source, n_rows: int) -> InputError:
+    remedy = "Give both files a column of ids, named alike or by --id OURS=THEIRS."
+    if n_rows in field.shape[1:]:
+        remedy = "One of them is transposed: save one row for each case."
+    elif field.source.noun != "column":
+        remedy = "Give one row for each row of the scores, in the same order."
     return InputError(
-        f"The {field} has shape {field.shape}, but the scores in {scores.name} have {n_rows:,} "
-        "rows.\nSave one row for each case (is one transposed?), in the same order or with ids "
-        "that are named alike or by --id OURS=THEIRS."
+        f"The {field} has shape {field.shape}, but the scores in {scores.name} have "
+        f"{n_rows:,} rows.\n{remedy}"
     )

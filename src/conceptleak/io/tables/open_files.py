@@ -24,6 +24,11 @@ class OpenFiles:
             raise InputError("Name at least one file of predictions.")
         self.options, self.opener, self.log = options, opener, opener.log
         self.main = stack(opener.open_each(paths))
+        if model := self.main.model_class:
+            raise InputError(
+                f"{self.main.name} holds a model ({model[:100]}), and not its outputs.\n"
+                "Save its concept scores and give those. A linear head goes with --head."
+            )
         self.truths = [stack(parts) for parts in _alike(opener.open_each(options.truth))]
         self.used: set[Field] = set()
         self.idle_ignores = list(options.ignore)
