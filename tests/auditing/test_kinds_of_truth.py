@@ -175,3 +175,15 @@ def test_training_rows_do_not_inflate_a_leak_beyond_measurements():
         for n_rows in (1000, 1500)
     )
     assert audit(audited, train=train).leakage.bits == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize("n_blank", [2000, 1400])
+@pytest.mark.parametrize(("leak", "verdict"), [(0.0, "inconclusive"), (1.0, "leak")])
+def test_following_a_concept_without_truth_is_no_leak(n_blank, leak, verdict):
+    _, truth, labels, scores = pure_world(3, 2000)
+    scores[:, 0] += 2.0 * truth[:, 3] - 1
+    scores[:, 1] += leak * labels
+    partial = truth.astype(float)
+    partial[:n_blank, 3] = np.nan
+    result = audit(scores, labels, concepts=partial, exact_truth=True)
+    assert (result.verdict, result.leakage.lower_bits > 0) == (verdict, leak > 0)

@@ -72,7 +72,7 @@ def test_audits_that_are_not_alike_are_compared_with_a_warning(run, audits, tmp_
     outcome = run("compare", audits[0], other, blind, "--full")
 
     text = " ".join(outcome.out.split())
-    for phrase in ("1 is inconclusive", "different concepts", "different rows", "an audit lacks"):
+    for phrase in ("1 is inconclusive", "different concepts", "different rows", "trees differ"):
         assert phrase in text
 
 

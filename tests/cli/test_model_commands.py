@@ -102,7 +102,7 @@ def test_corrections_come_from_a_flag_and_from_a_table(run, data, fitted, tmp_pa
         ("id,edema,masss\ncase-1,1,1\n", 'column "masss"'),
         ("id,edema\ncase-x,1\n", "which the scores lack"),
         ("id,edema\ncase-1,1\ncase-1,0\n", "is repeated"),
-        ("edema,mass\n1,1\n", "or with ids"),
+        ("edema,mass\n1,1\n", "a column of ids"),
     ],
 )
 def test_no_correction_is_dropped_silently(run, fitted, tmp_path, table, message):

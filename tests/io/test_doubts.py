@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import conceptleak as cl
 from tests.io.sample import (
     IDS,
     LABELS,
@@ -50,6 +51,9 @@ def test_scores_that_never_cross_zero_get_a_stated_cutoff(scores):
 
 def test_a_label_that_may_mean_missing_or_be_a_measurement():
     assert '"-1"' in notices(read(save(frame(label=[-1, *LABELS[1:]]))))["label_may_be_missing"]
+    path = save(frame(label=[-1, *LABELS[1:]]))
+    assert "--label-kind classes" in cl.audit(read(path), n_jobs=1).inconclusive_reason
+    assert read(path, label_kind="classes").notices == ()
     assert read(save(frame(label=2 * LABELS - 1))).notices == ()
     assert read(save(frame(label=np.arange(N) % 5 - 2))).notices == ()
 

@@ -16,6 +16,7 @@ from conceptleak.io.write import write_predictions, write_table
 from tests.io.sample import (
     CLASSES,
     IDS,
+    LABELS,
     LOGITS,
     NAMES,
     PROBABILITIES,
@@ -59,7 +60,7 @@ def test_predictions_come_back_with_groups_ids_and_extras(suffix):
     assert_is_sample(back, labels=CLASSES, atol=0)
     assert (back.scale, back.notices, back.ids.tolist()) == ("raw", (), IDS.tolist())
     assert back.groups.tolist() == data.groups.tolist()
-    assert suffix != "npz" or back.extra["side"].tolist() == LOGITS[:, :2].tolist()
+    assert back.extra["side"].tolist() == LOGITS[:, :2].tolist()
 
 
 def test_a_write_that_fails_half_way_leaves_the_old_file_alone():
@@ -87,16 +88,54 @@ def test_a_pipe_is_written_to_and_not_replaced():
         assert (pipe.read(), Path("pipe").is_fifo()) == (b"text", True)
 
 
-def test_archives_keep_what_their_values_do_not_show():
-    predictions = pd.DataFrame(PROBABILITIES[:, :2], columns=["Malignant", "Benign"])
-    written = cl.ConceptData.from_arrays(
-        LOGITS, CLASSES, concepts=TRUTH, predictions=predictions, exact_truth=True
-    )
+_SHARES = PROBABILITIES / PROBABILITIES.sum(axis=1, keepdims=True)
+_GAPS = np.where(np.arange(N)[:, None] % 4 == np.arange(3), np.nan, TRUTH) * [1, np.nan, 1]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv", "parquet"])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"labels": CLASSES, "predictions": CLASSES[::-1], "concepts": _GAPS},
+        {"labels": CLASSES, "predictions": PROBABILITIES[:, 0], "concepts": TRUTH + TRUTH[::-1]},
+        {
+            "labels": CLASSES,
+            "predictions": pd.DataFrame(_SHARES, columns=["Other", "Malignant", "Benign"]),
+        },
+        {"labels": LOGITS[:, 0], "predictions": LOGITS[:, 1], "concepts": LOGITS[::-1]},
+        {"labels": TRUTH, "target_names": ["stop", "go", "turn"], "predictions": PROBABILITIES},
+        {"labels": LABELS, "given": {"site": [None, *CLASSES[1:]], "size": LOGITS[:, 0]}},
+        {"labels": LABELS, "image_paths": [f"{row}.png" for row in range(N)]},
+    ],
+)
+def test_every_kind_of_data_comes_back(suffix, inputs):
+    written = cl.ConceptData.from_arrays(LOGITS, names=NAMES, scale="logit", **inputs)
+    write_predictions(f"p.{suffix}", written)
+    data = read(f"p.{suffix}")
+    assert (data.schema, data.label_kind) == (written.schema, written.label_kind)
+    assert data.target_names == written.target_names
+    for name in (
+        "scores",
+        "concepts",
+        "labels",
+        "predictions",
+        "prediction_classes",
+        "image_paths",
+    ):
+        np.testing.assert_array_equal(getattr(data, name), getattr(written, name), err_msg=name)
+    assert {name: values.tolist() for name, values in data.given.items()} == {
+        name: values.tolist() for name, values in written.given.items()
+    }
+
+
+def test_an_archive_keeps_what_its_values_do_not_show():
+    stated = {"label_kind": "numeric", "concept_kinds": "ordinal", "cutoffs": 0.25}
+    written = cl.ConceptData.from_arrays(LOGITS, LABELS, concepts=TRUTH - TRUTH[::-1], **stated)
     for name in ("a.npz", "b.npz"):
         write_predictions(name, replace(written, encoder_digests=("f00",)))
     data = read(["a.npz", "b.npz"])
-    assert (data.exact_truth, data.encoder_digests) == (True, ("f00",))
-    assert data.predictions[:N].tolist() == written.predictions.tolist()
+    assert (data.schema, data.schema.cutoffs) == (written.schema, written.schema.cutoffs)
+    assert (data.label_kind, data.encoder_digests) == ("numeric", ("f00",))
 
 
 def test_text_is_as_the_csv_module_writes_it():

@@ -56,6 +56,8 @@ def test_the_sums_of_squares_match_a_slow_twin():
         by_concept -= (1 - len(state) / len(frame)) * noise
     expected = by_concept / (by_concept + by_label)
     assert judge(data)[0].named_share.estimate == pytest.approx(expected, abs=1e-6)
+    paired = study_meaning(Design.of(single_targets(data)[0], n_jobs=1)).estimates["named_share"]
+    assert paired.value == pytest.approx(expected)
 
 
 def test_the_within_class_auc_matches_scikit_learn():

@@ -98,6 +98,18 @@ def model_report():
 
 
 @cache
+def large_audit():
+    """200 classes and 112 concepts with long names, and a purity matrix."""
+    data = world("twins-112", 2000)
+    names = [f"has_upperparts_pattern_{index}" for index in range(112)]
+    labels = np.array([f"Red_bellied_Woodpecker_{label}" for label in data.labels])
+    found = cl.audit(data.scores, labels, concepts=data.concepts, names=names, n_jobs=1).to_dict()
+    matrix = cl.leakage.purity_matrix(data.scores, data.concepts).tolist()
+    scores = dict.fromkeys(("ctl", "icl", "ois", "nis"))
+    return {**found, "other_scores": {**scores, "purity": {"names": names, "matrix": matrix}}}
+
+
+@cache
 def large_model():
     """The heaviest kind of 2,500 nodes: deep, with a path for every leaf and long names."""
     rng = np.random.default_rng(0)

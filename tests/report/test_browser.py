@@ -307,6 +307,15 @@ def test_a_large_result_is_a_small_page_that_starts_folded_and_keeps_whole_rules
     assert re.search(r"Red_bellied_Woodpecker_7\b", page.inner_text("dialog[open]"))
 
 
+def test_a_large_audit_is_a_small_page_that_starts_folded(visit):
+    html = page_of(results.large_audit())
+    assert len(html.encode()) < 5_000_000
+    page = visit(html)
+    assert 10 < rows_of_tree(page).count() <= 60
+    assert page.locator("#paths tr[data-path]:not(.beyond)").count() == 25
+    assert page.evaluate(CUT_TABLES) == 0
+
+
 def test_a_tree_of_middling_size_starts_with_every_path_in_view(visit):
     model = results.fit(results.world("on-6"), min_samples_leaf=45, subtree_min_samples_leaf=8)
     assert model.n_paths_ <= 30 and model.n_nodes_ > 100

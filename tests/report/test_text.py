@@ -125,8 +125,7 @@ def test_an_ascii_stream_gets_ascii():
 def test_a_narrow_terminal_wraps_rules_and_keeps_figures_whole(width):
     audit = results.audit()
     text = cl.render(audit).text(full=True, width=width)
-    # A tree's lines, and a call that is to be pasted, stay whole.
-    assert all(len(line) <= width or re.match(r"│| +cl\.", line) for line in text.splitlines())
+    assert max(map(len, text.splitlines())) <= width
     assert re.search(r"(?m)^Concept ", text)
     for path in audit["paths"]:
         assert re.search(rf"(?m)^ *{path['id']} .* {path['n_rows']} +{path['bits']:.3f} ", text)

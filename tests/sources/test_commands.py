@@ -14,7 +14,6 @@ from tests.sources.worlds import names, ward_world
 def test_the_steps_after_a_source_run_as_printed(run, tmp_path, monkeypatch, is_apart):
     monkeypatch.chdir(tmp_path)
     data = ward_world(600, leak=1.5, exact_truth=True, ids=[f"stay {row}" for row in range(600)])
-    data = data.with_inputs(predictions=1 * (data.predictions[:, 0] > 0.5))
     write_predictions("rows.csv", replace(data, metadata={}) if is_apart else data)
     pd.DataFrame({"id": data.ids, **data.metadata})[::-1].to_csv("wards.csv")
     flags = ["--exact-truth", *["--metadata", "wards.csv"] * is_apart]

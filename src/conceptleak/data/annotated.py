@@ -97,10 +97,6 @@ def _notices(whole: ConceptData, part: ConceptData, n_without: int, has_gaps: bo
         )
     if has_gaps:
         sentences.append("Each score is hidden in the rows where its truth is unknown.")
-    if has_gaps or n_without:
-        sentences.append(
-            "A score that follows another concept, which is unknown, counts as leaking."
-        )
     notices = [Notice("partial_truth", " ".join(sentences))] if sentences else []
     if left_out := [name for name in whole.extra if name not in part.extra]:
         message = (

@@ -41,7 +41,9 @@ TASK_WORDS = _words("y label labels class classes task target targets lbls")
 _MASK_WORDS = _words("mask masks known annotated observed visible certainty certainties")
 IMAGE_SUFFIXES = _words(".jpg .jpeg .png .gif .bmp .tif .tiff .webp .pgm .ppm")
 # Keys of an archive that describe it, and have no value for each row.
-DESCRIBING_KEYS = _words("target_names prediction_classes classes class_names encoder_digests")
+DESCRIBING_KEYS = _words(
+    "target_names prediction_classes classes class_names concept_kinds cutoffs encoder_digests"
+)
 
 _PREDICTED = _words("pred preds predicted prediction predictions hat")
 # A score word's place in the order of preference, and the scale that it states.

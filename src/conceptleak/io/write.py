@@ -5,14 +5,14 @@ from __future__ import annotations
 import gzip
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from conceptleak.data.arrays import plain, to_numpy
+from conceptleak.data.arrays import known_extent, plain, to_numpy
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, require
 from conceptleak.data.progress import track
@@ -20,7 +20,14 @@ from conceptleak.data.text import printable
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike, replacing
 from conceptleak.io.formats.opener import FORMAT_VERSION
-from conceptleak.io.name_roles import EXTRA_PREFIX, METADATA_PREFIX, ROW_NUMBERS_KEY
+from conceptleak.io.name_roles import (
+    EXTRA_PREFIX,
+    GIVEN_PREFIX,
+    METADATA_PREFIX,
+    PREDICTION_PREFIX,
+    ROW_NUMBERS_KEY,
+    TARGET_PREFIX,
+)
 from conceptleak.io.tables.cells import FORMULA_STARTS
 
 _SCORE_KEYS = {"logit": "logits", "probability": "probabilities", "raw": "scores"}
@@ -58,10 +65,7 @@ def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
 
 
 def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predictions") -> None:
-    """Write what a trained encoder gives, in the layout that `read` takes without options.
-
-    That is scores, truth, classes, ids and groups; in an .npz file also the predictions and the
-    extras, and in a table a predicted class and the metadata.
+    """Write `data` as an .npz file or a table, in the layout that `read` takes without options.
 
     Args:
         kind: says in an .npz file what wrote it, so that only the same command replaces it.
@@ -77,10 +81,21 @@ def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predict
         "ids": data.ids,
         "predictions": data.predictions,
         "prediction_classes": data.prediction_classes,
+        "image_paths": data.image_paths,
         ROW_NUMBERS_KEY: None if is_whole else data.row_numbers,
+        **{f"{GIVEN_PREFIX}{name}": values for name, values in data.given.items()},
+        **{METADATA_PREFIX + name: values for name, values in data.metadata.items()},
         **{f"{EXTRA_PREFIX}{name}": values for name, values in data.extra.items()},
     }
-    notes = {"encoder_digests": data.encoder_digests, "exact_truth": data.exact_truth}
+    # Only what the values alone might not show again.
+    is_plain = data.is_plain_truth
+    notes = {
+        "target_names": data.target_names,
+        "concept_kinds": [] if is_plain else [f"{c.name}={c.kind}" for c in data.schema.concepts],
+        "cutoffs": data.schema.cutoffs if data.cutoff_rule == "stated" else (),
+        "encoder_digests": data.encoder_digests,
+        "exact_truth": data.exact_truth,
+    }
     arrays: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
         "kind": np.array(kind),
@@ -96,15 +111,34 @@ def write_predictions(path: PathLike, data: ConceptData, *, kind: str = "predict
 
 
 def _as_table(data: ConceptData) -> dict[str, Array]:
-    optional = {"id": data.ids, "groups": data.groups, "label": data.labels}
-    optional["prediction"] = data.predictions
+    optional = {"id": data.ids, "groups": data.groups, "image_path": data.image_paths}
     table = {name: values for name, values in optional.items() if values is not None}
+    if data.labels is not None and data.label_kind == "multi_label":
+        table |= _columns(TARGET_PREFIX, data.target_names, data.labels)
+    elif data.labels is not None:
+        table["label"] = data.labels
+    if data.predictions is not None and data.predictions.ndim == 1:
+        table["prediction"] = data.predictions
+    elif data.predictions is not None:
+        width, classes = data.predictions.shape[1], data.prediction_classes
+        names = data.target_names or (range(width) if classes is None else classes[-width:])
+        table |= _columns(PREDICTION_PREFIX, names, data.predictions)
+    table |= {GIVEN_PREFIX + name: values for name, values in data.given.items()}
+    has_truth = (
+        [False] * len(data.names) if data.concepts is None else known_extent(data.concepts)[1]
+    )
     for column, name in enumerate(data.names):
-        if data.concepts is not None:
+        if data.concepts is not None and has_truth[column]:
             table[f"{name}_true"] = data.concepts[:, column]
         table[name + _SCORE_SUFFIXES[data.scale]] = data.scores[:, column]
+    for name, values in data.extra.items():
+        table |= {f"{EXTRA_PREFIX}{name}[{j}]": values[:, j] for j in range(values.shape[1])}
     table |= {METADATA_PREFIX + name: values for name, values in data.metadata.items()}
     return table | ({"exact_truth": np.ones(len(data), np.uint8)} if data.exact_truth else {})
+
+
+def _columns(prefix: str, names: Iterable[Any], values: Array) -> dict[str, Array]:
+    return {f"{prefix}{name}": values[:, column] for column, name in enumerate(names)}
 
 
 def _as_column(values: Any) -> Array:
@@ -115,7 +149,11 @@ def _as_column(values: Any) -> Array:
 
 def _without_objects(values: Array) -> Array:
     """NumPy would pickle objects, and no reader of ours would open the file."""
-    return np.array(list(map(plain, values))) if values.dtype.kind in "OT" else values
+    if values.dtype.kind not in "OT":
+        return values
+    cells = [_value(value) for value in values]
+    blank = "" if any(isinstance(cell, str) for cell in cells) else math.nan
+    return np.array([blank if cell is None else cell for cell in cells])
 
 
 def _rows(arrays: Mapping[str, Array], convert: Callable[[Array], Any]) -> Iterator[Any]:

@@ -89,7 +89,10 @@ def outline(comparison: ComparisonRecord, *, full: bool) -> Iterator[Block]:
     yield from (Heading("Audits", "Audits"), audit_table(comparison))
     yield from (Paragraph("Figures are in bits.", "quiet"), Bullets(_warnings(comparison)))
     if any(audit.leakage.bits for audit in comparison.audits):
-        yield from (Heading("Paths", "Paths"), Paragraph(_KEY, "quiet"))
+        n_shared, key = sum(all(path.audits) for path in comparison.paths), _KEY
+        if n_shared < len(comparison.paths):
+            key += f" The trees differ: {n_shared:,} of their rules are in every audit."
+        yield from (Heading("Paths", "Paths"), Paragraph(key, "quiet"))
         yield _side_by_side(comparison, "Rule", comparison.paths)
         yield Heading("Concepts", "Concepts")
         yield _side_by_side(comparison, "Concept", comparison.concepts)

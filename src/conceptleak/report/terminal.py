@@ -100,7 +100,9 @@ def _shown(block: Block, width: int) -> Iterator[RenderableType]:
         case Bullets():
             yield from (_marked("•", item) for item in block.items)
         case parts.Lines():
-            yield from (Text(visible(line), no_wrap=True) for line in block.items)
+            for line in block.items:  # A long line of a tree goes on below its own text.
+                stem = line.removesuffix(own := line.lstrip("│ "))
+                yield _marked(stem.rstrip(), own) if stem else _text(own)
         case Facts():
             if isinstance(block, ShortAnswer):
                 yield _text(f"{block.verdict}. {block.headline}", _STYLES[block.tone])
@@ -110,7 +112,8 @@ def _shown(block: Block, width: int) -> Iterator[RenderableType]:
                 yield _marked(("" if at else "Next").ljust(_LABEL_WIDTH), step.text)
                 # Code is left whole, with no marks of direction, so that it can be copied.
                 code = _continued(step.command, width - len(indent)) or step.python.splitlines()
-                yield from (Text(indent + line, "bold", no_wrap=True) for line in code)
+                margin = indent[: max(0, width - max(map(len, code), default=0))]
+                yield from (Text(margin + line, "bold", no_wrap=True) for line in code)
         case Table():
             yield _table(block, width)
             if block.n_left_out:

@@ -15,6 +15,7 @@ from conceptleak.auditing.paths import describe_paths, describe_tree
 from conceptleak.auditing.published import other_scores
 from conceptleak.auditing.study import NO_TRUTH, Figure, Measured, Study, can_be_probed
 from conceptleak.auditing.training_rows import training_part
+from conceptleak.auditing.unknown_concepts import unknown_concepts
 from conceptleak.data.errors import Gap, Notice, quoted
 from conceptleak.data.types import Json
 from conceptleak.design import Design
@@ -276,6 +277,8 @@ def _notices(study: Study, found: Assessment) -> Iterator[Notice]:
     if found.concepts_decide_label:
         message = "The true concepts all but decide the label, so leakage in bits is always near 0."
         yield Notice("complete_concepts", message)
+    if found.rejects:
+        yield from unknown_concepts(design)
     if found.least_known is not None and (found.power or 1.0) < _ENOUGH_POWER:
         yield thin_truth([_carrier_names(design)[found.least_known]], "leakage")
     yield from _shortened(shortcuts(design.sample, has_truth=True))

@@ -7,9 +7,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from conceptleak.data.class_order import checked_truth_order, stated_order
 from conceptleak.data.concept_data import ConceptData
 from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.schema import level_families
 from conceptleak.data.types import Array
 from conceptleak.io.atomic import PathLike
 from conceptleak.io.formats.opener import Opener
@@ -25,7 +28,7 @@ from conceptleak.io.predictions.scores import check_one_scale, read_numbers, set
 from conceptleak.io.predictions.summary import describe
 from conceptleak.io.predictions.truth import check_no_copy, read_truth, stated_kinds
 from conceptleak.io.predictions.unknown import apply_policy, with_columns
-from conceptleak.io.tables.cells import is_yes_or_no, texts_of, typed
+from conceptleak.io.tables.cells import is_yes_or_no, texts_of, to_numbers, typed
 from conceptleak.io.tables.features import read_column
 from conceptleak.io.tables.ids import read_names
 from conceptleak.io.tables.labels import check_are_classes, check_rivals, read_labels
@@ -82,8 +85,8 @@ def _join_and_label(roles: Roles, *, is_needed: bool) -> Array | None:
     try:
         if label:
             check_rivals(label, rows)
-            are_targets = roles.notes.get("label_kind", [options.label_kind]) == ["multi_label"]
-            labels = read_labels(label, rows.of(label.fields[0]), rows.files.log, are_targets)
+            kind = roles.notes.get("label_kind", [options.label_kind])[0]
+            labels = read_labels(label, rows.of(label.fields[0]), rows.files.log, kind)
     except InputError:
         if is_needed:
             raise
@@ -103,7 +106,9 @@ def _join_and_label(roles: Roles, *, is_needed: bool) -> Array | None:
 def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
     rows, notes, label, group = roles.rows, roles.notes, roles.label, roles.group
     options, names = rows.files.options, list(roles.concepts.scores)
-    kinds = stated_kinds(options.concept_kinds, names)
+    stored = dict(text.rpartition("=")[::2] for text in notes.get("concept_kinds", ()))
+    kinds = {own: stored[own] for own in (*names, *level_families(names)) if own in stored}
+    kinds |= stated_kinds(options.concept_kinds, names)
     truth = _truth(roles, kinds)
     scores = read_numbers(list(roles.concepts.scores.values()), rows)
     scale = settle_scale(
@@ -112,6 +117,9 @@ def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
     kind = notes.get("label_kind", [options.label_kind])[0]
     if kind == "auto" and label and labels is not None and (label.is_table or options.is_for_model):
         kind = "multi_label" if labels.ndim > 1 else "classes"
+    cutoffs: Any = options.cutoff
+    if cutoffs is None and len(notes.get("cutoffs", ())) == len(names):
+        cutoffs = to_numbers(np.array(notes["cutoffs"]))
     data = with_predictions(
         roles.outputs,
         rows,
@@ -131,7 +139,7 @@ def _assemble(roles: Roles, labels: Array | None) -> ConceptData:
         image_paths=side_fields.read_images(rows),
         label_kind=kind,
         concept_kinds=kinds,
-        cutoffs=options.cutoff,
+        cutoffs=cutoffs,
         exact_truth=options.exact_truth or "exact_truth" in notes,
     )
     check_no_copy(data, roles.concepts)

@@ -88,6 +88,7 @@ def _archive_notes(files: OpenFiles) -> dict[str, list[str]]:
     has_other_truth = files.truths or options.concepts
     is_stale = {
         "exact_truth": has_other_truth or {*notes.get("exact_truth", ())} - {"1", "True"},
+        "concept_kinds": has_other_truth or options.is_for_model,
         "label_kind": options.label or options.label_kind != "auto",
         "scale": options.scale != "auto" or not notes.get("scale", [""])[0].isalpha(),
     }

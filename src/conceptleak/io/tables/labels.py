@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from conceptleak.data.arrays import encode
-from conceptleak.data.errors import InputError, quoted
+from conceptleak.data.errors import EVERY_QUESTION, InputError, quoted
 from conceptleak.data.labels import are_classes, encode_classes
 from conceptleak.data.types import Array, Ints
 from conceptleak.io import limits
@@ -154,11 +154,11 @@ def check_are_classes(labels: Array, field: Field) -> None:
     limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"The {field}")
 
 
-def read_labels(label: LabelFields, rows: Ints, log: ReadLog, are_targets: bool = False) -> Array:
+def read_labels(label: LabelFields, rows: Ints, log: ReadLog, kind: str = "auto") -> Array:
     """A class or a number for each row, or (rows, targets) zeros and ones."""
     first = label.fields[0]
     if label.is_table:
-        return _from_table(label, rows, are_targets)
+        return _from_table(label, rows, kind == "multi_label")
     if cells.has_fractions(first.per_row()[rows[:1000]]):
         numbers = cells.to_numbers(first.per_row()[rows]).astype(np.float64)
         if np.isfinite(numbers).all() and not are_classes(np.unique(numbers), len(numbers)):
@@ -169,11 +169,13 @@ def read_labels(label: LabelFields, rows: Ints, log: ReadLog, are_targets: bool 
     classes, position = np.unique(np.array(texts, dtype=object), return_inverse=True)
     marks = [own for own in classes if own.lower() in cells.MISSING_WORDS or own == "-1"]
     others = set(classes) - set(marks)
-    if marks and len(others) > 1 and all(map(str.isdigit, others)):
+    if kind != "classes" and marks and len(others) > 1 and all(map(str.isdigit, others)):
         log.warn(
             "label_may_be_missing",
             f"The label {quoted(marks)} was read as a class of its own. If it means missing, "
-            f'leave those rows out with --where "{first.name}!={marks[0]}".',
+            f'leave those rows out with --where "{first.name}!={marks[0]}". If it is a class, '
+            "say --label-kind classes.",
+            leaves_open=EVERY_QUESTION,
         )
     labels: Array = cells.typed(list(classes), fractions=True)[position][codes]
     return labels
